@@ -33,6 +33,15 @@ type Task struct {
 	Solo bool `json:"solo,omitempty"`
 	// Poststop marks a task of that lifecycle. The driver skips it if the gate never opened.
 	Poststop bool `json:"poststop,omitempty"`
+	// AwaitsRelease makes the driver report the task as started, and yet keep its command back
+	// until ReleaseSignal has reached any task of the allocation.
+	AwaitsRelease bool `json:"awaits_release,omitempty"`
+	// Restartable lets the task start again in its allocation after Nomad has stopped it, as for a
+	// changed template. After an exit of its own it still can't.
+	Restartable bool `json:"restartable,omitempty"`
+	// Previous is set for a Solo task with a sticky disk. It is the gate.ShortID of the allocation
+	// whose data the member takes over, if that is on the same node.
+	Previous string `json:"previous,omitempty"`
 }
 
 // Share is a part of one GPU, which must be one of GPUs.

@@ -66,6 +66,8 @@ type Member struct {
 	Ports []int `json:"ports"`
 	// Env is more environment, by task. It has the GPU variables of tasks under other drivers.
 	Env map[string]map[string]string `json:"env,omitempty"`
+	// Previous is the ShortID of an allocation on the same node whose sticky disk it takes over.
+	Previous string `json:"previous,omitempty"`
 }
 
 // ShortID is as much of an allocation's ID as tells it from the others of its job.

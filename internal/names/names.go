@@ -89,6 +89,8 @@ const (
 	NodeAttrNVML = "driver.caravan.nvml"
 	// NodeAttrVersion is the driver's version.
 	NodeAttrVersion = "driver.caravan.version"
+	// NodeAttrSignals is "true" where the driver knows the signals of package admission.
+	NodeAttrSignals = "driver.caravan.signals"
 	// NodeMetaAddress replaces the address at which other members reach those on this node.
 	NodeMetaAddress = "caravan_address"
 )

@@ -34,6 +34,16 @@ type Gang struct {
 	Started Seconds
 	// NotBefore keeps a waiting gang waiting, and an elastic one from growing, until then.
 	NotBefore Seconds
+	// Preparing says that an Active gang has yet to run a command. It has no work to lose, and its
+	// walltime hasn't begun.
+	Preparing bool
+	// Former is what a Stopping or Waiting gang held in its last attempt. Until KeepUntil that room
+	// is kept for it, from all but gangs that could have preempted it. While it has Former members,
+	// the gang starts on their nodes if it fits there.
+	Former    []Member
+	KeepUntil Seconds
+	// NoPreempt keeps others from being stopped for this gang.
+	NoPreempt bool
 
 	Walltime Seconds
 	// WarnBefore is how long before the end of its walltime the gang is to be warned, and

@@ -75,6 +75,9 @@ type Member struct {
 	Claims []string
 	// Leaving marks a member that was told to stop, and holds its resources until it has.
 	Leaving bool
+	// Downloading marks a member that Nomad can't stop until an artifact has arrived, which may
+	// take hours.
+	Downloading bool
 }
 
 // Other is an allocation that the scheduler neither placed nor may evict. Its GPUs count

@@ -20,6 +20,10 @@ type Config struct {
 
 	// StartTimeout is how long an admitted gang may take to be placed whole.
 	StartTimeout time.Duration
+	// DownloadTimeout takes its place while members download, or run their prestart tasks.
+	DownloadTimeout time.Duration
+	// KeepRoom is how long a gang that restarts keeps its room, once its members have exited.
+	KeepRoom time.Duration
 	// RestartDelay is the wait before a gang's first restart. It grows to MaxRestartDelay.
 	RestartDelay    time.Duration
 	MaxRestartDelay time.Duration
@@ -28,6 +32,8 @@ type Config struct {
 	// With "" a victim is stopped at once, and has only its kill_signal and kill_timeout.
 	PreemptSignal string
 	PreemptGrace  time.Duration
+	// MaxGrace is the most time that a job's gang_checkpoint gets.
+	MaxGrace time.Duration
 
 	// MaxWaiting is how many jobs may be in line for their first attempt.
 	MaxWaiting int
@@ -63,6 +69,9 @@ func Default() *Config {
 		Levels:          []Level{{Name: sched.HostLevel, Attribute: "${node.unique.id}"}},
 		StateNamespace:  "default",
 		StartTimeout:    2 * time.Minute,
+		DownloadTimeout: 2 * time.Hour,
+		KeepRoom:        2 * time.Minute,
+		MaxGrace:        10 * time.Minute,
 		RestartDelay:    2 * time.Second,
 		MaxRestartDelay: 5 * time.Minute,
 		PreemptGrace:    30 * time.Second,

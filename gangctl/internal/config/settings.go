@@ -29,6 +29,8 @@ func (c *Config) read(s *section) {
 		s.report("max_waiting", "max_waiting: %d must be at least 1", c.MaxWaiting)
 	}
 	s.duration("start_timeout", time.Second, &c.StartTimeout)
+	s.duration("download_timeout", time.Second, &c.DownloadTimeout)
+	s.duration("keep_room", 0, &c.KeepRoom)
 	c.readRestartDelays(s)
 
 	s.single("placement", c.readPlacement)
@@ -81,6 +83,7 @@ func (c *Config) readPreemption(s *section) {
 	get(s, "enabled", &c.Sched.Preemption)
 	s.seconds("min_run_time", 0, &c.Sched.MinRunTime)
 	s.duration("grace", 0, &c.PreemptGrace)
+	s.duration("max_grace", 0, &c.MaxGrace)
 	if get(s, "signal", &c.PreemptSignal) && c.PreemptSignal != "" {
 		c.PreemptSignal = "SIG" + strings.TrimPrefix(strings.ToUpper(c.PreemptSignal), "SIG")
 		s.oneOf("signal", c.PreemptSignal,

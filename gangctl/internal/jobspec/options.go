@@ -32,9 +32,12 @@ type Options struct {
 	Walltime    time.Duration
 	WarnSignal  string
 	WarnBefore  time.Duration
-	After       []After
-	Topology    sched.Topology
-	InOrder     bool
+	// CheckpointSignal, if set, is sent CheckpointGrace before members are stopped for another job.
+	CheckpointSignal string
+	CheckpointGrace  time.Duration
+	After            []After
+	Topology         sched.Topology
+	InOrder          bool
 	// Success is the group whose end ends the job, or "" for all.
 	Success    string
 	Framework  string
@@ -64,6 +67,7 @@ func (o *Options) setters() setters {
 		"gang_rerun":              either(&o.NeverRerun, "always", "never"),
 		"gang_walltime":           duration(&o.Walltime),
 		"gang_warn":               warning(&o.WarnSignal, &o.WarnBefore),
+		"gang_checkpoint":         warning(&o.CheckpointSignal, &o.CheckpointGrace),
 		"gang_after_success":      jobList(&o.After, sched.AfterSuccess),
 		"gang_after_failure":      jobList(&o.After, sched.AfterFailure),
 		"gang_after_any":          jobList(&o.After, sched.AfterAny),

@@ -11,6 +11,9 @@ import (
 const (
 	usagePath    = "caravan/usage"
 	workloadPath = "caravan/workload"
+
+	usageVersion    = 1
+	workloadVersion = 1
 )
 
 // Usage is the GPU time that has been spent, up to At.
@@ -31,21 +34,21 @@ type Workload struct {
 
 // Books loads the usage and the workload. Either is empty if it was never stored.
 func (s *Store) Books(ctx context.Context) (usage Usage, workload Workload, err error) {
-	if _, err = s.read(ctx, usagePath, &usage); err == nil {
-		_, err = s.read(ctx, workloadPath, &workload)
+	if _, err = s.read(ctx, usagePath, usageVersion, &usage); err == nil {
+		_, err = s.read(ctx, workloadPath, workloadVersion, &workload)
 	}
 	return usage, workload, err
 }
 
 // SaveUsage stores the usage.
 func (s *Store) SaveUsage(ctx context.Context, usage Usage) error {
-	usage.Version = formatVersion
+	usage.Version = usageVersion
 	return s.overwrite(ctx, usagePath, usage)
 }
 
 // SaveWorkload stores the workload.
 func (s *Store) SaveWorkload(ctx context.Context, workload Workload) error {
-	workload.Version = formatVersion
+	workload.Version = workloadVersion
 	return s.overwrite(ctx, workloadPath, workload)
 }
 

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	historyPrefix = "caravan/history/"
+	historyPrefix  = "caravan/history/"
+	historyVersion = 1
 	// A job's page goes by the first hex digit of its hash, so there are 16.
 	endingsPerPage = 400
 )
@@ -48,7 +49,7 @@ func (s *Store) History(ctx context.Context) (*History, error) {
 		return nil, err
 	}
 	pages, err := nomad.Each(ctx, paths, func(ctx context.Context, path string) (p page, err error) {
-		_, err = s.read(ctx, path, &p)
+		_, err = s.read(ctx, path, historyVersion, &p)
 		return p, err
 	})
 	h := &History{store: s, turn: make(chan struct{}, 1), pages: map[string]page{}}
@@ -76,8 +77,8 @@ func (h *History) Add(ctx context.Context, r *Record) error {
 	h.turn <- struct{}{}
 	defer func() { <-h.turn }()
 	ending := Ending{Job: hash(r.Key()), Spec: r.Spec, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second)}
-	path, p := historyPrefix+ending.Job[:1], page{Version: formatVersion}
-	index, err := h.store.read(ctx, path, &p)
+	path, p := historyPrefix+ending.Job[:1], page{Version: historyVersion}
+	index, err := h.store.read(ctx, path, historyVersion, &p)
 	if err != nil {
 		return err
 	}

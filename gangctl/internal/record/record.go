@@ -14,7 +14,7 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-const formatVersion = 1
+const recordVersion = 1
 
 // Phase is how far a job's run has come.
 type Phase string
@@ -170,15 +170,16 @@ func (r *Record) Clone() *Record {
 	return &c
 }
 
-// decode reads any of the stored formats, which all start with a version.
-func decode(text string, target any) error {
+// decode reads any of the stored formats, which all start with a version. newest is the latest
+// version of this one.
+func decode(text string, newest int, target any) error {
 	var head struct {
 		Version int `json:"version"`
 	}
 	if err := json.Unmarshal([]byte(text), &head); err != nil {
 		return err
 	}
-	if head.Version != formatVersion {
+	if head.Version < 1 || head.Version > newest {
 		return fmt.Errorf("format %d is unknown to this controller; upgrade it", head.Version)
 	}
 	return json.Unmarshal([]byte(text), target)
@@ -187,7 +188,7 @@ func decode(text string, target any) error {
 // Decode reads a stored record.
 func Decode(text string) (*Record, error) {
 	r := &Record{}
-	if err := decode(text, r); err != nil {
+	if err := decode(text, recordVersion, r); err != nil {
 		return nil, err
 	}
 	if !slices.Contains([]Phase{Queued, Starting, Running, Stopping, Split, Done}, r.Phase) || r.Phase == Split && r.Family == nil {

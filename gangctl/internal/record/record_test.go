@@ -30,7 +30,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	for name, target := range map[string]any{
 		"record-v1": &Record{}, "family-v1": &Record{}, "history-v1": &page{}, "usage-v1": &Usage{}, "workload-v1": &Workload{},
 	} {
-		require.NoError(t, decode(fixture(t, name), target), name)
+		require.NoError(t, decode(fixture(t, name), 1, target), name)
 		require.JSONEq(t, fixture(t, name), encode(t, target), name)
 	}
 	r, err := Decode(fixture(t, "record-v1"))
@@ -54,7 +54,7 @@ func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	array.Family.Succeeded.Add(jobspec.MaxIndependent)
 	array.Family.Failed.Add(jobspec.MaxIndependent)
 	var history page
-	require.NoError(t, decode(fixture(t, "history-v1"), &history))
+	require.NoError(t, decode(fixture(t, "history-v1"), 1, &history))
 	history.Endings = slices.Repeat(history.Endings, endingsPerPage)
 	for _, value := range []any{gang, array, history} {
 		require.Less(t, len(encode(t, value)), variableSize)

@@ -99,7 +99,7 @@ func (s *Store) load(ctx context.Context, path string) (*Record, *Unreadable, er
 
 // Save stores a record, and sets its Index.
 func (s *Store) Save(ctx context.Context, r *Record) error {
-	r.Version = formatVersion
+	r.Version = recordVersion
 	return s.write(ctx, Path(r.Key()), r, &r.Index)
 }
 
@@ -121,12 +121,12 @@ func (s *Store) write(ctx context.Context, path string, value any, index *uint64
 }
 
 // read leaves value alone, and returns 0, if nothing is stored.
-func (s *Store) read(ctx context.Context, path string, value any) (uint64, error) {
+func (s *Store) read(ctx context.Context, path string, newest int, value any) (uint64, error) {
 	text, index, err := s.client.Read(ctx, s.variable(path))
 	if err != nil || index == 0 {
 		return 0, err
 	}
-	if err := decode(text, value); err != nil {
+	if err := decode(text, newest, value); err != nil {
 		return index, &Unreadable{Path: path, Err: err}
 	}
 	return index, nil

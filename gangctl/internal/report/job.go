@@ -64,6 +64,12 @@ type Job struct {
 	Parent string `json:"parent,omitempty"`
 }
 
+// A member that was told to stop is MemberStopped, or MemberKilled if it didn't exit in time.
+const (
+	MemberStopped = "stopped"
+	MemberKilled  = "killed"
+)
+
 // Member is one allocation of a gang.
 type Member struct {
 	Group   string  `json:"group"`
@@ -71,7 +77,8 @@ type Member struct {
 	Node    string  `json:"node"`
 	AllocID string  `json:"alloc_id"`
 	GPUs    []Share `json:"gpus"`
-	// Status is the allocation's client status in Nomad.
+	// Status is the allocation's client status in Nomad, except that it is MemberStopped or
+	// MemberKilled where Nomad says "complete" of one that didn't come to its own end.
 	Status string `json:"status"`
 	// Job is the Nomad job that has the allocation.
 	Job string `json:"job"`
@@ -115,6 +122,8 @@ type Plan struct {
 	// Verdict is "start", "preempt", "wait" or "invalid".
 	Verdict string `json:"verdict"`
 	Reason  string `json:"reason"`
+	// Warnings are those that the job's status would have.
+	Warnings []string `json:"warnings,omitempty"`
 	// Members says where the job would start. They have no allocations.
 	Members []Member `json:"members"`
 	// Preempts names the jobs that would have to make room.
