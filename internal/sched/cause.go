@@ -162,6 +162,8 @@ func (sh *shape) gpuCause(node int, s *space, holds int64) cause {
 		switch {
 		case len(s.gpus) == 0:
 			return cause{text: "without GPUs"}
+		case !matching && kind.filter.cause(node) != "":
+			return cause{text: kind.filter.cause(node)}
 		case !matching && len(sh.request.Models) == 1:
 			return cause{text: "without a suitable %s", subject: sh.request.Models[0]}
 		case !matching:
@@ -175,4 +177,12 @@ func (sh *shape) gpuCause(node int, s *space, holds int64) cause {
 	}
 	why.short = max(why.short, sh.milli*(holds+1)-s.milli())
 	return why
+}
+
+// cause says why none of a node's GPUs passes, or returns "" if that isn't known.
+func (f *GPUFilter) cause(node int) string {
+	if f == nil || f.Cause == nil || f.Cause[node] == 0 {
+		return ""
+	}
+	return f.Causes[f.Cause[node]-1]
 }

@@ -119,6 +119,9 @@ type NodeFilter struct {
 	Cause []uint16
 	// Causes read well after a number of nodes, as in "3 not in node pool \"a100\"".
 	Causes []string
+	// Lasting is the filter as it would be with every node in service: none draining, ineligible or
+	// down. It is nil if that makes no difference.
+	Lasting *NodeFilter
 }
 
 // GPUFilter is immutable and shared, as a NodeFilter is.
@@ -127,6 +130,10 @@ type GPUFilter struct {
 	Mask []uint64
 	// Models lists the models of the GPUs that pass, sorted, or is nil if every model has one.
 	Models []string
+	// Cause and Causes are as in a NodeFilter, and say why none of a node's GPUs passes, as in
+	// "3 with GPUs excluded by the constraint ...". They may be nil.
+	Cause  []uint16
+	Causes []string
 }
 
 // Limit allows at most Max members on the nodes that share a value.

@@ -31,6 +31,8 @@ type part struct {
 	index int
 	milli int32
 	mask  []uint64
+	// filter is the share's own, for reasons.
+	filter *GPUFilter
 }
 
 func (p *part) accepts(node, gpu int) bool { return p.mask == nil || p.mask[node]>>gpu&1 != 0 }
@@ -67,7 +69,7 @@ func (c *cluster) shape(g *Gang, group *Group, shares []Share, models []string) 
 	}
 	for i, share := range shares {
 		mask := c.mask(share.GPUs, models)
-		sh.parts = append(sh.parts, part{index: i, milli: int32(max(share.Milli, 1)), mask: mask})
+		sh.parts = append(sh.parts, part{index: i, milli: int32(max(share.Milli, 1)), mask: mask, filter: share.GPUs})
 		sh.request.Masks = append(sh.request.Masks, mask)
 		sh.milli += int64(share.Milli)
 	}
