@@ -4,6 +4,7 @@ package record
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -170,6 +171,9 @@ func (r *Record) Clone() *Record {
 	return &c
 }
 
+// ErrNewer is in the error about a variable that a later release has written.
+var ErrNewer = errors.New("upgrade it")
+
 // decode reads any of the stored formats, which all start with a version. newest is the latest
 // version of this one.
 func decode(text string, newest int, target any) error {
@@ -179,8 +183,11 @@ func decode(text string, newest int, target any) error {
 	if err := json.Unmarshal([]byte(text), &head); err != nil {
 		return err
 	}
-	if head.Version < 1 || head.Version > newest {
-		return fmt.Errorf("format %d is unknown to this controller; upgrade it", head.Version)
+	if head.Version < 1 {
+		return errors.New("it has no version")
+	}
+	if head.Version > newest {
+		return fmt.Errorf("format %d is unknown to this controller; %w", head.Version, ErrNewer)
 	}
 	return json.Unmarshal([]byte(text), target)
 }

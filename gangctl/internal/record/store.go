@@ -5,15 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 )
 
 const (
-	jobsPrefix = "caravan/jobs/"
-	item       = "json"
+	jobsPrefix    = "caravan/jobs/"
+	damagedPrefix = "caravan/damaged/"
+	item          = "json"
 )
 
 // Store reads and writes the variables under "caravan/" in one namespace. Every write is checked
@@ -45,6 +48,8 @@ type Unreadable struct {
 }
 
 func (u *Unreadable) Error() string { return fmt.Sprintf("read the record %s: %v", u.Path, u.Err) }
+
+func (u *Unreadable) Unwrap() error { return u.Err }
 
 // Path is where a job's record is stored.
 func Path(key jobspec.Key) string { return jobsPrefix + hash(key) }
@@ -130,4 +135,18 @@ func (s *Store) read(ctx context.Context, path string, newest int, value any) (u
 		return index, &Unreadable{Path: path, Err: err}
 	}
 	return index, nil
+}
+
+// setAside keeps a copy of a variable that can't be decoded, so that it may be overwritten. index
+// is the variable's.
+func (s *Store) setAside(ctx context.Context, path string, index uint64) error {
+	text, _, err := s.client.Read(ctx, s.variable(path))
+	if err != nil || text == "" {
+		return err
+	}
+	aside := fmt.Sprintf("%s%s-%d", damagedPrefix, strings.TrimPrefix(path, "caravan/"), index)
+	if _, err = s.client.Write(ctx, s.variable(aside), text, 0); errors.Is(err, nomad.ErrConflict) {
+		return nil // An earlier try made the copy.
+	}
+	return err
 }
