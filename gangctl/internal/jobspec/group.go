@@ -2,6 +2,7 @@ package jobspec
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -42,6 +43,10 @@ type Share struct {
 	Name        string
 	Constraints []*api.Constraint
 	Affinities  []*api.Affinity
+	// Converted says that the share's block was written for NVIDIA's plugin.
+	Converted bool
+	// Block is the index in Group.Shares of the first share of the same device block.
+	Block int
 }
 
 func parseGroup(source *api.TaskGroup, found *problems) Group {
@@ -95,12 +100,13 @@ func (g *Group) addShares(task *api.Task, where string, found *problems) {
 		share := Share{
 			Task: task.Name, Milli: min(milli, names.WholeGPU), Name: name,
 			Constraints: block.Constraints, Affinities: block.Affinities,
+			Converted: deviceLabel(block).kind == names.NvidiaType, Block: len(g.Shares) + len(shares),
 		}
 		shares = append(shares, slices.Repeat([]Share{share}, min(max(1, milli/names.WholeGPU), maxShares+1))...)
 	}
 	if memory := parseTaskOptions(task, where, found); memory > 0 {
 		if len(shares) == 0 {
-			shares = []Share{{Task: task.Name}}
+			shares = []Share{{Task: task.Name, Block: len(g.Shares)}}
 		}
 		if len(shares) > 1 {
 			found.add("%s has gang_gpu_memory, which sizes one share, and asks for %d: remove one or the other", where, len(shares))
@@ -110,25 +116,47 @@ func (g *Group) addShares(task *api.Task, where string, found *problems) {
 	g.Shares = append(g.Shares, shares...)
 }
 
+// label is that of a device block: "type", "vendor/type" or "vendor/type/name".
+type label struct{ vendor, kind, name string }
+
+func deviceLabel(block *api.RequestedDevice) label {
+	parts := strings.SplitN(block.Name, "/", 3)
+	if len(parts) == 1 {
+		return label{kind: parts[0]}
+	}
+	parts = append(parts, "")
+	return label{parts[0], parts[1], parts[2]}
+}
+
 // ourDevice returns the milli that one of a block's count stands for, and the device's name if
 // the block gives one. The milli are 0 for a block that is left to another plugin.
 func ourDevice(block *api.RequestedDevice) (unit int, name string) {
-	parts := strings.SplitN(block.Name, "/", 3)
-	if len(parts) == 1 {
-		parts = []string{names.Vendor, parts[0]}
-	}
-	if len(parts) == 3 {
-		name = parts[2]
-	}
-	switch {
-	case parts[0] != names.Vendor:
+	switch l := deviceLabel(block); {
+	case l.vendor != names.Vendor && (l.vendor != "" || slices.ContainsFunc(block.Constraints, asksForOtherVendor)):
 		return 0, ""
-	case parts[1] != names.NvidiaType:
-		return names.SliceMilli(parts[1]), name
-	case strings.Contains(name, "MIG"), slices.ContainsFunc(block.Constraints, asksForMIG):
+	case l.kind != names.NvidiaType:
+		return names.SliceMilli(l.kind), l.name
+	case strings.Contains(l.name, "MIG"), slices.ContainsFunc(block.Constraints, asksForMIG):
 		return 0, ""
+	default:
+		return names.WholeGPU, l.name
 	}
-	return names.WholeGPU, name
+}
+
+func asksForOtherVendor(c *api.Constraint) bool {
+	if c.LTarget != "${device.vendor}" {
+		return false
+	}
+	switch c.Operand {
+	case "!=", "not":
+		return c.RTarget == names.Vendor
+	case api.ConstraintRegex:
+		ours, err := regexp.MatchString(c.RTarget, names.Vendor)
+		return err == nil && !ours
+	case "=", "==", "is", api.ConstraintSetContains, api.ConstraintSetContainsAll, api.ConstraintSetContainsAny:
+		return !strings.Contains(c.RTarget, names.Vendor)
+	}
+	return false
 }
 
 func asksForMIG(c *api.Constraint) bool {
@@ -166,6 +194,12 @@ func (g *Group) SharesOf(task string) int {
 		}
 	}
 	return count
+}
+
+// FollowsAffinities reports whether a share's affinities come before the placement policy. They
+// don't in an elastic group, which could then grow only on the GPUs that it prefers.
+func (g *Group) FollowsAffinities(share Share) bool {
+	return share.Converted && len(share.Affinities) > 0 && g.Min == 0
 }
 
 // NeedsSetUp reports whether a client has more to prepare for a member than a folder: something

@@ -55,7 +55,9 @@ func (s *Spec) Resources(group *Group) sched.Resources {
 	var peak Peak
 	for _, task := range group.Source.Tasks {
 		asked := valueOr(task.Resources, api.Resources{})
-		peak.Add(task.Lifecycle, int64(valueOr(asked.CPU, 0)), int64(valueOr(asked.Cores, 0)), int64(valueOr(asked.MemoryMB, 0)))
+		// The folder for secrets lies in memory, and Nomad books it on top of the task's.
+		memory := int64(valueOr(asked.MemoryMB, 0)) + int64(valueOr(asked.SecretsMB, 0))
+		peak.Add(task.Lifecycle, int64(valueOr(asked.CPU, 0)), int64(valueOr(asked.Cores, 0)), memory)
 	}
 	if !s.Solo() {
 		peak.Add(&api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}, gateCPU, 0, gateMemory)

@@ -1,0 +1,129 @@
+package jobspec
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/names"
+)
+
+// This file has the differences in what a task is given: its GPUs and its identity.
+
+// measuredOtherwise has the attributes of NVIDIA's plugin for which ours gives another figure.
+var measuredOtherwise = map[string]string{
+	"${device.attr.power}":         "the GPU's power limit, and not its draw",
+	"${device.attr.cores_clock}":   "the GPU's highest clock, and not its present one",
+	"${device.attr.memory_clock}":  "the GPU's highest clock, and not its present one",
+	"${device.attr.pci_bandwidth}": "the link's usable rate, and not a round figure",
+}
+
+func taskDifferences(group *Group, task *api.Task, found *differences) {
+	resources, shares := valueOr(task.Resources, api.Resources{}), group.SharesOf(task.Name)
+	visibleDifferences(task, shares, found)
+	for _, share := range group.Shares {
+		if share.Task != task.Name || !share.Converted {
+			continue
+		}
+		var targets []string
+		for _, c := range share.Constraints {
+			targets = append(targets, c.LTarget, c.RTarget)
+		}
+		for _, a := range share.Affinities {
+			targets = append(targets, a.LTarget, a.RTarget)
+		}
+		for _, target := range targets {
+			if figure, differs := measuredOtherwise[target]; differs {
+				found.add("%s is %s as under NVIDIA's plugin: check the value against `nomad node status -verbose`", target, figure)
+			}
+		}
+	}
+	if resources.NUMA != nil && len(resources.NUMA.Devices) > 0 && shares > 0 {
+		found.add("task %q has numa.devices, which Caravan doesn't follow when it chooses GPUs: constrain ${device.attr.%s}",
+			task.Name, names.AttrNUMA)
+	}
+	if task.Schedule != nil {
+		found.add("task %q has a schedule, and Caravan takes its pause for a stop: use a periodic job with gang_walltime", task.Name)
+	}
+}
+
+// visibleDifferences is for a task whose env chooses GPUs, which Caravan replaces by those it booked.
+func visibleDifferences(task *api.Task, shares int, found *differences) {
+	if shares > 0 {
+		// NVIDIA's plugin replaces NVIDIA_VISIBLE_DEVICES too, and CUDA then counts from 0.
+		value, set := task.Env[names.EnvCUDADevices]
+		if set && value != "${"+names.EnvNvidiaDevices+"}" && strings.ReplaceAll(value, " ", "") != ordinals(shares) {
+			found.add("task %q sets %s, which Caravan replaces by the GPUs that it books: remove it, and choose GPUs in the device block",
+				task.Name, names.EnvCUDADevices)
+		}
+		return
+	}
+	if task.Resources != nil && len(task.Resources.Devices) > 0 {
+		return
+	}
+	for _, key := range []string{names.EnvNvidiaDevices, names.EnvCUDADevices} {
+		if !slices.Contains([]string{"", "none", "void", "-1"}, task.Env[key]) {
+			found.add(`task %q sets %s but books no GPU, so it is shown none: give it a device "nvidia/gpu" block`, task.Name, key)
+			return
+		}
+	}
+}
+
+// ordinals returns a list such as "0,1,2".
+func ordinals(count int) string {
+	numbers := make([]string, count)
+	for i := range numbers {
+		numbers[i] = strconv.Itoa(i)
+	}
+	return strings.Join(numbers, ",")
+}
+
+// derivedDifferences is for a job that runs as others, whose IDs are not its own.
+func (s *Spec) derivedDifferences(group *Group, found *differences) {
+	const derived = "it runs as derived jobs, "
+	services := slices.Clone(group.Source.Services)
+	for _, task := range group.Source.Tasks {
+		services = append(services, task.Services...)
+		if readsJobVariables(task) {
+			found.add(derived + "which can't read the variables under nomad/jobs/JOB: give the namespace's workloads an ACL policy for those")
+		}
+		if usesIdentity(task) {
+			found.add(derived + "and a workload identity has such a job's ID in nomad_job_id: " +
+				"bind roles and policies to the namespace, or to JOB/*")
+		}
+		if len(task.Actions) > 0 {
+			found.add(derived + "so `nomad action` needs the ID of one: `gangctl status -json` has each member's")
+		}
+		if len(task.ScalingPolicies) > 0 && s.Options.Independent {
+			found.add("the scaling block of task %q is left out of independent members: set its resources yourself", task.Name)
+		}
+	}
+	for _, volume := range group.Source.Volumes {
+		if volume.Sticky {
+			found.add(derived + "and a new one doesn't inherit the claim on a sticky volume: constrain the group to the volume's node")
+		}
+	}
+	if s.Options.Independent && valueOr(valueOr(policiesOf(s.Source, group.Source).update, api.UpdateStrategy{}).Canary, 0) > 0 &&
+		slices.ContainsFunc(services, func(v *api.Service) bool { return v != nil && len(v.CanaryTags)+len(v.CanaryMeta) > 0 }) {
+		found.add("canaries get a service's tags and meta, and not its canary_tags and canary_meta: keep them from traffic with a check")
+	}
+}
+
+func readsJobVariables(task *api.Task) bool {
+	const prefix = "nomad/jobs/"
+	return slices.ContainsFunc(task.Templates, func(t *api.Template) bool {
+		return t != nil && strings.Contains(valueOr(t.EmbeddedTmpl, ""), prefix)
+	}) || slices.ContainsFunc(task.Secrets, func(s *api.Secret) bool { return s != nil && strings.HasPrefix(s.Path, prefix) })
+}
+
+// usesIdentity reports whether a task logs in to Vault, or is handed an identity. It passes over
+// the identities that Nomad adds by itself, which a task isn't handed.
+func usesIdentity(task *api.Task) bool {
+	handed := func(identity *api.WorkloadIdentity) bool {
+		return identity != nil && (identity.Env || identity.File) &&
+			!strings.HasPrefix(identity.Name, "vault_") && !strings.HasPrefix(identity.Name, "consul")
+	}
+	return task.Vault != nil || handed(task.Identity) || slices.ContainsFunc(task.Identities, handed)
+}
