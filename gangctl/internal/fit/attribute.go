@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -21,10 +22,73 @@ type value struct {
 	number float64
 }
 
-func (m *matcher) device(left, operator, right string, gpu *nomad.GPU) bool {
-	l, hasLeft := resolveDevice(left, gpu)
-	r, hasRight := resolveDevice(right, gpu)
+const deviceIDs = "${device.ids}"
+
+// device is a GPU as a device block sees it. NVIDIA's plugin offers the GPUs of one model on a node
+// as one group, named after the model, and a block that is written for it must keep its meaning.
+// Nomad itself names our device groups by UUID.
+type device struct {
+	*nomad.GPU
+	node *nomad.Node
+	// converted says that the block is for NVIDIA's plugin.
+	converted bool
+}
+
+// groupIDs is what NVIDIA's plugin has in ${device.ids}.
+func (d device) groupIDs() string {
+	var uuids []string
+	for i := range d.node.GPUs {
+		if other := &d.node.GPUs[i]; other.Model == d.Model {
+			uuids = append(uuids, other.UUID)
+		}
+	}
+	return strings.Join(uuids, ",")
+}
+
+// meets evaluates a constraint. Nomad tests one on ${device.ids} twice: on the list of the group's
+// IDs, and then on each ID, which it puts on the right whichever side the jobspec has it on.
+func (m *matcher) meets(k *api.Constraint, d device) bool {
+	if k.LTarget != deviceIDs && k.RTarget != deviceIDs {
+		return m.compare(k.LTarget, k.Operand, k.RTarget, d, "")
+	}
+	if m.namesUUID(k.LTarget, k.Operand, k.RTarget, d) {
+		return true
+	}
+	ids, other := d.groupIDs(), k.RTarget
+	if k.LTarget != deviceIDs {
+		other = k.LTarget
+	}
+	named, _ := resolveDevice(other, d, ids)
+	return m.compare(k.LTarget, k.Operand, k.RTarget, d, ids) && m.holds(named, k.Operand, textValue(d.UUID), true, true)
+}
+
+// likes evaluates an affinity, which Nomad tests on the group alone.
+func (m *matcher) likes(a *api.Affinity, d device) bool {
+	if !d.converted || a.LTarget != deviceIDs && a.RTarget != deviceIDs {
+		return m.compare(a.LTarget, a.Operand, a.RTarget, d, d.UUID)
+	}
+	return m.namesUUID(a.LTarget, a.Operand, a.RTarget, d) || m.compare(a.LTarget, a.Operand, a.RTarget, d, d.groupIDs())
+}
+
+// namesUUID reports whether a rule on ${device.ids} holds for the GPU's own UUID, where that is
+// enough. For a converted block it is with "=" and "regexp", with which Nomad's two tests would
+// rule out the very GPU that the jobspec names.
+func (m *matcher) namesUUID(left, operator, right string, d device) bool {
+	enough := !d.converted || slices.Contains([]string{"=", "==", "is", api.ConstraintRegex}, operator)
+	return enough && m.compare(left, operator, right, d, d.UUID)
+}
+
+// compare evaluates a rule, with ids in the place of ${device.ids}.
+func (m *matcher) compare(left, operator, right string, d device, ids string) bool {
+	l, hasLeft := resolveDevice(left, d, ids)
+	r, hasRight := resolveDevice(right, d, ids)
+	return m.holds(l, operator, r, hasLeft, hasRight)
+}
+
+func (m *matcher) holds(l value, operator string, r value, hasLeft, hasRight bool) bool {
 	switch operator {
+	case api.ConstraintDistinctHosts, api.ConstraintDistinctProperty:
+		return true
 	case api.ConstraintAttributeIsSet:
 		return hasLeft
 	case api.ConstraintAttributeIsNotSet:
@@ -47,21 +111,22 @@ func (m *matcher) device(left, operator, right string, gpu *nomad.GPU) bool {
 
 func textValue(text string) value { return value{kind: "text", text: text} }
 
-// resolveDevice gives the model and the IDs as NVIDIA's plugin does, so that a jobspec written
-// for that keeps its meaning. Nomad itself names our device groups by UUID.
-func resolveDevice(target string, gpu *nomad.GPU) (value, bool) {
+func resolveDevice(target string, d device, ids string) (value, bool) {
 	switch target {
 	case "${device.model}":
-		return textValue(gpu.Model), true
-	case "${device.ids}":
-		return textValue(gpu.UUID), true
+		return textValue(d.Model), true
+	case deviceIDs:
+		return textValue(ids), true
 	case "${device.vendor}":
 		return textValue(names.Vendor), true
 	case "${device.type}":
-		return textValue(names.DeviceType(gpu.SliceMilli)), true
+		if d.converted {
+			return textValue(names.NvidiaType), true
+		}
+		return textValue(names.DeviceType(d.SliceMilli)), true
 	}
 	if name, ok := strings.CutPrefix(target, "${device.attr."); ok {
-		return attributeValue(gpu.Attribute(strings.TrimSuffix(name, "}")))
+		return attributeValue(d.Attribute(strings.TrimSuffix(name, "}")))
 	}
 	if strings.HasPrefix(target, "${") {
 		return value{}, false
@@ -96,25 +161,26 @@ func literalValue(literal string) value {
 	return textValue(literal)
 }
 
+// units has those that Nomad knows, each as an amount of its base unit. Their case matters.
+var units = func() map[string]value {
+	all := map[string]value{
+		"": {kind: "number", number: 1}, "MHz": {kind: "Hz", number: 1e6}, "GHz": {kind: "Hz", number: 1e9},
+		"mW": {kind: "mW", number: 1}, "W": {kind: "mW", number: 1e3}, "kW": {kind: "mW", number: 1e6},
+		"MW": {kind: "mW", number: 1e9}, "GW": {kind: "mW", number: 1e12},
+	}
+	for _, base := range []string{"B", "B/s"} {
+		all["k"+base] = value{kind: base, number: 1000}
+		for i, prefix := range []string{"K", "M", "G", "T", "P", "E"} {
+			all[prefix+base] = value{kind: base, number: math.Pow(1000, float64(i+1))}
+			all[prefix+"i"+base] = value{kind: base, number: math.Pow(1024, float64(i+1))}
+		}
+	}
+	return all
+}()
+
 // quantity converts a number to its base unit, if Nomad knows the unit.
 func quantity(number float64, unit string) (value, bool) {
-	switch unit {
-	case "":
-		return value{kind: "number", number: number}, true
-	case "W":
-		return value{kind: "W", number: number}, true
-	case "mW":
-		return value{kind: "W", number: number / 1000}, true
-	}
-	power := float64(strings.Index("KMGTPE", strings.ToUpper(unit[:1])) + 1)
-	base, binary := strings.CutPrefix(unit[1:], "i")
-	bytes := base == "B" || base == "B/s"
-	switch {
-	case power == 0:
-	case binary && bytes:
-		return value{kind: base, number: number * math.Pow(1024, power)}, true
-	case !binary && (bytes || base == "W" || base == "Hz"):
-		return value{kind: base, number: number * math.Pow(1000, power)}, true
-	}
-	return value{}, false
+	v, known := units[unit]
+	v.number *= number
+	return v, known
 }

@@ -27,6 +27,7 @@ type Demand struct {
 type wishes struct {
 	Needs           needs
 	Shares          []jobspec.Share
+	GPUs            []gpuNeeds
 	OfGang, OfGroup []*api.Constraint
 	Affinities      []*api.Affinity
 	Spreads         []*api.Spread
@@ -35,7 +36,8 @@ type wishes struct {
 
 func wishesOf(job *api.Job, group *jobspec.Group) wishes {
 	w := wishes{
-		Needs: needsOf(job, group), Shares: group.Shares, OfGang: job.Constraints, OfGroup: group.Source.Constraints,
+		Needs: needsOf(job, group), Shares: group.Shares, GPUs: gpuNeedsOf(group),
+		OfGang: job.Constraints, OfGroup: group.Source.Constraints,
 		Affinities: slices.Concat(job.Affinities, group.Source.Affinities), Spreads: slices.Concat(job.Spreads, group.Source.Spreads),
 	}
 	for _, task := range group.Source.Tasks {
@@ -53,7 +55,7 @@ type meaning struct {
 }
 
 func (c *Cluster) meaningOf(w wishes) *meaning {
-	variants, sliceMilli := c.variants(w.Shares)
+	variants, sliceMilli := c.variants(w.GPUs)
 	group := sched.Group{
 		Variants: variants, Pool: w.Needs.Pool, Nodes: c.filter(w.Needs), Limits: c.limits(w.OfGang, w.OfGroup),
 		Preference: c.preference(w.Affinities, w.Shares), Spreads: c.spreads(w.Spreads),

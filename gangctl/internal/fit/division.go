@@ -55,9 +55,11 @@ func (c *Cluster) limits(ofGang, ofGroup []*api.Constraint) []sched.Limit {
 
 // preference adds up the weights of the affinities that each node, or a GPU of it, meets.
 func (c *Cluster) preference(onNodes []*api.Affinity, shares []jobspec.Share) []float64 {
-	var onGPUs []*api.Affinity
+	var onGPUs []jobspec.Share
 	for _, share := range shares {
-		onGPUs = append(onGPUs, share.Affinities...)
+		if len(share.Affinities) > 0 {
+			onGPUs = append(onGPUs, jobspec.Share{Affinities: share.Affinities, Converted: share.Converted})
+		}
 	}
 	if len(onNodes)+len(onGPUs) == 0 {
 		return nil
@@ -70,16 +72,25 @@ func (c *Cluster) preference(onNodes []*api.Affinity, shares []jobspec.Share) []
 					scores[i] += weight(a.Weight)
 				}
 			}
-			for _, a := range onGPUs {
+			for _, share := range onGPUs {
 				for g := range node.GPUs {
-					if c.device(a.LTarget, a.Operand, a.RTarget, &node.GPUs[g]) {
-						scores[i] += weight(a.Weight) / float64(len(node.GPUs))
-					}
+					scores[i] += c.liking(share.Affinities, device{&node.GPUs[g], node, share.Converted}) / float64(len(node.GPUs))
 				}
 			}
 		}
 		return scores
 	}, "preference", onNodes, onGPUs)
+}
+
+// liking adds up the weights of the affinities that a GPU meets.
+func (m *matcher) liking(affinities []*api.Affinity, d device) float64 {
+	sum := 0.0
+	for _, a := range affinities {
+		if m.likes(a, d) {
+			sum += weight(a.Weight)
+		}
+	}
+	return sum
 }
 
 func weight(w *int8) float64 {

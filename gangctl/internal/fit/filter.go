@@ -70,36 +70,62 @@ func needsOf(job *api.Job, group *jobspec.Group) needs {
 
 func (c *Cluster) filter(n needs) *sched.NodeFilter {
 	return remember(c, func() *sched.NodeFilter {
-		f := &sched.NodeFilter{Cause: make([]uint16, len(c.Nodes))}
+		f, lasting := &sched.NodeFilter{Cause: make([]uint16, len(c.Nodes))}, &sched.NodeFilter{Cause: make([]uint16, len(c.Nodes))}
 		for i, node := range c.Nodes {
-			if cause := c.objection(n, node); cause != "" {
-				exclude(f, i, cause)
+			always, now := c.objection(n, node), outOfService(n, node)
+			if cause := cmp.Or(always, now); cause != "" {
+				f.Cause[i] = causeNumber(&f.Causes, cause)
+			}
+			if always != "" {
+				lasting.Cause[i] = causeNumber(&lasting.Causes, always)
+			} else if now != "" {
+				f.Lasting = lasting
 			}
 		}
 		return f
 	}, "filter", n)
 }
 
-func exclude(f *sched.NodeFilter, node int, cause string) {
-	i := slices.Index(f.Causes, cause)
+// causeNumber returns a cause's place in a filter's list, from 1, and adds it if it is new.
+func causeNumber(causes *[]string, cause string) uint16 {
+	i := slices.Index(*causes, cause)
 	if i < 0 {
-		i, f.Causes = len(f.Causes), append(f.Causes, cause)
+		i, *causes = len(*causes), append(*causes, cause)
 	}
-	f.Cause[node] = uint16(i + 1)
+	return uint16(i + 1)
 }
 
-// Without returns a filter that also excludes some nodes. causes is by node ID.
+// Without returns a filter that also excludes some nodes for now. causes is by node ID.
 func (c *Cluster) Without(f *sched.NodeFilter, causes map[string]string) *sched.NodeFilter {
-	narrowed := &sched.NodeFilter{Cause: slices.Clone(f.Cause), Causes: slices.Clone(f.Causes)}
+	narrowed := &sched.NodeFilter{Cause: slices.Clone(f.Cause), Causes: slices.Clone(f.Causes), Lasting: cmp.Or(f.Lasting, f)}
 	for _, id := range slices.Sorted(maps.Keys(causes)) {
 		if i, ok := c.Index[id]; ok && f.Cause[i] == 0 {
-			exclude(narrowed, i, causes[id])
+			narrowed.Cause[i] = causeNumber(&narrowed.Causes, causes[id])
 		}
 	}
 	return narrowed
 }
 
-// objection says why a node won't do, or returns "".
+// outOfService says why a node won't do for the time being, or returns "".
+func outOfService(n needs, node *nomad.Node) string {
+	if why := node.Unavailable(); why != "" {
+		return why
+	}
+	for _, driver := range n.Drivers {
+		if info := node.Drivers[driver]; info != nil && !info.Healthy {
+			return withoutDriver(driver)
+		}
+	}
+	return ""
+}
+
+func withoutDriver(name string) string { return fmt.Sprintf("without a healthy driver %q", name) }
+
+func constraintText(k *api.Constraint) string {
+	return "the constraint " + strings.TrimSpace(fmt.Sprintf("%.80s %s %.100s", k.LTarget, k.Operand, k.RTarget))
+}
+
+// objection says why a node won't do even when it is in service, or returns "".
 func (c *Cluster) objection(n needs, node *nomad.Node) string {
 	inDatacenter := func(pattern string) bool { return pattern == "*" || c.glob(pattern, node.Datacenter) }
 	switch {
@@ -107,17 +133,15 @@ func (c *Cluster) objection(n needs, node *nomad.Node) string {
 		return fmt.Sprintf("not in node pool %q", n.Pool)
 	case len(n.Datacenters) > 0 && !slices.ContainsFunc(n.Datacenters, inDatacenter):
 		return "not in datacenter " + strings.Join(n.Datacenters, " or ")
-	case node.Unavailable() != "":
-		return node.Unavailable()
 	}
 	for _, driver := range n.Drivers {
-		if info := node.Drivers[driver]; info == nil || !info.Detected || !info.Healthy {
-			return fmt.Sprintf("without a healthy driver %q", driver)
+		if info := node.Drivers[driver]; info == nil || !info.Detected {
+			return withoutDriver(driver)
 		}
 	}
 	for _, k := range n.Constraints {
 		if !c.node(k.LTarget, k.Operand, k.RTarget, node) {
-			return "excluded by the constraint " + strings.TrimSpace(fmt.Sprintf("%.80s %s %.80s", k.LTarget, k.Operand, k.RTarget))
+			return "excluded by " + constraintText(k)
 		}
 	}
 	for _, device := range n.Devices {
@@ -129,11 +153,18 @@ func (c *Cluster) objection(n needs, node *nomad.Node) string {
 }
 
 // deviceMatches compares a request, "type", "vendor/type" or "vendor/type/name", with the last.
+// A part that is left empty matches any.
 func deviceMatches(request, offered string) bool {
 	if !strings.Contains(request, "/") {
-		return request == strings.SplitN(offered, "/", 3)[1]
+		request = "/" + request
 	}
-	return strings.HasPrefix(offered+"/", request+"/")
+	have := strings.SplitN(offered, "/", 3)
+	for i, part := range strings.SplitN(request, "/", 3) {
+		if part != "" && part != have[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func volumeObjection(n needs, node *nomad.Node) string {

@@ -21,43 +21,132 @@ type class struct {
 	MemoryMiB int
 }
 
+// gpuNeeds is what one device block asks for.
+type gpuNeeds struct {
+	// Count is its number of shares. Each has either Milli or MemoryMiB.
+	Count, Milli, MemoryMiB int
+	Name                    string
+	Constraints             []*api.Constraint
+	Converted               bool
+	// Affinities has only those that come before the placement policy.
+	Affinities []*api.Affinity
+}
+
+func gpuNeedsOf(group *jobspec.Group) []gpuNeeds {
+	var blocks []gpuNeeds
+	for i, share := range group.Shares {
+		if share.Block == i {
+			block := gpuNeeds{
+				Milli: share.Milli, MemoryMiB: share.MemoryMiB, Name: share.Name, Constraints: share.Constraints, Converted: share.Converted,
+			}
+			if group.FollowsAffinities(share) {
+				block.Affinities = share.Affinities
+			}
+			blocks = append(blocks, block)
+		}
+		blocks[len(blocks)-1].Count++
+	}
+	return blocks
+}
+
+// oneModel reports whether a block's GPUs must be of one model, as Nomad fills it from one group.
+func (n gpuNeeds) oneModel() bool { return n.Converted && n.Count > 1 }
+
+// choice is what a variant keeps a block to.
+type choice struct {
+	Class class
+	// LeastMemoryMiB is the largest share of the group that is sized by memory.
+	LeastMemoryMiB int
+	// LeastLiking, unless it is nil, is what the affinities that a GPU meets must add up to.
+	LeastLiking *float64
+	// Model says which of a node's models a oneModel block takes, of those that it has enough of.
+	Model int
+}
+
 type variants struct {
 	list       []sched.Variant
 	sliceMilli []int
 }
 
-// variants returns the ways to meet a member's demand for GPUs, and the slice size of each.
-func (c *Cluster) variants(shares []jobspec.Share) ([]sched.Variant, []int) {
-	if len(shares) == 0 {
+// variants returns the ways to meet a member's demand for GPUs, and the slice size of each. Those
+// on the GPUs that its affinities prefer come first, which is the order of trial.
+func (c *Cluster) variants(blocks []gpuNeeds) ([]sched.Variant, []int) {
+	if len(blocks) == 0 {
 		return nil, nil
-	}
-	shares = slices.Clone(shares)
-	for i := range shares {
-		shares[i].Task, shares[i].Affinities = "", nil
 	}
 	v := remember(c, func() variants {
 		var v variants
-		for _, class := range c.classes(shares) {
-			var variant sched.Variant
-			for _, share := range shares {
-				variant.Shares = append(variant.Shares, sched.Share{Milli: class.milli(share), GPUs: c.gpuFilter(share, class)})
+		largest := slices.MaxFunc(blocks, func(a, b gpuNeeds) int { return a.MemoryMiB - b.MemoryMiB }).MemoryMiB
+		for _, likings := range c.likingSteps(blocks) {
+			for _, class := range remember(c, func() []class { return c.classesFrom(largest) }, "classes", largest) {
+				for _, models := range c.modelChoices(blocks) {
+					var variant sched.Variant
+					for i, block := range blocks {
+						share := sched.Share{Milli: class.milli(block), GPUs: c.gpuFilter(block, choice{class, largest, likings[i], models[i]})}
+						variant.Shares = append(variant.Shares, slices.Repeat([]sched.Share{share}, block.Count)...)
+					}
+					v.list, v.sliceMilli = append(v.list, variant), append(v.sliceMilli, class.SliceMilli)
+				}
 			}
-			v.list, v.sliceMilli = append(v.list, variant), append(v.sliceMilli, class.SliceMilli)
 		}
 		return v
-	}, "variants", shares)
+	}, "variants", blocks)
 	return v.list, v.sliceMilli
 }
 
-// classes returns those of the GPUs that are large enough, and always at least one.
-func (c *Cluster) classes(shares []jobspec.Share) []class {
-	largest := 0
-	for _, share := range shares {
-		largest = max(largest, share.MemoryMiB)
+// likingSteps returns a LeastLiking for each block, step by step from the best GPUs to any.
+func (c *Cluster) likingSteps(blocks []gpuNeeds) [][]*float64 {
+	const mostSteps = 3
+	var steps [][]*float64
+	for i, block := range blocks {
+		if len(block.Affinities) == 0 {
+			continue
+		}
+		found := map[float64]bool{}
+		for _, node := range c.Nodes {
+			suitable, _ := c.suitable(block, 0, node)
+			for _, d := range suitable {
+				found[c.liking(block.Affinities, d)] = true
+			}
+		}
+		likings := slices.Sorted(maps.Keys(found))
+		slices.Reverse(likings)
+		for step := range min(len(likings)-1, mostSteps) {
+			if step == len(steps) {
+				steps = append(steps, make([]*float64, len(blocks)))
+			}
+			steps[step][i] = &likings[step]
+		}
 	}
-	return remember(c, func() []class { return c.classesFrom(largest) }, "classes", largest)
+	return append(steps, make([]*float64, len(blocks)))
 }
 
+// modelChoices returns the combinations of a Model for each block. There are several only where a
+// node has several models.
+func (c *Cluster) modelChoices(blocks []gpuNeeds) [][]int {
+	const mostChoices = 16
+	choices := [][]int{make([]int, len(blocks))}
+	for i, block := range blocks {
+		if !block.oneModel() {
+			continue
+		}
+		models := 1
+		for _, node := range c.Nodes {
+			suitable, _ := c.suitable(block, 0, node)
+			models = max(models, len(plentifulModels(suitable, block.Count)))
+		}
+		for _, earlier := range slices.Clone(choices) {
+			for model := 1; model < models && len(choices) < mostChoices; model++ {
+				next := slices.Clone(earlier)
+				next[i] = model
+				choices = append(choices, next)
+			}
+		}
+	}
+	return choices
+}
+
+// classesFrom returns those of the GPUs that are large enough, and always at least one.
 func (c *Cluster) classesFrom(largest int) []class {
 	found := map[class]bool{}
 	for _, node := range c.Nodes {
@@ -83,48 +172,12 @@ func classOf(gpu *nomad.GPU, byMemory bool) class {
 }
 
 // milli rounds a share up to whole slices.
-func (k class) milli(share jobspec.Share) int {
+func (k class) milli(share gpuNeeds) int {
 	milli := share.Milli
 	if share.MemoryMiB > 0 {
 		milli = (share.MemoryMiB*names.WholeGPU + k.MemoryMiB - 1) / k.MemoryMiB
 	}
 	return (milli + k.SliceMilli - 1) / k.SliceMilli * k.SliceMilli
-}
-
-// gpuFilter returns nil if every GPU will do.
-func (c *Cluster) gpuFilter(share jobspec.Share, k class) *sched.GPUFilter {
-	return remember(c, func() *sched.GPUFilter {
-		f := &sched.GPUFilter{Mask: make([]uint64, len(c.Nodes))}
-		all, passing, every := true, map[string]bool{}, map[string]bool{}
-		for n, node := range c.Nodes {
-			for i := range node.GPUs {
-				gpu := &node.GPUs[i]
-				every[gpu.Model] = true
-				if classOf(gpu, k.MemoryMiB > 0) == k && c.accepts(share, gpu) {
-					f.Mask[n] |= 1 << i
-					passing[gpu.Model] = true
-				} else {
-					all = false
-				}
-			}
-		}
-		if all {
-			return nil
-		}
-		if len(passing) < len(every) {
-			f.Models = slices.Sorted(maps.Keys(passing))
-		}
-		return f
-	}, "gpus", share.Name, share.Constraints, k)
-}
-
-func (c *Cluster) accepts(share jobspec.Share, gpu *nomad.GPU) bool {
-	if share.Name != "" && share.Name != gpu.Model && share.Name != gpu.UUID {
-		return false
-	}
-	return !slices.ContainsFunc(share.Constraints, func(k *api.Constraint) bool {
-		return !c.device(k.LTarget, k.Operand, k.RTarget, gpu)
-	})
 }
 
 // Models returns the cluster's GPU models, sorted.

@@ -1,0 +1,102 @@
+package fit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
+)
+
+// gpuFilter returns the GPUs that a block may have in one variant, or nil if every GPU will do.
+func (c *Cluster) gpuFilter(block gpuNeeds, chosen choice) *sched.GPUFilter {
+	block.Milli, block.MemoryMiB = 0, 0 // Shares of all sizes can have the same filter.
+	return remember(c, func() *sched.GPUFilter {
+		f := &sched.GPUFilter{Mask: make([]uint64, len(c.Nodes)), Cause: make([]uint16, len(c.Nodes))}
+		all, passing := true, map[string]bool{}
+		for n, node := range c.Nodes {
+			devices, cause := c.chosen(block, chosen, node)
+			all = all && len(devices) == len(node.GPUs)
+			if cause != "" {
+				f.Cause[n] = causeNumber(&f.Causes, cause)
+			}
+			for _, d := range devices {
+				f.Mask[n] |= 1 << node.GPUIndex(d.UUID)
+				passing[d.Model] = true
+			}
+		}
+		if all {
+			return nil
+		}
+		if len(passing) < len(c.Models()) {
+			f.Models = slices.Sorted(maps.Keys(passing))
+		}
+		return f
+	}, "gpus", block, chosen)
+}
+
+// suitable returns the GPUs of a node that a block accepts. If what it asks leaves too few for one
+// member, it returns none, and the cause in words that read well after a number of nodes.
+func (c *Cluster) suitable(block gpuNeeds, leastMemoryMiB int, node *nomad.Node) ([]device, string) {
+	devices := make([]device, len(node.GPUs))
+	for i := range devices {
+		devices[i] = device{&node.GPUs[i], node, block.Converted}
+	}
+	// leavesTooFew keeps the GPUs that pass a test.
+	leavesTooFew := func(passes func(device) bool) bool {
+		before := len(devices)
+		devices = slices.DeleteFunc(devices, func(d device) bool { return !passes(d) })
+		return len(devices) < min(before, block.Count)
+	}
+	lack := func(what string) string {
+		if block.Count > 1 {
+			return fmt.Sprintf("without %d GPUs %s", block.Count, what)
+		}
+		return "without a GPU " + what
+	}
+	if leavesTooFew(func(d device) bool { return block.Name == "" || block.Name == d.Model || block.Name == d.UUID }) {
+		return nil, lack(fmt.Sprintf("named %.80q", block.Name))
+	}
+	if leavesTooFew(func(d device) bool { return d.MemoryMiB >= leastMemoryMiB }) {
+		return nil, fmt.Sprintf("with GPUs smaller than %d MiB", leastMemoryMiB)
+	}
+	for _, k := range block.Constraints {
+		if leavesTooFew(func(d device) bool { return c.meets(k, d) }) {
+			return nil, "with GPUs excluded by " + constraintText(k)
+		}
+	}
+	return devices, ""
+}
+
+// chosen narrows the suitable GPUs of a node to those of one variant.
+func (c *Cluster) chosen(block gpuNeeds, chosen choice, node *nomad.Node) ([]device, string) {
+	devices, cause := c.suitable(block, chosen.LeastMemoryMiB, node)
+	devices = slices.DeleteFunc(devices, func(d device) bool { return classOf(d.GPU, chosen.Class.MemoryMiB > 0) != chosen.Class })
+	if chosen.LeastLiking != nil && len(devices) > 0 {
+		devices = slices.DeleteFunc(devices, func(d device) bool { return c.liking(block.Affinities, d) < *chosen.LeastLiking })
+		if len(devices) == 0 {
+			// A reason is about this variant only if the one with all GPUs holds no more members.
+			return nil, "short of room, on GPUs that it doesn't prefer"
+		}
+	}
+	if !block.oneModel() || len(devices) < block.Count {
+		return devices, cause
+	}
+	models := plentifulModels(devices, block.Count)
+	if len(models) == 0 {
+		return nil, fmt.Sprintf("without %d GPUs of one model", block.Count)
+	}
+	model := models[min(chosen.Model, len(models)-1)]
+	return slices.DeleteFunc(devices, func(d device) bool { return d.Model != model }), ""
+}
+
+// plentifulModels returns the models of which there are at least count, sorted.
+func plentifulModels(devices []device, count int) []string {
+	counts := map[string]int{}
+	for _, d := range devices {
+		counts[d.Model]++
+	}
+	maps.DeleteFunc(counts, func(_ string, n int) bool { return n < count })
+	return slices.Sorted(maps.Keys(counts))
+}
