@@ -34,6 +34,8 @@ type ask struct {
 	simple bool
 	// examined is whether its reason comes from a trial of the whole gang.
 	examined bool
+	// lasting is made when first needed, by the cycle's method of that name.
+	lasting *ask
 }
 
 // reach is a Topology as indexes into Config.Levels.

@@ -21,6 +21,42 @@ func (w *world) checkWaits(d Decision) {
 	}
 }
 
+// checkKeptRoom holds a decision to promise 7: a gang that restarts gets the very room that it
+// had, unless a gang that could have preempted it has been waiting meanwhile.
+func (w *world) checkKeptRoom(d Decision) {
+	for _, g := range w.Gangs {
+		if g.Phase == Active || g.KeepUntil <= w.Now {
+			continue
+		}
+		w.contested[g.ID] = w.contested[g.ID] || !g.Protected && slices.ContainsFunc(w.Gangs, func(o *Gang) bool {
+			return o.Phase == Waiting && !o.NoPreempt && (o.Priority > g.Priority || o.Queue != g.Queue && w.hasQuota(o.Queue))
+		})
+		if g.Phase != Waiting || g.NotBefore > w.Now || w.contested[g.ID] {
+			continue
+		}
+		at := slices.IndexFunc(d.Admissions, func(a Admission) bool { return a.Gang == g.ID })
+		require.GreaterOrEqual(w.t, at, 0, "%s has lost its room: %s", g.ID, d.Waits[g.ID].Reason)
+		require.Subset(w.t, places(d.Admissions[at].Members), places(g.Former), "%s has moved", g.ID)
+		w.resumed++
+	}
+}
+
+// hasQuota reports whether a queue, or one next to it, has any. It relies on names as checkLimits does.
+func (w *world) hasQuota(queue string) bool {
+	return slices.ContainsFunc(w.config.Queues, func(q Queue) bool { return q.Quota > 0 && q.Name[0] == queue[0] })
+}
+
+// places names the node and the GPUs of each member.
+func places(members []Member) (names []string) {
+	for _, m := range members {
+		names = append(names, fmt.Sprint("node ", m.Node))
+		for _, b := range m.GPUs {
+			names = append(names, fmt.Sprint("node ", m.Node, " GPU ", b.GPU))
+		}
+	}
+	return names
+}
+
 func (w *world) checkGang(g *Gang) {
 	require.Empty(w.t, gangFault(&w.Snapshot, w.config.Levels, g, g.Members), g.ID)
 }

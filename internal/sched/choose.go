@@ -142,7 +142,7 @@ func (r *room) takes(node int, members []Member, exclusive bool) bool {
 			return false
 		}
 		s.add(m, tenancy{}, r.cluster.nodes[node].CoreCPU, -1)
-		if min(s.CPU, s.Memory, s.Disk, s.Cores) < 0 || slices.ContainsFunc(m.GPUs, func(b Booking) bool { return s.gpus[b.GPU] < 0 }) {
+		if s.overbooked(m) {
 			return false
 		}
 	}

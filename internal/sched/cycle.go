@@ -16,21 +16,27 @@ type cycle struct {
 	// now is the room that is free, less what has been promised.
 	now *room
 	// The other rooms are made when first needed, by the methods of their names.
-	soonRoom, emptyRoom, uncontestedRoom *room
-	views                                map[uint]*room
+	soonRoom, emptyRoom, restoredRoom, uncontestedRoom *room
+	views                                              map[uint]*room
 
 	// holders has the gangs that hold room and are not stopping, those of this decision included.
 	holders []*holder
-	// leaving has the members that hold room and are on their way out.
-	leaving []holding
+	// leaving has the members that hold room and are on their way out. stuck has those that were
+	// told to stop and can't yet, because they download.
+	leaving, stuck []holding
+	// kept has the room of the gangs that restart. Each is among the holders too.
+	kept    []*keptRoom
+	keptFor map[*Gang]*keptRoom
+	// unbooked is what is free on the nodes that those gangs had, promises aside.
+	unbooked map[int]*space
 	// waiting has the gangs in line, and blocked those that were tried in vain, in that order.
 	waiting, blocked []*entry
 	reservations     []*reservation
 	heads            int
 	// effort is how many more victims may be weighed.
 	effort int
-	// thwarted has those that have failed to preempt.
-	thwarted       map[preemptor]bool
+	// thwarted has those that have failed to preempt, each with the gang whose download is to blame, or nil.
+	thwarted       map[preemptor]*Gang
 	lowestPriority int
 	preemptibles   []*holder
 
@@ -41,15 +47,16 @@ type cycle struct {
 // the config and the learned workload stay the same.
 func (s *Scheduler) Decide(snapshot *Snapshot) Decision {
 	c := s.newCycle(snapshot)
+	c.keepRooms()
+	c.effort, c.lowestPriority = baseEffort+effortPerHolder*len(c.holders), lowestPriority(c.holders)
 	c.lineUp()
 	for e := c.queues.next(); e != nil; e = c.queues.next() {
-		if c.admit(e) {
-			continue
-		}
-		if !c.promise(e) {
+		if k := c.keptFor[e.Gang]; k != nil {
+			c.resume(e, k)
+		} else if !c.admit(e) && !c.makeRoom(e) {
 			c.reserve(e)
+			c.block(e)
 		}
-		c.block(e)
 	}
 	c.grow()
 	c.stopVictims()
@@ -75,7 +82,6 @@ func (s *Scheduler) newCycle(snapshot *Snapshot) *cycle {
 		c.queues.named(other.Queue).charge(other.milli(), other.milli())
 	}
 	c.bookGangs()
-	c.effort, c.lowestPriority = baseEffort+effortPerHolder*len(c.holders), lowestPriority(c.holders)
 	return c
 }
 
@@ -89,10 +95,14 @@ func (c *cycle) bookOthers(r *room) {
 // admit starts a gang if it fits in the room that it may use.
 func (c *cycle) admit(e *entry) bool {
 	budget := e.queue.budget(e.end)
-	if e.queue.barrier() != nil || budget < e.ask.milli {
+	if e.delayed || e.queue.barrier() != nil || budget < e.ask.milli {
 		return false
 	}
-	members := c.view(e.end).plan(order{ask: e.ask, model: e.model, budget: budget, elastic: true})
+	view, o := c.view(e.end), order{ask: e.ask, model: e.model, budget: budget, elastic: true}
+	members := view.planAsBefore(e.Former, o)
+	if members == nil {
+		members = view.plan(o)
+	}
 	if members == nil {
 		return false
 	}
@@ -107,6 +117,9 @@ func (c *cycle) start(h *holder, members []Member) {
 		c.now.take(m, h.gang.tenancy())
 		if c.soonRoom != nil {
 			c.soonRoom.take(m, h.gang.tenancy())
+		}
+		if s := c.unbooked[m.Node]; s != nil {
+			s.add(m, h.tenancy(), c.snapshot.Nodes[m.Node].CoreCPU, -1)
 		}
 		c.useSpare(m, h)
 		h.queue.charge(m.milli(), m.milli())
@@ -123,7 +136,7 @@ func (c *cycle) start(h *holder, members []Member) {
 // waits for a limit, those under that limit.
 func (c *cycle) block(e *entry) {
 	c.blocked, e.behind = append(c.blocked, e), e.queue.barrier()
-	if c.config.Backfill || e.queue.barred() || c.hopeless(e) || !c.uncontested().fits(e.ask, unlimited) {
+	if c.config.Backfill || e.delayed && !e.promised || e.queue.barred() || c.hopeless(e) || !c.uncontested().fits(e.ask, unlimited) {
 		return
 	}
 	scope := c.queues.root

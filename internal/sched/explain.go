@@ -15,6 +15,15 @@ type explained struct {
 	shortages map[shortageKey]*shortage
 	causes    map[causesKey]causes
 	roomiest  map[*shape]int
+	obstacles map[*shape]obstacles
+	keptUnder map[*queue]*keptRoom
+}
+
+func newExplained() explained {
+	return explained{
+		shortages: map[shortageKey]*shortage{}, causes: map[causesKey]causes{}, roomiest: map[*shape]int{},
+		obstacles: map[*shape]obstacles{}, keptUnder: map[*queue]*keptRoom{},
+	}
 }
 
 // explain says why each gang in line still waits. A reason has no number that the mere passing
@@ -22,15 +31,21 @@ type explained struct {
 func (c *cycle) explain() {
 	c.project()
 	c.forecast()
-	c.explained = explained{map[shortageKey]*shortage{}, map[causesKey]causes{}, map[*shape]int{}}
-	position, examined := 0, 0
+	c.explained = newExplained()
+	position, examined, resuming := 0, 0, 0
 	for _, e := range c.blocked {
 		if !e.ask.simple && !e.ask.examined && examined < maxExamined {
 			e.ask.examined = true
 			examined++
 		}
 		hopeless, wait := c.plainlyHopeless(e) || e.ask.examined && c.hopeless(e), Wait{ExpectedStart: e.expected}
-		if wait.Reason, wait.Lacks = c.reason(e, hopeless); !hopeless {
+		if k := c.keptFor[e.Gang]; k != nil && len(k.members) > 0 && resuming < maxExamined {
+			resuming++
+			wait.Reason, wait.Lacks = c.reasonWithOwnRoom(e, k, hopeless)
+		} else {
+			wait.Reason, wait.Lacks = c.reason(e, hopeless)
+		}
+		if wait.Reason += c.ownNote(e.Gang); !hopeless {
 			position++
 			wait.Position = position
 		}
@@ -38,25 +53,38 @@ func (c *cycle) explain() {
 	}
 }
 
+// reasonWithOwnRoom counts the room that is kept for a gang as free. What is remembered for other
+// gangs doesn't hold meanwhile.
+func (c *cycle) reasonWithOwnRoom(e *entry, k *keptRoom, hopeless bool) (string, []Lack) {
+	remembered, own := c.explained, c.release(k)
+	c.explained = newExplained()
+	reason, lacks := c.reason(e, hopeless)
+	c.explained = remembered
+	c.bookKept(k, own)
+	return reason, lacks
+}
+
 func (c *cycle) reason(e *entry, hopeless bool) (string, []Lack) {
 	if q := e.queue.ceiling(); e.ask.milli > q.limit {
 		return fmt.Sprintf("needs %s, and can never start under the limit of %s of queue %q", gpuText(e.ask.milli), gpuText(q.limit), q.name), nil
+	}
+	if e.delayed {
+		return delayReason, nil
 	}
 	if e.promised {
 		return fmt.Sprintf("%d of %[1]d members fit once the gangs that are stopping have exited, and that room is kept for it", e.ask.size), nil
 	}
 	budget, q := e.queue.headroom(e.end, true)
 	if hopeless {
-		s := c.shortage(c.empty(), e.ask, e.queue.ceiling().limit)
-		return fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail),
-			c.lacks(e, budget)
+		return c.hopelessReason(e), c.lacks(e, budget)
 	}
 	if budget < e.ask.milli {
-		return limitReason(e, q), nil
+		return limitReason(e, q) + c.limitNote(e, q), nil
 	}
 	s := c.shortage(c.now, e.ask, budget)
 	if s.detail == "" && !e.ask.simple && !e.ask.examined {
-		return fmt.Sprintf("each of its %s fits somewhere, but not all together in the room that it may use", plural(e.ask.size, "member")), nil
+		return fmt.Sprintf("each of its %s fits somewhere, but not all together in the room that it may use", plural(e.ask.size, "member")) +
+			c.notes(e), nil
 	}
 	if s.detail == "" {
 		return s.count + ", but " + c.obstacle(e), nil
@@ -68,7 +96,17 @@ func (c *cycle) reason(e *entry, hopeless bool) (string, []Lack) {
 	case e.reserved:
 		reason += "; the room is reserved for it as it frees"
 	}
-	return reason, s.lacks
+	return reason + c.notes(e), s.lacks
+}
+
+// hopelessReason tells a gang that no node will ever suit from one whose nodes are out of service.
+func (c *cycle) hopelessReason(e *entry) string {
+	limit := e.queue.ceiling().limit
+	s := c.shortage(c.empty(), e.ask, limit)
+	if c.neverStarts(e.ask, e.queue) || e.ask.examined && !c.restored().fits(c.lasting(e.ask), limit) {
+		return fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail)
+	}
+	return fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are out of service, and lets others pass: %s", s.count, s.detail)
 }
 
 // lacks returns nothing for a gang that more nodes wouldn't let start.

@@ -28,7 +28,7 @@ func (c *cycle) mayGrow(h *holder) bool {
 	for i := range g.Groups {
 		count += g.Groups[i].Count
 	}
-	if h.fresh || len(h.members) != len(g.Members) || len(h.members) == 0 || len(h.members) >= count {
+	if h.fresh || !h.works() || len(h.members) != len(g.Members) || len(h.members) == 0 || len(h.members) >= count {
 		return false
 	}
 	c.wake(g.NotBefore)

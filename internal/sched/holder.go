@@ -16,16 +16,26 @@ type holder struct {
 	end Seconds
 	// fresh holders got their room in this decision.
 	fresh bool
+	// kept is set if the gang doesn't run, and the room is only kept for it.
+	kept *keptRoom
 	// cuts counts, by member, the victims under trial that include it.
 	cuts []int32
 	// stop is what this decision does to the gang, or nil.
 	stop *Stop
 }
 
-// holding is a member, with the terms on which it holds its node.
+// holding is a member with its gang.
 type holding struct {
-	member  *Member
-	tenancy tenancy
+	member *Member
+	gang   *Gang
+}
+
+// tenancy is none for a gang that keeps only its place in its queue.
+func (h *holder) tenancy() tenancy {
+	if h.kept != nil && h.kept.placed == 0 {
+		return tenancy{}
+	}
+	return h.gang.tenancy()
 }
 
 func (m *Member) milli() int64 {
@@ -43,6 +53,9 @@ func milliOf(members []Member) int64 {
 	}
 	return sum
 }
+
+// works reports whether stopping the holder would lose work.
+func (h *holder) works() bool { return h.kept == nil && !h.gang.Preparing }
 
 // stays reports whether the holder can't be expected to end.
 func (h *holder) stays() bool { return h.gang.Endless && h.end == forever }
@@ -67,6 +80,9 @@ func (c *cycle) bookGangs() {
 	c.holders = make([]*holder, 0, len(holding))
 	for i, g := range holding {
 		holders[i] = holder{gang: g, queue: c.queues.named(g.Queue), members: g.Members, end: g.endIf(g.Started)}
+		if g.Preparing {
+			holders[i].end = g.endIf(c.snapshot.Now)
+		}
 		stays := g.Phase == Active && c.withinWalltime(&holders[i])
 		c.book(&holders[i], stays)
 		if stays {
@@ -78,7 +94,7 @@ func (c *cycle) bookGangs() {
 
 func (c *cycle) book(h *holder, stays bool) {
 	var held, settled int64
-	before := len(c.leaving)
+	anyLeaves := false
 	for i := range h.members {
 		m := &h.members[i]
 		c.now.take(m, h.gang.tenancy())
@@ -86,19 +102,29 @@ func (c *cycle) book(h *holder, stays bool) {
 		if stays && !m.Leaving {
 			settled += m.milli()
 		} else {
-			c.leaving = append(c.leaving, holding{m, h.gang.tenancy()})
+			anyLeaves = true
+			h.queue.chargeStuck(m, 1)
+			c.noteLeaving(m, h.gang)
 		}
 	}
 	h.queue.charge(held, settled)
-	if len(c.leaving) > before {
+	if anyLeaves {
 		h.members = slices.DeleteFunc(slices.Clone(h.members), func(m Member) bool { return m.Leaving })
+	}
+}
+
+func (c *cycle) noteLeaving(m *Member, g *Gang) {
+	if m.Downloading {
+		c.stuck = append(c.stuck, holding{m, g})
+	} else {
+		c.leaving = append(c.leaving, holding{m, g})
 	}
 }
 
 // withinWalltime stops a gang whose time is up, and warns one whose time is nearly up.
 func (c *cycle) withinWalltime(h *holder) bool {
 	g := h.gang
-	if h.end == forever {
+	if h.end == forever || g.Preparing {
 		return true
 	}
 	if h.end <= c.snapshot.Now {

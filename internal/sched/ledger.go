@@ -18,6 +18,8 @@ type queue struct {
 	// held is what is booked now. settled is what will be, once those that leave have left and
 	// those with a promise have started. passed is what project has counted so far.
 	held, settled, passed int64
+	// stuck is the part of held that has to leave and can't yet. It counts against the limit only.
+	stuck int64
 	// keeper, if not nil, is the gang for which a part of the limit is kept. Gangs that end after
 	// until may take only spare.
 	keeper *entry
@@ -95,6 +97,22 @@ func (q *queue) charge(held, settled int64) {
 	}
 }
 
+// chargeStuck counts a member that is to leave, or takes it off the count, if it downloads.
+func (q *queue) chargeStuck(m *Member, sign int64) {
+	for ; q != nil && m.Downloading; q = q.parent {
+		q.stuck += sign * m.milli()
+	}
+}
+
+// belowLimit returns the milli that the limits leave, whatever is kept of them for waiting gangs.
+func (q *queue) belowLimit() int64 {
+	left := int64(unlimited)
+	for ; q != nil; q = q.parent {
+		left = min(left, q.limit-q.settled)
+	}
+	return left
+}
+
 func (q *queue) pass(milli int64) {
 	for ; q != nil; q = q.parent {
 		q.passed, q.stale = q.passed+milli, true
@@ -139,7 +157,7 @@ func (q *queue) headroom(end Seconds, now bool, gone ...*holder) (int64, *queue)
 		if q.limit == unlimited {
 			continue
 		}
-		left := q.limit - q.settled
+		left := q.limit - q.settled - q.stuck
 		for _, h := range gone {
 			if q.contains(h.queue) {
 				left += milliOf(h.members)

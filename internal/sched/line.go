@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+const delayReason = "waits out the delay before its next attempt"
+
 // entry is a gang in line.
 type entry struct {
 	*Gang
@@ -20,6 +22,11 @@ type entry struct {
 	// evicted is whether others have been stopped for it, and promised whether it is to have room
 	// that is being freed.
 	evicted, promised bool
+	// delayed is whether it waits out NotBefore. It is in line only to keep the room that others
+	// were stopped for.
+	delayed bool
+	// awaitedDownload is a gang that it would preempt if that weren't downloading, or nil.
+	awaitedDownload *Gang
 	// impatient is whether it could preempt, but for the least run time of its victims.
 	impatient bool
 	// reserved is whether room is kept for it, and due whether the last decision gave it a start.
@@ -54,7 +61,7 @@ func (c *cycle) overdueAt(e *entry) Seconds { return e.Submitted + c.config.Rese
 
 // lineUp puts the waiting gangs that are free to start into their queues.
 func (c *cycle) lineUp() {
-	entries := make([]entry, 0, len(c.snapshot.Gangs)-len(c.holders))
+	entries := make([]entry, 0, len(c.snapshot.Gangs)-len(c.holders)+len(c.kept))
 	c.waiting = make([]*entry, 0, cap(entries))
 	dependencies := dependencies{gangs: c.snapshot.Gangs}
 	for _, g := range c.snapshot.Gangs {
@@ -62,7 +69,9 @@ func (c *cycle) lineUp() {
 			continue
 		}
 		if q := c.queues.named(g.Queue); c.ready(g, q, &dependencies) {
-			entries = append(entries, entry{Gang: g, queue: q, end: g.endIf(c.snapshot.Now), ask: c.cluster.ask(g)})
+			entries = append(entries, entry{
+				Gang: g, queue: q, end: g.endIf(c.snapshot.Now), ask: c.cluster.ask(g), delayed: g.NotBefore > c.snapshot.Now,
+			})
 			c.waiting = append(c.waiting, &entries[len(entries)-1])
 		}
 	}
@@ -119,10 +128,12 @@ func (c *cycle) ready(g *Gang, q *queue, d *dependencies) bool {
 		reason = fmt.Sprintf("queue %q takes no gangs in the controller's config: move the job with gangctl update -queue", q.name)
 	case reason == "" && g.NotBefore > c.snapshot.Now:
 		c.wake(g.NotBefore)
-		reason = "waits out the delay before its next attempt"
+		if !slices.Contains(c.snapshot.Promised, g.ID) {
+			reason = delayReason
+		}
 	}
 	if reason != "" && !c.snapshot.Brief {
-		c.decision.Waits[g.ID] = Wait{Reason: reason}
+		c.decision.Waits[g.ID] = Wait{Reason: reason + c.ownNote(g)}
 	}
 	return reason == ""
 }

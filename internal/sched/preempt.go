@@ -23,71 +23,89 @@ type preemptor struct {
 	priority int
 }
 
-// preempt stops the victims that lose the least work, if the gang fits without them.
-func (c *cycle) preempt(e *entry) bool {
-	if !c.config.Preemption || c.effort <= 0 || e.Priority <= c.lowestPriority && !e.entitled() {
-		return false
+// preempt returns the victims that lose the least work, if the gang fits without them.
+func (c *cycle) preempt(e *entry) []*victim {
+	if !c.config.Preemption || e.NoPreempt || c.effort <= 0 || e.Priority <= c.lowestPriority && !e.entitled() {
+		return nil
 	}
-	key := preemptor{e.ask, e.queue, e.Priority}
-	if c.thwarted[key] || c.plainlyHopeless(e) {
-		return false
+	// Room of its own, or a delay, makes a gang unlike others that ask for the same.
+	key, like := preemptor{e.ask, e.queue, e.Priority}, c.keptFor[e.Gang] == nil && !e.delayed
+	if awaited, thwarted := c.thwarted[key]; thwarted && like || c.plainlyHopeless(e) {
+		e.awaitedDownload = awaited
+		return nil
 	}
 	c.effort -= len(c.holders)/64 + len(c.snapshot.Nodes)/64
+	if chosen := c.choose(e, c.keptVictims(e)); len(chosen) > 0 || e.delayed {
+		return chosen
+	}
 	all := c.victims(e, shortList)
-	if c.evictAmong(e, all) {
-		return true
+	if chosen := c.chooseRipe(e, all); len(chosen) > 0 {
+		return chosen
 	}
 	if len(all) >= shortList {
-		if all = c.victims(e, math.MaxInt); c.evictAmong(e, all) {
-			return true
+		all = c.victims(e, math.MaxInt)
+		if chosen := c.chooseRipe(e, all); len(chosen) > 0 {
+			return chosen
 		}
 	}
 	if e.impatient = slices.ContainsFunc(all, c.tooYoung) && len(c.choose(e, all)) > 0; e.impatient {
 		for _, v := range all {
 			c.wake(c.ripeAt(v))
 		}
-		return false
+		return nil
 	}
+	e.awaitedDownload = c.downloadInTheWay(e, all)
 	if c.thwarted == nil {
-		c.thwarted = map[preemptor]bool{}
+		c.thwarted = map[preemptor]*Gang{}
 	}
-	c.thwarted[key] = true
-	return false
+	if like {
+		c.thwarted[key] = e.awaitedDownload
+	}
+	return nil
 }
 
-func (c *cycle) evictAmong(e *entry, victims []*victim) bool {
-	chosen := c.choose(e, slices.DeleteFunc(slices.Clone(victims), c.tooYoung))
-	if len(chosen) > 0 {
-		c.evict(e, chosen)
-	}
-	return len(chosen) > 0
+func (c *cycle) chooseRipe(e *entry, victims []*victim) []*victim {
+	return c.choose(e, slices.DeleteFunc(slices.Clone(victims), c.tooYoung))
 }
 
 func (c *cycle) tooYoung(v *victim) bool { return c.ripeAt(v) > c.snapshot.Now }
 
-func (c *cycle) ripeAt(v *victim) Seconds { return v.holder.gang.Started + c.config.MinRunTime }
+func (c *cycle) ripeAt(v *victim) Seconds {
+	if !v.holder.works() {
+		return c.snapshot.Now
+	}
+	return v.holder.gang.Started + c.config.MinRunTime
+}
 
-// evict makes the victims' members leave.
-func (c *cycle) evict(e *entry, victims []*victim) {
-	e.evicted = true
+// evict makes the victims' members leave. It releases the room that was only kept, and returns that.
+func (c *cycle) evict(e *entry, victims []*victim) (overruled []*keptRoom) {
+	var running []*victim
 	for _, v := range victims {
+		h := v.holder
+		if h.kept != nil {
+			c.release(h.kept)
+			overruled = append(overruled, h.kept)
+			continue
+		}
+		e.evicted, running = true, append(running, v)
 		v.evict(c.soon())
-		if h := v.holder; h.stop == nil || h.stop.Kind == Shrink {
+		if h.stop == nil || h.stop.Kind == Shrink {
 			h.stop = v.stop(e)
 		}
 	}
-	for _, v := range victims {
+	for _, v := range running {
 		h := v.holder
 		var staying []Member
 		for i := range h.members {
 			if h.cuts[i] == 0 {
 				staying = append(staying, h.members[i])
 			} else {
-				c.leaving = append(c.leaving, holding{&h.members[i], h.gang.tenancy()})
+				c.noteLeaving(&h.members[i], h.gang)
 			}
 		}
 		h.members, h.cuts = staying, make([]int32, len(staying))
 	}
+	return overruled
 }
 
 func (v *victim) stop(e *entry) *Stop {
@@ -111,14 +129,26 @@ func (c *cycle) stopVictims() {
 			continue
 		}
 		if h.stop.Kind == Shrink {
-			h.stop.Keep = make([]int, len(h.gang.Groups))
-			for _, m := range h.members {
-				h.stop.Keep[m.Group]++
-			}
+			h.stop.Keep = h.keep()
 		}
 		c.decision.Stops = append(c.decision.Stops, *h.stop)
 	}
 	slices.SortFunc(c.decision.Stops, func(a, b Stop) int { return cmp.Compare(a.Gang, b.Gang) })
+}
+
+// keep returns the Keep of a Shrink. A group that can't shrink keeps its whole Count, since the
+// members that have finished aren't among those that the scheduler sees.
+func (h *holder) keep() []int {
+	keep := make([]int, len(h.gang.Groups))
+	for _, m := range h.members {
+		keep[m.Group]++
+	}
+	for i := range keep {
+		if group := &h.gang.Groups[i]; group.least() == group.Count {
+			keep[i] = group.Count
+		}
+	}
+	return keep
 }
 
 // lowestPriority returns that of any holder that may be preempted.

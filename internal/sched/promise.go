@@ -7,21 +7,43 @@ func (c *cycle) soon() *room {
 		c.soonRoom = c.now.clone()
 		c.soonRoom.imagined, c.soonRoom.present = true, c.now
 		for _, l := range c.leaving {
-			c.soonRoom.give(l.member, l.tenancy)
+			c.soonRoom.give(l.member, l.gang.tenancy())
 		}
 	}
 	return c.soonRoom
 }
 
-// promise gives a gang room that is being freed. If that is not enough it preempts, provided
-// that the gang then fits.
-func (c *cycle) promise(e *entry) bool {
+// makeRoom gives a gang room that is being freed. If that is not enough it preempts, provided
+// that the gang then fits. It reports whether the gang is admitted, or waits with a promise.
+func (c *cycle) makeRoom(e *entry) bool {
 	if e.queue.barred() {
 		return false
 	}
-	if (len(c.leaving) == 0 || !c.fitsSoon(e)) && !c.preempt(e) {
+	var victims []*victim
+	if len(c.leaving) == 0 && !e.delayed || !c.fitsSoon(e) {
+		if victims = c.preempt(e); len(victims) == 0 {
+			return false
+		}
+	}
+	overruled := c.evict(e, victims)
+	defer func() {
+		for _, k := range overruled {
+			c.keepWhatIsLeft(k)
+		}
+	}()
+	// Room that was only kept may be free at once.
+	if len(victims) > 0 && len(overruled) == len(victims) && c.admit(e) {
+		return true
+	}
+	if !c.promise(e) {
 		return false
 	}
+	c.block(e)
+	return true
+}
+
+// promise books a gang in the room of soon.
+func (c *cycle) promise(e *entry) bool {
 	soon := c.soon()
 	members := soon.plan(order{ask: e.ask, budget: e.queue.budgetSoon()})
 	if members == nil {

@@ -13,14 +13,34 @@ import (
 func drawBusyGang(t *rapid.T, w *world, id int, queues []string) *Gang {
 	g := drawGang(t, fmt.Sprint("j", id), w.Nodes, 2, 3)
 	g.Queue, g.Priority, g.Protected = pick(t, "queue", queues...), pick(t, "priority", 50, 10, 90), rarely(t, "protected")
-	g.Endless = rarely(t, "endless")
+	g.Endless, g.NoPreempt = rarely(t, "endless"), rarely(t, "may not preempt")
 	makeElastic(t, g)
 	return g
 }
 
+// disturb makes an active gang restart, perhaps with other groups, or prepare, or run.
+func disturb(t *rapid.T, w *world, g *Gang) {
+	switch {
+	case between(t, "restarts", 0, 2) == 1:
+		w.restart(g, pick(t, "delay", 0, 50.0, 200))
+		if rarely(t, "updated") {
+			g.Groups, w.contested[g.ID] = drawGang(t, g.ID, w.Nodes, 2, 3).Groups, true
+		}
+	case g.Preparing && rapid.Bool().Draw(t, "released"):
+		w.release(g)
+	}
+}
+
+func prepare(t *rapid.T, g *Gang) {
+	g.Preparing = true
+	for i := range g.Members {
+		g.Members[i].Downloading = rapid.Bool().Draw(t, "downloads")
+	}
+}
+
 // play runs a busy cluster, and calls visit before each decision. The world checks after each that
 // no gang is partial, nothing is overbooked, limits hold, and all that wait have a reason.
-func play(t *rapid.T, visit func(*world)) (stops int) {
+func play(t *rapid.T, visit func(*world)) (stops, resumed int) {
 	w := drawWorld(t, 5, 4)
 	w.config.Backfill = !rarely(t, "strict")
 	queues := drawQueues(t, w)
@@ -35,19 +55,57 @@ func play(t *rapid.T, visit func(*world)) (stops int) {
 				w.finish(g.ID, Succeeded)
 			} else if g.Phase != Waiting && rapid.Bool().Draw(t, "exits") {
 				w.exit(g)
+			} else if g.Phase == Active {
+				disturb(t, w, g)
 			}
 		}
 		w.advance(pick(t, "elapsed", 70, 1.0, 300))
 		visit(w)
-		stops += len(slices.DeleteFunc(w.decide().Stops, func(s Stop) bool { return s.For == "" }))
+		d := w.decide()
+		stops += len(slices.DeleteFunc(d.Stops, func(s Stop) bool { return s.For == "" }))
+		for _, a := range d.Admissions {
+			if g := w.gang(a.Gang); g.Started == w.Now && rarely(t, "prepares") {
+				prepare(t, g)
+			}
+		}
 	}
-	return stops
+	return stops, w.resumed
 }
 
 func TestPromisesHoldInABusyCluster(t *testing.T) {
-	stops := 0
-	rapid.Check(t, func(t *rapid.T) { stops += play(t, func(*world) {}) })
+	stops, resumed := 0, 0
+	rapid.Check(t, func(t *rapid.T) {
+		s, r := play(t, func(*world) {})
+		stops, resumed = stops+s, resumed+r
+	})
+	require.Greater(t, resumed, 30, "the test must reach restarts")
 	require.Greater(t, stops, 30, "the test must reach preemption")
+}
+
+// A snapshot may show more on a node than it holds, or lose GPUs and nodes under its gangs.
+func TestNothingIsAddedToANodeThatIsBookedPastCapacity(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		play(t, func(w *world) {
+			if !rarely(t, "overbook") {
+				return
+			}
+			s, node := w.Snapshot, between(t, "node", 0, len(w.Nodes)-1)
+			excess := Member{Node: node, Resources: Resources{CPU: 20000, Memory: 9000}}
+			s.Nodes = slices.Clone(s.Nodes)
+			s.Nodes[node].GPUs = slices.Clone(s.Nodes[node].GPUs)
+			for gpu := range s.Nodes[node].GPUs {
+				excess.GPUs = append(excess.GPUs, Booking{gpu, 1000}, Booking{gpu, 700})
+				s.Nodes[node].GPUs[gpu].Unusable = rarely(t, "faulty")
+			}
+			s.Others = append(slices.Clip(s.Others), Other{Member: excess, Queue: "other"})
+			d := w.ready().Decide(&s)
+			w.checkWaits(d)
+			for _, a := range d.Admissions {
+				require.False(t, slices.ContainsFunc(a.Members, func(m Member) bool { return m.Node == node }))
+			}
+			require.NotNil(t, w.ready().Fragmentation(&s).Nodes)
+		})
+	})
 }
 
 func TestDecideIsAFunctionOfTheSnapshot(t *testing.T) {

@@ -19,7 +19,7 @@ type reservation struct {
 
 // reserve keeps room for a gang if it is first in line for that room.
 func (c *cycle) reserve(e *entry) {
-	if e.queue.barred() {
+	if e.delayed || e.queue.barred() {
 		return
 	}
 	if budget, q := e.queue.headroom(forever, false); budget < e.ask.milli {
@@ -49,7 +49,7 @@ func (c *cycle) uncontested() *room {
 		c.bookOthers(c.uncontestedRoom)
 		for _, h := range c.holders {
 			if h.stays() {
-				c.uncontestedRoom.takeAll(h.members, h.gang.tenancy())
+				c.uncontestedRoom.takeAll(h.members, h.tenancy())
 			}
 		}
 	}
@@ -107,8 +107,11 @@ func (c *cycle) reserveAsItFrees(e *entry) {
 	future := c.reservable()
 	for _, h := range c.holders {
 		if !h.stays() || e.impatient && (h.gang.Priority < e.Priority || e.entitled()) && !h.gang.Protected {
-			future.giveAll(h.members, h.gang.tenancy())
+			future.giveAll(h.members, h.tenancy())
 		}
+	}
+	for _, s := range c.stuck {
+		future.give(s.member, s.gang.tenancy())
 	}
 	if members := future.plan(order{ask: e.ask, budget: e.queue.budgetSoon()}); members != nil {
 		c.keep(e, members, c.now, atOnce)

@@ -86,6 +86,23 @@ func (s *space) clamp(other *space) {
 	}
 }
 
+// dropDebts makes nothing of the amounts that are less than nothing.
+func (s *space) dropDebts() {
+	s.Resources = Resources{max(s.CPU, 0), max(s.Memory, 0), max(s.Disk, 0), max(s.Cores, 0)}
+	for gpu, free := range s.gpus {
+		if free > unusable/2 {
+			s.gpus[gpu] = max(free, 0)
+		}
+	}
+}
+
+// overbooked reports whether the space is short of anything that a member takes.
+func (s *space) overbooked(m *Member) bool {
+	r := m.Resources
+	return r.CPU+r.Cores > 0 && s.CPU < 0 || r.Memory > 0 && s.Memory < 0 || r.Disk > 0 && s.Disk < 0 || r.Cores > 0 && s.Cores < 0 ||
+		slices.ContainsFunc(m.GPUs, func(b Booking) bool { return b.GPU != noGPU && s.gpus[b.GPU] < 0 })
+}
+
 func (s *space) copy() *space {
 	copied := *s
 	copied.gpus = slices.Clone(s.gpus)
@@ -172,6 +189,16 @@ func (r *room) clamp(node int, other *space) {
 	r.spaces[node].clamp(other)
 	r.touch(node)
 	r.fitted = nil
+}
+
+// set makes a node's space the same as another.
+func (r *room) set(node int, other *space) {
+	gpus := r.spaces[node].gpus
+	copy(gpus, other.gpus)
+	r.spaces[node] = *other
+	r.spaces[node].gpus = gpus
+	r.touch(node)
+	r.fitted, r.failed = nil, nil
 }
 
 func (r *room) close(node int) {

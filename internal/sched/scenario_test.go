@@ -57,6 +57,11 @@ func (s *script) do(words []string) {
 		s.addNodes()
 	case "advance":
 		s.advance(s.number("by", 0))
+	case "drain":
+		s.drain(s.count("node", 0))
+	case "fault":
+		s.Nodes[s.count("node", 0)].GPUs[s.count("gpu", 0)].Unusable = true
+		s.contestAll()
 	case "other":
 		s.Others = append(s.Others, Other{Queue: s.text("queue"), Ambient: s.text("ambient") != "",
 			Member: Member{Node: s.count("node", 0), GPUs: []Booking{{GPU: s.count("gpu", 0), Milli: s.count("milli", 0)}}}})
@@ -88,8 +93,44 @@ func (s *script) doTo(verb, name string) {
 		s.finish(name, Failed)
 	case "exit":
 		s.exit(s.gang(name))
+	case "restart":
+		s.restart(s.gang(name), s.number("delay", 0))
+	case "update":
+		s.gang(name).Groups, s.contested[name] = []Group{s.newGroup("w")}, true
+	case "delay":
+		s.gang(name).NotBefore = s.Now + s.number("by", 0)
+	case "prepare":
+		s.gang(name).Preparing = true
+		for i := range s.count("downloading", 0) {
+			s.gang(name).Members[i].Downloading = true
+		}
+	case "release":
+		s.release(s.gang(name))
+	case "finished":
+		// The first members of its first group have succeeded.
+		g := s.gang(name)
+		g.Members, g.Groups[0].Min = g.Members[s.count("members", 1):], 0
 	default:
 		require.Fail(s.t, "unknown verb "+verb)
+	}
+}
+
+// drain takes a node out of service for the gangs that there are.
+func (s *script) drain(node int) {
+	filter := &NodeFilter{Cause: make([]uint16, len(s.Nodes)), Causes: []string{"draining"}}
+	filter.Lasting = &NodeFilter{Cause: slices.Clone(filter.Cause)}
+	filter.Cause[node] = 1
+	for _, g := range s.Gangs {
+		for i := range g.Groups {
+			g.Groups[i].Nodes = filter
+		}
+	}
+	s.contestAll()
+}
+
+func (s *script) contestAll() {
+	for _, g := range s.Gangs {
+		s.contested[g.ID] = true
 	}
 }
 
@@ -124,7 +165,7 @@ func (s *script) newGang(id string) *Gang {
 	g.Queue, g.Priority = s.text("queue"), s.count("priority", 50)
 	g.Walltime, g.WarnBefore, g.NotBefore = s.number("walltime", 0), s.number("warn", 0), s.number("not_before", 0)
 	g.Grow, g.Protected, g.Exclusive, g.MixModels = s.text("grow") != "", s.text("protected") != "", s.text("exclusive") != "", s.text("mix") != ""
-	g.Endless = s.text("endless") != ""
+	g.Endless, g.NoPreempt = s.text("endless") != "", s.text("no_preempt") != ""
 	g.Topology = Topology{s.text("required"), s.text("preferred")}
 	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any"} {
 		if job := s.text(key); job != "" {
@@ -148,6 +189,12 @@ func (s *script) newGroup(name string) Group {
 	g.Resources.Memory, g.Resources.Cores = int64(s.count("memory", 1000)), int64(s.count("cores", 0))
 	if port := s.text("port"); port != "" {
 		g.Claims = []string{"port " + port}
+	}
+	if s.text("gpu_constraint") != "" {
+		g.Variants[0].Shares[0].GPUs = &GPUFilter{
+			Mask: make([]uint64, len(s.Nodes)), Cause: slices.Repeat([]uint16{1}, len(s.Nodes)),
+			Causes: []string{"with GPUs excluded by the constraint ${device.attr.memory} > 80 GiB"},
+		}
 	}
 	only, likes, distinct, spreads := s.text("model"), s.text("likes"), s.text("distinct") != "", s.text("spread") != ""
 	filter, hosts, racks := &NodeFilter{Causes: []string{"not of model " + only}}, []string{}, []string{}

@@ -24,10 +24,10 @@ func (t *timeline) budget() int64 {
 
 func (t *timeline) seek(n int) {
 	for ; t.ended < n; t.ended++ {
-		t.room.giveAll(t.ending[t.ended].members, t.ending[t.ended].gang.tenancy())
+		t.room.giveAll(t.ending[t.ended].members, t.ending[t.ended].tenancy())
 	}
 	for ; t.ended > n; t.ended-- {
-		t.room.takeAll(t.ending[t.ended-1].members, t.ending[t.ended-1].gang.tenancy())
+		t.room.takeAll(t.ending[t.ended-1].members, t.ending[t.ended-1].tenancy())
 	}
 }
 

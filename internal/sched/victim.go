@@ -45,6 +45,24 @@ func (c *cycle) victims(e *entry, most int) []*victim {
 	return victims
 }
 
+// keptVictims returns the kept room that a gang may take.
+func (c *cycle) keptVictims(e *entry) []*victim {
+	var victims []*victim
+	for _, k := range c.kept {
+		if len(victims) == shortList {
+			break
+		}
+		if k.gang.Protected || len(k.members) == 0 {
+			continue
+		}
+		v := victim{holder: k.holder}
+		if v.meet, v.lent = relation(e, k.queue); (v.lent || k.gang.Priority < e.Priority) && c.inTheWay(e, k.holder) {
+			victims = append(victims, v.cuts(0)...)
+		}
+	}
+	return victims
+}
+
 // preemptible returns the holders that may be victims, by priority and then the youngest first.
 func (c *cycle) preemptible() []*holder {
 	if c.preemptibles == nil {
@@ -81,17 +99,13 @@ func relation(e *entry, other *queue) (meet *queue, lent bool) {
 // inTheWay reports whether a holder is on a node that a gang can use, or under a limit that binds it.
 func (c *cycle) inTheWay(e *entry, h *holder) bool {
 	for q := e.queue; q != nil; q = q.parent {
-		if q.limit-q.settled < e.ask.milli && q.contains(h.queue) {
+		if q.limit-q.settled-q.stuck < e.ask.milli && q.contains(h.queue) {
 			return true
 		}
 	}
-	for _, f := range e.ask.flavors {
-		for _, sh := range f.shapes {
-			for i := range h.members {
-				if c.empty().holds(h.members[i].Node, sh) > 0 {
-					return true
-				}
-			}
+	for i := range h.members {
+		if c.canUse(e.ask, h.members[i].Node) {
+			return true
 		}
 	}
 	return false
@@ -106,6 +120,10 @@ func (v victim) cuts(runTime Seconds) []*victim {
 	all := make([]int, len(h.members))
 	for i := range all {
 		all[i] = i
+	}
+	if !h.works() {
+		// It loses less than any gang that has worked, and more than one that shrinks.
+		return []*victim{v.of(all, true, 1e-3)}
 	}
 	var cuts []*victim
 	for g := range h.gang.Groups {
@@ -148,14 +166,16 @@ func (v *victim) allowed(e *entry) bool {
 	return reclaims || outranks
 }
 
-// evict takes the victim off the queues' books, and out of a room unless that is nil.
+// evict takes the victim off the queues' books, and out of a room unless that is nil. A member
+// that downloads stays in the room.
 func (v *victim) evict(r *room) {
 	h := v.holder
 	for _, i := range v.members {
 		if h.cuts[i]++; h.cuts[i] == 1 {
 			h.queue.charge(0, -h.members[i].milli())
-			if r != nil {
-				r.give(&h.members[i], h.gang.tenancy())
+			h.queue.chargeStuck(&h.members[i], 1)
+			if r != nil && !h.members[i].Downloading {
+				r.give(&h.members[i], h.tenancy())
 			}
 		}
 	}
@@ -167,8 +187,9 @@ func (v *victim) spare(r *room) {
 	for _, i := range v.members {
 		if h.cuts[i]--; h.cuts[i] == 0 {
 			h.queue.charge(0, h.members[i].milli())
-			if r != nil {
-				r.take(&h.members[i], h.gang.tenancy())
+			h.queue.chargeStuck(&h.members[i], -1)
+			if r != nil && !h.members[i].Downloading {
+				r.take(&h.members[i], h.tenancy())
 			}
 		}
 	}

@@ -45,6 +45,18 @@ func (c *cycle) useSpare(m *Member, h *holder) {
 	c.refreshViews(m.Node)
 }
 
+// rebuildViews is refreshViews for a node on which room may have come free.
+func (c *cycle) rebuildViews(node int) {
+	for binding, view := range c.views {
+		view.set(node, &c.now.spaces[node])
+		for i, r := range c.reservations {
+			if spare := r.spare[node]; spare != nil && binding>>i&1 != 0 {
+				view.clamp(node, spare)
+			}
+		}
+	}
+}
+
 func (c *cycle) refreshViews(node int) {
 	for _, view := range c.views {
 		view.clamp(node, &c.now.spaces[node])

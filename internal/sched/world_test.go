@@ -16,10 +16,21 @@ type world struct {
 	outcomes map[string]Outcome
 	// ending has the Stopping gangs that won't wait again.
 	ending map[string]bool
+	// contested has the restarting gangs that need not get their room back: another gang may have
+	// had the right to take it, or it has become unusable.
+	contested map[string]bool
+	// resumed counts the gangs that were seen to get their room back.
+	resumed int
 }
 
+// keepRoom is how long a gang that restarts keeps its room once it has exited.
+const keepRoom = 120
+
 func newWorld(t require.TestingT, config Config, nodes ...Node) *world {
-	return &world{t: t, config: config, Snapshot: Snapshot{Nodes: nodes}, outcomes: map[string]Outcome{}, ending: map[string]bool{}}
+	return &world{
+		t: t, config: config, Snapshot: Snapshot{Nodes: nodes},
+		outcomes: map[string]Outcome{}, ending: map[string]bool{}, contested: map[string]bool{},
+	}
 }
 
 func testNode(index, gpus int, model string) Node {
@@ -79,6 +90,25 @@ func (w *world) gang(id string) *Gang {
 func (w *world) advance(by Seconds) {
 	w.Usage = w.config.AdvanceUsage(&w.Snapshot, by)
 	w.Now += by
+	for _, g := range w.Gangs {
+		if g.Phase == Stopping && g.KeepUntil > 0 {
+			g.KeepUntil = w.Now + keepRoom
+		}
+	}
+}
+
+// restart stops a gang for a cause of its own, after which it waits out a delay.
+func (w *world) restart(g *Gang, delay Seconds) {
+	g.Former = slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.Leaving })
+	g.Phase, g.Preparing, g.KeepUntil, g.NotBefore = Stopping, false, w.Now+keepRoom, w.Now+delay
+}
+
+// release lets a gang's commands run.
+func (w *world) release(g *Gang) {
+	g.Preparing, g.Started = false, w.Now
+	for i := range g.Members {
+		g.Members[i].Downloading = false
+	}
 }
 
 func (w *world) finish(id string, outcome Outcome) {
@@ -108,6 +138,7 @@ func (w *world) decide() Decision {
 	w.resolveDependencies()
 	d := w.ready().Decide(&w.Snapshot)
 	w.checkWaits(d)
+	w.checkKeptRoom(d)
 	w.Promised, w.Reservations = d.Promised, d.Reservations
 	for _, id := range d.Warnings {
 		w.gang(id).Warned = true
@@ -118,7 +149,9 @@ func (w *world) decide() Decision {
 	for _, a := range d.Admissions {
 		g := w.gang(a.Gang)
 		if g.Phase == Waiting {
-			g.Phase, g.Started = Active, w.Now
+			require.LessOrEqual(w.t, g.NotBefore, w.Now)
+			g.Phase, g.Started, g.Former, g.KeepUntil = Active, w.Now, nil, 0
+			delete(w.contested, g.ID)
 		}
 		g.Members = append(g.Members, a.Members...)
 		w.checkGang(g)
@@ -145,14 +178,18 @@ func (w *world) stop(stop Stop) {
 	if stop.Kind == Preempt || stop.Kind == Shrink {
 		require.Equal(w.t, Active, g.Phase)
 		require.False(w.t, g.Protected, "%s is protected", g.ID)
-		require.GreaterOrEqual(w.t, w.Now-g.Started, w.config.MinRunTime)
+		require.True(w.t, g.Preparing || w.Now-g.Started >= w.config.MinRunTime, "%s is too young", g.ID)
+		require.False(w.t, w.gang(stop.For).NoPreempt, "%s may not preempt", stop.For)
+		require.Less(w.t, g.downloads(), len(g.Members), "stopping %s frees nothing", g.ID)
 		require.Contains(w.t, w.Promised, stop.For, "victims must make a gang fit")
 	}
 	switch stop.Kind {
 	case Cancel:
 		w.finish(g.ID, Cancelled)
 	case Timeout, Preempt:
-		g.Phase, w.ending[g.ID] = Stopping, stop.Kind == Timeout
+		require.False(w.t, g.Preparing && stop.Kind == Timeout, "the walltime of %s hasn't begun", g.ID)
+		g.Phase, g.Preparing, w.ending[g.ID] = Stopping, false, stop.Kind == Timeout
+		g.Former = slices.Clone(g.Members)
 	case Shrink:
 		seen := make([]int, len(g.Groups))
 		for i, m := range g.Members {
