@@ -18,8 +18,8 @@ const formatVersion = 1
 
 // Task is the controller's decision for one task.
 //
-// The driver starts such a task at most once in an allocation. Unless Solo is set, it runs
-// no command before gate.IsOpen.
+// Unless it is Restartable, the driver starts such a task at most once in an allocation. Unless
+// Solo is set, it runs no command before gate.IsOpen.
 type Task struct {
 	Version int `json:"v"`
 	// Token is unique to this attempt of this job.
@@ -33,6 +33,9 @@ type Task struct {
 	Solo bool `json:"solo,omitempty"`
 	// Poststop marks a task of that lifecycle. The driver skips it if the gate never opened.
 	Poststop bool `json:"poststop,omitempty"`
+	// AllOurs says that the group's other tasks are all under our driver, which then knows whether
+	// any command has run. If none has, it skips a Poststop task too.
+	AllOurs bool `json:"all_ours,omitempty"`
 	// AwaitsRelease makes the driver report the task as started, and yet keep its command back
 	// until ReleaseSignal has reached any task of the allocation.
 	AwaitsRelease bool `json:"awaits_release,omitempty"`

@@ -34,6 +34,13 @@ const (
 	OpenFile = Dir + "/open"
 )
 
+// ReleasedFile appears in the allocation's shared folder when the controller lets the commands
+// run that were kept back. It is only for tasks to read: the driver goes by its own record.
+const ReleasedFile = Dir + "/released"
+
+// EnvCopy is where a template copies a task's EnvFile, relative to the task's folder.
+const EnvCopy = "local/.gang.env"
+
 // EnvFile is the file with a task's environment, relative to the allocation's shared folder.
 func EnvFile(task string) string {
 	sum := sha256.Sum256([]byte(task))
@@ -81,23 +88,39 @@ func formatEnv(env map[string]string) []byte {
 	return out
 }
 
-// open writes the files and then OpenFile. Tasks can write to the shared folder, so no link
-// that they leave there is followed out of it.
+// MarkReleased writes ReleasedFile.
+func MarkReleased(sharedDir string) error {
+	if err := write(sharedDir, nil, ReleasedFile); err != nil {
+		return fmt.Errorf("write %s: %w", ReleasedFile, err)
+	}
+	return nil
+}
+
+// open writes the files and then OpenFile.
 func open(sharedDir string, files map[string][]byte) error {
+	if err := write(sharedDir, files, OpenFile); err != nil {
+		return fmt.Errorf("open the gate: %w", err)
+	}
+	return nil
+}
+
+// write writes the files and then an empty one, last. Tasks can write to the shared folder, so no
+// link that they leave there is followed out of it.
+func write(sharedDir string, files map[string][]byte, last string) error {
 	root, err := os.OpenRoot(sharedDir)
 	if err != nil {
-		return fmt.Errorf("open the gate: %w", err)
+		return err
 	}
 	defer root.Close()
 	if err := root.MkdirAll(Dir, 0o755); err != nil {
-		return fmt.Errorf("open the gate: %w", err)
+		return err
 	}
 	if err := root.Chmod(Dir, 0o755); err != nil {
-		return fmt.Errorf("open the gate: %w", err)
+		return err
 	}
-	for _, name := range append(slices.Collect(maps.Keys(files)), OpenFile) {
+	for _, name := range append(slices.Collect(maps.Keys(files)), last) {
 		if err := replaceFile(root, name, files[name]); err != nil {
-			return fmt.Errorf("open the gate: %w", err)
+			return err
 		}
 	}
 	return nil

@@ -17,6 +17,9 @@ type Alloc struct {
 	Token string
 	// SharedDir is the host's path of its shared folder.
 	SharedDir string
+	// Prepare, if set, is called with the allocation's entry in the roster just before the gate
+	// opens. An error keeps the gate closed.
+	Prepare func(Member) error
 }
 
 // Peers is the content of PeersFile.
@@ -52,6 +55,11 @@ func Pass(roster []byte, a Alloc) (passed bool, err error) {
 	rank := slices.IndexFunc(r.Members, func(m Member) bool { return m.Alloc == ShortID(a.ID) })
 	if rank < 0 {
 		return false, errors.New("this allocation is no member of the gang, which started without it")
+	}
+	if a.Prepare != nil {
+		if err := a.Prepare(r.Members[rank]); err != nil {
+			return false, err
+		}
 	}
 	files := r.files(rank)
 	for _, task := range r.Groups[r.Members[rank].Group].Tasks {

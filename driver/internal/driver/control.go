@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"syscall"
+	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"caravan/driver/internal/state"
 	"caravan/plugin/driverpb"
 )
 
@@ -38,7 +38,12 @@ func (d *Driver) StopTask(ctx context.Context, request *driverpb.StopTaskRequest
 		d.emit(t, fmt.Sprintf("Stopping with SIGINT: %v", err))
 		signal = syscall.SIGINT
 	}
-	return &driverpb.StopTaskResponse{}, t.stop(ctx, signal, request.GetTimeout().AsDuration())
+	if t.admission != nil && t.admission.Restartable && !t.exited() {
+		if err := t.State.MarkStopped(t.id()); err != nil {
+			d.emit(t, fmt.Sprintf("The task can't restart in place: record its stop: %v", err))
+		}
+	}
+	return &driverpb.StopTaskResponse{}, d.stop(ctx, t, signal, request.GetTimeout().AsDuration())
 }
 
 // DestroyTask forgets a task. Its state on disk stays until its allocation is collected.
@@ -50,25 +55,23 @@ func (d *Driver) DestroyTask(ctx context.Context, request *driverpb.DestroyTaskR
 	if !t.ended() && !request.GetForce() {
 		return nil, errors.New("the task is still running")
 	}
-	if err := t.stop(ctx, syscall.SIGKILL, 0); err != nil {
+	if err := d.stop(ctx, t, syscall.SIGKILL, 0); err != nil {
 		return nil, err
 	}
 	d.forget(t.id())
 	return &driverpb.DestroyTaskResponse{}, nil
 }
 
-// SignalTask signals the task's command. A task that waits at the gate has none yet, and will
-// read its templates when it starts, so the signal is dropped.
-func (d *Driver) SignalTask(_ context.Context, request *driverpb.SignalTaskRequest) (*driverpb.SignalTaskResponse, error) {
-	t, err := d.find(request.GetTaskId())
-	if err != nil {
-		return nil, err
+// stop returns when the task has ended. If ctx ends first, the supervisor carries on alone.
+func (d *Driver) stop(ctx context.Context, t *task, signal syscall.Signal, timeout time.Duration) error {
+	if d.finishWaiting(t, state.Killed(int(signal), "")); t.ended() {
+		return nil
 	}
-	signal, err := parseSignal(request.GetSignal())
-	if client := t.supervisor.Load(); err == nil && client != nil {
-		err = client.Signal(signal)
+	t.stopped.Store(true)
+	if err := t.supervisor.Load().Stop(signal, timeout, ""); err != nil {
+		return err
 	}
-	return &driverpb.SignalTaskResponse{}, err
+	return t.wait(ctx)
 }
 
 // InspectTask returns the task's state.
@@ -85,11 +88,4 @@ func (d *Driver) InspectTask(_ context.Context, request *driverpb.InspectTaskReq
 		status.State, status.CompletedAt, status.Result = driverpb.TaskState_EXITED, timestamppb.New(t.endedAt), t.result()
 	}
 	return &driverpb.InspectTaskResponse{Task: status}, nil
-}
-
-func parseSignal(name string) (syscall.Signal, error) {
-	if signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); signal != 0 {
-		return signal, nil
-	}
-	return 0, fmt.Errorf("%q is not a signal such as SIGTERM", name)
 }

@@ -39,8 +39,8 @@ type Driver struct {
 	processes  tableCache
 	// prunedAt is in Unix seconds.
 	prunedAt atomic.Int64
-	// soloMu keeps two tasks of an allocation from writing the gate's files at once.
-	soloMu sync.Mutex
+	// filesMu keeps two tasks of an allocation from writing the gate's files at once.
+	filesMu sync.Mutex
 
 	mu    sync.Mutex
 	tasks map[string]*task

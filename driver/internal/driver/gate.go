@@ -3,6 +3,7 @@ package driver
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -19,33 +20,83 @@ const gatePoll = 20 * time.Millisecond
 func (d *Driver) begin(t *task) error {
 	switch {
 	case t.Config.Gate:
-		go keepGate(t)
+		go d.keepGate(t)
+		return nil
 	case t.admission == nil:
 		return d.run(t, nil)
-	case t.admission.Solo:
-		d.soloMu.Lock()
-		err := gate.OpenSolo(t.SharedDir(), t.Nomad.GetEnv())
-		d.soloMu.Unlock()
-		if err != nil {
-			return err
-		}
-		return d.run(t, nil)
-	case gate.IsOpen(t.SharedDir()):
-		return d.runMember(t)
-	case t.admission.Poststop:
+	case t.admission.Poststop && t.neverBegan():
 		// Nomad never stops a poststop task, so waiting would hold the allocation for ever.
 		d.emit(t, "Skipped: the gang never started")
-		t.finishWaiting(state.Exit{})
-	default:
+		d.finishWaiting(t, state.Exit{})
+		return nil
+	case t.admission.Solo:
+		if err := d.openSolo(t); err != nil {
+			return err
+		}
+	case !gate.IsOpen(t.SharedDir()):
 		d.emit(t, "Waiting at the gate for the rest of the gang")
-		go d.runOnceOpen(t)
+		go d.runWhenAllowed(t)
+		return nil
+	}
+	if !t.keptBack() {
+		return d.runMember(t)
+	}
+	// The controller takes a task that has started for one that can run, and releases its peers.
+	if _, err := d.isolation(); err != nil {
+		return err
+	}
+	if err := t.Check(); err != nil {
+		return err
+	}
+	d.emit(t, "Ready, and waiting until the rest of the gang is")
+	go d.runWhenAllowed(t)
+	return nil
+}
+
+// neverBegan reports whether it is certain that no command of the allocation has run.
+func (t *task) neverBegan() bool {
+	closed := !t.admission.Solo && !gate.IsOpen(t.SharedDir())
+	return closed || t.admission.AllOurs && !t.alloc.HasRun()
+}
+
+// keptBack reports whether the task's command still waits for the release.
+func (t *task) keptBack() bool {
+	return t.admission.AwaitsRelease && !t.admission.Poststop && !t.alloc.Released()
+}
+
+// release lets the commands of a task's allocation run.
+func (d *Driver) release(t *task) error {
+	d.filesMu.Lock()
+	defer d.filesMu.Unlock()
+	if t.alloc.Released() {
+		return nil
+	}
+	// The file comes first, so that every command finds it. None depends on it, though.
+	if err := gate.MarkReleased(t.SharedDir()); err != nil {
+		d.emit(t, fmt.Sprintf("Released, but failed to %v", err))
+	}
+	if err := t.alloc.Release(); err != nil {
+		return fmt.Errorf("record the allocation's release: %w", err)
 	}
 	return nil
 }
 
+// openSolo does for the only member of a gang what the gate does for others.
+func (d *Driver) openSolo(t *task) error {
+	if err := d.takeOverDisk(t, t.admission.Previous); err != nil {
+		return err
+	}
+	d.filesMu.Lock()
+	defer d.filesMu.Unlock()
+	return gate.OpenSolo(t.SharedDir(), t.Nomad.GetEnv())
+}
+
 // keepGate is the whole of the gate task.
-func keepGate(t *task) {
-	alloc := gate.Alloc{ID: t.Nomad.GetAllocId(), Token: t.admission.Token, SharedDir: t.SharedDir()}
+func (d *Driver) keepGate(t *task) {
+	alloc := gate.Alloc{
+		ID: t.Nomad.GetAllocId(), Token: t.admission.Token, SharedDir: t.SharedDir(),
+		Prepare: func(self gate.Member) error { return d.takeOverDisk(t, self.Previous) },
+	}
 	var seen []byte
 	var err error
 	t.poll(func() bool {
@@ -62,19 +113,25 @@ func keepGate(t *task) {
 		seen = roster
 		return passed || err != nil
 	})
-	t.finishWaiting(exitFor(err))
+	d.finishWaiting(t, exitFor(err))
 }
 
-func (d *Driver) runOnceOpen(t *task) {
-	t.poll(func() bool { return gate.IsOpen(t.SharedDir()) })
+func (d *Driver) runWhenAllowed(t *task) {
+	t.poll(func() bool { return (t.admission.Solo || gate.IsOpen(t.SharedDir())) && !t.keptBack() })
+	if t.ended() {
+		return
+	}
 	if err := d.runMember(t); err != nil {
-		t.finishWaiting(exitFor(err))
+		d.finishWaiting(t, exitFor(err))
 	}
 }
 
 // runMember adds the gang's variables that the task lacks. A task that starts beside the gate
 // has no template to read them through.
 func (d *Driver) runMember(t *task) error {
+	if t.admission.Solo {
+		return d.run(t, nil)
+	}
 	env, err := gate.TaskEnv(t.SharedDir(), t.Nomad.GetName())
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"caravan/driver/internal/config"
+	"caravan/driver/internal/state"
 	"caravan/driver/internal/supervisor"
 	"caravan/internal/booking"
 )
@@ -39,16 +40,39 @@ func (d *Driver) run(t *task, gangEnv map[string]string) error {
 	}
 	client, err := t.Start(gangEnv)
 	if err != nil {
+		_ = t.State.SaveExit(exitFor(err)) // The run may be on record, and whoever adopts it needs the cause.
+		t.ReleaseLogs()
 		return err
 	}
 	d.follow(t, client)
 	return nil
 }
 
+// finishWaiting ends a task, unless some plugin process has started its command.
+func (d *Driver) finishWaiting(t *task, exit state.Exit) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended() || t.supervisor.Load() != nil {
+		return
+	}
+	if lock, err := t.State.Lock(); err == nil {
+		defer lock.Close()
+	}
+	if !d.adopt(t) {
+		_ = t.State.SaveExit(exit) // Without it a recovered task waits again, and Nomad stops it again.
+		t.ReleaseLogs()
+		t.finish(exit)
+	}
+}
+
 // adopt takes up what any plugin process has recorded of this start, and reports whether it has.
 func (d *Driver) adopt(t *task) bool {
 	if run, ran, _ := t.State.Run(); ran && run.ID == t.id() {
 		d.follow(t, supervisor.Attach(t.State, run))
+		return true
+	}
+	if t.admission != nil && t.State.Superseded(t.id()) {
+		t.finish(state.Killed(int(syscall.SIGKILL), "the task has been started again since"))
 		return true
 	}
 	exit, exited, err := t.State.Exit()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 	"time"
 
@@ -74,6 +75,7 @@ func (d *Driver) start(nomad *driverpb.TaskConfig) (*task, error) {
 func (d *Driver) newTask(nomad *driverpb.TaskConfig, block config.Task, startedAt time.Time) (*task, error) {
 	t := &task{Task: launch.Task{Nomad: nomad, Config: block, Plugin: d.config, AgentPaths: d.agentPaths()}, startedAt: startedAt}
 	t.life, t.end = context.WithCancel(context.Background())
+	t.gateKey = sync.OnceValues(gate.NewKey)
 	if value, admitted := nomad.GetEnv()[admission.EnvKey]; admitted {
 		decoded, err := admission.Decode(value)
 		if err != nil {
@@ -85,11 +87,20 @@ func (d *Driver) newTask(nomad *driverpb.TaskConfig, block config.Task, startedA
 	if t.Shares, err = share.FromEnv(nomad.GetDeviceEnv()); err != nil {
 		return nil, err
 	}
-	t.State, err = state.Beside(nomad.GetAllocDir()).Task(nomad.GetAllocId(), nomad.GetName())
-	return t, err
+	store := state.Beside(nomad.GetAllocDir())
+	if t.State, err = store.Task(nomad.GetAllocId(), nomad.GetName()); err != nil {
+		return nil, err
+	}
+	t.alloc = store.Alloc(nomad.GetAllocId())
+	// A task that is recovered must not be lost to a full disk. Without the record, only its
+	// sticky disk can't be taken over.
+	if err := t.alloc.SaveNamespace(nomad.GetNamespace()); err != nil {
+		d.log.Warn("failed to record an allocation's namespace", "alloc", nomad.GetAllocId(), "error", err)
+	}
+	return t, nil
 }
 
-// admit returns why the task must not start. It uses up an admitted task's only start.
+// admit returns why the task must not start. It uses up an admitted task's start.
 func (t *task) admit() error {
 	if t.admission == nil {
 		if t.Config.Gate {
@@ -103,11 +114,14 @@ func (t *task) admit() error {
 	if err := errors.Join(t.Shares.Match(t.admission.Shares), t.Shares.CheckCurrent()); err != nil {
 		return err
 	}
-	first, err := t.State.ClaimStart(t.id())
+	allowed, err := t.State.ClaimStart(t.id())
+	if err == nil && !allowed && t.admission.Restartable {
+		allowed, err = t.State.ClaimRestart(t.id())
+	}
 	if err != nil {
 		return fmt.Errorf("record the task's start: %w", err)
 	}
-	if !first {
+	if !allowed {
 		return errors.New("refused a second start of this task in its allocation: a gang restarts whole, through the controller")
 	}
 	if !t.admission.Solo {

@@ -5,23 +5,26 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"caravan/driver/internal/launch"
 	"caravan/driver/internal/state"
 	"caravan/driver/internal/supervisor"
 	"caravan/internal/admission"
+	"caravan/internal/gate"
 	"caravan/plugin/driverpb"
 )
 
-// task is one start of a Nomad task. It waits at the gate, runs, and ends; the gate itself
-// never runs.
+// task is one start of a Nomad task. It waits at the gate or for the release, runs, and ends; the
+// gate itself never runs.
 type task struct {
 	launch.Task
 	// admission is nil for a task that the controller didn't admit.
 	admission *admission.Task
+	alloc     state.Alloc
 	startedAt time.Time
+	// gateKey makes the key at its first call. Another plugin process makes another.
+	gateKey func() (*gate.Key, error)
 
 	// life ends with the task. The fields below it may be read only then.
 	life      context.Context
@@ -46,19 +49,10 @@ func (t *task) finish(exit state.Exit) {
 	t.end()
 }
 
-// finishWaiting ends a task that hasn't run, and reports whether it was one.
-func (t *task) finishWaiting(exit state.Exit) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.supervisor.Load() != nil {
-		return false
-	}
-	if !t.ended() {
-		_ = t.State.SaveExit(exit) // Without it a recovered task waits again, and Nomad stops it again.
-		t.ReleaseLogs()
-		t.finish(exit)
-	}
-	return true
+// exited is ended, but also knows of an exit that has yet to reach this plugin process.
+func (t *task) exited() bool {
+	_, found, _ := t.State.Exit()
+	return found || t.ended()
 }
 
 func (t *task) running() (*supervisor.Client, error) {
@@ -70,18 +64,6 @@ func (t *task) running() (*supervisor.Client, error) {
 		return nil, errors.New("the task is waiting at the gate, and has no process")
 	}
 	return client, nil
-}
-
-// stop returns when the task has ended. If ctx ends first, the supervisor carries on alone.
-func (t *task) stop(ctx context.Context, signal syscall.Signal, timeout time.Duration) error {
-	if t.finishWaiting(state.Killed(int(signal), "")) || t.ended() {
-		return nil
-	}
-	t.stopped.Store(true)
-	if err := t.supervisor.Load().Stop(signal, timeout, ""); err != nil {
-		return err
-	}
-	return t.wait(ctx)
 }
 
 func (t *task) wait(ctx context.Context) error {

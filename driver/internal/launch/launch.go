@@ -3,8 +3,10 @@
 package launch
 
 import (
+	"os"
 	"path/filepath"
 
+	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/config"
 	"caravan/driver/internal/share"
 	"caravan/driver/internal/state"
@@ -50,6 +52,23 @@ func (t Task) Start(gangEnv map[string]string) (*supervisor.Client, error) {
 	}
 	defer stderr.Close()
 	return supervisor.Start(t.Nomad.GetId(), spec, stdout, stderr)
+}
+
+// Check returns what would keep Start from running the command, such as an unknown user or a
+// missing file. It looks through the task's own view of the files, and runs nothing.
+func (t Task) Check() error {
+	spec, err := t.spec(nil)
+	if err != nil {
+		return err
+	}
+	t.makeExecutable()
+	spec.Argv, spec.Find, spec.Cgroup = nil, t.Config.Command, cgroup.Group{}
+	// A folder of its own keeps the check from being recorded as a run of the task.
+	if spec.StateDir, err = os.MkdirTemp(t.State.Dir, probePrefix); err != nil {
+		return err
+	}
+	defer os.RemoveAll(spec.StateDir)
+	return probe(spec)
 }
 
 func (t Task) spec(gangEnv map[string]string) (supervisor.Spec, error) {

@@ -30,12 +30,17 @@ func trySandbox() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	plan := &sandbox.Plan{Stage: dir, Private: true, PrivateShm: true, Binds: sandbox.System()}
+	return probe(supervisor.Spec{Label: "probe", StateDir: dir, Sandbox: plan})
+}
+
+// probe has a supervisor set up a spec that has no Argv.
+func probe(spec supervisor.Spec) error {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
-	plan := &sandbox.Plan{Stage: dir, Private: true, PrivateShm: true, Binds: sandbox.System()}
-	_, err = supervisor.Start("probe", supervisor.Spec{Label: "probe", StateDir: dir, Sandbox: plan}, null, null)
+	_, err = supervisor.Start("probe", spec, null, null)
 	return err
 }

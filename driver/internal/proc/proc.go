@@ -13,12 +13,17 @@ import (
 // clockTick is USER_HZ, which is the same on every architecture that Go supports.
 const clockTick = 10 * time.Millisecond
 
+// forkedFlag is the kernel's PF_FORKNOEXEC.
+const forkedFlag = 0x40
+
 // Process is one line of the process table.
 type Process struct {
 	PID, Parent, Session int
 	// Started is in clock ticks since boot. With PID it names one process for a whole boot.
 	Started uint64
 	Zombie  bool
+	// Forked marks a copy of its parent, which has not gone on to run another program.
+	Forked bool
 	// User and System include the children that the process has reaped.
 	User, System time.Duration
 	RSSBytes     uint64
@@ -47,6 +52,7 @@ func parse(pid int, line []byte) (Process, error) {
 	return Process{
 		PID: pid, Parent: int(field(4)), Session: int(field(6)), Started: field(22),
 		Zombie:   fields[0] == "Z" && field(20) <= 1,
+		Forked:   field(9)&forkedFlag != 0,
 		User:     time.Duration(field(14)+field(16)) * clockTick,
 		System:   time.Duration(field(15)+field(17)) * clockTick,
 		RSSBytes: field(24) * uint64(os.Getpagesize()),

@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"syscall"
 )
 
 const formatVersion = 1
@@ -84,4 +87,24 @@ func writeTemp[T any](dir *os.Root, value T, durable bool) (string, error) {
 		_ = dir.Remove(name)
 	}
 	return name, err
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// lock waits until it alone holds a folder. Closing the result lets go.
+func lock(path string) (io.Closer, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
+	}
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	return dir, nil
 }

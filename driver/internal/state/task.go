@@ -6,14 +6,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"caravan/driver/internal/cgroup"
 )
 
 const (
 	startedFile = "started"
+	stoppedFile = "stopped"
 	runFile     = "run"
+	earlierFile = "earlier-run"
 	exitFile    = "exit"
 )
 
@@ -47,27 +48,41 @@ func Killed(signal int, reason string) Exit {
 	return Exit{Code: 128 + signal, Signal: signal, Reason: reason}
 }
 
-// ClaimStart reports whether id is the first start of the task. It survives a power cut.
+// ClaimStart reports whether id is the task's first start, or the one that ClaimRestart last
+// allowed. It survives a power cut.
 func (t Task) ClaimStart(id string) (bool, error) {
 	holder, err := claim(t.Dir, startedFile, id)
 	return holder == id, err
 }
 
+// MarkStopped records that Nomad stopped a start of the task before it had ended.
+func (t Task) MarkStopped(id string) error { return replaceAt(t.Dir, stoppedFile, id) }
+
+// ClaimRestart reports whether id may follow the latest start, which Nomad must have stopped.
+// Each stop allows one more start.
+func (t Task) ClaimRestart(id string) (bool, error) {
+	lock, err := t.Lock()
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	started, _, startedErr := loadAt[string](t.Dir, startedFile)
+	stopped, found, stoppedErr := loadAt[string](t.Dir, stoppedFile)
+	if err := errors.Join(startedErr, stoppedErr); err != nil || !found || stopped != started {
+		return false, err
+	}
+	return true, replaceAt(t.Dir, startedFile, id)
+}
+
+// Superseded reports whether another start than id has been claimed.
+func (t Task) Superseded(id string) bool {
+	started, found, err := loadAt[string](t.Dir, startedFile)
+	return found && err == nil && started != id
+}
+
 // Lock keeps out other plugin processes until the result is closed. A plugin outlives a
 // client that is killed, and the next client may start another beside it.
-func (t Task) Lock() (io.Closer, error) {
-	dir, err := os.Open(t.Dir)
-	if err != nil {
-		return nil, err
-	}
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
-	}
-	if err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	return dir, nil
-}
+func (t Task) Lock() (io.Closer, error) { return lock(t.Dir) }
 
 // Run reads the record of the latest run.
 func (t Task) Run() (run Run, found bool, err error) { return loadAt[Run](t.Dir, runFile) }
@@ -84,15 +99,19 @@ func (t Task) SaveExit(exit Exit) error { return replaceAt(t.Dir, exitFile, exit
 // SaveExitIn is SaveExit for a process that holds the task's folder open but can't see it.
 func SaveExitIn(dir *os.Root, exit Exit) error { return replace(dir, exitFile, exit) }
 
-// Clear forgets the latest run, but not that the task has started.
+// Clear forgets the latest run, but not that the task has started, or that it has run.
 func (t Task) Clear() error {
-	for _, name := range []string{exitFile, runFile} {
-		if err := os.Remove(filepath.Join(t.Dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	err := os.Remove(filepath.Join(t.Dir, exitFile))
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = os.Rename(filepath.Join(t.Dir, runFile), filepath.Join(t.Dir, earlierFile))
 	}
-	return nil
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
+
+func (t Task) hasRun() bool { return exists(t.Dir, runFile) || exists(t.Dir, earlierFile) }
 
 func loadAt[T any](path, name string) (value T, found bool, err error) {
 	dir, err := os.OpenRoot(path)

@@ -31,7 +31,7 @@ func (c *Client) Wait() state.Exit {
 				return answer.Exit
 			}
 		}
-		alive := c.alive()
+		alive := c.Alive()
 		exit, found, err := c.dir.Exit()
 		switch {
 		case found && err == nil:
@@ -56,7 +56,7 @@ func (c *Client) Signal(signal syscall.Signal) error {
 // wait. A reason marks the task as failed.
 func (c *Client) Stop(signal syscall.Signal, timeout time.Duration, reason string) error {
 	err := c.call(request{Op: opStop, Signal: signal, Timeout: timeout, Reason: reason})
-	if _, ended, _ := c.dir.Exit(); ended || !c.alive() {
+	if _, ended, _ := c.dir.Exit(); ended || !c.Alive() {
 		return nil
 	}
 	return err
@@ -93,7 +93,8 @@ func (c *Client) Owns(pid int) bool {
 // OOMKilled reports whether the kernel has killed a process of this run for memory.
 func (c *Client) OOMKilled() bool { return c.Run.Cgroup.OOMKills() > c.Run.OOMKills }
 
-func (c *Client) alive() bool {
+// Alive reports whether the supervisor still runs, as it does while any process of the task is left.
+func (c *Client) Alive() bool {
 	p, err := proc.Read(c.Run.PID)
 	return err == nil && p.Started == c.Run.Started && !p.Zombie && c.Run.BootID == proc.BootID()
 }

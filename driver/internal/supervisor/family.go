@@ -105,8 +105,12 @@ func (f *family) signal(pid int, sig syscall.Signal) error {
 	return syscall.Kill(pid, sig)
 }
 
-func (f *family) signalAll(sig syscall.Signal) {
+// signalAll reports whether any process was left to get the signal.
+func (f *family) signalAll(sig syscall.Signal) (reached bool) {
 	for _, p := range proc.List().Family(os.Getpid()) {
-		_ = syscall.Kill(p.PID, sig)
+		if syscall.Kill(p.PID, sig) == nil && !p.Zombie {
+			reached = true
+		}
 	}
+	return reached
 }

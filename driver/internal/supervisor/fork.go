@@ -14,10 +14,7 @@ import (
 // fork starts a command with the task's user, limits and environment. A child takes these
 // from the thread that forks it, so none of the command runs outside them.
 func (f *family) fork(argv []string, stdio []*os.File, tty bool) (pid int, err error) {
-	if info, err := os.Stat(f.spec.Dir); !closedToUs(err) && (err != nil || !info.IsDir()) {
-		return 0, fmt.Errorf("the working folder %s is not a folder that the task can see", f.spec.Dir)
-	}
-	program, err := f.spec.lookPath(argv[0])
+	program, err := f.spec.program(argv[0])
 	if err != nil {
 		return 0, err
 	}

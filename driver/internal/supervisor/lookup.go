@@ -10,6 +10,14 @@ import (
 	"syscall"
 )
 
+// program returns the file that a command names, if the task's working folder exists.
+func (s Spec) program(command string) (string, error) {
+	if info, err := os.Stat(s.Dir); !closedToUs(err) && (err != nil || !info.IsDir()) {
+		return "", fmt.Errorf("the working folder %s is not a folder that the task can see", s.Dir)
+	}
+	return s.lookPath(command)
+}
+
 // lookPath finds a command as the task would: by its own PATH, in its own file system.
 func (s Spec) lookPath(command string) (string, error) {
 	if strings.Contains(command, "/") {

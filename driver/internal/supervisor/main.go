@@ -77,6 +77,10 @@ func begin() (*server, error) {
 			return nil, err
 		}
 	}
+	if spec.Find != "" {
+		_, err := spec.program(spec.Find)
+		return s, err
+	}
 	if len(spec.Argv) == 0 {
 		return s, nil
 	}

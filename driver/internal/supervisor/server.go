@@ -35,10 +35,12 @@ func (s *server) tell(exit state.Exit) bool {
 	return s.waiter != nil && send(s.waiter, reply{Exit: exit}) == nil
 }
 
-// wait returns the command's exit once no process of the task is left.
+// wait returns the command's exit once no process of the task is left. If some outlasted the
+// time that a stop gave them, the task counts as killed, however its command ended.
 func (s *server) wait() state.Exit {
 	exit := <-s.main.exit
 	s.family.close()
+	stopping := s.stopping()
 	if s.timeLeft() > 0 {
 		// A shell often dies of the signal at once, while its child still has work to save.
 		s.family.signalAll(syscall.SIGTERM)
@@ -51,11 +53,20 @@ func (s *server) wait() state.Exit {
 			exit.Reason = s.reason
 			return exit
 		case <-time.After(sweepInterval):
-			if s.timeLeft() <= 0 {
-				s.family.signalAll(syscall.SIGKILL)
+			if s.timeLeft() > 0 {
+				continue
+			}
+			if killed := s.family.signalAll(syscall.SIGKILL); killed && stopping {
+				exit = state.Killed(int(syscall.SIGKILL), "")
 			}
 		}
 	}
+}
+
+func (s *server) stopping() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.killAt.IsZero()
 }
 
 func (s *server) timeLeft() time.Duration {

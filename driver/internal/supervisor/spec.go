@@ -29,6 +29,8 @@ type Spec struct {
 	StateDir string
 	// Argv is empty to check that the rest can be set up, and run nothing.
 	Argv []string
+	// Find is a command that such a check must also find.
+	Find string
 	Env  []string
 	// Dir is the working folder.
 	Dir string
