@@ -103,7 +103,8 @@ func (g generator) devices() string {
 
 func (g generator) task(name, extra, resources string) string {
 	return fmt.Sprintf("task %q {\n driver = %q\n config { command = \"true\" }\n %s\n resources {\n memory = %s\n %s\n }\n}\n",
-		name, g.pick("caravan", "caravan", "raw_exec", "raw_exec", g.pick("caravan", "caravan", "docker")), extra, g.pick("64", "300", "700", "1100"), resources)
+		name, g.pick("caravan", "caravan", "raw_exec", "raw_exec", g.pick("caravan", "caravan", "docker")), extra,
+		g.pick("64", "300", "700", "1100", "300\n secrets = 250", "700\n secrets = 400"), resources)
 }
 
 // staticPort comes with distinct_hosts. Nomad gives a port out once for each address of a node,
@@ -113,10 +114,11 @@ func staticPort(port int) string {
 }
 
 func (g generator) job(count int) string {
-	side := ""
+	side, devices := "", g.devices()
 	if hook := g.sometimes(2, "prestart", "poststart", "poststop"); hook != "" {
 		sidecar := hook != "poststop" && g.IntN(2) == 0
-		side = g.task("side", fmt.Sprintf("lifecycle {\n hook = %q\n sidecar = %t\n}", hook, sidecar), "cpu = "+g.pick("100", "900"))
+		side = g.task("side", fmt.Sprintf("lifecycle {\n hook = %q\n sidecar = %t\n}", hook, sidecar),
+			"cpu = "+g.pick("100", "900")+"\n"+g.sometimes(2, devices))
 	}
 	return strings.Join([]string{
 		`job "random" {`, `type = "batch"`,
@@ -126,7 +128,7 @@ func (g generator) job(count int) string {
 		g.sometimes(4, "ephemeral_disk { size = 900 }", "ephemeral_disk { size = 1600 }"),
 		g.sometimes(5, staticPort(7000), staticPort(7003)),
 		g.sometimes(7, "volume \"v\" {\n type = \"host\"\n source = \"data\"\n}"),
-		g.task("main", g.nodeConstraint(), g.pick("cpu = 100", "cpu = 600", "cpu = 1300", g.pick("cpu = 200", "cores = 1"))+"\n"+g.devices()),
+		g.task("main", g.nodeConstraint(), g.pick("cpu = 100", "cpu = 600", "cpu = 1300", g.pick("cpu = 200", "cores = 1"))+"\n"+devices),
 		side, "}", "}",
 	}, "\n")
 }
