@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/harness"
+	"caravan/internal/admission"
 	"caravan/internal/names"
 )
 
@@ -19,6 +20,7 @@ func testRestarts(t *testing.T, c *harness.Cluster) {
 	survivor := start(t, c, "survivor", job{script: `echo ready; ` + untilTold + `echo after; exit 41`})
 	unseen := start(t, c, "unseen", job{script: `echo ready; ` + untilTold + `exit 42`})
 	waiting := waitAtGate(t, c)
+	kept := keepBack(t, c, "kept")
 	slow := start(t, c, "slow", job{
 		script: `trap 'echo stopping; ` + untilTold + `exit' INT; ` + idle, milli: []int{1000, 1000},
 		task: `kill_timeout = "10m"`,
@@ -48,6 +50,11 @@ func testRestarts(t *testing.T, c *harness.Cluster) {
 	assert.False(t, waiting.wait("late").Failed)
 	assert.Equal(t, []string{"rank 0\n", "ran\n", "rank 0\n"},
 		[]string{c.Output(waiting.id, "early"), c.Output(waiting.id, "main"), c.Output(waiting.id, "late")})
+
+	assert.Empty(t, kept.stdout())
+	kept.signal(admission.ReleaseSignal)
+	assert.Zero(t, kept.exit().ExitCode)
+	assert.Equal(t, "1\n", kept.stdout())
 
 	c.Submit(job{script: "echo ran", milli: []int{1000}}.hcl("next"))
 	c.Consistently("the slow task to keep its GPUs", time.Second, func() bool {

@@ -40,6 +40,7 @@ func anyMode() map[string]harness.Subtest {
 		"exit code and logs": testExit, "signal and stop": testSignalAndStop, "kill timeout": testKillTimeout,
 		"killed supervisor": testKilledSupervisor, "bad config": testBadConfig, "script file": testScriptFile,
 		"exec": testExec, "change script": testChangeScript, "stats": testStats, "volumes": testVolumes,
+		"release": testRelease, "signal for handlers": testSignalForHandlers, "restart in place": testRestartInPlace, "sticky disk": testStickyDisk,
 	}
 }
 

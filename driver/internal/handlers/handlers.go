@@ -30,9 +30,11 @@ const (
 	// catchesAll is for a program whose runtime catches every signal, as Go's does. It may or may
 	// not act on this one.
 	catchesAll
-	// traps is for a shell script that has a trap for it, and mayForward for one that also uses kill.
+	// traps is for a shell script that has a trap for it.
 	traps
-	mayForward
+	// lastResort is for a script that the signal could harm, so it gets it only if no process below
+	// it handles it. Its trap may pass the signal on with kill, or may be that of a shell it starts.
+	lastResort
 )
 
 // Find returns the IDs of those among a task's processes that should be sent a signal.
@@ -55,9 +57,7 @@ func Find(processes []proc.Process, signal syscall.Signal) []int {
 	var pids []int
 	for _, p := range processes {
 		switch its := stances[p.PID]; {
-		case its == unwilling:
-		case its == mayForward && handledBelow[p.PID]:
-			// What it would forward the signal to hears it anyway, or would die of it.
+		case its == unwilling, its == lastResort && handledBelow[p.PID]:
 		case its == handles && p.Forked && stances[p.Parent] == handles:
 			// It has its parent's handler, as a data loader's worker does, and would save stale state.
 		default:

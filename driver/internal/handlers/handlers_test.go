@@ -51,19 +51,21 @@ func TestFind(t *testing.T) {
 		// all names the processes to wait for, and want those of them that get the signal.
 		all, want string
 	}{
-		"behind sh":            {"sh", "./worker; true", usr1, "worker", "worker"},
-		"sh catches SIGINT":    {"sh", "./worker; true", syscall.SIGINT, "worker", "worker"},
-		"bash traps EXIT":      {"bash", "# trap save USR1\ntrap 'echo USR1' EXIT; ./worker --on USR1; true", usr1, "worker", "worker"},
-		"bash traps it too":    {"bash", "trap : EXIT; trap 'a\nb' HUP usr1\n" + self + "./worker & wait", usr1, "worker shell", "shell worker"},
-		"a forwarder":          {"sh", "trap 'kill -USR1 $!' USR1\n" + self + "./worker & wait", usr1, "worker shell", "worker"},
-		"a translator":         {"sh", "trap 'kill -TERM $!' USR1\n" + self + "./deaf & ./runtime & wait", usr1, "deaf runtime shell", "runtime shell"},
-		"nobody":               {"sh", "./deaf & ./ignorer & ./blockall & wait", usr1, "deaf ignorer blockall", ""},
-		"blocked":              {"sh", "./blocker; true", usr1, "blocker", "blocker"},
-		"in sigwait":           {"sh", "./waiter " + strconv.Itoa(syscall.SYS_RT_SIGTIMEDWAIT) + "; true", usr1, "waiter", "waiter"},
-		"an inherited handler": {"sh", "./trainer; true", usr1, "trainer loader worker", "trainer worker"},
-		"a fork's own handler": {"sh", "./spawner; true", usr1, "spawner forked", "forked"},
-		"torchrun":             {"bash", named("/env/bin/python3.12", "torchrun") + " ./worker", syscall.SIGTERM, "launcher worker", "worker"},
-		"gangctl":              {"bash", named("/usr/bin/gangctl", "tee") + " ./deaf", usr1, "launcher deaf", ""},
+		"behind sh":             {"sh", "./worker; true", usr1, "worker", "worker"},
+		"sh catches SIGINT":     {"sh", "./deaf; true", syscall.SIGINT, "deaf", ""},
+		"bash traps EXIT":       {"bash", "# trap save USR1\ntrap 'echo USR1' EXIT; ./deaf --on USR1; true", usr1, "deaf", ""},
+		"bash traps it too":     {"bash", "trap : EXIT; trap 'a\nb' HUP usr1\n" + self + "./deaf & wait", usr1, "deaf shell", "shell"},
+		"a nested shell's trap": {"bash", "trap : EXIT; sh -c 'trap : USR1; " + self + "./deaf & wait'; true", usr1, "deaf shell", "shell"},
+		"a trap of its own":     {"sh", "trap 'touch stop' USR1\n" + self + "./worker & wait", usr1, "worker shell", "shell worker"},
+		"a forwarder":           {"sh", "trap 'kill -USR1 $!' USR1\n" + self + "./worker & wait", usr1, "worker shell", "worker"},
+		"a translator":          {"sh", "trap 'kill -TERM $!' USR1\n" + self + "./deaf & ./runtime & wait", usr1, "deaf runtime shell", "runtime shell"},
+		"nobody":                {"sh", "./deaf & ./ignorer & ./blockall & wait", usr1, "deaf ignorer blockall", ""},
+		"blocked":               {"sh", "./blocker; true", usr1, "blocker", "blocker"},
+		"in sigwait":            {"sh", "./waiter " + strconv.Itoa(syscall.SYS_RT_SIGTIMEDWAIT) + "; true", usr1, "waiter", "waiter"},
+		"an inherited handler":  {"sh", "./trainer; true", usr1, "trainer loader worker", "trainer worker"},
+		"a fork's own handler":  {"sh", "./spawner; true", usr1, "spawner forked", "forked"},
+		"torchrun":              {"bash", named("/env/bin/python3.12", "torchrun") + " ./worker", syscall.SIGTERM, "launcher worker", "worker"},
+		"gangctl":               {"bash", named("/usr/bin/gangctl", "tee") + " ./deaf", usr1, "launcher deaf", ""},
 	} {
 		for _, form := range []string{"-c", "file"} {
 			t.Run(name+"/"+form, func(t *testing.T) {

@@ -36,11 +36,12 @@ func shellStance(pid int, argv []string, caught proc.SignalSet, signal syscall.S
 		return unwilling
 	}
 	script := comment.ReplaceAllString(strings.Join(argv, "\n")+"\n"+readScript(pid), "")
+	doubtful := signal == syscall.SIGINT || hasAll(caught)
 	switch {
-	case (signal == syscall.SIGINT || hasAll(caught)) && !hasTrap(script, signal):
+	case doubtful && !hasTrap(script, signal):
 		return unwilling
-	case killCommand.MatchString(script):
-		return mayForward
+	case doubtful, killCommand.MatchString(script):
+		return lastResort
 	}
 	return traps
 }
