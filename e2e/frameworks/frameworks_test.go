@@ -110,13 +110,17 @@ func rayGrows(t *testing.T, c *harness.Cluster) {
 }
 
 func TestFrameworks(t *testing.T) {
-	node := harness.NodeSpec{MemoryMB: 8192}
+	node, checkpoints := harness.NodeSpec{MemoryMB: 8192}, harness.TempDir(t)
+	require.NoError(t, os.Chmod(checkpoints, 0o777))
 	if os.Geteuid() == 0 {
 		node.Isolation = "required"
-		node.DriverConfig = `unveil_paths = ["rx:` + harness.Path() + `"]`
+		node.DriverConfig = `unveil_paths = ["rx:` + harness.Path() + `", "rw:` + checkpoints + `"]`
 	}
-	c := harness.Start(t, harness.Options{Nodes: []harness.NodeSpec{node, node}})
+	controller := harness.ControllerSpec{Config: `preemption { min_run_time = "0s" }`}
+	c := harness.Start(t, harness.Options{Nodes: []harness.NodeSpec{node, node}, Controller: controller})
 	c.Run("pytorch", twoGangsAtOnce)
+	c.Run("pytorch-resumes", resumes(checkpoints, ""))
+	c.Run("pytorch-resumes-in-bash", resumes(checkpoints, `trap 'echo cleaned up' EXIT; set -e; torchrun local/resume.py; echo "torchrun exited with $?"`))
 	c.Run("mpi", example("mpi/mpi", "3 processes on 3 members"))
 	c.Run("mpi-submit", mpiWithoutMpirun)
 	c.Run("tensorflow", example("tensorflow/tensorflow", "chief 0 of 3", "worker 0 of 3", "worker 1 of 3"))
