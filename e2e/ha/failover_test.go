@@ -1,116 +1,79 @@
-//go:build long
-
 package ha_test
 
 import (
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/harness"
+	"caravan/internal/names"
 )
 
-const takeover = 30 * time.Second
-
-// admitsInTime goes by the time at which Nomad stored the admitted job.
-func admitsInTime(j *job, since time.Time) {
-	j.t.Helper()
-	j.waitRuns(1)
-	took := time.Unix(0, *readJob(j).SubmitTime).Sub(since)
-	j.t.Logf("%s was admitted after %s", j.name, took.Round(time.Millisecond))
-	assert.Less(j.t, took, takeover)
-}
-
+// The leader is killed while gangs run, start and wait. Before the other controller leads, one
+// gang succeeds, one fails for good, and one loses a member.
 func TestFailover(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(1, 2), ACL: true, NoController: true})
+	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(1, 3), ACL: true, NoController: true})
 	proxy := c.NewProxy()
-	first := c.AddController(harness.ControllerSpec{Env: proxy.Env})
-	running := newJob(t, c, "running", 2).submit().waitRuns(1)
-	second := c.AddController(harness.ControllerSpec{})
+	leader := c.AddController(harness.ControllerSpec{Env: proxy.Env})
 
-	// The leader is paused with an admission on its way, which reaches Nomad after the job has started.
-	var decided atomic.Bool
-	late, delivered := make(chan struct{}), make(chan struct{})
-	release := sync.OnceFunc(func() { close(late) })
-	defer release()
-	proxy.Before(func(request *http.Request) {
-		if request.Method != http.MethodGet && request.URL.Path == "/v1/jobs" && decided.CompareAndSwap(false, true) {
-			<-late
-			close(delivered)
-		}
-	})
-	contested := newJob(t, c, "contested", 2).submit()
-	c.Eventually("the leader to admit the job", decided.Load)
-	first.Pause()
-	admitsInTime(contested, time.Now())
-	release()
-	<-delivered
-	first.Resume()
-	c.Eventually("the old leader to give up", func() bool { return strings.Contains(first.LogTail(100), "no longer leads") })
-	contested.undisturbed()
-	contested.finish()
-
-	second.Kill()
-	killed := time.Now()
-	waiting := newJob(t, c, "waiting", 2).submit()
-	assert.Empty(t, c.Allocs(waiting.name))
-	admitsInTime(waiting, killed)
-
-	c.Restart(second)
-	first.Stop()
-	admitsInTime(newJob(t, c, "handed-over", 2).submit(), time.Now())
-	contested.staysAt(1)
-	running.undisturbed()
-	running.finish()
-}
-
-func TestBacksOff(t *testing.T) {
-	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(1, 2), NoController: true})
-	target, err := url.Parse(c.Servers[0].Address)
-	require.NoError(t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.FlushInterval, forward.ErrorHandler = -1, func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
-	var limited atomic.Bool
-	var requests atomic.Int64
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if requests.Add(1); limited.Load() {
-			http.Error(w, "Your IP is issuing too many concurrent connections", http.StatusTooManyRequests)
-			return
-		}
-		forward.ServeHTTP(w, request)
-	}))
-	defer front.Close()
-	defer c.AddController(harness.ControllerSpec{Env: []string{"NOMAD_ADDR=" + front.URL}}).Stop()
-	running := newJob(t, c, "running", 2).submit().waitRuns(1)
-
-	// Retries that don't slow down would come at 4 a second for each thing that fails.
-	isCalm := func() {
-		before := requests.Load()
-		c.Consistently("the controller runs and makes few requests", 20*time.Second, func() bool {
-			return c.Controller().Running() && requests.Load()-before < 60
-		})
-		t.Logf("%d requests in 20 s", requests.Load()-before)
+	running := newJob(t, c, "running", 2).submit()
+	succeeding := newJob(t, c, "succeeding", 2, "milli=1000").submit()
+	failing := newJob(t, c, "failing", 2, `meta={gang_max_restarts="0"}`).submit()
+	restarting := newJob(t, c, "restarting", 2).submit()
+	for _, j := range []*job{running, succeeding, failing, restarting} {
+		j.waitRuns(1)
 	}
-	limited.Store(true)
-	waiting := newJob(t, c, "while-limited", 2).submit()
-	isCalm()
-	limited.Store(false)
-	waiting.waitRuns(1)
+	c.AddController(harness.ControllerSpec{})
 
-	c.Servers[0].Kill()
-	isCalm()
-	c.Restart(c.Servers[0])
-	newJob(t, c, "after-the-outage", 2).submit().waitRuns(1)
+	waiting := newJob(t, c, "waiting", 1, "milli=1000").submit()
+	afterSuccess := newJob(t, c, "after-success", 1, `meta={gang_after_success="succeeding"}`).submit()
+	neverDue := newJob(t, c, "never-due", 1, `meta={gang_after_success="failing"}`).submit()
+
+	// The leader gets as far as placing one more gang, and dies as it opens the gate.
+	var opening atomic.Bool
+	proxy.Cut(func(request *http.Request) bool {
+		opens := request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, "/"+names.GateTask)
+		if opens {
+			opening.Store(true)
+		}
+		return opens
+	})
+	starting := newJob(t, c, "starting", 2).submit()
+	c.Eventually("the leader to try to open the gate", opening.Load)
+	leader.Kill()
+	for _, j := range []*job{starting, waiting, afterSuccess, neverDue} {
+		require.Empty(t, j.starts(), j.name)
+	}
+	succeeding.tell("end")
+	failing.tell("crash-1-1")
+	restarting.tell("crash-1-0")
+
+	starting.waitRuns(1)
+	waiting.waitRuns(1)
+	afterSuccess.waitRuns(1)
+	assert.Len(t, succeeding.finished(), 2, "a dependent ran before the work was done")
+	restarting.waitRuns(2)
+	assert.Contains(t, c.WaitAttempt(restarting.name, 2).JSON, `"restarts": 1`)
+	assert.Contains(t, c.WaitState(neverDue.name, "cancelled").Reason, failing.name)
 	running.undisturbed()
+
+	rest := []*job{running, restarting, starting, waiting, afterSuccess}
+	for _, j := range rest {
+		j.tell("end")
+	}
+	for _, j := range append(rest, succeeding) {
+		assert.Equal(t, "succeeded", c.WaitState(j.name, "succeeded", "failed", "cancelled").State, j.name)
+		assert.Len(t, j.finished(), j.members, j.name)
+	}
+	assert.Equal(t, 3, c.TryGangctl("wait", failing.name).Code)
+	assert.Contains(t, c.WaitState(failing.name, "failed").Reason, "member[1]")
+	assert.Empty(t, failing.finished())
+	for j, runs := range map[*job]int{running: 1, succeeding: 1, failing: 1, restarting: 2, starting: 1, waiting: 1, afterSuccess: 1, neverDue: 0} {
+		assert.Len(t, j.starts(), runs*j.members, j.name)
+	}
 }

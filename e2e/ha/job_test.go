@@ -18,6 +18,7 @@ import (
 )
 
 // job is a gang whose members note their starts in a folder, and succeed once it has a file "end".
+// A file "crash-ATTEMPT-RANK" makes that member exit with 3.
 type job struct {
 	t         *testing.T
 	c         *harness.Cluster
@@ -49,9 +50,20 @@ func (j *job) submit(flags ...string) *job {
 }
 
 // starts has the allocation of each command that has started.
-func (j *job) starts() []string {
-	data, _ := os.ReadFile(filepath.Join(j.dir, "starts")) // No file, no starts.
+func (j *job) starts() []string { return j.lines("starts") }
+
+// finished has the allocation of each command that has done its work.
+func (j *job) finished() []string { return j.lines("finished") }
+
+func (j *job) lines(file string) []string {
+	data, _ := os.ReadFile(filepath.Join(j.dir, file)) // No file, no lines.
 	return strings.Fields(string(data))
+}
+
+// tell makes a file in the members' folder.
+func (j *job) tell(file string) {
+	j.t.Helper()
+	require.NoError(j.t, os.WriteFile(filepath.Join(j.dir, file), nil, 0o644))
 }
 
 // waitRuns waits until the whole gang has started so many times, and no more.
@@ -65,10 +77,9 @@ func (j *job) waitRuns(runs int) *job {
 // finish lets the members end, and waits until the job has succeeded.
 func (j *job) finish() {
 	j.t.Helper()
-	end := filepath.Join(j.dir, "end")
-	require.NoError(j.t, os.WriteFile(end, nil, 0o644))
+	j.tell("end")
 	require.Equal(j.t, "succeeded", j.c.WaitState(j.name, "succeeded", "failed").State)
-	require.NoError(j.t, os.Remove(end))
+	require.NoError(j.t, os.Remove(filepath.Join(j.dir, "end")))
 }
 
 // staysAt checks that the gang starts no more. The controller has seen all that came before once

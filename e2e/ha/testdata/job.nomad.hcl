@@ -28,7 +28,15 @@ job "job" {
 
       config {
         command = "/bin/sh"
-        args    = ["-c", "echo $NOMAD_ALLOC_ID >>$DIR/starts; until [ -e $DIR/end ]; do sleep 0.3; done"]
+        args = ["-c", <<-SCRIPT
+          echo $NOMAD_ALLOC_ID >>$DIR/starts
+          until [ -e $DIR/end ]; do
+            if [ -e $DIR/crash-$GANG_ATTEMPT-$GANG_RANK ]; then exit 3; fi
+            sleep 0.3
+          done
+          echo $NOMAD_ALLOC_ID >>$DIR/finished
+          SCRIPT
+        ]
       }
 
       logs {
