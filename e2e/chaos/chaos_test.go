@@ -4,9 +4,12 @@
 package chaos_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,41 +26,44 @@ import (
 
 const (
 	gpusPerNode = 8
-	// backlog is how many gangs are kept waiting.
-	backlog = 20
 	// A volley is so many faults, each one pace after the last.
 	volley = 3
 	pace   = 2 * time.Second
+	// aftermath is how long a node's fault may go on being felt once it is mended.
+	aftermath = 15 * time.Second
+	// baseConfig is the controllers' config. A reload adds to it.
+	baseConfig = `
+log_json          = true
+start_timeout     = "30s"
+restart_delay     = "1s"
+max_restart_delay = "8s"
+preemption { min_run_time = "2s" }
+`
 )
 
 var (
 	gangCount  = flag.Int("gangs", 200, "gangs to submit, with an ordinary job after every fourth")
-	faultCount = flag.Int("faults", 54, "faults to inject; each kind comes once before any comes again")
+	faultCount = flag.Int("faults", 52, "faults to inject; each kind comes once before any comes again")
+	only       = flag.String("only", "", "inject only the faults whose names have this text")
 	nodeCount  = flag.Int("nodes", 4, "clients, of 8 GPUs each")
 	seed       = flag.Uint64("seed", 1, "seed of the jobs and the faults")
 )
 
 func TestChaos(t *testing.T) {
 	require.Positive(t, *nodeCount, "-nodes")
+	require.NotEmpty(t, faults(), "no fault's name has the text of -only")
 	t.Logf("-seed %d", *seed)
 	// A new leader among the servers would otherwise give a silent node five minutes.
 	heartbeats := strings.Replace(harness.FastHeartbeats, "{", "{\n  failover_heartbeat_ttl = \"30s\"", 1)
 	r := newTrial(t, harness.Options{
-		Servers: 3, ServerConfig: heartbeats, Nodes: harness.Nodes(*nodeCount, gpusPerNode), ACL: true, NoController: true,
+		Servers: 3, ServerConfig: heartbeats, Nodes: harness.Nodes(*nodeCount, gpusPerNode), ACL: true,
 	})
-	for _, server := range r.c.Servers {
-		r.c.AddController(harness.ControllerSpec{
-			Config: "start_timeout = \"30s\"\nrestart_delay = \"1s\"\nmax_restart_delay = \"8s\"\n",
-			Env:    []string{"NOMAD_ADDR=" + server.Address},
-		})
-	}
+	r.startServices(t)
 	r.c.Together(map[string]harness.Subtest{"workload": r.submitAll, "faults": r.injectAll})
-
-	evidence := r.settle(t)
-	report(t, evidence)
-	for _, finding := range audit.Check(evidence) {
-		t.Error(finding)
-	}
+	r.c.Run("stop the services", func(t *testing.T, _ *harness.Cluster) { r.stopServices(t) })
+	r.settle(t)
+	summarise(t, r.evidence(t))
+	r.judge(t)
 	for _, process := range r.c.Processes() {
 		assert.True(t, process.Running(), "%s has crashed", process.Name)
 	}
@@ -72,6 +78,22 @@ func TestChaos(t *testing.T) {
 		}
 		return err
 	})
+	// Every job has now been collected, and its outcome must be the same.
+	r.judge(t)
+}
+
+// judge fails the test for each finding, and then leaves the evidence beside the journal.
+func (r *trial) judge(t *testing.T) {
+	harness.Poll(t, "a report on every job", func() error { return r.claims.refresh(r.gangIDs()) })
+	evidence := r.evidence(t)
+	for _, finding := range audit.Check(evidence) {
+		t.Error(finding)
+	}
+	if t.Failed() {
+		text, err := json.MarshalIndent(evidence, "", " ")
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(r.journal), "evidence.json"), text, 0o644))
+	}
 }
 
 // Without the hold the same gangs get no gate, and Nomad starts whichever members fit.
@@ -79,8 +101,8 @@ func TestAuditCatchesGangsWithoutTheGate(t *testing.T) {
 	r := newTrial(t, harness.Options{Nodes: harness.Nodes(1, 5), NoController: true})
 	random := rand.New(rand.NewPCG(1, 0))
 	for i := range 8 {
-		gang := randomGang(random, fmt.Sprint(i))
-		gang.held, gang.fragile = false, false
+		gang := plainGang(random, fmt.Sprint(i))
+		gang.held = false
 		r.submit(t, gang)
 	}
 	r.c.Eventually("the audit to find a partial start", func() bool {
@@ -95,37 +117,15 @@ func TestAuditCatchesGangsWithoutTheGate(t *testing.T) {
 	})
 }
 
-func (r *trial) awaitStarts(t *testing.T, gangs int) {
-	harness.Poll(t, fmt.Sprint(gangs, " gangs to have started"), func() error {
-		started := map[string]bool{}
-		for _, run := range r.evidence(t).Runs {
-			if isGang(run.Job) {
-				started[run.Job] = true
-			}
-		}
-		if len(started) < gangs {
-			return fmt.Errorf("%d have", len(started))
-		}
-		return nil
-	})
-}
-
-func (r *trial) submitAll(t *testing.T, _ *harness.Cluster) {
-	random := rand.New(rand.NewPCG(*seed, 0))
-	for i := range *gangCount {
-		r.awaitStarts(t, i-backlog)
-		r.submit(t, randomGang(random, fmt.Sprint(i)))
-		if i%4 == 0 {
-			r.submit(t, randomOrdinary(random, fmt.Sprint(i)))
-		}
-	}
+func faults() []fault {
+	return slices.DeleteFunc(slices.Concat(clusterFaults(), userFaults()), func(f fault) bool { return !strings.Contains(f.name, *only) })
 }
 
 // injectAll spreads volleys over the gangs' starts, so that faults meet running gangs on a machine
 // of any speed. A fault begins as soon as its lanes are free.
 func (r *trial) injectAll(t *testing.T, c *harness.Cluster) {
 	random, kinds := rand.New(rand.NewPCG(*seed, 1)), faults()
-	lanes := map[string]*sync.Mutex{controllers: {}, raft: {}, user: {}}
+	lanes := map[string]*sync.Mutex{controllers: {}, raft: {}, user: {}, services: {}, contest: {}}
 	for _, node := range c.Nodes {
 		lanes[node.Name] = &sync.Mutex{}
 	}
@@ -152,6 +152,9 @@ func (r *trial) injectAll(t *testing.T, c *harness.Cluster) {
 			c.Run(fmt.Sprint(number, " ", f.name), func(t *testing.T, c *harness.Cluster) {
 				t.Log(time.Now().Format(time.TimeOnly), lane)
 				s.t, s.c = t, c
+				if began := time.Now(); lane == s.node.Name {
+					defer r.noteOutage(began)
+				}
 				f.inject(s)
 			})
 		})
@@ -159,18 +162,8 @@ func (r *trial) injectAll(t *testing.T, c *harness.Cluster) {
 	}
 }
 
-func report(t *testing.T, e audit.Evidence) {
-	attempts, ordinary, cut := map[string]bool{}, map[string]bool{}, 0
-	for _, run := range e.Runs {
-		if isGang(run.Job) {
-			attempts[run.Attempt] = true
-		} else {
-			ordinary[run.Job] = true
-		}
-		if !run.Done {
-			cut++
-		}
-	}
-	t.Logf("%d faults; %d gangs in %d attempts; %d ordinary jobs; %d allocations; %d commands, of which %d were cut short",
-		*faultCount, len(e.Gangs), len(attempts), len(ordinary), len(e.Allocs), len(e.Runs), cut)
+func (r *trial) noteOutage(began time.Time) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.outages = append(r.outages, audit.Period{From: began, Until: time.Now().Add(aftermath)})
 }

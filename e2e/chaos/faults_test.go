@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -15,7 +17,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
-	"caravan/e2e/chaos/audit"
 	"caravan/e2e/harness"
 	"caravan/internal/localcluster"
 	"caravan/internal/names"
@@ -30,6 +31,9 @@ const (
 	raft        = "servers"
 	oneNode     = "node"
 	user        = "user"
+	services    = "services"
+	// contest is for jobs that outrank the workload and compete for the same GPUs.
+	contest = "contest"
 )
 
 type fault struct {
@@ -48,12 +52,15 @@ type strike struct {
 	node   *localcluster.Node
 }
 
-func faults() []fault {
-	on := func(lanes ...string) []string { return lanes }
+func on(lanes ...string) []string { return lanes }
+
+// clusterFaults are what happens to the machines and programs, and what operators do to them.
+func clusterFaults() []fault {
 	return []fault{
 		{"kill the controller", on(controllers), func(s strike) { s.depose(s.leadingController(), true) }},
 		{"pause the controller", on(controllers), func(s strike) { s.depose(s.leadingController(), false) }},
 		{"take over just after a placement", on(controllers), strike.takeOver},
+		{"reload the config", on(controllers), strike.reload},
 		// Nomad would drop a gang whose members have all ended while no controller could see why.
 		{"collect garbage", on(controllers, raft), strike.collectGarbage},
 		{"kill the Nomad leader", on(raft), func(s strike) { s.deposeServer(true) }},
@@ -62,14 +69,13 @@ func faults() []fault {
 		{"pause a client", on(oneNode), func(s strike) { s.node.Pause(); time.Sleep(outage); s.node.Resume() }},
 		{"disconnect a node", on(oneNode), strike.disconnect},
 		{"power a node off", on(oneNode), func(s strike) { require.NoError(s.t, s.node.PowerOff()); time.Sleep(outage); s.c.Restart(s.node) }},
-		{"drain a node", on(oneNode), strike.drain},
+		{"drain a node at once", on(oneNode), func(s strike) { s.drain(time.Second) }},
+		{"drain a node gently", on(oneNode), func(s strike) { s.drain(time.Hour) }},
 		{"kill a driver", on(oneNode), func(s strike) { s.c.KillPlugin(s.node, names.DriverPlugin) }},
 		{"pause a driver", on(oneNode), func(s strike) { s.pausePlugin(names.DriverPlugin) }},
 		{"kill a device plugin", on(oneNode), func(s strike) { s.c.KillPlugin(s.node, names.DevicePlugin) }},
 		{"pause a device plugin", on(oneNode), func(s strike) { s.pausePlugin(names.DevicePlugin) }},
 		{"fail a GPU", on(oneNode), strike.failGPU},
-		{"stop and resubmit a job", on(user), func(s strike) { s.resubmit(true) }},
-		{"resubmit a running job", on(user), func(s strike) { s.resubmit(false) }},
 	}
 }
 
@@ -98,7 +104,7 @@ func (s strike) depose(leader *localcluster.Controller, kill bool) {
 
 func (s strike) takeOver() {
 	leader, placed := s.leadingController(), s.witness.nextPlacement()
-	s.submit(s.t, s.ownGang())
+	s.submit(s.t, s.smallGang())
 	select {
 	case <-placed:
 	case <-time.After(harness.Patience):
@@ -107,22 +113,45 @@ func (s strike) takeOver() {
 	s.depose(leader, s.random.IntN(2) == 0)
 }
 
-// ownGang is small, so that it starts soon, and runs long enough to be interrupted.
-func (s strike) ownGang() spec {
-	return spec{id: fmt.Sprint(gangPrefix, "of-fault-", s.number), groups: [][2]int{{2, 100}}, seconds: 5, revision: 1, held: true}
+// reload gives the controllers a file that they must refuse, and then one with other settings.
+func (s strike) reload() {
+	changed := fmt.Sprintf("keep_room = %q\nplacement { policy = %q }\nbackfill { reservation_wait = %q }\nqueue \"default\" { limit = %d }\n",
+		pick(s.random, "0s", "10s", "2m"), pick(s.random, "fgd-plus", "bestfit", "worstfit", "random"), pick(s.random, "5s", "10m"),
+		len(s.c.Nodes)*gpusPerNode-s.random.IntN(2))
+	for _, step := range []struct{ settings, logged string }{{"keep_room = true\n", "the config was not reloaded"}, {changed, "the config was reloaded"}} {
+		require.NoError(s.t, os.WriteFile(s.config, []byte(baseConfig+step.settings), 0o644))
+		for _, controller := range s.c.Controllers {
+			count := func() int {
+				log, err := os.ReadFile(controller.LogFile)
+				require.NoError(s.t, err)
+				return strings.Count(string(log), step.logged)
+			}
+			before := count()
+			controller.Signal(syscall.SIGHUP)
+			s.c.Eventually(controller.Name+" to log that "+step.logged, func() bool { return count() > before })
+		}
+	}
 }
 
+// collectGarbage forces a collection twice a second, while the members of an array end.
 func (s strike) collectGarbage() {
 	// A new leader answers only once it has caught up.
 	s.c.Eventually("the controller to be at work", func() bool {
 		return s.c.TryGangctl("queues", "-controller", s.leadingController().Address).Code == 0
 	})
-	s.nomad.do(s.t, "garbage to be collected", func(client *api.Client) error {
-		if _, err := s.witness.list(client); err != nil {
-			return err
-		}
-		return client.System().GarbageCollect()
-	})
+	array := s.ownGang("array", 0, group{count: 8, milli: 100})
+	array.independent, array.priority = true, 60
+	s.submit(s.t, array)
+	s.awaitStart(s.t, array)
+	for range 16 {
+		s.nomad.do(s.t, "garbage to be collected", func(client *api.Client) error {
+			if _, err := s.witness.list(client); err != nil {
+				return err
+			}
+			return client.System().GarbageCollect()
+		})
+		time.Sleep(500 * time.Millisecond)
+	}
 }
 
 func (s strike) deposeServer(kill bool) {
@@ -163,15 +192,15 @@ func (s strike) disconnect() {
 	require.NoError(s.t, s.node.WaitReady(s.t.Context()))
 }
 
-func (s strike) drain() {
+func (s strike) drain(deadline time.Duration) {
 	set := func(drain *api.DrainSpec) {
 		s.nomad.do(s.t, "the drain to change", func(client *api.Client) error {
 			_, err := client.Nodes().UpdateDrain(s.node.ID, drain, drain == nil, nil)
 			return err
 		})
 	}
-	set(&api.DrainSpec{Deadline: time.Second})
-	time.Sleep(outage)
+	set(&api.DrainSpec{Deadline: deadline})
+	time.Sleep(2 * outage)
 	set(nil)
 }
 
@@ -188,22 +217,4 @@ func (s strike) failGPU() {
 	s.c.Must(s.c.Command(s.c.Programs().DevicePlugin, "fail", "-dir", s.node.Dir+"/data", gpu))
 	time.Sleep(2 * outage)
 	s.c.Must(s.c.Command(s.c.Programs().DevicePlugin, "clear", "-dir", s.node.Dir+"/data", gpu))
-}
-
-// resubmit submits a gang that runs again, as it is or after a stop and with a change.
-func (s strike) resubmit(stop bool) {
-	gang := s.ownGang()
-	s.submit(s.t, gang)
-	s.c.Eventually(gang.id+" to start", func() bool {
-		return slices.ContainsFunc(s.evidence(s.t).Runs, func(run audit.Run) bool { return run.Job == gang.id })
-	})
-	if stop {
-		purge := s.random.IntN(2) == 0
-		s.nomad.do(s.t, gang.id+" to be stopped", func(client *api.Client) error {
-			_, _, err := client.Jobs().Deregister(gang.id, purge, nil)
-			return err
-		})
-		gang.revision++
-	}
-	s.submit(s.t, gang)
 }

@@ -88,7 +88,7 @@ func (w *witness) note(seen *api.AllocationListStub) {
 	defer w.mutex.Unlock()
 	a, known := w.allocs[seen.ID]
 	if !known {
-		a = audit.Alloc{ID: seen.ID, Job: seen.JobID, Name: seen.Name, Placed: time.Unix(0, seen.CreateTime), Created: seen.CreateIndex}
+		a = audit.Alloc{ID: seen.ID, Job: seen.JobID, Group: seen.TaskGroup, Name: seen.Name, Placed: time.Unix(0, seen.CreateTime), Created: seen.CreateIndex}
 		for _, device := range seen.AllocatedResources.Tasks[taskName].Devices {
 			a.GPU, a.Milli = a.GPU+device.Name, a.Milli+len(device.DeviceIDs)
 		}
@@ -108,7 +108,7 @@ func (w *witness) note(seen *api.AllocationListStub) {
 	}
 	stopped := seen.DesiredStatus != api.AllocDesiredStatusRun
 	if (stopped || !holds(seen)) && (a.Left == 0 || seen.ModifyIndex < a.Left) {
-		a.Left, a.Succeeded = seen.ModifyIndex, !stopped && endedByItself(seen)
+		a.Left, a.LeftAt, a.Succeeded = seen.ModifyIndex, time.Unix(0, seen.ModifyTime), !stopped && endedByItself(seen)
 	}
 	w.allocs[a.ID] = a
 }

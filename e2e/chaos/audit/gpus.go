@@ -1,7 +1,5 @@
 package audit
 
-import "time"
-
 const wholeGPU = 1000
 
 func (e Evidence) wrongGPUs() (findings []Finding) {
@@ -40,7 +38,7 @@ func (e Evidence) overused() (findings []Finding) {
 			}
 		}
 		if milli > wholeGPU {
-			findings = append(findings, found(Overbooked, run.GPU, "commands with %d milli ran at %s", milli, run.Start.Format(time.StampMilli)))
+			findings = append(findings, found(Overbooked, run.GPU, "commands with %d milli ran at %s", milli, clock(run.Start)))
 		}
 	}
 	return findings

@@ -1,28 +1,56 @@
 package audit
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
-// history is the evidence on one gang.
+// history is the evidence on members that start and stop together: a gang, or one independent member.
 type history struct {
 	Gang
-	id     string
-	allocs map[string]Alloc
+	id       string
+	allocs   map[string]Alloc
+	prepared map[string]time.Time
+	shrinks  []time.Time
 	// attempts has the runs of each attempt. The journal's order is kept within and between them.
 	attempts [][]Run
 }
 
-func (e Evidence) history(id string, gang Gang) history {
-	h := history{Gang: gang, id: id, allocs: map[string]Alloc{}}
+// histories returns that of a gang, or one for each independent member.
+func (e Evidence) histories(id string) []history {
+	gang := e.Gangs[id]
+	if !gang.Independent {
+		return []history{e.history(id, gang, func(job string) bool { return job == id })}
+	}
+	var members []history
+	for _, group := range gang.Groups {
+		alone := gang
+		alone.Groups = []Group{{Name: group.Name, Count: 1, Prepares: group.Prepares}}
+		for number := range group.Count {
+			member := fmt.Sprintf("%s/%s-%d", id, group.Name, number)
+			members = append(members, e.history(member, alone, func(job string) bool { return strings.HasPrefix(job, member+"-") }))
+		}
+	}
+	return members
+}
+
+func (e Evidence) history(id string, gang Gang, includes func(job string) bool) history {
+	h := history{Gang: gang, id: id, allocs: map[string]Alloc{}, prepared: e.Prepared}
 	for _, alloc := range e.Allocs {
-		if alloc.Job == id {
+		if includes(alloc.Job) {
 			h.allocs[alloc.ID] = alloc
 		}
 	}
+	for _, p := range e.Preemptions {
+		if p.Shrink && includes(p.Victim) {
+			h.shrinks = append(h.shrinks, p.At)
+		}
+	}
 	for _, run := range e.Runs {
-		if run.Job != id {
+		if !includes(run.Job) {
 			continue
 		}
 		if i := slices.IndexFunc(h.attempts, func(runs []Run) bool { return runs[0].Attempt == run.Attempt }); i >= 0 {
@@ -34,73 +62,78 @@ func (e Evidence) history(id string, gang Gang) history {
 	return h
 }
 
-// partialStarts finds commands that ran before their gang was whole, and members that started
-// twice in one attempt.
-func (h history) partialStarts() (findings []Finding) {
-	for _, runs := range h.attempts {
-		started := map[string]bool{}
+// least is how many members the group can't do without.
+func (g Group) least() int { return cmp.Or(g.Min, g.Count) }
+
+// finishers returns the runs that did the job's work in an attempt, or nil if that wasn't done.
+func (h history) finishers(runs []Run) (all []Run) {
+	for _, group := range h.Groups {
+		if h.Success != "" && h.Success != group.Name {
+			continue
+		}
+		var done, cut []Run
 		for _, run := range runs {
-			name := h.allocs[run.Alloc].Name
-			if placed := h.mostPlaced(run); placed < h.Members {
-				findings = append(findings, found(PartialStart, h.id, "allocation %s ran when %d of %d members were placed", run.Alloc, placed, h.Members))
-			} else if started[name] {
-				findings = append(findings, found(PartialStart, h.id, "%s started again by itself, in allocation %s", name, run.Alloc))
-			}
-			started[name] = true
-		}
-	}
-	return findings
-}
-
-// mostPlaced is the most members that stood together, the run's own among them, before it started.
-func (h history) mostPlaced(run Run) (most int) {
-	own, known := h.allocs[run.Alloc]
-	for _, last := range h.allocs {
-		if !known || last.Placed.After(run.Start) || !own.standsAt(last.Created) {
-			continue
-		}
-		members := map[string]bool{}
-		for _, alloc := range h.allocs {
-			if alloc.standsAt(last.Created) {
-				members[alloc.Name] = true
+			switch {
+			case h.allocs[run.Alloc].jobspecGroup() != group.Name:
+			case run.End == Done:
+				done = append(done, run)
+			default:
+				cut = append(cut, run)
 			}
 		}
-		most = max(most, len(members))
+		if len(done) < group.least() || slices.ContainsFunc(cut, func(run Run) bool { return group.Min == 0 || !h.handedOver(run, done) }) {
+			return nil
+		}
+		all = append(all, done...)
 	}
-	return most
+	return all
 }
 
-// done reports whether every member did all its work in one attempt.
-func (h history) done(runs []Run) bool {
-	return len(runs) >= h.Members && !slices.ContainsFunc(runs, func(run Run) bool { return !run.Done })
+// handedOver reports whether a member of an elastic group left its work to the others: it was let
+// go while one of them, as far as Nomad knew, was still working.
+func (h history) handedOver(cut Run, done []Run) bool {
+	var letGo time.Time
+	if cut.End == Stopped || cut.End == Saved {
+		letGo = cut.Last
+	}
+	for _, at := range h.shrinks {
+		if cut.End != Crashed && at.After(h.allocs[cut.Alloc].Placed) && (cut.End == "" || at.Before(cut.Last)) {
+			letGo = at
+		}
+	}
+	return !letGo.IsZero() && slices.ContainsFunc(done, func(run Run) bool {
+		return run.Last.After(letGo) || h.allocs[run.Alloc].LeftAt.After(letGo)
+	})
 }
 
-func (h history) lost() []Finding {
-	if slices.ContainsFunc(h.attempts, func(runs []Run) bool { return runs[0].Revision == h.Revision && h.done(runs) }) {
-		return nil
-	}
-	return []Finding{found(Lost, h.id, "revision %d never finished, and the job had %d attempts", h.Revision, len(h.attempts))}
+// doneBy reports whether some attempt had done the work by a time.
+func (h history) doneBy(at time.Time) bool {
+	return slices.ContainsFunc(h.attempts, func(runs []Run) bool {
+		finishers := h.finishers(runs)
+		return finishers != nil && !lastWord(finishers).After(at)
+	})
 }
 
-// reruns goes by Nomad as well: work that was done on a node that was lost is rightly done again.
-func (h history) reruns() (findings []Finding) {
-	again := h.Again
-	for i, runs := range h.attempts {
-		if !h.done(runs) || slices.ContainsFunc(runs, func(run Run) bool { return !h.allocs[run.Alloc].Succeeded }) {
-			continue
+// countDoneBy is how many of the histories had their work done by a time.
+func countDoneBy(histories []history, at time.Time) (done int) {
+	for _, h := range histories {
+		if h.doneBy(at) {
+			done++
 		}
-		ended := slices.MaxFunc(runs, func(a, b Run) int { return a.Last.Compare(b.Last) }).Last
-		next := slices.IndexFunc(h.attempts[i+1:], func(later []Run) bool { return later[0].Revision == runs[0].Revision })
-		if next < 0 {
-			continue
-		}
-		// A submission after the end asks for one more run.
-		if asked := slices.IndexFunc(again, func(at time.Time) bool { return at.After(ended) }); asked >= 0 {
-			again = again[asked+1:]
-			continue
-		}
-		findings = append(findings, found(Rerun, h.id, "it had finished at %s, and allocation %s ran it again",
-			ended.Format(time.StampMilli), h.attempts[i+1+next][0].Alloc))
 	}
-	return findings
+	return done
+}
+
+func lastWord(runs []Run) time.Time {
+	return slices.MaxFunc(runs, func(a, b Run) int { return a.Last.Compare(b.Last) }).Last
+}
+
+// placedAfter returns a run of a job, or of its independent members, that Nomad placed after a time.
+func (e Evidence) placedAfter(id string, at time.Time) (Run, bool) {
+	for _, run := range e.Runs {
+		if Submitted(run.Job) == id && e.Allocs[run.Alloc].Placed.After(at) {
+			return run, true
+		}
+	}
+	return Run{}, false
 }
