@@ -90,6 +90,9 @@ func (c *Cluster) For(t testing.TB) *Cluster {
 	return &view
 }
 
+// T returns the test that this view's methods fail.
+func (c *Cluster) T() testing.TB { return c.t }
+
 // In returns the same cluster, with commands and queries going to a namespace.
 func (c *Cluster) In(namespace string) *Cluster {
 	view := c.WithEnv("NOMAD_NAMESPACE=" + namespace)

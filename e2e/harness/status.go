@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 )
@@ -14,7 +15,10 @@ type Status struct {
 	Namespace string   `json:"namespace"`
 	State     string   `json:"state"`
 	Reason    string   `json:"reason"`
+	Warnings  []string `json:"warnings"`
 	Attempt   int      `json:"attempt"`
+	Restarts  int      `json:"restarts"`
+	ExitCode  int      `json:"exit_code"`
 	Members   []Member `json:"members"`
 	// JSON is the whole output, for further fields.
 	JSON string `json:"-"`
@@ -33,6 +37,18 @@ type Member struct {
 type GPU struct {
 	UUID  string `json:"uuid"`
 	Milli int    `json:"milli"`
+}
+
+// MemberStatuses returns each member's "status". Member lacks it, so that members can be compared
+// across time.
+func (s Status) MemberStatuses() []string {
+	var job struct{ Members []struct{ Status string } }
+	_ = json.Unmarshal([]byte(s.JSON), &job) // TryStatus has decoded it before.
+	var statuses []string
+	for _, member := range job.Members {
+		statuses = append(statuses, member.Status)
+	}
+	return statuses
 }
 
 // TryStatus runs `gangctl status -json JOB`.
@@ -79,4 +95,20 @@ func (c *Cluster) WaitAttempt(job string, attempt int) Status {
 	return c.WaitStatus(job, fmt.Sprintf("attempt %d to run", attempt), func(s Status) bool {
 		return s.State == "running" && s.Attempt == attempt
 	})
+}
+
+// WaitReason waits until the job is in a state with a reason that has some text, and returns its status.
+func (c *Cluster) WaitReason(job, state, text string) Status {
+	c.t.Helper()
+	return c.WaitStatus(job, fmt.Sprintf("to be %s with %q in its reason", state, text), func(s Status) bool {
+		return s.State == state && strings.Contains(s.Reason, text)
+	})
+}
+
+// Statuses runs `gangctl status -json`, which lists the jobs.
+func (c *Cluster) Statuses() []Status {
+	c.t.Helper()
+	var list []Status
+	require.NoError(c.t, json.Unmarshal([]byte(c.Gangctl("status", "-json")), &list))
+	return list
 }
