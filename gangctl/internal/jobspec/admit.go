@@ -20,6 +20,8 @@ type Plan struct {
 	Groups []GroupPlan
 	// Address is set if the only member's node has an address of its own in its meta.
 	Address string
+	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
+	Previous string
 }
 
 // GroupPlan pins a group.
@@ -55,7 +57,7 @@ func (s *Spec) Admit(plan Plan) ([]byte, error) {
 	if at < 0 || len(plan.Groups) != len(s.Groups) {
 		return nil, errors.New("admit a job: it has no hold, or the plan is for another")
 	}
-	return rewrite(s.Raw, func(job object) error {
+	return nextVersion(s.Raw, func(job object) error {
 		mark := &Mark{Token: plan.Token, Hold: follow(job, []string{"Constraints", strconv.Itoa(at)})}
 		root := editor{target: job, log: &mark.Edits}
 		// A jobspec may have the hold twice, as when a tool has added it to one that had it.
@@ -96,8 +98,7 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 		limits = append(limits, constraint("${node.unique.id}", api.ConstraintDistinctProperty, strconv.Itoa(pins.PerNode)))
 	}
 	e.insert("Constraints", 0, limits...)
-	// A replica keeps its deployment, which tells the controller when it is healthy.
-	disableSelfHealing(e, s.Service() && !s.Derived())
+	s.disableSelfHealing(e, group)
 	s.addPorts(e)
 
 	shares := pins.Shares
@@ -107,36 +108,9 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 		shares = shares[n:]
 	}
 	if !s.Solo() {
-		e.append("Tasks", gateTask(GatePath(valueOr(s.Source.ID, ""), name), plan.Token))
+		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan.Token))
 	}
 }
-
-// disableSelfHealing turns off what makes Nomad restart, replace or update one member alone.
-func disableSelfHealing(e editor, deployments bool) {
-	e.set("RestartPolicy", noRestarts())
-	e.set("ReschedulePolicy", object{"Attempts": 0, "Unlimited": false})
-	e.clear("Scaling")
-	e.clear("MaxClientDisconnect")
-	if off, _ := e.target["PreventRescheduleOnLost"].(bool); off {
-		e.set("PreventRescheduleOnLost", false)
-	}
-	if e.target["Disconnect"] != nil {
-		e.at("Disconnect").set("LostAfter", 0)
-		e.at("Disconnect").set("Replace", true)
-	}
-	if deployments {
-		e.set("Update", noDeployments())
-	}
-}
-
-func noDeployments() *api.UpdateStrategy {
-	off := api.DefaultUpdateStrategy()
-	// Nomad refuses a kill_timeout that is longer than a progress deadline.
-	*off.MaxParallel, *off.ProgressDeadline = 0, 0
-	return off
-}
-
-func noRestarts() object { return object{"Attempts": 0, "Mode": "fail"} }
 
 func (s *Spec) addPorts(e editor) {
 	var ports []any

@@ -18,22 +18,20 @@ import (
 const sharedDir = "${NOMAD_ALLOC_DIR}/"
 
 func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shares []SharePlan) {
-	e.set("RestartPolicy", noRestarts())
 	if len(shares) > 0 {
 		pinDevices(e.child("Resources"), task, shares)
 	}
 	narrowCDI(e, task, len(shares))
-	env := s.taskEnv(task, plan, shares)
+	env := s.taskEnv(group, task, plan, shares)
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		e.child("Env").set(key, env[key])
 	}
-	prestart := !task.Lifecycle.Empty() && task.Lifecycle.Hook == api.TaskLifecycleHookPrestart
 	switch {
 	case s.Solo(), task.Driver == names.Driver && !s.nomadNeedsEnv(group, task):
-	case !prestart:
+	case !hasHook(task, api.TaskLifecycleHookPrestart):
 		// It comes first, so that the task's own templates can override it.
 		e.insert("Templates", 0, object{
-			"SourcePath": "../alloc/" + gate.EnvFile(task.Name), "DestPath": "local/.gang.env",
+			"SourcePath": "../alloc/" + gate.EnvFile(task.Name), "DestPath": gate.EnvCopy,
 			"Envvars": true, "ChangeMode": "noop",
 		})
 	case task.Driver == "raw_exec" || task.Driver == "exec":
@@ -65,7 +63,7 @@ func pinDevices(resources editor, task *api.Task, shares []SharePlan) {
 			blocks = append(blocks, list(resources.target["Devices"])[i])
 		}
 	}
-	for _, share := range shares {
+	for n, share := range shares {
 		pins := []any{onGPUs(share.GPUs)}
 		var order []any
 		for i, set := range share.Order {
@@ -75,6 +73,9 @@ func pinDevices(resources editor, task *api.Task, shares []SharePlan) {
 		}
 		if len(share.Slices) > 0 {
 			pins = append(pins, constraint("${device.ids}", "set_contains_any", strings.Join(share.Slices, ",")))
+		}
+		if n == 0 {
+			pins = append(pins, askedConstraint(resources.target["Devices"]))
 		}
 		blocks = append(blocks, object{
 			"Name":  names.Vendor + "/" + names.DeviceType(share.SliceMilli),
@@ -89,15 +90,19 @@ func onGPUs(uuids []string) object {
 }
 
 // taskEnv returns what is known of a task's environment before it is placed.
-func (s *Spec) taskEnv(task *api.Task, plan Plan, shares []SharePlan) map[string]string {
+func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePlan) map[string]string {
 	env := map[string]string{
 		gate.EnvHostFile:   sharedDir + gate.HostFile,
 		gate.EnvPeersFile:  sharedDir + gate.PeersFile,
 		gate.EnvSecretFile: sharedDir + gate.SecretFile,
 	}
 	if task.Driver == names.Driver {
-		decided := admission.Task{Token: plan.Token, Policy: plan.Policy, Solo: s.Solo()}
-		decided.Poststop = !task.Lifecycle.Empty() && task.Lifecycle.Hook == api.TaskLifecycleHookPoststop
+		decided := admission.Task{
+			Token: plan.Token, Policy: plan.Policy, Solo: s.Solo(), Previous: plan.Previous,
+			Poststop: hasHook(task, api.TaskLifecycleHookPoststop), AwaitsRelease: s.AwaitsRelease(group, task),
+			Restartable: s.RestartsInPlace(group, task.Name),
+		}
+		decided.AllOurs = decided.Poststop && !slices.ContainsFunc(group.Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
 		for _, share := range shares {
 			decided.Shares = append(decided.Shares, admission.Share{Milli: share.Milli, GPUs: share.GPUs})
 		}
@@ -147,18 +152,21 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 	}
 }
 
-func gateTask(variable, token string) object {
-	return object{
+func gateTask(jobID, group, token string) object {
+	task := object{
 		"Name": names.GateTask, "Driver": names.Driver,
 		"Config":        object{"gate": true},
 		"Env":           object{admission.EnvKey: admission.Task{Token: token}.Encode()},
 		"Lifecycle":     object{"Hook": api.TaskLifecycleHookPrestart},
 		"Resources":     object{"CPU": gateCPU, "MemoryMB": gateMemory},
 		"LogConfig":     object{"Disabled": true, "MaxFiles": 1, "MaxFileSizeMB": 1},
-		"RestartPolicy": noRestarts(),
-		"Templates": []any{object{
-			"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(variable) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
-			"DestPath":     gate.RosterFile, "ChangeMode": "noop",
-		}},
+		"RestartPolicy": noRestarts(nil),
 	}
+	if GateHasVariable(jobID, group) {
+		task["Templates"] = []any{object{
+			"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(GatePath(jobID, group)) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
+			"DestPath":     gate.RosterFile, "ChangeMode": "noop",
+		}}
+	}
+	return task
 }

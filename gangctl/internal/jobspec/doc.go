@@ -42,6 +42,15 @@ func rewrite(raw []byte, change func(job object) error) ([]byte, error) {
 	return json.Marshal(job)
 }
 
+// nextVersion is rewrite for a job that is to be registered again. A registration with a tag would
+// tag the new version too, and Nomad never collects those.
+func nextVersion(raw []byte, change func(job object) error) ([]byte, error) {
+	return rewrite(raw, func(job object) error {
+		job["VersionTag"] = nil
+		return change(job)
+	})
+}
+
 func list(value any) []any {
 	items, _ := value.([]any)
 	return items

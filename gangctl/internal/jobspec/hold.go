@@ -7,7 +7,7 @@ func (j *Job) Hold(stop bool) ([]byte, error) {
 		// The mark is unreadable, so there is no held form to go back to.
 		raw, stop = j.Raw, true
 	}
-	return rewrite(raw, func(job object) error {
+	return nextVersion(raw, func(job object) error {
 		job["Stop"] = stop
 		return nil
 	})

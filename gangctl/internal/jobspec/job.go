@@ -72,6 +72,8 @@ type Job struct {
 	Scaled bool
 	// StrayKeys are the gang_* keys of a Plain job.
 	StrayKeys []string
+	// PlainGroups has the groups of a Plain batch job.
+	PlainGroups []Group
 	// otherDrivers has the group and the name of each task that our driver doesn't run.
 	otherDrivers [][2]string
 }
@@ -112,22 +114,60 @@ func Read(raw []byte) (*Job, error) {
 		job.Form, job.Raw = Admitted, raw
 		job.readAdmitted(&source)
 	case hasHold(&source):
-		job.Form, job.Raw, job.Spec = Held, raw, parseSpec(raw, &source)
+		job.Form, job.Raw = Held, raw
+		job.readHeld(&source)
 	default:
 		job.StrayKeys = optionKeys(&source)
+		if job.Type == api.JobTypeBatch {
+			job.PlainGroups = outline(&source)
+		}
 	}
 	return job, nil
 }
 
+func (j *Job) readHeld(source *api.Job) {
+	if !hasPreservedPins(j.Raw) {
+		j.Spec = parseSpec(j.Raw, source)
+		return
+	}
+	var err error
+	if j.Spec, err = specOf(withoutPreservedPins(j.Raw)); err != nil {
+		j.Spec = parseSpec(j.Raw, source)
+		j.Spec.Problem = fmt.Errorf("%w; submit the jobspec without -preserve-resources", err)
+	}
+}
+
+// specOf reads a held job that was put together from what an admitted one carries.
+func specOf(held []byte, err error) (*Spec, error) {
+	var source api.Job
+	if err == nil {
+		err = json.Unmarshal(held, &source)
+	}
+	if err == nil && hasNulls(&source) {
+		err = errors.New("what the job keeps of its admission is damaged")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parseSpec(held, &source), nil
+}
+
+// outline returns a job's groups with no more of their tasks than DecidingTasks needs.
+func outline(job *api.Job) []Group {
+	var groups []Group
+	for _, group := range job.TaskGroups {
+		bare := &api.TaskGroup{}
+		for _, task := range group.Tasks {
+			bare.Tasks = append(bare.Tasks, &api.Task{Name: task.Name, Leader: task.Leader, Lifecycle: task.Lifecycle})
+		}
+		groups = append(groups, Group{Source: bare, Name: valueOr(group.Name, ""), Count: valueOr(group.Count, 1)})
+	}
+	return groups
+}
+
 func (j *Job) readAdmitted(source *api.Job) {
 	held, mark, err := unadmit(j.Raw)
-	var original api.Job
-	if err == nil {
-		err = json.Unmarshal(held, &original)
-	}
-	if err == nil && hasNulls(&original) {
-		err = errors.New("the job's admission mark is damaged")
-	}
+	spec, err := specOf(held, err)
 	if err != nil {
 		j.Mark = &Mark{}
 		j.Spec = &Spec{Source: source, Problem: fmt.Errorf("%w; submit the jobspec again", err)}
@@ -135,7 +175,7 @@ func (j *Job) readAdmitted(source *api.Job) {
 	}
 	// The edits are most of a mark, and whoever needs them reads Raw again.
 	mark.Hold, mark.Edits = nil, nil
-	j.Mark, j.Spec = mark, parseSpec(held, &original)
+	j.Mark, j.Spec = mark, spec
 	for _, group := range source.TaskGroups {
 		if sized, ok := mark.group(valueOr(group.Name, "")); ok && sized.Count != valueOr(group.Count, 1) {
 			j.Scaled = true

@@ -101,6 +101,9 @@ func parseJobOptions(job *api.Job, found *problems) Options {
 	if valueOr(job.Type, "") == api.JobTypeBatch {
 		o.MaxRestarts = defaultBatchRestarts
 	}
+	if slices.ContainsFunc(job.TaskGroups, neverRetries) {
+		o.MaxRestarts = 0
+	}
 	o.setters().apply(job.Meta, "the job", found)
 	if o.Success == "all" {
 		o.Success = ""

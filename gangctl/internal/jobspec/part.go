@@ -6,9 +6,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -30,11 +32,11 @@ type Part struct {
 
 const launchGroup = "gang"
 
-var partID = regexp.MustCompile(`^(.+)/([^/]+)-(0|[1-9][0-9]{0,5})-([0-9a-f]{6})$`)
+var partID = regexp.MustCompile(`(?s)^(.+)/([^/]+)-(0|[1-9][0-9]{0,5})-([0-9a-f]{6})$`)
 
-// Key is the derived job's.
+// Key is the derived job's. The group's name is escaped, since it may have slashes and spaces.
 func (p Part) Key() Key {
-	return Key{p.Parent.Namespace, fmt.Sprintf("%s/%s-%d-%s", p.Parent.ID, p.Group, p.Number, p.Tag)}
+	return Key{p.Parent.Namespace, fmt.Sprintf("%s/%s-%d-%s", p.Parent.ID, url.PathEscape(p.Group), p.Number, p.Tag)}
 }
 
 // PartOf is the inverse of Part.Key. It goes by the ID alone.
@@ -44,7 +46,8 @@ func PartOf(key Key) (Part, bool) {
 		return Part{}, false
 	}
 	number, _ := strconv.Atoi(match[3]) // The pattern allows only digits.
-	return Part{Parent: Key{key.Namespace, match[1]}, Group: match[2], Number: number, Tag: match[4]}, true
+	group, err := url.PathUnescape(match[2])
+	return Part{Parent: Key{key.Namespace, match[1]}, Group: group, Number: number, Tag: match[4]}, err == nil
 }
 
 // Derived reports whether the job says that it is a part of another.
@@ -57,39 +60,63 @@ type PartGroup struct {
 	Count int
 	// First is the rank of that part among all the job's.
 	First int
-	// Update is the group's update block, or nil.
-	Update *api.UpdateStrategy
+	// Update and Migrate are the group's blocks, or nil.
+	Update  *api.UpdateStrategy
+	Migrate *api.MigrateStrategy
+	// Revision is a fingerprint of what one of a service's replicas runs. Essence leaves out of that
+	// what can be changed in place.
+	Revision, Essence string
 }
 
 // PartGroups returns what an Independent job or a Launch runs as, in a run with a token. A group's
 // tag stays the same while nothing but counts and other groups change.
 func (s *Spec) PartGroups(token string) []PartGroup {
 	key := Key{valueOr(s.Source.Namespace, api.DefaultNamespace), valueOr(s.Source.ID, "")}
-	tag := func(revision string) string { return fmt.Sprintf("%.3x", sha256.Sum256([]byte(token+revision))) }
 	if s.Kind == Launch {
-		return []PartGroup{{Part: Part{Parent: key, Group: launchGroup, Tag: tag("")}, Count: 1}}
+		return []PartGroup{{Part: Part{Parent: key, Group: launchGroup, Tag: Tag(token, "")}, Count: 1}}
 	}
 	var groups []PartGroup
 	first := 0
 	for _, group := range s.Groups {
 		groups = append(groups, PartGroup{
-			Part:  Part{Parent: key, Group: group.Name, Tag: tag(group.revision)},
-			Count: group.Count, First: first, Update: group.Source.Update,
+			Part:  Part{Parent: key, Group: group.Name, Tag: Tag(token, group.revision)},
+			Count: group.Count, First: first, Update: group.Source.Update, Migrate: group.Source.Migrate,
+			Revision: group.revision, Essence: s.essences[group.Name],
 		})
 		first += group.Count
 	}
 	return groups
 }
 
+// Tag is that of the parts which run what has a fingerprint, in the run with a token.
+func Tag(token, fingerprint string) string {
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(token+fingerprint)))
+}
+
 func (s *Spec) setRevisions() {
+	s.essences = map[string]string{}
 	for i := range s.Groups {
 		raw, _ := s.derive(Part{Group: s.Groups[i].Name}, 0, 0) // Raw has been decoded before.
-		s.Groups[i].revision = fingerprint(raw)
+		s.Groups[i].revision, s.essences[s.Groups[i].Name] = fingerprint(raw), essence(raw)
 	}
 }
 
 // Derive returns the JSON of a part, which is a held job like any other.
 func (s *Spec) Derive(part Part, rank int) ([]byte, error) { return s.derive(part, rank, s.Size()) }
+
+// DeriveAgain returns the JSON of a part that exists, with the rank and the size that it was made with.
+func (s *Spec) DeriveAgain(part Part, was *Spec) ([]byte, error) {
+	if was.Size() != 1 || len(was.Groups[0].Source.Tasks) == 0 {
+		return nil, fmt.Errorf("derive job %s again: somebody has changed it", part.Key())
+	}
+	env := was.Groups[0].Source.Tasks[0].Env
+	rank, errRank := strconv.Atoi(env[gate.EnvIndex])
+	size, errSize := strconv.Atoi(env[gate.EnvCount])
+	if err := errors.Join(errRank, errSize); err != nil {
+		return nil, fmt.Errorf("derive job %s again: %w", part.Key(), err)
+	}
+	return s.derive(part, rank, size)
+}
 
 func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 	return rewrite(s.Raw, func(job object) error {
@@ -103,6 +130,7 @@ func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 			delete(meta, key)
 		}
 		s.carryPayload(job)
+		s.carryParentID(job)
 		if s.Kind == Launch {
 			return nil
 		}
@@ -111,6 +139,10 @@ func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 			return fmt.Errorf("derive a job: there is no group %q", part.Group)
 		}
 		job["TaskGroups"] = []any{group}
+		// A revision, which is made without a size, is the same for all of a group's members.
+		if size > 0 {
+			fillIndex([]any{meta, group}, strconv.Itoa(part.Number))
+		}
 		narrowToMember(editor{target: group, log: new([]edit)}, part.Number, rank, size)
 		return nil
 	})
@@ -131,6 +163,39 @@ func (s *Spec) carryPayload(job object) {
 			}
 		}
 	}
+}
+
+// carryParentID gives a launch's tasks the variable that Nomad gives only to its own launches.
+func (s *Spec) carryParentID(job object) {
+	parent := valueOr(s.Source.ParentID, "")
+	if parent == "" {
+		return
+	}
+	for _, group := range objects(job["TaskGroups"]) {
+		for _, task := range objects(group["Tasks"]) {
+			editor{target: task, log: new([]edit)}.child("Env").set("NOMAD_JOB_PARENT_ID", parent)
+		}
+	}
+}
+
+// fillIndex writes a member's number where Nomad would interpolate the index of its allocation, which
+// is 0 in a derived job. A template's text isn't interpolated.
+func fillIndex(value any, number string) any {
+	switch v := value.(type) {
+	case string:
+		return strings.ReplaceAll(v, "${NOMAD_ALLOC_INDEX}", number)
+	case []any:
+		for i := range v {
+			v[i] = fillIndex(v[i], number)
+		}
+	case object:
+		for key := range v {
+			if key != "EmbeddedTmpl" {
+				v[key] = fillIndex(v[key], number)
+			}
+		}
+	}
+	return value
 }
 
 func narrowToMember(group editor, number, rank, size int) {
@@ -180,7 +245,7 @@ func (s *Spec) Park() ([]byte, error) {
 	if at < 0 {
 		return nil, errors.New("park a job: it has no hold")
 	}
-	return rewrite(s.Raw, func(job object) error {
+	return nextVersion(s.Raw, func(job object) error {
 		mark := &Mark{Hold: follow(job, []string{"Constraints", strconv.Itoa(at)})}
 		for i, group := range s.Groups {
 			e := editor{target: job, log: &mark.Edits}.at("TaskGroups", group.Name)

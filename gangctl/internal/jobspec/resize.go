@@ -13,7 +13,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rewrite(j.Raw, func(job object) error {
+	return nextVersion(j.Raw, func(job object) error {
 		mark, at, err := findMark(job)
 		if err != nil {
 			return err

@@ -44,6 +44,8 @@ type Spec struct {
 	Groups      []Group
 	// Problem makes the job invalid. It gives each cause with its fix.
 	Problem error
+	// essences has PartGroup.Essence by group.
+	essences map[string]string
 }
 
 // problems collects what is wrong with a job.
@@ -81,7 +83,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 	if spec.Options.Independent {
 		spec.checkIndependent(&found)
 	}
-	spec.checkGatePaths(&found)
+	spec.checkNames(&found)
 	if spec.Problem = found.err(); spec.Problem == nil && spec.Kind == Independent && spec.Service() {
 		spec.setRevisions()
 	}
@@ -114,63 +116,20 @@ func (s *Spec) check(found *problems) {
 	}
 }
 
-var variablePath = regexp.MustCompile(`^[a-zA-Z0-9_~/-]*$`)
-
 var route = regexp.MustCompile(`^\.\.?$|/(evaluate|allocations|evaluations|periodic/force|plan|summary|dispatch|dispatch/payload|` +
 	`versions|revert|deployments?|stable|scale|services|submission|actions?|tag)$`)
 
-// Unreachable reports whether Nomad's API can't be asked about a job with an ID.
+// Unreachable reports whether Nomad's API can't serve a job with an ID, nor stop it.
 func Unreachable(id string) bool { return route.MatchString(id) }
 
-func (s *Spec) checkGatePaths(found *problems) {
-	const maxPath = 128
-	id := valueOr(s.Source.ID, "")
-	if !variablePath.MatchString(id) {
-		found.add(`the gate can't use the job ID %q: rename the job, with only letters, digits, "-", "_", "~" and "/"`, id)
-	}
-	if Unreachable(id) {
+func (s *Spec) checkNames(found *problems) {
+	if id := valueOr(s.Source.ID, ""); Unreachable(id) {
 		found.add("Nomad's API takes the end of the job ID %q for a route: rename the job", id)
 	}
-	for _, group := range s.Groups {
-		if !variablePath.MatchString(group.Name) || strings.Contains(group.Name, "/") {
-			found.add(`the gate can't use the group name %q: use only letters, digits, "-", "_" and "~"`, group.Name)
-		}
-		name := group.Name
-		if s.Options.Grow {
-			name = AddedGroupName(name, gate.MaxMembers)
-		}
-		if over := len(GatePath(s.longestID(group.Name), name)) - maxPath; over > 0 {
-			found.add("the job ID and the group name %q are too long for the gate: shorten them by %d characters", group.Name, over)
-		}
+	if !s.Options.Independent && s.Size() > gate.MaxSealedMembers && !s.gatesHaveVariables() {
+		found.add(`a gang of more than %d members needs a job ID and group names that fit the path of a Nomad variable: `+
+			`use only letters, digits, "-", "_" and "~", and at most 60 of them in all`, gate.MaxSealedMembers)
 	}
-}
-
-// longestID is as long as the ID of any job that a group's members may run in.
-func (s *Spec) longestID(group string) string {
-	part := Part{Parent: Key{ID: valueOr(s.Source.ID, "")}, Group: launchGroup, Tag: "abcdef"}
-	if s.Kind == Gang {
-		return part.Parent.ID
-	}
-	if s.Kind == Template {
-		part.Parent.ID += "/dispatch-1234567890-12345678"
-	}
-	if s.Options.Independent {
-		part.Group, part.Number = group, MaxIndependent
-	}
-	return part.Key().ID
-}
-
-// GatePath is the variable that a group's gate waits for.
-func GatePath(jobID, group string) string {
-	return "nomad/jobs/" + jobID + "/" + group + "/" + names.GateTask
-}
-
-// GateOwner returns the job whose gate a variable is, if it is one.
-func GateOwner(namespace, variable string) (Key, bool) {
-	inJobs, isJobs := strings.CutPrefix(variable, "nomad/jobs/")
-	group, isGate := strings.CutSuffix(inJobs, "/"+names.GateTask)
-	end := strings.LastIndex(group, "/")
-	return Key{namespace, group[:max(end, 0)]}, isJobs && isGate && end > 0
 }
 
 // Size is the most members that the job can have.

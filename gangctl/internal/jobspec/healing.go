@@ -1,0 +1,91 @@
+package jobspec
+
+import (
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// This file has what a jobspec says about restarting, replacing and moving its members, and how
+// much of that is taken from Nomad, which would act on one member alone.
+
+// KeepsDisk reports whether a member's next allocation is to have the data of the one before.
+func (g *Group) KeepsDisk() bool {
+	return g.MigratesDisk() || g.Source.EphemeralDisk != nil && valueOr(g.Source.EphemeralDisk.Sticky, false)
+}
+
+// MigratesDisk reports whether that data is to follow a member to another node.
+func (g *Group) MigratesDisk() bool {
+	return g.Source.EphemeralDisk != nil && valueOr(g.Source.EphemeralDisk.Migrate, false)
+}
+
+// OutlastsDisconnection reports whether a member whose node doesn't answer is waited for, and
+// never replaced.
+func (g *Group) OutlastsDisconnection() bool {
+	//nolint:staticcheck // Nomad 1.9 still has the older setting.
+	return g.Source.Disconnect != nil && !valueOr(g.Source.Disconnect.Replace, true) || valueOr(g.Source.PreventRescheduleOnLost, false)
+}
+
+// neverRetries reports whether the group turns off both of Nomad's ways to run a failed task again.
+func neverRetries(group *api.TaskGroup) bool {
+	reschedule := group.ReschedulePolicy
+	if reschedule == nil || valueOr(reschedule.Attempts, 1) != 0 || valueOr(reschedule.Unlimited, true) {
+		return false
+	}
+	return !slices.ContainsFunc(group.Tasks, func(task *api.Task) bool {
+		var restart api.RestartPolicy
+		for _, policy := range []*api.RestartPolicy{group.RestartPolicy, task.RestartPolicy} {
+			if policy != nil {
+				restart.Merge(policy)
+			}
+		}
+		return task.Lifecycle.Empty() && (valueOr(restart.Attempts, 1) != 0 || valueOr(restart.Mode, "fail") != "fail")
+	})
+}
+
+// RestartsInPlace reports whether a task that Nomad is asked to restart, as for a changed template,
+// may do so in its allocation. The main tasks of several members start and stop together.
+func (s *Spec) RestartsInPlace(group *Group, task string) bool {
+	return s.Size() == 1 || !slices.Contains(group.MainTasks(), task)
+}
+
+// MovesItself reports whether a drain leaves it to the controller to move the job's only member: a
+// replica, which must take turns with its siblings, or a service whose disk is to follow it.
+func (s *Spec) MovesItself() bool {
+	return s.Service() && s.Size() == 1 && len(s.Groups) == 1 && (s.Derived() || s.Groups[0].MigratesDisk())
+}
+
+// disableSelfHealing turns off what makes Nomad restart, replace or update one member alone.
+func (s *Spec) disableSelfHealing(e editor, group *Group) {
+	e.set("RestartPolicy", noRestarts(group.Source.RestartPolicy))
+	for _, task := range group.Source.Tasks {
+		e.at("Tasks", task.Name).set("RestartPolicy", noRestarts(task.RestartPolicy))
+	}
+	e.set("ReschedulePolicy", object{"Attempts": 0, "Unlimited": false})
+	e.clear("Scaling")
+	if !group.OutlastsDisconnection() {
+		e.clear("MaxClientDisconnect")
+		if e.target["Disconnect"] != nil {
+			e.at("Disconnect").set("LostAfter", 0)
+		}
+	}
+	// A replica keeps its deployment, which tells the controller when it is healthy.
+	if s.Service() && !s.Derived() {
+		e.set("Update", noDeployments())
+	}
+	if s.MovesItself() {
+		e.child("Migrate").set("MaxParallel", 0)
+	}
+}
+
+func noDeployments() *api.UpdateStrategy {
+	off := api.DefaultUpdateStrategy()
+	// Nomad refuses a kill_timeout that is longer than a progress deadline.
+	*off.MaxParallel, *off.ProgressDeadline = 0, 0
+	return off
+}
+
+// noRestarts keeps what a policy says of a restart that Nomad is asked for.
+func noRestarts(asked *api.RestartPolicy) object {
+	return object{"Attempts": 0, "Mode": "fail", "RenderTemplates": valueOr(asked, api.RestartPolicy{}).RenderTemplates}
+}

@@ -1,0 +1,120 @@
+package jobspec
+
+import (
+	"errors"
+	"slices"
+)
+
+// These are the fields that Nomad changes in a running allocation, without restarting its tasks.
+// Constraints and counts are left out, since they bear on where a gang runs.
+var (
+	inPlaceOfJob   = []string{"Name", "Priority", "UI", "Update", "Reschedule", "Migrate"}
+	inPlaceOfGroup = []string{
+		"Services", "Update", "Migrate", "RestartPolicy", "ReschedulePolicy", "Scaling", "ShutdownDelay",
+		"Disconnect", "MaxClientDisconnect", "PreventRescheduleOnLost", "StopAfterClientDisconnect",
+	}
+	inPlaceOfTask = []string{"Services", "RestartPolicy", "KillSignal", "KillTimeout", "ShutdownDelay", "LogConfig", "Actions", "ScalingPolicies"}
+)
+
+// essence is a fingerprint of what can't be changed in place.
+func essence(raw []byte) string {
+	strip := func(owner object, fields []string) {
+		var connected []any
+		for _, service := range objects(owner["Services"]) {
+			if service["Connect"] != nil {
+				connected = append(connected, service)
+			}
+		}
+		noLogs := follow(owner, []string{"LogConfig"})["Disabled"]
+		renders := follow(owner, []string{"RestartPolicy"})["RenderTemplates"]
+		for _, field := range fields {
+			delete(owner, field)
+		}
+		// These parts of such fields do restart a task.
+		owner["Services"], owner["LogConfig"], owner["RestartPolicy"] = connected, noLogs, renders
+	}
+	stripped, err := rewrite(raw, func(job object) error {
+		strip(job, inPlaceOfJob)
+		for _, group := range objects(job["TaskGroups"]) {
+			strip(group, inPlaceOfGroup)
+			for _, task := range objects(group["Tasks"]) {
+				strip(task, inPlaceOfTask)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return ""
+	}
+	return fingerprint(stripped)
+}
+
+// DiffersInPlace reports whether a running job can become a valid other one without a restart.
+func (s *Spec) DiffersInPlace(other *Spec) bool {
+	if s.Problem != nil || other.Problem != nil || essence(s.Raw) != essence(other.Raw) {
+		return false
+	}
+	// A service may have come to use the gang's variables, which then need a template.
+	for i := range s.Groups {
+		for t, task := range s.Groups[i].Source.Tasks {
+			if !s.Solo() && s.nomadNeedsEnv(&s.Groups[i], task) != other.nomadNeedsEnv(&other.Groups[i], other.Groups[i].Source.Tasks[t]) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// UpdateInPlace returns an admitted job's JSON, with the same pins, for a jobspec that DiffersInPlace.
+func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
+	return nextVersion(j.Raw, func(job object) error {
+		mark, at, err := findMark(job)
+		if err != nil {
+			return err
+		}
+		mark.Edits = slices.DeleteFunc(mark.Edits, edit.isInPlace)
+		for _, marked := range mark.Groups {
+			// Each group gets copies of its own, since turning self-healing off edits them.
+			held, err := decodeJob(to.Raw)
+			if err != nil {
+				return err
+			}
+			group := &to.Groups[marked.From]
+			e := editor{target: job, log: &mark.Edits}.at("TaskGroups", marked.Name)
+			if e.target == nil {
+				return errors.New("update a job in place: the admitted job has lost a group")
+			}
+			if marked.Added {
+				e.log = new([]edit)
+			}
+			from := named(held["TaskGroups"], group.Name)
+			copyFields(job, held, inPlaceOfJob)
+			copyFields(e.target, from, inPlaceOfGroup)
+			for _, task := range group.Source.Tasks {
+				copyFields(e.at("Tasks", task.Name).target, named(from["Tasks"], task.Name), inPlaceOfTask)
+			}
+			to.disableSelfHealing(e, group)
+		}
+		return setMark(job, at, mark)
+	})
+}
+
+func copyFields(to, from object, fields []string) {
+	for _, field := range fields {
+		if to != nil {
+			to[field] = from[field]
+		}
+	}
+}
+
+// isInPlace reports whether an edit is of a field that UpdateInPlace replaces, or inside one.
+func (e edit) isInPlace() bool {
+	steps := append(slices.Clip(e.Path), e.Field)
+	switch {
+	case len(steps) < 3 || steps[0] != "TaskGroups":
+		return false
+	case steps[2] == "Tasks" && len(steps) > 4:
+		return slices.Contains(inPlaceOfTask, steps[4])
+	}
+	return slices.Contains(inPlaceOfGroup, steps[2])
+}
