@@ -3,8 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
+	"net/http"
+	"strings"
 	"time"
 
 	"caravan/gangctl/internal/jobspec"
@@ -101,12 +101,12 @@ func (c *Controller) act(ctx context.Context, g *gang, a *life.Action) error {
 	if err := c.writeRecord(ctx, g, a); err != nil {
 		return err
 	}
-	if a.Register != nil || a.Revert != nil || a.StopJob {
+	if a.Register != nil || a.Create != nil || a.Revert != nil || a.StopJob {
 		if err := c.changeJob(ctx, g, a); err != nil {
-			return err
+			return errors.Join(err, c.despiteRefusal(ctx, g, a, err))
 		}
 	}
-	if err := c.writeGates(ctx, g, slices.Collect(maps.Keys(a.Open)), a.Open); err != nil {
+	if err := c.openGates(ctx, g, a.Open); err != nil {
 		return err
 	}
 	for group := range a.Open {
@@ -121,6 +121,18 @@ func (c *Controller) act(ctx context.Context, g *gang, a *life.Action) error {
 	}
 	g.backoff = 0
 	return nil
+}
+
+// despiteRefusal does what can't wait until Nomad takes the job again, as while it has
+// reject_job_registration set.
+func (c *Controller) despiteRefusal(ctx context.Context, g *gang, a *life.Action, err error) error {
+	// Nomad also answers with 500 for trouble that passes, as while it elects a leader.
+	status := nomad.Status(err)
+	if a.IfRefused == nil || status == 0 || status == http.StatusNotFound || strings.Contains(err.Error(), "leader") {
+		return nil
+	}
+	defer func(wait time.Duration) { g.backoff = wait }(g.backoff)
+	return c.act(ctx, g, a.IfRefused)
 }
 
 func (c *Controller) writeRecord(ctx context.Context, g *gang, a *life.Action) error {
@@ -188,6 +200,12 @@ func (c *Controller) writeJob(ctx context.Context, g *gang, a *life.Action) (_ *
 	case a.Revert != nil:
 		c.log.Warn("an update is unhealthy, and is reverted", "namespace", g.key.Namespace, "job", g.key.ID, "to_version", *a.Revert)
 		err = c.client.Revert(ctx, g.Job, *a.Revert)
+	case a.Create != nil:
+		c.log.Warn("Nomad collected a job in mid-run, which is registered anew", "namespace", g.key.Namespace, "job", g.key.ID)
+		var raw []byte
+		if raw, err = a.Create(); err == nil {
+			err = c.client.CreateFrom(ctx, g.key, raw, nil)
+		}
 	default:
 		raw, err := a.Register()
 		if err != nil {
@@ -210,7 +228,8 @@ func (c *Controller) signal(ctx context.Context, g *gang, signals []life.Signal)
 		return c.client.Signal(ctx, g.key.Namespace, s.Alloc, s.Task, s.Name), nil
 	})
 	for i, err := range failures {
-		if g.Signalled[signals[i]] = err == nil; err != nil {
+		g.Signalled[signals[i]] = err == nil
+		if err != nil {
 			g.Resend = time.Now().Add(patience)
 			c.log.Warn("could not signal a member", "namespace", g.key.Namespace, "job", g.key.ID, "error", err, "retry_in", patience)
 		}

@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
+	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 )
 
@@ -51,6 +52,7 @@ type Controller struct {
 	// unreadable has the paths of the records that this version can't read, with why.
 	unreadable map[string]string
 	books      books
+	plain      plainEndings
 
 	// cluster is made anew when the nodes or the config change.
 	cluster     *fit.Cluster
@@ -77,11 +79,14 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 	if err != nil {
 		return nil, fmt.Errorf("set up the scheduler: %w", err)
 	}
-	return &Controller{
+	c := &Controller{
 		config: cfg, client: client, store: record.NewStore(client, cfg.StateNamespace), log: log, hooks: hooks,
 		mirror: nomad.NewMirror(), scheduler: scheduler, gangs: map[jobspec.Key]*gang{}, unreadable: map[string]string{},
 		queueFor: cfg.Sched.QueueFinder(), requests: make(chan func()), cycled: make(chan struct{}),
-	}, nil
+		plain: plainEndings{noted: map[jobspec.Key]uint64{}, unsaved: map[jobspec.Key]report.State{}},
+	}
+	c.mirror.Needed = c.needsAllocs
+	return c, nil
 }
 
 // Run works until the context ends. It outlasts any trouble with Nomad.
@@ -104,6 +109,7 @@ func (c *Controller) Run(ctx context.Context) {
 				return
 			}
 			listAt = time.Now().Add(listInterval)
+			c.rereadUnreadable(ctx)
 			if err := c.sweepGates(ctx); err != nil && ctx.Err() == nil {
 				c.log.Warn("could not remove old gate variables", "error", err)
 			}
@@ -123,6 +129,7 @@ func (c *Controller) cycle(ctx context.Context) {
 	c.callRolls(ctx)
 	c.apply(ctx)
 	c.saveBooks(ctx)
+	c.savePlainEndings(ctx)
 	c.hooks.Lacking(c.lacks())
 	c.hooks.Cycled(time.Since(start))
 	close(c.cycled)
@@ -132,6 +139,7 @@ func (c *Controller) cycle(ctx context.Context) {
 // decide moves every gang along, and then asks the scheduler.
 func (c *Controller) decide(ctx context.Context) {
 	c.observe()
+	c.notePlainEndings()
 	c.advance(ctx, c.allGangs())
 	c.keepOutcomes(ctx)
 	c.directFamilies(ctx)

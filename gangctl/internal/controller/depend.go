@@ -3,11 +3,8 @@ package controller
 import (
 	"context"
 
-	"github.com/hashicorp/nomad/api"
-
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/life"
-	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
@@ -40,42 +37,26 @@ func (c *Controller) outcome(key jobspec.Key) report.State {
 		return report.Running
 	}
 	if entry.Job != nil {
-		return plainOutcome(entry)
+		if outcome := c.remembered(key); outcome != "" && c.plain.noted[key] == entry.Job.Index && entry.Job.Dead {
+			return outcome
+		}
+		return plainOutcome(entry.Job, entry.Allocs)
 	}
-	if ending := c.history.Find(key); ending != nil {
-		return ending.Outcome
-	}
-	return ""
+	return c.remembered(key)
 }
 
-// plainOutcome judges a job without the hold by the last allocation of each of its members.
-func plainOutcome(entry *nomad.Entry) report.State {
-	if !entry.Job.Dead {
-		return report.Running
+// remembered returns how the last job with an ID has ended, with or without the hold, or "".
+func (c *Controller) remembered(key jobspec.Key) report.State {
+	if outcome, unsaved := c.plain.unsaved[key]; unsaved {
+		return outcome
 	}
-	type member struct {
-		group  string
-		number int
+	switch held, plain := c.history.Find(key), c.history.FindPlain(key); {
+	case plain != nil && (held == nil || plain.Ended.After(held.Ended)):
+		return plain.Outcome
+	case held != nil:
+		return held.Outcome
 	}
-	last := map[member]*nomad.Alloc{}
-	for _, alloc := range entry.Allocs {
-		last[member{alloc.Group, alloc.Number}] = alloc
-	}
-	finished := len(last) > 0
-	for _, alloc := range last {
-		if alloc.Status == api.AllocClientStatusFailed || alloc.Lost() {
-			return report.Failed
-		}
-		exited := false
-		for _, task := range alloc.Tasks {
-			exited = exited || task.Exited && !task.Killed
-		}
-		finished = finished && exited && !alloc.Live()
-	}
-	if !finished {
-		return report.Cancelled
-	}
-	return report.Succeeded
+	return ""
 }
 
 // keepOutcomes copies the outcomes that waiting gangs depend on into their own records, where

@@ -24,10 +24,11 @@ type description struct {
 	update  report.Update
 
 	// gang lacks all that depends on the job's life.
-	gang     sched.Gang
-	demand   *fit.Demand
-	problem  error
-	warnings []string
+	gang    sched.Gang
+	demand  *fit.Demand
+	problem error
+	// warnings starts with differences, which depend on the jobspec alone.
+	warnings, differences []string
 }
 
 // describe returns nil for a job that isn't held.
@@ -61,8 +62,11 @@ func (c *Controller) describeSpec(g *gang, update report.Update) *description {
 	d.gang.Endless = spec.Service()
 	var earlier *fit.Demand
 	if g.description != nil && g.description.spec == spec {
-		earlier = g.description.demand
+		earlier, d.differences = g.description.demand, g.description.differences
+	} else {
+		d.differences = spec.Differences()
 	}
+	d.warnings = slices.Clip(d.differences)
 	d.demand = c.cluster.Demand(spec, earlier)
 	d.gang.Groups = d.demand.Groups
 	if c.offline {
@@ -70,6 +74,10 @@ func (c *Controller) describeSpec(g *gang, update report.Update) *description {
 	}
 	d.gang.Queue, d.problem = c.checkConfig(job.Namespace, spec, d.gang.Queue, d.gang.Priority)
 	c.setThroughput(d)
+	if o.CheckpointGrace > c.config.MaxGrace {
+		d.warnings = append(d.warnings, fmt.Sprintf("gang_checkpoint asks for %s, and gets %s, the max_grace of this cluster",
+			o.CheckpointGrace, c.config.MaxGrace))
+	}
 	return d
 }
 

@@ -54,13 +54,40 @@ func (c *Controller) gatherFamilies() {
 		if g.derived() {
 			c.families[g.part.Parent] = append(c.families[g.part.Parent], g)
 			parent := c.parent(g)
+			g.Predecessors, g.AwaitsTurn = nil, false
 			g.Awaited = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.Awaits(*g.part))
 		}
 	}
-	for _, parts := range c.families {
+	for key, parts := range c.families {
 		slices.SortFunc(parts, func(a, b *gang) int {
 			return cmp.Or(cmp.Compare(a.part.Group, b.part.Group), a.part.Number-b.part.Number, cmp.Compare(a.part.Tag, b.part.Tag))
 		})
+		if parent := c.gangs[key]; parent != nil && parent.Phase() == record.Split && parent.Job != nil && parent.Job.Spec != nil && parent.Job.Spec.Service() {
+			c.relateReplicas(parent, parts)
+		}
+	}
+}
+
+// relateReplicas tells a service's parts what they must know of each other. They are sorted.
+func (c *Controller) relateReplicas(parent *gang, parts []*gang) {
+	drained := false
+	for start, end := 0, 0; start < len(parts); start = end {
+		var stopped []*nomad.Alloc
+		for ; end < len(parts) && parts[end].part.Group == parts[start].part.Group && parts[end].part.Number == parts[start].part.Number; end++ {
+			if p := parts[end]; (p.Job == nil || p.Job.Stop) && p.Record != nil && !p.Record.Submitted.Before(parent.Record.Submitted) {
+				stopped = append(stopped, p.Allocs...)
+			}
+		}
+		slices.SortFunc(stopped, func(a, b *nomad.Alloc) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+		for _, p := range parts[start:end] {
+			drained = drained || p.Drained() != nil
+			if p.Job != nil && !p.Job.Stop {
+				p.Predecessors = stopped
+			}
+		}
+	}
+	if drained {
+		parent.PaceDrain(c.parts(parent.key))
 	}
 }
 
@@ -100,10 +127,10 @@ func (c *Controller) directFamilies(ctx context.Context) {
 			action = g.Split()
 		}
 		keys := slices.Concat(orders.Stop, orders.Purge)
-		for _, start := range orders.Start {
+		for _, start := range slices.Concat(orders.Start, orders.Update) {
 			keys = append(keys, start.Key())
 		}
-		if action != nil || len(keys) > 0 {
+		if action != nil || orders.Then != nil || len(keys) > 0 {
 			c.gangs[key], touched = g, append(touched, keys...)
 			tasks = append(tasks, task{g, func(ctx context.Context) error { return c.direct(ctx, g, action, orders) }})
 		}
@@ -140,6 +167,12 @@ func (c *Controller) direct(ctx context.Context, g *gang, action *life.Action, o
 	if err := errors.Join(each(ctx, orders.Stop, stop(false)), each(ctx, orders.Purge, stop(true))); err != nil {
 		return err
 	}
+	if orders.Then != nil {
+		if err := each(ctx, orders.Update, func(ctx context.Context, update life.Start) error { return c.updatePart(ctx, g, update) }); err != nil {
+			return err
+		}
+		return c.act(ctx, g, orders.Then)
+	}
 	return each(ctx, orders.Start, func(ctx context.Context, start life.Start) error {
 		raw, err := g.Job.Spec.Derive(start.Part, start.Rank)
 		switch {
@@ -156,6 +189,15 @@ func (c *Controller) direct(ctx context.Context, g *gang, action *life.Action, o
 		}
 		return err
 	})
+}
+
+// updatePart submits a part again, as its parent now has it. The part's own life does the rest.
+func (c *Controller) updatePart(ctx context.Context, parent *gang, update life.Start) error {
+	raw, err := parent.Job.Spec.DeriveAgain(update.Part, update.Replaces.Spec)
+	if err == nil {
+		_, err = c.client.Replace(ctx, update.Replaces, raw)
+	}
+	return err
 }
 
 // amongSiblings gives a waiting part its parent's place in line, and applies the job's limits and
@@ -189,7 +231,7 @@ func (c *Controller) amongSiblings(g, parent *gang, described *sched.Gang) {
 // mindsSiblings reports whether a part's place depends on where the others are. Such parts are
 // admitted one in a cycle.
 func (g *gang) mindsSiblings() bool {
-	if !g.derived() || g.Spec().Size() != 1 {
+	if !g.derived() || g.Spec().Size() != 1 || len(g.description.gang.Groups) == 0 {
 		return false
 	}
 	group := &g.description.gang.Groups[0]

@@ -52,10 +52,44 @@ func (c *Controller) load(ctx context.Context) (err error) {
 		c.log.Error("a job is left alone, since its record can't be read", "error", u)
 		c.unreadable[u.Path] = u.Error()
 	}
-	if c.history, err = c.store.History(ctx); err != nil {
+	if c.history, unreadable, err = c.store.History(ctx); err != nil {
 		return err
 	}
+	for _, u := range unreadable {
+		c.log.Error("the outcomes of some collected jobs are unknown, since a page of the history can't be read", "error", u)
+	}
 	return c.loadBooks(ctx)
+}
+
+// rereadUnreadable takes up the jobs whose records the operator has since mended or deleted.
+func (c *Controller) rereadUnreadable(ctx context.Context) {
+	for key := range c.mirror.Entries {
+		if c.unreadableRecord(key) == "" {
+			continue
+		}
+		if r, err := c.store.Load(ctx, key); err == nil {
+			delete(c.unreadable, record.Path(key))
+			c.gangs[key] = newGang(key)
+			c.gangs[key].Record = r
+		}
+	}
+}
+
+// needsAllocs is the mirror's Needed. A run that goes on needs the ends of its members, whenever
+// Nomad collects those, and so does a job without the hold until its outcome is noted.
+func (c *Controller) needsAllocs(key jobspec.Key) (since uint64, needed bool) {
+	g := c.gangs[key]
+	switch {
+	case g == nil:
+		entry := c.mirror.Entry(key)
+		_, noted := c.plain.noted[key]
+		return 0, !noted && (entry.Job != nil && entry.Job.PlainGroups != nil || entry.Removal != nil && entry.Removal.Job.PlainGroups != nil)
+	case g.Record == nil || g.Record.Phase == record.Done:
+		return 0, false
+	case g.Record.Former != nil:
+		return g.Record.Former.Since, true
+	}
+	return g.Record.Current.LastAlloc, true
 }
 
 // observe brings the gangs up to date with the mirror.
@@ -93,10 +127,7 @@ func (c *Controller) refresh(g *gang, job *jobspec.Job, now time.Time) {
 	g.Now, g.Job, g.Allocs, g.Nodes, g.Resubmitted = now, job, entry.Allocs, c.mirror.Nodes, entry.Resubmitted
 	g.Refused = c.refused(job, g.Record)
 	g.Settled = job != nil && c.mirror.Settled(job)
-	g.Timing = life.Timing{
-		StartTimeout: c.config.StartTimeout, RestartDelay: c.config.RestartDelay, MaxRestartDelay: c.config.MaxRestartDelay,
-		PreemptSignal: c.config.PreemptSignal, PreemptGrace: c.config.PreemptGrace,
-	}
+	g.Removal, g.Timing = entry.Removal, c.timing()
 	if g.Earlier = nil; job != nil && job.Spec != nil && job.Spec.Options.NeverRerun && g.Record == nil {
 		g.Earlier = c.history.Find(g.key)
 	}
@@ -110,6 +141,19 @@ func (c *Controller) refresh(g *gang, job *jobspec.Job, now time.Time) {
 	}
 	if g.Ours(job) {
 		g.Admitted = job
+	}
+	if !g.Misses() {
+		g.Missed = time.Time{}
+	} else if g.Missed.IsZero() {
+		g.Missed = now
+	}
+}
+
+func (c *Controller) timing() life.Timing {
+	return life.Timing{
+		StartTimeout: c.config.StartTimeout, DownloadTimeout: c.config.DownloadTimeout, KeepRoom: c.config.KeepRoom,
+		RestartDelay: c.config.RestartDelay, MaxRestartDelay: c.config.MaxRestartDelay,
+		PreemptSignal: c.config.PreemptSignal, PreemptGrace: c.config.PreemptGrace, MaxGrace: c.config.MaxGrace,
 	}
 }
 
@@ -131,7 +175,7 @@ func (c *Controller) recover(ctx context.Context, g *gang) error {
 // lacksAdmitted reports whether the job that the attempt runs must be read from an allocation,
 // since the user has replaced it and this controller never saw it.
 func (g *gang) lacksAdmitted() bool {
-	return g.token != "" && g.Admitted == nil && g.Job != nil && g.Phase() != record.Done && len(g.AttemptAllocs()) > 0
+	return g.token != "" && g.Admitted == nil && g.Job != nil && g.Job.CreateIndex == g.Record.CreateIndex && g.Phase() != record.Done && len(g.AttemptAllocs()) > 0
 }
 
 func (c *Controller) findAdmitted(ctx context.Context, g *gang) error {

@@ -41,7 +41,8 @@ func (c *Controller) limitLine() {
 			return cmp.Or(b.Job.Priority-a.Job.Priority, cmp.Compare(a.Job.Index, b.Job.Index))
 		})
 		for _, g := range line[share:] {
-			g.overflow = true
+			// Others have been stopped for one that is promised room.
+			g.overflow = !slices.Contains(c.decision.Promised, g.key.String())
 		}
 	}
 }

@@ -95,18 +95,24 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 			described.Queue = cmp.Or(described.Queue, r.Current.Queue)
 		}
 	}
-	described.Groups = c.narrowed(g, described.Groups)
 	switch {
 	case phase == record.Starting || phase == record.Running:
 		current := &g.Record.Current
 		described.Phase, described.Members = sched.Active, c.activeMembers(s, g)
 		described.Started, described.Warned = seconds(cmp.Or(current.Started, current.Admitted)), current.Warned
-		described.Grow = d.spec.Options.Grow && g.CanGrow()
-	case g.Lingers():
+		described.Grow, described.Preparing = d.spec.Options.Grow && g.CanGrow(), !g.RanCommands() && d.spec.Prepares()
+		if slices.ContainsFunc(described.Groups, func(group sched.Group) bool { return group.Min > 0 }) && !g.CanShrink() {
+			described.Groups = slices.Clone(described.Groups)
+			for i := range described.Groups {
+				described.Groups[i].Min = 0
+			}
+		}
+	case g.Lingers(), phase == record.Stopping:
 		described.Phase = sched.Stopping
 		for _, alloc := range g.Allocs {
 			described.Members = c.addMember(s, described.Members, g, alloc, true)
 		}
+		c.addFormer(s, g, &described)
 	case phase != record.Queued, !g.Admissible(), d.problem != nil, d.spec.Size() == 0:
 		return nil
 	default:
@@ -118,8 +124,31 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 		if parent := c.parent(g); parent != nil {
 			c.amongSiblings(g, parent, &described)
 		}
+		described.NoPreempt = !g.MayPreempt()
+		if g.AwaitsDisk() {
+			described.NotBefore = max(described.NotBefore, s.Now+c.config.KeepRoom.Seconds())
+		}
+		c.addFormer(s, g, &described)
 	}
+	described.Groups = c.narrowed(g, described.Groups)
 	return &described
+}
+
+// addFormer tells the scheduler where a gang that restarts has run.
+func (c *Controller) addFormer(s *snapshot, g *gang, described *sched.Gang) {
+	if g.Record == nil && len(g.Predecessors) == 0 {
+		return
+	}
+	allocs, keepUntil := g.FormerRoom()
+	described.KeepUntil = seconds(keepUntil)
+	for _, alloc := range allocs {
+		if m, known := c.room(s, alloc); known {
+			m.Group, m.Leaving = g.GroupOf(alloc), false
+			described.Former = append(described.Former, m)
+		}
+		// Its successor takes over its place in the queue's quota, and nobody else can have its node.
+		s.counted[alloc] = s.counted[alloc] || g.HandsOver(alloc)
+	}
 }
 
 func (g *gang) notBefore() time.Time {
@@ -176,12 +205,20 @@ func (c *Controller) addMember(s *snapshot, members []sched.Member, g *gang, all
 }
 
 func (c *Controller) holding(s *snapshot, alloc *nomad.Alloc) (m sched.Member, holds bool) {
+	if !alloc.Live() || s.counted[alloc] {
+		return m, false
+	}
+	return c.room(s, alloc)
+}
+
+// room is what an allocation holds or has held, unless its node is gone.
+func (c *Controller) room(s *snapshot, alloc *nomad.Alloc) (m sched.Member, known bool) {
 	index, known := c.cluster.Index[alloc.NodeID]
-	if !known || !alloc.Live() || s.counted[alloc] {
+	if !known {
 		return m, false
 	}
 	node := c.cluster.Nodes[index]
-	m = sched.Member{Node: index, Resources: alloc.Holdings.Resources, Leaving: alloc.Leaving}
+	m = sched.Member{Node: index, Resources: alloc.Holdings.Resources, Leaving: alloc.Leaving, Downloading: alloc.Downloading()}
 	for _, booking := range alloc.Holdings.GPUs {
 		if gpu := node.GPUIndex(booking.UUID); gpu >= 0 {
 			m.GPUs = append(m.GPUs, sched.Booking{GPU: gpu, Milli: booking.Milli})

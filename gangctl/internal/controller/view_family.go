@@ -19,7 +19,7 @@ func (c *Controller) reportFamily(g *gang, out *report.Job) {
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
 		return
 	}
-	groups := spec.PartGroups(family.Token)
+	groups := g.PartGroups()
 	counts := &report.Parts{Succeeded: family.Succeeded.Count(), Failed: family.Failed.Count()}
 	for _, group := range groups {
 		counts.Total += group.Count
@@ -48,9 +48,11 @@ func (c *Controller) reportFamily(g *gang, out *report.Job) {
 			counts.Running++
 		case part.State == report.Failed && spec.Service():
 			counts.Failed++
-		case !part.State.Ended() && waiting == nil:
+		}
+		if waits := part.State == report.Invalid || !part.State.Ended(); waits && part.Reason != "" && waiting == nil {
 			waiting = part
 		}
+		out.Warnings = appendNew(out.Warnings, part.Warnings)
 	}
 	if spec.Kind == jobspec.Launch {
 		out.State = cmp.Or(out.State, report.Starting)
@@ -63,14 +65,27 @@ func (c *Controller) reportFamily(g *gang, out *report.Job) {
 	}
 }
 
+// appendNew adds a part's warnings to its parent's, up to a number that can still be read.
+func appendNew(warnings, more []string) []string {
+	const mostWarnings = 20
+	for _, warning := range more {
+		if len(warnings) < mostWarnings && !slices.Contains(warnings, warning) {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
+}
+
 // adoptLaunch shows a launch as the gang that runs for it.
 func adoptLaunch(out, part *report.Job) {
 	own := *out
 	*out = *part
 	out.ID, out.Name, out.Submitted, out.Parent = own.ID, own.Name, own.Submitted, ""
-	if own.State != "" {
+	out.Warnings = appendNew(own.Warnings, part.Warnings)
+	switch {
+	case own.State != "":
 		out.State, out.Reason, out.Ended = own.State, own.Reason, own.Ended
-	} else if part.State.Ended() {
+	case part.State.Ended() && part.State != report.Invalid:
 		// The launch itself is about to end.
 		out.State = report.Running
 	}
@@ -87,7 +102,7 @@ func summarise(out, waiting *report.Job, older int) {
 	if older > 0 {
 		out.Reason += fmt.Sprintf("; %d of an earlier version still run", older)
 	}
-	if waiting != nil && waiting.State == report.Queued {
+	if waiting != nil {
 		out.Position, out.ExpectedStart, out.Lacks = waiting.Position, waiting.ExpectedStart, waiting.Lacks
 		out.Reason += "; of the next, " + waiting.Reason
 	}

@@ -47,15 +47,12 @@ func (v View) Job(key jobspec.Key) *report.Job {
 	out := &report.Job{ID: key.ID, Namespace: key.Namespace, Members: []report.Member{}}
 	job, g := entry.Job, c.gangs[key]
 	if job == nil {
-		ending := c.history.Find(key)
-		if ending == nil {
-			return nil
-		}
-		out.State, out.Ended, out.Reason = ending.Outcome, ending.Ended, "Nomad no longer has the job"
-		return out
+		return c.reportRemoved(key, out)
 	}
 	out.Name, out.Type, out.Priority, out.Submitted = job.Name, job.Type, job.Priority, job.Submitted
 	switch {
+	case g != nil && g.Job != nil && g.Job.Spec != nil && g.Record != nil && g.Record.CreateIndex != g.Job.CreateIndex:
+		out.State, out.Reason = report.Queued, "1 earlier job with this ID has yet to be cleared away"
 	case g != nil && g.Job != nil && g.Job.Spec != nil:
 		c.reportGang(g, out)
 	case g != nil && g.Record != nil && g.Record.Unheld:
@@ -63,12 +60,30 @@ func (v View) Job(key jobspec.Key) *report.Job {
 	case c.unreadableRecord(key) != "":
 		out.State, out.Reason = report.Invalid, c.unreadableRecord(key)
 	case len(job.StrayKeys) > 0:
-		out.State = plainOutcome(entry)
+		out.State = plainOutcome(job, entry.Allocs)
 		out.Warnings = []string{fmt.Sprintf("the job has %s but not the hold, so Nomad places it alone and the keys do nothing: "+
 			"add the hold, or submit it with gangctl run", strings.Join(job.StrayKeys, ", "))}
 	default:
 		return nil
 	}
+	return out
+}
+
+// reportRemoved is for a job that Nomad doesn't have.
+func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job {
+	ending := c.history.Find(key)
+	if g := c.gangs[key]; g != nil && g.Record != nil && !g.Record.Unheld {
+		if g.Record.Phase != record.Done {
+			out.State, out.Attempt, out.Reason = report.Running, g.Record.Attempt, "Nomad no longer has the job, and its result is being read"
+			return out
+		}
+		ending = new(g.Record.Ending())
+	}
+	if ending == nil {
+		return nil
+	}
+	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = ending.Outcome, ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
+	out.Reason = cmp.Or(ending.Reason, "Nomad no longer has the job")
 	return out
 }
 
@@ -94,16 +109,9 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 		out.State, out.Attempt = report.Starting, r.Attempt+1
 		out.Reason = fmt.Sprintf("%d members are placed, and wait at the gate", len(g.AttemptAllocs()))
 	case record.Running:
-		out.State, out.Started, out.Members = report.Running, r.Current.Started, c.reportMembers(g)
-		if problem := g.Problem(); problem != nil {
-			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())
-		}
+		c.reportRunning(g, out)
 	case record.Stopping:
-		live := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !a.Live() })
-		out.State, out.Reason = report.Queued, fmt.Sprintf("%s; %d members have yet to exit", r.Reason, len(live))
-		if left := time.Until(r.Current.DoubtUntil); len(live) == 0 && left > 0 {
-			out.Reason = fmt.Sprintf("%s; a faulty GPU could be reported for another %.0f s", r.Reason, left.Seconds())
-		}
+		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingDelay(g)
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = r.Outcome, r.Reason, r.Current.ExitCode
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, c.reportMembers(g)
@@ -118,6 +126,39 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 	if g.trouble != nil && g.Phase() != record.Queued {
 		out.Warnings = append(out.Warnings, "the controller is retrying: "+g.trouble.Error())
 	}
+}
+
+func (c *Controller) reportRunning(g *gang, out *report.Job) {
+	out.State, out.Started, out.Members = report.Running, g.Record.Current.Started, c.reportMembers(g)
+	if !g.RanCommands() {
+		out.State, out.Started = report.Starting, time.Time{}
+	}
+	out.Reason = cmp.Or(g.Disconnected(), g.Preparation())
+	if g.AwaitsTurn {
+		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
+	}
+	out.Warnings = append(out.Warnings, g.DisksLeftBehind()...)
+	if problem := g.Problem(); problem != nil {
+		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())
+	}
+}
+
+// stoppingDelay says what keeps an attempt from being over.
+func stoppingDelay(g *gang) string {
+	current := &g.Record.Current
+	live := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !a.Live() })
+	text := fmt.Sprintf("%d members have yet to exit", len(live))
+	switch {
+	case len(live) == 0 && g.AwaitsGPUFault():
+		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.DoubtUntil).Seconds())
+	case g.Disconnected() != "":
+		return g.Disconnected()
+	case slices.ContainsFunc(live, (*nomad.Alloc).Downloading):
+		return text + ", and Nomad can't interrupt a download"
+	case time.Now().Before(current.StopAt):
+		return fmt.Sprintf("%s, and have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.Signal)
+	}
+	return text
 }
 
 func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
@@ -142,8 +183,12 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 			c.waiting, c.config.MaxWaiting)
 	case g.refusal != nil && g.refusal.reason != "":
 		out.Reason = g.refusal.reason
+	case g.AwaitsDisk():
+		out.Reason = "0 of 1 members can start until the replica that has its ephemeral_disk has exited"
 	case waiting:
 		out.Reason = wait.Reason
+	case g.Disconnected() != "":
+		out.Reason = g.Disconnected()
 	case out.Size == 0:
 		out.Reason = "every group has a count of 0"
 	case g.Lingers():
@@ -168,7 +213,7 @@ func (c *Controller) reportMembers(g *gang) []report.Member {
 
 func (c *Controller) reportMember(g *gang, rank int, m life.Member) report.Member {
 	out := report.Member{
-		Group: m.Group, Rank: rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: m.Alloc.Status, Job: g.key.ID,
+		Group: m.Group, Rank: rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: g.Status(m), Job: g.key.ID,
 		GPUs: []report.Share{},
 	}
 	if group := g.SpecGroup(m.From); group != nil {

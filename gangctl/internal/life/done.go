@@ -16,6 +16,7 @@ func (g *Gang) End(outcome report.State, reason string) *Action {
 		g.closeAttempt(r)
 	}
 	r.Phase, r.Outcome, r.Ended, r.EndIndex = record.Done, outcome, g.Now, g.lastSubmitted()
+	r.Former, r.Reviving = nil, false
 	r.Current.Token, r.Current.Secret, r.Current.Gated, r.Current.Growing = "", "", false, nil
 	if outcome != report.Failed {
 		r.Current.ExitCode = 0
@@ -54,19 +55,8 @@ func (g *Gang) done() *Action {
 		return &Action{Save: g.fresh()}
 	}
 	// A held job would stay pending for ever, and never be collected.
-	return g.hold(true)
-}
-
-// forget removes the record of a job that is gone, or is no longer ours.
-func (g *Gang) forget() *Action {
-	action := &Action{CloseGates: g.gates(), Forget: true}
-	if gone := g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex; gone && !g.Record.Unheld && !g.Record.Derived {
-		r := g.Record.Clone()
-		if r.Phase != record.Done {
-			r.Outcome, r.Ended = report.Cancelled, g.Now
-		}
-		action.Remember = r
-	}
+	action := g.hold(true)
+	action.IfRefused = &Action{StopJob: true}
 	return action
 }
 
@@ -87,7 +77,7 @@ func (g *Gang) Foresee() {
 	}
 	switch a := g.Next(); {
 	case a == nil:
-	case a.Forget:
+	case a.Forget, g.Job.CreateIndex != g.Record.CreateIndex:
 		g.Record = nil
 	case a.Save != nil && (a.Save.Phase == record.Done) != (g.Phase() == record.Done):
 		g.Record = a.Save

@@ -2,6 +2,7 @@ package life
 
 import (
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -12,9 +13,15 @@ import (
 // CanGrow reports whether members may be added now. A new version of the job would make Nomad
 // place its finished members again.
 func (g *Gang) CanGrow() bool {
-	return g.Phase() == record.Running && g.Admitted != nil && len(g.Record.Current.Growing) == 0 &&
+	return g.Phase() == record.Running && g.Admitted != nil && len(g.Record.Current.Growing) == 0 && len(g.preparingGroups()) == 0 &&
 		len(g.Admitted.Mark.Groups) < gate.MaxMembers/8 &&
-		!slices.ContainsFunc(g.Members(), func(m Member) bool { return m.Succeeded }) && len(g.Surplus()) == 0
+		g.CanShrink() && len(g.Surplus()) == 0
+}
+
+// CanShrink reports whether members may be let go. Once one has finished, those that stay can no
+// longer be counted on to do the others' work.
+func (g *Gang) CanShrink() bool {
+	return !slices.ContainsFunc(g.Members(), func(m Member) bool { return m.Succeeded })
 }
 
 // Grow adds a group for each entry of a plan that wants members.
@@ -47,9 +54,9 @@ func (g *Gang) finishGrowing([]Member) *Action {
 	r.Current.Growing = nil
 	switch {
 	case p.wanted > 0 && p.ready == p.wanted && p.trouble == nil:
-		r.Current.Groups = append(r.Current.Groups, p.groups...)
+		r.Current.Groups = append(r.Current.Groups, g.prepare(r, p.groups)...)
 	case p.wanted == 0, p.trouble != nil, g.late(current.GrowingSince), g.Settled && p.placed < p.wanted:
-		g.delay(r)
+		g.backOff(r)
 	default:
 		return nil
 	}
@@ -65,8 +72,44 @@ func (g *Gang) Shrink(keep []int) *Action {
 		left[group.From] -= len(group.Members)
 	}
 	r.Current.Growing = nil
-	g.grantGrace(r)
+	if r.Current.Shrinking = g.RanCommands(); r.Current.Shrinking {
+		g.grantGrace(r)
+	}
 	return &Action{Save: r}
+}
+
+// finishShrinking waits for the members that were let go. If one of those that stay finishes first,
+// their work is lost, and the gang must run again.
+func (g *Gang) finishShrinking([]Member) *Action {
+	switch {
+	case !g.Record.Current.Shrinking:
+		return nil
+	case g.cutShort():
+		action := g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
+		action.Save.Current.Signal, action.Save.Current.StopAt = g.Record.Current.Signal, g.Record.Current.StopAt
+		return action
+	case len(g.Surplus()) > 0:
+		return nil
+	}
+	r := g.Edit()
+	r.Current.Shrinking, r.Current.Signal, r.Current.StopAt = false, "", time.Time{}
+	return &Action{Save: r}
+}
+
+// cutShort reports whether a shrinking group has let go of a member with unfinished work, and one of
+// those that stay had ended before it could take that over.
+func (g *Gang) cutShort() bool {
+	if !g.Record.Current.Shrinking {
+		return false
+	}
+	members, deciding := g.Members(), g.Spec().GroupIndex(g.Spec().Options.Success)
+	return slices.ContainsFunc(g.outsiders(), func(dropped *nomad.Alloc) bool {
+		from := g.GroupOf(dropped)
+		finished := g.succeeded(Member{From: from, Alloc: dropped}) && !g.toldToSave(dropped)
+		return !finished && (deciding < 0 || from == deciding) && slices.ContainsFunc(members, func(m Member) bool {
+			return m.From == from && m.Succeeded && (m.Alloc == nil || dropped.Live() || m.Alloc.EndIndex <= dropped.EndIndex)
+		})
+	})
 }
 
 // dropAdded lets go of added members that the user's jobspec, submitted again, has stopped by
@@ -79,7 +122,7 @@ func (g *Gang) dropAdded(members []Member) *Action {
 		if group := g.SpecGroup(m.From); group != nil && group.Name != m.Group && !m.Succeeded {
 			r := g.Edit()
 			i := slices.IndexFunc(r.Current.Groups, func(stored record.Group) bool { return stored.Name == m.Group })
-			r.Current.Groups[i].Members = nil
+			r.Current.Groups[i].Members, r.Current.Groups[i].Stage, r.Current.Shrinking = nil, "", true
 			return &Action{Save: r}
 		}
 	}
@@ -102,12 +145,17 @@ func (g *Gang) counts() map[string]int {
 
 // Surplus returns the attempt's live allocations that are no members and aren't about to be.
 func (g *Gang) Surplus() []*nomad.Alloc {
+	return slices.DeleteFunc(g.outsiders(), func(a *nomad.Alloc) bool { return !a.Live() })
+}
+
+// outsiders is Surplus with those that have ended.
+func (g *Gang) outsiders() []*nomad.Alloc {
 	member := map[*nomad.Alloc]bool{}
 	for _, m := range g.Members() {
 		member[m.Alloc] = true
 	}
 	return slices.DeleteFunc(slices.Clone(g.AttemptAllocs()), func(a *nomad.Alloc) bool {
-		return !a.Live() || member[a] || slices.Contains(g.Record.Current.Growing, a.Group)
+		return member[a] || slices.Contains(g.Record.Current.Growing, a.Group)
 	})
 }
 
@@ -132,6 +180,13 @@ func (g *Gang) resize([]Member) *Action {
 	}
 	if action, wait := g.grace(surplus); wait {
 		return action
+	}
+	if !readmit && !g.CanShrink() {
+		// A new version would place the finished members again.
+		if g.Job.Form == jobspec.Admitted {
+			return g.hold(false)
+		}
+		return g.stop(surplus)
 	}
 	return &Action{Register: func() ([]byte, error) { return admitted.Resize(counts, jobspec.Plan{}) }}
 }

@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -24,26 +25,26 @@ type Part struct {
 
 // Outcome is how the part has ended, or "" if it hasn't.
 func (p Part) Outcome() report.State {
-	switch {
-	case p.Record != nil && p.Record.Phase == record.Done:
+	if p.Record != nil && p.Record.Phase == record.Done {
 		return p.Record.Outcome
-	case p.Job == nil:
-		// It was admitted and is gone, so it may have run.
-		return report.Failed
 	}
 	return ""
 }
 
 // Active reports whether the part waits or runs, and hasn't been told to stop.
-func (p Part) Active() bool { return p.Outcome() == "" && !p.Job.Stop }
+func (p Part) Active() bool { return p.Outcome() == "" && p.Job != nil && !p.Job.Stop }
 
 // Orders are what to do about a job's parts.
 type Orders struct {
 	Start       []Start
 	Stop, Purge []jobspec.Key
+	// Update has running parts that are to get the job's latest changes in place, and Then follows
+	// once they all have.
+	Update []Start
+	Then   *Action
 }
 
-// Start registers a part. Replaces is its stopped job, if it has run before.
+// Start registers a part. Replaces is its job, if it has one.
 type Start struct {
 	jobspec.Part
 	Rank     int
@@ -82,11 +83,23 @@ func (g *Gang) Direct(parts []Part) (*Action, Orders) {
 	if g.Problem() != nil {
 		return nil, Orders{}
 	}
-	groups := g.Job.Spec.PartGroups(g.Record.Family.Token)
+	groups := g.PartGroups()
 	if g.Job.Spec.Service() {
 		return g.directService(groups, parts)
 	}
 	return g.directBatch(groups, parts)
+}
+
+// PartGroups returns what a valid job runs as, from the phase Split on.
+func (g *Gang) PartGroups() []jobspec.PartGroup {
+	family := g.Record.Family
+	groups := g.Job.Spec.PartGroups(family.Token)
+	for i, group := range groups {
+		if family.FirstTags != nil {
+			groups[i].Tag = cmp.Or(family.FirstTags[group.Essence], jobspec.Tag(family.Token, group.Essence))
+		}
+	}
+	return groups
 }
 
 func activeKeys(parts []Part) []jobspec.Key {
@@ -114,7 +127,7 @@ func (g *Gang) Awaits(p jobspec.Part) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Job.Spec.Service() {
 		return false
 	}
-	rank, current := RankOf(g.Job.Spec.PartGroups(g.Record.Family.Token), p)
+	rank, current := RankOf(g.PartGroups(), p)
 	return g.Problem() != nil || current && !g.Record.Family.Ended(rank)
 }
 
@@ -196,10 +209,7 @@ func (g *Gang) account(r *record.Record, rank int, p Part) {
 		return
 	}
 	if r.Family.Failed.Count() == 0 {
-		r.Reason = "Nomad collected it before its result was read"
-		if p.Record != nil && p.Record.Phase == record.Done {
-			r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
-		}
+		r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
 			r.Reason = fmt.Sprintf("rank %d, where %s", rank, r.Reason)
 		}

@@ -35,6 +35,12 @@ func (g *Gang) gpuInDoubt(last bool) bool {
 	})
 }
 
+// AwaitsGPUFault reports whether a failure is not judged yet, since its GPU may still be reported faulty.
+func (g *Gang) AwaitsGPUFault() bool {
+	r := g.Record
+	return r.Current.Cause == record.Failure && g.Now.Before(r.Current.DoubtUntil) && g.gpuInDoubt(g.outOfRestarts())
+}
+
 // suspects returns the GPUs of the member that failed first.
 func suspects(members []Member) []string {
 	var first *nomad.Alloc

@@ -14,10 +14,11 @@ import (
 
 // Timing is the controller's settings that a life depends on.
 type Timing struct {
-	StartTimeout                  time.Duration
+	StartTimeout, DownloadTimeout time.Duration
+	KeepRoom                      time.Duration
 	RestartDelay, MaxRestartDelay time.Duration
 	PreemptSignal                 string
-	PreemptGrace                  time.Duration
+	PreemptGrace, MaxGrace        time.Duration
 }
 
 // Gang is what is known of a job.
@@ -29,7 +30,8 @@ type Gang struct {
 	Record *record.Record
 	Allocs []*nomad.Alloc
 	Nodes  map[string]*nomad.Node
-	// Resubmitted and Settled are as the mirror has them.
+	// Resubmitted, Settled and Removal are as the mirror has them.
+	Removal     *nomad.Removal
 	Resubmitted uint64
 	Settled     bool
 	// Earlier is how a job with the same ID ended before Nomad collected it, or nil.
@@ -38,6 +40,12 @@ type Gang struct {
 	Refused error
 	// Awaited says that the job is a part whose parent has yet to record its end.
 	Awaited bool
+	// AwaitsTurn says that the job is a replica which must stay on its draining node for now.
+	AwaitsTurn bool
+	// Predecessors are the allocations of the replicas that this one replaces, oldest first.
+	Predecessors []*nomad.Alloc
+	// Missed is since when the gang Misses something, or zero.
+	Missed time.Time
 	Memory
 }
 
@@ -73,6 +81,8 @@ type Action struct {
 	Save     *record.Record
 	// Register builds the job's next version.
 	Register func() ([]byte, error)
+	// Create builds a job that Nomad no longer has.
+	Create func() ([]byte, error)
 	// NextStage says that Register is the first of Memory.Stages.
 	NextStage bool
 	// Revert is a version to go back to, and StopJob stops a job that can't be registered again.
@@ -82,15 +92,15 @@ type Action struct {
 	Open    map[string]string
 	Signals []Signal
 	Stop    []*nomad.Alloc
+	// IfRefused, if set, is what must be done even if Nomad refuses to register the job.
+	IfRefused *Action
 }
 
 // Next returns nil when there is nothing to do until the facts change, or until Wake.
 func (g *Gang) Next() *Action {
 	switch {
-	case g.Job == nil && g.Awaited:
-		return nil
 	case g.Record != nil && !g.recordApplies():
-		return g.forget()
+		return g.removed()
 	case g.Job == nil, g.Job.Form == jobspec.Plain, g.Job.Spec.Kind == jobspec.Template, jobspec.Unreachable(g.Job.ID):
 		return nil
 	case g.owedRestart():
@@ -119,17 +129,26 @@ func (g *Gang) Wake() time.Time {
 	if g.Record == nil {
 		return time.Time{}
 	}
-	switch current := &g.Record.Current; {
-	case g.Phase() == record.Starting:
-		return current.Admitted.Add(g.Timing.StartTimeout)
-	case current.StopAt.After(g.Now):
-		return current.StopAt
-	case g.Phase() == record.Stopping:
-		return current.DoubtUntil
-	case g.Phase() == record.Running && len(current.Growing) > 0:
-		return current.GrowingSince.Add(g.Timing.StartTimeout)
+	current := &g.Record.Current
+	times := []time.Time{current.StopAt, current.HandOverUntil, g.Missed.Add(eventLag)}
+	switch phase := g.Phase(); {
+	case g.Job == nil || g.Job.Spec == nil:
+	case phase == record.Starting:
+		times = append(times, g.placedBy())
+	case phase == record.Stopping:
+		times = append(times, current.DoubtUntil)
+	case phase == record.Running && len(current.Growing) > 0:
+		times = append(times, current.GrowingSince.Add(g.Timing.StartTimeout))
+	case phase == record.Running && len(g.preparingGroups()) > 0:
+		times = append(times, g.preparedBy())
 	}
-	return time.Time{}
+	var first time.Time
+	for _, at := range times {
+		if at.After(g.Now) && (first.IsZero() || at.Before(first)) {
+			first = at
+		}
+	}
+	return first
 }
 
 // Phase is the record's, except that an admission which never reached Nomad doesn't count.

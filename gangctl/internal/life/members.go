@@ -8,6 +8,8 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/record"
+	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
 )
 
@@ -71,7 +73,8 @@ func (g *Gang) SpecGroup(from int) *jobspec.Group {
 func (g *Gang) GroupOf(alloc *nomad.Alloc) int {
 	if g.Admitted != nil {
 		for _, group := range g.Admitted.Mark.Groups {
-			if group.Name == alloc.Group {
+			// The job may have been submitted again with fewer groups.
+			if group.Name == alloc.Group && group.From < len(g.Spec().Groups) {
 				return group.From
 			}
 		}
@@ -92,9 +95,27 @@ func (g *Gang) succeeded(m Member) bool {
 	return !slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Succeeded() })
 }
 
+// Status is a member's as the report has it.
+func (g *Gang) Status(m Member) string {
+	switch {
+	case m.Alloc.Status != api.AllocClientStatusComplete || m.Succeeded && !g.toldToSave(m.Alloc):
+		return m.Alloc.Status
+	case anyTask(m.Alloc, nomad.Task.KilledOutright):
+		return report.MemberKilled
+	case m.Alloc.Leaving || g.toldToSave(m.Alloc) || anyTask(m.Alloc, func(t nomad.Task) bool { return t.Killed }):
+		return report.MemberStopped
+	}
+	return m.Alloc.Status
+}
+
 // complete reports whether the members that decide the job have all succeeded, and at which index.
 func (g *Gang) complete(members []Member) (complete bool, index uint64) {
 	deciding := g.Spec().GroupIndex(g.Spec().Options.Success)
+	// A member that exits with 0 on the grace signal has saved its work, not finished it.
+	saved := slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && g.toldToSave(m.Alloc) })
+	if len(members) == 0 || g.cutShort() || saved && g.Record.Phase != record.Running {
+		return false, 0
+	}
 	for _, m := range members {
 		if deciding >= 0 && m.From != deciding {
 			continue

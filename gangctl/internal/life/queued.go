@@ -4,6 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/record"
@@ -24,7 +27,10 @@ func (g *Gang) queued() *Action {
 		return &Action{Save: g.restarted(g.Record)}
 	case g.Record == nil && g.Earlier != nil && refusesRerun(spec, g.Earlier.Spec, g.Earlier.Outcome):
 		action := g.End(g.Earlier.Outcome, `it has run before, and gang_rerun is "never"`)
-		action.Save.Ended = g.Earlier.Ended
+		action.Save.Ended, action.Save.Current.ExitCode = g.Earlier.Ended, g.Earlier.ExitCode
+		if g.Earlier.Reason != "" {
+			action.Save.Reason += "; " + g.Earlier.Reason
+		}
 		return action
 	}
 	if complete, _ := g.complete(g.Members()); complete {
@@ -36,7 +42,7 @@ func (g *Gang) queued() *Action {
 // restarted returns the record for a changed jobspec, which goes on counting attempts.
 func (g *Gang) restarted(old *record.Record) *record.Record {
 	r := g.fresh()
-	r.Attempt, r.Past = old.Attempt, old.Past
+	r.Attempt, r.Past, r.Former = old.Attempt, old.Past, old.Former
 	return r
 }
 
@@ -52,7 +58,7 @@ func (g *Gang) Admissible() bool {
 // Lingers reports whether an allocation of the job still holds its resources.
 func (g *Gang) Lingers() bool {
 	for _, alloc := range g.Allocs {
-		if alloc.Live() && !alloc.Lost() {
+		if alloc.Live() && (!alloc.Lost() || g.awaitsNode(alloc)) && !g.HandsOver(alloc) {
 			return true
 		}
 	}
@@ -66,7 +72,7 @@ func (g *Gang) NewPlan() jobspec.Plan {
 		return jobspec.Plan{Token: g.Record.Current.Token, Attempt: g.Record.Attempt}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", g.Job.Namespace, g.Job.ID, g.Job.Index, g.Job.Submitted.UnixNano()))
-	return jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: g.Edit().Attempt + 1}
+	return jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: g.Edit().Attempt + 1, Previous: g.previousOfSolo()}
 }
 
 // Admit starts an attempt with the first of its plans. The others belong in Memory.Stages.
@@ -75,6 +81,7 @@ func (g *Gang) Admit(plan jobspec.Plan, queue string) *Action {
 	r.Phase = record.Starting
 	r.Current = record.Attempt{
 		Token: plan.Token, HeldIndex: g.Job.Index, LastAlloc: g.lastAlloc(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
+		HandOverUntil: r.Current.HandOverUntil,
 	}
 	return &Action{Save: r, Register: func() ([]byte, error) { return spec.Admit(plan) }}
 }
@@ -90,4 +97,35 @@ func (g *Gang) lastAlloc() uint64 {
 		return 0
 	}
 	return g.Allocs[len(g.Allocs)-1].CreateIndex
+}
+
+// Weights of an attempt that ran no command. A gang may preempt while they add up to less than ownFault.
+const (
+	// badLuck is a start that Nomad didn't place in time, as when another job took the room.
+	badLuck  = 1
+	ownFault = 2
+)
+
+// MayPreempt is false for a gang whose last starts came to nothing, until it has run or is submitted
+// again: others would be stopped in vain.
+func (g *Gang) MayPreempt() bool {
+	return g.Record == nil || g.Record.FalseStarts < ownFault || g.lastSubmitted() > g.Record.FalseStartIndex
+}
+
+// noteFalseStart keeps count of the attempts in a row that didn't get all their commands started.
+func (g *Gang) noteFalseStart(r *record.Record, cause record.Cause, members []Member) {
+	unstarted := len(members) == 0 || !g.RanCommands() || slices.ContainsFunc(members, func(m Member) bool {
+		group := g.SpecGroup(m.From)
+		return m.Alloc != nil && m.Alloc.Status == api.AllocClientStatusFailed && group != nil &&
+			!slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
+	})
+	switch {
+	case cause == record.Setback:
+		r.FalseStarts += badLuck
+	case cause == record.Stalled, cause == record.Failure && unstarted:
+		r.FalseStarts += ownFault
+	case !unstarted:
+		r.FalseStarts = 0
+	}
+	r.FalseStartIndex = g.lastSubmitted()
 }

@@ -3,6 +3,7 @@ package life
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ type slot struct {
 
 // serving reports whether the part runs, and Nomad hasn't found it unhealthy.
 func (p Part) serving() bool {
-	return p.Active() && p.Phase() == record.Running && !slices.ContainsFunc(p.Members(), func(m Member) bool {
+	return p.Active() && p.Phase() == record.Running && p.RanCommands() && !slices.ContainsFunc(p.Members(), func(m Member) bool {
 		return m.Alloc == nil || m.Alloc.Healthy != nil && !*m.Alloc.Healthy
 	})
 }
@@ -42,18 +43,21 @@ func (p Part) healthy(update *api.UpdateStrategy) bool {
 func (p Part) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
 	deadline := setting(update.ProgressDeadline)
 	return p.Outcome() == report.Failed || p.Active() && !p.healthy(update) &&
-		(p.Record != nil && p.Record.Restarts > 0 || p.Phase() == record.Running && !p.serving() ||
+		(p.Record != nil && p.Record.Restarts > 0 || p.Phase() == record.Running && p.RanCommands() && !p.serving() ||
 			deadline > 0 && p.Edit().Attempt <= 1 && now.Sub(p.Edit().Submitted) > deadline)
 }
 
 func setting[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
 func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action, Orders) {
+	if action, orders := g.revise(groups, parts); action != nil || orders.Then != nil {
+		return action, orders
+	}
 	var orders Orders
 	slots := make([]slot, g.Job.Spec.Size())
 	for _, p := range parts {
 		switch rank, current := RankOf(groups, p.Part); {
-		case p.Job == nil:
+		case p.Job == nil && (p.Outcome() != "" || !current):
 		case current:
 			slots[rank].current = &p
 		case rank >= 0 && p.serving():
@@ -91,6 +95,33 @@ func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action,
 	return nil, orders
 }
 
+// revise passes changes that need no restart on to the running replicas.
+func (g *Gang) revise(groups []jobspec.PartGroup, parts []Part) (*Action, Orders) {
+	family, revisions := g.Record.Family, map[string]string{}
+	for _, group := range groups {
+		revisions[group.Group] = group.Revision
+	}
+	if maps.Equal(revisions, family.Revisions) {
+		return nil, Orders{}
+	}
+	r := g.Edit()
+	r.Family.Revisions = revisions
+	if family.FirstTags == nil {
+		r.Family.FirstTags = map[string]string{}
+		for _, group := range groups {
+			r.Family.FirstTags[group.Essence] = group.Tag
+		}
+		return &Action{Save: r}, Orders{}
+	}
+	orders := Orders{Then: &Action{Save: r}}
+	for _, p := range parts {
+		if _, current := RankOf(groups, p.Part); current && p.Active() && revisions[p.Group] != family.Revisions[p.Group] {
+			orders.Update = append(orders.Update, Start{Part: p.Part, Replaces: p.Job})
+		}
+	}
+	return nil, orders
+}
+
 func tags(groups []jobspec.PartGroup) []string {
 	var list []string
 	for _, group := range groups {
@@ -102,7 +133,7 @@ func tags(groups []jobspec.PartGroup) []string {
 // revertible reports whether an earlier version was healthy, and differs in more than its counts.
 func (g *Gang) revertible() bool {
 	family := g.Record.Family
-	return family.HealthyTags != nil && !slices.Equal(family.HealthyTags, tags(g.Job.Spec.PartGroups(family.Token)))
+	return family.HealthyTags != nil && !slices.Equal(family.HealthyTags, tags(g.PartGroups()))
 }
 
 // roll fills a group's empty slots, and moves the others to the current version: the canaries

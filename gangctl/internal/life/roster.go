@@ -22,10 +22,10 @@ func (g *Gang) openGates(members []Member) *Action {
 	open := map[string]string{}
 	turn := len(g.Spec().Groups)
 	for _, m := range members {
-		if m.Succeeded || m.From > turn {
+		if m.Succeeded || m.Alloc == nil || m.From > turn {
 			continue
 		}
-		if g.Spec().Options.InOrder && !g.mainStarted(m) {
+		if g.Spec().Options.InOrder && !g.commandsRun(m) {
 			turn = m.From
 		}
 		if _, listed := open[m.Group]; listed || g.Opened[m.Group] || m.Alloc.Tasks[names.GateTask].Ended {
@@ -43,10 +43,9 @@ func (g *Gang) openGates(members []Member) *Action {
 	return &Action{Open: open}
 }
 
-func (g *Gang) mainStarted(m Member) bool {
-	return !slices.ContainsFunc(g.SpecGroup(m.From).MainTasks(), func(task string) bool {
-		return m.Alloc.Tasks[task].Started.IsZero()
-	})
+// commandsRun reports whether a member's main tasks have started, and none is kept back.
+func (g *Gang) commandsRun(m Member) bool {
+	return g.stageOf(m.Group) == "" && mainStarted(g.SpecGroup(m.From), m.Alloc)
 }
 
 // roster describes the gang to the members of one group.
@@ -59,6 +58,7 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 	for i := range spec.Groups {
 		r.Groups = append(r.Groups, rosterGroup(&spec.Groups[i]))
 	}
+	disks, _ := g.shareDisks(members, max(0, spec.GroupIndex(reader)))
 	for _, m := range members {
 		entry := gate.Member{Alloc: m.ShortID, Group: m.From, Ports: make([]int, gate.PortCount(r.Framework))}
 		if m.Alloc != nil {
@@ -66,6 +66,9 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 		}
 		if m.Alloc != nil && m.Group == reader {
 			entry.Env = g.gpuEnv(&spec.Groups[m.From], m.Alloc)
+			if disk := disks[m.Alloc]; disk != nil {
+				entry.Previous = gate.ShortID(disk.ID)
+			}
 		}
 		r.Members = append(r.Members, entry)
 	}

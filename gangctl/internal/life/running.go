@@ -15,13 +15,18 @@ func (g *Gang) running() *Action {
 	if complete, index := g.complete(members); complete {
 		return g.succeed(index)
 	}
-	switch {
-	case g.Job.Stop:
+	if g.Job.Stop {
 		return g.cancelled()
-	case g.changed():
+	}
+	if action := g.updateInPlace(members); action != nil {
+		return action
+	}
+	if g.changed() {
 		return g.Stop(record.Changed, "the jobspec has changed")
 	}
-	for _, step := range []func([]Member) *Action{g.dropAdded, g.watch, g.recordSuccesses, g.openGates, g.resize, g.finishGrowing} {
+	for _, step := range []func([]Member) *Action{
+		g.dropAdded, g.watch, g.finishShrinking, g.recordSuccesses, g.leaveDrain, g.openGates, g.release, g.resize, g.finishGrowing,
+	} {
 		if action := step(members); action != nil {
 			return action
 		}
@@ -41,6 +46,8 @@ func (g *Gang) watch(members []Member) *Action {
 		case m.Succeeded:
 		case m.Alloc == nil:
 			missing++
+		case m.Alloc.TimedOut:
+			return g.End(report.Failed, g.describe(m.Alloc)+" has reached its max_run_duration")
 		default:
 			worst = graver(worst, g.troubleOf(m.Alloc))
 		}
@@ -50,7 +57,7 @@ func (g *Gang) watch(members []Member) *Action {
 		return g.Stop(record.Resubmitted, worst.reason)
 	case worst != nil:
 		return g.stopFor(worst)
-	case missing == 0:
+	case missing == 0, g.awaitsEvents():
 		return nil
 	case live || g.Spec().Service():
 		return g.Stop(record.Displaced, fmt.Sprintf("Nomad no longer has %d of %d members", missing, len(members)))

@@ -1,10 +1,14 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
+	"caravan/internal/admission"
 )
 
 // Signal is one signal to one task.
@@ -26,10 +30,14 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 		}
 		for _, task := range group.MainTasks() {
 			signal, state := Signal{alloc.ID, task, name, occasion}, alloc.Tasks[task]
+			if g.knowsOurSignals(alloc) && cmp.Or(g.Admitted, g.Job).UsesOurDriver(alloc.Group, task) {
+				signal.Name = admission.ToHandlers + name
+			}
 			if state.Ended || g.Signalled[signal] {
 				continue
 			}
-			if done = false; !state.Started.IsZero() && !g.Now.Before(g.Resend) {
+			done = false
+			if !state.Started.IsZero() && !state.Restarting && g.stageOf(alloc.Group) != record.Preparing && !g.Now.Before(g.Resend) {
 				due = append(due, signal)
 			}
 		}
@@ -55,10 +63,53 @@ func (g *Gang) Warn() *Action {
 	return action
 }
 
-func (g *Gang) grantGrace(r *record.Record) {
-	if r.Current.Signal = g.Timing.PreemptSignal; r.Current.Signal != "" {
-		r.Current.StopAt = g.Now.Add(g.Timing.PreemptGrace)
+// Checkpoint returns the signal that members get before they are stopped for another job, or "",
+// and the time that they then have.
+func (g *Gang) Checkpoint() (signal string, grace time.Duration) {
+	if o := &g.Spec().Options; o.CheckpointSignal != "" {
+		return o.CheckpointSignal, min(o.CheckpointGrace, g.Timing.MaxGrace)
 	}
+	return g.Timing.PreemptSignal, g.Timing.PreemptGrace
+}
+
+func (g *Gang) grantGrace(r *record.Record) {
+	if signal, grace := g.Checkpoint(); signal != "" {
+		r.Current.Signal, r.Current.StopAt = signal, g.Now.Add(grace)
+	}
+}
+
+// toldToSave reports whether an allocation has had the signal that comes before its stop.
+func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
+	signal := g.Record.Current.Signal
+	return signal != "" && anyTask(alloc, func(t nomad.Task) bool {
+		return slices.Contains(t.Signals, signal) || slices.Contains(t.Signals, admission.ToHandlers+signal)
+	})
+}
+
+// killings says how many of an attempt's members didn't exit when they were asked to, or returns "".
+func (g *Gang) killings(members []Member) string {
+	late, killed := 0, 0
+	for _, m := range members {
+		if m.Alloc == nil || m.Succeeded {
+			continue
+		}
+		if group := g.SpecGroup(m.From); group != nil && g.toldToSave(m.Alloc) &&
+			slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return m.Alloc.Tasks[task].Killed }) {
+			late++
+		}
+		if anyTask(m.Alloc, nomad.Task.KilledOutright) {
+			killed++
+		}
+	}
+	text := ""
+	if late > 0 {
+		_, grace := g.Checkpoint()
+		text = fmt.Sprintf("; %d of %d members still ran %s after %s, and had to be killed", late, len(members), grace, g.Record.Current.Signal)
+	}
+	if killed > 0 {
+		text += fmt.Sprintf("; %d of %d members outlasted their kill_timeout, and were killed by SIGKILL", killed, len(members))
+	}
+	return text
 }
 
 // grace signals allocations that are to stop, and reports whether they still have time.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -17,7 +18,7 @@ func (g *Gang) starting() *Action {
 		return action
 	}
 	switch {
-	case !g.Settled && !g.Record.Current.Gated && !g.late(g.Record.Current.Admitted):
+	case !g.Settled && !g.Record.Current.Gated && g.Now.Before(g.placedBy()):
 		return nil
 	case g.Job.Stop:
 		return g.cancelled()
@@ -32,10 +33,11 @@ func (g *Gang) starting() *Action {
 		return g.stopFor(p.trouble)
 	case p.ready == p.wanted:
 		r := g.started()
-		r.Current.Groups, r.Current.Secret = p.groups, rand.Text()
+		r.Current.Groups, r.Current.Secret = g.prepare(r, p.groups), rand.Text()
 		return &Action{Save: r}
-	case g.late(g.Record.Current.Admitted):
-		return g.Stop(record.Setback, fmt.Sprintf("only %d of %d members were ready after %s", p.ready, p.wanted, g.Timing.StartTimeout))
+	case !g.Now.Before(g.placedBy()):
+		return g.Stop(record.Setback, fmt.Sprintf("only %d of %d members were ready after %s",
+			p.ready, p.wanted, g.placedBy().Sub(g.Record.Current.Admitted)))
 	case p.placed == p.wanted, !g.Settled:
 		return nil
 	case p.placed == p.registered && len(g.Stages) > 0 && g.Ours(g.Job):
@@ -53,13 +55,23 @@ func (g *Gang) adoptSolo() *Action {
 		return nil
 	}
 	r := g.started()
-	r.Current.Groups = []record.Group{{Name: attempt[0].Group, Members: membersOf(attempt[:1])}}
+	r.Current.Groups = g.prepare(r, []record.Group{{Name: attempt[0].Group, Members: membersOf(attempt[:1])}})
 	return &Action{Save: r}
+}
+
+// placedBy is when all members must be at the gate. One whose disk Nomad is copying has longer.
+func (g *Gang) placedBy() time.Time {
+	current := &g.Record.Current
+	if !current.HandOverUntil.IsZero() && len(g.AttemptAllocs()) > 0 {
+		return current.Admitted.Add(g.Timing.DownloadTimeout)
+	}
+	return current.Admitted.Add(g.Timing.StartTimeout)
 }
 
 func (g *Gang) started() *record.Record {
 	r := g.Edit()
 	r.Phase, r.Attempt, r.Reason, r.Current.Started = record.Running, r.Attempt+1, "", g.Now
+	r.Current.HandOverUntil = time.Time{}
 	return r
 }
 
@@ -102,6 +114,10 @@ func (g *Gang) progress(groups []jobspec.MarkedGroup) progress {
 }
 
 func (g *Gang) ready(alloc *nomad.Alloc) bool {
+	if !jobspec.GateHasVariable(g.Job.ID, alloc.Group) {
+		// The roster comes by signal, which only a running task gets.
+		return !alloc.Tasks[names.GateTask].Started.IsZero()
+	}
 	return alloc.Tasks[names.GateTask].SetUp || g.Present[alloc.ID]
 }
 
@@ -114,7 +130,7 @@ func (g *Gang) Unreported() []*nomad.Alloc {
 	var unreported []*nomad.Alloc
 	for _, group := range g.Admitted.Mark.Groups {
 		placed := g.Placed(group.Name)
-		if len(placed) < group.Want || g.SpecGroup(group.From).NeedsSetUp() ||
+		if len(placed) < group.Want || g.SpecGroup(group.From).NeedsSetUp() || !jobspec.GateHasVariable(g.Job.ID, group.Name) ||
 			slices.ContainsFunc(placed, func(a *nomad.Alloc) bool { return a.Preempts }) {
 			return nil
 		}

@@ -15,8 +15,11 @@ import (
 func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 	r := g.Edit()
 	r.Phase, r.Reason, r.Current.Cause, r.Current.Growing = record.Stopping, reason, cause, nil
-	r.Current.Signal, r.Current.StopAt = "", time.Time{}
-	if cause == record.Preempted && g.Record.Phase == record.Running {
+	r.Current.StopAt, r.Current.HandOverUntil = time.Time{}, time.Time{}
+	if !r.Current.Shrinking {
+		r.Current.Signal = ""
+	}
+	if cause == record.Preempted && g.Record.Phase == record.Running && g.RanCommands() {
 		g.grantGrace(r)
 	}
 	return &Action{Save: r}
@@ -43,7 +46,12 @@ func (g *Gang) stopping() *Action {
 		return g.cancelled()
 	}
 	if g.Job.Form == jobspec.Admitted {
-		return g.hold(false)
+		action := g.hold(false)
+		if g.Record.Current.Cause != record.Preempted {
+			// The survivors of a broken gang must not run on. Nomad's replacements don't pass the gate.
+			action.IfRefused = g.stop(g.stayingMembers())
+		}
+		return action
 	}
 	if action, wait := g.grace(g.staying()); wait {
 		return action
@@ -58,72 +66,97 @@ func (g *Gang) stopping() *Action {
 func (g *Gang) staying() []*nomad.Alloc {
 	var staying []*nomad.Alloc
 	for _, alloc := range g.Allocs {
-		if alloc.Live() && !alloc.Leaving {
+		if alloc.Live() && !alloc.Leaving && !g.HandsOver(alloc) {
 			staying = append(staying, alloc)
 		}
 	}
 	return staying
 }
 
-func (g *Gang) stopAll() *Action {
-	if due := slices.DeleteFunc(g.staying(), func(a *nomad.Alloc) bool { return g.Stopped[a.ID] }); len(due) > 0 {
+func (g *Gang) stayingMembers() []*nomad.Alloc {
+	members := g.Members()
+	return slices.DeleteFunc(g.staying(), func(a *nomad.Alloc) bool {
+		return !slices.ContainsFunc(members, func(m Member) bool { return m.Alloc == a })
+	})
+}
+
+func (g *Gang) stopAll() *Action { return g.stop(g.staying()) }
+
+// stop returns nil if each of the allocations has been sent its stop.
+func (g *Gang) stop(allocs []*nomad.Alloc) *Action {
+	if due := slices.DeleteFunc(allocs, func(a *nomad.Alloc) bool { return g.Stopped[a.ID] }); len(due) > 0 {
 		return &Action{Stop: due}
 	}
 	return nil
 }
 
-// conclude decides what follows an attempt whose members have all exited.
-func (g *Gang) conclude() *Action {
-	r, members := g.Edit(), g.Members()
-	cause := r.Current.Cause
-	// A member that exits with 0 on the grace signal has saved its work, not finished it.
-	if complete, _ := g.complete(members); complete && r.Current.Signal == "" && cause != record.Changed {
-		return g.succeed(g.lastSubmitted())
+func (g *Gang) outOfRestarts() bool {
+	most := g.Spec().Options.MaxRestarts
+	return most != jobspec.Unlimited && g.Record.Restarts >= most
+}
+
+// finalCause looks at a failure again: a node is known to be lost, or a GPU to be faulty, only some
+// time after the crash.
+func (g *Gang) finalCause(members []Member) (record.Cause, string) {
+	r := g.Record
+	// A resubmitted job is a new run, unless it says that it never runs twice.
+	if r.Current.Cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Spec, report.Failed) {
+		return record.Failure, r.Reason
 	}
-	// A node is known to be lost, or a GPU to be faulty, only some time after the crash.
 	for _, m := range members {
-		if m.Alloc != nil && !m.Succeeded && cause == record.Failure {
+		if m.Alloc != nil && !m.Succeeded && r.Current.Cause == record.Failure {
 			if t := g.misfortune(m.Alloc); t != nil {
-				cause, r.Reason = t.cause, t.reason
+				return t.cause, t.reason
 			}
 		}
 	}
-	most := g.Spec().Options.MaxRestarts
-	exhausted := cause == record.Failure && most != jobspec.Unlimited && r.Restarts >= most
-	if cause == record.Failure && g.Now.Before(r.Current.DoubtUntil) && g.gpuInDoubt(exhausted) {
+	return r.Current.Cause, r.Reason
+}
+
+// conclude decides what follows an attempt whose members have all exited.
+func (g *Gang) conclude() *Action {
+	r, members := g.Edit(), g.Members()
+	if complete, _ := g.complete(members); complete && r.Current.Cause != record.Changed {
+		return g.succeed(g.lastSubmitted())
+	}
+	cause, reason := g.finalCause(members)
+	switch {
+	case cause != record.Failure:
+	case g.AwaitsGPUFault():
 		return nil
+	case g.outOfRestarts() && !g.changed():
+		return g.End(report.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
 	}
-	// A changed or resubmitted job is a new run, unless it says that it never runs twice.
-	if cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Spec, report.Failed) {
-		cause, exhausted = record.Failure, r.Restarts >= most
-	}
-	if exhausted && !g.changed() {
-		return g.End(report.Failed, fmt.Sprintf("%s; %d of %d restarts were used", r.Reason, r.Restarts, most))
+	r.Reason, r.Former, r.Suspects = reason+g.killings(members), g.former(cause), nil
+	if len(members) > 0 && !g.RanCommands() && cause != record.Failure {
+		// GANG_ATTEMPT and the list of attempts are about those that ran.
+		r.Attempt, r.Current.Started = r.Attempt-1, time.Time{}
 	}
 	g.closeAttempt(r)
-	r.Suspects = nil
+	g.noteFalseStart(r, cause, members)
+	last := r.Current
 	switch {
 	case cause == record.Resubmitted:
 		r = g.fresh()
 	case g.changed():
-		r = g.restarted(r)
+		r, last = g.restarted(r), record.Attempt{}
 	case cause == record.Failure:
 		r.Restarts, r.Suspects = r.Restarts+1, suspects(members)
-		g.delay(r)
-	case cause == record.Setback:
-		g.delay(r)
+		g.backOff(r)
+	case cause == record.Setback, cause == record.Stalled:
+		g.backOff(r)
 	}
-	last := r.Current
 	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause}
-	if cause == record.Displaced {
+	if cause == record.Displaced && !last.Shrinking {
 		// A lost node may yet return with word that its members had finished.
 		r.Current.HeldIndex, r.Current.LastAlloc, r.Current.Groups = last.HeldIndex, last.LastAlloc, last.Groups
+		r.Current.HandOverUntil = last.HandOverUntil
 	}
 	return &Action{CloseGates: g.gates(), Save: r}
 }
 
-// delay doubles with each mishap in a row.
-func (g *Gang) delay(r *record.Record) {
+// backOff delays the next start, twice as long with each mishap in a row.
+func (g *Gang) backOff(r *record.Record) {
 	wait := g.Timing.RestartDelay
 	for range min(r.Streak, 30) {
 		wait = min(2*wait, g.Timing.MaxRestartDelay)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 	"caravan/internal/admission"
@@ -36,12 +38,15 @@ func graver(a, b *trouble) *trouble {
 }
 
 func (g *Gang) troubleOf(alloc *nomad.Alloc) *trouble {
+	if g.awaitsNode(alloc) && !alloc.Leaving {
+		return nil
+	}
 	if t := g.misfortune(alloc); t != nil {
 		return t
 	}
 	if alloc.Leaving {
 		reason := "was stopped: " + cmp.Or(alloc.Why, "it is to move")
-		if node := g.Nodes[alloc.NodeID]; node != nil && node.DrainStrategy != nil {
+		if g.draining(alloc) {
 			reason = "was stopped by a drain"
 		}
 		return &trouble{cause: record.Displaced, reason: g.describe(alloc) + " " + reason}
@@ -59,6 +64,9 @@ func (g *Gang) misfortune(alloc *nomad.Alloc) *trouble {
 	case g.unadmitted(alloc):
 		return &trouble{cause: record.Displaced, reason: "the job was submitted again as " + g.describe(alloc) + " was being placed"}
 	}
+	if t := g.askedRestart(alloc); t != nil {
+		return t
+	}
 	if node := g.Nodes[alloc.NodeID]; node != nil {
 		for _, booking := range alloc.Holdings.GPUs {
 			if i := node.GPUIndex(booking.UUID); i >= 0 && node.GPUs[i].Faulty {
@@ -68,6 +76,44 @@ func (g *Gang) misfortune(alloc *nomad.Alloc) *trouble {
 		}
 	}
 	return nil
+}
+
+// askedRestart is for a task that Nomad was asked to restart, and that can't do so in its allocation.
+func (g *Gang) askedRestart(alloc *nomad.Alloc) *trouble {
+	if !anyTask(alloc, func(t nomad.Task) bool { return t.RestartAsked != "" }) {
+		return nil
+	}
+	group := g.SpecGroup(g.GroupOf(alloc))
+	for _, name := range slices.Sorted(maps.Keys(alloc.Tasks)) {
+		task := alloc.Tasks[name]
+		inPlace := group != nil && g.Spec().RestartsInPlace(group, name) && (!task.Failed || !task.Restarting)
+		if task.RestartAsked != "" && !inPlace {
+			return &trouble{
+				cause:  record.Restarted,
+				reason: fmt.Sprintf("Nomad was asked to restart task %q of %s: %.200s", name, g.describe(alloc), task.RestartAsked),
+			}
+		}
+	}
+	return nil
+}
+
+// awaitsNode reports whether an allocation's node doesn't answer, and its group says to wait for that.
+func (g *Gang) awaitsNode(alloc *nomad.Alloc) bool {
+	if alloc.Status != api.AllocClientStatusUnknown || g.Job == nil || g.Job.Spec == nil || g.Job.Stop {
+		return false
+	}
+	group := g.SpecGroup(g.GroupOf(alloc))
+	return group != nil && group.Source != nil && group.OutlastsDisconnection()
+}
+
+// Disconnected says which members' nodes the gang waits for, or returns "".
+func (g *Gang) Disconnected() string {
+	away := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !g.awaitsNode(a) })
+	if len(away) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the nodes of %d members don't answer, that of %s among them, and the disconnect block says not to replace them",
+		len(away), g.describe(away[0]))
 }
 
 // unadmitted reports whether an allocation runs a version of the job without our changes. From

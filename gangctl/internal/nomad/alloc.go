@@ -2,12 +2,10 @@ package nomad
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -35,7 +33,11 @@ type Alloc struct {
 	Why       string
 	// Preempts says that it can't start until others have made way for it.
 	Preempts bool
-	// Healthy is nil until a deployment has judged it.
+	// Replaces is the ID of the allocation that Nomad made it in place of, or "".
+	Replaces string
+	// TimedOut says that Nomad ended it at its group's max_run_duration.
+	TimedOut bool
+	// Healthy is nil until its client has judged it, which it does for services.
 	Healthy  *bool
 	Tasks    map[string]Task
 	Holdings *Holdings
@@ -52,26 +54,15 @@ func (a *Alloc) Lost() bool {
 	return a.Status == api.AllocClientStatusLost || a.Status == api.AllocClientStatusUnknown
 }
 
-// Task is what a task's state and events say.
-type Task struct {
-	// SetUp says that the client has prepared the allocation and got as far as this task.
-	SetUp   bool
-	Started time.Time
-	Ended   bool
-	Failed  bool
-	// Restarted says that Nomad started it again, or tried to.
-	Restarted bool
-	// Killed says that Nomad told it to stop before it exited.
-	Killed   bool
-	Exited   bool
-	ExitCode int
-	// Message is that of the event which best explains a failure.
-	Message string
-}
-
-// Succeeded reports whether the task came to its own end, with 0.
-func (t Task) Succeeded() bool {
-	return t.Exited && t.ExitCode == 0 && !t.Killed && !t.Failed && !t.Restarted
+// Downloading reports whether one of its tasks waits for an artifact or an image. Nomad can't
+// interrupt that, so the allocation keeps its resources until then, even if it is stopped.
+func (a *Alloc) Downloading() bool {
+	for _, task := range a.Tasks {
+		if task.Downloading {
+			return true
+		}
+	}
+	return false
 }
 
 // Holdings is what an allocation has of its node.
@@ -94,6 +85,7 @@ type wireAlloc struct {
 	ID, Name, Namespace, JobID, TaskGroup, NodeID string
 	DesiredStatus, DesiredDescription             string
 	ClientStatus, PreemptedByAllocation           string
+	ClientDescription, PreviousAllocation         string
 	PreemptedAllocations                          []string
 	DesiredTransition                             api.DesiredTransition
 	CreateIndex, ModifyIndex                      uint64
@@ -130,6 +122,7 @@ func (w *wireAlloc) alloc() *Alloc {
 		CreateIndex: w.CreateIndex, ModifyIndex: w.ModifyIndex, Status: w.ClientStatus,
 		Leaving:   w.DesiredStatus != api.AllocDesiredStatusRun || w.DesiredTransition.ShouldMigrate(),
 		Preempted: w.PreemptedByAllocation != "", Why: w.DesiredDescription, Healthy: w.DeploymentStatus.Healthy,
+		Replaces: w.PreviousAllocation, TimedOut: strings.Contains(w.ClientDescription, "max_run_duration"),
 		Preempts: len(w.PreemptedAllocations) > 0, Tasks: make(map[string]Task, len(w.TaskStates)),
 	}
 	a.Number, _ = strconv.Atoi(strings.TrimSuffix(w.Name[strings.LastIndex(w.Name, "[")+1:], "]"))
@@ -145,50 +138,6 @@ func (w *wireAlloc) alloc() *Alloc {
 		a.Holdings = w.AllocatedResources.holdings()
 	}
 	return a
-}
-
-// taskHookFailed is the event of a GPU that the device plugin refuses, among others.
-const taskHookFailed = "Task hook failed"
-
-func readTask(state *api.TaskState) Task {
-	t := Task{
-		Started: state.StartedAt, SetUp: !state.StartedAt.IsZero(),
-		Ended: state.State == "dead", Failed: state.Failed, Restarted: state.Restarts > 0,
-	}
-	starts := 0
-	for _, event := range state.Events {
-		switch event.Type {
-		case api.TaskSetup:
-			t.SetUp = true
-		case api.TaskStarted:
-			starts++
-		case api.TaskKilling:
-			t.Killed = t.Killed || !t.Exited
-			if event.FailsTask {
-				t.Message = cmp.Or(t.Message, event.DisplayMessage)
-			}
-		case api.TaskTerminated:
-			if !t.Exited {
-				t.Exited, t.ExitCode = true, exitCode(event)
-				t.Message = cmp.Or(t.Message, event.DisplayMessage)
-			}
-		case api.TaskDriverFailure, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskArtifactDownloadFailed, taskHookFailed:
-			t.Message = cmp.Or(t.Message, event.DisplayMessage)
-		}
-	}
-	if t.Failed && t.Message == "" && len(state.Events) > 0 {
-		t.Message = state.Events[len(state.Events)-1].DisplayMessage
-	}
-	t.Restarted = t.Restarted || starts > 1
-	return t
-}
-
-// exitCode is as a shell would give it.
-func exitCode(event *api.TaskEvent) int {
-	if event.ExitCode <= 0 && event.Signal != 0 {
-		return 128 + event.Signal
-	}
-	return event.ExitCode
 }
 
 func (w *wireResources) holdings() *Holdings {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,12 +32,15 @@ type Events struct {
 type change struct {
 	topic string
 	apply func(*Mirror)
+	// final marks the end of a job or an allocation. Nomad may collect those before a list, so the
+	// event is news even if it is older than that.
+	final bool
 }
 
 // Apply makes the changes that the mirror doesn't have yet.
 func (m *Mirror) Apply(events Events) {
 	for _, c := range events.changes {
-		if events.index > m.listed[c.topic] {
+		if c.final || events.index > m.listed[c.topic] {
 			c.apply(m)
 		}
 	}
@@ -124,6 +126,13 @@ type wireEvent struct {
 	}
 }
 
+func (e *wireEvent) final() bool {
+	if alloc := e.Payload.Allocation; alloc != nil {
+		return !(&Alloc{Status: alloc.ClientStatus}).Live()
+	}
+	return e.Type == jobDeregistered || e.Type == jobCollected
+}
+
 func (c *Client) readEvents(ctx context.Context, line []byte) (Events, error) {
 	var wire struct {
 		Index  uint64
@@ -139,7 +148,7 @@ func (c *Client) readEvents(ctx context.Context, line []byte) (Events, error) {
 			return Events{}, err
 		}
 		if apply != nil {
-			events.changes = append(events.changes, change{event.Topic, apply})
+			events.changes = append(events.changes, change{event.Topic, apply, event.final()})
 		}
 	}
 	return events, nil
@@ -170,17 +179,18 @@ func (c *Client) readJobEvent(ctx context.Context, event wireEvent, index uint64
 	if err != nil {
 		return nil, err
 	}
-	key, created := job.Key, job.CreateIndex
-	if slices.Contains([]string{"JobDeregistered", "JobBatchDeregistered"}, event.Type) ||
-		job.Spec != nil && len(job.Spec.Source.Payload) > 0 {
-		if job, err = c.jobAt(ctx, key, index); err != nil {
+	removal := Removal{Job: job, Collected: event.Type == jobCollected}
+	if event.final() || job.Spec != nil && len(job.Spec.Source.Payload) > 0 {
+		if job, err = c.jobAt(ctx, job.Key, index); err != nil {
 			return nil, err
 		}
 	}
-	return func(m *Mirror) {
-		// The mirror may already have a newer job of that name.
-		if now := m.Entry(key).Job; job != nil || now == nil || now.CreateIndex <= created {
-			m.SetJob(key, job)
-		}
-	}, nil
+	switch {
+	case job != nil && job.CreateIndex == removal.Job.CreateIndex:
+		return func(m *Mirror) { m.SetJob(job.Key, job) }, nil
+	case event.final():
+		return c.readRemoval(ctx, removal, job, index)
+	}
+	// The job has gone since, and a later event says how.
+	return nil, nil
 }

@@ -2,9 +2,11 @@ package nomad
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
@@ -39,7 +41,7 @@ func (m *Mirror) List(ctx context.Context, c *Client) error {
 	}
 	m.Index = max(m.Index, m.listed[topicJob])
 	for key, e := range m.Entries {
-		if e.Job == nil && len(e.Allocs) == 0 {
+		if _, needed := m.needed(key); e.Job == nil && len(e.Allocs) == 0 && !needed {
 			delete(m.Entries, key)
 		}
 	}
@@ -92,7 +94,7 @@ func (m *Mirror) listJobs(ctx context.Context, c *Client) error {
 	for _, s := range stubs {
 		key := jobspec.Key{Namespace: s.Namespace, ID: s.ID}
 		present[key] = true
-		if old := m.Entry(key).Job; (old == nil || old.ModifyIndex < s.ModifyIndex) && !jobspec.Unreachable(s.ID) {
+		if old := m.Entry(key).Job; old == nil || old.ModifyIndex < s.ModifyIndex {
 			changed = append(changed, key)
 		}
 	}
@@ -111,7 +113,7 @@ func (m *Mirror) listJobs(ctx context.Context, c *Client) error {
 
 // ReadJobs brings some jobs up to date.
 func (m *Mirror) ReadJobs(ctx context.Context, c *Client, keys []jobspec.Key) error {
-	jobs, err := Each(ctx, keys, c.Job)
+	jobs, err := Each(ctx, keys, c.anyJob)
 	if err != nil {
 		return err
 	}
@@ -119,6 +121,22 @@ func (m *Mirror) ReadJobs(ctx context.Context, c *Client, keys []jobspec.Key) er
 		m.SetJob(keys[i], job)
 	}
 	return nil
+}
+
+// anyJob also reads a job whose ID ends like one of Nomad's routes, so that its submitter can be told
+// to rename it. The route of its versions still works.
+func (c *Client) anyJob(ctx context.Context, key jobspec.Key) (*jobspec.Job, error) {
+	if !jobspec.Unreachable(key.ID) || !strings.Contains(key.ID, "/") {
+		return c.Job(ctx, key)
+	}
+	var out struct{ Versions []json.RawMessage }
+	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/versions", &out); err != nil && !notFound(err) {
+		return nil, fmt.Errorf("read job %s: %w", key, err)
+	}
+	if len(out.Versions) == 0 {
+		return nil, nil
+	}
+	return c.jobs.Read(out.Versions[0])
 }
 
 func (m *Mirror) listEvals(ctx context.Context, c *Client) error {
@@ -195,8 +213,9 @@ func (m *Mirror) dropAllocs(ctx context.Context, c *Client, gone func(*Alloc) bo
 	if err := m.ReadJobs(ctx, c, bereft); err != nil {
 		return err
 	}
-	for _, e := range m.Entries {
-		e.Allocs = slices.DeleteFunc(e.Allocs, gone)
+	for key, e := range m.Entries {
+		since, needed := m.needed(key)
+		e.Allocs = slices.DeleteFunc(e.Allocs, func(a *Alloc) bool { return gone(a) && (a.Live() || !needed || a.CreateIndex <= since) })
 	}
 	return nil
 }

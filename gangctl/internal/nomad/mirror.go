@@ -16,6 +16,9 @@ type Mirror struct {
 	NodeChanges uint64
 	// Index is a Raft index up to which everything has been seen.
 	Index uint64
+	// Needed, if set, names the jobs whose ended allocations, and Removal, stay in the mirror though
+	// Nomad has collected them. since is the index after which an allocation must have been made.
+	Needed func(jobspec.Key) (since uint64, needed bool)
 	// listed has the index at which each topic was last listed. Older events are no news.
 	listed map[string]uint64
 }
@@ -29,6 +32,8 @@ type Entry struct {
 	// Resubmitted is the index of the latest registration. One that changes nothing leaves
 	// no other trace.
 	Resubmitted uint64
+	// Removal is how the last job with this ID left Nomad, if an event has told.
+	Removal *Removal
 	// pending has the evaluations that Nomad's scheduler has yet to finish.
 	pending []string
 	// gone is the CreateIndex of the job that was purged.
@@ -46,6 +51,13 @@ func (m *Mirror) Entry(key jobspec.Key) *Entry {
 		return e
 	}
 	return &Entry{}
+}
+
+func (m *Mirror) needed(key jobspec.Key) (since uint64, needed bool) {
+	if m.Needed == nil {
+		return 0, false
+	}
+	return m.Needed(key)
 }
 
 func (m *Mirror) ensure(key jobspec.Key) *Entry {
@@ -81,7 +93,8 @@ func (m *Mirror) setAlloc(alloc *Alloc) {
 		alloc.Holdings = cmp.Or(alloc.Holdings, &Holdings{})
 		e.Allocs = slices.Insert(e.Allocs, i, alloc)
 	} else if old := e.Allocs[i]; alloc.ModifyIndex > old.ModifyIndex {
-		alloc.Holdings = cmp.Or(alloc.Holdings, old.Holdings)
+		// A list has neither of these.
+		alloc.Holdings, alloc.Replaces = cmp.Or(alloc.Holdings, old.Holdings), cmp.Or(alloc.Replaces, old.Replaces)
 		if old.EndIndex != 0 && !alloc.Live() {
 			alloc.EndIndex = old.EndIndex
 		}

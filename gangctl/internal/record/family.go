@@ -13,6 +13,11 @@ type Family struct {
 	// and HealthyTags are the tags of its groups.
 	HealthyVersion uint64   `json:"healthy_version,omitempty"`
 	HealthyTags    []string `json:"healthy_tags,omitempty"`
+	// FirstTags has the tags that a service's groups began with, by their essences. Any other tag
+	// follows from the essence alone, so that a change in place keeps a replica's ID.
+	FirstTags map[string]string `json:"first_tags,omitempty"`
+	// Revisions has, by group, the revision that a service's replicas were last given.
+	Revisions map[string]string `json:"revisions,omitempty"`
 }
 
 // Ended reports whether the part with a rank is accounted for.

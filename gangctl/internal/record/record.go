@@ -40,7 +40,11 @@ type Cause string
 const (
 	// Setback is a gang that didn't get as far as the gate opening.
 	Setback Cause = "setback"
+	// Stalled is a gang of which a member got past the gate, and never as far as its command.
+	Stalled Cause = "stalled"
 	Failure Cause = "failure"
+	// Restarted is a main task that Nomad was asked to restart, as by a changed template.
+	Restarted Cause = "restarted"
 	// Displaced is a drain, a lost node, a GPU fault, or an allocation that somebody stopped.
 	Displaced Cause = "displaced"
 	Preempted Cause = "preempted"
@@ -57,6 +61,8 @@ type Record struct {
 	ID        string `json:"id"`
 	// CreateIndex tells the job from an earlier or later one with the same ID.
 	CreateIndex uint64 `json:"create_index"`
+	// Reviving says that Nomad collected the job in mid-run, and that it is being registered anew.
+	Reviving bool `json:"reviving,omitempty"`
 	// Spec is the fingerprint of the jobspec that the run is of.
 	Spec      string    `json:"spec"`
 	Submitted time.Time `json:"submitted"`
@@ -73,6 +79,11 @@ type Record struct {
 	NotBefore time.Time        `json:"not_before,omitzero"`
 	Past      []report.Attempt `json:"past,omitempty"`
 	Update    report.Update    `json:"update,omitzero"`
+	// FalseStarts weighs the attempts in a row that ran no command, and FalseStartIndex is the index
+	// of the job's latest registration at the last of them.
+	FalseStarts     int     `json:"false_starts,omitempty"`
+	FalseStartIndex uint64  `json:"false_start_index,omitempty"`
+	Former          *Former `json:"former,omitempty"`
 	// After has the outcomes of the jobs that this one waits for, kept in case they are collected.
 	After map[string]report.State `json:"after,omitempty"`
 
@@ -91,6 +102,15 @@ type Record struct {
 
 	// Index is the variable's, for checking the next write. It is 0 if the record isn't stored.
 	Index uint64 `json:"-"`
+}
+
+// Former is the room of the last attempt that got past the gate. It is immutable.
+type Former struct {
+	// The attempt's allocations were made after the Raft index Since. Counts has its members by group.
+	Since  uint64         `json:"since"`
+	Counts map[string]int `json:"counts"`
+	// KeepUntil is how long the room is kept for the gang.
+	KeepUntil time.Time `json:"keep_until,omitzero"`
 }
 
 // Attempt is the latest admission.
@@ -113,6 +133,15 @@ type Attempt struct {
 	Growing      []string  `json:"growing,omitempty"`
 	GrowingSince time.Time `json:"growing_since,omitzero"`
 	Warned       bool      `json:"warned,omitempty"`
+	// PreparingSince is when the wait for the groups that have a Stage last made progress. Downloading
+	// says that it is for a download or a prestart task.
+	PreparingSince time.Time `json:"preparing_since,omitzero"`
+	Downloading    bool      `json:"downloading,omitempty"`
+	// Shrinking says that members were let go, and may not have left their work to the others yet.
+	Shrinking bool `json:"shrinking,omitempty"`
+	// HandOverUntil is set while the member of a drained node runs on, so that Nomad can move its
+	// disk to the next attempt's.
+	HandOverUntil time.Time `json:"hand_over_until,omitzero"`
 
 	Cause    Cause `json:"cause,omitempty"`
 	ExitCode int   `json:"exit_code,omitempty"`
@@ -129,7 +158,20 @@ type Group struct {
 	// From is the group's index in the jobspec.
 	From    int      `json:"from"`
 	Members []Member `json:"members"`
+	Stage   Stage    `json:"stage,omitempty"`
 }
+
+// Stage is how far a group's members have come between the gate and their commands. It is "" once
+// those run, and for a gang with nothing to prepare.
+type Stage string
+
+// The stages.
+const (
+	// Preparing lasts until the main tasks of all members could start.
+	Preparing Stage = "preparing"
+	// Releasing is written before the first command is let run.
+	Releasing Stage = "releasing"
+)
 
 // Member is an allocation that the gate lets pass. It is stored as one short string, so that the
 // largest gang fits a variable.
@@ -167,6 +209,7 @@ func (r *Record) Clone() *Record {
 	if f := r.Family; f != nil {
 		c.Family = new(*f)
 		c.Family.Succeeded, c.Family.Failed = slices.Clone(f.Succeeded), slices.Clone(f.Failed)
+		c.Family.Revisions = maps.Clone(f.Revisions)
 	}
 	return &c
 }

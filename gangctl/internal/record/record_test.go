@@ -55,7 +55,8 @@ func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	array.Family.Failed.Add(jobspec.MaxIndependent)
 	var history page
 	require.NoError(t, decode(fixture(t, "history-v1"), 1, &history))
-	history.Endings = slices.Repeat(history.Endings, endingsPerPage)
+	history.Endings[0].Reason = strings.Repeat("<", 500)
+	history = page{}.with(slices.Repeat(history.Endings, endingsPerPage), endingsPerPage)
 	for _, value := range []any{gang, array, history} {
 		require.Less(t, len(encode(t, value)), variableSize)
 	}

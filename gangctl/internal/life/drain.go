@@ -1,0 +1,77 @@
+package life
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/record"
+)
+
+func (g *Gang) draining(alloc *nomad.Alloc) bool {
+	node := g.Nodes[alloc.NodeID]
+	return node != nil && node.DrainStrategy != nil
+}
+
+// Drained returns the running member that Nomad leaves to us to take off its draining node, or nil.
+func (g *Gang) Drained() *nomad.Alloc {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Running || !g.Spec().MovesItself() {
+		return nil
+	}
+	if members := g.Members(); len(members) == 1 && members[0].Alloc != nil && g.draining(members[0].Alloc) {
+		return members[0].Alloc
+	}
+	return nil
+}
+
+// leaveDrain stops a Drained member, unless it is a replica whose turn hasn't come.
+func (g *Gang) leaveDrain([]Member) *Action {
+	alloc := g.Drained()
+	if alloc == nil || g.AwaitsTurn {
+		return nil
+	}
+	action := g.Stop(record.Displaced, g.describe(alloc)+" was stopped by a drain")
+	// Nomad copies a disk between nodes only if it replaces an allocation that still runs.
+	if g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
+		action.Save.Current.HandOverUntil = g.Now.Add(g.Timing.StartTimeout)
+	}
+	return action
+}
+
+// HandsOver reports whether an allocation is left running for the next attempt to replace.
+func (g *Gang) HandsOver(alloc *nomad.Alloc) bool {
+	return g.Record != nil && g.Now.Before(g.Record.Current.HandOverUntil) && g.Phase() != record.Done &&
+		alloc.Live() && !alloc.Leaving && !alloc.Lost() && g.draining(alloc)
+}
+
+func (g *Gang) handsOver() bool { return slices.ContainsFunc(g.Allocs, g.HandsOver) }
+
+// PaceDrain tells the replicas of a service that must stay on their draining nodes for now, so that
+// no more of a group are down than its migrate block allows.
+func (g *Gang) PaceDrain(parts []Part) {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Problem() != nil {
+		return
+	}
+	for _, group := range g.PartGroups() {
+		up, drained := map[int]bool{}, []Part(nil)
+		for _, p := range parts {
+			if p.Group != group.Group || p.Number >= group.Count || !p.Active() || p.Phase() != record.Running {
+				continue
+			}
+			// As in Nomad, a verdict of either kind counts: a replica that stays unhealthy stalls no drain.
+			if slices.ContainsFunc(p.Members(), func(m Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil }) {
+				up[p.Number] = true
+				if p.Drained() != nil {
+					drained = append(drained, p)
+				}
+			}
+		}
+		// Those that are not yet up can move at no cost.
+		spare := *cmp.Or(cmp.Or(group.Migrate, &api.MigrateStrategy{}).MaxParallel, new(1)) - (group.Count - len(up))
+		for i, p := range drained {
+			p.AwaitsTurn = i >= spare
+		}
+	}
+}

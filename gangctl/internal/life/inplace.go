@@ -1,0 +1,27 @@
+package life
+
+import (
+	"slices"
+
+	"caravan/gangctl/internal/jobspec"
+)
+
+// updateInPlace gives a running gang a changed jobspec that needs no restart. It returns nil for any
+// other job. The record follows the job, so a crash between the two writes loses nothing.
+func (g *Gang) updateInPlace(members []Member) *Action {
+	submitted, admitted := g.Job.Spec, g.Admitted
+	if submitted.Fingerprint == g.Record.Spec || g.Problem() != nil || admitted == nil || g.Job.Scaled {
+		return nil
+	}
+	held := g.Job.Form == jobspec.Held
+	if !g.Ours(g.Job) && (!held || !admitted.Spec.DiffersInPlace(submitted)) {
+		return nil
+	}
+	// A new version would make Nomad place finished members again, so then the job stays held.
+	if held && !slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded }) {
+		return &Action{Register: func() ([]byte, error) { return admitted.UpdateInPlace(submitted) }}
+	}
+	r := g.Edit()
+	r.Spec = submitted.Fingerprint
+	return &Action{Save: r}
+}

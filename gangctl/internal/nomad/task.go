@@ -1,0 +1,134 @@
+package nomad
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// Task is what a task's state and events say. Where Nomad has restarted it, how it ended is that
+// of its last run.
+type Task struct {
+	// SetUp says that the client has prepared the allocation and got as far as this task.
+	SetUp   bool
+	Started time.Time
+	// Downloading says that the task waits for an artifact or an image, and Awaits is Nomad's word
+	// on that, or on a template that it can't render.
+	Downloading bool
+	Awaits      string
+	Ended       bool
+	Failed      bool
+	// Restarted says that Nomad started it again, or tried to, after it had died unseen.
+	Restarted bool
+	// RestartAsked is why Nomad was last asked to restart it, as by a changed template, or "".
+	// Restarting says that it has yet to start again.
+	RestartAsked string
+	Restarting   bool
+	// Killed says that Nomad told it to stop before it exited.
+	Killed   bool
+	Exited   bool
+	ExitCode int
+	// Signals has those that it was sent, of the few events that Nomad keeps.
+	Signals []string
+	// Message is that of the event which best explains a failure.
+	Message string
+}
+
+// EndedWell reports whether the task came to its own end, with 0.
+func (t Task) EndedWell() bool { return t.Exited && t.ExitCode == 0 && !t.Killed && !t.Failed }
+
+// Succeeded is EndedWell for a member's task, which must not have been started twice.
+func (t Task) Succeeded() bool { return t.EndedWell() && !t.Restarted }
+
+// KilledOutright reports whether the task was told to stop, and had to be ended by SIGKILL.
+func (t Task) KilledOutright() bool {
+	return t.Killed && !t.Started.IsZero() && t.ExitCode == 128+int(syscall.SIGKILL)
+}
+
+// Events that Nomad's API has no names for.
+const (
+	// taskHookFailed is that of a GPU that the device plugin refuses, among others.
+	taskHookFailed = "Task hook failed"
+	taskTemplate   = "Template"
+)
+
+var pullsImage = regexp.MustCompile(`(?i)download|pull`)
+
+func readTask(state *api.TaskState) Task {
+	t := Task{Started: state.StartedAt, SetUp: !state.StartedAt.IsZero(), Ended: state.State == "dead", Failed: state.Failed}
+	// running says that the task has started, and that Nomad hasn't decided to restart it since.
+	running := false
+	for _, event := range state.Events {
+		switch event.Type {
+		case api.TaskStarted:
+			t.Restarted, running = t.Restarted || running, true
+			t.Restarting, t.Killed, t.Exited, t.ExitCode, t.Message = false, false, false, 0, ""
+		case api.TaskRestarting:
+			running = false
+		case api.TaskSignaling:
+			t.Signals = append(t.Signals, event.Details["signal"])
+		default:
+			t.notePreparation(event)
+			t.noteEnd(event)
+		}
+	}
+	if t.Ended || !t.Started.IsZero() {
+		t.Downloading, t.Awaits = false, ""
+	}
+	if t.Failed && t.Message == "" && len(state.Events) > 0 {
+		t.Message = state.Events[len(state.Events)-1].DisplayMessage
+	}
+	return t
+}
+
+func (t *Task) notePreparation(event *api.TaskEvent) {
+	switch event.Type {
+	case api.TaskSetup:
+		t.SetUp = true
+	case api.TaskDownloadingArtifacts:
+		t.Downloading, t.Awaits = true, "its artifacts"
+	case api.TaskDriverMessage:
+		if pullsImage.MatchString(event.DisplayMessage) {
+			t.Downloading, t.Awaits = true, "its image"
+		}
+	case taskTemplate:
+		t.Downloading, t.Awaits = false, event.DisplayMessage
+	}
+}
+
+func (t *Task) noteEnd(event *api.TaskEvent) {
+	switch event.Type {
+	case api.TaskRestartSignal:
+		t.Killed = t.Killed || !t.Exited
+		// A check_restart block asks for a restart too, but of a task that has failed.
+		if strings.HasPrefix(event.DisplayMessage, "healthcheck:") {
+			t.Message = cmp.Or(t.Message, event.DisplayMessage)
+		} else {
+			t.RestartAsked, t.Restarting = cmp.Or(event.DisplayMessage, event.Type), true
+		}
+	case api.TaskKilling:
+		t.Killed = t.Killed || !t.Exited
+		if event.FailsTask {
+			t.Message = cmp.Or(t.Message, event.DisplayMessage)
+		}
+	case api.TaskTerminated:
+		if !t.Exited {
+			t.Exited, t.ExitCode = true, exitCode(event)
+			t.Message = cmp.Or(t.Message, event.DisplayMessage)
+		}
+	case api.TaskDriverFailure, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskArtifactDownloadFailed, taskHookFailed:
+		t.Message = cmp.Or(t.Message, event.DisplayMessage)
+	}
+}
+
+// exitCode is as a shell would give it.
+func exitCode(event *api.TaskEvent) int {
+	if event.ExitCode <= 0 && event.Signal != 0 {
+		return 128 + event.Signal
+	}
+	return event.ExitCode
+}
