@@ -50,7 +50,7 @@ var (
 )
 
 func TestChaos(t *testing.T) {
-	require.Positive(t, *nodeCount, "-nodes")
+	require.GreaterOrEqual(t, *nodeCount, 2, "-nodes: the services and the largest gang need two")
 	require.NotEmpty(t, faults(), "no fault's name has the text of -only")
 	t.Logf("-seed %d", *seed)
 	// A new leader among the servers would otherwise give a silent node five minutes.

@@ -32,7 +32,7 @@ const (
 	oneNode     = "node"
 	user        = "user"
 	services    = "services"
-	// contest is for jobs that outrank the workload and compete for the same GPUs.
+	// contest is for jobs that compete for the same GPUs.
 	contest = "contest"
 )
 

@@ -70,7 +70,7 @@ type spec struct {
 	// waitFor is a file that the ranks from waitFrom on wait for, or "".
 	waitFor  string
 	waitFrom int
-	// node, if set, limits the job to that node's first two GPUs.
+	// node, if set, limits the job to that node's first two GPUs, which other held jobs leave alone.
 	node string
 	// missingVolume asks for a CSI volume that doesn't exist, so that Nomad can never place the job.
 	missingVolume bool
@@ -188,6 +188,8 @@ func (s spec) mainTask(i int, journal string) *api.Task {
 	device := &api.RequestedDevice{Name: "nvidia/milligpu", Count: new(uint64(s.groups[i].milli))}
 	if s.node != "" {
 		device.Constraints = []*api.Constraint{api.NewConstraint("${device.attr.index}", "<", "2")}
+	} else if s.held {
+		device.Constraints = []*api.Constraint{api.NewConstraint("${device.attr.index}", ">=", "2")}
 	}
 	task.Resources = &api.Resources{Devices: []*api.RequestedDevice{device}}
 	return task

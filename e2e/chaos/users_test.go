@@ -66,11 +66,11 @@ func (s strike) updateServices() {
 	}
 }
 
-// startVictim submits a gang that fills two GPUs of the strike's node, and outranks the workload.
+// startVictim submits a gang that fills two GPUs of the strike's node.
 // Its ranks from waitFrom on work until release is called.
 func (s strike) startVictim(members group, waitFrom int, grows bool) (victim spec, release func()) {
 	victim = s.ownGang("victim", 1, members)
-	victim.node, victim.priority, victim.grows, victim.stopsWithZero = s.node.Name, 70, grows, true
+	victim.node, victim.grows, victim.stopsWithZero = s.node.Name, grows, true
 	victim.checkpoints = members.min == 0 || s.random.IntN(2) == 0
 	victim.waitFor, victim.waitFrom = filepath.Join(filepath.Dir(s.journal), victim.id), waitFrom
 	s.submit(s.t, victim)
@@ -80,9 +80,9 @@ func (s strike) startVictim(members group, waitFrom int, grows bool) (victim spe
 	}
 }
 
-// preempt runs a job that outranks the victim, and needs so many of its GPUs.
-func (s strike) preempt(gpus int) {
-	urgent := s.ownGang("urgent", 1, group{count: gpus, milli: 1000})
+// preempt runs a job that outranks the victim, and needs room on its GPUs.
+func (s strike) preempt(members group) {
+	urgent := s.ownGang("urgent", 1, members)
 	urgent.node, urgent.priority = s.node.Name, 90
 	s.submit(s.t, urgent)
 	s.awaitEnd(s.t, urgent)
@@ -95,7 +95,7 @@ func (s strike) preemptWhole() {
 	hopeless := s.ownGang("hopeless", 1, group{count: 1, milli: 1000})
 	hopeless.node, hopeless.priority, hopeless.missingVolume, hopeless.want = s.node.Name, 95, true, audit.Cancelled
 	s.submit(s.t, hopeless)
-	s.preempt(1)
+	s.preempt(group{count: 1, milli: 1000})
 	release()
 	s.stop(s.t, hopeless.id, false)
 }
@@ -103,18 +103,18 @@ func (s strike) preemptWhole() {
 func (s strike) shrinkAndGrow() {
 	victim, release := s.startVictim(group{count: 2, milli: 1000, min: 1}, 0, true)
 	s.awaitWorking(s.t, victim, 2)
-	s.preempt(1)
+	s.preempt(group{count: 1, milli: 1000})
 	s.awaitWorking(s.t, victim, 2)
 	release()
 }
 
-// preemptHalfFinished asks for the GPUs of just those members that the group could do without,
-// were the others still there to take over their work.
+// preemptHalfFinished leaves room for the group's minimum. Were it shrunk to that, only a member
+// that has finished would be left.
 func (s strike) preemptHalfFinished() {
-	victim, release := s.startVictim(group{count: 2, milli: 1000, min: 1}, 1, false)
+	victim, release := s.startVictim(group{count: 4, milli: 500, min: 1}, 2, false)
 	s.await(s.t, "a member of "+victim.id+" to finish", func(e audit.Evidence) bool {
 		return slices.ContainsFunc(e.Runs, func(run audit.Run) bool { return run.Job == victim.id && e.Allocs[run.Alloc].Succeeded })
 	})
-	s.preempt(2)
+	s.preempt(group{count: 3, milli: 500})
 	release()
 }
