@@ -92,20 +92,20 @@ job "notebook" {
 
       config {
         command = "python3"
-        args = ["-u", "-c", <<-PYTHON
-          import os
-          import socket
-          import time
+        args = ["-u", "-c", <<PYTHON
+import os
+import socket
+import time
 
-          address = (os.environ["NOMAD_IP_http"], int(os.environ["NOMAD_PORT_http"]))
-          while True:
-              try:
-                  socket.create_connection(address).close()
-                  break
-              except ConnectionRefusedError:
-                  time.sleep(0.2)
-          print(f"the notebook is at http://{os.environ['NOMAD_ADDR_http']}/")
-        PYTHON
+address = (os.environ["NOMAD_IP_http"], int(os.environ["NOMAD_PORT_http"]))
+while True:
+    try:
+        socket.create_connection(address).close()
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.2)
+print(f"the notebook is at http://{os.environ['NOMAD_ADDR_http']}/")
+PYTHON
         ]
       }
 

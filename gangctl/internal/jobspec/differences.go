@@ -27,7 +27,7 @@ func (s *Spec) Differences() []string {
 			s.derivedDifferences(group, &found)
 		}
 		for _, task := range group.Source.Tasks {
-			taskDifferences(group, task, &found)
+			s.taskDifferences(group, task, &found)
 		}
 	}
 	return found.warnings()

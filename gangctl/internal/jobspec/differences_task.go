@@ -10,7 +10,7 @@ import (
 	"caravan/internal/names"
 )
 
-// This file has the differences in what a task is given: its GPUs and its identity.
+// This file has the differences in what a task is given: its GPUs, its ports and its identity.
 
 // measuredOtherwise has the attributes of NVIDIA's plugin for which ours gives another figure.
 var measuredOtherwise = map[string]string{
@@ -20,7 +20,7 @@ var measuredOtherwise = map[string]string{
 	"${device.attr.pci_bandwidth}": "the link's usable rate, and not a round figure",
 }
 
-func taskDifferences(group *Group, task *api.Task, found *differences) {
+func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences) {
 	resources, shares := valueOr(task.Resources, api.Resources{}), group.SharesOf(task.Name)
 	visibleDifferences(task, shares, found)
 	for _, share := range group.Shares {
@@ -43,6 +43,9 @@ func taskDifferences(group *Group, task *api.Task, found *differences) {
 	if resources.NUMA != nil && len(resources.NUMA.Devices) > 0 && shares > 0 {
 		found.add("task %q has numa.devices, which Caravan doesn't follow when it chooses GPUs: constrain ${device.attr.%s}",
 			task.Name, names.AttrNUMA)
+	}
+	if s.together() && task.Driver == "docker" && len(resources.Networks) > 0 && task.Config["ports"] == nil {
+		found.add("task %q has a network in its resources, beside which docker can't publish the gang's ports: move it to the group", task.Name)
 	}
 	if task.Schedule != nil {
 		found.add("task %q has a schedule, and Caravan takes its pause for a stop: use a periodic job with gang_walltime", task.Name)

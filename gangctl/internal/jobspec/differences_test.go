@@ -70,6 +70,11 @@ func TestWhatIsNotKeptGivesOneWarning(t *testing.T) {
 		"unbooked GPUs": {
 			func(s sketch) { s.task.Resources, s.task.Env = nil, map[string]string{"NVIDIA_VISIBLE_DEVICES": "all"} }, "books no GPU",
 		},
+		"a task's network": {
+			func(s sketch) { s.task.Driver, s.task.Resources.Networks = "docker", []*api.NetworkResource{{}} }, "move it to the group",
+		},
+		"numa.devices": {func(s sketch) { s.task.Resources.NUMA = &api.NUMAResource{Devices: []string{"nvidia/gpu"}} }, "numa_node"},
+		"a schedule":   {func(s sketch) { s.task.Schedule = &api.TaskSchedule{} }, "periodic job"},
 		"a GPU's power": {func(s sketch) {
 			s.task.Resources.Devices[0].Constraints = []*api.Constraint{{LTarget: "${device.attr.power}", Operand: "<", RTarget: "100 W"}}
 		}, "power limit"},
