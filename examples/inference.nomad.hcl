@@ -15,6 +15,7 @@ variable "context_length" {
 }
 
 variable "tags" {
+  type    = list(string)
   default = ["llm"]
 }
 

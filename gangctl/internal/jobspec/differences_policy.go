@@ -65,7 +65,7 @@ func (s *Spec) policyDifferences(group *Group, found *differences) {
 	case !never && !reflect.DeepEqual(asked.reschedule, usual.reschedule):
 		found.add("the reschedule block isn't followed, and the controller sets the delay: remove it, and set gang_max_restarts")
 	}
-	disconnectDifferences(group.Source, found)
+	disconnectDifferences(group, found)
 	if !s.Service() || s.Options.Independent {
 		return
 	}
@@ -87,15 +87,13 @@ func sameRestarts(a, b *api.RestartPolicy) bool {
 	return *a.Attempts == *b.Attempts && *a.Interval == *b.Interval && *a.Delay == *b.Delay && *a.Mode == *b.Mode
 }
 
-func disconnectDifferences(group *api.TaskGroup, found *differences) {
-	disconnect := valueOr(group.Disconnect, api.DisconnectStrategy{})
+func disconnectDifferences(group *Group, found *differences) {
+	disconnect := valueOr(group.Source.Disconnect, api.DisconnectStrategy{})
 	reconcile := cmp.Or(valueOr(disconnect.Reconcile, ""), api.ReconcileOptionBestScore)
-	if valueOr(disconnect.Replace, true) && (valueOr(disconnect.LostAfter, 0) > 0 || reconcile != api.ReconcileOptionBestScore) {
+	//nolint:staticcheck // Nomad 1.9 still has the older setting.
+	patience := max(valueOr(disconnect.LostAfter, 0), valueOr(group.Source.MaxClientDisconnect, 0))
+	if !group.OutlastsDisconnection() && (patience > 0 || reconcile != api.ReconcileOptionBestScore) {
 		found.add("disconnect.lost_after and reconcile aren't followed, since a member that is cut off counts as lost at once: " +
 			"set replace = false to wait for it")
-	}
-	//nolint:staticcheck // Nomad follows these before 1.10.
-	if group.Disconnect == nil && (valueOr(group.MaxClientDisconnect, 0) > 0 || valueOr(group.PreventRescheduleOnLost, false)) {
-		found.add("max_client_disconnect and prevent_reschedule_on_lost aren't followed: write a disconnect block with replace = false")
 	}
 }
