@@ -161,7 +161,7 @@ func (g *Gang) Phase() record.Phase {
 }
 
 func (g *Gang) recordApplies() bool {
-	if g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex {
+	if g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex || g.Record.Reviving {
 		return false
 	}
 	if g.Record.Unheld {

@@ -32,11 +32,18 @@ type story struct {
 func admitted(t *testing.T, meta map[string]string) *story { return admittedOf(t, 2, meta) }
 
 func admittedOf(t *testing.T, count int, meta map[string]string) *story {
+	return admittedAs(t, count, func(job *api.Job) { job.Meta = meta })
+}
+
+func admittedAs(t *testing.T, count int, change func(*api.Job)) *story {
 	job := jobtest.Held("j", jobtest.Group("g", count, jobtest.Task("t", 500)))
-	job.Meta = meta
+	change(job)
 	s := &story{T: t, Gang: &Gang{
 		Now: time.Unix(1000, 0), Settled: true, Nodes: map[string]*nomad.Node{"n": {GPUs: []nomad.GPU{{UUID: "GPU-a"}}}},
-		Timing: Timing{StartTimeout: time.Minute, RestartDelay: time.Second, MaxRestartDelay: time.Minute},
+		Timing: Timing{
+			StartTimeout: time.Minute, DownloadTimeout: time.Hour, KeepRoom: time.Minute, MaxGrace: 10 * time.Minute,
+			RestartDelay: time.Second, MaxRestartDelay: time.Minute,
+		},
 	}}
 	s.register(jobtest.Read(t, job).Raw)
 	s.admit()
@@ -62,10 +69,12 @@ func (s *story) do(a *Action) {
 	if a.Save != nil {
 		s.Record = a.Save
 	}
-	if a.Register != nil {
-		raw, err := a.Register()
-		require.NoError(s, err)
-		s.register(raw)
+	for _, build := range []func() ([]byte, error){a.Register, a.Create} {
+		if build != nil {
+			raw, err := build()
+			require.NoError(s, err)
+			s.register(raw)
+		}
 	}
 	for group := range a.Open {
 		s.Opened[group], s.opened = true, s.opened+1
@@ -107,6 +116,21 @@ func (s *story) place(count int) []*nomad.Alloc {
 func (s *story) end(alloc *nomad.Alloc, status string, task nomad.Task) {
 	s.index++
 	alloc.Status, alloc.Tasks["t"], alloc.EndIndex = status, task, s.index
+}
+
+func (s *story) set(alloc *nomad.Alloc, name string, task nomad.Task) {
+	alloc.Tasks[name] = task
+	s.settle()
+}
+
+func (s *story) wait(d time.Duration) {
+	s.Now = s.Now.Add(d)
+	s.settle()
+}
+
+// upgradeDriver gives the node a driver that knows our signals.
+func (s *story) upgradeDriver() {
+	s.Nodes["n"].Attributes = map[string]string{names.NodeAttrSignals: "true"}
 }
 
 func (s *story) crash(alloc *nomad.Alloc) {

@@ -2,6 +2,7 @@ package nomad
 
 import (
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -16,4 +17,21 @@ func TestFailedTaskHasAMessage(t *testing.T) {
 	} {
 		assert.Equal(t, want, readTask(&api.TaskState{Failed: true, Events: events}).Message)
 	}
+}
+
+func taskAfter(types ...string) Task {
+	state := &api.TaskState{StartedAt: time.Unix(1, 0)}
+	for _, kind := range types {
+		state.Events = append(state.Events, &api.TaskEvent{Type: kind})
+	}
+	return readTask(state)
+}
+
+func TestOnlyATasksOwnEndIsASuccess(t *testing.T) {
+	const started, asked, exited, again = api.TaskStarted, api.TaskRestartSignal, api.TaskTerminated, api.TaskRestarting
+	assert.True(t, taskAfter(started, exited).Succeeded())
+	assert.True(t, taskAfter(started, asked, exited, again, started, exited).Succeeded())
+	assert.False(t, taskAfter(started, api.TaskKilling, exited).Succeeded())
+	assert.False(t, taskAfter(started, asked, exited, again).Succeeded(), "it exited for its restart")
+	assert.False(t, taskAfter(started, started, exited).Succeeded(), "it died unseen, and ran again")
 }
