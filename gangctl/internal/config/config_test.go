@@ -27,8 +27,8 @@ func TestEverySetting(t *testing.T) {
 		},
 		Levels: []Level{{"zone", "${node.datacenter}"}, {"rack", "${meta.rack}"}, {"row", "${attr.a.b-c}"}, {"host", "${node.unique.id}"}},
 		Bind:   "127.0.0.1:9000", StateNamespace: "ops", LogLevel: "debug", LogJSON: true, StopUnheld: true, MaxWaiting: 500,
-		StartTimeout: time.Minute, RestartDelay: time.Second, MaxRestartDelay: time.Hour,
-		PreemptSignal: "SIGUSR1", PreemptGrace: 2 * time.Minute,
+		StartTimeout: time.Minute, DownloadTimeout: 3 * time.Hour, KeepRoom: 30 * time.Second, RestartDelay: time.Second, MaxRestartDelay: time.Hour,
+		PreemptSignal: "SIGUSR1", PreemptGrace: 2 * time.Minute, MaxGrace: 20 * time.Minute,
 		Webhook:     Webhook{URL: "http://127.0.0.1:1/hook", Timeout: 3 * time.Second},
 		Throughputs: map[string]map[string]float64{"llm": {"H100": 3, "Tesla T4": 0}},
 	}

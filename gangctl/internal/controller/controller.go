@@ -200,6 +200,7 @@ func (c *Controller) follow(ctx context.Context, events chan<- nomad.Events) {
 		start := time.Now()
 		err := c.client.Follow(ctx, events)
 		if err == nil || ctx.Err() != nil {
+			backoff.Sleep(ctx, minRetry-time.Since(start))
 			continue
 		}
 		if time.Since(start) > maxRetry {

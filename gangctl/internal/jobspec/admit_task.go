@@ -32,7 +32,7 @@ func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shar
 		// It comes first, so that the task's own templates can override it.
 		e.insert("Templates", 0, object{
 			"SourcePath": "../alloc/" + gate.EnvFile(task.Name), "DestPath": gate.EnvCopy,
-			"Envvars": true, "ChangeMode": "noop",
+			"Envvars": true, "ChangeMode": "noop", "Once": rendersOnce(e.target),
 		})
 	case task.Driver == "raw_exec" || task.Driver == "exec":
 		waitForGate(e.child("Config"))
@@ -40,6 +40,13 @@ func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shar
 	if main := group.MainTasks(); len(main) > 0 && main[0] == task.Name {
 		s.publishPorts(e, group, task)
 	}
+}
+
+// rendersOnce reports whether a template that we add to a task must be rendered only once. Nomad keeps
+// the variables of either those that are or of the others, so ours must be of the task's own kind.
+func rendersOnce(task object) bool {
+	templates := objects(task["Templates"])
+	return len(templates) > 0 && !slices.ContainsFunc(templates, func(t object) bool { return t["Once"] != true })
 }
 
 // nomadNeedsEnv reports whether Nomad itself may use the gang's variables for a task. If not, our
@@ -144,7 +151,9 @@ func waitForGate(config editor) {
 func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 	mode, _ := task.Config["network_mode"].(string)
 	borrowed := mode == "host" || mode == "none" || strings.Contains(mode, ":")
-	if task.Driver != "docker" && task.Driver != "podman" || group.ownNetwork() || borrowed {
+	// Docker publishes the ports of a task's own network block only while the config lists none.
+	ownPorts := task.Resources != nil && len(task.Resources.Networks) > 0 && task.Config["ports"] == nil
+	if task.Driver != "docker" && task.Driver != "podman" || group.ownNetwork() || borrowed || ownPorts {
 		return
 	}
 	for i := range gate.PortCount(s.Options.Framework) {

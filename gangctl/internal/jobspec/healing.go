@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
@@ -26,21 +27,22 @@ func (g *Group) OutlastsDisconnection() bool {
 	return g.Source.Disconnect != nil && !valueOr(g.Source.Disconnect.Replace, true) || valueOr(g.Source.PreventRescheduleOnLost, false)
 }
 
-// neverRetries reports whether the group turns off both of Nomad's ways to run a failed task again.
-func neverRetries(group *api.TaskGroup) bool {
-	reschedule := group.ReschedulePolicy
-	if reschedule == nil || valueOr(reschedule.Attempts, 1) != 0 || valueOr(reschedule.Unlimited, true) {
+// neverRetries reports whether a group turns off both of Nomad's ways to run a failed task again.
+func neverRetries(job *api.Job, group *api.TaskGroup) bool {
+	// Most jobs end here, before the defaults are worked out.
+	if reschedule := cmp.Or(group.ReschedulePolicy, job.Reschedule); reschedule == nil || valueOr(reschedule.Attempts, 0) != 0 {
 		return false
 	}
-	return !slices.ContainsFunc(group.Tasks, func(task *api.Task) bool {
-		var restart api.RestartPolicy
-		for _, policy := range []*api.RestartPolicy{group.RestartPolicy, task.RestartPolicy} {
-			if policy != nil {
-				restart.Merge(policy)
-			}
+	p := policiesOf(job, group)
+	if p.reschedule == nil || *p.reschedule.Attempts != 0 || *p.reschedule.Unlimited {
+		return false
+	}
+	for i, task := range group.Tasks {
+		if restart := p.restarts[i]; task.Lifecycle.Empty() && (*restart.Attempts != 0 || *restart.Mode != "fail") {
+			return false
 		}
-		return task.Lifecycle.Empty() && (valueOr(restart.Attempts, 1) != 0 || valueOr(restart.Mode, "fail") != "fail")
-	})
+	}
+	return true
 }
 
 // RestartsInPlace reports whether a task that Nomad is asked to restart, as for a changed template,

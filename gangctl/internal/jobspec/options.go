@@ -101,7 +101,7 @@ func parseJobOptions(job *api.Job, found *problems) Options {
 	if valueOr(job.Type, "") == api.JobTypeBatch {
 		o.MaxRestarts = defaultBatchRestarts
 	}
-	if slices.ContainsFunc(job.TaskGroups, neverRetries) {
+	if slices.ContainsFunc(job.TaskGroups, func(group *api.TaskGroup) bool { return neverRetries(job, group) }) {
 		o.MaxRestarts = 0
 	}
 	o.setters().apply(job.Meta, "the job", found)

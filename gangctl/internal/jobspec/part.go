@@ -141,7 +141,7 @@ func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 		job["TaskGroups"] = []any{group}
 		// A revision, which is made without a size, is the same for all of a group's members.
 		if size > 0 {
-			fillIndex([]any{meta, group}, strconv.Itoa(part.Number))
+			fill([]any{meta, group}, "NOMAD_ALLOC_INDEX", strconv.Itoa(part.Number))
 		}
 		narrowToMember(editor{target: group, log: new([]edit)}, part.Number, rank, size)
 		return nil
@@ -158,7 +158,7 @@ func (s *Spec) carryPayload(job object) {
 			if file, _ := follow(task, []string{"DispatchPayload"})["File"].(string); file != "" {
 				task["Templates"] = append(list(task["Templates"]), object{
 					"EmbeddedTmpl": fmt.Sprintf("{{ base64Decode %q }}", base64.StdEncoding.EncodeToString(s.Source.Payload)),
-					"DestPath":     "local/" + file, "ChangeMode": "noop",
+					"DestPath":     "local/" + file, "ChangeMode": "noop", "Once": rendersOnce(task),
 				})
 			}
 		}
@@ -171,6 +171,7 @@ func (s *Spec) carryParentID(job object) {
 	if parent == "" {
 		return
 	}
+	fill([]any{job["Meta"], job["TaskGroups"]}, "NOMAD_JOB_PARENT_ID", parent)
 	for _, group := range objects(job["TaskGroups"]) {
 		for _, task := range objects(group["Tasks"]) {
 			editor{target: task, log: new([]edit)}.child("Env").set("NOMAD_JOB_PARENT_ID", parent)
@@ -178,20 +179,20 @@ func (s *Spec) carryParentID(job object) {
 	}
 }
 
-// fillIndex writes a member's number where Nomad would interpolate the index of its allocation, which
-// is 0 in a derived job. A template's text isn't interpolated.
-func fillIndex(value any, number string) any {
+// fill writes a text where Nomad would interpolate a variable that has another value in a derived job.
+// A template's own text isn't interpolated.
+func fill(value any, variable, text string) any {
 	switch v := value.(type) {
 	case string:
-		return strings.ReplaceAll(v, "${NOMAD_ALLOC_INDEX}", number)
+		return strings.ReplaceAll(v, "${"+variable+"}", text)
 	case []any:
 		for i := range v {
-			v[i] = fillIndex(v[i], number)
+			v[i] = fill(v[i], variable, text)
 		}
 	case object:
 		for key := range v {
 			if key != "EmbeddedTmpl" {
-				v[key] = fillIndex(v[key], number)
+				v[key] = fill(v[key], variable, text)
 			}
 		}
 	}

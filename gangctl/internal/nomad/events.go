@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/backoff"
 )
 
 const (
@@ -82,6 +84,8 @@ func (c *Client) awaitNamespaces(ctx context.Context, index uint64) error {
 		if err != nil || meta.LastIndex != index {
 			return err
 		}
+		// A proxy may answer a blocking query at once.
+		backoff.Sleep(ctx, time.Second/4)
 	}
 }
 

@@ -5,6 +5,8 @@ log_json          = true
 stop_unheld       = true
 max_waiting       = 500
 start_timeout     = "1m"
+download_timeout  = "3h"
+keep_room         = "30s"
 restart_delay     = "1s"
 max_restart_delay = "1h"
 
@@ -20,6 +22,7 @@ backfill {
 
 preemption {
   enabled      = false
+  max_grace    = "20m"
   min_run_time = "15m"
   signal       = "usr1"
   grace        = "2m"
