@@ -11,6 +11,7 @@ import (
 
 	"caravan/internal/sched"
 	"caravan/internal/suggest"
+	"caravan/internal/timespan"
 )
 
 // section reads the body of a block. It remembers the names that it was asked for, so that
@@ -74,9 +75,9 @@ func (s *section) duration(name string, least time.Duration, target *time.Durati
 	if !get(s, name, &text) {
 		return
 	}
-	switch d, err := time.ParseDuration(text); {
+	switch d, err := timespan.Parse(text); {
 	case err != nil:
-		s.report(name, "%s: %q is not a duration such as \"90s\", \"15m\" or \"24h\"", name, text)
+		s.report(name, "%s: %q is not a duration such as \"90s\", \"15m\", \"2d\" or \"02:00:00\"", name, text)
 	case d < least:
 		s.report(name, "%s: %q must be at least %s", name, text, least)
 	default:

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"caravan/internal/sched"
+	"caravan/internal/timespan"
 )
 
 // Each function here returns a reader of one kind of option value. Its error is the fix.
@@ -60,13 +61,9 @@ func integer(target *int, least int) func(string) error {
 }
 
 func duration(target *time.Duration) func(string) error {
-	return func(value string) error {
-		d, err := time.ParseDuration(value)
-		if err != nil || d <= 0 {
-			return errors.New("write a length of time such as 90s, 45m or 168h")
-		}
-		*target = d
-		return nil
+	return func(value string) (err error) {
+		*target, err = timespan.Positive(value)
+		return err
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/sim/trace"
+	"caravan/internal/timespan"
 )
 
 // describe adds what only the jobspec says, if Nomad still has that version.
@@ -30,7 +31,7 @@ func describe(job *trace.Job, a attempt, versions []*api.Job, models []string) {
 		job.Priority = *spec.Priority
 	}
 	job.Queue, job.Topology = spec.Meta["gang_queue"], spec.Meta["gang_topology_required"]
-	if walltime, err := time.ParseDuration(spec.Meta["gang_walltime"]); err == nil {
+	if walltime, err := timespan.Parse(strings.TrimSpace(spec.Meta["gang_walltime"])); err == nil {
 		job.Walltime = max(walltime.Round(time.Second).Seconds(), 0)
 	}
 	if group := spec.LookupTaskGroup(a.group); group != nil {

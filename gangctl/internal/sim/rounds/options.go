@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"caravan/gangctl/internal/sim/files"
 	"caravan/gangctl/internal/sim/plot"
 	"caravan/gangctl/internal/sim/rounds/engine"
 	"caravan/gangctl/internal/sim/rounds/gavel"
 	"caravan/internal/placement"
+	"caravan/internal/timespan"
 )
 
 const maxRuns = 10_000
@@ -153,7 +153,7 @@ func seconds(into *float64, preset float64) func(string) error {
 	*into = preset
 	return func(text string) error {
 		v, err := strconv.ParseFloat(text, 64)
-		if d, durationErr := time.ParseDuration(text); durationErr == nil {
+		if d, durationErr := timespan.Parse(text); durationErr == nil {
 			v, err = d.Seconds(), nil
 		}
 		if err != nil || !(0 <= v && v <= math.MaxInt32) {
