@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,13 +30,27 @@ const (
 	lockDelay  = "1s"
 	lease      = 15 * time.Second
 	renewEvery = 3 * time.Second
+	// leastPause lies between the starts of two requests for the same thing, whatever Nomad answers.
+	leastPause = 250 * time.Millisecond
 )
 
 // Address returns the URL of the leader's HTTP API, or of the last one's. It is "" if there has
-// been none.
+// been none, or the variable holds no URL.
 func Address(ctx context.Context, client *nomad.Client, namespace string) (string, error) {
 	address, _, err := client.Read(ctx, nomad.Variable{Namespace: namespace, Path: Path, Item: addressItem})
+	if !isAddress(address) {
+		return "", err
+	}
 	return address, err
+}
+
+// isAddress reports whether a text is a URL with a host. Its scheme may be left out.
+func isAddress(text string) bool {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	address, err := url.Parse(text)
+	return err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
 }
 
 // Candidate stands for election.
@@ -54,15 +72,17 @@ type Term struct {
 // Campaign waits for the lock. It fails only when the context ends.
 func (c Candidate) Campaign(ctx context.Context) (*Term, error) {
 	for wait := time.Duration(0); ctx.Err() == nil; {
+		began := time.Now()
 		term, err := c.try(ctx)
 		if term != nil {
 			return term, nil
 		}
 		if err == nil || ctx.Err() != nil {
 			wait = 0
+			backoff.Sleep(ctx, leastPause-time.Since(began))
 			continue
 		}
-		wait = backoff.Longer(wait, time.Second/4, 4*time.Second)
+		wait = backoff.Longer(wait, leastPause, 4*time.Second)
 		c.Log.Error("could not take the lock", "namespace", c.Namespace, "variable", Path, "error", err, "retry_in", wait)
 		backoff.Sleep(ctx, wait)
 	}
@@ -89,19 +109,33 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 	if err == nil {
 		term := &Term{candidate: c, lock: lock}
 		term.renewed.Store(&sent)
+		c.noteReplaced(before)
 		return term, nil
 	}
-	if !taken(err) {
+	// Taking a lock creates its variable, so what is not found here is the namespace or the route.
+	if !taken(err) || nomad.Status(err) == http.StatusNotFound {
 		return nil, err
 	}
 	for before != nil {
+		asked := time.Now()
 		now, meta, err := variables.Peek(Path, query.WithContext(ctx))
 		if err != nil || now == nil || now.ModifyIndex != before.ModifyIndex || time.Since(sent) > longestWait/2 {
 			return nil, err
 		}
 		query.WaitIndex, query.WaitTime = meta.LastIndex, longestWait-time.Since(sent)
+		backoff.Sleep(ctx, leastPause-time.Since(asked))
 	}
 	return nil, nil
+}
+
+// noteReplaced logs that the lock's variable had something other than a controller's address. The
+// values stay out of the log, since somebody may have put a secret there by mistake.
+func (c Candidate) noteReplaced(before *api.Variable) {
+	if before == nil || len(before.Items) == 0 || len(before.Items) == 1 && isAddress(before.Items[addressItem]) {
+		return
+	}
+	c.Log.Warn("the lock's variable held something other than an address, which is replaced",
+		"variable", Path, "items", slices.Sorted(maps.Keys(before.Items)))
 }
 
 func (c Candidate) options(ctx context.Context) *api.WriteOptions {
