@@ -2,17 +2,20 @@
 package logs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/cli"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
@@ -67,7 +70,7 @@ func (m *Merger) Read(ctx context.Context, job *report.Job) (finished bool) {
 	}
 	_, _ = nomad.Each(ctx, m.open, func(ctx context.Context, s *source) (struct{}, error) { // Each keeps its own error.
 		if m.options.Follow && s.ended.IsZero() {
-			s.noteStatus(ctx, status[s.id], now)
+			s.noteStatus(ctx, status[s.id], job.State.Ended(), now)
 		}
 		s.files, s.failure = s.list(ctx)
 		return struct{}{}, nil
@@ -123,11 +126,18 @@ func (m *Merger) add(namespace string, members []report.Member) {
 				prefix = fmt.Sprintf("[%d %s] ", member.Rank, task)
 			}
 			s.streams = append(s.streams,
-				&stream{task: task, kind: api.FSLogNameStdout, tail: m.options.Tail, lines: NewLines(m.out, prefix, &m.turn)},
-				&stream{task: task, kind: api.FSLogNameStderr, tail: m.options.Tail, lines: NewLines(m.err, prefix, &m.turn)})
+				m.newStream(member, task, api.FSLogNameStdout, NewLines(m.out, prefix, &m.turn)),
+				m.newStream(member, task, api.FSLogNameStderr, NewLines(m.err, prefix, &m.turn)))
 		}
 		m.open = append(m.open, s)
 	}
+}
+
+func (m *Merger) newStream(member report.Member, task, kind string, lines *Lines) *stream {
+	return &stream{task: task, kind: kind, tail: m.options.Tail, lines: lines, sizes: map[int]int64{}, gone: func(files string) {
+		fmt.Fprintln(m.err, cli.Printable(fmt.Sprintf(
+			"Output of rank %d is missing here: Nomad has removed %s. The task's logs block says how much it keeps.", member.Rank, files)))
+	}}
 }
 
 // Prefix starts each line of a member.
@@ -137,19 +147,12 @@ func Prefix(rank int) string { return fmt.Sprintf("[%d] ", rank) }
 func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 	var err error
 	for _, stream := range s.streams {
-		switch {
-		case err != nil:
-		case nomad.Status(s.failure) == http.StatusForbidden:
-			err = stream.readLog(ctx, s.allocation)
-			m.found = m.found || err == nil
-		case s.failure != nil:
-			err = s.failure
-		default:
-			m.found = m.found || len(stream.segments(s.files)) > 0
-			err = stream.readFiles(ctx, s.allocation, s.files)
+		// A node that doesn't answer would keep each stream waiting in turn.
+		if err == nil || nomad.Status(err) != 0 {
+			err = cmp.Or(m.readStream(ctx, s, stream), err)
 		}
 		if last {
-			err = errors.Join(err, stream.lines.Flush())
+			err = cmp.Or(err, stream.lines.Flush())
 		}
 	}
 	// A member that is still starting may have no log yet.
@@ -164,6 +167,22 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 		m.problem = errors.New("some logs are missing")
 	}
 	return last
+}
+
+func (m *Merger) readStream(ctx context.Context, s *source, stream *stream) error {
+	switch {
+	case nomad.Status(s.failure) == http.StatusForbidden:
+		err := stream.readLog(ctx, s.allocation)
+		if err != nil && strings.Contains(err.Error(), "not started yet") {
+			return nil
+		}
+		m.found = m.found || err == nil
+		return err
+	case s.failure != nil:
+		return s.failure
+	}
+	m.found = m.found || len(stream.segments(s.files)) > 0
+	return stream.readFiles(ctx, s.allocation, s.files)
 }
 
 // Close returns an error if a log couldn't be read, and says so if there was none.
@@ -181,6 +200,10 @@ func (m *Merger) Close(job *report.Job) error {
 	case job.State == report.Succeeded || job.State == report.Failed:
 		return fmt.Errorf("%s has %s, and Nomad has no logs of it any more; gangctl submit -output keeps them", job.ID, job.State)
 	}
-	fmt.Fprintf(m.err, "There are no logs: %s is %s.\n", job.ID, job.State)
+	note := fmt.Sprintf("There are no logs: %s is %s", job.ID, job.State)
+	if job.State == report.Starting && job.Reason != "" {
+		note += ": " + job.Reason
+	}
+	fmt.Fprintln(m.err, cli.Printable(note+"."))
 	return nil
 }

@@ -25,8 +25,13 @@ type source struct {
 }
 
 // noteStatus asks Nomad about a member that the report no longer names, since it may still be exiting.
-func (s *source) noteStatus(ctx context.Context, reported string, now time.Time) {
-	if reported == "" && live(s.member.Status) {
+func (s *source) noteStatus(ctx context.Context, reported string, jobEnded bool, now time.Time) {
+	if reported == api.AllocClientStatusUnknown && !jobEnded {
+		// Its node is disconnected, and the gang waits for it to come back.
+		s.member.Status = reported
+		return
+	}
+	if reported == "" && (live(s.member.Status) || s.member.Status == api.AllocClientStatusUnknown) {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		alloc, _, err := s.api.Allocations().Info(s.id, s.query(ctx))

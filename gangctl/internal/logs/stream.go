@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/url"
 	"slices"
@@ -30,17 +31,32 @@ type allocation struct {
 	namespace, id string
 }
 
+// list tries again if Nomad removes a file just while it lists it.
 func (a allocation) list(ctx context.Context) (files []api.AllocFileInfo, err error) {
+	const tries = 3
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	_, err = a.api.Raw().Query("/v1/client/fs/ls/"+a.id+"?path="+logDir, &files, a.query(ctx))
+	for range tries {
+		if _, err = a.api.Raw().Query("/v1/client/fs/ls/"+a.id+"?path="+logDir, &files, a.query(ctx)); !removed(err) {
+			break
+		}
+	}
 	return files, err
 }
 
-func (a allocation) copy(ctx context.Context, to io.Writer, endpoint string, values url.Values) (int64, error) {
+func removed(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "no such file or directory")
+}
+
+func (a allocation) get(ctx context.Context, endpoint string, values url.Values) (io.ReadCloser, error) {
+	return a.api.Raw().Response("/v1/client/fs/"+endpoint+"/"+a.id+"?"+values.Encode(), a.query(ctx))
+}
+
+// copy prints a listed file from an offset on.
+func (a allocation) copy(ctx context.Context, to io.Writer, file segment, offset int64) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	body, err := a.api.Raw().Response("/v1/client/fs/"+endpoint+"/"+a.id+"?"+values.Encode(), a.query(ctx))
+	body, err := a.get(ctx, "readat", url.Values{"path": {logDir + file.name}, "offset": {itoa(offset)}, "limit": {itoa(file.size - offset)}})
 	if err != nil {
 		return 0, err
 	}
@@ -61,6 +77,19 @@ type stream struct {
 	// Nomad rotates a log through numbered files, and removes the oldest.
 	number int
 	offset int64
+	// gone is told of files that Nomad has removed too early.
+	gone func(files string)
+	// oldest and sizes are for readLog: the oldest file that Nomad was seen to have, and the sizes
+	// of the files before number.
+	oldest int
+	sizes  map[int]int64
+}
+
+// numberOf returns the number in the name of one of the stream's files.
+func (s *stream) numberOf(name string) (number int, ours bool) {
+	suffix, ours := strings.CutPrefix(name, s.task+"."+s.kind+".")
+	number, err := strconv.Atoi(suffix)
+	return number, ours && err == nil
 }
 
 type segment struct {
@@ -71,8 +100,7 @@ type segment struct {
 
 func (s *stream) segments(files []api.AllocFileInfo) (segments []segment) {
 	for _, file := range files {
-		suffix, ours := strings.CutPrefix(file.Name, s.task+"."+s.kind+".")
-		if number, err := strconv.Atoi(suffix); ours && err == nil && number >= s.number {
+		if number, ours := s.numberOf(file.Name); ours && number >= s.number {
 			segments = append(segments, segment{file.Name, number, file.Size})
 		}
 	}
@@ -87,17 +115,21 @@ func (s *stream) readFiles(ctx context.Context, from allocation, files []api.All
 		segments = s.skipToTail(segments)
 	}
 	return s.print(func(to io.Writer) error {
+		unfinished := s.number
 		for _, segment := range segments {
+			if err := s.noteGone(unfinished, segment.number); err != nil {
+				return err
+			}
 			if segment.number > s.number {
 				s.number, s.offset = segment.number, 0
 			}
-			if segment.size <= s.offset {
+			if unfinished = segment.number + 1; segment.size <= s.offset {
 				continue
 			}
-			n, err := from.copy(ctx, to, "readat", url.Values{
-				"path": {logDir + segment.name}, "offset": {itoa(s.offset)}, "limit": {itoa(segment.size - s.offset)},
-			})
-			if s.offset += n; err != nil {
+			n, err := from.copy(ctx, to, segment, s.offset)
+			if s.offset += n; removed(err) && segment != segments[len(segments)-1] {
+				unfinished = segment.number
+			} else if err != nil {
 				return err
 			}
 		}
@@ -117,16 +149,23 @@ func (s *stream) skipToTail(segments []segment) []segment {
 	return segments
 }
 
-// readLog is readFiles for a token that may read logs but not files. Its offset counts from the
-// oldest file, so it skips ahead when Nomad removes that.
-func (s *stream) readLog(ctx context.Context, from allocation) error {
-	return s.print(func(to io.Writer) error {
-		n, err := from.copy(ctx, to, "logs", url.Values{
-			"task": {s.task}, "type": {s.kind}, "plain": {"true"}, "origin": {api.OriginStart}, "offset": {itoa(s.offset)},
-		})
-		s.offset += n
-		return err
-	})
+// noteGone says that the files from first up to next were removed, if there are any, and that
+// what hadn't been read of them is lost. Nothing is missed while the tail is looked for.
+func (s *stream) noteGone(first, next int) error {
+	if first >= next || s.tail != AllLines {
+		return nil
+	}
+	files := fmt.Sprintf("%s.%s.%d", s.task, s.kind, first)
+	if next-first > 1 {
+		files += fmt.Sprintf(" to .%d", next-1)
+	}
+	if first == s.number && s.offset > 0 {
+		files += fmt.Sprintf(", having served %d bytes of file %d", s.offset, first)
+	}
+	// What follows the gap is no part of the line before it.
+	err := s.lines.Flush()
+	s.gone(files)
+	return err
 }
 
 func (s *stream) print(read func(io.Writer) error) error {
