@@ -123,7 +123,9 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 			return nil, err
 		}
 		query.WaitIndex, query.WaitTime = meta.LastIndex, longestWait-time.Since(sent)
-		backoff.Sleep(ctx, leastPause-time.Since(asked))
+		if !backoff.Sleep(ctx, leastPause-time.Since(asked)) {
+			break
+		}
 	}
 	return nil, nil
 }
