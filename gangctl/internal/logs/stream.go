@@ -160,7 +160,7 @@ func (s *stream) noteGone(first, next int) error {
 		files += fmt.Sprintf(" to .%d", next-1)
 	}
 	if first == s.number && s.offset > 0 {
-		files += fmt.Sprintf(", having served %d bytes of file %d", s.offset, first)
+		files += fmt.Sprintf(", of which %d bytes had been read", s.offset)
 	}
 	// What follows the gap is no part of the line before it.
 	err := s.lines.Flush()
