@@ -22,6 +22,8 @@ const saveInterval = 5 * time.Second
 // only when holdings change: until the next change the time can be worked out from the last write.
 type books struct {
 	usage record.Usage
+	// places has each account's index in usage.Totals.
+	places map[account]int
 	// rates is what each account has held since usage.At, and has used of that, in GPUs.
 	rates map[account]rate
 	// busy is each GPU's utilisation, from 0 to 1, by UUID.
@@ -30,6 +32,8 @@ type books struct {
 	seen                      uint64
 	usageDirty, workloadDirty bool
 	saved                     time.Time
+	// leftAlone has the refusals to overwrite a newer format that have been logged.
+	leftAlone []string
 }
 
 type account struct{ queue, namespace string }
@@ -39,16 +43,24 @@ type rate struct {
 	used  float64
 }
 
+// loadBooks goes on without a statistic that can't be decoded, since scheduling needs neither.
 func (c *Controller) loadBooks(ctx context.Context) error {
-	usage, workload, err := c.store.Books(ctx)
-	if err != nil {
+	usage, err := c.store.Usage(ctx)
+	if errors.As(err, new(*record.Unreadable)) {
+		c.log.Error("the usage starts afresh, since what is stored can't be read", "error", err)
+	} else if err != nil {
+		return err
+	}
+	workload, err := c.store.Workload(ctx)
+	if err != nil && !errors.As(err, new(*record.Unreadable)) {
 		return err
 	}
 	c.books.usage, c.books.seen = usage, workload.Seen
 	if workload.Learned != nil {
-		if err := c.scheduler.LoadWorkload(workload.Learned); err != nil {
-			c.log.Warn("the learned workload starts afresh", "error", err)
-		}
+		err = c.scheduler.LoadWorkload(workload.Learned)
+	}
+	if err != nil {
+		c.log.Error("the learned workload starts afresh, since what is stored can't be read", "error", err)
 	}
 	return nil
 }
@@ -78,16 +90,27 @@ func (c *Controller) keepBooks(s *snapshot, now time.Time) {
 	elapsed := max(0, now.Sub(cmp.Or(b.usage.At, now)))
 	s.Usage = c.config.Sched.AdvanceUsage(&before.Snapshot, elapsed.Seconds())
 	for a, r := range b.rates {
-		i := slices.IndexFunc(b.usage.Totals, func(u report.Usage) bool { return u.Queue == a.queue && u.Namespace == a.namespace })
-		if i < 0 {
-			i = len(b.usage.Totals)
-			b.usage.Totals = append(b.usage.Totals, report.Usage{Queue: a.queue, Namespace: a.namespace, Since: now.Add(-elapsed).UTC()})
-		}
-		b.usage.Totals[i].BookedGPUHours += float64(r.milli) / names.WholeGPU * elapsed.Hours()
-		b.usage.Totals[i].UsedGPUHours += r.used * elapsed.Hours()
+		total := b.total(a, now.Add(-elapsed))
+		total.BookedGPUHours += float64(r.milli) / names.WholeGPU * elapsed.Hours()
+		total.UsedGPUHours += r.used * elapsed.Hours()
 	}
 	b.usageDirty = b.usageDirty || !maps.EqualFunc(rates, b.rates, func(a, b rate) bool { return a.milli == b.milli })
 	b.rates, b.usage.At, b.usage.Recent = rates, now, s.Usage
+}
+
+// total returns an account's entry in the usage. One that has none gets one that starts at since.
+func (b *books) total(a account, since time.Time) *report.Usage {
+	if b.places == nil {
+		b.places = make(map[account]int, len(b.usage.Totals))
+		for i, total := range b.usage.Totals {
+			b.places[account{total.Queue, total.Namespace}] = i
+		}
+	}
+	if _, known := b.places[a]; !known {
+		b.places[a] = len(b.usage.Totals)
+		b.usage.Totals = append(b.usage.Totals, report.Usage{Queue: a.queue, Namespace: a.namespace, Since: since.UTC()})
+	}
+	return &b.usage.Totals[b.places[a]]
 }
 
 // rates divides a GPU's utilisation among its holders by their shares.
@@ -139,16 +162,32 @@ func (c *Controller) saveBooks(ctx context.Context) {
 func (c *Controller) writeBooks(ctx context.Context) error {
 	var errUsage, errWorkload error
 	if c.books.usageDirty {
-		errUsage = c.store.SaveUsage(ctx, c.books.usage)
+		errUsage = c.noteSave(c.store.SaveUsage(ctx, c.books.usage))
 	}
 	if c.books.workloadDirty {
 		workload := record.Workload{Seen: c.books.seen}
 		if workload.Learned, errWorkload = c.scheduler.SaveWorkload(); errWorkload == nil {
-			errWorkload = c.store.SaveWorkload(ctx, workload)
+			errWorkload = c.noteSave(c.store.SaveWorkload(ctx, workload))
 		}
 	}
 	c.books.usageDirty, c.books.workloadDirty = errUsage != nil, errWorkload != nil
 	return errors.Join(errUsage, errWorkload)
+}
+
+// noteSave logs what became of a stored statistic that couldn't be read. It returns the errors
+// after which another try may succeed.
+func (c *Controller) noteSave(keptAt string, err error) error {
+	if keptAt != "" {
+		c.log.Warn("a damaged variable is replaced, and a copy of it is kept", "copy", keptAt)
+	}
+	if !errors.Is(err, record.ErrNewer) {
+		return err
+	}
+	if !slices.Contains(c.books.leftAlone, err.Error()) {
+		c.books.leftAlone = append(c.books.leftAlone, err.Error())
+		c.log.Warn("a statistic is kept in memory only, and a newer controller's is left as it is", "error", err)
+	}
+	return nil
 }
 
 // Close saves the books. Call it after Run has returned, while the lock is still held.
