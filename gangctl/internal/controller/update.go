@@ -49,8 +49,14 @@ func (c *Controller) update(ctx context.Context, key jobspec.Key, update report.
 	if update.Queue != nil {
 		r.Update.Queue = update.Queue
 	}
-	if problem := c.describeSpec(g, r.Update).problem; problem != nil {
-		return Refusal(problem.Error())
+	d := c.describeSpec(g, r.Update)
+	if d.problem != nil {
+		return Refusal(d.problem.Error())
+	}
+	if update.Queue != nil {
+		if err := c.checkMove(g, d); err != nil {
+			return err
+		}
 	}
 	c.wakeAt(time.Now())
 	c.work(ctx, []task{c.acts(g, &life.Action{Save: r})})
