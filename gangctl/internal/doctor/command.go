@@ -17,8 +17,9 @@ import (
 )
 
 const help = `
-Checks Nomad, the token's rights, the controller, the plugins on every node, their versions,
-the GPUs and what enforces their shares. It changes nothing, and exits with 1 if it finds an error.
+Checks Nomad and its rules, the token's rights, the controller and what it has stored, the
+plugins on every node, their versions, the GPUs and what enforces their shares. It changes
+nothing, and exits with 1 if it finds an error.
 
 With ACLs, run it with the controller's token to check that token's rights. A token that also
 has agent read lets it look at the config of a node on which a plugin is missing.`
@@ -63,7 +64,9 @@ func (e *exam) run(ctx context.Context) {
 	if !e.checkNomad(ctx) || !e.checkToken(ctx) {
 		return
 	}
+	e.checkRules(ctx)
 	controller := e.checkController(ctx)
+	e.checkState(ctx)
 	if nodes, ok := e.readNodes(ctx); ok {
 		e.checkPlugins(nodes)
 		e.checkVersions(nodes, controller)

@@ -23,6 +23,9 @@ func (e *exam) checkVersions(nodes []node, controller string) {
 	compare("This gangctl", version.Number)
 	for _, n := range nodes {
 		compare("The driver", n.attributes[names.NodeAttrVersion], n.name)
+		if n.driver != nil && n.attributes[names.NodeAttrSignals] != "true" {
+			e.add(levelWarning, check, "The driver is too old to hold commands back until all members can start, or to send a checkpoint signal past a wrapper.", fix, n.name)
+		}
 		for _, g := range n.gpus {
 			compare("The device plugin", g.version, n.name)
 		}

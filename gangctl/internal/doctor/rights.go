@@ -2,12 +2,17 @@ package doctor
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"math"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/nomad"
 )
 
 // probeName is a job and a variable that don't exist.
@@ -50,32 +55,45 @@ func (e *exam) rights(ctx context.Context) []*right {
 		read("node read", "", "/v1/nodes?per_page=1"),
 		read("node_pool read", "", "/v1/node/pool/default"),
 		read("operator read", "", "/v1/operator/scheduler/configuration"))
-	for _, namespace := range e.namespaces(ctx) {
+	for _, known := range e.namespaces(ctx) {
+		namespace := known.Name
 		rights = append(rights,
 			read("list-jobs", namespace, "/v1/jobs?per_page=1"),
 			read("read-job", namespace, "/v1/job/"+probeName),
-			write("submit-job", namespace, func(o *api.WriteOptions) error {
-				job := api.NewBatchJob(probeName, probeName, "", 0).AddTaskGroup(api.NewTaskGroup("probe", 0).AddTask(api.NewTask("probe", "caravan")))
-				job.Namespace, job.Region, job.Priority = &namespace, nil, nil
-				_, _, err := e.nomad.Jobs().Plan(job, false, o)
-				return err
-			}))
+			write("submit-job", namespace, func(o *api.WriteOptions) error { return e.maySubmit(known, o) }))
 		rights = append(rights, variables(namespace, "nomad/jobs/*/gang-gate")...)
 	}
 	return rights
 }
 
-// namespaces are those in which the token has any right; Nomad hides the others.
-func (e *exam) namespaces(ctx context.Context) []string {
-	var listed []api.Namespace
-	_ = get(ctx, e.nomad, "", "/v1/namespaces", &listed) // The probes of the default namespace tell what is wrong.
-	names := []string{api.DefaultNamespace}
-	for _, namespace := range listed {
-		if namespace.Name != api.DefaultNamespace {
-			names = append(names, namespace.Name)
+// maySubmit tries each use that the controller has for submit-job, since Nomad 1.11 also grants
+// them one by one: to register, to plan, to revert and to purge.
+func (e *exam) maySubmit(namespace *api.Namespace, o *api.WriteOptions) error {
+	errRegister := nomad.MayRegister(o.Context(), e.nomad, "", namespace.Name)
+	if errors.Is(errRegister, nomad.ErrRegistrationsRejected) {
+		errRegister = nil // checkRules reports that.
+	}
+	jobs := e.nomad.Jobs()
+	_, _, errPlan := jobs.Plan(nomad.ProbeJob(probeName, namespace), false, o)
+	// Neither of these has a job to work on, so only a refusal tells anything.
+	_, _, errRevert := jobs.Revert(probeName, math.MaxInt64, nil, o, "", "")
+	_, _, errPurge := jobs.Deregister(probeName+"-"+rand.Text(), true, o)
+	for _, err := range []error{errRegister, errPlan, errRevert, errPurge} {
+		if denied(err) {
+			return err
 		}
 	}
-	return names
+	return errRegister
+}
+
+// namespaces are the default one, and those in which the token has any right; Nomad hides the others.
+func (e *exam) namespaces(ctx context.Context) []*api.Namespace {
+	var listed []*api.Namespace
+	_ = get(ctx, e.nomad, "", "/v1/namespaces", &listed) // The probes of the default namespace tell what is wrong.
+	if !slices.ContainsFunc(listed, func(n *api.Namespace) bool { return n.Name == api.DefaultNamespace }) {
+		listed = slices.Insert(listed, 0, &api.Namespace{Name: api.DefaultNamespace})
+	}
+	return listed
 }
 
 var grantsLifecycle = regexp.MustCompile(`(?s)"alloc-lifecycle"|namespace[^}]*policy"?\s*[=:]\s*"write"`)

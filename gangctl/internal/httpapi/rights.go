@@ -4,14 +4,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"math"
+	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 )
 
@@ -43,14 +45,17 @@ const (
 const (
 	readsJobs     = "read-job in the namespace that was asked about"
 	readsSomeJobs = "read-job in some namespace"
-	submitsJobs   = "submit-job in the job's namespace"
+	submitsJobs   = "submit-job or register-job in the job's namespace"
+	plansJobs     = "submit-job, plan-job or register-job in the job's namespace"
 )
 
+// token prefers Nomad's own header, as Nomad does.
 func token(r *http.Request) string {
-	if bearer, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
-		return bearer
+	own := r.Header.Get(TokenHeader)
+	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); own == "" && strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(bearer)
 	}
-	return r.Header.Get(TokenHeader)
+	return own
 }
 
 func (a *rights) query(r *http.Request, namespace string) *api.QueryOptions {
@@ -86,16 +91,36 @@ func (a *rights) jobs(r *http.Request, namespace string) error {
 	return explained(a.check(r, namespace, "/v1/job/caravan-rights-check"), readsJobs)
 }
 
-// change fails unless the caller may change jobs. It asks Nomad to revert one to a version that
-// can't exist, which Nomad refuses for that reason only after it has checked the right.
+// change fails unless the caller may register jobs, as submit-job and register-job allow. Whoever
+// may do that could make any change by submitting the job again.
 func (a *rights) change(r *http.Request, namespace string) error {
-	options := (&api.WriteOptions{AuthToken: token(r), Namespace: namespace}).WithContext(r.Context())
-	_, _, err := a.anonymous.Jobs().Revert("caravan-rights-check", math.MaxInt64, nil, options, "", "")
-	if status := nomad.Status(err); (status == http.StatusNotFound || status == http.StatusInternalServerError) &&
-		strings.Contains(err.Error(), `"caravan-rights-check"`) {
-		return nil
+	switch err := nomad.MayRegister(r.Context(), a.anonymous, token(r), namespace); {
+	case errors.Is(err, nomad.ErrRegistrationsRejected):
+		return errorf(http.StatusForbidden, "permission denied: %v", err)
+	case nomad.Status(err) == http.StatusNotFound:
+		return errorf(http.StatusNotFound, "there is no namespace %q", namespace)
+	default:
+		return explained(err, submitsJobs)
 	}
-	return explained(err, submitsJobs)
+}
+
+// plan fails unless the caller may plan or register jobs, and Nomad finds this one valid. It
+// returns Nomad's warnings about the job, where the caller may have them.
+func (a *rights) plan(r *http.Request, job *jobspec.Job) (warnings []string, err error) {
+	options := (&api.WriteOptions{AuthToken: token(r), Namespace: job.Namespace}).WithContext(r.Context())
+	var answer struct{ Warnings string }
+	_, err = a.anonymous.Raw().Write("/v1/job/"+url.PathEscape(job.ID)+"/plan", map[string]any{"Job": json.RawMessage(job.Raw)}, &answer, options)
+	// Nomad validates the job, then checks the right, and only then plans.
+	switch {
+	case denied(err):
+		return nil, explained(a.change(r, job.Namespace), plansJobs)
+	case nomad.Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed"):
+		// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
+		return nil, nil
+	case nomad.Status(err) != 0:
+		return nil, errorf(http.StatusBadRequest, "Nomad refuses the job: %v", err)
+	}
+	return nomad.SplitWarnings(answer.Warnings), err
 }
 
 // namespaces returns a test for those in which the caller may read jobs, and whether there is one.

@@ -7,13 +7,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/controller"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
 
@@ -102,16 +101,6 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-// mayPlan has Nomad plan a job in the caller's name, which also validates it.
-func (s *Server) mayPlan(r *http.Request, key jobspec.Key, job json.RawMessage) error {
-	options := (&api.WriteOptions{AuthToken: token(r), Namespace: key.Namespace}).WithContext(r.Context())
-	_, err := s.Anonymous.Raw().Write("/v1/job/"+url.PathEscape(key.ID)+"/plan", map[string]any{"Job": job}, new(json.RawMessage), options)
-	if nomad.Status(err) != 0 && !denied(err) {
-		return errorf(http.StatusBadRequest, "Nomad refuses the job: %v", err)
-	}
-	return explained(err, submitsJobs+", and the rights for its volumes")
-}
-
 // readUpdate refuses a field that it doesn't know, since to ignore it would pass for a change.
 func readUpdate(r *http.Request) (update report.Update, err error) {
 	body, err := readBody(r)
@@ -157,7 +146,8 @@ func (s *Server) plan(c *controller.Controller, r *http.Request) (any, error) {
 	if err != nil || job.Form != jobspec.Held {
 		return nil, errorf(http.StatusBadRequest, "the request must be a held job, in Nomad's JSON")
 	}
-	if err := s.mayPlan(r, job.Key, body); err != nil {
+	nomadWarnings, err := s.rights.plan(r, job)
+	if err != nil {
 		return nil, err
 	}
 	readable, _, err := s.rights.namespaces(r)
@@ -167,6 +157,7 @@ func (s *Server) plan(c *controller.Controller, r *http.Request) (any, error) {
 	seesNodes := s.rights.nodes(r) == nil
 	return s.look(c, r, job.Namespace, func(v controller.View) any {
 		plan := v.Plan(job, readable)
+		plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)
 		for i := range plan.Members {
 			if !seesNodes {
 				plan.Members[i].Node, plan.Members[i].GPUs = "", []report.Share{}
