@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
+	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/cli"
 	"caravan/gangctl/internal/logs"
 	"caravan/gangctl/internal/remote"
@@ -90,11 +92,16 @@ func (e *execution) run(ctx context.Context, std cli.Streams) error {
 		return !live || e.rank != firstRunning && m.Rank != e.rank
 	})
 	slices.SortFunc(members, func(a, b report.Member) int { return a.Rank - b.Rank })
+	chosen := slices.IndexFunc(e.job.Members, func(m report.Member) bool { return m.Rank == e.rank && e.rank != firstRunning })
 	switch {
+	case len(members) == 0 && chosen >= 0:
+		return fmt.Errorf("rank %d of %s isn't running: its status is %s", e.rank, e.job.ID, e.job.Members[chosen].Status)
 	case len(members) == 0 && e.rank != firstRunning && e.job.State == report.Running:
 		return fmt.Errorf("%s has no running member with the rank %d; its ranks are 0 to %d", e.job.ID, e.rank, e.job.Size-1)
 	case len(members) == 0:
 		return fmt.Errorf("no member is running: %s", progress(e.job))
+	case e.job.State == report.Starting && e.task == "":
+		return fmt.Errorf("no main task is running yet, so name another with -task: %s", progress(e.job))
 	case e.all:
 		return e.runOnAll(ctx, members, std)
 	case e.terminal && isTerminal(std.In) && isTerminal(std.Out):
@@ -125,12 +132,24 @@ func (e *execution) runOn(ctx context.Context, m report.Member, std cli.Streams,
 }
 
 // awaitStart waits for a task that is pending, as it is for a moment after its job has begun to run.
+// It gives up on one that waits for more, such as a download or the end of the main tasks.
 func awaitStart(ctx context.Context, client *api.Client, alloc *api.Allocation, task string) (err error) {
-	for err == nil && (alloc.TaskStates[task] == nil || alloc.TaskStates[task].State == "pending") && !alloc.ClientTerminalStatus() {
-		query := &api.QueryOptions{Namespace: alloc.Namespace, WaitIndex: alloc.ModifyIndex}
+	const patience, pause = 30 * time.Second, 100 * time.Millisecond
+	for began := time.Now(); err == nil && isPending(alloc, task); {
+		if time.Since(began) > patience {
+			return fmt.Errorf("the task %q hasn't started within %s", task, patience)
+		}
+		if !backoff.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+		query := &api.QueryOptions{Namespace: alloc.Namespace, WaitIndex: alloc.ModifyIndex, WaitTime: patience / 6}
 		alloc, _, err = client.Allocations().Info(alloc.ID, query.WithContext(ctx))
 	}
 	return err
+}
+
+func isPending(alloc *api.Allocation, task string) bool {
+	return (alloc.TaskStates[task] == nil || alloc.TaskStates[task].State == "pending") && !alloc.ClientTerminalStatus()
 }
 
 func (e *execution) runOnAll(ctx context.Context, members []report.Member, std cli.Streams) error {

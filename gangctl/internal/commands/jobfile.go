@@ -64,7 +64,7 @@ func readAll(path string, in io.Reader) ([]byte, error) {
 
 func isJSON(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "{") }
 
-// read returns the job, held and in its namespace, and its source.
+// read returns the job, held and in its namespace, and a source that says the same.
 func (f *jobFile) read(ctx context.Context, client *remote.Client, std cli.Streams, args []string) (*jobspec.Job, *api.JobSubmission, error) {
 	if len(args) != 1 {
 		return nil, nil, errors.New(`name one jobspec file, or "-" for standard input`)
@@ -73,28 +73,33 @@ func (f *jobFile) read(ctx context.Context, client *remote.Client, std cli.Strea
 	if err != nil {
 		return nil, nil, err
 	}
-	source := &api.JobSubmission{Source: text, Format: "hcl2"}
-	if source.Variables, err = f.variables.merge(ctx, args[0], text); err != nil {
+	variables, err := f.variables.merge(ctx, args[0], text)
+	if err != nil {
 		return nil, nil, err
 	}
 	raw := []byte(text)
-	if isJSON(text) {
-		source.Format = "json"
-	} else if raw, err = client.Nomad.Parse(ctx, client.HomeNamespace(), text, source.Variables); err != nil {
-		return nil, nil, parseError(args[0], err)
+	if !isJSON(text) {
+		if raw, err = client.Nomad.Parse(ctx, client.HomeNamespace(), text, variables); err != nil {
+			return nil, nil, parseError(args[0], err)
+		}
 	}
 	var wrapped struct{ Job json.RawMessage }
 	if json.Unmarshal(raw, &wrapped) == nil && wrapped.Job != nil {
 		raw = wrapped.Job
 	}
+	given, err := jobspec.Read(raw)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", args[0], err)
+	}
+	if given.ID == "" {
+		return nil, nil, fmt.Errorf("%s: the job has no ID", args[0])
+	}
 	job, err := jobspec.WithHold(raw, client.HomeNamespace())
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", args[0], err)
 	}
-	if job.ID == "" {
-		return nil, nil, fmt.Errorf("%s: the job has no ID", args[0])
-	}
-	return job, source, nil
+	source, err := heldSource(text, variables, given.Form, job)
+	return job, source, err
 }
 
 // parseError restates what Nomad found wrong with a file, whose name it doesn't know.

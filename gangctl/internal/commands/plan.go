@@ -72,5 +72,7 @@ func showPlan(w io.Writer, plan report.Plan) error {
 			t.row(lack.Group, lack.Members, gpus(lack.GPUMilli), lack.Nodes, lack.Pool, lack.Model)
 		}
 	}
-	return t.Flush()
+	err := t.Flush()
+	NewWarnings(w).Print(plan.Warnings...)
+	return err
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"time"
 
 	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/remote"
 	"caravan/gangctl/internal/report"
 )
@@ -16,7 +18,7 @@ func Run() cli.Command {
 		Name: "run", Args: "FILE",
 		Summary: "Submit a jobspec, adding the hold if it lacks one, and follow it.",
 		Help: `It follows a batch job to its end, and a service until it runs. It exits with 0 if the job
-succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
+succeeded or runs, and otherwise as gangctl wait does. Interrupting it leaves the job alone.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, file := remote.NewFlags(flags), jobFileFlags(flags)
 			detach := flags.Bool("detach", false, "print the job's ID and return at once")
@@ -32,7 +34,8 @@ succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
 				if job.Spec.Problem != nil {
 					return fmt.Errorf("%s: the job is invalid: %w", args[0], job.Spec.Problem)
 				}
-				if err := client.Nomad.Submit(ctx, job.Key, job.Raw, source); err != nil {
+				warnings := NewWarnings(std.Err)
+				if err := Register(ctx, client, nomad.Submission{Job: job, Source: source}, warnings); err != nil {
 					return err
 				}
 				if *detach {
@@ -40,18 +43,16 @@ succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
 					return err
 				}
 				endless := job.Spec.Service() || job.Spec.Source.Periodic != nil || job.Spec.Source.ParameterizedJob != nil
-				shown := ""
+				story := narrator{to: std.Out, everyReason: true}
 				last, err := client.Follow(ctx, job.Key, func(j *report.Job) bool {
-					if line := progress(j); line != shown {
-						fmt.Fprintln(std.Out, line)
-						shown = line
-					}
+					warnings.Print(j.Warnings...)
+					story.tell(*j, time.Now())
 					return j.State.Ended() || endless && j.State == report.Running
 				})
-				if err == nil && last.State != report.Succeeded && last.State != report.Running {
-					err = cli.Exit(1)
+				if err != nil || last.State == report.Running {
+					return err
 				}
-				return err
+				return exitFor(last)
 			}
 		},
 	}

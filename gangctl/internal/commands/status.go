@@ -58,15 +58,30 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 			unlessZero(job.Position), clock(job.ExpectedStart), job.Reason)
 	}
 	err := t.Flush()
-	for _, job := range jobs {
-		showWarnings(w, &job)
-	}
+	showWarnings(w, jobs)
 	return err
 }
 
-func showWarnings(w io.Writer, job *report.Job) {
-	for _, warning := range job.Warnings {
-		fmt.Fprintln(w, cli.Printable("Warning: "+job.ID+": "+warning))
+// showWarnings prints each warning once, after the jobs that have it.
+func showWarnings(w io.Writer, jobs []report.Job) {
+	const mostNamed = 3
+	var order []string
+	ids := map[string][]string{}
+	for _, job := range jobs {
+		for _, warning := range job.Warnings {
+			if ids[warning] == nil {
+				order = append(order, warning)
+			}
+			ids[warning] = append(ids[warning], job.ID)
+		}
+	}
+	for _, warning := range order {
+		count := len(ids[warning])
+		named := strings.Join(ids[warning][:min(count, mostNamed)], ", ")
+		if count > mostNamed {
+			named += fmt.Sprintf(" and %d more", count-mostNamed)
+		}
+		fmt.Fprintln(w, cli.Printable("Warning: "+named+": "+warning))
 	}
 }
 
@@ -78,6 +93,7 @@ func showJob(w io.Writer, job *report.Job) error {
 	t := newTable(w)
 	for _, field := range [][2]string{
 		{"ID", job.ID}, {"Namespace", job.Namespace}, {"State", string(job.State)}, {"Reason", job.Reason},
+		{"Exit code", unlessZero(job.ExitCode)},
 		{"Queue", job.Queue}, {"Priority", unlessZero(job.Priority)}, {"Position", unlessZero(job.Position)},
 		{"Expected start", clock(job.ExpectedStart)}, {"Attempt", unlessZero(job.Attempt)}, {"Restarts", unlessZero(job.Restarts)},
 		{"Walltime", walltime}, {"Submitted", clock(job.Submitted)}, {"Started", clock(job.Started)}, {"Ended", clock(job.Ended)},
@@ -101,7 +117,7 @@ func showJob(w io.Writer, job *report.Job) error {
 		}
 	}
 	err := t.Flush()
-	showWarnings(w, job)
+	showWarnings(w, []report.Job{*job})
 	return err
 }
 
@@ -111,19 +127,4 @@ func shares(list []report.Share) string {
 		texts[i] = fmt.Sprintf("%d milli of %s", share.Milli, share.UUID)
 	}
 	return strings.Join(texts, ", ")
-}
-
-// progress says in one line where a job stands.
-func progress(job *report.Job) string {
-	line := fmt.Sprintf("%s is %s", job.ID, job.State)
-	switch {
-	case job.State == report.Succeeded || job.State == report.Failed:
-		line = fmt.Sprintf("%s has %s", job.ID, job.State)
-	case job.State == report.Running && job.Attempt > 0:
-		line += fmt.Sprintf(", attempt %d", job.Attempt)
-	}
-	if job.Reason != "" && job.State != report.Starting {
-		line += ": " + job.Reason
-	}
-	return cli.Printable(line)
 }

@@ -18,7 +18,7 @@ func Update() cli.Command {
 		Help:    "The change lasts until the job has ended, or a changed jobspec is submitted.",
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, asJSON := remote.NewFlags(flags), flags.Bool("json", false, "print the job as JSON")
-			walltime := flags.Duration("walltime", 0, "longest run of an attempt, counted from its start; 0 for no limit")
+			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start; 0 for no limit")
 			priority := flags.Int("priority", 0, "priority, from 1 to 100")
 			queue := flags.String("queue", "", "queue")
 			return func(ctx context.Context, std cli.Streams, args []string) error {

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"time"
 
 	"caravan/gangctl/internal/cli"
 	"caravan/gangctl/internal/jobspec"
@@ -25,7 +26,7 @@ func Wait() cli.Command {
 code of its failed command, or else 1. JOB is an ID, or a name for its newest job.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection := remote.NewFlags(flags)
-			timeout := flags.Duration("timeout", 0, "give up after this `time`, with status 124; the jobs go on")
+			timeout := cli.DurationFlag(flags, "timeout", "give up after this `time`, with status 124; the jobs go on")
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				if *timeout < 0 {
 					return fmt.Errorf("-timeout is %s: give a length of time, or 0 for no limit", *timeout)
@@ -66,19 +67,13 @@ func awaitAll(ctx context.Context, client *remote.Client, jobs []*report.Job, no
 // Await waits for a job's end, and returns a cli.Exit unless it succeeded. It tells notes
 // whenever the job's state or attempt changes.
 func Await(ctx context.Context, client *remote.Client, key jobspec.Key, notes io.Writer) error {
-	var shown report.Job
+	story := narrator{to: notes}
 	job, err := client.Follow(ctx, key, func(j *report.Job) bool {
-		if j.State != shown.State || j.Attempt != shown.Attempt {
-			fmt.Fprintln(notes, progress(j))
-			shown = *j
-		}
+		story.tell(*j, time.Now())
 		return j.State.Ended()
 	})
-	switch {
-	case err != nil || job.State == report.Succeeded:
+	if err != nil {
 		return err
-	case job.ExitCode > 0 && job.ExitCode < 256:
-		return cli.Exit(job.ExitCode)
 	}
-	return cli.Exit(1)
+	return exitFor(job)
 }

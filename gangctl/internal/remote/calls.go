@@ -62,6 +62,12 @@ func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) 
 	return job, err
 }
 
+// JobFromController is Job, but fails where no controller answers.
+func (c *Client) JobFromController(ctx context.Context, key jobspec.Key) (*report.Job, error) {
+	job, err := get[report.Job](ctx, c, "/v1/job"+jobQuery(key), nil)
+	return &job, err
+}
+
 // GPUs lists the GPUs.
 func (c *Client) GPUs(ctx context.Context) ([]report.GPU, error) {
 	return get(ctx, c, "/v1/gpus", func(v controller.View) []report.GPU { return v.GPUs(func(string) bool { return true }) })

@@ -12,6 +12,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/internal/gate"
 	"caravan/internal/names"
+	"caravan/internal/timespan"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	// maxCommand and maxFiles keep the job small: Nomad copies it into each allocation.
 	maxCommand = 512 << 10
 	maxFiles   = 256 << 10
+	// usualMaxKillTimeout is the default of a Nomad client's max_kill_timeout.
+	usualMaxKillTimeout = 30 * time.Second
 )
 
 // complete fills in what the flags leave open, and reports all that is wrong with them.
@@ -65,10 +68,13 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.image == "" && r.imageDriver != "", "-image-driver needs -image")
 	refuse(r.image != "" && r.unveil != nil, "-unveil doesn't go with -image: use -volume")
 	refuse(r.image != "" && r.output != "" && !r.outputIsOnVolume(), "with -image, -output must lie in a writable -volume, or it ends with the container")
-	if r.warn != "" {
-		signal, lead, _ := strings.Cut(r.warn, "@")
-		before, err := time.ParseDuration(lead)
-		refuse(err != nil || before <= 0 || !strings.HasPrefix(signal, "SIG"), "-warn takes a signal and a time, such as SIGUSR1@5m")
+	for _, notice := range []struct{ flag, value string }{{"-warn", r.warn}, {"-checkpoint", r.checkpoint}} {
+		if notice.value == "" {
+			continue
+		}
+		signal, lead, _ := strings.Cut(notice.value, "@")
+		_, err := timespan.Positive(lead)
+		refuse(err != nil || !strings.HasPrefix(signal, "SIG"), notice.flag+" takes a signal and a time, such as SIGUSR1@5m")
 		refuse(signal == "SIGURG" && r.output != "", "SIGURG doesn't reach a command that has -output: choose another signal")
 		refuse(r.role() != nil && slices.Contains([]string{"SIGURG", "SIGINT", "SIGTERM"}, signal),
 			signal+" can't warn a command that other members serve: choose another signal, such as SIGUSR1")
@@ -79,6 +85,15 @@ func (r *request) conflicts() (problems []string) {
 		seen = append(seen, f.name)
 	}
 	return problems
+}
+
+// cautions returns what may surprise the user, though it is no error.
+func (r *request) cautions() []string {
+	if r.killTimeout <= usualMaxKillTimeout {
+		return nil
+	}
+	return []string{fmt.Sprintf("-kill-timeout is %s, but a Nomad client waits no longer than its max_kill_timeout, which is %s unless its config "+
+		"raises it; -checkpoint gives a preempted job more time", r.killTimeout, usualMaxKillTimeout)}
 }
 
 func (r *request) outputIsOnVolume() bool {

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/commands"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/remote"
+	"caravan/gangctl/internal/report"
 	"caravan/internal/suggest"
 )
 
@@ -72,24 +73,42 @@ func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 	return fmt.Errorf("there is no node pool %q; the nearest is %q", r.pool, suggest.Nearest(r.pool, known))
 }
 
-// checkWithController asks about the options that only the controller's config can judge. If no
+// checkWithController asks for the controller's plan, and warns of a job that could never start.
+// It refuses only a job whose queue, priority or topology the controller's config forbids. If no
 // controller answers, the job is accepted, and turns out invalid later if it is.
-func (r *request) checkWithController(ctx context.Context, client *remote.Client) error {
-	if r.priority == 0 && !slices.ContainsFunc([]string{r.queue, r.topology, r.preferredTopology}, func(s string) bool { return s != "" }) {
-		return nil
+func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *commands.Warnings) error {
+	needsConfig := r.priority != 0 || r.queue+r.topology+r.preferredTopology != ""
+	if !needsConfig {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, commands.AdviceTimeout)
+		defer cancel()
 	}
-	probe := *r
-	probe.count, probe.afterSuccess, probe.afterFailure, probe.afterAny = 1, nil, nil, nil
-	job, err := parse(ctx, client, probe.hcl())
-	if err != nil {
-		return err
-	}
-	plan, err := client.Plan(ctx, job)
+	plan, err := r.planAlone(ctx, client, job)
 	switch {
-	case errors.Is(err, remote.ErrNoController):
-		return nil
-	case err == nil && plan.Verdict == "invalid":
+	case err != nil && needsConfig && !errors.Is(err, remote.ErrNoController):
+		warnings.Print("the controller couldn't check the job: " + err.Error())
+	case plan.Verdict == "invalid" && needsConfig:
 		return fmt.Errorf("the job is invalid: %s", plan.Reason)
+	case plan.Verdict == "invalid":
+		warnings.Print("the job is invalid: " + plan.Reason)
+	case plan.Verdict == "wait" && plan.Position == 0 && plan.Reason != "":
+		// Of the jobs that wait for no other, only those that can't start have no place in line.
+		warnings.Print("the job will wait until the cluster or its queue changes: " + plan.Reason)
 	}
-	return err
+	return nil
+}
+
+// planAlone plans the job without its dependencies, and one member in place of an array.
+func (r *request) planAlone(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
+	probe := *r
+	probe.afterSuccess, probe.afterFailure, probe.afterAny = nil, nil, nil
+	if r.array() {
+		probe.count = 1
+	}
+	if source := probe.hcl(); source != r.hcl() {
+		if job, err = parse(ctx, client, source); err != nil {
+			return report.Plan{}, err
+		}
+	}
+	return client.Plan(ctx, job)
 }

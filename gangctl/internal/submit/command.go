@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/cli"
 	"caravan/gangctl/internal/commands"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/remote"
 )
 
@@ -42,11 +43,13 @@ and is retried alone. Resources are for each member. No shell sees the command.
 				if err != nil {
 					return err
 				}
+				warnings := commands.NewWarnings(std.Err)
+				warnings.Print(r.cautions()...)
 				if *printOnly {
 					_, err := fmt.Fprint(std.Out, r.hcl())
 					return err
 				}
-				key, err := r.register(ctx, client)
+				key, err := r.register(ctx, client, warnings)
 				if err != nil {
 					return err
 				}
@@ -95,19 +98,19 @@ func newID(name string) string {
 	return stem + "-" + strings.ToLower(rand.Text()[:8])
 }
 
-func (r *request) register(ctx context.Context, client *remote.Client) (jobspec.Key, error) {
+func (r *request) register(ctx context.Context, client *remote.Client, warnings *commands.Warnings) (jobspec.Key, error) {
 	if err := r.checkPool(ctx, client); err != nil {
 		return jobspec.Key{}, err
 	}
-	if err := r.checkWithController(ctx, client); err != nil {
-		return jobspec.Key{}, err
+	source := &api.JobSubmission{Source: r.hcl(), Format: "hcl2"}
+	job, err := parse(ctx, client, source.Source)
+	if err == nil {
+		err = r.checkWithController(ctx, client, job, warnings)
 	}
-	source := r.hcl()
-	job, err := parse(ctx, client, source)
 	if err != nil {
 		return jobspec.Key{}, err
 	}
-	return job.Key, client.Nomad.CreateFrom(ctx, job.Key, job.Raw, &api.JobSubmission{Source: source, Format: "hcl2"})
+	return job.Key, commands.Register(ctx, client, nomad.Submission{Job: job, Source: source, OnlyNew: true}, warnings)
 }
 
 func parse(ctx context.Context, client *remote.Client, source string) (*jobspec.Job, error) {

@@ -42,6 +42,8 @@ func TestRefusals(t *testing.T) {
 		"-output logs/": "name a file", "-image i -output /o": "-volume", "-image i -volume v:/o:ro -output /o/x": "-volume",
 		"-volume /a:/b": "host volume", "-volume v:/b:z": "host volume", "-unveil /opt": "rx:/opt", "-image-driver podman": "needs -image",
 		"-steps -warn SIGTERM@1m": "another signal", "-framework mpi -warn SIGURG@1m": "another signal",
+		"-checkpoint 2m": "-checkpoint takes a signal", "-steps -checkpoint SIGTERM@1m": "another signal", "-kill-signal 15": "SIGTERM",
+		"-kill-timeout 30": "90s", "-kill-timeout 0": "90s", "-walltime 00:00:00": "02:00:00",
 		"-script mac.sh": "carriage returns", "-script wide.sh": "UTF-8", "-script empty.sh": "empty",
 		"-script missing": "no such file", "-file .": "directory", "-file a$b": "rename", "-file large": "256 KiB",
 		"-file half -file other": "limit is 262144", "-file mac.sh -file ./mac.sh": "two files", "-file mac.sh -workdir /": "-workdir",
@@ -62,6 +64,9 @@ func TestJobspec(t *testing.T) {
 		"-n 3 -max-parallel 2 -retries 0 p":        `meta { gang_max_parallel = "2" gang_max_restarts = "0" gang_mode = "independent" }`,
 		"-gang -n 2 -topology rack -queue q p":     `meta { gang_queue = "q" gang_topology_required = "rack" }`,
 		"-exclusive -topology-preferred row p":     `meta { gang_exclusive = "true" gang_topology_preferred = "row" }`,
+		"-walltime 2d -warn SIGUSR1@10:00 p":       `meta { gang_walltime = "2d" gang_warn = "SIGUSR1@10:00" }`,
+		"-checkpoint SIGUSR1@2m p":                 `meta { gang_checkpoint = "SIGUSR1@2m" }`,
+		"-kill-signal term -kill-timeout 0:30 p":   `kill_signal = "SIGTERM" kill_timeout = "30s"`,
 		"-gpus 0.007 -memory 1.5G p":               `memory = 1536 device "nvidia/milligpu" { count = 7 }`,
 		"-gang -cpus 4 -env FROM_HERE p":           `env { CARAVAN_CPUS = "4" FROM_HERE = "value" } resources { cores = 4`,
 		"-gang -n 8 -framework mpi python x":       `"exec", "gangctl", "member", "mpi", "--", "python", "x", ]`,
@@ -79,6 +84,12 @@ func TestJobspec(t *testing.T) {
 		assert.Empty(t, diagnostics, flags)
 		assert.Contains(t, strings.Join(strings.Fields(jobspec), " "), want, flags)
 	}
+}
+
+func TestALongKillTimeoutGetsAWarning(t *testing.T) {
+	jobspec, complaint := printJob(t, "-kill-timeout", "2m", "true")
+	assert.Contains(t, jobspec, `"2m0s"`)
+	assert.Regexp(t, "^Warning: .*max_kill_timeout, which is 30s", complaint)
 }
 
 func TestNewID(t *testing.T) {

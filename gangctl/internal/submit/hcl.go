@@ -104,7 +104,7 @@ func volumeLabel(index int) string { return "volume" + strconv.Itoa(index) }
 func (r *request) meta() map[string]string {
 	meta := map[string]string{
 		"gang_queue": r.queue, "gang_walltime": r.walltime, "gang_warn": r.warn, "gang_framework": r.framework,
-		"gang_topology_required": r.topology, "gang_topology_preferred": r.preferredTopology,
+		"gang_checkpoint": r.checkpoint, "gang_topology_required": r.topology, "gang_topology_preferred": r.preferredTopology,
 	}
 	for _, after := range r.dependencies() {
 		meta["gang_after_"+after.on] = strings.Join(after.jobs, ",")
@@ -131,6 +131,10 @@ func (r *request) writeTask(task block) {
 		driver = cmp.Or(r.imageDriver, "docker")
 	}
 	task.text("driver", driver)
+	task.text("kill_signal", r.killSignal)
+	if r.killTimeout > 0 {
+		task.text("kill_timeout", r.killTimeout.String())
+	}
 	r.writeConfig(task.add("config"), driver)
 	task.pairs("env", r.literalEnv())
 	if r.gpuMemoryMiB > 0 && r.milli == 0 {

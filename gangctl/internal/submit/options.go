@@ -3,9 +3,11 @@ package submit
 import (
 	"flag"
 	"strings"
+	"time"
 
 	"caravan/gangctl/internal/parallel/step"
 	"caravan/internal/gate"
+	"caravan/internal/timespan"
 )
 
 const (
@@ -26,6 +28,8 @@ type options struct {
 	pool, queue                 string
 	priority                    int
 	walltime, warn              string
+	checkpoint, killSignal      string
+	killTimeout                 time.Duration
 	topology, preferredTopology string
 	afterSuccess, afterFailure  []string
 	afterAny                    []string
@@ -43,6 +47,7 @@ func newOptions(flags *flag.FlagSet) *options {
 	o.shapeFlags(flags)
 	o.resourceFlags(flags)
 	o.orderFlags(flags)
+	o.stopFlags(flags)
 	o.taskFlags(flags)
 	return o
 }
@@ -75,11 +80,18 @@ func (o *options) resourceFlags(flags *flag.FlagSet) {
 func (o *options) orderFlags(flags *flag.FlagSet) {
 	flags.Func("queue", "`queue` (default: the namespace's)", into(&o.queue, label))
 	flags.Func("priority", "`priority`, from 1 to 100 (default 50)", into(&o.priority, between(1, 100)))
-	flags.Func("walltime", "longest `time` that an attempt may run, such as 90m or 48h", into(&o.walltime, duration))
+	flags.Func("walltime", "longest `time` that an attempt may run, such as 90m, 2d or 02:00:00", into(&o.walltime, duration))
 	flags.Func("warn", "`SIGNAL@TIME` to send before the walltime ends, such as SIGUSR1@5m", into(&o.warn, label))
 	flags.Func("after-success", "start once these `jobs` have succeeded: IDs or names, with commas between", list(&o.afterSuccess))
 	flags.Func("after-failure", "start once these `jobs` have failed", list(&o.afterFailure))
 	flags.Func("after-any", "start once these `jobs` have ended", list(&o.afterAny))
+}
+
+func (o *options) stopFlags(flags *flag.FlagSet) {
+	flags.Func("checkpoint", "`SIGNAL@TIME` to send before the job is preempted, and the time to save, such as SIGUSR1@2m", into(&o.checkpoint, label))
+	flags.Func("kill-signal", "the `signal` that tells a member to stop (default SIGINT, and SIGTERM with -image)", into(&o.killSignal, killSignal))
+	flags.Func("kill-timeout", "`time` from that signal to SIGKILL (default 5s); Nomad's clients cap it at their max_kill_timeout, 30s by default",
+		into(&o.killTimeout, timespan.Positive))
 }
 
 func (o *options) taskFlags(flags *flag.FlagSet) {

@@ -10,10 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"caravan/internal/timespan"
 )
 
 // The errors here follow the flag's name and its value, so they give only the fix.
@@ -111,10 +112,16 @@ func memory(text string) (int, error) {
 }
 
 func duration(text string) (string, error) {
-	if d, err := time.ParseDuration(text); err != nil || d <= 0 || !literal(text) {
-		return "", errors.New("write a length of time such as 90s, 45m or 168h")
+	if _, err := timespan.Positive(text); err != nil || !literal(text) {
+		return "", timespan.ErrSyntax
 	}
 	return text, nil
+}
+
+// killSignal takes a name in any case, with or without SIG.
+func killSignal(text string) (string, error) {
+	return oneOf("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGABRT", "SIGKILL")(
+		"SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG"))
 }
 
 var variableName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
