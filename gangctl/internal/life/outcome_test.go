@@ -60,6 +60,17 @@ func TestMembersThatSaveHaveNotFinished(t *testing.T) {
 	require.Empty(t, former, "a victim keeps no room")
 }
 
+func TestTheGraceEndsWhenNoMemberHandlesTheSignal(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2m"})
+	allocs := s.place(2)
+	s.do(s.Stop(record.Preempted, "it was preempted"))
+	deaf := nomad.Task{Started: s.Now, Unhandled: []string{admission.ToHandlers + "SIGUSR1"}}
+	s.set(allocs[0], "t", deaf)
+	require.Equal(t, record.Stopping, s.Phase())
+	s.set(allocs[1], "t", deaf)
+	require.True(t, s.Admissible())
+}
+
 func TestTheGraceIsCapped(t *testing.T) {
 	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2h"})
 	s.place(2)

@@ -86,6 +86,18 @@ func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
 	})
 }
 
+// nobodySaves reports whether our driver has found no handler for that signal in any task that got it.
+// One member without a handler must live on while the others save.
+func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
+	sent := admission.ToHandlers + g.Record.Current.Signal
+	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
+		group := g.SpecGroup(g.GroupOf(alloc))
+		return group == nil || slices.ContainsFunc(group.MainTasks(), func(task string) bool {
+			return !alloc.Tasks[task].Ended && !slices.Contains(alloc.Tasks[task].Unhandled, sent) || slices.Contains(alloc.Tasks[task].Signals, sent)
+		})
+	})
+}
+
 // killings says how many of an attempt's members didn't exit when they were asked to, or returns "".
 func (g *Gang) killings(members []Member) string {
 	late, killed := 0, 0
@@ -115,7 +127,7 @@ func (g *Gang) killings(members []Member) string {
 // grace signals allocations that are to stop, and reports whether they still have time.
 func (g *Gang) grace(allocs []*nomad.Alloc) (action *Action, wait bool) {
 	current := &g.Record.Current
-	if len(allocs) == 0 || !g.Now.Before(current.StopAt) {
+	if len(allocs) == 0 || !g.Now.Before(current.StopAt) || g.nobodySaves(allocs) {
 		return nil, false
 	}
 	action, _ = g.signals(allocs, current.Signal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/admission"
 )
 
 // Task is what a task's state and events say. Where Nomad has restarted it, how it ended is that
@@ -32,8 +34,9 @@ type Task struct {
 	Killed   bool
 	Exited   bool
 	ExitCode int
-	// Signals has those that it was sent, of the few events that Nomad keeps.
-	Signals []string
+	// Signals has those that it was sent, of the few events that Nomad keeps. One that no process
+	// handled is in Unhandled instead.
+	Signals, Unhandled []string
 	// Message is that of the event which best explains a failure.
 	Message string
 }
@@ -71,6 +74,8 @@ func readTask(state *api.TaskState) Task {
 			running = false
 		case api.TaskSignaling:
 			t.Signals = append(t.Signals, event.Details["signal"])
+		case api.TaskDriverMessage:
+			t.noteDriverMessage(event.DisplayMessage)
 		default:
 			t.notePreparation(event)
 			t.noteEnd(event)
@@ -91,12 +96,16 @@ func (t *Task) notePreparation(event *api.TaskEvent) {
 		t.SetUp = true
 	case api.TaskDownloadingArtifacts:
 		t.Downloading, t.Awaits = true, "its artifacts"
-	case api.TaskDriverMessage:
-		if pullsImage.MatchString(event.DisplayMessage) {
-			t.Downloading, t.Awaits = true, "its image"
-		}
 	case taskTemplate:
 		t.Downloading, t.Awaits = false, event.DisplayMessage
+	}
+}
+
+func (t *Task) noteDriverMessage(message string) {
+	if last := len(t.Signals) - 1; last >= 0 && strings.HasPrefix(message, admission.NoHandler) {
+		t.Signals, t.Unhandled = t.Signals[:last], append(t.Unhandled, t.Signals[last])
+	} else if pullsImage.MatchString(message) {
+		t.Downloading, t.Awaits = true, "its image"
 	}
 }
 

@@ -15,7 +15,9 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-const recordVersion = 1
+// recordVersion is the newest version of a record. Version 2 only adds fields, and is written only
+// while a controller that ignored them would go wrong.
+const recordVersion = 2
 
 // Phase is how far a job's run has come.
 type Phase string
@@ -197,6 +199,15 @@ func (m *Member) UnmarshalText(text []byte) error {
 
 // Key names the record's job.
 func (r *Record) Key() jobspec.Key { return jobspec.Key{Namespace: r.Namespace, ID: r.ID} }
+
+// oldestVersion is the first that says all that a controller must know of the run.
+func (r *Record) oldestVersion() int {
+	preparing := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Stage != "" })
+	if preparing || r.Current.Shrinking || r.Reviving {
+		return recordVersion
+	}
+	return 1
+}
 
 // Clone returns a copy that can be changed freely.
 func (r *Record) Clone() *Record {

@@ -42,8 +42,8 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	_, err := Decode(`{"version":2,"phase":"running"}`)
-	require.ErrorContains(t, err, "format 2 is unknown")
+	_, err := Decode(`{"version":3,"phase":"running"}`)
+	require.ErrorContains(t, err, "format 3 is unknown")
 }
 
 func TestTheLargestRecordsFitAVariable(t *testing.T) {

@@ -104,7 +104,7 @@ func (s *Store) load(ctx context.Context, path string) (*Record, *Unreadable, er
 
 // Save stores a record, and sets its Index.
 func (s *Store) Save(ctx context.Context, r *Record) error {
-	r.Version = recordVersion
+	r.Version = r.oldestVersion()
 	return s.write(ctx, Path(r.Key()), r, &r.Index)
 }
 
