@@ -61,6 +61,9 @@ type Controller struct {
 	decision    sched.Decision
 	// waiting counts the jobs that the limit on the line applies to.
 	waiting int
+	// exiting has the jobs whose allocations were exiting at exitingAt.
+	exiting   map[jobspec.Key]bool
+	exitingAt time.Time
 	// rollCalls counts those that are under way.
 	rollCalls int
 	// offline is set for a controller that only looks, and doesn't know the real one's config.
@@ -115,10 +118,35 @@ func (c *Controller) Run(ctx context.Context) {
 			}
 		}
 		c.due = listAt
+		c.checkExiting(ctx)
 		c.cycle(ctx)
 		if gap := c.await(ctx, events); gap {
 			listAt = time.Time{}
 		}
+	}
+}
+
+// checkExiting asks about the allocations of jobs that were exiting at the last check, and still are.
+func (c *Controller) checkExiting(ctx context.Context) {
+	const interval = 2 * time.Second
+	now := time.Now()
+	if due := c.exitingAt.Add(interval); len(c.exiting) > 0 && now.Before(due) {
+		c.wakeAt(due)
+		return
+	}
+	exiting, slow := map[jobspec.Key]bool{}, []jobspec.Key(nil)
+	for _, key := range c.mirror.Exiting() {
+		exiting[key] = true
+		if c.exiting[key] {
+			slow = append(slow, key)
+		}
+	}
+	if err := c.mirror.CheckExiting(ctx, c.client, slow); err != nil && ctx.Err() == nil {
+		c.log.Warn("could not ask about allocations that are exiting", "error", err)
+	}
+	c.exiting, c.exitingAt = exiting, now
+	if len(exiting) > 0 {
+		c.wakeAt(now.Add(interval))
 	}
 }
 

@@ -177,7 +177,7 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 	case c.offline:
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
 	case g.trouble != nil:
-		out.Reason = "the controller is retrying: " + g.trouble.Error()
+		out.Reason = fmt.Sprintf("0 of %d members are placed, and the controller is retrying: %v", out.Size, g.trouble)
 	case g.overflow:
 		out.Reason = fmt.Sprintf("%d jobs wait, and max_waiting lets %d into the line: this one enters when others of its namespace have left",
 			c.waiting, c.config.MaxWaiting)

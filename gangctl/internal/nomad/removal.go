@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/jobspec"
 )
 
@@ -27,10 +29,11 @@ const (
 func (c *Client) readRemoval(ctx context.Context, removal Removal, now *jobspec.Job, index uint64) (func(*Mirror), error) {
 	key := removal.Job.Key
 	// A purge deletes the job's allocations without an event. Older versions of Nomad keep them.
-	var kept []stub
-	if !removal.Collected && !jobspec.Unreachable(key.ID) {
-		if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/allocations?all=true", &kept); err != nil && !notFound(err) {
-			return nil, fmt.Errorf("list the allocations of job %s: %w", key, err)
+	var kept map[string]bool
+	if !removal.Collected {
+		var err error
+		if kept, err = c.allocIDs(ctx, key); err != nil {
+			return nil, err
 		}
 	}
 	return func(m *Mirror) {
@@ -47,8 +50,57 @@ func (c *Client) readRemoval(ctx context.Context, removal Removal, now *jobspec.
 		}
 		if !removal.Collected {
 			e.Allocs = slices.DeleteFunc(slices.Clone(e.Allocs), func(a *Alloc) bool {
-				return a.Live() && a.CreateIndex < index && !slices.ContainsFunc(kept, func(s stub) bool { return s.ID == a.ID })
+				return a.Live() && a.CreateIndex < index && !kept[a.ID]
 			})
 		}
 	}, nil
+}
+
+// allocIDs returns those of the allocations that Nomad has of any job with a key.
+func (c *Client) allocIDs(ctx context.Context, key jobspec.Key) (map[string]bool, error) {
+	var stubs []stub
+	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/allocations?all=true", &stubs); err != nil && !notFound(err) {
+		return nil, fmt.Errorf("list the allocations of job %s: %w", key, err)
+	}
+	ids := map[string]bool{}
+	for _, s := range stubs {
+		ids[s.ID] = true
+	}
+	return ids, nil
+}
+
+// Exiting names the jobs with an allocation that was told to stop, and has yet to.
+func (m *Mirror) Exiting() []jobspec.Key {
+	var keys []jobspec.Key
+	for key, e := range m.Entries {
+		if slices.ContainsFunc(e.Allocs, (*Alloc).exiting) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (a *Alloc) exiting() bool { return a.Live() && a.Leaving }
+
+// CheckExiting ends those of some jobs' exiting allocations that Nomad no longer has. It may collect
+// one before its client has reported its end, and then sends no event.
+func (m *Mirror) CheckExiting(ctx context.Context, c *Client, keys []jobspec.Key) error {
+	present, err := Each(ctx, keys, c.allocIDs)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		m.Entry(key).endExiting(func(a *Alloc) bool { return !present[i][a.ID] })
+	}
+	return nil
+}
+
+func (e *Entry) endExiting(gone func(*Alloc) bool) {
+	for i, alloc := range e.Allocs {
+		if alloc.exiting() && gone(alloc) {
+			ended := *alloc
+			ended.Status, ended.EndIndex = api.AllocClientStatusComplete, alloc.ModifyIndex
+			e.Allocs[i] = &ended
+		}
+	}
 }
