@@ -143,6 +143,11 @@ func (g *Gang) failure(alloc *nomad.Alloc) *trouble {
 	if t.reason == "" {
 		return nil
 	}
+	// Nomad checks a task's health from its start, though our driver may still keep its command back.
+	if anyTask(alloc, func(task nomad.Task) bool { return task.Unhealthy }) && !g.RanCommands() {
+		t.cause, t.exitCode = record.Stalled, 0
+		t.reason += ", before its command had started: give check_restart a grace that outlasts the other members' downloads"
+	}
 	return t
 }
 

@@ -30,6 +30,8 @@ type Task struct {
 	// Restarting says that it has yet to start again.
 	RestartAsked string
 	Restarting   bool
+	// Unhealthy says that a check_restart block has stopped it.
+	Unhealthy bool
 	// Killed says that Nomad told it to stop before it exited.
 	Killed   bool
 	Exited   bool
@@ -115,7 +117,7 @@ func (t *Task) noteEnd(event *api.TaskEvent) {
 		t.Killed = t.Killed || !t.Exited
 		// A check_restart block asks for a restart too, but of a task that has failed.
 		if strings.HasPrefix(event.DisplayMessage, "healthcheck:") {
-			t.Message = cmp.Or(t.Message, event.DisplayMessage)
+			t.Unhealthy, t.Message = true, cmp.Or(t.Message, event.DisplayMessage)
 		} else {
 			t.RestartAsked, t.Restarting = cmp.Or(event.DisplayMessage, event.Type), true
 		}
