@@ -106,7 +106,7 @@ func (c *cycle) hopelessReason(e *entry) string {
 	if c.neverStarts(e.ask, e.queue) || e.ask.examined && !c.restored().fits(c.lasting(e.ask), limit) {
 		return fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail)
 	}
-	return fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are out of service, and lets others pass: %s", s.count, s.detail)
+	return fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are unavailable for now, and lets others pass: %s", s.count, s.detail)
 }
 
 // lacks returns nothing for a gang that more nodes wouldn't let start.

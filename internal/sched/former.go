@@ -52,7 +52,9 @@ func (h *homecoming) place(o order) bool {
 		h.putBack(func(group int) bool {
 			return h.placed[group] < h.ask.gang.Groups[group].Count && h.flavor.shapes[group].milli <= h.budget
 		})
-		h.extend(h.budget)
+		if !o.noFurther {
+			h.extend(h.budget)
+		}
 	}
 	return true
 }

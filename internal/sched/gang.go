@@ -145,6 +145,8 @@ type Limit struct {
 	Max    int
 	// WholeGang counts the members of every group, not only of this one.
 	WholeGang bool
+	// Temporary limits may be lifted, so they are no cause to say that a gang can never start.
+	Temporary bool
 }
 
 // Spread prefers to divide a group's members among values.

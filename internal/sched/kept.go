@@ -55,7 +55,7 @@ func (c *cycle) keepRooms() {
 func (c *cycle) keepWhatIsLeft(k *keptRoom) {
 	var placed, displaced []Member
 	left, onNode := k.queue.belowLimit(), map[int][]Member{}
-	for _, former := range k.gang.Former {
+	for _, former := range k.gang.formerLessDownloads() {
 		m, usable := c.usablePart(k.ask, former)
 		if m.milli() > max(left, 0) {
 			continue
@@ -80,6 +80,24 @@ func (c *cycle) keepWhatIsLeft(k *keptRoom) {
 		placed = append(placed, m)
 	}
 	c.bookKept(k, placed)
+}
+
+// formerLessDownloads leaves out the former members that are still downloading. Their room stays
+// taken without being kept.
+func (g *Gang) formerLessDownloads() []Member {
+	former := slices.Clone(g.Former)
+	for _, m := range g.Members {
+		if !m.Downloading {
+			continue
+		}
+		same := func(f Member) bool {
+			return f.Node == m.Node && f.Resources == m.Resources && slices.Equal(f.GPUs, m.GPUs)
+		}
+		if i := slices.IndexFunc(former, same); i >= 0 {
+			former = slices.Delete(former, i, i+1)
+		}
+	}
+	return former
 }
 
 // usablePart returns a former member without the room that the gang can no longer use, and
@@ -133,7 +151,9 @@ func (c *cycle) release(k *keptRoom) []Member {
 func (c *cycle) chargeVacated(k *keptRoom, members []Member, sign int32) {
 	live := map[int]int{}
 	for _, m := range k.gang.Members {
-		live[m.Node]++
+		if !m.Downloading {
+			live[m.Node]++
+		}
 	}
 	for i := range members {
 		m := &members[i]
@@ -195,19 +215,17 @@ func (c *cycle) addSpare(e *entry, own []Member, t tenancy, sign int32) {
 
 // admitWithin is admit, except that nothing holds up a gang that needs only its own room.
 func (c *cycle) admitWithin(e *entry, own []Member) bool {
-	if c.admit(e) {
-		return true
+	if !e.delayed && (e.queue.barrier() != nil || slices.ContainsFunc(own, c.onReservedNode)) {
+		members := c.now.planAsBefore(e.Former, order{ask: e.ask, budget: e.queue.budget(e.end), elastic: true, noFurther: true})
+		if members != nil && c.lieWithin(members, own) {
+			c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, members)
+			return true
+		}
 	}
-	if e.delayed || e.queue.barrier() == nil && len(c.reservations) == 0 {
-		return false
-	}
-	members := c.now.planAsBefore(e.Former, order{ask: e.ask, budget: min(e.queue.budget(e.end), milliOf(own)), elastic: true})
-	if members == nil || !c.lieWithin(members, own) {
-		return false
-	}
-	c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, members)
-	return true
+	return c.admit(e)
 }
+
+func (c *cycle) onReservedNode(m Member) bool { return c.soon().spaces[m.Node].closed }
 
 // lieWithin reports whether some members take no more of any node or GPU than others did.
 func (c *cycle) lieWithin(members, others []Member) bool {

@@ -135,6 +135,7 @@ func (k *keys) group(g *Group) {
 		sliceKey(k, limit.Values)
 		k.count(limit.Max)
 		k.flag(limit.WholeGang)
+		k.flag(limit.Temporary)
 	}
 	k.count(len(g.Spreads))
 	for _, spread := range g.Spreads {

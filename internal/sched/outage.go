@@ -28,7 +28,7 @@ func (c *cycle) restored() *room {
 	return c.restoredRoom
 }
 
-// lasting returns what a gang would ask for with every node in service.
+// lasting returns what a gang would ask for with every node in service, and no temporary limit.
 func (c *cycle) lasting(a *ask) *ask {
 	if a.lasting == nil {
 		g := *a.gang
@@ -37,6 +37,7 @@ func (c *cycle) lasting(a *ask) *ask {
 			if group.Nodes != nil && group.Nodes.Lasting != nil {
 				g.Groups[i].Nodes = group.Nodes.Lasting
 			}
+			g.Groups[i].Limits = slices.DeleteFunc(slices.Clone(group.Limits), func(l Limit) bool { return l.Temporary })
 		}
 		a.lasting = c.cluster.ask(&g)
 	}

@@ -14,6 +14,8 @@ type order struct {
 	budget int64
 	// elastic asks for as many members as fit, and not only for the least.
 	elastic bool
+	// noFurther keeps an elastic gang that returns to its former places from gaining members.
+	noFurther bool
 }
 
 // fits reports whether the least members of a gang fit, within a budget of milli.
