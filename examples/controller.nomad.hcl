@@ -22,6 +22,11 @@ variable "nomad" {
   default     = { NOMAD_ADDR = "http://127.0.0.1:4646" }
 }
 
+variable "config" {
+  description = "The text of the controller's config file."
+  default     = "log_level = \"info\""
+}
+
 # It has no hold: nothing would admit it.
 job "caravan" {
   type     = "service"
@@ -62,9 +67,7 @@ job "caravan" {
         destination   = "local/controller.hcl"
         change_mode   = "signal"
         change_signal = "SIGHUP"
-        data          = <<-HCL
-          log_level = "info"
-        HCL
+        data          = var.config
       }
 
       # The leader saves its books and frees the lock before it exits.

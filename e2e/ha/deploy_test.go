@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -18,11 +21,8 @@ import (
 func TestControllerAsANomadJob(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true, NoController: true})
-	c.Nomad("acl", "policy", "apply", "-namespace", "default", "-job", "caravan", "caravan-job", harness.Example("config/controller-policy.hcl"))
 	c.Nomad("namespace", "apply", "research")
-	c.SubmitFile(harness.Example("controller.nomad.hcl"),
-		"driver=raw_exec", "gangctl="+c.Programs().Gangctl, fmt.Sprintf("nomad={NOMAD_ADDR=%q}", c.Servers[0].Address))
-	controllers := c.WaitAllocs("caravan", 2, "running")
+	controllers := runControllerJob(c)
 
 	gang := newJob(t, c.In("research"), "gang", 2, "milli=600").submit().waitRuns(1)
 	for _, controller := range controllers {
@@ -31,6 +31,62 @@ func TestControllerAsANomadJob(t *testing.T) {
 	}
 	gang.undisturbed()
 	gang.finish()
+}
+
+// Nomad before 2.0.4 gives a workload identity no plan.
+func TestControllerAsANomadJobWorksWithoutPlans(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true, NoController: true})
+	runControllerJob(c, `config=start_timeout = "4s"`+"\npreemption {\nmin_run_time = \"0s\"\n}\n")
+	newJob(t, c, "first", 1).submit().waitRuns(1).finish()
+
+	// A client that stands still can't set its member up, so the gang is rolled back.
+	c.Node(1).Signal(syscall.SIGSTOP)
+	defer c.Node(1).Signal(syscall.SIGCONT)
+	gang := newJob(t, c, "gang", 2, "milli=1000").submit()
+	c.WaitStatus(gang.name, "a rollback", func(s harness.Status) bool { return strings.Contains(s.Reason, "after 4s") })
+	c.Node(1).Signal(syscall.SIGCONT)
+	gang.waitRuns(1)
+
+	const urgent = `job "urgent" {
+  type     = "batch"
+  priority = 90
+  constraint {
+    attribute = "${meta.gang_admitted}"
+    operator  = "is_set"
+  }
+  group "w" {
+    %s
+    task "main" {
+      driver = "caravan"
+      config { command = "/bin/true" }
+      resources {
+        device "nvidia/milligpu" { count = 1000 }
+      }
+    }
+  }
+}`
+	c.Submit(fmt.Sprintf(urgent, `volume "data" {
+      type            = "csi"
+      source          = "datta"
+      access_mode     = "single-node-writer"
+      attachment_mode = "file-system"
+    }`))
+	c.WaitStatus("urgent", "the volume's name", func(s harness.Status) bool { return strings.Contains(s.Reason, `no CSI volume "datta"`) })
+	gang.staysAt(1)
+	require.Equal(t, "running", c.Status(gang.name).State)
+
+	c.Submit(fmt.Sprintf(urgent, ""))
+	c.WaitState("urgent", "succeeded")
+	gang.waitRuns(2).finish()
+}
+
+// runControllerJob returns the allocations of the example's two controllers.
+func runControllerJob(c *harness.Cluster, variables ...string) []*api.AllocationListStub {
+	c.Nomad("acl", "policy", "apply", "-namespace", "default", "-job", "caravan", "caravan-job", harness.Example("config/controller-policy.hcl"))
+	c.SubmitFile(harness.Example("controller.nomad.hcl"), append(variables,
+		"driver=raw_exec", "gangctl="+c.Programs().Gangctl, fmt.Sprintf("nomad={NOMAD_ADDR=%q}", c.Servers[0].Address))...)
+	return c.WaitAllocs("caravan", 2, "running")
 }
 
 func TestUpgradeRestartsNothing(t *testing.T) {

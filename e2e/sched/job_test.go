@@ -32,6 +32,8 @@ type job struct {
 	node   string
 	meta   meta
 	unheld bool
+	// extra is more text for each group's block.
+	extra  string
 	groups []group
 }
 
@@ -86,7 +88,7 @@ func (c *jobs) hcl(j job) string {
 		fmt.Fprintf(&text, "constraint {\nattribute = \"${node.unique.name}\"\nvalue = %q\n}\n", j.node)
 	}
 	for _, g := range j.groups {
-		fmt.Fprintf(&text, "group %q {\ncount = %d\n%sephemeral_disk {\nsize = 30\n}\ntask \"main\" {\ndriver = \"caravan\"\n", g.name, g.count, g.meta.hcl())
+		fmt.Fprintf(&text, "group %q {\ncount = %d\n%sephemeral_disk {\nsize = 30\n}\ntask \"main\" {\ndriver = \"caravan\"\n", g.name, g.count, g.meta.hcl()+j.extra)
 		fmt.Fprintf(&text, "logs {\nmax_files = 1\n}\nconfig {\ncommand = \"/bin/sh\"\nargs = [\"-c\", %q, \"sh\", %q]\n}\n", script, c.exitFile(j.id, g.name))
 		fmt.Fprintf(&text, "resources {\ncpu = 20\nmemory = %d\n", max(g.memory, 64))
 		if g.milli > 0 {

@@ -2,10 +2,12 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/pin"
 	"caravan/gangctl/internal/record"
 	"caravan/internal/names"
@@ -42,7 +44,8 @@ func (c *Controller) admit(air *airspace, g *gang, members []sched.Member) []tas
 				return err
 			}
 			err = c.act(ctx, g, g.Admit(plans[0], d.gang.Queue))
-			g.Stages, g.refusal = plans[1:], nil
+			g.Stages = plans[1:]
+			g.noteAdmission(err)
 		}
 		g.flight = &flight{cluster: cluster, members: members, loose: pins.NeedsQuiet()}
 		return err
@@ -62,11 +65,55 @@ func (c *Controller) plans(ctx context.Context, g *gang, pins *pin.Pins, members
 	if err := pins.UseSlices(free); err != nil {
 		return nil, err
 	}
+	return c.stagePlans(g, pins, members), nil
+}
+
+func (c *Controller) stagePlans(g *gang, pins *pin.Pins, members []sched.Member) []jobspec.Plan {
 	plan := g.NewPlan()
 	plan.Policy, plan.Address = c.scheduler.Policy(), c.cluster.Nodes[members[0].Node].Meta[names.NodeMetaAddress]
 	var plans []jobspec.Plan
 	for _, plan.Groups = range pins.Stages {
 		plans = append(plans, plan)
 	}
-	return plans, nil
+	return plans
+}
+
+// nomadAgrees asks Nomad about a gang that needs what we don't model, or that Nomad didn't take or
+// didn't place the last time.
+func (c *Controller) nomadAgrees(ctx context.Context, g *gang, plans []jobspec.Plan, members []sched.Member) (bool, error) {
+	q := &inquiry{Controller: c, gang: g, plan: plans[len(plans)-1], members: members, staged: len(plans) > 1}
+	var agrees bool
+	var err error
+	switch {
+	case g.refusal != nil && g.refusal.suspect:
+		agrees, err = q.accepts(ctx)
+	case g.description.demand.AskNomad || g.Record != nil && g.Record.Current.Cause == record.Setback:
+		agrees, err = q.places(ctx)
+	default:
+		return true, nil
+	}
+	if !agrees && err == nil && c.hadRoomMade(g, members) {
+		g.notes().inVain = true
+	}
+	return agrees, err
+}
+
+// hadRoomMade reports whether some members are on nodes where others were stopped for the gang.
+func (c *Controller) hadRoomMade(g *gang, members []sched.Member) bool {
+	id := g.description.gang.ID
+	return slices.Contains(c.snapshot.Promised, id) && slices.ContainsFunc(c.snapshot.Reservations, func(r sched.Reservation) bool {
+		return r.Gang == id && slices.ContainsFunc(r.Members, func(reserved sched.Member) bool {
+			return slices.ContainsFunc(members, func(m sched.Member) bool { return m.Node == reserved.Node })
+		})
+	})
+}
+
+// noteAdmission forgets what Nomad had against a gang, unless the admission failed.
+func (g *gang) noteAdmission(err error) {
+	switch {
+	case err == nil:
+		g.refusal = nil
+	case !errors.Is(err, nomad.ErrConflict):
+		g.notes().suspect = true
+	}
 }

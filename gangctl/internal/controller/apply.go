@@ -12,6 +12,7 @@ import (
 
 // apply carries out the decision: at most one thing for each gang in a cycle.
 func (c *Controller) apply(ctx context.Context) {
+	defer c.renewPromises()
 	var tasks []task
 	taken := map[*gang]bool{}
 	take := func(id string) *gang {
@@ -22,7 +23,7 @@ func (c *Controller) apply(ctx context.Context) {
 		taken[g] = true
 		return g
 	}
-	for _, stop := range c.decision.Stops {
+	for _, stop := range c.vet(ctx) {
 		if g := take(stop.Gang); g != nil {
 			tasks = append(tasks, c.stop(g, stop))
 		}
@@ -55,7 +56,7 @@ func (c *Controller) apply(ctx context.Context) {
 	}
 	c.work(ctx, tasks)
 	for _, t := range tasks {
-		if t.gang.refusal != nil {
+		if r := t.gang.refusal; r != nil && time.Now().Before(r.expires) {
 			c.wakeAt(time.Now())
 		}
 	}

@@ -19,6 +19,7 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 	g := &gang{key: job.Key, Gang: life.Gang{Job: job}}
 	plan := report.Plan{ID: job.ID, Verdict: "wait", Members: []report.Member{}, Preempts: []string{}}
 	d := c.describe(g)
+	plan.Warnings = slices.Clone(d.warnings)
 	if d.problem != nil {
 		plan.Verdict, plan.Reason = "invalid", d.problem.Error()
 		return plan

@@ -3,13 +3,19 @@ package nomad
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
 )
+
+// ErrNoPlan says that Nomad gives this caller no plans, whatever the job.
+var ErrNoPlan = errors.New("this token gets no plans")
 
 func jobPath(key jobspec.Key) string { return "/v1/job/" + url.PathEscape(key.ID) }
 
@@ -55,7 +61,12 @@ func (c *Client) Stop(ctx context.Context, key jobspec.Key, purge bool) error {
 func (c *Client) Plan(ctx context.Context, key jobspec.Key, raw []byte) (*api.JobPlanResponse, error) {
 	var response api.JobPlanResponse
 	request := map[string]any{"Job": json.RawMessage(raw)}
-	if err := c.put(ctx, key.Namespace, jobPath(key)+"/plan", request, &response); err != nil {
+	err := c.put(ctx, key.Namespace, jobPath(key)+"/plan", request, &response)
+	// Before 2.0.4 Nomad looks a workload identity up as if it were an ACL token, and fails.
+	if Status(err) == http.StatusForbidden || Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed") {
+		err = fmt.Errorf("%w: %w", ErrNoPlan, err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("plan job %s: %w", key, err)
 	}
 	return &response, nil
@@ -69,4 +80,27 @@ func (c *Client) Parse(ctx context.Context, namespace, hcl, variables string) ([
 		return nil, fmt.Errorf("parse the jobspec: %w", err)
 	}
 	return raw, nil
+}
+
+// TryRegister returns the error that registering raw would give, and changes nothing. Nomad makes
+// its checks of a job, and of the caller's rights, before it compares the job's index, and no job
+// has this one. Nomad's validation and its plan leave some of those checks out.
+func (c *Client) TryRegister(ctx context.Context, key jobspec.Key, raw []byte) error {
+	_, err := c.register(ctx, key, raw, nil, new(uint64(1<<53-1)))
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	if refusal := new(api.UnexpectedResponseError); errors.As(err, refusal) {
+		// The answer has several lines, and goes into a reason.
+		return fmt.Errorf("it answers %d: %s", refusal.StatusCode(), strings.Join(strings.Fields(refusal.Body()), " "))
+	}
+	return err
+}
+
+// CSIVolume reads a CSI volume. It returns nil if there is none.
+func (c *Client) CSIVolume(ctx context.Context, namespace, id string) (volume *api.CSIVolume, err error) {
+	if _, err = c.get(ctx, namespace, "/v1/volume/csi/"+url.PathEscape(id), &volume); err != nil && !notFound(err) {
+		return nil, fmt.Errorf("read CSI volume %q: %w", id, err)
+	}
+	return volume, nil
 }
