@@ -3,11 +3,11 @@
 package gate
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -128,10 +128,8 @@ func write(sharedDir string, files map[string][]byte, last string) error {
 
 // replaceFile leaves a file that tasks of any user can read, whatever the agent's umask.
 func replaceFile(root *os.Root, name string, data []byte) error {
-	temporary := path.Join(Dir, ".new")
-	if err := root.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
+	// The name is random because two plugin processes may open one gate at the same time.
+	temporary := path.Join(Dir, ".new-"+rand.Text())
 	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err

@@ -92,18 +92,25 @@ func moveEntry(from, to *os.File, name string) (count int, err error) {
 	if !errors.Is(err, unix.EEXIST) {
 		return 0, fmt.Errorf("move %q: %w", name, err)
 	}
-	oldChild, oldErr := openFolder(int(from.Fd()), name)
-	defer oldChild.Close()
-	newChild, newErr := openFolder(int(to.Fd()), name)
-	defer newChild.Close()
-	switch err := errors.Join(oldErr, newErr); {
-	case err == nil:
-		return merge(oldChild, newChild)
-	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
-		return 0, nil // What the new allocation has wins.
-	default:
-		return 0, err
+	oldChild, err := openFolder(int(from.Fd()), name)
+	if err != nil {
+		return 0, unlessNoFolder(err)
 	}
+	defer oldChild.Close()
+	newChild, err := openFolder(int(to.Fd()), name)
+	if err != nil {
+		return 0, unlessNoFolder(err)
+	}
+	defer newChild.Close()
+	return merge(oldChild, newChild)
+}
+
+// unlessNoFolder drops the error of finding a file or a link. What the new allocation has then wins.
+func unlessNoFolder(err error) error {
+	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return nil
+	}
+	return err
 }
 
 func renameUnlessTaken(from, to int, name string) error {
