@@ -130,7 +130,7 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 		}
 		c.addFormer(s, g, &described)
 	}
-	described.Groups = c.narrowed(g, described.Groups)
+	c.restrict(g, &described)
 	return &described
 }
 
