@@ -43,7 +43,7 @@ func kinds() []kind {
 		{"a task's config", "config", task("driver = \"caravan\"\n%s"), checkJobspec},
 		{"part of a task", "resources env template lifecycle kill_signal kill_timeout", task(anyTask + "%s"), checkJobspec},
 		{"a task's devices", "device*", task(anyTask + within("resources", "%s")), checkJobspec},
-		{"part of a group", "count network volume*", group(anyGroup + "%s"), checkJobspec},
+		{"part of a group", "count network volume* ephemeral_disk disconnect restart reschedule", group(anyGroup + "%s"), checkJobspec},
 		{"part of a job", "meta constraint affinity spread periodic parameterized", job(within(`group "wrapper"`, anyGroup) + "%s"), checkJobspec},
 		{"an agent's config", "plugin* client server telemetry acl tls limits data_dir plugin_dir", "%s", checkAgentConfig},
 		{"the device plugin's settings", "simulate slice_milli ignored_gpu_ids", plugin(`"nomad-device-caravan"`), checkAgentConfig},
@@ -52,7 +52,7 @@ func kinds() []kind {
 		{
 			"the controller's config",
 			"queue* job_type* topology placement backfill preemption fair_share webhook bind state_namespace " +
-				"start_timeout restart_delay max_restart_delay max_waiting stop_unheld log_level log_json",
+				"start_timeout download_timeout keep_room restart_delay max_restart_delay max_waiting stop_unheld log_level log_json",
 			"%s", checkControllerConfig,
 		},
 	}
