@@ -122,6 +122,9 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 			return nil
 		}
 		if parent := c.parent(g); parent != nil {
+			if !parent.Wants(*g.part) {
+				return nil
+			}
 			c.amongSiblings(g, parent, &described)
 		}
 		described.NoPreempt = !g.MayPreempt()

@@ -115,6 +115,9 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = r.Outcome, r.Reason, r.Current.ExitCode
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, c.reportMembers(g)
+		if problem := g.Problem(); problem != nil && g.Job.Spec.Fingerprint != r.Spec {
+			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
+		}
 	}
 	if r.Family != nil {
 		out.Started = r.Current.Started
@@ -166,11 +169,11 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 	wait, waiting := c.decision.Waits[d.gang.ID]
 	out.State, out.Position, out.ExpectedStart, out.Lacks = report.Queued, wait.Position, moment(wait.ExpectedStart), wait.Lacks
 	switch {
-	case d.problem != nil:
-		out.State, out.Reason = report.Invalid, d.problem.Error()
-		return
 	case g.Job.Stop:
 		out.State, out.Reason = report.Cancelled, "the job was stopped"
+		return
+	case d.problem != nil:
+		out.State, out.Reason = report.Invalid, d.problem.Error()
 		return
 	case d.spec.Kind == jobspec.Template:
 		out.State, out.Reason = report.Running, "each of its launches is queued as a job of its own"

@@ -29,6 +29,11 @@ func (g *Gang) cancelled() *Action { return g.End(report.Cancelled, "the job was
 // succeed ends a run whose last member ended at an index.
 func (g *Gang) succeed(index uint64) *Action {
 	action := g.End(report.Succeeded, "")
+	// A change in place that came just before the end asks for no new run.
+	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Spec && g.Job.Index <= index && g.Admitted != nil &&
+		g.Admitted.Spec.DiffersInPlace(submitted) {
+		action.Save.Spec = submitted.Fingerprint
+	}
 	if g.Ours(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.
 		action.Save.Current.Token = g.Record.Current.Token

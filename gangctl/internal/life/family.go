@@ -131,6 +131,15 @@ func (g *Gang) Awaits(p jobspec.Part) bool {
 	return g.Problem() != nil || current && !g.Record.Family.Ended(rank)
 }
 
+// Wants reports whether a part may start. A registration that arrives late can make one that has
+// already run, or is of an earlier run.
+func (g *Gang) Wants(p jobspec.Part) bool {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
+		return false
+	}
+	return g.Job.Spec.Service() || g.Awaits(p)
+}
+
 // room counts the parts that may still be started.
 type room struct {
 	total   int
@@ -167,7 +176,7 @@ func (g *Gang) directBatch(groups []jobspec.PartGroup, parts []Part) (*Action, O
 	r, news, exists := g.Edit(), false, map[int]bool{}
 	for _, p := range parts {
 		rank, current := RankOf(groups, p.Part)
-		if !current {
+		if !current || r.Family.Ended(rank) && p.Active() {
 			orders.Stop = append(orders.Stop, activeKeys([]Part{p})...)
 			continue
 		}

@@ -51,7 +51,7 @@ func (g *Gang) removed() *Action {
 	default:
 		return g.lastStep()
 	}
-	if g.Job == nil && g.Awaited {
+	if g.Awaited && r.Phase == record.Done {
 		return nil
 	}
 	action := &Action{CloseGates: g.gates(), Forget: true}
