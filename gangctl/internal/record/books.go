@@ -96,7 +96,7 @@ func (s *Store) SaveUsage(ctx context.Context, usage Usage) (keptAt string, err 
 	if err != nil {
 		return keptAt, fmt.Errorf("encode %s: %w", usagePath, err)
 	}
-	if len(encoded) <= variableBytes {
+	if len(encoded) <= pageBytes {
 		return keptAt, s.write(ctx, usagePath, usage, &index)
 	}
 	pages, err := s.writePages(ctx, usagePath, encoded, before)

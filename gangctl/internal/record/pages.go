@@ -13,12 +13,8 @@ import (
 	"strings"
 )
 
-const (
-	// variableBytes leaves room for the item's name in a variable of 64 KiB.
-	variableBytes = 60 << 10
-	// maxPagedBytes bounds what damaged pages can unpack to.
-	maxPagedBytes = 256 << 20
-)
+// maxPagedBytes bounds what damaged pages can unpack to.
+const maxPagedBytes = 256 << 20
 
 // pageList stands in a variable for a text that is too large for it. The text is compressed,
 // encoded in base64, and cut into the variables PATH/SET/0, PATH/SET/1 and so on. Two sets take
@@ -47,7 +43,7 @@ func (s *Store) writePages(ctx context.Context, owner string, text []byte, curre
 	if err := errors.Join(err, packer.Close()); err != nil {
 		return list, fmt.Errorf("compress %s: %w", owner, err)
 	}
-	for page := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed.Bytes()), variableBytes) {
+	for page := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed.Bytes()), pageBytes) {
 		variable := s.variable(list.path(owner, list.Pages))
 		_, index, err := s.client.Read(ctx, variable)
 		if err == nil {
