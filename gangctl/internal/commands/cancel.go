@@ -25,7 +25,7 @@ ended is left as it is. JOB is an ID, or a name for its newest job.`,
 				for _, job := range jobs {
 					if job.State.Ended() && job.State != report.Invalid {
 						fmt.Fprintln(std.Out, cli.Printable(fmt.Sprintf("%s had already ended: %s", job.ID, job.State)))
-					} else if errStop := client.Nomad.Stop(ctx, remote.KeyOf(job), false); errStop != nil {
+					} else if errStop := client.Nomad.Cancel(ctx, remote.KeyOf(job)); errStop != nil {
 						err = errors.Join(err, errStop)
 					} else {
 						fmt.Fprintln(std.Out, cli.Printable(job.ID+" is cancelled"))
