@@ -4,8 +4,8 @@
 #   nomad acl token create -name caravan-controller -policy caravan-controller
 
 namespace "*" {
-  # The controller reads held jobs, registers them again with their placement, and stops their
-  # members. Nomad demands csi-mount-volume of whoever registers a job with a CSI volume.
+  # The controller reads held jobs, registers them again with their placement, and signals and stops
+  # their members. Nomad demands csi-mount-volume of whoever registers a job with a CSI volume.
   capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "csi-mount-volume"]
 
   variables {
@@ -25,7 +25,7 @@ namespace "default" {
       capabilities = ["read", "write", "destroy", "list"]
     }
 
-    # The controller's own records.
+    # The controller's own records, its usage, and the copies that it keeps of damaged ones.
     path "caravan/*" {
       capabilities = ["read", "write", "destroy", "list"]
     }
