@@ -51,7 +51,7 @@ func (s *Spec) RestartsInPlace(group *Group, task string) bool {
 	return s.Size() == 1 || !slices.Contains(group.MainTasks(), task)
 }
 
-// MovesItself reports whether a drain leaves it to the controller to move the job's only member: a
+// MovesItself reports whether Nomad's drainer must be kept from moving the job's only member: a
 // replica, which must take turns with its siblings, or a service whose disk is to follow it.
 func (s *Spec) MovesItself() bool {
 	return s.Service() && s.Size() == 1 && len(s.Groups) == 1 && (s.Derived() || s.Groups[0].MigratesDisk())

@@ -15,18 +15,22 @@ func (g *Gang) draining(alloc *nomad.Alloc) bool {
 	return node != nil && node.DrainStrategy != nil
 }
 
-// Drained returns the running member that Nomad leaves to us to take off its draining node, or nil.
+// Drained returns a member of a running service that must leave its draining node, or nil. Nomad's
+// drainer wouldn't move it: that waits for a verdict on its health, which a gang's members may never get.
 func (g *Gang) Drained() *nomad.Alloc {
-	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Running || !g.Spec().MovesItself() {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Running || !g.Spec().Service() ||
+		!slices.ContainsFunc(g.AttemptAllocs(), g.draining) {
 		return nil
 	}
-	if members := g.Members(); len(members) == 1 && members[0].Alloc != nil && g.draining(members[0].Alloc) {
-		return members[0].Alloc
+	for _, m := range g.Members() {
+		if m.Alloc != nil && m.Alloc.Live() && !m.Alloc.Lost() && g.draining(m.Alloc) {
+			return m.Alloc
+		}
 	}
 	return nil
 }
 
-// leaveDrain stops a Drained member, unless it is a replica whose turn hasn't come.
+// leaveDrain stops the gang of a Drained member, unless it is a replica whose turn hasn't come.
 func (g *Gang) leaveDrain([]Member) *Action {
 	alloc := g.Drained()
 	if alloc == nil || g.AwaitsTurn {
@@ -34,7 +38,7 @@ func (g *Gang) leaveDrain([]Member) *Action {
 	}
 	action := g.Stop(record.Displaced, g.describe(alloc)+" was stopped by a drain")
 	// Nomad copies a disk between nodes only if it replaces an allocation that still runs.
-	if g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
+	if g.Spec().MovesItself() && g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
 		action.Save.Current.HandOverUntil = g.Now.Add(g.Timing.StartTimeout)
 	}
 	return action
