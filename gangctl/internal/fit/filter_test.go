@@ -84,6 +84,14 @@ func TestOnlyAConvertedBlockKeepsToOneModel(t *testing.T) {
 	require.Empty(t, masks("nvidia/milligpu", 2000))
 }
 
+func TestAGroupThatNeedsBothModelsOfANodeGetsThem(t *testing.T) {
+	c := fit.NewCluster([]*nomad.Node{node("mixed", "T4", "A100", "H100", "A100", "H100")}, nil)
+	task := jobtest.Task("t", 2)
+	task.Resources.Devices[0].Name = "nvidia/gpu"
+	variants := c.Demand(jobtest.Read(t, jobtest.Held("j", jobtest.Group("g", 2, task))).Spec, nil).Groups[0].Variants
+	require.Equal(t, []uint64{0b11110}, variants[len(variants)-1].Shares[0].GPUs.Mask)
+}
+
 func TestAGPUOfAnotherVendorIsLeftToItsPlugin(t *testing.T) {
 	amd := node("amd")
 	amd.OtherDevices = []string{"amd/gpu/MI300"}

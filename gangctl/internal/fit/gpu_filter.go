@@ -11,7 +11,7 @@ import (
 
 // gpuFilter returns the GPUs that a block may have in one variant, or nil if every GPU will do.
 func (c *Cluster) gpuFilter(block gpuNeeds, chosen choice) *sched.GPUFilter {
-	block.Milli, block.MemoryMiB = 0, 0 // Shares of all sizes can have the same filter.
+	block.Milli, block.MemoryMiB, block.Members = 0, 0, 0 // Shares and groups of all sizes can have the same filter.
 	return remember(c, func() *sched.GPUFilter {
 		f := &sched.GPUFilter{Mask: make([]uint64, len(c.Nodes)), Cause: make([]uint16, len(c.Nodes))}
 		all, passing := true, map[string]bool{}
@@ -83,12 +83,19 @@ func (c *Cluster) chosen(block gpuNeeds, chosen choice, node *nomad.Node) ([]dev
 	if !block.oneModel() || len(devices) < block.Count {
 		return devices, cause
 	}
-	models := plentifulModels(devices, block.Count)
-	if len(models) == 0 {
+	if devices = ofModel(devices, block.Count, chosen.Model); len(devices) == 0 {
 		return nil, fmt.Sprintf("without %d GPUs of one model", block.Count)
 	}
-	model := models[min(chosen.Model, len(models)-1)]
-	return slices.DeleteFunc(devices, func(d device) bool { return d.Model != model }), ""
+	return devices, ""
+}
+
+// ofModel keeps those of a node's GPUs that a choice's Model names.
+func ofModel(devices []device, count, model int) []device {
+	models := plentifulModels(devices, count)
+	if model != anyModel && len(models) > 0 {
+		models = []string{models[min(model, len(models)-1)]}
+	}
+	return slices.DeleteFunc(devices, func(d device) bool { return !slices.Contains(models, d.Model) })
 }
 
 // plentifulModels returns the models of which there are at least count, sorted.

@@ -30,6 +30,8 @@ type gpuNeeds struct {
 	Converted               bool
 	// Affinities has only those that come before the placement policy.
 	Affinities []*api.Affinity
+	// Members is the least that the group can start with. It is set only for a oneModel block.
+	Members int
 }
 
 func gpuNeedsOf(group *jobspec.Group) []gpuNeeds {
@@ -44,7 +46,11 @@ func gpuNeedsOf(group *jobspec.Group) []gpuNeeds {
 			}
 			blocks = append(blocks, block)
 		}
-		blocks[len(blocks)-1].Count++
+		block := &blocks[len(blocks)-1]
+		block.Count++
+		if block.oneModel() {
+			block.Members = cmp.Or(group.Min, group.Count)
+		}
 	}
 	return blocks
 }
@@ -59,9 +65,14 @@ type choice struct {
 	LeastMemoryMiB int
 	// LeastLiking, unless it is nil, is what the affinities that a GPU meets must add up to.
 	LeastLiking *float64
-	// Model says which of a node's models a oneModel block takes, of those that it has enough of.
+	// Model says which of a node's models a oneModel block takes, of those that it has enough of,
+	// or is anyModel.
 	Model int
 }
+
+// anyModel is for a group that needs several models of a node to fit at all. Its members share their
+// pins, so one of them may then get GPUs of two models.
+const anyModel = -1
 
 type variants struct {
 	list       []sched.Variant
@@ -130,13 +141,9 @@ func (c *Cluster) modelChoices(blocks []gpuNeeds) [][]int {
 		if !block.oneModel() {
 			continue
 		}
-		models := 1
-		for _, node := range c.Nodes {
-			suitable, _ := c.suitable(block, 0, node)
-			models = max(models, len(plentifulModels(suitable, block.Count)))
-		}
+		further := c.furtherModels(block)
 		for _, earlier := range slices.Clone(choices) {
-			for model := 1; model < models && len(choices) < mostChoices; model++ {
+			for _, model := range further[:min(len(further), mostChoices-len(choices))] {
 				next := slices.Clone(earlier)
 				next[i] = model
 				choices = append(choices, next)
@@ -144,6 +151,32 @@ func (c *Cluster) modelChoices(blocks []gpuNeeds) [][]int {
 		}
 	}
 	return choices
+}
+
+// furtherModels returns the choices of a Model, other than 0, that a oneModel block has.
+func (c *Cluster) furtherModels(block gpuNeeds) []int {
+	models := 1
+	for _, node := range c.Nodes {
+		suitable, _ := c.suitable(block, 0, node)
+		models = max(models, len(plentifulModels(suitable, block.Count)))
+	}
+	if models == 1 {
+		return nil
+	}
+	var further []int
+	most := 0
+	for model := range models {
+		members := 0
+		for _, node := range c.Nodes {
+			suitable, _ := c.suitable(block, 0, node)
+			members += len(ofModel(suitable, block.Count, model)) / block.Count
+		}
+		most, further = max(most, members), append(further, model)
+	}
+	if most < block.Members {
+		return []int{anyModel}
+	}
+	return further[1:]
 }
 
 // classesFrom returns those of the GPUs that are large enough, and always at least one.
