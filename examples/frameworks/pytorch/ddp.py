@@ -25,7 +25,8 @@ def main() -> None:
     dist.destroy_process_group()
     if not torch.allclose(weights, wanted, atol=1e-3):
         raise SystemExit(f"rank {rank} learned {weights}, not {wanted}")
-    print(f"ok: rank {rank} of {size}")
+    # torchrun's workers share one unbuffered output, so the line goes out in one piece.
+    print(f"ok: rank {rank} of {size}\n", end="")
 
 
 if __name__ == "__main__":
