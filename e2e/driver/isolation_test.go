@@ -44,7 +44,8 @@ func TestWithIsolation(t *testing.T) {
 		"guard":  func(t *testing.T, c *harness.Cluster) { testGuardKills(t, c, nvml) },
 	})
 	c.Run("restarts", testRestarts)
-	c.Run("gang", testIsolatedGang)
+	c.AddController(harness.ControllerSpec{})
+	c.Together(map[string]harness.Subtest{"gang": testIsolatedGang, "sticky gang": testIsolatedStickyGang})
 }
 
 const oversubscription = `server {
@@ -161,16 +162,41 @@ func testPlantedLink(t *testing.T, c *harness.Cluster) {
 	assert.Empty(t, a.stdout())
 }
 
-func testIsolatedGang(t *testing.T, c *harness.Cluster) {
-	c.AddController(harness.ControllerSpec{})
-	c.Submit(strings.Replace(job{
-		script: `echo $(id -un) $GANG_SIZE $CARAVAN_GPU_MILLI $(wc -l <$GANG_HOSTFILE)`, milli: []int{400}, group: "count = 2",
-	}.hcl("gang"), `type = "batch"`, `type = "batch"
+// held returns a job's text with the hold.
+func held(j job, id string) string {
+	return strings.Replace(j.hcl(id), `type = "batch"`, `type = "batch"
 		constraint {
 			attribute = "${meta.gang_admitted}"
 			operator  = "is_set"
-		}`, 1))
+		}
+		meta { gang_max_restarts = "1" }`, 1)
+}
+
+func testIsolatedGang(t *testing.T, c *harness.Cluster) {
+	c.Submit(held(job{
+		script: `echo $(id -un) $GANG_SIZE $CARAVAN_GPU_MILLI $(wc -l <$GANG_HOSTFILE)`, milli: []int{400}, group: "count = 2",
+	}, "gang"))
 	for _, member := range c.WaitAllocs("gang", 2, "complete") {
 		assert.Equal(t, "nobody 2 400 2\n", c.WaitStdout(member.ID, "main", "\n"))
+	}
+}
+
+// testIsolatedStickyGang checks the owners too, as the gate makes the main task's folder before Nomad does.
+func testIsolatedStickyGang(t *testing.T, c *harness.Cluster) {
+	c.Submit(held(job{
+		script: `touch mine && echo $GANG_ATTEMPT | tee -a /local/log >>/alloc/data/log; echo $(cat /local/log /alloc/data/log)
+			test $GANG_ATTEMPT = 2 || { ` + untilTold + `exit 1; }`,
+		group: "count = 2\nephemeral_disk { sticky = true }",
+	}, "sticky"))
+	first := c.WaitAllocs("sticky", 2, "running")
+	for _, member := range first {
+		c.WaitStdout(member.ID, "main", "1 1\n")
+	}
+	alloc{t: t, c: c, id: first[0].ID}.touch("go")
+	c.WaitState("sticky", "succeeded")
+	members := c.Allocs("sticky")
+	require.Len(t, members, 4)
+	for _, member := range members[2:] {
+		assert.Equal(t, "1 2 1 2\n", c.Output(member.ID, "main"))
 	}
 }
