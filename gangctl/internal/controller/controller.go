@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -112,9 +113,8 @@ func (c *Controller) Run(ctx context.Context) {
 				return
 			}
 			listAt = time.Now().Add(listInterval)
-			c.rereadUnreadable(ctx)
-			if err := c.sweepGates(ctx); err != nil && ctx.Err() == nil {
-				c.log.Warn("could not remove old gate variables", "error", err)
+			if err := errors.Join(c.sweepRecords(ctx), c.sweepGates(ctx)); err != nil && ctx.Err() == nil {
+				c.log.Warn("could not remove old records and gate variables", "error", err)
 			}
 		}
 		c.due = listAt

@@ -40,7 +40,7 @@ type gang struct {
 // load reads what earlier controllers have stored. It comes before the first list, so that the
 // mirror is never older than a record.
 func (c *Controller) load(ctx context.Context) (err error) {
-	records, unreadable, err := c.store.All(ctx)
+	records, unreadable, err := c.store.Except(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -61,18 +61,31 @@ func (c *Controller) load(ctx context.Context) (err error) {
 	return c.loadBooks(ctx)
 }
 
-// rereadUnreadable takes up the jobs whose records the operator has since mended or deleted.
-func (c *Controller) rereadUnreadable(ctx context.Context) {
-	for key := range c.mirror.Entries {
-		if c.unreadableRecord(key) == "" {
+// sweepRecords takes up the stored records that no gang has: one that the operator has mended, or that
+// a write which arrived late has left behind. It also notices that an unreadable one was deleted.
+func (c *Controller) sweepRecords(ctx context.Context) error {
+	known := make(map[string]bool, len(c.gangs))
+	for key, g := range c.gangs {
+		known[record.Path(key)] = g.Record != nil || g.trouble != nil
+	}
+	records, unreadable, err := c.store.Except(ctx, known)
+	if err != nil {
+		return err
+	}
+	clear(c.unreadable)
+	for _, u := range unreadable {
+		c.unreadable[u.Path] = u.Error()
+	}
+	for _, r := range records {
+		if job := c.mirror.Entry(r.Key()).Job; job == nil || job.CreateIndex != r.CreateIndex {
+			// The history has the true end of that run.
+			err = errors.Join(err, c.store.Delete(ctx, r))
 			continue
 		}
-		if r, err := c.store.Load(ctx, key); err == nil {
-			delete(c.unreadable, record.Path(key))
-			c.gangs[key] = newGang(key)
-			c.gangs[key].Record = r
-		}
+		c.gangs[r.Key()] = newGang(r.Key())
+		c.gangs[r.Key()].Record = r
 	}
+	return err
 }
 
 // needsAllocs is the mirror's Needed. A run that goes on needs the ends of its members, whenever

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -188,6 +189,8 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 		out.Reason = g.refusal.reason
 	case g.AwaitsDisk():
 		out.Reason = "0 of 1 members can start until the replica that has its ephemeral_disk has exited"
+	case waiting && time.Now().Before(g.notBefore()) && wait.Position == 0:
+		out.Reason = fmt.Sprintf("%s, for another %.0f s", wait.Reason, math.Ceil(time.Until(g.notBefore()).Seconds()))
 	case waiting:
 		out.Reason = wait.Reason
 	case g.Disconnected() != "":

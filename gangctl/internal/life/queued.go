@@ -36,6 +36,10 @@ func (g *Gang) queued() *Action {
 	if complete, _ := g.complete(g.Members()); complete {
 		return g.succeed(g.lastSubmitted())
 	}
+	if r := g.Record; r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) > 0 && !g.late(r.Current.Admitted) {
+		// The admission has reached Nomad after all, and the job's event is on its way.
+		return nil
+	}
 	return g.stopAll()
 }
 

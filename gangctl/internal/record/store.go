@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"caravan/gangctl/internal/jobspec"
@@ -54,12 +55,13 @@ func (u *Unreadable) Unwrap() error { return u.Err }
 // Path is where a job's record is stored.
 func Path(key jobspec.Key) string { return jobsPrefix + hash(key) }
 
-// All returns every record, and those that it couldn't decode.
-func (s *Store) All(ctx context.Context) ([]*Record, []*Unreadable, error) {
+// Except returns every record but those at some paths, and apart from them the ones that it couldn't decode.
+func (s *Store) Except(ctx context.Context, known map[string]bool) ([]*Record, []*Unreadable, error) {
 	paths, err := s.client.Paths(ctx, s.namespace, jobsPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return known[path] })
 	type loaded struct {
 		record *Record
 		bad    *Unreadable
