@@ -4,6 +4,7 @@ package browser_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -50,6 +51,24 @@ func TestEveryPageByKeyboard(t *testing.T) {
 	require.Equal(t, "true", b.eval("document.documentElement.scrollWidth <= innerWidth"))
 	b.shoot("gpus-narrow")
 	require.Equal(t, "true", b.eval(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`))
+}
+
+func TestASlowStartAKilledMemberAndACollectedJob(t *testing.T) {
+	c := newController(1, 1)
+	slow := c.addJob("slow", report.Starting)
+	slow.Reason, slow.Started = "rank 0 is downloading", time.Time{}
+	c.addJob("cut", report.Cancelled).Members[0].Status = report.MemberKilled
+	c.jobs = append(c.jobs, report.Job{ID: "old", Namespace: "default", State: report.Failed, Reason: "rank 0 exited", ExitCode: 127, Attempt: 1})
+
+	b := open(t, c.serve(t))
+	b.has(".node", 1)
+	b.follow(`nav a[href="#/queue"]`)
+	b.shows(`[aria-label="Running"]`, "starting", "rank 0 is downloading")
+	b.eval(`location.hash = "#/job?id=cut"`)
+	b.shows("td .alarm", "killed")
+	b.eval(`location.hash = "#/job?id=old"`)
+	b.shows("main", "Nomad no longer has this job", "rank 0 exited", "127")
+	b.has("main section", 0)
 }
 
 func TestMarkupStaysText(t *testing.T) {
