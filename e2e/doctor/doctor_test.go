@@ -141,6 +141,28 @@ func TestSoundClusterAndTokens(t *testing.T) {
 		expect(t, as(token), "gangctl", on("error", "missing, unknown or expired", "NOMAD_TOKEN"))
 	}
 
+	// These four add up to what the controller needs of submit-job, and no three do.
+	parts := []string{`"register-job"`, `"plan-job"`, `"revert-job"`, `"purge-job"`}
+	for i := range len(parts) + 1 {
+		granted := slices.Concat(parts[:i], parts[min(i+1, len(parts)):])
+		if regexp.MustCompile(`^Nomad v1\.(\d|10)\.`).MatchString(c.Nomad("version")) {
+			break // It knows none of them.
+		}
+		token := c.Token(fmt.Sprint("parts", i), `namespace "*" { capabilities = ["read-job", `+strings.Join(granted, ", ")+`] }`)
+		found, _ := examine(t, as(token), "gangctl")
+		require.Equal(t, i < len(parts), slices.ContainsFunc(found, on("error", "submit-job", "").describes), granted)
+	}
+
+	c.Nomad("namespace", "apply", c.WriteFile("docker.hcl", "name = \"docker\"\ncapabilities {\n enabled_task_drivers = [\"docker\"]\n}"))
+	c.Nomad("namespace", "apply", c.WriteFile("barred.hcl", "name = \"barred\"\ncapabilities {\n disabled_task_drivers = [\"caravan\"]\n}"))
+	c.Nomad("operator", "scheduler", "set-config", "-reject-job-registration=true")
+	c.Nomad("var", "put", "-force", "caravan/workload", `json={"version": 99}`)
+	expect(t, as(c.ControllerToken), "gangctl",
+		on("ok", "has the rights", ""),
+		on("warning", "namespace barred, docker, which forbids the driver", "enabled_task_drivers"),
+		on("error", "reject_job_registration is on", "set-config"),
+		on("warning", "caravan/workload can't be read", "one release"))
+
 	c.Controller().Kill()
 	expect(t, c, "gangctl", finding{Level: "error", Message: "controller", Fix: "gangctl agent"})
 	c.Servers[0].Stop()

@@ -102,6 +102,16 @@ func testOutput(t *testing.T, c *harness.Cluster) {
 	id := submit(t, c, "-wait", "-name", "kept", "-workdir", dir, "-output", "new folder/%x 100%%/%j-%r.log",
 		"sh", "-c", `echo attempt $GANG_ATTEMPT >&2; [ $GANG_ATTEMPT = 2 ]`)
 	assert.Equal(t, "[0] attempt 1\n[0] attempt 2\n", c.TryGangctl("logs", "-f", id).Stderr)
+	failed := c.TryGangctl("submit", "-wait", "-retries", "0", "sh", "-c", "exit 127")
+	require.Equal(t, 127, failed.Code)
+	c.Eventually("the failed job to be collected", func() bool {
+		require.NoError(t, c.API.System().GarbageCollect())
+		_, _, err := c.API.Jobs().Info(strings.TrimSpace(failed.Stdout), c.Query())
+		return err != nil
+	})
+	collected := c.TryGangctl("wait", strings.TrimSpace(failed.Stdout))
+	assert.Equal(t, 127, collected.Code)
+	assert.True(t, strings.HasSuffix(failed.Stderr, collected.Stderr), "%s\n%s", failed.Stderr, collected.Stderr)
 	c.Eventually("the job to be collected", func() bool {
 		require.NoError(t, c.API.System().GarbageCollect())
 		return strings.Contains(c.TryGangctl("logs", id).Stderr, "no logs of it any more")

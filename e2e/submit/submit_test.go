@@ -16,7 +16,7 @@ import (
 
 func TestSubmit(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{ACL: true, Nodes: []harness.NodeSpec{
+	c := harness.Start(t, harness.Options{ACL: true, Controller: harness.ControllerSpec{Config: queues}, Nodes: []harness.NodeSpec{
 		{GPUs: 2},
 		{GPUs: 2, GPUModel: "NVIDIA A100-SXM4-40GB", GPUMemory: "40GiB", Pool: "gpu-a100"},
 	}})
@@ -32,7 +32,18 @@ func TestSubmit(t *testing.T) {
 		"logs follow a restart":               testFollow,
 		"exec and cancel":                     testExec,
 	})
+	c.Together(map[string]harness.Subtest{
+		"the stored source has the hold":  testStoredSource,
+		"a slow start":                    testSlowStart,
+		"warnings":                        testWarnings,
+		"any job ID":                      testIDs,
+		"update keeps to a queue's rules": testUpdate,
+		"fine-grained rights":             testRights,
+		"logs follow rotation":            testRotation,
+		"a member is told to stop":        testKill,
+	})
 	c.Run("output outlives garbage collection", testOutput)
+	c.Run("stored statistics", testStatistics)
 }
 
 // submit returns the ID, which must be all that gangctl submit prints.
