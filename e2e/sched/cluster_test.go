@@ -38,6 +38,7 @@ func TestQueues(t *testing.T) {
 		"node-2": func(_ *testing.T, c *harness.Cluster) {
 			c.Run("preemption", withJobs(testPreemption))
 			c.Run("reclaim", withJobs(testReclaim))
+			c.Run("kept room", withJobs(testKeptRoom))
 		},
 		"no GPUs": func(_ *testing.T, c *harness.Cluster) {
 			c.Run("bad input", withJobs(testBadInput))

@@ -54,6 +54,20 @@ func testReclaim(t *testing.T, c *jobs) {
 	c.waits("borrower", "1 of 2 members fit")
 }
 
+func testKeptRoom(t *testing.T, c *jobs) {
+	c.run(job{id: "opener", groups: noGPUs("w")})
+	c.submit(job{id: "older", node: "node-2", groups: gpus(2), meta: meta{"gang_after_success": "opener"}})
+	changing := job{id: "changing", node: "node-2", groups: gpus(1)}
+	first := c.run(changing)
+	c.exit("opener", "w", 0)
+	c.waits("older", "1 of 2 members fit")
+
+	changing.groups[0].memory = 100
+	c.submit(changing)
+	require.Equal(t, first.Members[0].GPUs, c.WaitAttempt("changing", 2).Members[0].GPUs)
+	require.Empty(t, c.Allocs("older"))
+}
+
 func testElastic(t *testing.T, c *jobs) {
 	size := func(members int) harness.Status {
 		return c.WaitStatus("elastic", "its size to change", func(s harness.Status) bool {

@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"testing"
 
@@ -35,11 +36,13 @@ func TestNobodyIsStoppedForAJobThatNomadRefuses(t *testing.T) {
 	policy, err := os.ReadFile(harness.Example("config/controller-policy.hcl"))
 	require.NoError(t, err)
 	token := c.Token("controller", string(policy)+`host_volume "secret" { policy = "deny" }`)
+	proxy := c.NewProxy()
 	c.AddController(harness.ControllerSpec{
-		Env:    []string{"NOMAD_TOKEN=" + token},
+		Env:    append(proxy.Env, "NOMAD_TOKEN="+token),
 		Config: "preemption {\nmin_run_time = \"0s\"\n}\nbackfill {\nreservation_wait = \"0s\"\n}\n",
 	})
 	c.Run("refusals", withJobs(testRefusals))
+	c.Run("an admission that fails", withJobs(func(t *testing.T, c *jobs) { testPromiseOutlastsAFailedAdmission(t, c, proxy) }))
 }
 
 func testRefusals(t *testing.T, c *jobs) {
@@ -76,6 +79,26 @@ func testRefusals(t *testing.T, c *jobs) {
 	c.Nomad("operator", "scheduler", "set-config", "-reject-job-registration=false", "-preempt-batch-scheduler=true")
 	c.WaitState("later", "running")
 	c.waits("victim", "preempted for")
+}
+
+func testPromiseOutlastsAFailedAdmission(t *testing.T, c *jobs, proxy *harness.Proxy) {
+	c.Nomad("namespace", "apply", "urgent")
+	urgent := &jobs{Cluster: c.In("urgent"), t: t, dir: c.dir}
+	saver := c.run(job{id: "saver", priority: 10, groups: gpus(1), meta: meta{"gang_checkpoint": "SIGUSR1@5m"}})
+	urgent.submit(job{id: "high", priority: 90, groups: gpus(2)})
+	c.WaitStdout(saver.Members[0].AllocID, "main", "signalled")
+	urgent.waits("high", "that room is kept for it")
+
+	proxy.Cut(func(r *http.Request) bool {
+		return r.Method == http.MethodPut && r.URL.Path == "/v1/jobs" && r.URL.Query().Get("namespace") == "urgent"
+	})
+	c.exit("saver", "w", 0)
+	urgent.waits("high", "the controller is retrying")
+	c.waits("saver", "0 of 1 members fit")
+	proxy.Cut(nil)
+	urgent.WaitState("high", "running")
+	require.Len(t, c.Allocs("saver"), 1, "the victim must not get the room back")
+	urgent.StopJobs("high")
 }
 
 // testForbiddenDriver forbids our driver once the job is in. It waits for another job meanwhile.

@@ -3,6 +3,7 @@ package sched
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -22,7 +23,7 @@ type load struct {
 	priorities int
 }
 
-func newLoad(b *testing.B, nodes int) *load {
+func newLoad(b testing.TB, nodes int) *load {
 	config := DefaultConfig()
 	config.Levels = []string{"rack", HostLevel}
 	for i := range 10 {
@@ -87,6 +88,47 @@ func (l *load) fill(ending int) {
 	l.Now = 1000
 }
 
+// restart makes one in some of the running gangs wait again, with its room kept.
+func (l *load) restart(oneIn int) (restarting []*Gang) {
+	for _, g := range l.Gangs {
+		if l.IntN(oneIn) == 0 {
+			g.Phase, g.Former, g.Members, g.KeepUntil, g.Submitted = Waiting, g.Members, nil, l.Now+keepRoom, l.Now+1
+			restarting = append(restarting, g)
+		}
+	}
+	return restarting
+}
+
+// Kept room must not cost a copy of the cluster for each gang, which the allocations would show.
+func TestManyGangsRestartAtOnceAndCheaply(t *testing.T) {
+	decide := func(restart bool) (bytes float64) {
+		l := newLoad(t, 300)
+		config := l.scheduler.Config()
+		config.Preemption = false
+		require.NoError(t, l.scheduler.Reconfigure(config))
+		l.fill(50)
+		var restarting []*Gang
+		if restart {
+			restarting = l.restart(3)
+		}
+		l.arrive(600)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		d := l.scheduler.Decide(&l.Snapshot)
+		runtime.ReadMemStats(&after)
+		admitted := map[string][]Member{}
+		for _, a := range d.Admissions {
+			admitted[a.Gang] = a.Members
+		}
+		for _, g := range restarting {
+			require.ElementsMatch(t, g.Former, admitted[g.ID], g.ID)
+		}
+		t.Logf("%d gangs restart: %d KiB allocated", len(restarting), (after.TotalAlloc-before.TotalAlloc)/1024)
+		return float64(after.TotalAlloc - before.TotalAlloc)
+	}
+	require.Less(t, decide(true), 2*decide(false))
+}
+
 // measure also reports CPU time, which holds up on a machine that has other work.
 func (l *load) measure(b *testing.B) (d Decision) {
 	cpu := func() float64 {
@@ -115,6 +157,7 @@ func BenchmarkCycle(b *testing.B) {
 		{"busy", func(l *load) { l.fill(50) }},
 		{"empty", func(*load) {}},
 		{"preempting", func(l *load) { l.fill(50); l.priorities = 3 }},
+		{"restarting", func(l *load) { l.fill(50); l.restart(3) }},
 		{"unique", func(l *load) { l.unique = true; l.fill(50) }},
 	} {
 		for _, nodes := range []int{500, 5000} {

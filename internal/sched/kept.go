@@ -61,7 +61,7 @@ func (c *cycle) keepWhatIsLeft(k *keptRoom) {
 			continue
 		}
 		if usable {
-			together := append(onNode[m.Node], m)
+			together := append(slices.Clip(onNode[m.Node]), m)
 			if !c.soon().takes(m.Node, together, k.gang.Exclusive) {
 				continue
 			}

@@ -51,11 +51,12 @@ func play(t *rapid.T, visit func(*world)) (stops, resumed int) {
 			w.submit(g)
 		}
 		for _, g := range slices.Clone(w.Gangs) {
-			if g.Phase == Active && rarely(t, "ends") {
+			switch {
+			case g.Phase == Active && rarely(t, "ends"):
 				w.finish(g.ID, Succeeded)
-			} else if g.Phase != Waiting && rapid.Bool().Draw(t, "exits") {
+			case g.Phase != Waiting && rapid.Bool().Draw(t, "exits"):
 				w.exit(g)
-			} else if g.Phase == Active {
+			case g.Phase == Active:
 				disturb(t, w, g)
 			}
 		}

@@ -7,17 +7,11 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/pin"
-	"caravan/gangctl/internal/record"
 	"caravan/internal/sched"
 )
 
-const (
-	// vetDelay is how long a gang has a reservation before Nomad is asked about it. Most have
-	// started by then.
-	vetDelay = 5 * time.Second
-	// owedFor is how long free room is kept for a preemptor whose admission fails.
-	owedFor = 30 * time.Second
-)
+// vetDelay is how long a gang has a reservation before Nomad is asked about it. Most have started by then.
+const vetDelay = 5 * time.Second
 
 // vet asks Nomad about the gangs that others are to be stopped for, or to wait for. It returns the
 // stops that may be carried out. Those from the first refused preemptor on are left to the next
@@ -132,31 +126,4 @@ func (g *gang) volumes() []string {
 		}
 	}
 	return sources
-}
-
-// renewPromises keeps the promise to a preemptor whose admission has to be tried again. Without it
-// the victims would take their room back.
-func (c *Controller) renewPromises() {
-	for _, id := range c.snapshot.Promised {
-		g := c.snapshot.gangs[id]
-		if g == nil || g.Job == nil || g.Job.Spec == nil {
-			continue
-		}
-		admitted := slices.ContainsFunc(c.decision.Admissions, func(a sched.Admission) bool { return a.Gang == id })
-		retrying := g.trouble != nil && g.refusal != nil && !g.refusal.owedSince.IsZero()
-		if !retrying && (!admitted || g.Phase() != record.Queued && g.trouble == nil) {
-			continue
-		}
-		notes := g.notes()
-		if notes.owedSince.IsZero() {
-			notes.owedSince = time.Now()
-		}
-		c.decision.Promised = slices.DeleteFunc(c.decision.Promised, func(other string) bool { return other == id })
-		if notes.reason != "" || g.trouble != nil && time.Since(notes.owedSince) > owedFor {
-			notes.inVain, notes.owedSince = true, time.Time{}
-			c.wakeAt(time.Now())
-		} else {
-			c.decision.Promised = append(c.decision.Promised, id)
-		}
-	}
 }
