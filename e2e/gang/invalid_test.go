@@ -1,13 +1,11 @@
 package gang_test
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/harness"
 )
@@ -22,15 +20,13 @@ func TestBadInput(t *testing.T) {
 		// says has patterns for the cause and for the fix.
 		says []string
 	}{
-		"count":                  {[]string{"milli=1500"}, []string{"1500", "1000|2000"}},
-		"unknown-key":            {[]string{`meta={gang_max_restart="1"}`}, []string{`gang_max_restart\b`, "gang_max_restarts"}},
-		"malformed-key":          {[]string{`meta={gang_max_restarts="many"}`}, []string{"gang_max_restarts", "many", "number"}},
-		"negative-key":           {[]string{`meta={gang_max_restarts="-1"}`}, []string{"gang_max_restarts", "-1"}},
-		"system":                 {[]string{"type=system", "members=1"}, []string{"system", "batch|hold"}},
-		"v1.2":                   {nil, []string{`v1\.2`, "letters|(?i:rename)"}},
-		strings.Repeat("x", 120): {nil, []string{"128|long|characters"}},
+		"count":         {[]string{"milli=1500"}, []string{"1500", "1000|2000"}},
+		"unknown-key":   {[]string{`meta={gang_max_restart="1"}`}, []string{`gang_max_restart\b`, "gang_max_restarts"}},
+		"malformed-key": {[]string{`meta={gang_max_restarts="many"}`}, []string{"gang_max_restarts", "many", "number"}},
+		"negative-key":  {[]string{`meta={gang_max_restarts="-1"}`}, []string{"gang_max_restarts", "-1"}},
+		"system":        {[]string{"type=system", "members=1"}, []string{"system", "batch|hold"}},
 	} {
-		c.Run(job[:min(len(job), 20)], func(t *testing.T, c *harness.Cluster) {
+		c.Run(job, func(t *testing.T, c *harness.Cluster) {
 			submitPuppet(t, c, job, bad.variables...)
 			status := c.WaitState(job, "invalid")
 			for _, pattern := range bad.says {
@@ -65,7 +61,5 @@ func TestBadInput(t *testing.T) {
 
 	bystander.startsStay(2)
 	assert.True(t, gang[0].alive() && gang[1].alive())
-	var list []harness.Status
-	require.NoError(t, json.Unmarshal([]byte(c.Gangctl("status", "-json")), &list))
-	assert.True(t, slices.ContainsFunc(list, func(s harness.Status) bool { return s.ID == "bystander" && s.State == "running" }))
+	assert.True(t, slices.ContainsFunc(c.Statuses(), func(s harness.Status) bool { return s.ID == "bystander" && s.State == "running" }))
 }

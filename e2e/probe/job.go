@@ -36,10 +36,13 @@ type Group struct {
 	// ExitOn has the signals at which the command exits with 0, by default "SIGINT SIGTERM". It
 	// only notes the others.
 	ExitOn string
-	// Then is shell text that the command runs once it has started. "leave CODE" ends it.
+	// Then is shell text that the command runs once it has started. "leave CODE" ends it, and
+	// "linger=SECONDS" makes it take that long to exit at a signal.
 	Then string
 	// Wrapped puts the command behind a shell that handles no signals.
-	Wrapped         bool
+	Wrapped bool
+	// Hooks has lifecycle hooks, such as "prestart". Each gets a task that only notes that it ran.
+	Hooks           []string
 	InGroup, InTask string
 }
 
@@ -56,17 +59,16 @@ reschedule {
 `
 
 // Template returns a Group.InTask that makes the item "value" of a variable the Value of each Start.
-// The task waits until the variable exists. settings is more HCL for the block.
-func Template(variable, settings string) string {
+// The task waits until the variable exists.
+func Template(variable string) string {
 	return fmt.Sprintf(`
 template {
   data        = %q
   destination = "local/value.env"
   env         = true
   splay       = "0s"
-  %s
 }
-`, fmt.Sprintf("PROBE_VALUE={{ with nomadVar %q }}{{ .value }}{{ end }}", variable), settings)
+`, fmt.Sprintf("PROBE_VALUE={{ with nomadVar %q }}{{ .value }}{{ end }}", variable))
 }
 
 // HCL returns the jobspec.
@@ -94,6 +96,9 @@ func (p *Probe) groupHCL(g Group) string {
 	if g.Wrapped {
 		command = `/bin/sh "$PROBE_DIR/probe.sh"; code=$?; echo "the wrapper saw $code"; exit $code`
 	}
+	for _, hook := range g.Hooks {
+		g.InGroup += p.hookHCL(hook, cmp.Or(g.Driver, "caravan"))
+	}
 	return fmt.Sprintf(`group %q {
   count = %d
   %s
@@ -120,4 +125,18 @@ func (p *Probe) groupHCL(g Group) string {
 }
 `, cmp.Or(g.Name, "w"), cmp.Or(g.Count, 1), g.InGroup, cmp.Or(g.Driver, "caravan"), p.dir, cmp.Or(p.Revision, "v1"),
 		cmp.Or(g.ExitOn, "SIGINT SIGTERM"), g.Then, command, g.InTask, cmp.Or(g.Milli, 10))
+}
+
+func (p *Probe) hookHCL(hook, driver string) string {
+	return fmt.Sprintf(`
+task %[1]q {
+  driver = %[2]q
+  lifecycle { hook = %[1]q }
+  env { PROBE_DIR = %[3]q }
+  config {
+    command = "/bin/sh"
+    args    = ["%[3]s/probe.sh", %[1]q]
+  }
+}
+`, hook, driver, p.dir)
 }

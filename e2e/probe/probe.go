@@ -84,13 +84,15 @@ const (
 	Started   = "start"
 	Signalled = "signal"
 	Exited    = "exit"
+	// Hooked is the run of a task of Group.Hooks. Its event has no Start.
+	Hooked = "hook"
 )
 
 // Event is something that a command saw or did. One that is killed leaves no event of that.
 type Event struct {
 	Start
 	Kind string
-	// Detail is the signal's name or the exit code.
+	// Detail is the signal's name, the exit code or the hook.
 	Detail string
 }
 

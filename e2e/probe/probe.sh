@@ -16,13 +16,18 @@ heard() {
   note signal "$1"
   case " $PROBE_EXIT_ON " in
   *" $1 "*)
-    # Taking a moment shows whether a replacement waits for the exit.
-    sleep 0.5
+    sleep "$linger"
     leave 0
     ;;
   esac
 }
 
+if [ "$#" -gt 0 ]; then
+  note hook "$1"
+  exit
+fi
+
+linger=0
 mkfifo "$PROBE_DIR/orders-$$"
 exec 3<>"$PROBE_DIR/orders-$$"
 for signal in HUP INT TERM USR1 USR2; do
