@@ -57,7 +57,8 @@ func testUpdate(t *testing.T, c *harness.Cluster) {
 func testRights(t *testing.T, c *harness.Cluster) {
 	c.Nomad("namespace", "apply", c.WriteFile("ns.hcl", "name = \"team-a\"\ncapabilities {\n enabled_task_drivers = [\"caravan\"]\n}"))
 	c = c.In("team-a").WithEnv("CARAVAN_ADDR=" + c.Controller().Address)
-	file := c.WriteFile("job.hcl", plain("target", "true", `datacenters = ["nowhere"]`, ""))
+	// It is JSON, since older versions of Nomad parse nothing for a workload identity.
+	file := c.WriteFile("job.json", c.Nomad("job", "run", "-output", c.WriteFile("job.hcl", plain("target", "true", `datacenters = ["nowhere"]`, ""))))
 	c.Gangctl("run", "-detach", file)
 	check := func(name, token string, updates, plans bool) {
 		as := c.WithEnv("NOMAD_TOKEN=" + token)
@@ -74,6 +75,7 @@ func testRights(t *testing.T, c *harness.Cluster) {
 		return fmt.Sprintf("namespace %q { capabilities = [\"read-job\", \"parse-job\", %q] }\n", namespace, capability)
 	}
 	check("a glob", c.Token("glob", grant("team-*", "submit-job")), true, true)
+	check("no token of Nomad's", "mistyped", false, false)
 	check("scale-job", c.Token("scale", grant("team-a", "scale-job")), false, false)
 	check("a closer rule", c.Token("closer", grant("*", "submit-job")+grant("team-*", "list-jobs")), false, false)
 	check("deny", c.Token("deny", grant("*", "submit-job")+grant("team-a", "deny")), false, false)

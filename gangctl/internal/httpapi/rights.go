@@ -110,13 +110,12 @@ func (a *rights) plan(r *http.Request, job *jobspec.Job) (warnings []string, err
 	options := (&api.WriteOptions{AuthToken: token(r), Namespace: job.Namespace}).WithContext(r.Context())
 	var answer struct{ Warnings string }
 	_, err = a.anonymous.Raw().Write("/v1/job/"+url.PathEscape(job.ID)+"/plan", map[string]any{"Job": json.RawMessage(job.Raw)}, &answer, options)
-	// Nomad validates the job, then checks the right, and only then plans.
+	// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
+	isIdentity := nomad.Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed")
 	switch {
-	case denied(err):
+	case denied(err), isIdentity:
+		// Nomad has found the job valid by then.
 		return nil, explained(a.change(r, job.Namespace), plansJobs)
-	case nomad.Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed"):
-		// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
-		return nil, nil
 	case nomad.Status(err) != 0:
 		return nil, errorf(http.StatusBadRequest, "Nomad refuses the job: %v", err)
 	}
