@@ -39,6 +39,9 @@ type Task struct {
 	// AwaitsRelease makes the driver report the task as started, and yet keep its command back
 	// until ReleaseSignal has reached any task of the allocation.
 	AwaitsRelease bool `json:"awaits_release,omitempty"`
+	// SecretDigest is set for a gate that takes its roster by signal. It is the gate.Digest of the
+	// roster's secret, which shows that the controller sent it: signals need no right to submit jobs.
+	SecretDigest string `json:"secret_digest,omitempty"`
 	// Restartable lets the task start again in its allocation after Nomad has stopped it, as for a
 	// changed template. After an exit of its own it still can't.
 	Restartable bool `json:"restartable,omitempty"`

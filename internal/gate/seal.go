@@ -3,6 +3,7 @@ package gate
 import (
 	"crypto/ecdh"
 	"crypto/hpke"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ const sealVersion = "caravan-key-v1:"
 var offeredKey = regexp.MustCompile(sealVersion + `([A-Za-z0-9_-]+)`)
 
 func sealKEM() hpke.KEM { return hpke.DHKEM(ecdh.X25519()) }
+
+// Digest stands for an attempt's secret where anybody may read it.
+func Digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 // Key is one gate's private key.
 type Key struct{ private hpke.PrivateKey }

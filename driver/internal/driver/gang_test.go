@@ -319,8 +319,16 @@ func TestAStickyDiskArrivesBeforeTheCommand(t *testing.T) {
 
 func TestARosterArrivesBySignal(t *testing.T) {
 	a := newAlloc(t)
-	task, first := a.task(names.GateTask, admission.Task{}), newPlugin()
+	roster, err := gate.Decode(a.roster(""))
+	require.NoError(t, err)
+	task, first := a.task(names.GateTask, admission.Task{SecretDigest: gate.Digest(roster.Secret)}), newPlugin()
 	handle := startTask(t, first, task)
+	roster.Secret = "a guess"
+	forged, err := roster.Encode()
+	require.NoError(t, err)
+	forged, err = gate.Seal(forged, send(t, first, task, gate.KeySignal).Error())
+	require.NoError(t, err)
+	require.ErrorContains(t, send(t, first, task, gate.RosterSignal+forged), "lacks the secret")
 	seal := func(d *Driver) string {
 		sealed, err := gate.Seal(a.roster(""), send(t, d, task, gate.KeySignal).Error())
 		require.NoError(t, err)

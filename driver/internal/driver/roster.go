@@ -24,8 +24,8 @@ func (t *task) offerKey() error {
 	return errors.New(key.Offer())
 }
 
-// takeRoster puts a sealed roster where a template would have. It never replaces one, so no
-// signal can change what a gate with a template reads.
+// takeRoster puts a sealed roster where a template would have. A gate with a template has no
+// SecretDigest, and so takes none.
 func (t *task) takeRoster(sealed string) error {
 	if !t.Config.Gate {
 		return errNotGate
@@ -40,6 +40,13 @@ func (t *task) takeRoster(sealed string) error {
 	roster, err := key.Unseal(sealed)
 	if err != nil {
 		return err
+	}
+	decoded, err := gate.Decode(string(roster))
+	if err != nil {
+		return err
+	}
+	if gate.Digest(decoded.Secret) != t.admission.SecretDigest {
+		return errors.New("refused a roster that lacks the secret of this attempt")
 	}
 	if err := createWhole(t.Dir(), gate.RosterFile, roster); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("store the roster: %w", err)

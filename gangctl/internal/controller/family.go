@@ -62,7 +62,14 @@ func (c *Controller) gatherFamilies() {
 		slices.SortFunc(parts, func(a, b *gang) int {
 			return cmp.Or(cmp.Compare(a.part.Group, b.part.Group), a.part.Number-b.part.Number, cmp.Compare(a.part.Tag, b.part.Tag))
 		})
-		if parent := c.gangs[key]; parent != nil && parent.Phase() == record.Split && parent.Job != nil && parent.Job.Spec != nil && parent.Job.Spec.Service() {
+		parent := c.gangs[key]
+		if parent == nil || parent.Phase() != record.Split || parent.Job == nil || parent.Job.Spec == nil {
+			continue
+		}
+		if slices.ContainsFunc(parts, func(p *gang) bool { return p.SiblingsStall || p.Record != nil && p.Record.FalseStarts > 0 }) {
+			parent.ShareFalseStarts(c.parts(key))
+		}
+		if parent.Job.Spec.Service() {
 			c.relateReplicas(parent, parts)
 		}
 	}

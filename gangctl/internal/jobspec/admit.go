@@ -15,6 +15,8 @@ import (
 type Plan struct {
 	Token   string
 	Attempt int
+	// Secret is the roster's. The admitted job has no more than its digest.
+	Secret string
 	Policy  string
 	// Groups has an entry for each of the jobspec's.
 	Groups []GroupPlan
@@ -108,7 +110,7 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 		shares = shares[n:]
 	}
 	if !s.Solo() {
-		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan.Token))
+		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan))
 	}
 }
 

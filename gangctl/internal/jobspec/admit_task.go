@@ -161,11 +161,15 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 	}
 }
 
-func gateTask(jobID, group, token string) object {
+func gateTask(jobID, group string, plan Plan) object {
+	decided := admission.Task{Token: plan.Token}
+	if !GateHasVariable(jobID, group) {
+		decided.SecretDigest = gate.Digest(plan.Secret)
+	}
 	task := object{
 		"Name": names.GateTask, "Driver": names.Driver,
 		"Config":        object{"gate": true},
-		"Env":           object{admission.EnvKey: admission.Task{Token: token}.Encode()},
+		"Env":           object{admission.EnvKey: decided.Encode()},
 		"Lifecycle":     object{"Hook": api.TaskLifecycleHookPrestart},
 		"Resources":     object{"CPU": gateCPU, "MemoryMB": gateMemory},
 		"LogConfig":     object{"Disabled": true, "MaxFiles": 1, "MaxFileSizeMB": 1},

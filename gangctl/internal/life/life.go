@@ -42,6 +42,10 @@ type Gang struct {
 	Awaited bool
 	// AwaitsTurn says that the job is a replica which must stay on its draining node for now.
 	AwaitsTurn bool
+	// SiblingsStall says that the job is a part whose like have failed to start, and ParentSubmitted is
+	// the index of its parent's latest registration.
+	SiblingsStall   bool
+	ParentSubmitted uint64
 	// Predecessors are the allocations of the replicas that this one replaces, oldest first.
 	Predecessors []*nomad.Alloc
 	// Missed is since when the gang Misses something, or zero.

@@ -1,6 +1,8 @@
 package life
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -73,10 +75,19 @@ func (g *Gang) Lingers() bool {
 // The token depends only on the held job, so that two controllers who both admit it agree.
 func (g *Gang) NewPlan() jobspec.Plan {
 	if g.Phase() == record.Running {
-		return jobspec.Plan{Token: g.Record.Current.Token, Attempt: g.Record.Attempt}
+		return jobspec.Plan{Token: g.Record.Current.Token, Attempt: g.Record.Attempt, Secret: g.Record.Current.Secret}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", g.Job.Namespace, g.Job.ID, g.Job.Index, g.Job.Submitted.UnixNano()))
-	return jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: g.Edit().Attempt + 1, Previous: g.previousOfSolo()}
+	r := g.Edit()
+	plan := jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: r.Attempt + 1, Previous: g.previousOfSolo()}
+	if !g.Job.Spec.Solo() {
+		// An earlier admission of the same held job may yet arrive, and its gates know its secret.
+		plan.Secret = rand.Text()
+		if r.Current.Token == plan.Token {
+			plan.Secret = cmp.Or(r.Current.Secret, plan.Secret)
+		}
+	}
+	return plan
 }
 
 // Admit starts an attempt with the first of its plans. The others belong in Memory.Stages.
@@ -85,7 +96,7 @@ func (g *Gang) Admit(plan jobspec.Plan, queue string) *Action {
 	r.Phase = record.Starting
 	r.Current = record.Attempt{
 		Token: plan.Token, HeldIndex: g.Job.Index, LastAlloc: g.lastAlloc(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
-		HandOverUntil: r.Current.HandOverUntil,
+		Secret: plan.Secret, HandOverUntil: r.Current.HandOverUntil,
 	}
 	return &Action{Save: r, Register: func() ([]byte, error) { return spec.Admit(plan) }}
 }
@@ -113,7 +124,26 @@ const (
 // MayPreempt is false for a gang whose last starts came to nothing, until it has run or is submitted
 // again: others would be stopped in vain.
 func (g *Gang) MayPreempt() bool {
-	return g.Record == nil || g.Record.FalseStarts < ownFault || g.lastSubmitted() > g.Record.FalseStartIndex
+	return !g.SiblingsStall && (g.Record == nil || g.Record.FalseStarts < ownFault || max(g.lastSubmitted(), g.ParentSubmitted) > g.Record.FalseStartIndex)
+}
+
+// ShareFalseStarts keeps all of a group's parts from preempting once one of them may not, unless another
+// has run. They would each stop somebody in vain.
+func (g *Gang) ShareFalseStarts(parts []Part) {
+	type version struct{ group, tag string }
+	stalled, ran := map[version]bool{}, map[version]bool{}
+	for _, p := range parts {
+		p.SiblingsStall, p.ParentSubmitted = false, g.lastSubmitted()
+		if p.Job == nil {
+			continue
+		}
+		v := version{p.Group, p.Tag}
+		stalled[v] = stalled[v] || !p.MayPreempt()
+		ran[v] = ran[v] || p.Outcome() == report.Succeeded || p.Phase() == record.Running && p.RanCommands()
+	}
+	for _, p := range parts {
+		p.SiblingsStall = stalled[version{p.Group, p.Tag}] && !ran[version{p.Group, p.Tag}]
+	}
 }
 
 // noteFalseStart keeps count of the attempts in a row that didn't get all their commands started.
