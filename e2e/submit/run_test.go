@@ -94,7 +94,7 @@ func testWarnings(t *testing.T, c *harness.Cluster) {
 	}
 	assert.Contains(t, c.Gangctl("status", "warned"), affinity)
 	assert.Contains(t, c.Gangctl("status"), affinity)
-	assert.Equal(t, 7, run.Code)
+	assert.Equal(t, 1, run.Code)
 	assert.Equal(t, 7, c.TryGangctl("wait", "-timeout", "1d", "warned").Code)
 
 	for flags, never := range map[string]bool{

@@ -18,7 +18,7 @@ func Run() cli.Command {
 		Name: "run", Args: "FILE",
 		Summary: "Submit a jobspec, adding the hold if it lacks one, and follow it.",
 		Help: `It follows a batch job to its end, and a service until it runs. It exits with 0 if the job
-succeeded or runs, and otherwise as gangctl wait does. Interrupting it leaves the job alone.`,
+succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, file := remote.NewFlags(flags), jobFileFlags(flags)
 			detach := flags.Bool("detach", false, "print the job's ID and return at once")
@@ -49,10 +49,10 @@ succeeded or runs, and otherwise as gangctl wait does. Interrupting it leaves th
 					story.tell(*j, time.Now())
 					return j.State.Ended() || endless && j.State == report.Running
 				})
-				if err != nil || last.State == report.Running {
-					return err
+				if err == nil && last.State != report.Succeeded && last.State != report.Running {
+					err = cli.Exit(1)
 				}
-				return exitFor(last)
+				return err
 			}
 		},
 	}

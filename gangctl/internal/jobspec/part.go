@@ -142,6 +142,10 @@ func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 		// A revision, which is made without a size, is the same for all of a group's members.
 		if size > 0 {
 			fill([]any{meta, group}, "NOMAD_ALLOC_INDEX", strconv.Itoa(part.Number))
+			// The parent paces a drain, also in the moments in which a running replica is held.
+			if s.Service() {
+				editor{target: group, log: new([]edit)}.child("Migrate").set("MaxParallel", 0)
+			}
 		}
 		narrowToMember(editor{target: group, log: new([]edit)}, part.Number, rank, size)
 		return nil

@@ -150,7 +150,8 @@ func (h *History) add(ctx context.Context, path string, most int, endings ...End
 	case newer:
 		p, err = h.pages[path], nil
 	case errors.As(err, new(*Unreadable)):
-		p, err = h.pages[path], h.store.setAside(ctx, path, index)
+		p = h.pages[path]
+		_, err = h.store.keepDamaged(ctx, path, index)
 	}
 	if err != nil {
 		return err

@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -137,18 +135,4 @@ func (s *Store) read(ctx context.Context, path string, newest int, value any) (u
 		return index, &Unreadable{Path: path, Err: err}
 	}
 	return index, nil
-}
-
-// setAside keeps a copy of a variable that can't be decoded, so that it may be overwritten. index
-// is the variable's.
-func (s *Store) setAside(ctx context.Context, path string, index uint64) error {
-	text, _, err := s.client.Read(ctx, s.variable(path))
-	if err != nil || text == "" {
-		return err
-	}
-	aside := fmt.Sprintf("%s%s-%d", damagedPrefix, strings.TrimPrefix(path, "caravan/"), index)
-	if _, err = s.client.Write(ctx, s.variable(aside), text, 0); errors.Is(err, nomad.ErrConflict) {
-		return nil // An earlier try made the copy.
-	}
-	return err
 }
