@@ -18,6 +18,9 @@ const (
 // GateTask is the prestart task that the controller adds to each group.
 const GateTask = "gang-gate"
 
+// InterruptTask is the name of the job, and of its task, that ends the downloads of a stopped member.
+const InterruptTask = "gang-interrupt"
+
 // WholeGPU is one GPU in milli.
 const WholeGPU = 1000
 
@@ -91,6 +94,8 @@ const (
 	NodeAttrVersion = "driver.caravan.version"
 	// NodeAttrSignals is "true" where the driver knows the signals of package admission.
 	NodeAttrSignals = "driver.caravan.signals"
+	// NodeAttrInterrupts is "true" where the driver can run an InterruptTask.
+	NodeAttrInterrupts = "driver.caravan.interrupts"
 	// NodeMetaAddress replaces the address at which other members reach those on this node.
 	NodeMetaAddress = "caravan_address"
 )

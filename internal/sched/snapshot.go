@@ -75,7 +75,7 @@ type Member struct {
 	Claims []string
 	// Leaving marks a member that was told to stop, and holds its resources until it has.
 	Leaving bool
-	// Downloading marks a member that Nomad can't stop until an artifact has arrived, which may
+	// Downloading marks a member that can't be stopped until a download has ended, which may
 	// take hours.
 	Downloading bool
 }

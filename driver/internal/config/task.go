@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ type Task struct {
 	Unveil  []string `hcl:"unveil"   json:"unveil,omitempty"`
 	// Gate marks the task that the controller adds to hold an allocation back.
 	Gate bool `hcl:"gate" json:"gate,omitempty"`
+	// Interrupt marks a task of the controller's that ends the downloads of the allocation with this ID.
+	Interrupt string `hcl:"interrupt" json:"interrupt,omitempty"`
 }
 
 // DecodeTask reads the block that Nomad sent, and reports every problem in it.
@@ -32,10 +35,16 @@ func DecodeTask(block []byte) (Task, error) {
 	return t, nil
 }
 
+var allocID = regexp.MustCompile(`^[0-9a-f-]{36}$`)
+
 func (t Task) validate() error {
 	_, err := Unveil("unveil", t.Unveil, sandbox.Untrusted)
 	errs := []error{err}
 	switch {
+	case t.Interrupt != "":
+		if t.Gate || t.Command != "" || !allocID.MatchString(t.Interrupt) {
+			errs = append(errs, errors.New("interrupt takes the whole ID of an allocation, and no command"))
+		}
 	case t.Gate && (t.Command != "" || len(t.Args) > 0):
 		errs = append(errs, errors.New("a gate runs no command"))
 	case !t.Gate && t.Command == "":

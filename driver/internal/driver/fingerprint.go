@@ -58,6 +58,7 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 			names.NodeAttrGuard:      plugin.String(guard),
 			names.NodeAttrNVML:       plugin.String(library),
 			names.NodeAttrSignals:    plugin.String("true"),
+			names.NodeAttrInterrupts: plugin.String("true"),
 			names.NodeAttrMPS:        plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
 		},
 	}

@@ -22,6 +22,9 @@ func (d *Driver) begin(t *task) error {
 	case t.Config.Gate:
 		go d.keepGate(t)
 		return nil
+	case t.Config.Interrupt != "":
+		go d.interruptDownloads(t)
+		return nil
 	case t.admission == nil:
 		return d.run(t, nil)
 	case t.admission.Poststop && t.neverBegan():

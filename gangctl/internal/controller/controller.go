@@ -62,6 +62,8 @@ type Controller struct {
 	decision    sched.Decision
 	// waiting counts the jobs that the limit on the line applies to.
 	waiting int
+	// interruptions is by the ID of an allocation that was told to stop, and still downloads.
+	interruptions map[string]interruption
 	// exiting has the jobs whose allocations were exiting at exitingAt.
 	exiting   map[jobspec.Key]bool
 	exitingAt time.Time
@@ -87,7 +89,8 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 		config: cfg, client: client, store: record.NewStore(client, cfg.StateNamespace), log: log, hooks: hooks,
 		mirror: nomad.NewMirror(), scheduler: scheduler, gangs: map[jobspec.Key]*gang{}, unreadable: map[string]string{},
 		queueFor: cfg.Sched.QueueFinder(), requests: make(chan func()), cycled: make(chan struct{}),
-		plain: plainEndings{noted: map[jobspec.Key]uint64{}, unsaved: map[jobspec.Key]report.State{}},
+		interruptions: map[string]interruption{},
+		plain:         plainEndings{noted: map[jobspec.Key]uint64{}, unsaved: map[jobspec.Key]report.State{}},
 	}
 	c.mirror.Needed = c.needsAllocs
 	return c, nil
@@ -156,6 +159,7 @@ func (c *Controller) cycle(ctx context.Context) {
 	c.decide(ctx)
 	c.callRolls(ctx)
 	c.apply(ctx)
+	c.interruptDownloads(ctx)
 	c.saveBooks(ctx)
 	c.savePlainEndings(ctx)
 	c.hooks.Lacking(c.lacks())

@@ -77,7 +77,7 @@ func (c *Controller) notePlainEndings() {
 			outcome = report.Cancelled
 		}
 		// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
-		if known := c.remembered(key); known == "" || known != outcome && (len(entry.Allocs) > 0 || entry.Job == nil) {
+		if known := c.remembered(key); job.Interrupts() == "" && (known == "" || known != outcome && (len(entry.Allocs) > 0 || entry.Job == nil)) {
 			p.unsaved[key] = outcome
 		}
 	}

@@ -221,7 +221,7 @@ func (c *Controller) room(s *snapshot, alloc *nomad.Alloc) (m sched.Member, know
 		return m, false
 	}
 	node := c.cluster.Nodes[index]
-	m = sched.Member{Node: index, Resources: alloc.Holdings.Resources, Leaving: alloc.Leaving, Downloading: alloc.Downloading()}
+	m = sched.Member{Node: index, Resources: alloc.Holdings.Resources, Leaving: alloc.Leaving, Downloading: c.stuckInDownload(alloc)}
 	for _, booking := range alloc.Holdings.GPUs {
 		if gpu := node.GPUIndex(booking.UUID); gpu >= 0 {
 			m.GPUs = append(m.GPUs, sched.Booking{GPU: gpu, Milli: booking.Milli})

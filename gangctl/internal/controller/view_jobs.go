@@ -112,7 +112,7 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 	case record.Running:
 		c.reportRunning(g, out)
 	case record.Stopping:
-		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingDelay(g)
+		out.State, out.Reason = report.Queued, r.Reason+"; "+c.stoppingDelay(g)
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = r.Outcome, r.Reason, r.Current.ExitCode
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, c.reportMembers(g)
@@ -148,7 +148,7 @@ func (c *Controller) reportRunning(g *gang, out *report.Job) {
 }
 
 // stoppingDelay says what keeps an attempt from being over.
-func stoppingDelay(g *gang) string {
+func (c *Controller) stoppingDelay(g *gang) string {
 	current := &g.Record.Current
 	live := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !a.Live() })
 	text := fmt.Sprintf("%d members have yet to exit", len(live))
@@ -157,7 +157,7 @@ func stoppingDelay(g *gang) string {
 		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.DoubtUntil).Seconds())
 	case g.Disconnected() != "":
 		return g.Disconnected()
-	case slices.ContainsFunc(live, (*nomad.Alloc).Downloading):
+	case slices.ContainsFunc(live, c.stuckInDownload):
 		return text + ", and Nomad can't interrupt a download"
 	case time.Now().Before(current.StopAt):
 		return fmt.Sprintf("%s, and have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.Signal)

@@ -17,7 +17,7 @@ type Plan struct {
 	Attempt int
 	// Secret is the roster's. The admitted job has no more than its digest.
 	Secret string
-	Policy  string
+	Policy string
 	// Groups has an entry for each of the jobspec's.
 	Groups []GroupPlan
 	// Address is set if the only member's node has an address of its own in its meta.

@@ -65,6 +65,11 @@ func (a *Alloc) Downloading() bool {
 	return false
 }
 
+// PullsImage reports whether one of those is an image.
+func (a *Alloc) PullsImage() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), func(t Task) bool { return t.Awaits == awaitsImage })
+}
+
 // Holdings is what an allocation has of its node.
 type Holdings struct {
 	Resources sched.Resources

@@ -61,6 +61,8 @@ const (
 	taskTemplate   = "Template"
 )
 
+const awaitsImage = "its image"
+
 var pullsImage = regexp.MustCompile(`(?i)download|pull`)
 
 func readTask(state *api.TaskState) Task {
@@ -107,7 +109,7 @@ func (t *Task) noteDriverMessage(message string) {
 	if last := len(t.Signals) - 1; last >= 0 && strings.HasPrefix(message, admission.NoHandler) {
 		t.Signals, t.Unhandled = t.Signals[:last], append(t.Unhandled, t.Signals[last])
 	} else if pullsImage.MatchString(message) {
-		t.Downloading, t.Awaits = true, "its image"
+		t.Downloading, t.Awaits = true, awaitsImage
 	}
 }
 
