@@ -54,7 +54,7 @@ func (c *Controller) gatherFamilies() {
 		if g.derived() {
 			c.families[g.part.Parent] = append(c.families[g.part.Parent], g)
 			parent := c.parent(g)
-			g.Predecessors, g.AwaitsTurn = nil, false
+			g.Predecessors, g.AwaitsTurn, g.AwaitsExit = nil, false, false
 			g.Awaited = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.Awaits(*g.part))
 		}
 	}
@@ -62,6 +62,7 @@ func (c *Controller) gatherFamilies() {
 		slices.SortFunc(parts, func(a, b *gang) int {
 			return cmp.Or(cmp.Compare(a.part.Group, b.part.Group), a.part.Number-b.part.Number, cmp.Compare(a.part.Tag, b.part.Tag))
 		})
+		awaitExits(parts)
 		parent := c.gangs[key]
 		if parent == nil || parent.Phase() != record.Split || parent.Job == nil || parent.Job.Spec == nil {
 			continue
@@ -71,6 +72,20 @@ func (c *Controller) gatherFamilies() {
 		}
 		if parent.Job.Spec.Service() {
 			c.relateReplicas(parent, parts)
+		}
+	}
+}
+
+// awaitExits tells the parts whose place in the job is still taken by one that was stopped. They are sorted.
+func awaitExits(parts []*gang) {
+	for start, end := 0, 0; start < len(parts); start = end {
+		exiting := false
+		for ; end < len(parts) && parts[end].part.Group == parts[start].part.Group && parts[end].part.Number == parts[start].part.Number; end++ {
+			p := parts[end]
+			exiting = exiting || (p.Job == nil || p.Job.Stop) && slices.ContainsFunc(p.Allocs, func(a *nomad.Alloc) bool { return a.Live() && !a.Lost() })
+		}
+		for _, p := range parts[start:end] {
+			p.AwaitsExit = exiting && p.Job != nil && !p.Job.Stop
 		}
 	}
 }

@@ -128,7 +128,7 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 			c.amongSiblings(g, parent, &described)
 		}
 		described.NoPreempt = !g.MayPreempt()
-		if g.AwaitsDisk() {
+		if g.AwaitsExit {
 			described.NotBefore = max(described.NotBefore, s.Now+c.config.KeepRoom.Seconds())
 		}
 		c.addFormer(s, g, &described)

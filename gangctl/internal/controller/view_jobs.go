@@ -187,8 +187,8 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 			c.waiting, c.config.MaxWaiting)
 	case g.refusal != nil && g.refusal.reason != "":
 		out.Reason = g.refusal.reason
-	case g.AwaitsDisk():
-		out.Reason = "0 of 1 members can start until the replica that has its ephemeral_disk has exited"
+	case g.AwaitsExit:
+		out.Reason = "0 of 1 members can start until the one that it replaces has exited"
 	case waiting && time.Now().Before(g.notBefore()) && wait.Position == 0:
 		out.Reason = fmt.Sprintf("%s, for another %.0f s", wait.Reason, math.Ceil(time.Until(g.notBefore()).Seconds()))
 	case waiting:

@@ -67,13 +67,6 @@ func (g *Gang) keepsDisks() bool {
 	return slices.ContainsFunc(g.Job.Spec.Groups, func(group jobspec.Group) bool { return group.KeepsDisk() })
 }
 
-// AwaitsDisk reports whether a new replica must wait for the one that it replaces to exit, so as to
-// get its data.
-func (g *Gang) AwaitsDisk() bool {
-	return len(g.Predecessors) > 0 && g.keepsDisks() &&
-		slices.ContainsFunc(g.Predecessors, func(a *nomad.Alloc) bool { return a.Live() && !a.Lost() })
-}
-
 // disks returns, by its index, the allocation of an earlier attempt that has each member's data.
 // since is the index after which allocations are of the current attempt.
 func (g *Gang) disks(group *jobspec.Group, since uint64) map[int]*nomad.Alloc {

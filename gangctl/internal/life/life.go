@@ -46,6 +46,9 @@ type Gang struct {
 	// the index of its parent's latest registration.
 	SiblingsStall   bool
 	ParentSubmitted uint64
+	// AwaitsExit says that the job is a part which must not start yet, since one that it replaces is
+	// still exiting. As under Nomad, the two never run side by side.
+	AwaitsExit bool
 	// Predecessors are the allocations of the replicas that this one replaces, oldest first.
 	Predecessors []*nomad.Alloc
 	// Missed is since when the gang Misses something, or zero.
