@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -44,73 +43,6 @@ func (c *Controller) parent(g *gang) *gang {
 		return parent
 	}
 	return nil
-}
-
-// gatherFamilies sorts the parts by parent. It runs before any worker does, since a part's record
-// must stay until its parent's has the outcome.
-func (c *Controller) gatherFamilies() {
-	c.families = map[jobspec.Key][]*gang{}
-	for _, g := range c.gangs {
-		if g.derived() {
-			c.families[g.part.Parent] = append(c.families[g.part.Parent], g)
-			parent := c.parent(g)
-			g.Predecessors, g.AwaitsTurn, g.AwaitsExit = nil, false, false
-			g.Awaited = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.Awaits(*g.part))
-		}
-	}
-	for key, parts := range c.families {
-		slices.SortFunc(parts, func(a, b *gang) int {
-			return cmp.Or(cmp.Compare(a.part.Group, b.part.Group), a.part.Number-b.part.Number, cmp.Compare(a.part.Tag, b.part.Tag))
-		})
-		awaitExits(parts)
-		parent := c.gangs[key]
-		if parent == nil || parent.Phase() != record.Split || parent.Job == nil || parent.Job.Spec == nil {
-			continue
-		}
-		if slices.ContainsFunc(parts, func(p *gang) bool { return p.SiblingsStall || p.Record != nil && p.Record.FalseStarts > 0 }) {
-			parent.ShareFalseStarts(c.parts(key))
-		}
-		if parent.Job.Spec.Service() {
-			c.relateReplicas(parent, parts)
-		}
-	}
-}
-
-// awaitExits tells the parts whose place in the job is still taken by one that was stopped. They are sorted.
-func awaitExits(parts []*gang) {
-	for start, end := 0, 0; start < len(parts); start = end {
-		exiting := false
-		for ; end < len(parts) && parts[end].part.Group == parts[start].part.Group && parts[end].part.Number == parts[start].part.Number; end++ {
-			p := parts[end]
-			exiting = exiting || (p.Job == nil || p.Job.Stop) && slices.ContainsFunc(p.Allocs, func(a *nomad.Alloc) bool { return a.Live() && !a.Lost() })
-		}
-		for _, p := range parts[start:end] {
-			p.AwaitsExit = exiting && p.Job != nil && !p.Job.Stop
-		}
-	}
-}
-
-// relateReplicas tells a service's parts what they must know of each other. They are sorted.
-func (c *Controller) relateReplicas(parent *gang, parts []*gang) {
-	drained := false
-	for start, end := 0, 0; start < len(parts); start = end {
-		var stopped []*nomad.Alloc
-		for ; end < len(parts) && parts[end].part.Group == parts[start].part.Group && parts[end].part.Number == parts[start].part.Number; end++ {
-			if p := parts[end]; (p.Job == nil || p.Job.Stop) && p.Record != nil && !p.Record.Submitted.Before(parent.Record.Submitted) {
-				stopped = append(stopped, p.Allocs...)
-			}
-		}
-		slices.SortFunc(stopped, func(a, b *nomad.Alloc) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
-		for _, p := range parts[start:end] {
-			drained = drained || p.Drained() != nil
-			if p.Job != nil && !p.Job.Stop {
-				p.Predecessors = stopped
-			}
-		}
-	}
-	if drained {
-		parent.PaceDrain(c.parts(parent.key))
-	}
 }
 
 func (c *Controller) parts(parent jobspec.Key) []life.Part {
@@ -220,42 +152,4 @@ func (c *Controller) updatePart(ctx context.Context, parent *gang, update life.S
 		_, err = c.client.Replace(ctx, update.Replaces, raw)
 	}
 	return err
-}
-
-// amongSiblings gives a waiting part its parent's place in line, and applies the job's limits and
-// spreads across the parts, which Nomad sees as unrelated jobs.
-func (c *Controller) amongSiblings(g, parent *gang, described *sched.Gang) {
-	const orderOfParts = 1e-6
-	described.Submitted = seconds(parent.Record.Submitted) + float64(g.part.Number)*orderOfParts
-	if !g.mindsSiblings() {
-		return
-	}
-	var sameGroup, all []int
-	for _, sibling := range c.families[parent.key] {
-		var nodes []int
-		if f := sibling.inFlight(); f != nil {
-			for _, m := range f.membersIn(c.cluster) {
-				nodes = append(nodes, m.Node)
-			}
-		}
-		for _, alloc := range sibling.Allocs {
-			if node, ok := c.cluster.Index[alloc.NodeID]; ok && alloc.Live() {
-				nodes = append(nodes, node)
-			}
-		}
-		if all = append(all, nodes...); sibling.part.Group == g.part.Group {
-			sameGroup = append(sameGroup, nodes...)
-		}
-	}
-	described.Groups = []sched.Group{c.cluster.Beside(described.Groups[0], sameGroup, all, g.Spec().Service())}
-}
-
-// mindsSiblings reports whether a part's place depends on where the others are. Such parts are
-// admitted one in a cycle.
-func (g *gang) mindsSiblings() bool {
-	if !g.derived() || g.Spec().Size() != 1 || len(g.description.gang.Groups) == 0 {
-		return false
-	}
-	group := &g.description.gang.Groups[0]
-	return g.Spec().Service() || len(group.Limits)+len(group.Spreads) > 0
 }
