@@ -88,7 +88,7 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 		return nil
 	}
 	described := d.gang
-	described.Submitted, described.NotBefore = seconds(g.Job.Submitted), seconds(g.notBefore())
+	described.Submitted = seconds(g.Job.Submitted)
 	if r := g.Record; r != nil {
 		described.Submitted = seconds(r.Submitted)
 		if phase != record.Queued {
@@ -129,11 +129,12 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 		}
 		described.NoPreempt = !g.MayPreempt()
 		if g.AwaitsExit {
-			described.NotBefore = max(described.NotBefore, s.Now+c.config.KeepRoom.Seconds())
+			described.NotBefore = s.Now + listInterval.Seconds()
 		}
 		c.addFormer(s, g, &described)
 	}
 	c.restrict(g, &described)
+	described.NotBefore = max(described.NotBefore, seconds(g.notBefore()))
 	return &described
 }
 

@@ -46,6 +46,12 @@ func (g *Gang) stopping() *Action {
 		return g.cancelled()
 	}
 	if g.Job.Form == jobspec.Admitted {
+		// The held form lacks added groups, so Nomad would stop their members before they have saved.
+		if slices.ContainsFunc(g.Job.Mark.Groups, func(group jobspec.MarkedGroup) bool { return group.Added && group.Count > 0 }) {
+			if action, wait := g.grace(g.staying()); wait {
+				return action
+			}
+		}
 		action := g.hold(false)
 		if g.Record.Current.Cause != record.Preempted {
 			// The survivors of a broken gang must not run on. Nomad's replacements don't pass the gate.
