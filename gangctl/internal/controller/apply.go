@@ -71,7 +71,7 @@ func (c *Controller) stop(g *gang, stop sched.Stop) task {
 	case stop.Kind == sched.Shrink && g.Phase() == record.Running:
 		c.log.Info("job is shrinking", "namespace", g.key.Namespace, "job", g.key.ID, "reason", stop.Reason)
 		c.hooks.Stopped(record.Preempted)
-		return c.acts(g, g.Shrink(stop.Keep))
+		return c.acts(g, g.Shrink(stop.Keep, stop.Reason))
 	}
 	return c.acts(g, g.Stop(record.Preempted, stop.Reason))
 }

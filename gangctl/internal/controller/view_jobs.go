@@ -137,7 +137,7 @@ func (c *Controller) reportRunning(g *gang, out *report.Job) {
 	if !g.RanCommands() {
 		out.State, out.Started = report.Starting, time.Time{}
 	}
-	out.Reason = cmp.Or(g.Disconnected(), g.Preparation())
+	out.Reason = cmp.Or(g.Disconnected(), g.Preparation(), shrinkage(g))
 	if g.AwaitsTurn {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}
@@ -147,11 +147,24 @@ func (c *Controller) reportRunning(g *gang, out *report.Job) {
 	}
 }
 
+// shrinkage says why a gang has fewer members than it asks for, if it was shrunk.
+func shrinkage(g *gang) string {
+	current, members := &g.Record.Current, len(g.Members())
+	if current.Shrunk == "" || members == g.Spec().Size() {
+		return ""
+	}
+	text := fmt.Sprintf("%d of %d members run; %s", members, g.Spec().Size(), current.Shrunk)
+	if leaving := len(g.Surplus()); leaving > 0 {
+		text += fmt.Sprintf("; it waits for %d more to exit", leaving)
+	}
+	return text
+}
+
 // stoppingDelay says what keeps an attempt from being over.
 func (c *Controller) stoppingDelay(g *gang) string {
 	current := &g.Record.Current
 	live := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !a.Live() })
-	text := fmt.Sprintf("%d members have yet to exit", len(live))
+	text := fmt.Sprintf("it waits for %d of its members to exit", len(live))
 	switch {
 	case len(live) == 0 && g.AwaitsGPUFault():
 		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.DoubtUntil).Seconds())
@@ -160,7 +173,7 @@ func (c *Controller) stoppingDelay(g *gang) string {
 	case slices.ContainsFunc(live, c.stuckInDownload):
 		return text + ", and Nomad can't interrupt a download"
 	case time.Now().Before(current.StopAt):
-		return fmt.Sprintf("%s, and have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.Signal)
+		return fmt.Sprintf("%s, which have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.Signal)
 	}
 	return text
 }

@@ -64,8 +64,9 @@ func (g *Gang) finishGrowing([]Member) *Action {
 }
 
 // Shrink keeps so many members of each of the jobspec's groups.
-func (g *Gang) Shrink(keep []int) *Action {
+func (g *Gang) Shrink(keep []int, reason string) *Action {
 	r, left := g.Edit(), slices.Clone(keep)
+	r.Current.Shrunk = reason
 	for i := range r.Current.Groups {
 		group := &r.Current.Groups[i]
 		group.Members = group.Members[:min(len(group.Members), left[group.From])]

@@ -23,7 +23,7 @@ func TestAShrinkThatMembersOutrunIsNoSuccess(t *testing.T) {
 	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
 	allocs := s.place(4)
 	require.True(t, s.CanShrink())
-	s.do(s.Shrink([]int{2}))
+	s.do(s.Shrink([]int{2}, ""))
 	s.finish(allocs[:2]...)
 	require.False(t, s.CanShrink())
 	s.settle()
@@ -34,7 +34,7 @@ func TestAShrinkThatMembersOutrunIsNoSuccess(t *testing.T) {
 func TestAShrunkGangSucceedsWithThoseThatStay(t *testing.T) {
 	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
 	allocs := s.place(4)
-	s.do(s.Shrink([]int{2}))
+	s.do(s.Shrink([]int{2}, ""))
 	s.do(&Action{Stop: allocs[2:]})
 	s.finish(allocs[:2]...)
 	s.settle()

@@ -112,8 +112,8 @@ func (g *Gang) Disconnected() string {
 	if len(away) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the nodes of %d members don't answer, that of %s among them, and the disconnect block says not to replace them",
-		len(away), g.describe(away[0]))
+	return fmt.Sprintf("%s is disconnected, and its disconnect block says to wait for it; %d of %d members are",
+		g.describe(away[0]), len(away), g.Spec().Size())
 }
 
 // unadmitted reports whether an allocation runs a version of the job without our changes. From

@@ -141,6 +141,8 @@ type Attempt struct {
 	Downloading    bool      `json:"downloading,omitempty"`
 	// Shrinking says that members were let go, and may not have left their work to the others yet.
 	Shrinking bool `json:"shrinking,omitempty"`
+	// Shrunk says why the gang was last shrunk.
+	Shrunk string `json:"shrunk,omitempty"`
 	// HandOverUntil is set while the member of a drained node runs on, so that Nomad can move its
 	// disk to the next attempt's.
 	HandOverUntil time.Time `json:"hand_over_until,omitzero"`
