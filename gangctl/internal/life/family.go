@@ -220,7 +220,7 @@ func (g *Gang) account(r *record.Record, rank int, p Part) {
 	if r.Family.Failed.Count() == 0 {
 		r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
-			r.Reason = fmt.Sprintf("rank %d, where %s", rank, r.Reason)
+			r.Reason = fmt.Sprintf("rank %d (%s)", rank, r.Reason)
 		}
 	}
 	r.Family.Failed.Add(rank)

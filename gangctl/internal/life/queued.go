@@ -150,7 +150,8 @@ func (g *Gang) ShareFalseStarts(parts []Part) {
 func (g *Gang) noteFalseStart(r *record.Record, cause record.Cause, members []Member) {
 	unstarted := len(members) == 0 || !g.RanCommands() || slices.ContainsFunc(members, func(m Member) bool {
 		group := g.SpecGroup(m.From)
-		return m.Alloc != nil && m.Alloc.Status == api.AllocClientStatusFailed && group != nil &&
+		// An added member may fail to start in a gang that runs well.
+		return m.Alloc != nil && (m.Alloc.Status == api.AllocClientStatusFailed || g.stageOf(m.Group) != "") && group != nil && group.Name == m.Group &&
 			!slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
 	})
 	switch {

@@ -98,6 +98,8 @@ func mainStarted(group *jobspec.Group, alloc *nomad.Alloc) bool {
 // preparation is how far the preparingGroups have come.
 type preparation struct {
 	groups []string
+	// whole says that they are all of the gang's.
+	whole bool
 	// ready are the members whose main tasks have started, and delays has one for each of the others,
 	// the long ones first.
 	ready  []Member
@@ -106,6 +108,7 @@ type preparation struct {
 
 func (g *Gang) preparation(members []Member) preparation {
 	p := preparation{groups: g.preparingGroups()}
+	p.whole = len(p.groups) == len(g.Record.Current.Groups)
 	for _, m := range members {
 		if !slices.Contains(p.groups, m.Group) {
 			continue
@@ -122,8 +125,16 @@ func (g *Gang) preparation(members []Member) preparation {
 	return p
 }
 
+func (p preparation) count() string {
+	text := fmt.Sprintf("%d of %d members", len(p.ready), len(p.ready)+len(p.delays))
+	if !p.whole {
+		text += fmt.Sprintf(" of group %q", p.groups[0])
+	}
+	return text
+}
+
 func (p preparation) String() string {
-	text := fmt.Sprintf("%d of %d members are ready to start", len(p.ready), len(p.ready)+len(p.delays))
+	text := p.count() + " are ready to start"
 	if len(p.delays) > 0 {
 		text += ": " + p.delays[0].text
 	}
@@ -157,11 +168,7 @@ func (g *Gang) release(members []Member) *Action {
 	}
 	p := g.preparation(members)
 	at := func(stage record.Stage) *Action {
-		r := g.Edit()
-		if !g.RanCommands() {
-			// The walltime counts from here.
-			r.Current.Started = g.Now
-		}
+		r := g.begin()
 		for i, group := range r.Current.Groups {
 			if slices.Contains(p.groups, group.Name) {
 				r.Current.Groups[i].Stage = stage
@@ -180,6 +187,8 @@ func (g *Gang) release(members []Member) *Action {
 		return at(record.Releasing)
 	case releasing && len(signals) > 0 && !g.Now.Before(g.Resend):
 		return &Action{Signals: signals}
+	case g.RanCommands() && !g.begun():
+		return &Action{Save: g.begin()}
 	case long != g.Record.Current.Downloading:
 		r := g.Edit()
 		r.Current.PreparingSince, r.Current.Downloading = g.Now, long
@@ -188,6 +197,21 @@ func (g *Gang) release(members []Member) *Action {
 		return nil
 	}
 	return g.giveUp(p, len(signals))
+}
+
+// begun reports whether the record has the time at which the attempt's first command ran.
+func (g *Gang) begun() bool {
+	current := &g.Record.Current
+	return current.Begun || slices.ContainsFunc(current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing })
+}
+
+// begin returns a copy of the record whose walltime counts from now, unless it has begun to.
+func (g *Gang) begin() *record.Record {
+	r := g.Edit()
+	if !g.begun() {
+		r.Current.Started, r.Current.Begun = g.Now, true
+	}
+	return r
 }
 
 // giveUp lets added members go, or rolls the whole start back.
@@ -205,8 +229,12 @@ func (g *Gang) giveUp(p preparation, unreached int) *Action {
 	if len(p.delays) == 0 {
 		return g.Stop(record.Setback, fmt.Sprintf("the clients of %d members didn't answer for %s", unreached, g.preparationLimit()))
 	}
-	return g.Stop(record.Stalled, fmt.Sprintf("only %d of %d members were ready to start after %s: %s",
-		len(p.ready), len(p.ready)+len(p.delays), g.preparationLimit(), p.delays[0].text))
+	cause := record.Stalled
+	// Another attempt would repeat work that is done, or that must never be retried.
+	if g.RanCommands() && (!g.CanShrink() || g.Spec().Options.MaxRestarts == 0) {
+		cause = record.Failure
+	}
+	return g.Stop(cause, fmt.Sprintf("only %s were ready to start after %s: %s", p.count(), g.preparationLimit(), p.delays[0].text))
 }
 
 // releaseSignals returns the one that each member still needs.

@@ -69,3 +69,22 @@ func TestOnlyAPrestartTaskThatWaitsForPeersIsNotWaitedFor(t *testing.T) {
 		require.Len(t, s.signals, signals, command)
 	}
 }
+
+func TestTheWalltimeOfAnOnlyMemberCountsFromItsCommand(t *testing.T) {
+	s := admittedAs(t, 1, func(job *api.Job) {
+		job.TaskGroups[0].Tasks[0].Artifacts = []*api.TaskArtifact{{GetterSource: new("http://127.0.0.1/weights")}}
+	})
+	alloc := s.place(1)[0]
+	s.set(alloc, "t", nomad.Task{Downloading: true})
+	s.wait(20 * time.Minute)
+	s.set(alloc, "t", nomad.Task{Started: s.Now})
+	require.Equal(t, s.Now, s.Record.Current.Started)
+}
+
+func TestARollbackThatRepeatsFinishedWorkUsesARestart(t *testing.T) {
+	s, allocs := templated(t, func(group *api.TaskGroup) { group.Tasks[0].Driver = "raw_exec" })
+	s.end(allocs[0], api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true})
+	s.wait(time.Minute)
+	require.Equal(t, 1, s.Record.Restarts)
+	require.False(t, s.MayPreempt())
+}

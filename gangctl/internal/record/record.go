@@ -139,6 +139,8 @@ type Attempt struct {
 	// says that it is for a download or a prestart task.
 	PreparingSince time.Time `json:"preparing_since,omitzero"`
 	Downloading    bool      `json:"downloading,omitempty"`
+	// Begun says that Started has been moved on to when the first command ran.
+	Begun bool `json:"begun,omitempty"`
 	// Shrinking says that members were let go, and may not have left their work to the others yet.
 	Shrinking bool `json:"shrinking,omitempty"`
 	// Shrunk says why the gang was last shrunk.
