@@ -148,8 +148,10 @@ func (c *Controller) direct(ctx context.Context, g *gang, action *life.Action, o
 // updatePart submits a part again, as its parent now has it. The part's own life does the rest.
 func (c *Controller) updatePart(ctx context.Context, parent *gang, update life.Start) error {
 	raw, err := parent.Job.Spec.DeriveAgain(update.Part, update.Replaces.Spec)
-	if err == nil {
-		_, err = c.client.Replace(ctx, update.Replaces, raw)
+	if err != nil {
+		c.log.Warn("a replica is replaced, since it can't be changed in place", "namespace", parent.key.Namespace, "job", parent.key.ID, "error", err)
+		return c.client.Stop(ctx, update.Key(), false)
 	}
+	_, err = c.client.Replace(ctx, update.Replaces, raw)
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/life"
@@ -94,9 +96,8 @@ func (c *Controller) needsAllocs(key jobspec.Key) (since uint64, needed bool) {
 	g := c.gangs[key]
 	switch {
 	case g == nil:
-		entry := c.mirror.Entry(key)
-		_, noted := c.plain.noted[key]
-		return 0, !noted && (entry.Job != nil && entry.Job.PlainGroups != nil || entry.Removal != nil && entry.Removal.Job.PlainGroups != nil)
+		job := lastPlainJob(c.mirror.Entry(key))
+		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && c.plain.noted[key] != job.Index
 	case g.Record == nil || g.Record.Phase == record.Done:
 		return 0, false
 	case g.Record.Former != nil:

@@ -13,7 +13,7 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// plainEndings is on its way to the history: how batch jobs without the hold have ended. A gang may
+// plainEndings is on its way to the history: how jobs without the hold have ended. A gang may
 // come to depend on one after Nomad has collected it.
 type plainEndings struct {
 	// noted has the index of the version that each has ended with.
@@ -27,43 +27,59 @@ func plainOutcome(job *jobspec.Job, allocs []*nomad.Alloc) report.State {
 	if !job.Dead {
 		return report.Running
 	}
-	type member struct {
-		group  string
-		number int
-	}
-	last := map[member]*nomad.Alloc{}
+	last := map[plainMember]*nomad.Alloc{}
 	for _, alloc := range allocs {
+		member := plainMember{group: alloc.Group, number: alloc.Number}
+		if job.Type == api.JobTypeSysbatch {
+			member.node = alloc.NodeID
+		}
 		if alloc.CreateIndex > job.CreateIndex {
-			last[member{alloc.Group, alloc.Number}] = alloc
+			last[member] = alloc
 		}
 	}
-	for _, alloc := range last {
-		if alloc.Status == api.AllocClientStatusFailed || alloc.Lost() || alloc.TimedOut {
+	finished, cutShort := map[string]int{}, false
+	for member, alloc := range last {
+		i := slices.IndexFunc(job.PlainGroups, func(group jobspec.Group) bool { return group.Name == member.group })
+		switch {
+		case alloc.Status == api.AllocClientStatusFailed || alloc.Lost() || alloc.TimedOut:
 			return report.Failed
+		case i < 0 || member.number >= job.PlainGroups[i].Count:
+		case slices.ContainsFunc(job.PlainGroups[i].DecidingTasks(), func(task string) bool { return !alloc.Tasks[task].EndedWell() }):
+			cutShort = true
+		default:
+			finished[member.group]++
 		}
 	}
-	outcome := report.Cancelled
-	for _, group := range job.PlainGroups {
-		for number := range group.Count {
-			alloc := last[member{group.Name, number}]
-			if alloc == nil || slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return !alloc.Tasks[task].EndedWell() }) {
-				return report.Cancelled
-			}
-			outcome = report.Succeeded
-		}
+	if cutShort || len(finished) == 0 || slices.ContainsFunc(job.PlainGroups, func(group jobspec.Group) bool { return finished[group.Name] < group.Count }) {
+		return report.Cancelled
 	}
-	return outcome
+	return report.Succeeded
 }
 
-// notePlainEndings looks for batch jobs without the hold that have ended, or have left Nomad.
+// plainMember is what a job without the hold runs once. A sysbatch job runs on every node.
+type plainMember struct {
+	group, node string
+	number      int
+}
+
+// lastPlainJob returns an entry's job, or the one that has left it, if that is one without the hold.
+func lastPlainJob(entry *nomad.Entry) *jobspec.Job {
+	job := entry.Job
+	if job == nil && entry.Removal != nil {
+		job = entry.Removal.Job
+	}
+	if job == nil || job.Form != jobspec.Plain {
+		return nil
+	}
+	return job
+}
+
+// notePlainEndings looks for jobs without the hold that have ended, or have left Nomad.
 func (c *Controller) notePlainEndings() {
 	p := &c.plain
 	for key, entry := range c.mirror.Entries {
-		job := entry.Job
-		if job == nil && entry.Removal != nil {
-			job = entry.Removal.Job
-		}
-		if job == nil || job.PlainGroups == nil || p.noted[key] == job.Index {
+		job := lastPlainJob(entry)
+		if job == nil || p.noted[key] == job.Index {
 			continue
 		}
 		// Nomad calls a job dead as soon as it is stopped, though its members may yet finish.

@@ -69,6 +69,11 @@ func hasHook(task *api.Task, hook string) bool {
 	return !task.Lifecycle.Empty() && task.Lifecycle.Hook == hook
 }
 
+// SetsUp reports whether a task must have ended before the main tasks start.
+func SetsUp(task *api.Task) bool {
+	return hasHook(task, api.TaskLifecycleHookPrestart) && !task.Lifecycle.Sidecar
+}
+
 // AwaitsRelease reports whether our driver keeps a task's command back until the main tasks of
 // all members could start.
 func (s *Spec) AwaitsRelease(group *Group, task *api.Task) bool {

@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 )
@@ -30,6 +31,7 @@ func essence(raw []byte) string {
 		for _, field := range fields {
 			delete(owner, field)
 		}
+		owner["Constraints"] = slices.DeleteFunc(list(owner["Constraints"]), impliedByNomad)
 		// These parts of such fields do restart a task.
 		owner["Services"], owner["LogConfig"], owner["RestartPolicy"] = connected, noLogs, renders
 	}
@@ -47,6 +49,12 @@ func essence(raw []byte) string {
 		return ""
 	}
 	return fingerprint(stripped)
+}
+
+// impliedByNomad reports whether a constraint is one that Nomad adds for a kill_signal or a service.
+func impliedByNomad(c any) bool {
+	target, _ := follow(c, nil)["LTarget"].(string)
+	return slices.Contains([]string{"${attr.os.signals}", "${attr.nomad.service_discovery}", "${attr.consul.version}", "${attr.nomad.version}"}, target)
 }
 
 // DiffersInPlace reports whether a running job can become a valid other one without a restart.
@@ -89,14 +97,31 @@ func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
 			}
 			from := named(held["TaskGroups"], group.Name)
 			copyFields(job, held, inPlaceOfJob)
+			if !marked.Added {
+				e.replaceOwnConstraints(list(from["Constraints"]))
+			}
 			copyFields(e.target, from, inPlaceOfGroup)
 			for _, task := range group.Source.Tasks {
-				copyFields(e.at("Tasks", task.Name).target, named(from["Tasks"], task.Name), inPlaceOfTask)
+				copyFields(e.at("Tasks", task.Name).target, named(from["Tasks"], task.Name), append([]string{"Constraints"}, inPlaceOfTask...))
 			}
 			to.disableSelfHealing(e, group)
 		}
 		return setMark(job, at, mark)
 	})
+}
+
+// replaceOwnConstraints gives an admitted group other constraints behind its pins.
+func (e editor) replaceOwnConstraints(own []any) {
+	constraints := list(e.target["Constraints"])
+	at := slices.IndexFunc(*e.log, func(old edit) bool { return old.Field == "Constraints" && slices.Equal(old.Path, e.path) })
+	if at < 0 {
+		return
+	}
+	// Where the group had none of its own, Nomad may have added some behind the pins.
+	pins := cmp.Or((*e.log)[at].Added, len(slices.DeleteFunc(slices.Clone(constraints), impliedByNomad)))
+	*e.log = slices.Delete(*e.log, at, at+1)
+	e.target["Constraints"] = own
+	e.insert("Constraints", 0, constraints[:min(pins, len(constraints))]...)
 }
 
 func copyFields(to, from object, fields []string) {

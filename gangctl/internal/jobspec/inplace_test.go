@@ -42,8 +42,12 @@ func TestAChangeInPlaceGivesWhatAdmittingItWould(t *testing.T) {
 		"tag":          func(j *api.Job) { j.TaskGroups[0].Services[0].Tags = []string{"b"} },
 		"priority":     func(j *api.Job) { j.Priority = new(70) },
 		"kill_timeout": func(j *api.Job) { j.TaskGroups[0].Tasks[0].KillTimeout = new(time.Minute) },
-		"restart":      func(j *api.Job) { j.TaskGroups[0].RestartPolicy = &api.RestartPolicy{Attempts: new(9)} },
-		"disconnect":   func(j *api.Job) { j.TaskGroups[0].Disconnect = &api.DisconnectStrategy{Replace: new(false)} },
+		"kill_signal": func(j *api.Job) {
+			j.TaskGroups[0].Tasks[0].KillSignal = "SIGTERM"
+			j.TaskGroups[0].Constrain(api.NewConstraint("${attr.os.signals}", "set_contains", "SIGTERM"))
+		},
+		"restart":    func(j *api.Job) { j.TaskGroups[0].RestartPolicy = &api.RestartPolicy{Attempts: new(9)} },
+		"disconnect": func(j *api.Job) { j.TaskGroups[0].Disconnect = &api.DisconnectStrategy{Replace: new(false)} },
 	} {
 		changed := server(t, change)
 		require.True(t, admitted.Spec.DiffersInPlace(changed.Spec), name)
@@ -118,4 +122,20 @@ func TestAPartsIDHoldsAnyGroupName(t *testing.T) {
 	read, ok := jobspec.PartOf(part.Key())
 	require.True(t, ok)
 	require.Equal(t, part, read)
+}
+
+func TestAReplicaOfTheFirstReleaseKeepsItsUnfilledIndex(t *testing.T) {
+	parent := server(t, func(j *api.Job) {
+		j.SetMeta("gang_mode", "independent")
+		j.TaskGroups[0].Tasks[0].Config["args"] = []any{"--shard=${NOMAD_ALLOC_INDEX}"}
+	}).Spec
+	part := jobspec.Part{Parent: jobspec.Key{ID: "server"}, Group: "g", Number: 1, Tag: "abcdef"}
+	raw, err := parent.Derive(part, 1)
+	require.NoError(t, err)
+	for _, shard := range []string{"--shard=1", "--shard=${NOMAD_ALLOC_INDEX}"} {
+		running, _ := readBoth(t, []byte(strings.Replace(string(raw), "--shard=1", shard, 1)))
+		again, err := parent.DeriveAgain(part, running.Spec)
+		require.NoError(t, err)
+		require.Contains(t, string(again), shard)
+	}
 }

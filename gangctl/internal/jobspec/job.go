@@ -72,7 +72,7 @@ type Job struct {
 	Scaled bool
 	// StrayKeys are the gang_* keys of a Plain job.
 	StrayKeys []string
-	// PlainGroups has the groups of a Plain batch job.
+	// PlainGroups has the groups of a Plain job that comes to an end: a batch or a sysbatch job.
 	PlainGroups []Group
 	// otherDrivers has the group and the name of each task that our driver doesn't run.
 	otherDrivers [][2]string
@@ -118,7 +118,7 @@ func Read(raw []byte) (*Job, error) {
 		job.readHeld(&source)
 	default:
 		job.StrayKeys = optionKeys(&source)
-		if job.Type == api.JobTypeBatch {
+		if job.Type == api.JobTypeBatch || job.Type == api.JobTypeSysbatch {
 			job.PlainGroups = outline(&source)
 		}
 	}

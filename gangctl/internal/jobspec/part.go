@@ -96,13 +96,15 @@ func Tag(token, fingerprint string) string {
 func (s *Spec) setRevisions() {
 	s.essences = map[string]string{}
 	for i := range s.Groups {
-		raw, _ := s.derive(Part{Group: s.Groups[i].Name}, 0, 0) // Raw has been decoded before.
+		raw, _ := s.derive(Part{Group: s.Groups[i].Name}, 0, 0, false) // Raw has been decoded before.
 		s.Groups[i].revision, s.essences[s.Groups[i].Name] = fingerprint(raw), essence(raw)
 	}
 }
 
 // Derive returns the JSON of a part, which is a held job like any other.
-func (s *Spec) Derive(part Part, rank int) ([]byte, error) { return s.derive(part, rank, s.Size()) }
+func (s *Spec) Derive(part Part, rank int) ([]byte, error) {
+	return s.derive(part, rank, s.Size(), true)
+}
 
 // DeriveAgain returns the JSON of a part that exists, with the rank and the size that it was made with.
 func (s *Spec) DeriveAgain(part Part, was *Spec) ([]byte, error) {
@@ -115,10 +117,20 @@ func (s *Spec) DeriveAgain(part Part, was *Spec) ([]byte, error) {
 	if err := errors.Join(errRank, errSize); err != nil {
 		return nil, fmt.Errorf("derive job %s again: %w", part.Key(), err)
 	}
-	return s.derive(part, rank, size)
+	// A replica that the first release made has no index filled in, and would restart for one.
+	unfilled, err := s.derive(part, rank, size, false)
+	if err != nil {
+		return nil, err
+	}
+	filled, err := s.derive(part, rank, size, true)
+	if running := essence(was.Raw); essence(filled) != running && essence(unfilled) == running {
+		return unfilled, nil
+	}
+	return filled, err
 }
 
-func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
+// derive makes a revision, which is the same for all of a group's members, if size is 0 and fillIndex false.
+func (s *Spec) derive(part Part, rank, size int, fillIndex bool) ([]byte, error) {
 	return rewrite(s.Raw, func(job object) error {
 		for _, field := range slices.Concat(serverFields(), []string{"ParentID", "ParameterizedJob", "Dispatched", "DispatchIdempotencyToken", "Payload"}) {
 			delete(job, field)
@@ -139,13 +151,12 @@ func (s *Spec) derive(part Part, rank, size int) ([]byte, error) {
 			return fmt.Errorf("derive a job: there is no group %q", part.Group)
 		}
 		job["TaskGroups"] = []any{group}
-		// A revision, which is made without a size, is the same for all of a group's members.
-		if size > 0 {
+		if fillIndex {
 			fill([]any{meta, group}, "NOMAD_ALLOC_INDEX", strconv.Itoa(part.Number))
-			// The parent paces a drain, also in the moments in which a running replica is held.
-			if s.Service() {
-				editor{target: group, log: new([]edit)}.child("Migrate").set("MaxParallel", 0)
-			}
+		}
+		// The parent paces a drain, also in the moments in which a running replica is held.
+		if size > 0 && s.Service() {
+			editor{target: group, log: new([]edit)}.child("Migrate").set("MaxParallel", 0)
 		}
 		narrowToMember(editor{target: group, log: new([]edit)}, part.Number, rank, size)
 		return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 )
@@ -55,10 +56,7 @@ func (g *Gang) handsOver() bool { return slices.ContainsFunc(g.Allocs, g.HandsOv
 // PaceDrain tells the replicas of a service that must stay on their draining nodes for now, so that
 // no more of a group are down than its migrate block allows.
 func (g *Gang) PaceDrain(parts []Part) {
-	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Problem() != nil {
-		return
-	}
-	for _, group := range g.PartGroups() {
+	for _, group := range g.drainGroups(parts) {
 		up, drained := map[int]bool{}, []Part(nil)
 		for _, p := range parts {
 			if p.Group != group.Group || p.Number >= group.Count || !p.Active() || p.Phase() != record.Running {
@@ -78,4 +76,23 @@ func (g *Gang) PaceDrain(parts []Part) {
 			p.AwaitsTurn = i >= spare
 		}
 	}
+}
+
+// drainGroups is PartGroups, unless the jobspec submitted last is invalid. Then the replicas that there
+// are move one at a time.
+func (g *Gang) drainGroups(parts []Part) []jobspec.PartGroup {
+	if g.Problem() == nil {
+		return g.PartGroups()
+	}
+	counts := map[string]int{}
+	for _, p := range parts {
+		if p.Active() {
+			counts[p.Group] = max(counts[p.Group], p.Number+1)
+		}
+	}
+	var groups []jobspec.PartGroup
+	for name, count := range counts {
+		groups = append(groups, jobspec.PartGroup{Part: jobspec.Part{Group: name}, Count: count})
+	}
+	return groups
 }

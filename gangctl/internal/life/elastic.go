@@ -53,6 +53,8 @@ func (g *Gang) finishGrowing([]Member) *Action {
 	r := g.Edit()
 	r.Current.Growing = nil
 	switch {
+	case !g.CanShrink():
+		// The gang is finishing, and needs no more members.
 	case p.wanted > 0 && p.ready == p.wanted && p.trouble == nil:
 		r.Current.Groups = append(r.Current.Groups, g.prepare(r, p.groups)...)
 	case p.wanted == 0, p.trouble != nil, g.late(current.GrowingSince), g.Settled && p.placed < p.wanted:

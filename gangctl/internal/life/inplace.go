@@ -17,6 +17,13 @@ func (g *Gang) updateInPlace(members []Member) *Action {
 	if !g.Ours(g.Job) && (!held || !admitted.Spec.DiffersInPlace(submitted)) {
 		return nil
 	}
+	if action := g.dropAdded(members); action != nil {
+		return action
+	}
+	// Nomad would replace a member that has gone, and the gang is about to restart for that anyway.
+	if held && slices.ContainsFunc(members, func(m Member) bool { return !m.Succeeded && (m.Alloc == nil || m.Alloc.Leaving || !m.Alloc.Live()) }) {
+		return g.watch(members)
+	}
 	// A new version would make Nomad place finished members again, so then the job stays held.
 	if held && !slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded }) {
 		return &Action{Register: func() ([]byte, error) { return admitted.UpdateInPlace(submitted) }}

@@ -100,11 +100,13 @@ func (s *story) settle() {
 	s.Fatal("the gang doesn't come to rest")
 }
 
-func (s *story) place(count int) []*nomad.Alloc {
+func (s *story) place(count int) []*nomad.Alloc { return s.placeIn("g", count) }
+
+func (s *story) placeIn(group string, count int) []*nomad.Alloc {
 	for number := range count {
 		s.index++
 		s.Allocs = append(s.Allocs, &nomad.Alloc{
-			ID: fmt.Sprint("alloc-", s.index), Group: "g", Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
+			ID: fmt.Sprint("alloc-", s.index), Group: group, Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
 			Tasks:    map[string]nomad.Task{names.GateTask: {SetUp: true}},
 			Holdings: &nomad.Holdings{GPUs: []nomad.Booking{{Task: "t", UUID: "GPU-a", Milli: 500}}},
 		})

@@ -157,7 +157,7 @@ func (g *Gang) noteFalseStart(r *record.Record, cause record.Cause, members []Me
 	switch {
 	case cause == record.Setback:
 		r.FalseStarts += badLuck
-	case cause == record.Stalled, cause == record.Failure && unstarted:
+	case cause == record.Stalled, unstarted && (cause == record.Failure || cause == record.Restarted):
 		r.FalseStarts += ownFault
 	case !unstarted:
 		r.FalseStarts = 0

@@ -65,7 +65,7 @@ func (g *Gang) delayOf(m Member) *delay {
 			return &delay{text: fmt.Sprintf("task %q of %s is downloading %s", task.Name, who, state.Awaits), long: true}
 		case state.Awaits != "":
 			return &delay{text: fmt.Sprintf("task %q of %s waits for a template (%.200s)", task.Name, who, state.Awaits)}
-		case setsUp(task) && !state.Started.IsZero() && !state.Ended:
+		case jobspec.SetsUp(task) && !state.Started.IsZero() && !state.Ended:
 			found = &delay{
 				text: fmt.Sprintf("the prestart task %q of %s is running", task.Name, who),
 				long: true, forPeers: found.forPeers || g.Spec().WaitsForPeers(task),
@@ -73,10 +73,6 @@ func (g *Gang) delayOf(m Member) *delay {
 		}
 	}
 	return found
-}
-
-func setsUp(task *api.Task) bool {
-	return !task.Lifecycle.Empty() && task.Lifecycle.Hook == api.TaskLifecycleHookPrestart && !task.Lifecycle.Sidecar
 }
 
 func anyTask(alloc *nomad.Alloc, is func(nomad.Task) bool) bool {
@@ -181,6 +177,9 @@ func (g *Gang) release(members []Member) *Action {
 	mayRun := len(p.ready) > 0 && !slices.ContainsFunc(p.delays, func(d *delay) bool { return !d.forPeers })
 	releasing, long := g.stageOf(p.groups[0]) == record.Releasing, len(p.delays) > 0 && p.delays[0].long
 	switch {
+	case g.added(p.groups) && !releasing && !g.CanShrink():
+		// The gang is finishing, and they would run without it.
+		return g.giveUp(p, 0)
 	case len(p.delays)+len(signals) == 0:
 		return at("")
 	case mayRun && !releasing && len(signals) > 0:
@@ -214,9 +213,14 @@ func (g *Gang) begin() *record.Record {
 	return r
 }
 
+// added reports whether groups are those by which the gang has grown.
+func (g *Gang) added(groups []string) bool {
+	return !slices.ContainsFunc(groups, func(name string) bool { return g.Spec().GroupIndex(name) >= 0 })
+}
+
 // giveUp lets added members go, or rolls the whole start back.
 func (g *Gang) giveUp(p preparation, unreached int) *Action {
-	if !slices.ContainsFunc(p.groups, func(name string) bool { return g.Spec().GroupIndex(name) >= 0 }) {
+	if g.added(p.groups) {
 		r := g.Edit()
 		for i, group := range r.Current.Groups {
 			if slices.Contains(p.groups, group.Name) {
@@ -262,6 +266,11 @@ func (g *Gang) keptBack(m Member) string {
 		}
 	}
 	return ""
+}
+
+// unreleased reports whether our driver still keeps an allocation's commands back.
+func (g *Gang) unreleased(alloc *nomad.Alloc) bool {
+	return g.stageOf(alloc.Group) == record.Preparing && g.keptBack(Member{From: g.GroupOf(alloc), Alloc: alloc}) != ""
 }
 
 // knowsOurSignals is false on a node whose driver is of the first release.

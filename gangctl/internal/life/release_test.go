@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/record"
 	"caravan/internal/admission"
 )
 
@@ -87,4 +88,21 @@ func TestARollbackThatRepeatsFinishedWorkUsesARestart(t *testing.T) {
 	s.wait(time.Minute)
 	require.Equal(t, 1, s.Record.Restarts)
 	require.False(t, s.MayPreempt())
+}
+
+func TestRestartsThatEachStartAsksForAreDelayed(t *testing.T) {
+	s := admitted(t, nil)
+	for _, delayed := range []bool{false, true} {
+		s.set(s.place(2)[0], "t", nomad.Task{Started: s.Now, RestartAsked: "Template re-rendered", Restarting: true})
+		require.Equal(t, delayed, s.Record.NotBefore.After(s.Now))
+		s.admit()
+	}
+	require.Contains(t, s.Record.Reason, "change_mode")
+}
+
+func TestAGateThatCannotBeOpenedEndsInARollback(t *testing.T) {
+	s, _ := templated(t, func(*api.TaskGroup) {})
+	clear(s.Opened)
+	s.Now = s.Now.Add(time.Minute)
+	require.Equal(t, record.Stopping, s.Next().Save.Phase)
 }

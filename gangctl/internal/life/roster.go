@@ -19,6 +19,10 @@ func (g *Gang) openGates(members []Member) *Action {
 	if !g.Record.Current.Gated || g.Admitted == nil {
 		return nil
 	}
+	// Gates that can't be opened must not keep the start from being given up.
+	if len(g.preparingGroups()) > 0 && !g.Now.Before(g.preparedBy()) {
+		return nil
+	}
 	open := map[string]string{}
 	turn := len(g.Spec().Groups)
 	for _, m := range members {

@@ -9,6 +9,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 	"caravan/internal/admission"
+	"caravan/internal/names"
 )
 
 // Signal is one signal to one task.
@@ -37,7 +38,7 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 				continue
 			}
 			done = false
-			if !state.Started.IsZero() && !state.Restarting && g.stageOf(alloc.Group) != record.Preparing && !g.Now.Before(g.Resend) {
+			if !state.Started.IsZero() && !state.Restarting && !g.unreleased(alloc) && !g.Now.Before(g.Resend) {
 				due = append(due, signal)
 			}
 		}
@@ -92,6 +93,13 @@ func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
 	sent := admission.ToHandlers + g.Record.Current.Signal
 	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
 		group := g.SpecGroup(g.GroupOf(alloc))
+		// One whose command has yet to run has nothing to save.
+		if group != nil && g.Spec().Prepares() && (!mainStarted(group, alloc) || g.unreleased(alloc)) {
+			return false
+		}
+		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.Opened[alloc.Group] {
+			return false
+		}
 		return group == nil || slices.ContainsFunc(group.MainTasks(), func(task string) bool {
 			return !alloc.Tasks[task].Ended && !slices.Contains(alloc.Tasks[task].Unhandled, sent) || slices.Contains(alloc.Tasks[task].Signals, sent)
 		})

@@ -151,6 +151,8 @@ func (g *Gang) conclude() *Action {
 		g.backOff(r)
 	case cause == record.Setback, cause == record.Stalled:
 		g.backOff(r)
+	case cause == record.Restarted:
+		g.backOffIfRepeated(r)
 	}
 	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause}
 	if cause == record.Displaced && !last.Shrinking {
@@ -168,6 +170,17 @@ func (g *Gang) backOff(r *record.Record) {
 		wait = min(2*wait, g.Timing.MaxRestartDelay)
 	}
 	r.Streak, r.NotBefore = r.Streak+1, g.Now.Add(wait)
+}
+
+// backOffIfRepeated delays all but the first of the restarts that Nomad is asked for soon after a start.
+// A template that lists the gang's own services changes with every attempt.
+func (g *Gang) backOffIfRepeated(r *record.Record) {
+	if r.Streak == 0 || g.Now.Sub(g.Record.Current.Started) > g.Timing.StartTimeout {
+		r.Streak = 1
+		return
+	}
+	g.backOff(r)
+	r.Reason += `; if each start of the gang changes a template, give that change_mode = "noop" or "signal"`
 }
 
 // closeAttempt notes an attempt that got past the gate.

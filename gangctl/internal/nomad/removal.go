@@ -69,18 +69,20 @@ func (c *Client) allocIDs(ctx context.Context, key jobspec.Key) (map[string]bool
 	return ids, nil
 }
 
-// Exiting names the jobs with an allocation that was told to stop, and has yet to.
+// Exiting names the jobs with an allocation that was told to stop, and has yet to. Of jobs without the
+// hold, only those with GPUs matter.
 func (m *Mirror) Exiting() []jobspec.Key {
 	var keys []jobspec.Key
 	for key, e := range m.Entries {
-		if slices.ContainsFunc(e.Allocs, (*Alloc).exiting) {
+		held := e.Job != nil && e.Job.Form != jobspec.Plain
+		if slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return a.exiting() && (held || len(a.Holdings.GPUs) > 0) }) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-func (a *Alloc) exiting() bool { return a.Live() && a.Leaving }
+func (a *Alloc) exiting() bool { return a.Live() && a.Leaving && !a.Lost() }
 
 // CheckExiting ends those of some jobs' exiting allocations that Nomad no longer has. It may collect
 // one before its client has reported its end, and then sends no event.

@@ -47,7 +47,7 @@ type page struct {
 	Endings []Ending `json:"endings"`
 }
 
-// History is the endings of the jobs that left Nomad last: about 12,000 held ones, and 6,400 batch
+// History is the endings of the jobs that left Nomad last: about 12,000 held ones, and 6,400
 // jobs without the hold. It is safe for concurrent use.
 type History struct {
 	store *Store
