@@ -126,6 +126,9 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 				return nil
 			}
 			c.amongSiblings(g, parent, &described)
+		} else if g.derived() && c.unreadableRecord(g.part.Parent) == "" {
+			// Its parent is gone or starts anew, so it is about to be stopped.
+			return nil
 		}
 		described.NoPreempt = !g.MayPreempt()
 		if g.AwaitsExit {

@@ -88,9 +88,7 @@ func (g *Gang) finishShrinking([]Member) *Action {
 	case !g.Record.Current.Shrinking:
 		return nil
 	case g.cutShort():
-		action := g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
-		action.Save.Current.Signal, action.Save.Current.StopAt = g.Record.Current.Signal, g.Record.Current.StopAt
-		return action
+		return g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
 	case len(g.Surplus()) > 0:
 		return nil
 	}
