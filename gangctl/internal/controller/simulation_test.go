@@ -4,7 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,24 +20,191 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/controller"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/nomad/model"
 	"caravan/gangctl/internal/record"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 )
 
-var seeds = flag.Int("seeds", 25, "how many seeds to simulate")
+var (
+	seeds   = flag.Int("seeds", 48, "how many seeds to simulate")
+	without = flag.String("without", "", "features for the simulation to leave out, with commas between them")
+)
 
-// TestSimulation runs whole controllers against the model, on a fake clock. The seed fixes the
-// workload and the dice; the order of goroutines is still the runtime's.
+// The cluster, and the controller's settings.
+const (
+	nodes, gpusPerNode = 4, 2
+	startTimeout       = 20 * time.Second
+	keepRoom           = time.Minute
+)
+
+// TestSimulation runs whole controllers against the model of Nomad, on a fake clock. A seed picks
+// some features, and users and operators then use them at random, while controllers crash and
+// their writes go astray. Afterwards each promise is checked against what the model's commands
+// really did. The seed fixes the jobs and the events; the order of goroutines is still the runtime's.
 func TestSimulation(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
 		})
 	}
+}
+
+// world is one simulation.
+type world struct {
+	*testing.T
+	features features
+	// choices are the users' and operators', and luck is that of the commands and the wire. They are
+	// apart so that the first don't depend on the order of goroutines.
+	choices, luck *dice
+	nomad         *model.Nomad
+	user          *nomad.Client
+	log           hclog.Logger
+	leader        atomic.Pointer[term]
+	config        atomic.Pointer[config.Config]
+	writes        atomic.Int64
+
+	// jobs, troubles and queueRemovals are what users and operators have done.
+	jobs          []*job
+	troubles      []*nodeTrouble
+	queueRemovals []*period
+
+	// mutex guards the rest, and the appending to jobs.
+	mutex sync.Mutex
+	// outages are when no controller followed Nomad's events.
+	outages []*period
+	spoiled []spoiledWrite
+	samples []sample
+	logged  []loggedReason
+}
+
+// term is the time of one controller.
+type term struct {
+	*controller.Controller
+	wire *wire
+}
+
+func simulate(t *testing.T, seed uint64) {
+	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: model.New(seed, nodes, gpusPerNode)}
+	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
+	w.nomad.Program, w.nomad.Preparation, w.nomad.Refuse = w.program, w.preparation, refuseForbidden
+	w.user = nomad.New(model.Client(w.nomad))
+	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: clock})
+	log.RegisterSink(w)
+	w.log = log
+	w.log.Info("simulating", "features", w.features)
+	w.config.Store(w.newConfig(true))
+	w.setFollowing(false)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.Sleep(time.Minute)
+	defer cancel()
+	go w.nomad.Run(ctx)
+	go w.lead(ctx)
+	go w.watch(ctx)
+	go w.collectOften(ctx)
+
+	w.stir()
+	w.settle()
+	w.nomad.Collect()
+	time.Sleep(time.Minute)
+	w.audit().checkPromises()
+	w.checkNothingIsLeft()
+}
+
+// settle ends the faults, lets the jobs that never end compete for a while, stops them, and waits
+// for the others.
+func (w *world) settle() {
+	time.Sleep(30 * time.Second)
+	w.luck.calm.Store(true)
+	w.endTroubles()
+	time.Sleep(40 * time.Second)
+	w.restoreQueue()
+	time.Sleep(90 * time.Second)
+	for _, j := range w.jobs {
+		if j.endless() && !j.withdrawn() {
+			w.stop(j)
+		}
+	}
+	for range 60 {
+		if time.Sleep(15 * time.Second); w.quiet() {
+			return
+		}
+	}
+}
+
+// quiet reports whether nothing is placed, and the controller says that every job has ended.
+func (w *world) quiet() bool {
+	w.mutex.Lock()
+	last := w.samples[len(w.samples)-1]
+	w.mutex.Unlock()
+	for _, job := range last.jobs {
+		if !job.State.Ended() {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(w.nomad.History(), func(m model.Member) bool { return m.Released.IsZero() })
+}
+
+func (w *world) checkNothingIsLeft() {
+	paths, err := w.user.Paths(w.Context(), api.DefaultNamespace, "")
+	require.NoError(w, err)
+	for _, path := range paths {
+		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") {
+			variable, _, err := w.user.API().Variables().Read(path, nil)
+			require.NoError(w, err)
+			w.Errorf("the variable %s is left behind: %s", path, variable.Items)
+		}
+	}
+	before := w.writes.Load()
+	time.Sleep(2 * time.Minute)
+	assert.Equal(w, before, w.writes.Load(), "an idle controller writes")
+}
+
+func (w *world) newConfig(withSpareQueue bool) *config.Config {
+	cfg := config.Default()
+	cfg.StartTimeout, cfg.DownloadTimeout, cfg.KeepRoom = startTimeout, 2*time.Minute, keepRoom
+	cfg.MaxRestartDelay, cfg.Sched.MinRunTime = 10*time.Second, 2
+	if w.features[preemptionSignal] {
+		cfg.PreemptSignal, cfg.PreemptGrace = "SIGUSR2", 4*time.Second
+	}
+	if w.features[queues] {
+		cfg.Sched.Queues = []sched.Queue{{Name: sched.DefaultQueue, Weight: 1, Quota: 5}}
+		if withSpareQueue {
+			cfg.Sched.Queues = append(cfg.Sched.Queues, sched.Queue{Name: spareQueue, Weight: 1, Quota: 3})
+		}
+	}
+	return cfg
+}
+
+// lead runs one controller after another.
+func (w *world) lead(ctx context.Context) {
+	for ctx.Err() == nil {
+		alive, kill := context.WithCancel(ctx)
+		wire := &wire{
+			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers],
+			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes,
+		}
+		c, err := controller.New(w.config.Load(), nomad.New(model.Client(wire)), w.log, noHooks{})
+		if assert.NoError(w, err) {
+			w.leader.Store(&term{c, wire})
+			c.Run(alive)
+		}
+		kill()
+		w.setFollowing(false)
+		time.Sleep(w.luck.upTo(3 * time.Second))
+	}
+}
+
+// withLeader makes a request of the controller, which may be dead or too busy to answer.
+func (w *world) withLeader(request func(context.Context, *term) error) error {
+	ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+	defer cancel()
+	if leader := w.leader.Load(); leader != nil {
+		return request(ctx, leader)
+	}
+	return context.DeadlineExceeded
 }
 
 type noHooks struct{}
@@ -46,167 +213,3 @@ func (noHooks) Cycled(time.Duration)                 {}
 func (noHooks) Started(string, time.Duration)        {}
 func (noHooks) Stopped(record.Cause)                 {}
 func (noHooks) Lacking(map[jobspec.Key][]sched.Lack) {}
-
-// world is a simulation. It judges by the commands that ran, not by what the controller says.
-type world struct {
-	*testing.T
-	*dice
-	nomad   *model.Nomad
-	user    *nomad.Client
-	leading atomic.Pointer[controller.Controller]
-	writes  atomic.Int64
-
-	mutex sync.Mutex
-	// succeeded counts the members of each attempt that have, and finished has the jobs of
-	// which a whole attempt has.
-	succeeded map[string]int
-	finished  map[string]bool
-}
-
-// member is the job that a command counts for: a shard is the same whichever run it is of.
-func member(job string) string {
-	if part, ok := jobspec.PartOf(jobspec.Key{ID: job}); ok {
-		return fmt.Sprint(part.Parent.ID, "#", part.Number)
-	}
-	return job
-}
-
-func (w *world) command(s model.Start) (time.Duration, int) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if s.Token == "" {
-		return w.upTo(5 * time.Second), 0
-	}
-	assert.GreaterOrEqual(w, s.Placed, s.Size, "%s started in part", s.Job)
-	assert.False(w, w.finished[member(s.Job)], "%s runs again after it has finished", s.Job)
-	if w.oneIn(12) {
-		return w.upTo(3 * time.Second), 1
-	}
-	return w.upTo(6 * time.Second), 0
-}
-
-func (w *world) exited(s model.Start, exitCode int) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if exitCode == 0 && s.Token != "" {
-		w.succeeded[s.Token]++
-		w.finished[member(s.Job)] = w.finished[member(s.Job)] || w.succeeded[s.Token] == s.Size
-	}
-}
-
-// lead runs one controller after another.
-func (w *world) lead(ctx context.Context) {
-	log := hclog.New(&hclog.LoggerOptions{Output: w.Output(), TimeFormat: "04:05.000"})
-	for ctx.Err() == nil {
-		term, kill := context.WithCancel(ctx)
-		cfg := config.Default()
-		cfg.StartTimeout, cfg.MaxRestartDelay, cfg.Sched.MinRunTime = 20*time.Second, 10*time.Second, 2
-		client := nomad.New(model.Client(wire{w.dice, w.nomad, kill, &w.writes}))
-		c, err := controller.New(cfg, client, log, noHooks{})
-		if assert.NoError(w, err) {
-			w.leading.Store(c)
-			c.Run(term)
-		}
-		kill()
-		time.Sleep(w.upTo(3 * time.Second))
-	}
-}
-
-func (w *world) jobs() (jobs []report.Job) {
-	ctx, cancel := context.WithTimeout(w.Context(), time.Second)
-	defer cancel()
-	if c := w.leading.Load(); c != nil {
-		_ = c.Look(ctx, 0, func(v controller.View) { jobs = v.Jobs(func(string) bool { return true }) }) // It may be dead.
-	}
-	return jobs
-}
-
-// newJob returns a job, and the members that must finish.
-func (w *world) newJob(id string) (*api.Job, []string) {
-	milli := []uint64{300, 500, 1000}[w.intN(3)]
-	job := jobtest.Held(id, jobtest.Group("a", 1+w.intN(3), jobtest.Task("t", milli)))
-	job.Priority, job.Meta = new(40+10*w.intN(3)), map[string]string{"gang_max_restarts": "1000"}
-	switch w.intN(6) {
-	case 0:
-		job.TaskGroups = append(job.TaskGroups, jobtest.Group("b", 1, jobtest.Task("t", 1000)))
-	case 1:
-		job.Meta["gang_mode"], job.TaskGroups[0].Count = "independent", new(2)
-		return job, []string{id + "#0", id + "#1"}
-	case 2:
-		// An ordinary job, which takes room behind the controller's back.
-		job.Constraints, job.Meta = nil, nil
-		return job, nil
-	}
-	// Such a job may be submitted again at any time, as a tool would.
-	job.Meta["gang_rerun"] = "never"
-	return job, []string{id}
-}
-
-func (w *world) submit(job *api.Job) {
-	job.Canonicalize()
-	_, _, err := w.user.API().Jobs().Register(job, nil)
-	require.NoError(w, err)
-}
-
-// stir submits jobs among faults, and returns the members that must finish.
-func (w *world) stir() (due []string) {
-	var repeatable []*api.Job
-	for step := range 40 {
-		time.Sleep(w.upTo(2 * time.Second))
-		switch {
-		case step%3 == 0:
-			job, members := w.newJob(fmt.Sprint("job", step))
-			w.submit(job)
-			if due = append(due, members...); len(members) == 1 {
-				repeatable = append(repeatable, job)
-			}
-		case w.oneIn(3) && len(repeatable) > 0:
-			w.submit(repeatable[w.intN(len(repeatable))])
-		case w.oneIn(8):
-			node := w.intN(3)
-			w.nomad.SetNode(node, false)
-			time.AfterFunc(w.upTo(5*time.Second), func() { w.nomad.SetNode(node, true) })
-		}
-		for _, job := range w.jobs() {
-			if job.State == report.Queued {
-				assert.Regexp(w, `\d`, job.Reason, "%s waits without a reason", job.ID)
-			}
-		}
-	}
-	return due
-}
-
-func simulate(t *testing.T, seed uint64) {
-	w := &world{
-		T: t, dice: &dice{random: rand.New(rand.NewPCG(seed, 2))}, nomad: model.New(seed, 3, 2),
-		succeeded: map[string]int{}, finished: map[string]bool{},
-	}
-	w.nomad.Command, w.nomad.Exited, w.user = w.command, w.exited, nomad.New(model.Client(w.nomad))
-	ctx, cancel := context.WithCancel(t.Context())
-	defer time.Sleep(time.Minute)
-	defer cancel()
-	go w.nomad.Run(ctx)
-	go w.lead(ctx)
-
-	due := w.stir()
-	time.Sleep(30 * time.Second)
-	w.calm.Store(true)
-	time.Sleep(3 * time.Minute)
-	for _, job := range w.jobs() {
-		assert.Equal(t, report.Succeeded, job.State, "%s: %s", job.ID, job.Reason)
-	}
-	for _, id := range due {
-		assert.True(t, w.finished[id], "%s was lost", id)
-	}
-
-	w.nomad.Collect()
-	time.Sleep(time.Minute)
-	paths, err := w.user.Paths(ctx, api.DefaultNamespace, "")
-	require.NoError(t, err)
-	for _, path := range paths {
-		assert.True(t, strings.HasPrefix(path, "caravan/") && !strings.HasPrefix(path, "caravan/jobs/"), "%s is left behind", path)
-	}
-	before := w.writes.Load()
-	time.Sleep(2 * time.Minute)
-	assert.Equal(t, before, w.writes.Load(), "an idle controller writes")
-}

@@ -1,122 +1,216 @@
 package model
 
 import (
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/jobspec"
 	"caravan/internal/admission"
-	"caravan/internal/gate"
 	"caravan/internal/names"
 )
 
-type alloc struct {
-	api.AllocationListStub
-	DesiredTransition api.DesiredTransition
+var errNotRunning = errors.New("Task not running") //nolint:staticcheck // These are Nomad's words.
 
-	job    *api.Job
-	number int
-	// These are set once the command runs.
-	start    Start
-	endsAt   time.Time
-	exitCode int
+// runner is an allocation as its client knows it. The servers hear of it a little later, and not
+// at all while the node is cut off.
+type runner struct {
+	// main is the group's first task. gate is nil if the group has none.
+	main, gate *task
+	admission  admission.Task
+	// readyAt is when the main task's artifacts and templates arrive, and missingAt when Nomad says
+	// that it waits for a template.
+	readyAt, missingAt time.Time
+	// stopping and restarting say that the main task has been told to stop, for good or not.
+	stopping, restarting bool
+	healthy              bool
+	unreported           bool
+	process
 }
 
-func (a *alloc) live() bool {
-	return a.ClientStatus == api.AllocClientStatusPending || a.ClientStatus == api.AllocClientStatusRunning
-}
-
-func (a *alloc) terminal() bool { return !a.live() || a.DesiredStatus != api.AllocDesiredStatusRun }
-
-func (a *alloc) tasks() []*api.Task { return a.job.LookupTaskGroup(a.TaskGroup).Tasks }
-
-// token is "" for a job without the hold.
-func (a *alloc) token() string {
-	decided, _ := admission.Decode(a.tasks()[0].Env[admission.EnvKey])
-	return decided.Token
-}
-
-func (n *Nomad) changed(a *alloc) {
-	a.ModifyIndex = n.next()
-	n.publish("Allocation", "AllocationUpdated", a)
-}
-
-// runClient takes an allocation one step further. Its first task is its only command.
-func (n *Nomad) runClient(a *alloc) {
-	command := a.tasks()[0].Name
-	gated := slices.ContainsFunc(a.tasks(), func(t *api.Task) bool { return t.Name == names.GateTask })
-	switch {
-	case a.DesiredStatus != api.AllocDesiredStatusRun:
-		// A task that is told to stop may well exit with 0.
-		n.end(a, command, false, &api.TaskEvent{Type: api.TaskKilling}, &api.TaskEvent{Type: api.TaskTerminated})
-	case gated && a.TaskStates[names.GateTask] == nil:
-		a.TaskStates[names.GateTask] = &api.TaskState{Events: []*api.TaskEvent{{Type: api.TaskSetup}}}
-		n.changed(a)
-	case gated && a.TaskStates[names.GateTask].State != "dead":
-		n.tryGate(a)
-	case a.endsAt.IsZero():
-		n.startCommand(a, command, gated)
-	case time.Now().After(a.endsAt):
-		n.end(a, command, a.exitCode != 0, &api.TaskEvent{Type: api.TaskTerminated, ExitCode: a.exitCode})
-		if n.Exited != nil {
-			n.Exited(a.start, a.exitCode)
+func newRunner(group *api.TaskGroup) runner {
+	r := runner{main: &task{spec: group.Tasks[0]}}
+	r.admission, _ = admission.Decode(r.main.spec.Env[admission.EnvKey]) // A job without the hold has none.
+	for _, spec := range group.Tasks {
+		if spec.Name == names.GateTask {
+			r.gate = &task{spec: spec}
 		}
 	}
+	return r
 }
 
-func (n *Nomad) tryGate(a *alloc) {
-	variable := n.variables[jobspec.GatePath(a.JobID, a.TaskGroup)]
-	if variable == nil {
+func (r *runner) tasks() []*task {
+	if r.gate == nil {
+		return []*task{r.main}
+	}
+	return []*task{r.gate, r.main}
+}
+
+// runClient takes an allocation one step further, and may report on it.
+func (n *Nomad) runClient(a *alloc) {
+	if a.crashed && !a.node.connected() {
 		return
 	}
-	roster, err := gate.Decode(variable.Items[gate.RosterItem])
+	if !a.main.dead() && n.step(a) {
+		a.unreported = true
+	}
+	if a.unreported && a.node.connected() && n.random.IntN(3) > 0 {
+		n.report(a)
+	}
+}
+
+// step reports whether it has changed the state of a task.
+func (n *Nomad) step(a *alloc) bool {
 	switch {
-	case err == nil && roster.Token != a.token():
-	case err == nil && slices.ContainsFunc(roster.Members, func(m gate.Member) bool { return m.Alloc == gate.ShortID(a.ID) }):
-		a.TaskStates[names.GateTask].State = "dead"
-		n.changed(a)
+	case a.main.state.State == "":
+		for _, t := range a.tasks() {
+			t.state.State = taskPending
+			t.emit(api.TaskReceived, "Task received by client")
+		}
+		a.tasks()[0].emit(api.TaskSetup, "Building Task Directory")
+	case a.commandIsDue():
+		a.commandExits()
+	case !a.stopping && a.node.connected() && (a.dismissed() || a.deleted()):
+		a.stop()
+	case a.stopping:
+		return a.finishStopping()
+	case a.replaces != nil && a.replaces.live() && !a.replaces.deleted():
+		return false
+	case a.gate != nil && !a.gate.dead():
+		return n.runGate(a)
+	case !a.main.running():
+		return n.prepare(a)
+	case a.command() == nil:
+		return n.startCommand(a)
 	default:
-		n.end(a, names.GateTask, true)
+		return a.checkHealth()
+	}
+	return true
+}
+
+// prepare waits for the main task's artifacts and templates, and then starts it.
+func (n *Nomad) prepare(a *alloc) bool {
+	const missingAfter = 3 * time.Second
+	now := time.Now()
+	switch {
+	case a.readyAt.IsZero():
+		a.readyAt = now
+		if a.gate != nil {
+			a.main.emit(api.TaskSetup, "Building Task Directory")
+		}
+		if a.main.prepares() {
+			a.readyAt = now.Add(n.Preparation(a.history))
+		}
+		if len(a.main.spec.Artifacts) > 0 {
+			a.main.emit(api.TaskDownloadingArtifacts, "Client is downloading artifacts")
+		} else {
+			a.missingAt = now.Add(missingAfter)
+		}
+	case !now.Before(a.readyAt):
+		note(&a.history.Ready)
+		n.startTask(a)
+	case !a.missingAt.IsZero() && now.After(a.missingAt):
+		a.missingAt = time.Time{}
+		a.main.emit("Template", "Missing: nomad.var.block(data@default.global)")
+	default:
+		return false
+	}
+	return true
+}
+
+func (a *alloc) stop() {
+	a.stopping = true
+	for _, t := range a.tasks() {
+		if !t.dead() {
+			t.emit(api.TaskKilling, "Sent interrupt")
+		}
+	}
+	a.stopCommand(Stopped)
+}
+
+// finishStopping waits for the command, and for a download, which Nomad can't interrupt.
+func (a *alloc) finishStopping() bool {
+	if a.command() != nil || len(a.main.spec.Artifacts) > 0 && time.Now().Before(a.readyAt) {
+		return false
+	}
+	for _, t := range a.tasks() {
+		if t.running() {
+			t.terminated(0)
+			t.emit(api.TaskKilled, "Task successfully killed")
+		}
+		if !t.dead() {
+			t.finish(false)
+		}
+	}
+	return true
+}
+
+// commandExits does what Nomad does when the main task has exited.
+func (a *alloc) commandExits() {
+	exitCode := a.endCommand(a.ending)
+	a.main.terminated(exitCode)
+	switch {
+	case a.stopping:
+		a.main.emit(api.TaskKilled, "Task successfully killed")
+		a.main.finish(false)
+	case a.restarting:
+		a.main.emit(api.TaskRestarting, "Task restarting in 0s")
+		a.main.state.State, a.main.state.LastRestart = taskPending, time.Now()
+		a.main.state.Restarts++
+	default:
+		a.main.finish(exitCode != 0 || a.JobType != api.JobTypeBatch)
 	}
 }
 
-func (n *Nomad) startCommand(a *alloc, task string, gated bool) {
-	a.start = Start{Job: a.JobID, Token: a.token()}
-	held, _ := jobspec.Read(mustJSON(a.job)) // It came as JSON.
-	for _, other := range n.allocs {
-		if other.JobID != a.JobID || other.token() != a.start.Token {
-			continue
-		}
-		a.start.Placed++
-		// The driver accepts the token of a job without a gate for one allocation only.
-		if !gated && a.start.Token != "" && !other.endsAt.IsZero() {
-			n.end(a, task, true)
-			return
-		}
+// restart is "nomad alloc restart". A template that changes does the same.
+func (a *alloc) restart() error {
+	if !a.node.connected() || a.command() == nil || a.stopping || a.restarting {
+		return errNotRunning
 	}
-	if held.Spec != nil {
-		a.start.Size = held.Spec.Size()
-	}
-	length, exitCode := n.Command(a.start)
-	a.endsAt, a.exitCode, a.ClientStatus = time.Now().Add(length), exitCode, api.AllocClientStatusRunning
-	a.TaskStates[task] = &api.TaskState{StartedAt: time.Now(), Events: []*api.TaskEvent{{Type: api.TaskStarted}}}
-	n.changed(a)
+	a.main.emit(api.TaskRestartSignal, "User requested running tasks to restart")
+	a.restarting, a.unreported = true, true
+	a.stopCommand(Restarted)
+	return nil
 }
 
-func (n *Nomad) end(a *alloc, task string, failed bool, events ...*api.TaskEvent) {
-	if a.TaskStates[task] == nil {
-		a.TaskStates[task] = &api.TaskState{}
+// checkHealth judges a service's member by its update block, or else by its migrate block.
+func (a *alloc) checkHealth() bool {
+	group := a.group()
+	if a.healthy || a.JobType == api.JobTypeBatch || group.Migrate == nil {
+		return false
 	}
-	state := a.TaskStates[task]
-	state.State, state.Failed, state.Events = "dead", failed, append(state.Events, events...)
-	a.ClientStatus = map[bool]string{true: api.AllocClientStatusFailed, false: api.AllocClientStatusComplete}[failed]
-	n.changed(a)
-	// Room has come free, which wakes the jobs that Nomad couldn't place.
-	for id, job := range n.jobs {
-		if id == a.JobID || *job.Status != "dead" && meets(job.Constraints, "") {
-			n.evaluate(id, "queued-allocs")
+	least := *group.Migrate.MinHealthyTime
+	if group.Update != nil && *group.Update.MaxParallel > 0 {
+		least = *group.Update.MinHealthyTime
+	}
+	a.healthy = time.Since(a.main.state.StartedAt) >= least
+	return a.healthy
+}
+
+// report tells the servers how the tasks are.
+func (n *Nomad) report(a *alloc) {
+	if a.ClientStatus == api.AllocClientStatusLost && !a.main.dead() {
+		return
+	}
+	a.unreported = false
+	if a.deleted() {
+		return
+	}
+	a.TaskStates, a.ClientStatus = map[string]*api.TaskState{}, api.AllocClientStatusPending
+	if a.main.dead() {
+		a.ClientStatus = api.AllocClientStatusComplete
+		note(&a.history.Reported)
+	}
+	for _, t := range a.tasks() {
+		a.TaskStates[t.spec.Name] = new(t.state)
+		if t.state.Failed {
+			a.ClientStatus = api.AllocClientStatusFailed
+		} else if t.running() {
+			a.ClientStatus = api.AllocClientStatusRunning
 		}
 	}
+	if a.healthy {
+		a.DeploymentStatus = &api.AllocDeploymentStatus{Healthy: new(true)}
+	}
+	n.changed(a)
 }

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -23,6 +22,15 @@ func mustJSON(value any) []byte {
 	return text
 }
 
+// decode reads a request's body. Only a faulty test can send a bad one.
+func decode[T any](r *http.Request) *T {
+	value := new(T)
+	if err := json.NewDecoder(r.Body).Decode(value); err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // Client returns a client of the API whose requests go through a transport, and nowhere else.
 func Client(transport http.RoundTripper) *api.Client {
 	client, err := api.NewClient(&api.Config{Address: "http://127.0.0.1", HttpClient: &http.Client{Transport: transport}})
@@ -32,149 +40,164 @@ func Client(transport http.RoundTripper) *api.Client {
 	return client
 }
 
+// answer is a response. It has the index of its topic.
+type answer struct {
+	topic  string
+	status int
+	body   any
+}
+
+func ok(body any) answer { return answer{status: http.StatusOK, body: body} }
+
+func list(topic string, body any) answer { return answer{topic, http.StatusOK, body} }
+
+func notFound() answer { return answer{status: http.StatusNotFound, body: "not found"} }
+
+func result(body any, err error) answer {
+	if err != nil {
+		return answer{status: http.StatusInternalServerError, body: err.Error()}
+	}
+	return ok(body)
+}
+
 // RoundTrip answers a request.
 func (n *Nomad) RoundTrip(r *http.Request) (*http.Response, error) {
-	w := httptest.NewRecorder()
-	switch {
-	case r.URL.Path == "/v1/event/stream":
-		n.mutex.Lock()
-		defer n.mutex.Unlock()
-		response := w.Result()
-		response.Body = io.NopCloser(&stream{nomad: n, request: r, next: len(n.events), pending: []byte("{}\n")})
-		return response, nil
-	case r.URL.Path == "/v1/namespaces" && r.URL.Query().Has("index"):
+	if r.URL.Path == "/v1/namespaces" && r.URL.Query().Has("index") {
 		// The namespaces never change.
 		<-r.Context().Done()
 		return nil, r.Context().Err()
 	}
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	topic, status, body := n.route(r)
-	w.Header().Set("X-Nomad-Index", strconv.FormatUint(max(1, n.tables[topic]), 10))
+	w := httptest.NewRecorder()
+	if r.URL.Path == "/v1/event/stream" {
+		response := w.Result()
+		response.Body = io.NopCloser(&stream{nomad: n, ctx: r.Context(), next: len(n.events), pending: []byte(heartbeat)})
+		return response, nil
+	}
+	a := n.route(r)
+	w.Header().Set("X-Nomad-Index", strconv.FormatUint(max(1, n.tables[a.topic]), 10))
 	w.Header().Set("X-Nomad-LastContact", "0")
-	w.WriteHeader(status)
-	w.Body = bytes.NewBuffer(mustJSON(body))
+	w.WriteHeader(a.status)
+	w.Body = bytes.NewBuffer(mustJSON(a.body))
 	return w.Result(), nil
 }
 
-func found[T any](value *T) (string, int, any) {
-	if value == nil {
-		return "", http.StatusNotFound, "not found"
+func (n *Nomad) route(r *http.Request) answer {
+	if escaped := r.URL.EscapedPath(); path.Clean(escaped) != escaped {
+		// Nomad's router sends such a request on to another path.
+		return notFound()
 	}
-	return "", http.StatusOK, value
-}
-
-// route returns the topic whose index the answer has, its status, and its body.
-func (n *Nomad) route(r *http.Request) (topic string, status int, body any) {
 	kind, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/"), "/")
 	prefix := r.URL.Query().Get("prefix")
 	switch r.Method + " " + kind {
 	case "GET namespaces":
-		return "", http.StatusOK, []api.Namespace{{Name: api.DefaultNamespace}}
+		return ok([]api.Namespace{{Name: api.DefaultNamespace}})
 	case "GET nodes":
-		return "Node", http.StatusOK, n.nodes
+		return list("Node", n.nodes)
 	case "GET node":
-		return found(n.nodes[slices.IndexFunc(n.nodes, func(node *api.Node) bool { return node.ID == name })])
+		return n.routeNode(name)
 	case "GET jobs":
-		return "Job", http.StatusOK, slices.Collect(maps.Values(n.jobs))
-	case "GET job":
-		return found(n.jobs[name])
-	case "GET evaluations":
-		return "Evaluation", http.StatusOK, n.evals
-	case "GET allocations":
-		return "Allocation", http.StatusOK, slices.DeleteFunc(slices.Clone(n.allocs), func(a *alloc) bool { return !strings.HasPrefix(a.ID, prefix) })
-	case "GET vars":
-		return "", http.StatusOK, slices.DeleteFunc(slices.Collect(maps.Values(n.variables)), func(v *api.Variable) bool { return !strings.HasPrefix(v.Path, prefix) })
-	case "GET allocation", "PUT allocation":
-		return n.routeAlloc(name)
-	case "GET client":
-		// A client has its allocations at once.
-	case "GET var":
-		return found(n.variables[name])
-	case "PUT var", "DELETE var":
-		return n.writeVariable(r, name)
+		return list("Job", n.jobStubs())
+	case "PUT jobs":
+		return result(n.register(decode[api.JobRegisterRequest](r)))
+	case "GET job", "PUT job":
+		return n.routeJob(r, name)
 	case "DELETE job":
 		n.deregister(name, r.URL.Query().Get("purge") == "true")
-	case "PUT job":
-		// A plan: it never objects.
-	case "PUT jobs":
-		var request api.JobRegisterRequest
-		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-			return "", http.StatusBadRequest, err.Error()
+		return ok(struct{}{})
+	case "GET evaluations":
+		return list("Evaluation", n.evals)
+	case "GET allocations":
+		return list("Allocation", n.allocsWhere(func(a *alloc) bool { return strings.HasPrefix(a.ID, prefix) }))
+	case "GET allocation", "PUT allocation":
+		return n.routeAlloc(r, name)
+	case "GET client", "PUT client":
+		return n.routeAlloc(r, strings.TrimPrefix(name, "allocation/"))
+	case "GET volume":
+		return notFound()
+	case "GET vars":
+		return n.listVariables(prefix)
+	case "GET var":
+		if variable := n.variables[name]; variable != nil {
+			return ok(variable)
 		}
-		if err := n.register(&request); err != nil {
-			return "", http.StatusInternalServerError, err.Error()
+		return notFound()
+	case "PUT var", "DELETE var":
+		return n.writeVariable(r, name)
+	}
+	panic("the model has no " + r.Method + " " + r.URL.Path)
+}
+
+func (n *Nomad) routeNode(name string) answer {
+	id, allocs := strings.CutSuffix(name, "/allocations")
+	if allocs {
+		return list("Allocation", n.allocsWhere(func(a *alloc) bool { return a.NodeID == id }))
+	}
+	return ok(n.nodes[slices.IndexFunc(n.nodes, func(node *node) bool { return node.ID == id })])
+}
+
+func (n *Nomad) jobStubs() []api.JobListStub {
+	stubs := []api.JobListStub{}
+	for id, job := range n.jobs {
+		stubs = append(stubs, api.JobListStub{
+			ID: id, Namespace: api.DefaultNamespace, Type: *job.Type, Status: *job.Status, Stop: *job.Stop,
+			CreateIndex: *job.CreateIndex, ModifyIndex: *job.ModifyIndex, JobModifyIndex: *job.JobModifyIndex,
+		})
+	}
+	return stubs
+}
+
+// routeJob goes by the end of the path, as Nomad does.
+func (n *Nomad) routeJob(r *http.Request, name string) answer {
+	id, verb := name, path.Base(name)
+	if slices.Contains([]string{"plan", "allocations", "submission", "versions", "revert", "scale"}, verb) {
+		id = strings.TrimSuffix(name, "/"+verb)
+	}
+	job := n.jobs[id]
+	switch {
+	case id == name && job != nil:
+		return list("Job", job.Job)
+	case verb == "plan" && r.Method == http.MethodPut:
+		return result(n.plan(decode[api.JobPlanRequest](r).Job))
+	case verb == "allocations":
+		return list("Allocation", n.allocsOf(id))
+	case job == nil:
+	case verb == "versions":
+		return list("Job", api.JobVersionsResponse{Versions: job.versions})
+	case verb == "revert":
+		return result(n.revert(job, decode[api.JobRevertRequest](r)))
+	case verb == "scale":
+		return result(struct{}{}, n.scale(job, decode[api.ScalingRequest](r)))
+	}
+	return notFound()
+}
+
+func (n *Nomad) routeAlloc(r *http.Request, name string) answer {
+	id, verb, _ := strings.Cut(name, "/")
+	a := n.findAlloc(id)
+	if a == nil {
+		return notFound()
+	}
+	switch verb {
+	case "":
+		return list("Allocation", struct {
+			*alloc
+			Job *api.Job
+		}{a, a.job})
+	case "stop":
+		n.migrate(a, "alloc-stop")
+	case "signal":
+		return result(struct{}{}, a.signal(decode[api.AllocSignalRequest](r)))
+	case "restart":
+		return result(struct{}{}, a.restart())
+	case "checks":
+		// A client that can be reached has its allocations at once.
+		if !a.node.connected() {
+			return notFound()
 		}
 	default:
 		panic("the model has no " + r.Method + " " + r.URL.Path)
 	}
-	return "", http.StatusOK, struct{}{}
-}
-
-func (n *Nomad) routeAlloc(name string) (string, int, any) {
-	id, stop := strings.CutSuffix(name, "/stop")
-	i := slices.IndexFunc(n.allocs, func(a *alloc) bool { return a.ID == id })
-	if i < 0 {
-		return found[alloc](nil)
-	}
-	a := n.allocs[i]
-	if stop {
-		a.DesiredTransition.Migrate = new(true)
-		n.changed(a)
-		n.evaluate(a.JobID, "alloc-stop")
-	}
-	return "", http.StatusOK, map[string]any{"Job": a.job}
-}
-
-func (n *Nomad) writeVariable(r *http.Request, path string) (string, int, any) {
-	old := n.variables[path]
-	if old == nil && r.Method == http.MethodDelete {
-		return "", http.StatusNoContent, nil
-	}
-	if old == nil {
-		old = &api.Variable{Path: path}
-	}
-	if r.URL.Query().Get("cas") != strconv.FormatUint(old.ModifyIndex, 10) {
-		return "", http.StatusConflict, old
-	}
-	if n.next(); r.Method == http.MethodDelete {
-		delete(n.variables, path)
-		return "", http.StatusNoContent, nil
-	}
-	variable := &api.Variable{}
-	if err := json.NewDecoder(r.Body).Decode(variable); err != nil {
-		return "", http.StatusBadRequest, err.Error()
-	}
-	variable.ModifyIndex, n.variables[path] = n.index, variable
-	return "", http.StatusOK, variable
-}
-
-// stream is the body of the event stream. A Read returns no more than one line.
-type stream struct {
-	nomad   *Nomad
-	request *http.Request
-	next    int
-	pending []byte
-}
-
-func (s *stream) Read(p []byte) (int, error) {
-	const heartbeat = 30 * time.Second
-	for start := time.Now(); len(s.pending) == 0; {
-		s.nomad.mutex.Lock()
-		if s.next < len(s.nomad.events) {
-			s.pending, s.next = s.nomad.events[s.next], s.next+1
-		} else if time.Since(start) > heartbeat {
-			s.pending = []byte("{}\n")
-		}
-		s.nomad.mutex.Unlock()
-		if err := s.request.Context().Err(); err != nil {
-			return 0, err
-		}
-		if len(s.pending) == 0 {
-			time.Sleep(tick / 2)
-		}
-	}
-	count := copy(p, s.pending)
-	s.pending = s.pending[count:]
-	return count, nil
+	return ok(struct{}{})
 }

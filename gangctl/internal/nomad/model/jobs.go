@@ -2,97 +2,171 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
 
+const statusDead = "dead"
+
+// job is the latest version of a job.
+type job struct {
+	*api.Job
+	// versions has all, the latest first.
+	versions []*api.Job
+	// blocked stands for a blocked evaluation: some member of this version found no room.
+	blocked bool
+}
+
+func (j *job) batch() bool { return *j.Type == api.JobTypeBatch }
+
 func specOf(job api.Job) string {
 	job.Status, job.Version, job.SubmitTime, job.CreateIndex, job.ModifyIndex, job.JobModifyIndex = nil, nil, nil, nil, nil, nil
-	text, _ := json.Marshal(job) // It came as JSON.
-	return string(text)
+	return string(mustJSON(job))
+}
+
+func copyOf(job *api.Job) *api.Job {
+	copied := &api.Job{}
+	if err := json.Unmarshal(mustJSON(job), copied); err != nil {
+		panic(err)
+	}
+	return copied
+}
+
+// check fills in a job's defaults, and returns why Nomad refuses it.
+func (n *Nomad) check(job *api.Job) error {
+	job.Canonicalize()
+	if n.Refuse == nil {
+		return nil
+	}
+	return n.Refuse(job)
 }
 
 // register makes a new version unless the spec is the same, and an evaluation either way.
-func (n *Nomad) register(request *api.JobRegisterRequest) error {
-	job := request.Job
-	job.Canonicalize()
-	old := n.jobs[*job.ID]
+func (n *Nomad) register(request *api.JobRegisterRequest) (*api.JobRegisterResponse, error) {
+	if err := n.check(request.Job); err != nil {
+		return nil, err
+	}
+	id := *request.Job.ID
+	old := n.jobs[id]
 	if request.EnforceIndex && (old == nil && request.JobModifyIndex != 0 || old != nil && *old.JobModifyIndex != request.JobModifyIndex) {
-		return fmt.Errorf("%s: the job is at another index", api.RegisterEnforceIndexErrPrefix)
+		return nil, fmt.Errorf("%s: the job is at another index", api.RegisterEnforceIndexErrPrefix)
 	}
 	n.next()
-	if old == nil || specOf(*old) != specOf(*job) {
-		n.store(job, "JobRegistered")
+	if old == nil || specOf(*old.Job) != specOf(*request.Job) {
+		n.store(request.Job, "JobRegistered")
 	}
-	n.evaluate(*job.ID, "job-register")
+	n.evaluate(id, "job-register")
+	return &api.JobRegisterResponse{JobModifyIndex: *n.jobs[id].JobModifyIndex}, nil
+}
+
+func (n *Nomad) store(version *api.Job, event string) {
+	stored := n.jobs[*version.ID]
+	if stored == nil {
+		stored = &job{}
+		version.Version, version.CreateIndex = new(uint64(0)), new(n.index)
+	} else {
+		version.Version, version.CreateIndex = new(*stored.Version+1), stored.CreateIndex
+	}
+	version.ModifyIndex, version.JobModifyIndex, version.SubmitTime = new(n.index), new(n.index), new(time.Now().UnixNano())
+	stored.Job, stored.versions, stored.blocked = version, slices.Insert(stored.versions, 0, version), false
+	version.Status, n.jobs[*version.ID] = new("pending"), stored
+	if status := n.status(stored); status != statusDead {
+		version.Status = &status
+	}
+	n.publish("Job", event, version)
+}
+
+func (n *Nomad) revert(job *job, request *api.JobRevertRequest) (*api.JobRegisterResponse, error) {
+	if request.JobVersion >= *job.Version || request.EnforcePriorVersion != nil && *request.EnforcePriorVersion != *job.Version {
+		return nil, fmt.Errorf("the job is at version %d", *job.Version)
+	}
+	return n.register(&api.JobRegisterRequest{Job: copyOf(job.versions[*job.Version-request.JobVersion])})
+}
+
+func (n *Nomad) scale(job *job, request *api.ScalingRequest) error {
+	scaled := copyOf(job.Job)
+	group := scaled.LookupTaskGroup(request.Target["Group"])
+	if group == nil {
+		return errors.New("the job has no such group")
+	}
+	group.Count = new(int(*request.Count))
+	n.next()
+	n.store(scaled, "JobRegistered")
+	n.evaluate(*job.ID, "job-scaling")
 	return nil
 }
 
-func (n *Nomad) store(job *api.Job, event string) {
-	job.Version, job.CreateIndex, job.Status = new(uint64(0)), new(n.index), new("pending")
-	if old := n.jobs[*job.ID]; old != nil {
-		job.Version, job.CreateIndex = new(*old.Version+1), old.CreateIndex
-	}
-	job.ModifyIndex, job.JobModifyIndex, job.SubmitTime = new(n.index), new(n.index), new(time.Now().UnixNano())
-	n.jobs[*job.ID] = job
-	n.publish("Job", event, job)
-}
-
 func (n *Nomad) deregister(id string, purge bool) {
-	old := n.jobs[id]
-	if n.next(); old == nil {
+	job := n.jobs[id]
+	if job == nil {
 		return
 	}
+	n.next()
 	if purge {
-		delete(n.jobs, id)
-		n.publish("Job", "JobDeregistered", old)
+		n.purge(job, "JobDeregistered")
 	} else {
-		stopped := *old
+		stopped := *job.Job
 		stopped.Stop = new(true)
 		n.store(&stopped, "JobDeregistered")
 	}
 	n.evaluate(id, "job-deregister")
 }
 
-func (n *Nomad) evaluate(job, trigger string) {
+// purge takes the job's allocations with it, also those that run.
+func (n *Nomad) purge(job *job, event string) {
+	delete(n.jobs, *job.ID)
+	n.publish("Job", event, job.Job)
+	n.deleteAllocs(func(a *alloc) bool { return a.JobID == *job.ID })
+}
+
+func (n *Nomad) evaluate(jobID, trigger string) {
 	eval := &api.Evaluation{
-		ID: fmt.Sprint("eval-", n.index, "-", len(n.evals)), Namespace: api.DefaultNamespace, JobID: job,
-		Status: api.EvalStatusPending, TriggeredBy: trigger, CreateIndex: n.index,
+		ID: fmt.Sprint("eval-", n.index, "-", len(n.events)), Namespace: api.DefaultNamespace, JobID: jobID,
+		Status: api.EvalStatusPending, TriggeredBy: trigger, CreateIndex: n.index, ModifyIndex: n.index,
 	}
 	n.evals = append(n.evals, eval)
 	n.publish("Evaluation", "EvaluationUpdated", eval)
+	n.setStatus(jobID, "EvaluationUpdated")
 }
 
-func (n *Nomad) schedule() {
-	for _, eval := range n.evals {
-		if eval.Status != api.EvalStatusPending || n.random.IntN(2) == 0 {
-			continue
+func (n *Nomad) evaluating(jobID string) bool {
+	return slices.ContainsFunc(n.evals, func(e *api.Evaluation) bool { return e.JobID == jobID && e.Status == api.EvalStatusPending })
+}
+
+// unblock evaluates the jobs that lack only room.
+func (n *Nomad) unblock() {
+	for _, id := range slices.Sorted(maps.Keys(n.jobs)) {
+		if job := n.jobs[id]; job.blocked && !slices.ContainsFunc(job.Constraints, isHold) && !n.evaluating(id) {
+			n.next()
+			n.evaluate(id, "queued-allocs")
 		}
-		blocked := n.reconcile(eval.JobID)
-		eval.Status = api.EvalStatusComplete
-		n.next()
-		n.publish("Evaluation", "EvaluationUpdated", eval)
-		n.setStatus(eval.JobID, blocked)
 	}
 }
 
-// setStatus calls a job dead once nothing of it runs or waits to be placed.
-func (n *Nomad) setStatus(id string, blocked bool) {
+// status calls a job dead once nothing of it is meant to run or waits to be placed.
+func (n *Nomad) status(job *job) string {
+	switch {
+	case slices.ContainsFunc(n.allocs, func(a *alloc) bool { return a.JobID == *job.ID && !a.terminal() }):
+		return "running"
+	case job.blocked || n.evaluating(*job.ID):
+		return "pending"
+	}
+	return statusDead
+}
+
+// setStatus is part of the current write, whose type its event has.
+func (n *Nomad) setStatus(id, event string) {
 	job := n.jobs[id]
 	if job == nil {
 		return
 	}
-	status := "dead"
-	if slices.ContainsFunc(n.allocs, func(a *alloc) bool { return a.JobID == id && !a.terminal() }) {
-		status = "running"
-	} else if blocked || slices.ContainsFunc(n.evals, func(e *api.Evaluation) bool { return e.JobID == id && e.Status == api.EvalStatusPending }) {
-		status = "pending"
-	}
-	if status != *job.Status {
-		job.Status, job.ModifyIndex = &status, new(n.next())
-		n.publish("Job", "JobRegistered", job)
+	if status := n.status(job); status != *job.Status {
+		job.Status, job.ModifyIndex = &status, new(n.index)
+		n.publish("Job", event, job.Job)
 	}
 }

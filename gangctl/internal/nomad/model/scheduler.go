@@ -1,35 +1,44 @@
 package model
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
-
-	"caravan/gangctl/internal/jobspec"
-	"caravan/internal/gate"
-	"caravan/internal/names"
 )
+
+// schedule works on some of the pending evaluations.
+func (n *Nomad) schedule() {
+	for _, eval := range n.evals {
+		if eval.Status != api.EvalStatusPending || n.random.IntN(2) == 0 {
+			continue
+		}
+		if job := n.jobs[eval.JobID]; job != nil {
+			job.blocked = n.reconcile(job)
+		}
+		eval.Status, eval.ModifyIndex = api.EvalStatusComplete, n.next()
+		n.publish("Evaluation", "EvaluationUpdated", eval)
+		n.setStatus(eval.JobID, "EvaluationUpdated")
+	}
+}
 
 // reconcile brings a job's allocations in line with its latest version, and reports whether any
 // member is left unplaced.
-func (n *Nomad) reconcile(id string) (blocked bool) {
-	job := n.jobs[id]
-	for _, a := range n.allocs {
-		if a.JobID != id || a.terminal() {
-			continue
-		}
-		var group *api.TaskGroup
-		if job != nil && !*job.Stop {
-			group = job.LookupTaskGroup(a.TaskGroup)
-		}
-		if group == nil || a.number >= *group.Count || a.DesiredTransition.ShouldMigrate() {
-			n.stop(a)
+func (n *Nomad) reconcile(job *job) (blocked bool) {
+	for _, a := range n.allocsOf(*job.ID) {
+		group := job.LookupTaskGroup(a.TaskGroup)
+		unwanted := *job.Stop || group == nil || a.history.Number >= *group.Count
+		switch {
+		case !a.live():
+		case !a.node.connected():
+			n.markOutOfTouch(a, unwanted)
+		case a.dismissed():
+		case unwanted:
+			n.dismiss(a, "the job no longer needs it")
+		case a.DesiredTransition.ShouldMigrate():
+			n.dismiss(a, "it is being migrated")
 		}
 	}
-	if job == nil || *job.Stop {
+	if *job.Stop {
 		return false
 	}
 	for _, g := range n.random.Perm(len(job.TaskGroups)) {
@@ -40,101 +49,117 @@ func (n *Nomad) reconcile(id string) (blocked bool) {
 	return blocked
 }
 
-func (n *Nomad) reconcileMember(job *api.Job, group *api.TaskGroup, number int) (placed bool) {
-	var running *alloc
-	for _, a := range n.allocs {
+// markOutOfTouch gives up an allocation whose node is gone, unless its group says to wait for it.
+func (n *Nomad) markOutOfTouch(a *alloc, unwanted bool) {
+	note(&a.history.OutOfTouch)
+	disconnect := a.group().Disconnect
+	waits := disconnect != nil && disconnect.Replace != nil && !*disconnect.Replace
+	switch {
+	case !waits || unwanted || a.dismissed() || a.ClientStatus == api.AllocClientStatusPending:
+		a.ClientStatus = api.AllocClientStatusLost
+		n.dismiss(a, "its node is down")
+	case a.ClientStatus != api.AllocClientStatusUnknown:
+		a.ClientStatus, a.unreported = api.AllocClientStatusUnknown, true
+		n.changed(a)
+	}
+}
+
+func (n *Nomad) reconcileMember(job *job, group *api.TaskGroup, number int) (placed bool) {
+	var old *alloc
+	for _, a := range n.allocsOf(*job.ID) {
+		if a.TaskGroup != *group.Name || a.history.Number != number || a.dismissed() {
+			continue
+		}
+		current := *a.job.JobModifyIndex == *job.JobModifyIndex
 		switch {
-		case a.JobID != *job.ID || a.TaskGroup != *group.Name || a.number != number || a.DesiredStatus != api.AllocDesiredStatusRun:
-		case a.live():
-			running = a
-		case *a.job.JobModifyIndex == *job.JobModifyIndex:
-			// It has ended, and stays so until there is a new version.
+		case current && (a.live() || job.batch()):
+			// A batch member that has ended stays so until there is a new version.
 			return true
+		case a.live(), !job.batch() && a.ClientStatus == api.AllocClientStatusFailed:
+			// A service's failed member keeps its index until its tasks change.
+			old = a
 		}
 	}
-	if running != nil && tasksOf(running.job.LookupTaskGroup(running.TaskGroup)) == tasksOf(group) && allows(job, group, running.NodeID) {
-		running.job = job
-		return true
+	if old != nil && sameTasks(old.job, job.Job, *group.Name) {
+		if !old.live() {
+			return true
+		}
+		if allows(job.Job, group, old.node) {
+			old.job, old.JobVersion = job.Job, *job.Version
+			n.changed(old)
+			return true
+		}
 	}
 	// One that would be replaced stays until its replacement can be placed.
-	for _, i := range n.random.Perm(len(n.nodes)) {
-		if a := n.tryNode(job, group, number, n.nodes[i]); a != nil {
-			if running != nil {
-				n.stop(running)
-			}
-			n.allocs, a.CreateIndex = append(n.allocs, a), n.index+1
-			n.changed(a)
-			return true
-		}
+	a := n.place(job.Job, group, number, n.allocs)
+	if a == nil {
+		return false
 	}
-	return false
-}
-
-func tasksOf(group *api.TaskGroup) string {
-	text, _ := json.Marshal([]any{group.Tasks, group.Meta}) // They came as JSON.
-	return string(text)
-}
-
-// meets knows the hold and the pins, and takes any other constraint as met.
-func meets(constraints []*api.Constraint, value string) bool {
-	return !slices.ContainsFunc(constraints, func(c *api.Constraint) bool {
-		return c.LTarget == jobspec.HoldAttribute || c.Operand == api.ConstraintSetContainsAny && !slices.Contains(strings.Split(c.RTarget, ","), value)
-	})
-}
-
-func allows(job *api.Job, group *api.TaskGroup, node string) bool {
-	return meets(slices.Concat(job.Constraints, group.Constraints), node)
-}
-
-func (n *Nomad) tryNode(job *api.Job, group *api.TaskGroup, number int, node *api.Node) *alloc {
-	if node.Status != api.NodeStatusReady || !allows(job, group, node.ID) {
-		return nil
+	if old != nil {
+		n.dismiss(old, "the job was updated")
+		a.replaces, a.PreviousAllocation, a.history.Inherits = old, old.ID, old.ID
 	}
-	a := &alloc{job: job, number: number, AllocationListStub: api.AllocationListStub{
-		ID: fmt.Sprintf("%08x-%04x-0", n.random.Uint32(), n.random.IntN(1<<16)), Namespace: api.DefaultNamespace, JobID: *job.ID,
-		Name: fmt.Sprintf("%s.%s[%d]", *job.ID, *group.Name, number), TaskGroup: *group.Name, NodeID: node.ID,
-		DesiredStatus: api.AllocDesiredStatusRun, ClientStatus: api.AllocClientStatusPending, TaskStates: map[string]*api.TaskState{},
-		AllocatedResources: &api.AllocatedResources{Tasks: map[string]*api.AllocatedTaskResources{}},
-	}}
-	for i := range gate.PortCount("") {
-		a.AllocatedResources.Shared.Ports = append(a.AllocatedResources.Shared.Ports, api.PortMapping{Label: gate.PortLabel(i), HostIP: "127.0.0.1"})
+	a.CreateIndex, a.history.Blocked = n.index+1, job.blocked
+	n.allocs, n.runners = append(n.allocs, a), append(n.runners, a)
+	if a.interrupts() == "" {
+		n.everPlaced = append(n.everPlaced, a)
 	}
-	for _, task := range group.Tasks {
-		booked := &api.AllocatedTaskResources{}
-		a.AllocatedResources.Tasks[task.Name] = booked
-		for _, block := range task.Resources.Devices {
-			gpus := node.NodeResources.Devices
-			order := n.random.Perm(len(gpus))
-			i := slices.IndexFunc(order, func(g int) bool {
-				return meets(block.Constraints, gpus[g].Name) && n.booked(gpus[g].Name, a)+int(*block.Count) <= names.WholeGPU
-			})
-			if i < 0 {
-				return nil
-			}
-			booked.Devices = append(booked.Devices, &api.AllocatedDeviceResource{
-				Vendor: names.Vendor, Type: names.MilliType, Name: gpus[order[i]].Name, DeviceIDs: make([]string, *block.Count),
-			})
-		}
-	}
-	return a
-}
-
-// booked counts allocations that are stopping too, and one that is being placed.
-func (n *Nomad) booked(uuid string, placing *alloc) int {
-	milli := 0
-	for _, a := range append(slices.Clip(n.allocs), placing) {
-		for _, task := range a.AllocatedResources.Tasks {
-			for _, device := range task.Devices {
-				if a.live() && device.Name == uuid {
-					milli += len(device.DeviceIDs)
-				}
-			}
-		}
-	}
-	return milli
-}
-
-func (n *Nomad) stop(a *alloc) {
-	a.DesiredStatus = api.AllocDesiredStatusStop
 	n.changed(a)
+	return true
+}
+
+// sameTasks reports whether a group can go from one version to another without a restart.
+func sameTasks(from, to *api.Job, name string) bool {
+	describe := func(job *api.Job) []byte {
+		group := job.LookupTaskGroup(name)
+		parts := []any{job.Meta, group.Meta, group.Networks, group.Volumes, group.EphemeralDisk}
+		for _, t := range group.Tasks {
+			parts = append(parts, t.Name, t.Driver, t.Config, t.Env, t.Meta, t.Artifacts, t.Templates, t.Resources)
+		}
+		return mustJSON(parts)
+	}
+	return slices.Equal(describe(from), describe(to))
+}
+
+// plan says what a version would leave unplaced if it took the place of the job's allocations.
+func (n *Nomad) plan(job *api.Job) (*api.JobPlanResponse, error) {
+	if err := n.check(job); err != nil {
+		return nil, err
+	}
+	response := &api.JobPlanResponse{FailedTGAllocs: map[string]*api.AllocationMetric{}}
+	allocs := n.allocsWhere(func(a *alloc) bool { return a.JobID != *job.ID })
+	for _, group := range job.TaskGroups {
+		for number := range *group.Count {
+			if a := n.place(job, group, number, allocs); a != nil {
+				allocs = append(allocs, a)
+				continue
+			}
+			response.FailedTGAllocs[*group.Name] = n.explain(job, group, *group.Count-number)
+			break
+		}
+	}
+	return response, nil
+}
+
+// explain says why so many members of a group can't be placed.
+func (n *Nomad) explain(job *api.Job, group *api.TaskGroup, unplaced int) *api.AllocationMetric {
+	metric := &api.AllocationMetric{CoalescedFailures: unplaced - 1, ConstraintFiltered: map[string]int{}, DimensionExhausted: map[string]int{}}
+	for _, node := range n.nodes {
+		if !node.takesWork() {
+			continue
+		}
+		metric.NodesEvaluated++
+		switch {
+		case allows(job, group, node):
+			metric.NodesExhausted++
+			metric.DimensionExhausted["devices: no devices match request"]++
+			continue
+		case missingVolume(group) != "":
+			metric.ConstraintFiltered["missing CSI Volume "+missingVolume(group)]++
+		default:
+			metric.ConstraintFiltered[nodeID+" set_contains_any"]++
+		}
+		metric.NodesFiltered++
+	}
+	return metric
 }

@@ -24,6 +24,10 @@ type dice struct {
 	calm atomic.Bool
 }
 
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+func oneOf[T any](d *dice, values ...T) T { return values[d.intN(len(values))] }
+
 func (d *dice) intN(n int) int {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
@@ -39,25 +43,34 @@ type wire struct {
 	*dice
 	nomad *model.Nomad
 	// kill ends the controller. From then on only what is already on its way arrives.
-	kill   context.CancelFunc
-	writes *atomic.Int64
+	kill context.CancelFunc
+	// deadly lets the wire kill the controller and break its event stream.
+	deadly bool
+	// following is told when the event stream opens, and when it breaks.
+	following func(bool)
+	// spoiled is told of each write that goes astray.
+	spoiled func(*http.Request)
+	writes  *atomic.Int64
+	// caughtUp says that the controller has been given every event so far.
+	caughtUp atomic.Bool
 }
 
 var errWire = errors.New("the connection broke")
 
-func (w wire) RoundTrip(r *http.Request) (*http.Response, error) {
+func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
 	if r.Method != http.MethodGet {
 		return w.write(r)
 	}
-	if w.oneIn(300) {
+	if w.deadly && w.oneIn(300) {
 		return nil, errWire
 	}
 	response, err := w.nomad.RoundTrip(r)
 	if err == nil && r.URL.Path == "/v1/event/stream" {
-		response.Body = io.NopCloser(&badStream{dice: w.dice, lines: bufio.NewReader(response.Body)})
+		w.following(true)
+		response.Body = io.NopCloser(&badStream{wire: w, lines: bufio.NewReader(response.Body)})
 	} else if w.oneIn(20) {
 		// The answer is stale when it arrives.
 		time.Sleep(w.upTo(2 * time.Second))
@@ -65,7 +78,7 @@ func (w wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (w wire) write(r *http.Request) (*http.Response, error) {
+func (w *wire) write(r *http.Request) (*http.Response, error) {
 	w.writes.Add(1)
 	time.Sleep(w.upTo(20 * time.Millisecond))
 	deliver := func() {
@@ -80,27 +93,25 @@ func (w wire) write(r *http.Request) (*http.Response, error) {
 	if !w.oneIn(8) {
 		return w.nomad.RoundTrip(r)
 	}
-	switch w.intN(8) {
+	w.spoiled(r)
+	switch w.intN(5) {
 	case 0, 1:
 		// The write is lost.
 	case 2, 3:
 		deliver()
-	case 4, 5:
-		deliver()
-		w.kill()
-	case 6:
-		// The leader is paused just before a write, which arrives when another has taken over.
-		w.kill()
-		fallthrough
 	default:
+		// If the leader is killed as well, the write may arrive when another has taken over.
 		time.AfterFunc(w.upTo(8*time.Second), deliver)
+	}
+	if w.deadly && w.oneIn(3) {
+		w.kill()
 	}
 	return nil, errWire
 }
 
 // badStream delays events, repeats them, and breaks, which loses some.
 type badStream struct {
-	*dice
+	*wire
 	lines   *bufio.Reader
 	seen    [][]byte
 	pending bytes.Buffer
@@ -108,8 +119,11 @@ type badStream struct {
 
 func (s *badStream) Read(p []byte) (int, error) {
 	if s.pending.Len() == 0 {
+		s.caughtUp.Store(true)
 		line, err := s.lines.ReadBytes('\n')
-		if err != nil || s.oneIn(150) {
+		s.caughtUp.Store(false)
+		if err != nil || s.deadly && s.oneIn(150) {
+			s.following(false)
 			return 0, errors.Join(err, errWire)
 		}
 		if s.oneIn(60) {

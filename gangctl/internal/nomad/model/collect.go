@@ -1,0 +1,49 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// Collect is "nomad system gc". Allocations and evaluations go first, with no event, and jobs a
+// moment later.
+func (n *Nomad) Collect() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	over := map[string]uint64{}
+	for id, job := range n.jobs {
+		running := slices.ContainsFunc(n.allocsOf(id), func(a *alloc) bool { return a.ClientStatus == api.AllocClientStatusRunning })
+		if *job.Status == statusDead && (*job.Stop || job.batch()) && !running {
+			over[id] = *job.ModifyIndex
+		}
+	}
+	n.next()
+	n.deleteAllocs(func(a *alloc) bool { return over[a.JobID] != 0 || n.collectable(a) })
+	n.evals = slices.DeleteFunc(n.evals, func(e *api.Evaluation) bool { return e.Status != api.EvalStatusPending })
+	n.tables["Evaluation"] = n.index
+
+	n.mutex.Unlock()
+	time.Sleep(tick / 5)
+	n.mutex.Lock()
+	for _, id := range slices.Sorted(maps.Keys(over)) {
+		// Nomad doesn't look again, and so loses a job that is submitted in this very moment.
+		// Nobody could keep a promise against that.
+		if job := n.jobs[id]; job != nil && *job.ModifyIndex == over[id] {
+			n.next()
+			n.purge(job, "JobBatchDeregistered")
+		}
+	}
+}
+
+// collectable is for an allocation whose job stays. A batch job that goes on keeps those that were
+// placed for its latest version, and loses the others even if they have yet to exit.
+func (n *Nomad) collectable(a *alloc) bool {
+	job := n.jobs[a.JobID]
+	if over := *job.Status == statusDead && *job.Stop; job.batch() && !over {
+		return a.terminal() && a.CreateIndex < *job.JobModifyIndex
+	}
+	return a.terminal() && a.ClientStatus != api.AllocClientStatusRunning
+}
