@@ -81,12 +81,33 @@ func (h history) finishers(runs []Run) (all []Run) {
 				cut = append(cut, run)
 			}
 		}
+		if group.Min > 0 {
+			cut = append(cut, h.neverStarted(group, runs)...)
+		}
 		if len(done) < group.least() || slices.ContainsFunc(cut, func(run Run) bool { return group.Min == 0 || !h.handedOver(run, done) }) {
 			return nil
 		}
 		all = append(all, done...)
 	}
 	return all
+}
+
+// neverStarted returns an empty run for each member that was placed with those that started an
+// attempt, and wrote nothing. An elastic group's size doesn't tell that one is missing.
+func (h history) neverStarted(group Group, runs []Run) (silent []Run) {
+	var placed uint64
+	started := map[string]bool{}
+	for _, run := range runs {
+		if alloc := h.allocs[run.Alloc]; !alloc.Added() {
+			placed, started[alloc.Name] = max(placed, alloc.Created), true
+		}
+	}
+	for _, alloc := range h.allocs {
+		if alloc.Group == group.Name && alloc.standsAt(placed) && !started[alloc.Name] {
+			silent = append(silent, Run{Alloc: alloc.ID})
+		}
+	}
+	return silent
 }
 
 // handedOver reports whether a member of an elastic group left its work to the others: it was let

@@ -73,6 +73,9 @@ func TestOutcomesOfAnElasticGroup(t *testing.T) {
 			}
 		}
 	}
+	neverStarts := func(shrinks ...int) func(*story) {
+		return func(s *story) { third(15, "", shrinks...)(s); s.Runs = s.Runs[:len(s.Runs)-1] }
+	}
 	untrue := kinds(audit.FalseOutcome, audit.Lost)
 	verdicts{
 		"the minimum":                         {func(*story) {}, nil},
@@ -83,8 +86,14 @@ func TestOutcomesOfAnElasticGroup(t *testing.T) {
 		"stopped once the others are through": {third(38, audit.Stopped), untrue},
 		"a crash":                             {third(20, audit.Crashed, 18), untrue},
 		"a member that vanished":              {third(15, ""), untrue},
-		"growth":                              {func(s *story) { s.member("g", "w--1[0]", 20, 38, audit.Done); s.lastRun().Attempt = "g10" }, nil},
-		"a first member that comes late":      {func(s *story) { s.member("g", "w[2]", 20, 38, audit.Done); s.lastRun().Attempt = "g10" }, kinds(audit.PartialStart)},
+		"a member that never started":         {neverStarts(), untrue},
+		"one shrunk before its start":         {neverStarts(12), nil},
+		"a restart for one that never started": {func(s *story) {
+			neverStarts()(s)
+			s.attempt("g", 32, 38, audit.Done, audit.Done)
+		}, nil},
+		"growth":                         {func(s *story) { s.member("g", "w--1[0]", 20, 38, audit.Done); s.lastRun().Attempt = "g10" }, nil},
+		"a first member that comes late": {func(s *story) { s.member("g", "w[2]", 20, 38, audit.Done); s.lastRun().Attempt = "g10" }, kinds(audit.PartialStart)},
 	}.check(t, func(s *story) {
 		s.succeeds("urgent", 50)
 		s.submit("g", 4, func(g *audit.Gang) { g.Groups[0].Min = 2 })
