@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"caravan/e2e/harness"
 )
 
 func TestTwoGangsTheSizeOfTheCluster(t *testing.T) {
@@ -59,7 +61,11 @@ func TestRoomIsTakenBetweenDecisionAndPlacement(t *testing.T) {
 }
 
 func TestDrainWhileSmallJobsWait(t *testing.T) {
-	c := start(t, 2, 2)
+	t.Parallel()
+	o := options(harness.Nodes(2, 2))
+	// The small jobs get the gang's room only once that is no longer kept for it.
+	o.Controller.Config = `keep_room = "3s"`
+	c := harness.Start(t, o)
 	gang := submitPuppet(t, c, "gang", "members=4", "milli=1000", `meta={gang_max_restarts="0"}`)
 	first := gang.waitStarts(4, 4)
 	small := []*puppet{

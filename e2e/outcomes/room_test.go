@@ -153,15 +153,19 @@ func purgeAndResubmit(t *testing.T, c *harness.Cluster) {
 	c.StopJobs(p.ID)
 }
 
-// Nomad can't stop a member in mid-download, so stopping that gang would free nothing.
+// Nomad by itself would let a stopped member finish its download, which here never ends.
 func preemptorPassesDownload(t *testing.T, c *harness.Cluster) {
 	weights := newDownload(t)
 	working := probe.Submit(c, probe.Job{ID: "working", Node: "node-3", Priority: 30, Groups: one(probe.Group{Milli: 1000})})
-	victim := working.WaitStarts(1)
+	spared := working.WaitStarts(1)
 	loading := probe.Submit(c, probe.Job{ID: "loading", Node: "node-3", Priority: 10, Groups: one(probe.Group{Milli: 1000, InTask: weights.block})})
 	waitDownloading(c, loading.ID)
 
 	probe.Submit(c, probe.Job{ID: "urgent", Node: "node-3", Priority: 90, Groups: one(probe.Group{Milli: 1000})}).WaitStarts(1)
-	assert.False(t, probe.AnyAlive(victim))
+	assert.True(t, probe.AnyAlive(spared))
 	assert.Empty(t, loading.Starts())
+	assert.Zero(t, c.WaitState(loading.ID, "queued").Restarts)
+	c.Eventually("the job that ended the download to be purged", func() bool {
+		return !strings.Contains(c.Nomad("job", "status"), "caravan-interrupt")
+	})
 }
