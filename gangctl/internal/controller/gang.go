@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -120,12 +121,24 @@ func (c *Controller) observe() {
 			delete(c.gangs, key)
 			continue
 		}
+		if g.trouble != nil && submission(job) != submission(g.Job) {
+			// What Nomad refused may not hold for this one.
+			g.retryAt, g.backoff = now, 0
+		}
 		c.refresh(g, job, now)
 	}
 	c.gatherFamilies()
 	if c.cluster == nil || c.nodeChanges != c.mirror.NodeChanges {
 		c.describeNodes()
 	}
+}
+
+// submission tells apart what users have submitted under one ID.
+func submission(job *jobspec.Job) string {
+	if job == nil || job.Spec == nil {
+		return ""
+	}
+	return fmt.Sprint(job.CreateIndex, job.Stop, job.Spec.Fingerprint)
 }
 
 func (c *Controller) unreadableRecord(key jobspec.Key) string {

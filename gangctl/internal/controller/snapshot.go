@@ -177,9 +177,17 @@ func (g *gang) notBefore() time.Time {
 func (c *Controller) activeMembers(s *snapshot, g *gang) []sched.Member {
 	members := make([]sched.Member, 0, len(g.AttemptAllocs()))
 	for _, m := range g.Members() {
-		if m.Alloc != nil {
-			members = c.addMember(s, members, g, m.Alloc, false)
+		if m.Alloc == nil {
+			continue
 		}
+		alloc := m.Alloc
+		if g.trouble != nil && !m.Succeeded && !alloc.Live() {
+			// The gang's stop has yet to be recorded, and it then keeps this room.
+			crashed := *alloc
+			crashed.Status, crashed.Leaving = api.AllocClientStatusRunning, false
+			alloc = &crashed
+		}
+		members = c.addMember(s, members, g, alloc, false)
 	}
 	if planned := g.inFlight(); planned != nil {
 		members = append(members, planned.membersIn(c.cluster)...)

@@ -182,8 +182,10 @@ func (g *Gang) resize([]Member) *Action {
 	if action, wait := g.grace(surplus); wait {
 		return action
 	}
-	if !readmit && !g.CanShrink() {
-		// A new version would place the finished members again.
+	grown := slices.ContainsFunc(g.Members(), func(m Member) bool { return !m.Succeeded && g.added([]string{m.Group}) })
+	if !readmit && !g.CanShrink() && !grown {
+		// A new version would place the finished members again, only for the gate to refuse them. A grown
+		// gang must put up with that, since the held form lacks its added groups.
 		if g.Job.Form == jobspec.Admitted {
 			return g.hold(false)
 		}
