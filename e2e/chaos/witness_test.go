@@ -24,12 +24,14 @@ type witness struct {
 	allocs map[string]audit.Alloc
 	// freed has the first index at which each allocation was seen to have given up its resources.
 	freed map[string]uint64
+	// revived has the job of each allocation that Nomad showed as live again after it had ended by itself.
+	revived map[string]string
 	// placed is closed, and replaced, when a gang gets a new allocation.
 	placed chan struct{}
 }
 
 func watch(t *testing.T, nomad *servers) *witness {
-	w := &witness{allocs: map[string]audit.Alloc{}, freed: map[string]uint64{}, placed: make(chan struct{})}
+	w := &witness{allocs: map[string]audit.Alloc{}, freed: map[string]uint64{}, revived: map[string]string{}, placed: make(chan struct{})}
 	var following sync.WaitGroup
 	following.Go(func() {
 		for turn := 0; t.Context().Err() == nil; turn++ {
@@ -37,8 +39,34 @@ func watch(t *testing.T, nomad *servers) *witness {
 			time.Sleep(100 * time.Millisecond)
 		}
 	})
+	following.Go(func() { w.purgeRevived(t, nomad) })
 	t.Cleanup(following.Wait)
 	return w
+}
+
+// purgeRevived makes up for a fault of Nomad's. A paused leader that wakes can pass on a client's
+// old report, and an allocation that has ended then holds its GPU for ever. The jobs without the
+// hold are purged, as an operator would. Held jobs are Caravan's to deal with, and are only logged.
+func (w *witness) purgeRevived(t *testing.T, nomad *servers) {
+	handled := map[string]bool{}
+	for turn := 0; t.Context().Err() == nil; turn++ {
+		w.mutex.Lock()
+		revived := maps.Clone(w.revived)
+		w.mutex.Unlock()
+		for alloc, job := range revived {
+			if handled[alloc] {
+				continue
+			}
+			if !isGang(job) {
+				if _, _, err := nomad.clients[turn%len(nomad.clients)].Jobs().Deregister(job, true, nil); err != nil {
+					continue
+				}
+			}
+			t.Logf("Nomad took back the end of allocation %s of %s", alloc, job)
+			handled[alloc] = true
+		}
+		time.Sleep(time.Second)
+	}
 }
 
 // follow returns when the server fails or falls silent, as a paused one does.
@@ -107,6 +135,9 @@ func (w *witness) note(seen *api.AllocationListStub) {
 		a.Held = freed - 1
 	}
 	stopped := seen.DesiredStatus != api.AllocDesiredStatusRun
+	if freed := w.freed[a.ID]; freed != 0 && seen.ModifyIndex > freed && holds(seen) && !stopped {
+		w.revived[a.ID] = a.Job
+	}
 	if (stopped || !holds(seen)) && (a.Left == 0 || seen.ModifyIndex < a.Left) {
 		a.Left, a.LeftAt, a.Succeeded = seen.ModifyIndex, time.Unix(0, seen.ModifyTime), !stopped && endedByItself(seen)
 	}
