@@ -45,6 +45,8 @@ type Task struct {
 	// Restartable lets the task start again in its allocation after Nomad has stopped it, as for a
 	// changed template. After an exit of its own it still can't.
 	Restartable bool `json:"restartable,omitempty"`
+	// KeepsDisk has the driver keep the allocation's sticky disk when the task ends.
+	KeepsDisk bool `json:"keeps_disk,omitempty"`
 	// Previous is set for a Solo task with a sticky disk. It is the gate.ShortID of the allocation
 	// whose data the member takes over, if that is on the same node.
 	Previous string `json:"previous,omitempty"`

@@ -18,6 +18,10 @@ const (
 // GateTask is the prestart task that the controller adds to each group.
 const GateTask = "gang-gate"
 
+// KeepTask is the poststop task that the controller adds to a group with a sticky disk and tasks under
+// other drivers. It runs no command, and only has our driver keep the data.
+const KeepTask = "gang-keep"
+
 // InterruptTask is the name of the job, and of its task, that ends the downloads of a stopped member.
 const InterruptTask = "gang-interrupt"
 

@@ -27,3 +27,16 @@ func (d *Driver) takeOverDisk(t *task, previous string) error {
 	}
 	return nil
 }
+
+// keepDisk saves the data of an allocation with a sticky disk from Nomad's garbage collection. It must
+// come before the task's end is reported.
+func (d *Driver) keepDisk(t *task) {
+	if t.admission == nil || !t.admission.KeepsDisk {
+		return
+	}
+	store := state.Beside(t.Nomad.GetAllocDir())
+	if err := sticky.Keep(store, t.alloc); err != nil {
+		d.emit(t, fmt.Sprintf("The sticky disk will be lost if Nomad collects this allocation: %v", err))
+	}
+	time.AfterFunc(state.KeptFor, func() { d.prune(store) })
+}

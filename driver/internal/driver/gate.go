@@ -12,6 +12,7 @@ import (
 
 	"caravan/driver/internal/state"
 	"caravan/internal/gate"
+	"caravan/internal/names"
 )
 
 const gatePoll = 20 * time.Millisecond
@@ -27,6 +28,12 @@ func (d *Driver) begin(t *task) error {
 		return nil
 	case t.admission == nil:
 		return d.run(t, nil)
+	case t.admission.KeepsDisk && t.Nomad.GetName() == names.KeepTask:
+		go func() {
+			d.keepDisk(t)
+			d.finishWaiting(t, state.Exit{})
+		}()
+		return nil
 	case t.admission.Poststop && t.neverBegan():
 		// Nomad never stops a poststop task, so waiting would hold the allocation for ever.
 		d.emit(t, "Skipped: the gang never started")

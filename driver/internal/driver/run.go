@@ -6,6 +6,7 @@ import (
 
 	"caravan/driver/internal/config"
 	"caravan/driver/internal/state"
+	"caravan/driver/internal/sticky"
 	"caravan/driver/internal/supervisor"
 	"caravan/internal/booking"
 )
@@ -37,6 +38,11 @@ func (d *Driver) run(t *task, gangEnv map[string]string) error {
 		}
 		// Sent first, so that it is there for a command that ends at once.
 		d.emit(t, t.Shares.Describe(policy))
+	}
+	if t.admission != nil && t.admission.KeepsDisk {
+		if err := sticky.Drop(t.alloc); err != nil {
+			return fmt.Errorf("remove the stale copy of the sticky disk: %w", err)
+		}
 	}
 	client, err := t.Start(gangEnv)
 	if err != nil {
@@ -95,6 +101,7 @@ func (d *Driver) follow(t *task, client *supervisor.Client) {
 		if t.oomKilled = exit.Code != 0 && exit.Reason == "" && !t.stopped.Load() && client.OOMKilled(); t.oomKilled {
 			exit.Reason = "OOM Killed: the task passed its memory limit"
 		}
+		d.keepDisk(t)
 		t.finish(exit)
 	}()
 }

@@ -142,9 +142,11 @@ func (d *Driver) pruneSoon(store state.Store) {
 	if now.Sub(time.Unix(last, 0)) < pruneInterval || !d.prunedAt.CompareAndSwap(last, now.Unix()) {
 		return
 	}
-	go func() {
-		if err := store.Prune(now); err != nil {
-			d.log.Warn("failed to prune the driver's state", "error", err)
-		}
-	}()
+	go d.prune(store)
+}
+
+func (d *Driver) prune(store state.Store) {
+	if err := store.Prune(time.Now()); err != nil {
+		d.log.Warn("failed to prune the driver's state", "error", err)
+	}
 }

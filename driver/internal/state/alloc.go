@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 const (
@@ -45,6 +46,20 @@ func (a Alloc) dir() string { return a.store.path("allocs", a.ID) }
 
 // NomadDir is the folder that Nomad made for the allocation.
 func (a Alloc) NomadDir() string { return filepath.Join(a.store.allocRoot, a.ID) }
+
+// KeptFor is how long after its end an allocation's sticky disk outlasts Nomad's folder.
+const KeptFor = time.Hour
+
+// KeptDir is where the driver keeps hard links to the sticky disk of an allocation that has ended.
+func (a Alloc) KeptDir() string { return a.store.path("kept", a.ID) }
+
+// DataDir is KeptDir if that exists, since Nomad may be deleting its own, and otherwise NomadDir.
+func (a Alloc) DataDir() string {
+	if _, err := os.Lstat(a.KeptDir()); err == nil {
+		return a.KeptDir()
+	}
+	return a.NomadDir()
+}
 
 // Tasks returns the allocation's tasks that Nomad has given to the driver.
 func (a Alloc) Tasks() []Task {

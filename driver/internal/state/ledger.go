@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
@@ -25,13 +24,18 @@ func (s Store) ClaimToken(token, allocID string) (string, error) {
 	return claim(s.path("tokens"), fileName(token), allocID)
 }
 
-// Prune removes the state of allocations that Nomad has collected, and old tokens.
+// Prune removes the state of allocations that Nomad has collected, old kept disks, and old tokens.
 func (s Store) Prune(now time.Time) error {
 	var errs []error
-	allocs, _ := os.ReadDir(s.path("allocs"))
-	for _, alloc := range allocs {
-		if _, err := os.Lstat(filepath.Join(s.allocRoot, alloc.Name())); errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, os.RemoveAll(s.path("allocs", alloc.Name())))
+	kept, _ := os.ReadDir(s.path("kept"))
+	for _, entry := range kept {
+		if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) >= KeptFor {
+			errs = append(errs, os.RemoveAll(s.path("kept", entry.Name())))
+		}
+	}
+	for _, alloc := range s.Allocs() {
+		if _, err := os.Lstat(alloc.DataDir()); errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, os.RemoveAll(alloc.dir()))
 		}
 	}
 	return errors.Join(append(errs, s.pruneTokens(now.Add(-tokenAge), tokensKept))...)

@@ -17,21 +17,30 @@ import (
 // sharedFolder lies beside the tasks' folders in that of an allocation.
 const sharedFolder = "alloc"
 
-// moveData moves alloc/data and each task's local from one allocation's folder to another's, and
-// returns those of them from which it moved anything. It goes on after a failure.
-func moveData(oldAlloc, newAlloc string) (moved []string, err error) {
-	entries, err := os.ReadDir(oldAlloc)
+// dataFolders returns alloc/data and each task's local, relative to an allocation's folder.
+func dataFolders(allocDir string) (folders []string, err error) {
+	entries, err := os.ReadDir(allocDir)
 	for _, entry := range entries {
-		if !entry.IsDir() || entry.Name() == names.GateTask {
-			continue
+		switch {
+		case !entry.IsDir() || entry.Name() == names.GateTask || entry.Name() == names.KeepTask:
+		case entry.Name() == sharedFolder:
+			folders = append(folders, path.Join(sharedFolder, "data"))
+		default:
+			folders = append(folders, path.Join(entry.Name(), "local"))
 		}
-		folder := "local"
-		if entry.Name() == sharedFolder {
-			folder = "data"
-		}
-		count, moveErr := moveFolder(filepath.Join(oldAlloc, entry.Name()), filepath.Join(newAlloc, entry.Name()), folder)
+	}
+	return folders, err
+}
+
+// moveData moves the dataFolders from one allocation's folder to another's, and returns those of
+// them from which it moved anything. It goes on after a failure.
+func moveData(oldAlloc, newAlloc string) (moved []string, err error) {
+	folders, err := dataFolders(oldAlloc)
+	for _, folder := range folders {
+		parent, name := path.Split(folder)
+		count, moveErr := moveFolder(filepath.Join(oldAlloc, parent), filepath.Join(newAlloc, parent), name)
 		if count > 0 {
-			moved = append(moved, path.Join(entry.Name(), folder))
+			moved = append(moved, folder)
 		}
 		err = errors.Join(err, moveErr)
 	}

@@ -71,18 +71,26 @@ func (t Takeover) try(mayWait bool) (string, error) {
 	if err := t.Heir.SaveTakeover(state.Takeover{From: from}); err != nil {
 		return "", err
 	}
-	return t.move(sources), t.Heir.SaveTakeover(state.Takeover{From: from, Done: true})
+	report := t.move(sources)
+	if err := t.Heir.SaveTakeover(state.Takeover{From: from, Done: true}); err != nil || strings.HasPrefix(report, admission.DiskNotMoved) {
+		return report, err
+	}
+	for _, source := range sources {
+		_ = Drop(source) // What is left of it is pruned later.
+	}
+	return report, nil
 }
 
 func (t Takeover) move(sources []state.Alloc) string {
 	var moved []string
 	var failures []string
 	for _, source := range sources {
-		folders, err := moveData(source.NomadDir(), t.Heir.NomadDir())
+		dir := source.DataDir()
+		folders, err := moveData(dir, t.Heir.NomadDir())
 		moved = append(moved, folders...)
 		if err != nil {
 			first, _, _ := strings.Cut(err.Error(), "\n")
-			failures = append(failures, fmt.Sprintf("%s; what was not moved is still in %s", first, source.NomadDir()))
+			failures = append(failures, fmt.Sprintf("%s; what was not moved is still in %s", first, dir))
 		}
 	}
 	if len(failures) > 0 {
@@ -125,7 +133,7 @@ func (t Takeover) sources() ([]state.Alloc, error) {
 		if running(alloc) {
 			return nil, errRunning
 		}
-		if _, err := os.Lstat(alloc.NomadDir()); err == nil {
+		if _, err := os.Lstat(alloc.DataDir()); err == nil {
 			sources = append(sources, alloc)
 		}
 		delete(allocs, gate.ShortID(alloc.ID))

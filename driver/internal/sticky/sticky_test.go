@@ -179,3 +179,23 @@ func TestDataIsFoundWhereRolledBackAttemptsTookIt(t *testing.T) {
 		assert.Equal(t, files{"alloc/data/db": "rows"}, contentOf(t, heir.NomadDir()))
 	}
 }
+
+func TestKeptDataOutlastsNomadsFolderForAWhile(t *testing.T) {
+	n := newNode(t)
+	content := files{"alloc/data/deep/db": "rows", "main/local/cache": "weights"}
+	old, unclaimed := n.alloc("0123abcd-0000-4000-8000-000000000000", "ns", content), n.alloc("unclaimed", "ns", content)
+	require.NoError(t, os.Symlink("/etc", old.NomadDir()+"/alloc/data/link"))
+	for _, alloc := range []state.Alloc{old, unclaimed} {
+		require.NoError(t, Keep(n.store, alloc))
+		require.NoError(t, os.RemoveAll(alloc.NomadDir()))
+	}
+	require.NoError(t, n.store.Prune(time.Now()))
+
+	heir := n.alloc("heir", "ns", nil)
+	assert.Contains(t, n.takeOver(heir, old.ID), admission.DiskMoved)
+	assert.Equal(t, content, contentOf(t, heir.NomadDir()))
+	assert.NoDirExists(t, old.KeptDir())
+	assert.DirExists(t, unclaimed.KeptDir())
+	require.NoError(t, n.store.Prune(time.Now().Add(state.KeptFor)))
+	assert.NoDirExists(t, unclaimed.KeptDir())
+}

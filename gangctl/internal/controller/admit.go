@@ -71,6 +71,9 @@ func (c *Controller) plans(ctx context.Context, g *gang, pins *pin.Pins, members
 func (c *Controller) stagePlans(g *gang, pins *pin.Pins, members []sched.Member) []jobspec.Plan {
 	plan := g.NewPlan()
 	plan.Policy, plan.Address = c.scheduler.Policy(), c.cluster.Nodes[members[0].Node].Meta[names.NodeMetaAddress]
+	plan.OldDrivers = slices.ContainsFunc(members, func(m sched.Member) bool {
+		return c.cluster.Nodes[m.Node].Attributes[names.NodeAttrSignals] != "true"
+	})
 	var plans []jobspec.Plan
 	for _, plan.Groups = range pins.Stages {
 		plans = append(plans, plan)

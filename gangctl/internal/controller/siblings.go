@@ -20,7 +20,7 @@ func (c *Controller) gatherFamilies() {
 		if g.derived() {
 			c.families[g.part.Parent] = append(c.families[g.part.Parent], g)
 			parent := c.parent(g)
-			g.Predecessors, g.AwaitsTurn, g.AwaitsExit = nil, false, false
+			g.AwaitsTurn, g.AwaitsExit = false, false
 			g.Awaited = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.Awaits(*g.part))
 		}
 	}
@@ -74,7 +74,11 @@ func relateVersions(parent *gang, versions []*gang) {
 	slices.SortFunc(predecessors, func(a, b *nomad.Alloc) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	for _, p := range versions {
 		if !stopped(p) {
-			p.Predecessors, p.AwaitsExit = predecessors, exiting
+			p.AwaitsExit = exiting
+			// They stay known after Nomad has collected their jobs.
+			if len(predecessors) > 0 {
+				p.Predecessors = predecessors
+			}
 		}
 	}
 }

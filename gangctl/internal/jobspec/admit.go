@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/internal/gate"
+	"caravan/internal/names"
 )
 
 // Plan is how to admit a job.
@@ -22,6 +23,8 @@ type Plan struct {
 	Groups []GroupPlan
 	// Address is set if the only member's node has an address of its own in its meta.
 	Address string
+	// OldDrivers says that a chosen node has a driver of the first release.
+	OldDrivers bool
 	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
 	Previous string
 }
@@ -111,6 +114,9 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 	}
 	if !s.Solo() {
 		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan))
+	}
+	if group.KeepsDisk() && !group.allOurs() && !plan.OldDrivers && named(e.target["Tasks"], names.KeepTask) == nil {
+		e.append("Tasks", keepTask(plan.Token))
 	}
 }
 

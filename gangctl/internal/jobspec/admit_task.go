@@ -109,7 +109,7 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 			Poststop: hasHook(task, api.TaskLifecycleHookPoststop), AwaitsRelease: s.AwaitsRelease(group, task),
 			Restartable: s.RestartsInPlace(group, task.Name),
 		}
-		decided.AllOurs = decided.Poststop && !slices.ContainsFunc(group.Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
+		decided.AllOurs, decided.KeepsDisk = decided.Poststop && group.allOurs(), group.KeepsDisk() && group.allOurs()
 		for _, share := range shares {
 			decided.Shares = append(decided.Shares, admission.Share{Milli: share.Milli, GPUs: share.GPUs})
 		}
@@ -162,24 +162,31 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 }
 
 func gateTask(jobID, group string, plan Plan) object {
-	decided := admission.Task{Token: plan.Token}
 	if !GateHasVariable(jobID, group) {
-		decided.SecretDigest = gate.Digest(plan.Secret)
+		decided := admission.Task{Token: plan.Token, SecretDigest: gate.Digest(plan.Secret)}
+		return ownTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, decided)
 	}
-	task := object{
-		"Name": names.GateTask, "Driver": names.Driver,
-		"Config":        object{"gate": true},
+	task := ownTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, admission.Task{Token: plan.Token})
+	task["Templates"] = []any{object{
+		"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(GatePath(jobID, group)) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
+		"DestPath":     gate.RosterFile, "ChangeMode": "noop",
+	}}
+	return task
+}
+
+// keepTask lets our driver see the end of an allocation whose tasks it doesn't all run.
+func keepTask(token string) object {
+	return ownTask(names.KeepTask, api.TaskLifecycleHookPoststop, object{"command": "true"}, admission.Task{Token: token, KeepsDisk: true})
+}
+
+// ownTask returns one that the controller adds to a group, and that runs inside our driver.
+func ownTask(name, hook string, config object, decided admission.Task) object {
+	return object{
+		"Name": name, "Driver": names.Driver, "Config": config,
 		"Env":           object{admission.EnvKey: decided.Encode()},
-		"Lifecycle":     object{"Hook": api.TaskLifecycleHookPrestart},
+		"Lifecycle":     object{"Hook": hook},
 		"Resources":     object{"CPU": gateCPU, "MemoryMB": gateMemory},
 		"LogConfig":     object{"Disabled": true, "MaxFiles": 1, "MaxFileSizeMB": 1},
 		"RestartPolicy": noRestarts(nil),
 	}
-	if GateHasVariable(jobID, group) {
-		task["Templates"] = []any{object{
-			"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(GatePath(jobID, group)) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
-			"DestPath":     gate.RosterFile, "ChangeMode": "noop",
-		}}
-	}
-	return task
 }

@@ -156,5 +156,10 @@ func (s *Spec) Solo() bool {
 	if len(s.Groups) != 1 || s.Groups[0].Count != 1 || s.Options.Framework != "" {
 		return false
 	}
-	return !slices.ContainsFunc(s.Groups[0].Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
+	return s.Groups[0].allOurs()
+}
+
+// allOurs reports whether our driver runs all of the group's tasks.
+func (g *Group) allOurs() bool {
+	return !slices.ContainsFunc(g.Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
 }

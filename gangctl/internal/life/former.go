@@ -147,10 +147,25 @@ func (g *Gang) DisksLeftBehind() []string {
 		if !group.KeepsDisk() {
 			continue
 		}
+		for _, m := range g.Members() {
+			if trouble := diskTrouble(m); m.From == from && trouble != "" {
+				warnings = append(warnings, fmt.Sprintf("%s started without the data of its ephemeral_disk: %.300s", g.describe(m.Alloc), trouble))
+				break
+			}
+		}
 		if _, left := g.shareDisks(g.Members(), from); len(left) > 0 {
 			warnings = append(warnings, fmt.Sprintf("%d members of group %q started on other nodes, without the data of their ephemeral_disk; "+
 				"that of %s is in allocation %.8s", len(left), group.Name, g.describe(left[0]), left[0].ID))
 		}
 	}
 	return warnings
+}
+
+func diskTrouble(m Member) (trouble string) {
+	if m.Alloc != nil {
+		for _, task := range m.Alloc.Tasks {
+			trouble = max(trouble, task.DiskTrouble)
+		}
+	}
+	return trouble
 }

@@ -39,6 +39,8 @@ type Task struct {
 	// Signals has those that it was sent, of the few events that Nomad keeps. One that no process
 	// handled is in Unhandled instead.
 	Signals, Unhandled []string
+	// DiskTrouble is our driver's word on a sticky disk that it couldn't take over, or "".
+	DiskTrouble string
 	// Message is that of the event which best explains a failure.
 	Message string
 }
@@ -108,6 +110,8 @@ func (t *Task) notePreparation(event *api.TaskEvent) {
 func (t *Task) noteDriverMessage(message string) {
 	if last := len(t.Signals) - 1; last >= 0 && strings.HasPrefix(message, admission.NoHandler) {
 		t.Signals, t.Unhandled = t.Signals[:last], append(t.Unhandled, t.Signals[last])
+	} else if strings.HasPrefix(message, admission.DiskNotMoved) {
+		t.DiskTrouble = message
 	} else if pullsImage.MatchString(message) {
 		t.Downloading, t.Awaits = true, awaitsImage
 	}
