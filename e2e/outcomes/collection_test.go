@@ -27,6 +27,7 @@ func TestCollection(t *testing.T) {
 		c.Together(map[string]harness.Subtest{
 			"an array succeeds":            arraySucceeds(20),
 			"a gang that fails runs again": failedGangRunsAgain,
+			"sticky disks are kept":        gangKeepsDisks,
 		})
 	})
 }

@@ -80,6 +80,10 @@ func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job
 		}
 		ending = new(g.Record.Ending())
 	}
+	if plain := c.history.FindPlain(key); plain != nil && (ending == nil || plain.Ended.After(ending.Ended)) {
+		ending = plain
+		ending.Reason = "it had no hold, and Nomad no longer has it"
+	}
 	if ending == nil {
 		return nil
 	}

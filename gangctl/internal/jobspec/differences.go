@@ -28,6 +28,7 @@ func (s *Spec) Differences() []string {
 		}
 		for _, task := range group.Source.Tasks {
 			s.taskDifferences(group, task, &found)
+			s.templateDifferences(group, task, &found)
 		}
 	}
 	return found.warnings()

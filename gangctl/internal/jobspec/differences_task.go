@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/internal/gate"
 	"caravan/internal/names"
 )
 
@@ -81,6 +82,25 @@ func ordinals(count int) string {
 		numbers[i] = strconv.Itoa(i)
 	}
 	return strings.Join(numbers, ",")
+}
+
+// templateDifferences is for templates that would keep a gang from growing, or from coming to rest.
+func (s *Spec) templateDifferences(group *Group, task *api.Task, found *differences) {
+	for _, template := range task.Templates {
+		if template == nil {
+			continue
+		}
+		ofGroup := "nomad/jobs/" + valueOr(s.Source.ID, "") + "/" + group.Name
+		if s.Options.Grow && group.Min > 0 && mentions([]string{ofGroup + `\"`, ofGroup + "/"}, template.EmbeddedTmpl) {
+			found.add("members that gang_grow adds belong to groups of other names, and with ACLs can't read the variables of this group or its tasks: " +
+				"keep those in the job's variable")
+		}
+		restarts := valueOr(template.ChangeMode, "restart") == "restart" && !valueOr(template.Once, false)
+		if restarts && !s.Options.Independent && !s.RestartsInPlace(group, task.Name) && mentions(s.serviceMentions(), template.EmbeddedTmpl) {
+			found.add(`a template lists the job's own services, so every start of the gang may change it, and restart the gang: `+
+				`set change_mode to "noop" or "signal", or read the members from %s`, gate.EnvPeersFile)
+		}
+	}
 }
 
 // derivedDifferences is for a job that runs as others, whose IDs are not its own.

@@ -85,19 +85,29 @@ func (s *Spec) AwaitsRelease(group *Group, task *api.Task) bool {
 // WaitsForPeers reports whether a prestart task names what it would need to reach other members.
 // Such a task may not end until their commands run, so they can't wait for it.
 func (s *Spec) WaitsForPeers(task *api.Task) bool {
-	addresses := []string{gate.EnvMasterAddr, gate.EnvHostFile, gate.EnvPeersFile}
+	addresses := append(s.serviceMentions(), gate.EnvMasterAddr, gate.EnvHostFile, gate.EnvPeersFile)
+	return mentions(addresses, task.Config, task.Env, task.Templates)
+}
+
+// serviceMentions returns the ways in which a task's JSON may name one of the job's services.
+func (s *Spec) serviceMentions() (texts []string) {
 	for _, group := range s.Source.TaskGroups {
 		services := slices.Clone(group.Services)
-		for _, other := range group.Tasks {
-			services = append(services, other.Services...)
+		for _, task := range group.Tasks {
+			services = append(services, task.Services...)
 		}
 		for _, service := range services {
 			if service != nil && service.Name != "" {
 				// A template quotes a service's name, and DNS has a suffix after it.
-				addresses = append(addresses, `\"`+service.Name+`\"`, service.Name+".service.")
+				texts = append(texts, `\"`+service.Name+`\"`, service.Name+".service.")
 			}
 		}
 	}
-	text, _ := json.Marshal([]any{task.Config, task.Env, task.Templates}) // They were decoded from JSON.
-	return slices.ContainsFunc(addresses, func(address string) bool { return strings.Contains(string(text), address) })
+	return texts
+}
+
+// mentions reports whether the JSON of some parts of a job has any of the texts.
+func mentions(texts []string, parts ...any) bool {
+	encoded, _ := json.Marshal(parts) // They were decoded from JSON.
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(string(encoded), text) })
 }

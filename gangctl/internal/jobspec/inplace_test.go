@@ -139,3 +139,19 @@ func TestAReplicaOfTheFirstReleaseKeepsItsUnfilledIndex(t *testing.T) {
 		require.Contains(t, string(again), shard)
 	}
 }
+
+func TestTemplatesThatAGangCannotLiveWithGiveWarnings(t *testing.T) {
+	for template, want := range map[string]string{
+		`{{ range nomadService "api" }}{{ .Port }}{{ end }}`:        "lists the job's own services",
+		`{{ with nomadVar "nomad/jobs/server/g" }}{{ . }}{{ end }}`: "members that gang_grow adds",
+		`{{ with nomadVar "nomad/jobs/server" }}{{ . }}{{ end }}`:   "",
+	} {
+		warnings := server(t, func(j *api.Job) {
+			j.SetMeta("gang_grow", "true")
+			j.TaskGroups[0].SetMeta("gang_min", "1")
+			j.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: &template, DestPath: new("local/x")}}
+		}).Spec.Differences()
+		require.Equal(t, want == "", len(warnings) == 0, warnings)
+		require.Contains(t, strings.Join(warnings, ""), want)
+	}
+}

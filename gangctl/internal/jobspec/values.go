@@ -71,6 +71,7 @@ func warning(signal *string, before *time.Duration) func(string) error {
 	signals := []string{"SIGUSR1", "SIGUSR2", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGURG", "SIGXCPU"}
 	return func(value string) error {
 		name, lead, _ := strings.Cut(value, "@")
+		name = "SIG" + strings.TrimPrefix(name, "SIG")
 		if err := errors.Join(oneOf(signal, signals)(name), duration(before)(lead)); err != nil {
 			return fmt.Errorf("write a signal and a time, such as SIGUSR1@5m; the signals are %s", strings.Join(signals, ", "))
 		}
