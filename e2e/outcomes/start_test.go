@@ -24,6 +24,7 @@ func TestStarts(t *testing.T) {
 	c.Together(map[string]harness.Subtest{
 		"a missing template keeps every command back":  missingTemplate,
 		"a missing template under raw_exec rolls back": missingTemplateUnderRawExec,
+		"or fails a job that may not run twice":        missingTemplateWithoutRestarts,
 		"a slow artifact outlasts start_timeout":       slowArtifact("caravan"),
 		"a slow artifact under raw_exec is waited for": slowArtifact("raw_exec"),
 	})
@@ -62,13 +63,23 @@ func missingTemplate(t *testing.T, c *harness.Cluster) {
 }
 
 func missingTemplateUnderRawExec(t *testing.T, c *harness.Cluster) {
-	p := probe.Submit(c, pair("half-raw", "raw_exec", probe.Template("nomad/jobs/half-raw")))
+	job := pair("half-raw", "raw_exec", probe.Template("nomad/jobs/half-raw"))
+	job.Meta = nil
+	p := probe.Submit(c, job)
 	c.WaitStatus(p.ID, "the template as its reason", func(s harness.Status) bool { return strings.Contains(s.Reason, "nomad/jobs/half-raw") })
 	waitRollback(c, p.ID, "nomad/jobs/half-raw")
 	head := p.Starts()[0]
 	assert.Equal(t, "head", head.Group)
 	assert.False(t, head.Alive())
+	c.WaitStatus(p.ID, "another attempt", func(s harness.Status) bool { return s.Attempt >= 2 && s.Restarts == 0 })
 	c.StopJobs(p.ID)
+}
+
+// Another attempt would run the head's command a second time, which the job forbids.
+func missingTemplateWithoutRestarts(t *testing.T, c *harness.Cluster) {
+	p := probe.Submit(c, pair("half-once", "raw_exec", probe.Template("nomad/jobs/half-once")))
+	assert.Contains(t, endsAs(c, p.ID, "failed").Reason, "were ready to start after")
+	waitGone(c, p.WaitStarts(1)...)
 }
 
 // download is an artifact whose server answers only once the test lets it.

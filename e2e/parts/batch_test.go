@@ -68,7 +68,7 @@ func largeArray(t *testing.T, c *harness.Cluster) {
 	c.Submit(j.hcl())
 	c.WaitStatus(j.id, "runs two", func(s harness.Status) bool { return strings.Contains(s.Reason, "2 of 10000 members run, 9998 wait") })
 	c.Eventually("the first two have started", func() bool { return slices.Equal(j.lines(), []string{"0", "1"}) })
-	require.Equal(t, []string{j.id}, listed(t, c, j.id))
+	require.Equal(t, []string{j.id}, listed(c, j.id))
 	require.LessOrEqual(t, len(jobsUnder(t, c, j.id)), 20)
 
 	c.Nomad("job", "stop", "-detach", "-yes", j.id)

@@ -3,7 +3,6 @@
 package parts_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -66,11 +65,9 @@ func jobsUnder(t require.TestingT, c *harness.Cluster, id string) []*api.JobList
 	return jobs
 }
 
-func listed(t require.TestingT, c *harness.Cluster, prefix string) []string {
-	var all []harness.Status
-	require.NoError(t, json.Unmarshal([]byte(c.Gangctl("status", "-json")), &all))
+func listed(c *harness.Cluster, prefix string) []string {
 	var ids []string
-	for _, status := range all {
+	for _, status := range c.Statuses() {
 		if strings.HasPrefix(status.ID, prefix) {
 			ids = append(ids, status.ID)
 		}
