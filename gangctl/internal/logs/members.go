@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -51,13 +52,34 @@ func pastAllocations(job *report.Job, allocs []*api.AllocationListStub) []*api.A
 	past := slices.DeleteFunc(allocs, func(a *api.AllocationListStub) bool {
 		// A live one of a job that isn't between attempts is a member that the next report will have.
 		coming := live(a.ClientStatus) && job.State != report.Queued && !job.State.Ended()
-		return coming || a.CreateTime < job.Submitted.UnixNano() || len(startedTasks(a)) == 0 ||
+		return coming || !ofThisRun(job, a) || len(startedTasks(a)) == 0 ||
 			slices.ContainsFunc(job.Members, func(m report.Member) bool { return m.AllocID == a.ID })
 	})
 	slices.SortFunc(past, func(a, b *api.AllocationListStub) int {
 		return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), allocIndex(a.Name)-allocIndex(b.Name))
 	})
 	return past
+}
+
+// ofThisRun tells an allocation from those of earlier runs under the same ID. A changed jobspec is a
+// new submission, but the run goes on, and the report still lists the attempts before it.
+func ofThisRun(job *report.Job, alloc *api.AllocationListStub) bool {
+	if alloc.CreateTime >= job.Submitted.UnixNano() {
+		return true
+	}
+	if len(job.Attempts) == 0 {
+		return false
+	}
+	for _, task := range alloc.TaskStates {
+		ended := task.FinishedAt
+		if ended.IsZero() { // Its node was lost, or it is still exiting.
+			ended = time.Unix(0, alloc.ModifyTime)
+		}
+		if !task.StartedAt.IsZero() && !ended.Before(job.Attempts[0].Started) {
+			return true
+		}
+	}
+	return false
 }
 
 func memberOf(job *report.Job, spec *api.Job, alloc *api.AllocationListStub) report.Member {

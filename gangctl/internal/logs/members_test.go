@@ -50,3 +50,24 @@ func TestEarlierMembersHaveTheRanksOfTheirOwnAttempt(t *testing.T) {
 	}
 	assert.Equal(t, map[string]int{"worker-of-1": 0, "helper-of-1": 1, "worker--2-of-1": 2, "worker-of-2": 0, "helper-of-2": 3}, ranks)
 }
+
+func TestAttemptsBeforeAChangedJobspecAreOfTheRun(t *testing.T) {
+	ids := func(job *report.Job) (ids []string) {
+		var allocs []*api.AllocationListStub
+		for i, id := range []string{"earlier run", "first version", "second version"} {
+			start := time.Unix(int64(10*i), 0)
+			allocs = append(allocs, &api.AllocationListStub{
+				ID: id, CreateIndex: uint64(i), CreateTime: start.UnixNano(), ModifyTime: time.Unix(60, 0).UnixNano(),
+				TaskStates: map[string]*api.TaskState{"main": {StartedAt: start, FinishedAt: start.Add(5 * time.Second)}},
+			})
+		}
+		for _, alloc := range pastAllocations(job, allocs) {
+			ids = append(ids, alloc.ID)
+		}
+		return ids
+	}
+	job := &report.Job{Submitted: time.Unix(14, 0)}
+	assert.Equal(t, []string{"second version"}, ids(job))
+	job.Attempts = []report.Attempt{{Attempt: 1, Started: time.Unix(11, 0)}}
+	assert.Equal(t, []string{"first version", "second version"}, ids(job))
+}
