@@ -47,7 +47,7 @@ func leaderOutput(t testing.TB, c *harness.Cluster, job string) (string, harness
 
 func TestSteps(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1)})
+	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), Config: `preemption { min_run_time = "0s" }`})
 	c.Together(map[string]harness.Subtest{
 		"the example packs steps on shares": packed,
 		"rank 0 runs a script":              script,
@@ -55,6 +55,7 @@ func TestSteps(t *testing.T) {
 		"failed steps fail the gang":        fails,
 	})
 	c.Run("an added member runs steps", grows)
+	c.Run("a preempted gang saves and resumes", saves)
 }
 
 func packed(t *testing.T, c *harness.Cluster) {
@@ -122,6 +123,27 @@ func grows(t *testing.T, c *harness.Cluster) {
 	c.Gangctl("cancel", "neighbour")
 	out, _ := leaderOutput(t, c, "grows")
 	assert.Equal(t, "a on 0\nb on 1\n", out)
+}
+
+// The grace is far longer than the test waits. Rank 1 only serves, and only the first step ends by itself.
+func saves(t *testing.T, c *harness.Cluster) {
+	dir := harness.TempDir(t)
+	c.Gangctl("submit", "-name", "saves", "-n", "2", "-gang", "-gpus", "1", "-workdir", dir,
+		"-checkpoint", "SIGUSR1@10m",
+		"gangctl", "member", "serve", "--", "gangctl", "parallel", "-gpus", "1", "--joblog", "log", "--resume",
+		`trap 'echo {} >>heard; exit 0' USR1; echo {} >>started$GANG_ATTEMPT
+		while (({} > 1 && GANG_ATTEMPT == 1)); do sleep 0.1; done`, ":::", "1", "2", "3", "4", "5")
+	words := func(file string) []string {
+		data, _ := os.ReadFile(filepath.Join(dir, file))
+		return strings.Fields(string(data))
+	}
+	c.Eventually("both members to be in a long step", func() bool { return len(words("started1")) == 3 })
+	c.Gangctl("submit", "-name", "urgent", "-priority", "90", "-n", "2", "-gang", "-gpus", "1", "true")
+	c.WaitState("urgent", "succeeded")
+	leaderOutput(t, c, "saves")
+	assert.ElementsMatch(t, []string{"1", "2", "3"}, words("started1"))
+	assert.ElementsMatch(t, []string{"2", "3"}, words("heard"))
+	assert.ElementsMatch(t, []string{"2", "3", "4", "5"}, words("started2"))
 }
 
 // An isolated member sees neither the leader's folders nor its /tmp.

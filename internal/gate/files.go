@@ -38,6 +38,18 @@ const (
 // run that were kept back. It is only for tasks to read: the driver goes by its own record.
 const ReleasedFile = Dir + "/released"
 
+// CheckpointFile appears in the allocation's shared folder just before its tasks get the signal to
+// save their work and exit. A warning of the walltime leaves none.
+const CheckpointFile = Dir + "/checkpoint"
+
+// MarkCheckpoint writes CheckpointFile.
+func MarkCheckpoint(sharedDir string) error {
+	if err := write(sharedDir, nil, CheckpointFile); err != nil {
+		return fmt.Errorf("write %s: %w", CheckpointFile, err)
+	}
+	return nil
+}
+
 // EnvCopy is where a template copies a task's EnvFile, relative to the task's folder.
 const EnvCopy = "local/.gang.env"
 

@@ -348,3 +348,17 @@ func TestARosterArrivesBySignal(t *testing.T) {
 	require.ErrorIs(t, send(t, d, main, gate.KeySignal), errNotGate)
 	assert.Zero(t, exitCode(t, d, main.GetId()))
 }
+
+func TestOnlyACheckpointSignalLeavesItsFile(t *testing.T) {
+	a, d := newAlloc(t), newPlugin()
+	task := a.shell("main", admission.Task{Solo: true}, `file=../alloc/`+gate.CheckpointFile+`
+		trap '[ -e $file ] && exit 1; touch warned' USR2; trap '[ -e $file ] && exit 4; exit 2' USR1
+		touch ready; while :; do sleep 0.05; done`)
+	task.Env["NOMAD_META_gang_warn"] = "SIGUSR2@5m"
+	startTask(t, d, task)
+	a.await("main/ready")
+	require.NoError(t, send(t, d, task, admission.ToHandlers+"SIGUSR2"))
+	a.await("main/warned")
+	require.NoError(t, send(t, d, task, admission.ToHandlers+"SIGUSR1"))
+	assert.Equal(t, 4, exitCode(t, d, task.GetId()))
+}

@@ -41,7 +41,9 @@ func (d *Driver) signal(t *task, name string) error {
 		return err
 	}
 	if toHandlers {
-		return d.signalHandlers(t, signal)
+		// A signal that is the job's gang_warn counts as a warning, even if it is its checkpoint signal too.
+		warning := strings.HasPrefix(t.Nomad.GetEnv()["NOMAD_META_gang_warn"], name+"@")
+		return d.signalHandlers(t, signal, !warning)
 	}
 	if client := t.supervisor.Load(); client != nil {
 		return client.Signal(signal)
@@ -51,13 +53,18 @@ func (d *Driver) signal(t *task, name string) error {
 }
 
 // signalHandlers works from the plugin, so that it also serves tasks with an older supervisor.
-func (d *Driver) signalHandlers(t *task, signal syscall.Signal) error {
+func (d *Driver) signalHandlers(t *task, signal syscall.Signal, checkpoint bool) error {
+	if checkpoint {
+		d.markCheckpoint(t)
+	}
 	var processes []proc.Process
 	if client, err := t.running(); err == nil {
 		processes = client.Processes(proc.List)
 	}
 	pids := handlers.Find(processes, signal)
-	if len(pids) == 0 {
+	// A run of steps stops at the file, so the task's exit no longer shows that its work is done.
+	heard := len(pids) > 0 || checkpoint && handlers.RunSteps(processes)
+	if !heard {
 		d.emit(t, admission.NoHandler+unix.SignalName(signal)+", so it was not sent")
 	}
 	var errs []error
@@ -67,6 +74,15 @@ func (d *Driver) signalHandlers(t *task, signal syscall.Signal) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// markCheckpoint comes before the signal, so that gangctl parallel takes no step that has saved for finished.
+func (d *Driver) markCheckpoint(t *task) {
+	d.filesMu.Lock()
+	defer d.filesMu.Unlock()
+	if err := gate.MarkCheckpoint(t.SharedDir()); err != nil {
+		d.emit(t, fmt.Sprintf("Before the checkpoint signal, failed to %v", err))
+	}
 }
 
 func parseSignal(name string) (syscall.Signal, error) {

@@ -67,6 +67,14 @@ func Find(processes []proc.Process, signal syscall.Signal) []int {
 	return pids
 }
 
+// RunSteps reports whether one of the processes is gangctl parallel.
+func RunSteps(processes []proc.Process) bool {
+	return slices.ContainsFunc(processes, func(p proc.Process) bool {
+		argv := proc.Argv(p.PID)
+		return len(argv) > 1 && programOf(argv) == "gangctl" && argv[1] == "parallel"
+	})
+}
+
 func stanceOf(pid int, signal syscall.Signal) stance {
 	argv, signals := proc.Argv(pid), proc.ReadSignals(pid)
 	switch program := programOf(argv); {

@@ -21,6 +21,8 @@ type dispatcher struct {
 	report  *report
 	tasks   <-chan *task // Nil once the input has ended.
 	hosts   <-chan *host
+	// checkpoint is that of this member. When it begins, the whole run stops.
+	checkpoint step.Checkpoint
 
 	ready   []*task
 	idle    idleSlots
@@ -45,6 +47,7 @@ func (d *dispatcher) run(ctx context.Context, tick <-chan time.Time, progress fu
 	ctx, d.kill = context.WithCancel(ctx)
 	defer d.kill()
 	d.ended, d.roomy, d.haltStatus = make(chan *task), make(chan *slot), -1
+	saving := d.checkpoint.Watch(ctx)
 	for killed := ctx.Done(); ; {
 		d.startReady(ctx)
 		if d.running == 0 && (d.stopping || d.tasks == nil && len(d.ready) == 0) {
@@ -64,6 +67,9 @@ func (d *dispatcher) run(ctx context.Context, tick <-chan time.Time, progress fu
 			d.pause = nil
 		case <-tick:
 			progress(d.tally)
+		case <-saving:
+			d.fail(step.ErrCheckpoint)
+			saving = nil
 		case <-killed:
 			d.stopping, killed = true, nil
 		}
@@ -110,6 +116,10 @@ func (d *dispatcher) join(h *host) {
 
 func (d *dispatcher) startReady(ctx context.Context) {
 	for !d.stopping && d.pause == nil && len(d.ready) > 0 && len(d.idle) > 0 {
+		if d.checkpoint.Begun() {
+			d.fail(step.ErrCheckpoint)
+			return
+		}
 		s := heap.Pop(&d.idle).(*slot)
 		if s.host.lost {
 			continue
@@ -136,7 +146,7 @@ func (d *dispatcher) execute(ctx context.Context, t *task) {
 		t.stdout.size = 0
 	}
 	if t.err == nil {
-		spec := step.Spec{Command: t.command, Seq: t.seq, Slot: t.slot.number, Timeout: d.recipe.timeout}
+		spec := step.Spec{Command: t.command, Seq: t.seq, Slot: t.slot.number, Timeout: d.recipe.timeout, Resumable: true}
 		t.result, t.err = t.slot.Run(ctx, spec, &t.stdout, &t.stderr)
 	}
 	d.ended <- t
@@ -153,6 +163,11 @@ func (d *dispatcher) settle(ctx context.Context, t *task) {
 	case errors.Is(t.err, step.ErrFull):
 		go d.awaitRoom(ctx, t.slot)
 		d.again(t)
+	case errors.Is(t.err, step.ErrCheckpoint):
+		if err := d.report.printUnfinished(t); err != nil {
+			d.fail(err)
+		}
+		fallthrough
 	case errors.Is(t.err, step.ErrLost):
 		d.lose(t.slot.host, t.err)
 		d.again(t)
@@ -180,6 +195,10 @@ func (d *dispatcher) lose(h *host, err error) {
 		return
 	}
 	h.lost = true
+	if d.checkpoint.Begun() {
+		d.fail(step.ErrCheckpoint)
+		return
+	}
 	if d.living--; d.living == 0 {
 		d.fail(fmt.Errorf("no member is left to run steps: %s: %w", h.name, err))
 		return

@@ -44,7 +44,8 @@ func (v *invocation) inGang(ctx context.Context, r *recipe, g *member.Gang) (int
 	c := newCrew(v, g)
 	status, err := v.lead(ctx, r, c.gather)
 	c.disband()
-	if ctx.Err() == nil {
+	// After a checkpoint signal the members leave by themselves.
+	if ctx.Err() == nil && !step.CheckpointOf(v.env).Begun() {
 		c.release(ctx)
 	}
 	server.Stop()
@@ -61,6 +62,7 @@ func (v *invocation) follow(ctx context.Context, server *member.Server) error {
 			_, _ = io.Copy(io.Discard, v.stdin)
 		}
 	}()
+	server.LeaveAtCheckpoint(ctx)
 	if err := server.Follow(ctx, v.memberWait); err != nil {
 		v.console.warnf("%v", err)
 	}

@@ -32,6 +32,9 @@ func (v *invocation) start(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if step.CheckpointOf(v.env).Begun() {
+		return 0, step.ErrCheckpoint
+	}
 	if v.dir != "" {
 		if v.dir, err = filepath.Abs(v.dir); err != nil {
 			return 0, err
@@ -110,7 +113,7 @@ func (v *invocation) lead(ctx context.Context, r *recipe, find hostFinder) (stat
 			source.Close()
 		}
 	}()
-	d := &dispatcher{recipe: r, console: v.console}
+	d := &dispatcher{recipe: r, console: v.console, checkpoint: step.CheckpointOf(v.env)}
 	if err := v.openSources(ctx, r); err != nil {
 		return 0, err
 	}

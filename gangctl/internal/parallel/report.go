@@ -45,6 +45,12 @@ func (r *report) flush() error {
 	return nil
 }
 
+// printUnfinished prints all that a step wrote as standard error, since its next run gives its output.
+func (r *report) printUnfinished(t *task) error {
+	t.stdout.to = t.stderr.to
+	return r.console.exclusively(func() error { return errors.Join(t.stdout.flush(nil), t.stderr.flush(nil)) })
+}
+
 func (r *report) print(t *task) error {
 	if t.result.TimedOut() {
 		r.console.warnf("step %d timed out: %s", t.seq, t.command)

@@ -58,6 +58,10 @@ func (l *launcher) run(ctx context.Context, daemons []program, main program) err
 	if l.gang.Leads() && len(main.argv) > 0 {
 		err = l.lead(ctx, main)
 	} else {
+		// A framework's processes must live on while its program saves.
+		if len(daemons) == 0 && l.env.Get(gate.EnvFramework) != "mpi" {
+			server.LeaveAtCheckpoint(ctx)
+		}
 		if err := server.Follow(ctx, startLimit); err != nil {
 			fmt.Fprintln(l.std.Err, "gangctl member:", err)
 		}

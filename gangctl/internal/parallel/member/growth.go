@@ -32,6 +32,15 @@ func (s *Server) Follow(ctx context.Context, patience time.Duration) error {
 		return nil
 	}
 	defer s.Stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.leaving:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
 	for heard := time.Now(); ; {
 		conn, err := g.dial(ctx, g.Workers[0])
 		if err == nil {

@@ -135,13 +135,15 @@ func (l *Link) request(ctx context.Context, kind wire.Kind, request any, stdout,
 
 // Run is step.Runner's, on the member.
 func (l *Link) Run(ctx context.Context, spec step.Spec, stdout, stderr io.Writer) (result step.Result, err error) {
-	run := wire.Run{Command: []byte(spec.Command), Seq: spec.Seq, Slot: spec.Slot, Timeout: spec.Timeout}
+	run := wire.Run{Command: []byte(spec.Command), Seq: spec.Seq, Slot: spec.Slot, Timeout: spec.Timeout, Resumable: spec.Resumable}
 	answer, err := l.request(ctx, wire.KindRun, run, stdout, stderr)
 	switch {
 	case err != nil:
 		return result, err
 	case answer.Kind == wire.KindFull:
 		return result, step.ErrFull
+	case answer.Kind == wire.KindCheckpoint:
+		return result, step.ErrCheckpoint
 	}
 	err = answer.Decode(wire.KindResult, &result)
 	return result, err

@@ -22,6 +22,8 @@ type Server struct {
 	// oneRun makes any release the end. Otherwise only a final one is.
 	oneRun bool
 	joined joined
+	// leaving is closed to end each connection as soon as it runs no step.
+	leaving chan struct{}
 
 	mu       sync.Mutex
 	listener net.Listener
@@ -39,6 +41,7 @@ func (g *Gang) Serve(ctx context.Context, oneRun bool) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{gang: g, ledger: step.NewLedger(capacity), oneRun: oneRun, stopped: make(chan struct{}), done: make(chan struct{})}
+	s.leaving = make(chan struct{})
 	if s.listener, err = s.listen(ctx); err != nil {
 		return nil, err
 	}
@@ -135,10 +138,30 @@ func (s *Server) isStopped() bool {
 // Stop takes no more clients.
 func (s *Server) Stop() { s.stop() }
 
+// LeaveAtCheckpoint makes the server end once this member's checkpoint has begun and its steps have
+// ended. Wait then returns step.ErrCheckpoint. It may be called once.
+func (s *Server) LeaveAtCheckpoint(ctx context.Context) {
+	go func() {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		select {
+		case <-step.CheckpointOf(s.gang.env).Watch(ctx):
+			close(s.leaving)
+			s.Stop()
+		case <-s.done:
+		}
+	}()
+}
+
 // Wait returns when the server has ended, and its last client has left.
 func (s *Server) Wait() error {
 	<-s.done
-	return s.err
+	select {
+	case <-s.leaving:
+		return errors.Join(s.err, step.ErrCheckpoint)
+	default:
+		return s.err
+	}
 }
 
 // pause waits between two tries, and reports whether another should follow.

@@ -17,7 +17,7 @@ type session struct {
 	runner *step.Runner // Nil before the Open.
 }
 
-// converse returns when the client has left and its step has ended.
+// converse returns when the client or this member has left, and the step has ended.
 func (s *Server) converse(serving context.Context, conn io.ReadWriter) {
 	ctx, cancel := context.WithCancel(serving)
 	defer cancel()
@@ -38,7 +38,15 @@ func (s *Server) converse(serving context.Context, conn io.ReadWriter) {
 		}
 	}()
 	c := session{server: s, out: wire.NewWriter(conn)}
-	for frame := range requests {
+	for {
+		frame, ok := wire.Frame{}, false
+		select {
+		case frame, ok = <-requests:
+		case <-s.leaving:
+		}
+		if !ok {
+			return
+		}
 		if err := c.answer(ctx, frame); err != nil {
 			if ctx.Err() == nil {
 				_ = c.out.Send(wire.KindError, []byte(err.Error())) // The connection closes either way.
@@ -100,11 +108,13 @@ func (c *session) run(ctx context.Context, frame wire.Frame) error {
 	if err := frame.Decode(wire.KindRun, &run); err != nil {
 		return err
 	}
-	spec := step.Spec{Command: string(run.Command), Seq: run.Seq, Slot: run.Slot, Timeout: run.Timeout}
+	spec := step.Spec{Command: string(run.Command), Seq: run.Seq, Slot: run.Slot, Timeout: run.Timeout, Resumable: run.Resumable}
 	result, err := c.runner.Run(ctx, spec, c.out.Stream(wire.KindStdout), c.out.Stream(wire.KindStderr))
 	switch {
 	case errors.Is(err, step.ErrFull):
 		return c.out.Send(wire.KindFull, nil)
+	case errors.Is(err, step.ErrCheckpoint):
+		return c.out.Send(wire.KindCheckpoint, nil)
 	case err != nil:
 		return fmt.Errorf("run it: %w", err)
 	}

@@ -26,6 +26,8 @@ type Spec struct {
 	Slot    int
 	// Timeout is 0 for none.
 	Timeout time.Duration
+	// Resumable makes the step end with ErrCheckpoint once the member's checkpoint has begun.
+	Resumable bool
 }
 
 // Result is how a step ended. As in GNU parallel, Exit is 0 after a signal and -1 after a timeout.
@@ -58,6 +60,8 @@ type Runner struct {
 	dir    string
 	shell  *shell
 	grace  time.Duration
+
+	checkpoint Checkpoint
 }
 
 // NewRunner returns a runner whose steps each book need, and start in dir with env.
@@ -70,13 +74,16 @@ func NewRunner(ledger *Ledger, need Need, env Env, dir string) *Runner {
 	}
 	// A nested run must have killed its steps before it is killed itself.
 	grace := 2 * time.Second / time.Duration(min(depth, 16))
-	return &Runner{ledger: ledger, need: need, env: env, dir: dir, shell: newShell(env), grace: grace}
+	return &Runner{ledger: ledger, need: need, env: env, dir: dir, shell: newShell(env), grace: grace, checkpoint: CheckpointOf(env)}
 }
 
 // Run runs a step to its end. If ctx ends first, Run ends the step and returns ctx's error.
 func (r *Runner) Run(ctx context.Context, spec Spec, stdout, stderr io.Writer) (Result, error) {
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
+	}
+	if spec.Resumable && r.checkpoint.Begun() {
+		return Result{}, ErrCheckpoint
 	}
 	gpus, ok := r.ledger.book(r.need)
 	if !ok {
@@ -86,6 +93,9 @@ func (r *Runner) Run(ctx context.Context, spec Spec, stdout, stderr io.Writer) (
 	env := r.env.With(append(r.ledger.describe(r.need, gpus, r.env),
 		EnvSeq+"="+strconv.FormatInt(spec.Seq, 10), EnvSlot+"="+strconv.Itoa(spec.Slot))...)
 	result, err := r.execute(ctx, spec, env, stdout, stderr)
+	if err == nil && spec.Resumable && r.checkpoint.Begun() {
+		return Result{}, ErrCheckpoint
+	}
 	if err == nil && stoppedFromOutside(result) {
 		// Whatever stops a member signals its steps too, in any order. Such a step has not
 		// failed, and logging it would keep a resumed run from doing it.

@@ -35,6 +35,8 @@ const (
 	KindStderr   Kind = 21 // Bytes.
 	KindResult   Kind = 22 // A step.Result.
 	KindPeer     Kind = 23 // A gate.Peer.
+	// KindCheckpoint takes the place of KindResult for step.ErrCheckpoint. Only a Resumable step gets it.
+	KindCheckpoint Kind = 24
 )
 
 // Open describes all steps of a connection. Users' text travels as bytes, since it need not be UTF-8.
@@ -60,10 +62,11 @@ func (o Open) Check() error {
 
 // Run is a step.Spec.
 type Run struct {
-	Command []byte        `json:"command"`
-	Seq     int64         `json:"seq"`
-	Slot    int           `json:"slot"`
-	Timeout time.Duration `json:"timeout"`
+	Command   []byte        `json:"command"`
+	Seq       int64         `json:"seq"`
+	Slot      int           `json:"slot"`
+	Timeout   time.Duration `json:"timeout"`
+	Resumable bool          `json:"resumable,omitempty"`
 }
 
 // Release tells a member that one run of gangctl parallel is over.
