@@ -47,7 +47,8 @@ func leaderOutput(t testing.TB, c *harness.Cluster, job string) (string, harness
 
 func TestSteps(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), Config: `preemption { min_run_time = "0s" }`})
+	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), NoController: true})
+	c.AddController(harness.ControllerSpec{Config: `preemption { min_run_time = "0s" }`})
 	c.Together(map[string]harness.Subtest{
 		"the example packs steps on shares": packed,
 		"rank 0 runs a script":              script,
