@@ -152,6 +152,12 @@ func (s strike) collectGarbage() {
 		})
 		time.Sleep(500 * time.Millisecond)
 	}
+	// The outcomes of the collected jobs are now only in the controller's memory. It has stored them
+	// by the time that it has run a later job, and only then may another fault kill it.
+	later := s.ownGang("later", 0, group{count: 1, milli: 100})
+	later.priority = 60
+	s.submit(s.t, later)
+	s.awaitEnd(s.t, later)
 }
 
 func (s strike) deposeServer(kill bool) {
