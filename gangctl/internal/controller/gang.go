@@ -155,7 +155,9 @@ func (c *Controller) refresh(g *gang, job *jobspec.Job, now time.Time) {
 	g.Refused = c.refused(job, g.Record)
 	g.Settled = job != nil && c.mirror.Settled(job)
 	g.Removal, g.Timing = entry.Removal, c.timing()
-	if g.Earlier = nil; job != nil && job.Spec != nil && job.Spec.Options.NeverRerun && g.Record == nil {
+	g.Earlier = nil
+	if r := g.Record; r == nil && job != nil && job.Spec != nil && job.Spec.Options.NeverRerun ||
+		r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
 		g.Earlier = c.history.Find(g.key)
 	}
 	token := ""

@@ -73,7 +73,7 @@ func (v View) Job(key jobspec.Key) *report.Job {
 // reportRemoved is for a job that Nomad doesn't have.
 func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job {
 	ending := c.history.Find(key)
-	if g := c.gangs[key]; g != nil && g.Record != nil && !g.Record.Unheld {
+	if g := c.gangs[key]; g != nil && g.Record != nil && !g.Record.Unheld && !g.Remembered() {
 		if g.Record.Phase != record.Done {
 			out.State, out.Attempt, out.Reason = report.Running, g.Record.Attempt, "Nomad no longer has the job, and its result is being read"
 			return out

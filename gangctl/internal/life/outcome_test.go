@@ -150,3 +150,9 @@ func TestADisconnectedMemberIsWaitedForIfItsGroupSaysSo(t *testing.T) {
 		require.Equal(t, phase, s.Phase())
 	}
 }
+
+func TestARecordThatWasLeftBehindChangesNoOutcome(t *testing.T) {
+	s := admitted(t, nil)
+	s.Job, s.Record.CreateIndex, s.Earlier = nil, 7, &record.Ending{CreateIndex: 7, Outcome: report.Succeeded}
+	require.Equal(t, &Action{Forget: true}, s.Next())
+}

@@ -35,6 +35,12 @@ func (g *Gang) toldOfRemoval() bool {
 
 func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.Missed.Add(eventLag)) }
 
+// Remembered reports whether the history has the end of the record's job, or of a later one. A write that
+// arrived late has then left the record behind.
+func (g *Gang) Remembered() bool {
+	return g.Earlier != nil && g.Earlier.CreateIndex > 0 && g.Earlier.CreateIndex >= g.Record.CreateIndex
+}
+
 // removed is the life of a record whose job is gone, or is no longer ours.
 func (g *Gang) removed() *Action {
 	r := g.Record
@@ -43,6 +49,8 @@ func (g *Gang) removed() *Action {
 		r = g.Edit()
 		r.Reviving, r.CreateIndex = false, g.Job.CreateIndex
 		return &Action{Save: r}
+	case g.Remembered():
+		return &Action{CloseGates: g.gates(), Forget: true}
 	case r.Phase == record.Done || r.Unheld || g.Job != nil && g.Job.CreateIndex == r.CreateIndex:
 	case g.Job == nil && g.awaitsEvents():
 		return nil

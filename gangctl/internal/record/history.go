@@ -31,14 +31,16 @@ const (
 // Ending is what is remembered of a job that Nomad no longer has.
 type Ending struct {
 	// Job is the hash of its key.
-	Job      string       `json:"job"`
-	Spec     string       `json:"spec,omitempty"`
-	Outcome  report.State `json:"outcome"`
-	Ended    time.Time    `json:"ended"`
-	ExitCode int          `json:"exit_code,omitempty"`
-	Reason   string       `json:"reason,omitempty"`
-	Attempt  int          `json:"attempt,omitempty"`
-	Restarts int          `json:"restarts,omitempty"`
+	Job  string `json:"job"`
+	Spec string `json:"spec,omitempty"`
+	// CreateIndex is that of a held job.
+	CreateIndex uint64       `json:"create_index,omitempty"`
+	Outcome     report.State `json:"outcome"`
+	Ended       time.Time    `json:"ended"`
+	ExitCode    int          `json:"exit_code,omitempty"`
+	Reason      string       `json:"reason,omitempty"`
+	Attempt     int          `json:"attempt,omitempty"`
+	Restarts    int          `json:"restarts,omitempty"`
 }
 
 type page struct {
@@ -111,7 +113,7 @@ func (h *History) find(job string, paths ...string) *Ending {
 // Ending is what the history keeps of a record in the phase Done.
 func (r *Record) Ending() Ending {
 	return Ending{
-		Job: hash(r.Key()), Spec: r.Spec, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
+		Job: hash(r.Key()), Spec: r.Spec, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }
