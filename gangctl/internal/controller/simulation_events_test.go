@@ -38,9 +38,9 @@ type act struct {
 	at       time.Time
 	verb     verb
 	revision int
-	// count is that of the first group.
-	count, priority int
-	walltime        time.Duration
+	groups   []group
+	priority int
+	walltime time.Duration
 }
 
 // period is a stretch of time. It has no end while it lasts.
@@ -73,7 +73,7 @@ func (j *job) did(from, to time.Time, verbs ...verb) bool {
 
 func (w *world) note(j *job, v verb) *act {
 	w.log.Info("USER: "+string(v), "job", j.id, "revision", j.revision)
-	j.acts = append(j.acts, act{time.Now(), v, j.revision, j.groups[0].count, j.priority, j.walltime})
+	j.acts = append(j.acts, act{time.Now(), v, j.revision, slices.Clone(j.groups), j.priority, j.walltime})
 	return &j.acts[len(j.acts)-1]
 }
 
@@ -101,9 +101,12 @@ func (w *world) submit(j *job, v verb) {
 	require.NoError(w, err)
 }
 
-// revise submits a version whose commands differ.
+// revise submits a version whose commands differ, and which may lack a group.
 func (w *world) revise(j *job) {
 	j.revision++
+	if w.choices.oneIn(2) && !j.inOrder && (j.success == "" || j.success == "a") {
+		j.groups = j.groups[:1]
+	}
 	w.submit(j, submitted)
 }
 

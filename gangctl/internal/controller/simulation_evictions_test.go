@@ -10,6 +10,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad/model"
 	"caravan/gangctl/internal/record"
+	"caravan/internal/names"
 )
 
 // preemptorStartsWithin is time for a victim's grace and exit, and for the slowest start.
@@ -52,9 +53,8 @@ func (a *audit) askedToStop(t *attempt, m model.Member, at time.Time) bool {
 	withdrawn := slices.ContainsFunc(j.acts, func(act act) bool {
 		return by(act.at, at) && (act.revision > t.revision || act.revision == t.revision && (act.verb == stopped || act.verb == purged))
 	})
-	inPlace := len(t.members) == 1 && j.groups[0].min == 0 || j.independent
 	return withdrawn || j.did(since, at, scaled) ||
-		!inPlace && j.did(t.placed(), at, restarted) ||
+		!t.solo() && j.did(t.placed(), at, restarted) ||
 		// Nomad stops the members that growth has added, since the jobspec lacks their groups.
 		added(m) && j.did(since, at, repeated, touched)
 }
@@ -65,7 +65,7 @@ func (a *audit) endedByItself(t *attempt, at time.Time) bool {
 		// With in_order, a later group may fail to start while the first runs.
 		stuck := t.job.inOrder && !added(m) && !by(m.Ready, at.Add(-lag)) && at.Sub(m.Placed) >= startTimeout-time.Second
 		// A member without a gate may find room just as its start is given up.
-		late := m.Blocked && t.job.solo() && at.Sub(m.Placed) < lag
+		late := m.Blocked && t.solo() && at.Sub(m.Placed) < lag
 		return crashed(m) && by(last(m).Ended, at) || stuck || late
 	})
 }
@@ -114,7 +114,7 @@ func (a *audit) preemptors(t *attempt, at time.Time) []*job {
 			return l.job == t.members[0].Job && l.at.After(t.placed()) && by(l.at, at) && strings.Contains(l.reason, j.id)
 		})
 	})
-	if len(named) > 0 && t.job.groups[0].min == 0 {
+	if len(named) > 0 && t.groups[0].min == 0 {
 		return named
 	}
 	// An elastic gang can be shrunk for several jobs, and a write whose answer was lost isn't logged.
@@ -182,19 +182,42 @@ func (a *audit) checkGrace(t *attempt, m model.Member, at time.Time) {
 	}
 }
 
-// checkKeepsRoom: a service that is updated gets its GPUs back before any job that couldn't have
-// preempted it.
+// checkKeepsRoom: while a gang restarts after an update or a crash, no job that couldn't have
+// preempted it is given its whole GPUs.
 func (a *audit) checkKeepsRoom(t *attempt) {
-	j := t.job
-	i := slices.IndexFunc(j.acts, func(act act) bool { return act.revision == t.revision+1 })
-	if !j.service || j.independent || j.obstacle != noObstacle || i < 0 || j.acts[i-1].verb == stopped || j.acts[i-1].verb == purged {
+	j, attempts := t.job, a.attemptsOf(t.job)
+	i := slices.Index(attempts, t) + 1
+	if j.independent || t.groups[0].min > 0 || i == len(attempts) || len(attempts[i].groups) != len(t.groups) {
 		return
 	}
-	at := j.acts[i].at
-	until := at.Add(keepRoom)
-	disturbed := t.has(func(m model.Member) bool { return !runs(m, at) || by(interrupted(m), at) }) ||
-		j.did(at.Add(-lag), until, scaled, stopped, purged) || a.roomChanged(j, at.Add(-lag), until)
-	if !disturbed && !slices.ContainsFunc(a.attemptsOf(j), func(next *attempt) bool { return next.revision > t.revision && by(next.placed(), until) }) {
-		a.broken(7, j, "was updated at %s, and lost its room", at)
+	var from time.Time
+	for _, m := range t.members {
+		if crashed(m) && attempts[i].revision == t.revision {
+			from = earliest(from, last(m).Ended)
+		}
 	}
+	if update := slices.IndexFunc(j.acts, func(act act) bool { return act.revision > t.revision }); update >= 0 && j.service {
+		from = earliest(from, j.acts[update].at)
+	}
+	to := earliest(attempts[i].placed(), from.Add(keepRoom))
+	wasWhole := !t.has(func(m model.Member) bool { return !runs(m, from.Add(-1)) || by(interrupted(m), from.Add(-1)) })
+	if !wasWhole || j.did(from.Add(-lag), to, touched, scaled, stopped, purged) || a.roomChanged(j, from.Add(-lag), to) ||
+		t.outOfTime(to) || a.collectedDuringOutage(t, from, to) {
+		return
+	}
+	for _, other := range a.members {
+		took := t.has(func(m model.Member) bool {
+			return m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
+		})
+		if took && other.Env[envJob] != j.id && other.Placed.After(from) && other.Placed.Before(to) {
+			a.broken(7, j, "began to restart at %s, and lost its room to job %q at %s", from, other.Job, other.Placed)
+			return
+		}
+	}
+}
+
+// collectedDuringOutage reports whether a new controller may have had no way to learn what room an
+// attempt had.
+func (a *audit) collectedDuringOutage(t *attempt, from, to time.Time) bool {
+	return a.outageWithin(from, to) && t.has(func(m model.Member) bool { return by(m.Deleted, to) })
 }

@@ -88,9 +88,6 @@ type job struct {
 // endless reports whether only its user can end the job.
 func (j *job) endless() bool { return j.service || j.obstacle >= missingTemplate }
 
-// solo reports whether each of the job's gangs has one member.
-func (j *job) solo() bool { return j.independent || len(j.groups) == 1 && j.groups[0].count == 1 }
-
 func (w *world) newJob(number int) *job {
 	d := w.choices
 	j := &job{priority: api.JobDefaultPriority, groups: []group{{name: "a", count: 1 + d.intN(3), milli: oneOf(d, 300, 500, 1000, 1000)}}}

@@ -26,7 +26,7 @@ func (a *audit) checkRetries(t *attempt) {
 	}
 	at := t.members[i].Reported
 	if t.has(func(m model.Member) bool {
-		return by(interrupted(m), at.Add(lag)) && !t.job.solo() && m.Dismissed.Before(at)
+		return by(interrupted(m), at.Add(lag)) && !t.solo() && m.Dismissed.Before(at)
 	}) ||
 		!last(t.members[i]).Signalled.IsZero() || a.unknowable(t.members[i]) || a.lostANode(t, at.Add(lag)) ||
 		len(a.preemptors(t, at.Add(lag))) > 0 || t.job.did(t.placed(), at.Add(lag), restarted) {
@@ -43,7 +43,7 @@ func (a *audit) checkRetries(t *attempt) {
 // checkRestartsInPlace: the only member of a gang that Nomad is asked to restart starts again where it is.
 func (a *audit) checkRestartsInPlace(t *attempt) {
 	m := t.members[0]
-	if len(t.members) == 1 && t.job.groups[0].min == 0 && last(m).Ending == model.Restarted && m.Refused != "" {
+	if t.solo() && len(t.members) == 1 && last(m).Ending == model.Restarted && m.Refused != "" {
 		a.broken(8, t.job, "was asked to restart in place, and its task was refused")
 	}
 }

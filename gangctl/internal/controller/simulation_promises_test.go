@@ -45,7 +45,7 @@ func (a *audit) checkStartsWhole(t *attempt) {
 			continue
 		}
 		at := m.Commands[0].Started
-		for _, g := range t.job.groups {
+		for _, g := range t.groups {
 			mayPrepare := t.job.inOrder && g.name > specGroup(m)
 			able, preparing := map[int]bool{}, []int{}
 			for _, peer := range t.members {
@@ -99,7 +99,7 @@ func (a *audit) checkGPUs(t *attempt) {
 		if len(m.Commands) == 0 {
 			continue
 		}
-		asked := t.job.groups[slices.IndexFunc(t.job.groups, func(g group) bool { return g.name == specGroup(m) })].milli
+		asked := t.groups[slices.IndexFunc(t.groups, func(g group) bool { return g.name == specGroup(m) })].milli
 		if len(m.Shares) != 1 || m.Shares[0].Milli != asked {
 			a.broken(2, t.job, "asked for %d milli, and ran with %v", asked, m.Shares)
 			continue

@@ -36,6 +36,8 @@ type audit struct {
 type attempt struct {
 	job      *job
 	revision int
+	// groups are as that revision was submitted.
+	groups []group
 	// part is the rank of an independent member, or "".
 	part    string
 	members []model.Member
@@ -55,7 +57,8 @@ func (w *world) audit() *audit {
 		if byToken[token] == nil {
 			revision, _ := strconv.Atoi(m.Env[envRevision]) // The simulation has set it.
 			j := w.jobs[slices.IndexFunc(w.jobs, func(j *job) bool { return j.id == m.Env[envJob] })]
-			byToken[token] = &attempt{job: j, revision: revision, part: m.Env[gate.EnvIndex]}
+			groups := j.acts[slices.IndexFunc(j.acts, func(a act) bool { return a.revision == revision })].groups
+			byToken[token] = &attempt{job: j, revision: revision, groups: groups, part: m.Env[gate.EnvIndex]}
 			a.attempts = append(a.attempts, byToken[token])
 		}
 		byToken[token].members = append(byToken[token].members, m)
@@ -128,6 +131,11 @@ func (t *attempt) has(wanted func(model.Member) bool) bool {
 	return slices.ContainsFunc(t.members, wanted)
 }
 
+// solo reports whether the attempt is of a gang of one, which has no gate.
+func (t *attempt) solo() bool {
+	return t.job.independent || len(t.groups) == 1 && t.groups[0].min == 0 && t.members[0].Count == 1
+}
+
 // least is the fewest members that a group may run with.
 func (t *attempt) least(g group) int {
 	switch {
@@ -142,9 +150,9 @@ func (t *attempt) least(g group) int {
 	least := 0
 	for _, act := range t.job.acts {
 		if least == 0 || act.at.Before(t.placed().Add(-lag)) {
-			least = act.count
+			least = act.groups[0].count
 		} else if !act.at.After(t.placed()) {
-			least = min(least, act.count)
+			least = min(least, act.groups[0].count)
 		}
 	}
 	return least
@@ -158,7 +166,7 @@ func (t *attempt) done(sure bool) (at time.Time) {
 	if t.job.service {
 		return at
 	}
-	for _, g := range t.job.groups {
+	for _, g := range t.groups {
 		if t.job.success != "" && t.job.success != g.name {
 			continue
 		}
