@@ -62,9 +62,10 @@ func (a *audit) askedToStop(t *attempt, m model.Member, at time.Time) bool {
 // endedByItself reports whether the attempt had failed, finished, run out of time or never got going.
 func (a *audit) endedByItself(t *attempt, at time.Time) bool {
 	return t.outOfTime(at) || by(t.done(false), at) || a.collectedUnseen(t) || t.has(func(m model.Member) bool {
-		// With in_order, a later group may fail to start while the first runs.
-		stuck := t.job.inOrder && !added(m) && !by(m.Ready, at.Add(-lag)) && at.Sub(m.Placed) >= startTimeout-time.Second
-		// A member without a gate may find room just as its start is given up.
+		// With in_order, a later group may time out while the first runs. A member without a gate may
+		// start just as it times out.
+		stuck := (t.job.inOrder || t.solo()) && !added(m) && !by(m.Ready, at.Add(-lag)) && at.Sub(m.Placed) >= startTimeout-time.Second
+		// It may also find room just as its start is given up.
 		late := m.Blocked && t.solo() && at.Sub(m.Placed) < lag
 		return crashed(m) && by(last(m).Ended, at) || stuck || late
 	})
