@@ -202,18 +202,22 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	}
 	to := earliest(attempts[i].placed(), from.Add(keepRoom))
 	wasWhole := !t.has(func(m model.Member) bool { return !runs(m, from.Add(-1)) || by(interrupted(m), from.Add(-1)) })
-	if !wasWhole || j.did(from.Add(-lag), to, touched, scaled, stopped, purged) || a.roomChanged(j, from.Add(-lag), to) ||
-		t.outOfTime(to) || a.collectedDuringOutage(t, from, to) {
+	if !wasWhole || j.did(from.Add(-lag), to, touched, scaled, stopped, purged) || t.outOfTime(to) || a.collectedDuringOutage(t, from, to) ||
+		t.has(func(m model.Member) bool {
+			return a.troubled(m.Node, from.Add(-lag), to, drains, crashedNodes, disconnections)
+		}) ||
+		j.queue != "" && slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) }) {
 		return
 	}
-	for _, other := range a.members {
-		took := t.has(func(m model.Member) bool {
+	takes := func(other model.Member) bool {
+		return other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m model.Member) bool {
 			return m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
 		})
-		if took && other.Env[envJob] != j.id && other.Placed.After(from) && other.Placed.Before(to) {
-			a.broken(7, j, "began to restart at %s, and lost its room to job %q at %s", from, other.Job, other.Placed)
-			return
-		}
+	}
+	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool { return other.job == j || !other.has(takes) })
+	// Once a part of the room is rightly gone, the rest may be of no use to it.
+	if len(takers) > 0 && !slices.ContainsFunc(takers, func(other *attempt) bool { return other.job.unheld || other.job.mayPreempt(j, to) }) {
+		a.broken(7, j, "began to restart at %s, and lost its room to job %q", from, takers[0].job.id)
 	}
 }
 

@@ -11,6 +11,7 @@ type feature string
 
 // What jobs ask for.
 const (
+	largeGangs    feature = "large"
 	elasticGroups feature = "elastic"
 	growth        feature = "growth"
 	successGroups feature = "gang_success"
@@ -56,10 +57,10 @@ type features map[feature]bool
 
 // themes are combinations that are known to be hard.
 var themes = [][]feature{
-	{elasticGroups, priorities},
-	{elasticGroups, priorities, growth, checkpoints},
+	{elasticGroups, priorities, largeGangs},
+	{elasticGroups, priorities, largeGangs, growth, checkpoints},
 	{arrays, collection, dependencies, failingJobs, unheldJobs},
-	{services, purges, updates, updatesInPlace},
+	{services, largeGangs, purges, updates, updatesInPlace},
 	{services, priorities, refusedJobs, templates},
 	{replicas, drains, stickyDisks, requestedRestarts},
 }
@@ -76,7 +77,7 @@ func pickFeatures(seed uint64, d *dice, without []string) features {
 		elasticGroups, growth, successGroups, startInOrder, arrays, services, replicas, unheldJobs, dependencies, priorities,
 		checkpoints, walltimes, failingJobs, templates, downloads, refusedJobs, oddIDs, stickyDisks, noReplacement,
 		resubmissions, updates, updatesInPlace, gangctlUpdates, scaling, stops, purges, requestedRestarts, collection, drains,
-		crashedNodes, disconnections, queues, preemptionSignal, failovers,
+		crashedNodes, disconnections, queues, preemptionSignal, failovers, largeGangs,
 	} {
 		if (d.oneIn(odds) || slices.Contains(theme, f)) && !slices.Contains(without, string(f)) {
 			picked[f] = true

@@ -67,10 +67,10 @@ type traits struct {
 	after    *job
 	afterKey string
 
-	// A command takes up to length, except in an elastic job with stragglers: its last so many members
-	// take long, and those before them finish at once.
-	length     time.Duration
-	stragglers int
+	// A command takes up to length, except in an elastic job that has quick members: its first so many
+	// finish at once, and the others take long.
+	length time.Duration
+	quick  int
 	// doomed commands always fail, and those that overrun never end.
 	doomed, overruns bool
 }
@@ -117,15 +117,17 @@ func (w *world) pickShape(j *job) {
 	case w.sometimes(elasticGroups, 3):
 		j.groups[0] = group{name: "a", count: 4 + d.intN(3), min: oneOf(d, 1, 1, 2), milli: 1000}
 		j.grows, j.service, j.priority = w.sometimes(growth, 2), w.sometimes(services, 6), min(j.priority, 40)
-		j.length, j.stragglers = 40*time.Second, oneOf(d, 0, j.groups[0].min+1, j.groups[0].min+1)
+		j.length, j.quick = 40*time.Second, oneOf(d, 0, j.groups[0].min, j.groups[0].min, 2)
 	case w.sometimes(arrays, 4):
 		j.independent, j.groups[0].count, j.length = true, 2+d.intN(5), min(j.length, 6*time.Second)
 		return
 	case w.sometimes(replicas, 5):
 		j.independent, j.service, j.groups[0].count = true, true, 2+d.intN(2)
 		return
+	case w.sometimes(largeGangs, 3):
+		j.groups[0].count, j.groups[0].milli, j.length = 5+d.intN(2), 1000, min(j.length, 6*time.Second)
 	default:
-		j.service = w.sometimes(services, 4)
+		j.service = w.sometimes(services, 3)
 	}
 	if d.oneIn(3) {
 		j.groups = append(j.groups, group{name: "b", count: 1, milli: 1000})
@@ -273,9 +275,9 @@ func (w *world) program(m model.Member) model.Program {
 		p.ExitCode = 1
 	case j.service, j.overruns, j.success != "" && j.success != specGroup(m):
 		p.Length = forever
-	case j.stragglers > 0 && m.Number < m.Count-j.stragglers && m.Group == "a":
+	case m.Number < j.quick && m.Group == "a":
 		p.Length = d.upTo(3 * time.Second)
-	case j.stragglers > 0:
+	case j.quick > 0:
 		p.Length = j.length/2 + p.Length/2
 	}
 	return p
