@@ -40,10 +40,12 @@ func (t *attempt) outOfTime(at time.Time) bool {
 }
 
 // failed reports whether an attempt may count against its job's restarts. A task that died with
-// its node does if the node was back so soon that Nomad tried to start it again.
+// its node does if the node was back so soon that Nomad tried to start it again. So does a group that
+// times out after those before it have run.
 func (t *attempt) failed() bool {
 	return t.has(func(m model.Member) bool {
-		return crashed(m) || last(m).Ending == model.Died && m.Refused != "" || t.job.service && last(m).Ending == model.Saved
+		stuck := t.job.inOrder && !t.started().IsZero() && len(m.Commands) == 0 && m.Dismissed.Sub(m.Placed) >= startTimeout
+		return stuck || crashed(m) || last(m).Ending == model.Died && m.Refused != "" || t.job.service && last(m).Ending == model.Saved
 	})
 }
 
