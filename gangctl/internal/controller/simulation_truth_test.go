@@ -97,7 +97,7 @@ func last(m model.Member) model.Command {
 // can't be told from one that saved, so it may count either way: sure leaves it out.
 func finished(m model.Member, sure bool) bool {
 	c := last(m)
-	return c.Ending == model.Exited && c.ExitCode == 0 && (!sure || c.Signalled.IsZero())
+	return c.Ending == model.Exited && c.ExitCode == 0 && (!sure || c.Signalled.IsZero() && !m.SignalledEarly)
 }
 
 func crashed(m model.Member) bool { return last(m).Ending == model.Exited && last(m).ExitCode != 0 }

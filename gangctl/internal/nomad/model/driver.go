@@ -183,7 +183,9 @@ func (a *alloc) signal(request *api.AllocSignalRequest) error {
 		a.released = true
 	case t == a.gate:
 		return a.signalGate(request.Signal)
-	case c != nil && c.Signalled.IsZero():
+	case c == nil:
+		a.history.SignalledEarly = true
+	case c.Signalled.IsZero():
 		note(&c.Signalled)
 		if a.program.Saves > 0 && c.Told.IsZero() {
 			a.endsAt, a.ending, a.exitCode = time.Now().Add(a.program.Saves), Saved, 0

@@ -70,6 +70,8 @@ type Member struct {
 	// nothing to prepare that is when it was Placed.
 	Placed, Ready time.Time
 	Commands      []Command
+	// SignalledEarly says that its task got a signal while the command was still kept back.
+	SignalledEarly bool
 	// Refused is why the gate or the driver wouldn't start the command.
 	Refused string
 
