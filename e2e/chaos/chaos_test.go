@@ -99,11 +99,12 @@ func (r *trial) judge(t *testing.T) {
 // Without the hold the same gangs get no gate, and Nomad starts whichever members fit.
 func TestAuditCatchesGangsWithoutTheGate(t *testing.T) {
 	r := newTrial(t, harness.Options{Nodes: harness.Nodes(1, 5), NoController: true})
-	random := rand.New(rand.NewPCG(1, 0))
-	for i := range 8 {
-		gang := plainGang(random, fmt.Sprint(i))
+	// The first gang leaves room for only a part of the second.
+	for i, seconds := range []int{forever, 1} {
+		gang := newGang(fmt.Sprint(i), seconds, group{count: 3, milli: 1000})
 		gang.held = false
 		r.submit(t, gang)
+		r.awaitStart(t, gang)
 	}
 	r.c.Eventually("the audit to find a partial start", func() bool {
 		// Only an allocation that the witness knows can show it.
