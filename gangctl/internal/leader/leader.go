@@ -153,6 +153,9 @@ func taken(err error) bool {
 func (t *Term) Check() error {
 	// The wall clock goes on while a machine is suspended, and the other may not.
 	renewed := *t.renewed.Load()
+	if renewed.IsZero() {
+		return errors.New("this controller no longer leads")
+	}
 	if since := max(time.Since(renewed), time.Since(renewed.Round(0))); since > lease {
 		return fmt.Errorf("this controller may no longer lead: its lock was last renewed %s ago", since.Round(time.Second))
 	}
