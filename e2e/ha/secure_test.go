@@ -43,11 +43,12 @@ func TestSecureCluster(t *testing.T) {
 	addSecureController(c)
 
 	c.Together(map[string]harness.Subtest{
-		"a caller needs a certificate":        needsCertificate,
-		"a caller sees what the token may":    s.seesOwnJobs,
-		"a change needs the right to submit":  s.changesNeedSubmit,
-		"meta and a copied job forge nothing": s.forgesNothing,
+		"a caller needs a certificate":       needsCertificate,
+		"a caller sees what the token may":   s.seesOwnJobs,
+		"a change needs the right to submit": s.changesNeedSubmit,
 	})
+	// This gives blue a job with the name that it must not see above.
+	c.Run("meta and a copied job forge nothing", s.forgesNothing)
 
 	c.Controller().Stop()
 	s.gang.undisturbed()
