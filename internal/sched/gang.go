@@ -42,6 +42,8 @@ type Gang struct {
 	// the gang starts on their nodes if it fits there.
 	Former    []Member
 	KeepUntil Seconds
+	// FormerPlaced says which of two gangs had the same room last: the one with the higher number.
+	FormerPlaced uint64
 	// NoPreempt keeps others from being stopped for this gang.
 	NoPreempt bool
 

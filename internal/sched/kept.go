@@ -28,8 +28,10 @@ func (c *cycle) keepRooms() {
 	if len(restarting) == 0 {
 		return
 	}
-	// Of two that had the same room, the one that stopped later had it last.
-	slices.SortFunc(restarting, func(a, b *Gang) int { return cmp.Or(cmp.Compare(b.KeepUntil, a.KeepUntil), cmp.Compare(a.ID, b.ID)) })
+	// Of two that had the same room, the one that had it last keeps it.
+	slices.SortFunc(restarting, func(a, b *Gang) int {
+		return cmp.Or(cmp.Compare(b.FormerPlaced, a.FormerPlaced), cmp.Compare(a.ID, b.ID))
+	})
 	c.soon()
 	c.keptFor, c.unbooked = map[*Gang]*keptRoom{}, map[int]*space{}
 	for _, g := range restarting {

@@ -21,6 +21,9 @@ type world struct {
 	contested map[string]bool
 	// resumed counts the gangs that were seen to get their room back.
 	resumed int
+	// placed has, for each gang, the number of its latest admission.
+	placed     map[string]uint64
+	admissions uint64
 }
 
 // keepRoom is how long a gang that restarts keeps its room once it has exited.
@@ -29,7 +32,7 @@ const keepRoom = 120
 func newWorld(t require.TestingT, config Config, nodes ...Node) *world {
 	return &world{
 		t: t, config: config, Snapshot: Snapshot{Nodes: nodes},
-		outcomes: map[string]Outcome{}, ending: map[string]bool{}, contested: map[string]bool{},
+		outcomes: map[string]Outcome{}, ending: map[string]bool{}, contested: map[string]bool{}, placed: map[string]uint64{},
 	}
 }
 
@@ -100,6 +103,7 @@ func (w *world) advance(by Seconds) {
 // restart stops a gang for a cause of its own, after which it waits out a delay.
 func (w *world) restart(g *Gang, delay Seconds) {
 	g.Former = slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return m.Leaving })
+	g.FormerPlaced = w.placed[g.ID]
 	g.Phase, g.Preparing, g.KeepUntil, g.NotBefore = Stopping, false, w.Now+keepRoom, w.Now+delay
 }
 
@@ -154,6 +158,8 @@ func (w *world) decide() Decision {
 			delete(w.contested, g.ID)
 		}
 		g.Members = append(g.Members, a.Members...)
+		w.admissions++
+		w.placed[g.ID] = w.admissions
 		w.checkGang(g)
 	}
 	w.checkNodes()

@@ -191,10 +191,10 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	if j.independent || t.groups[0].min > 0 || i == len(attempts) || len(attempts[i].groups) != len(t.groups) {
 		return
 	}
-	var from time.Time
+	var from, heard time.Time
 	for _, m := range t.members {
 		if crashed(m) && attempts[i].revision == t.revision {
-			from = earliest(from, last(m).Ended)
+			from, heard = earliest(from, last(m).Ended), earliest(heard, m.Reported)
 		}
 	}
 	if update := slices.IndexFunc(j.acts, func(act act) bool { return act.revision > t.revision }); update >= 0 && j.service {
@@ -211,7 +211,9 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	}
 	takes := func(other model.Member) bool {
 		return other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m model.Member) bool {
-			return m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
+			// A member that finishes before Nomad has heard of the crash gives its GPU up like any other.
+			gaveUp := finished(m, false) && by(m.Reported, heard)
+			return !gaveUp && m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
 		})
 	}
 	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool { return other.job == j || !other.has(takes) })

@@ -152,6 +152,7 @@ func (c *Controller) addFormer(s *snapshot, g *gang, described *sched.Gang) {
 		if m, known := c.room(s, alloc); known {
 			m.Group, m.Leaving = g.GroupOf(alloc), false
 			described.Former = append(described.Former, m)
+			described.FormerPlaced = max(described.FormerPlaced, alloc.CreateIndex)
 		}
 		// Its successor takes over its place in the queue's quota, and nobody else can have its node.
 		s.counted[alloc] = s.counted[alloc] || g.HandsOver(alloc)
