@@ -7,6 +7,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
+	"caravan/internal/admission"
 	"caravan/internal/gate"
 )
 
@@ -63,6 +64,19 @@ func (g *Gang) finishGrowing([]Member) *Action {
 		return nil
 	}
 	return &Action{Save: r}
+}
+
+// cameTooLate reports whether an added member has ended without having run a command. It has then
+// taken none of the gang's work with it.
+func (g *Gang) cameTooLate(m Member) bool {
+	group := g.SpecGroup(m.From)
+	if m.Alloc == nil || group == nil || group.Name == m.Group || m.Alloc.Live() || m.Alloc.Lost() {
+		return false
+	}
+	if g.stageOf(m.Group) != "" && g.keptBack(m) != "" && !g.runsUnreleased(m) {
+		return !anyTask(m.Alloc, func(t nomad.Task) bool { return slices.Contains(t.Signals, admission.ReleaseSignal) })
+	}
+	return !slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
 }
 
 // Shrink keeps so many members of each of the jobspec's groups.

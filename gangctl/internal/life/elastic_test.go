@@ -12,6 +12,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/admission"
 )
 
 // grown is a running gang of two with templates, and a third member that has just passed its gate.
@@ -33,6 +34,27 @@ func TestAnAddedMemberIsNotReleasedIntoAFinishedGang(t *testing.T) {
 	s.set(added, "t", nomad.Task{Started: s.Now})
 	require.Empty(t, s.signals)
 	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestAStoppedGangIsDoneUnlessAnAddedMemberHadJoinedIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		signals []string
+		want    record.Phase
+	}{
+		"its release was lost": {nil, record.Done},
+		"it was released":      {[]string{admission.ReleaseSignal}, record.Queued},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, first, added := grown(t)
+			s.Resend = s.Now.Add(time.Second)
+			s.set(added, "t", nomad.Task{Started: s.Now})
+			s.finish(first...)
+			s.do(s.Stop(record.Preempted, "it was preempted"))
+			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Killed: true, Exited: true, Signals: c.signals})
+			s.settle()
+			require.Equal(t, c.want, s.Phase())
+		})
+	}
 }
 
 func TestAnAddedMemberThatNeverStartsCostsTheGangNothing(t *testing.T) {

@@ -117,7 +117,7 @@ func (g *Gang) complete(members []Member) (complete bool, index uint64) {
 		return false, 0
 	}
 	for _, m := range members {
-		if deciding >= 0 && m.From != deciding {
+		if deciding >= 0 && m.From != deciding || g.cameTooLate(m) {
 			continue
 		}
 		if !m.Succeeded {

@@ -295,11 +295,14 @@ func (g *Gang) RanCommands() bool {
 	if slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing }) {
 		return true
 	}
-	return slices.ContainsFunc(g.Members(), func(m Member) bool {
-		group := g.SpecGroup(m.From)
-		return m.Alloc != nil && group != nil && slices.ContainsFunc(group.Source.Tasks, func(task *api.Task) bool {
-			free := !g.Spec().AwaitsRelease(group, task) || !g.knowsOurSignals(m.Alloc)
-			return task.Lifecycle.Empty() && free && !m.Alloc.Tasks[task.Name].Started.IsZero()
-		})
+	return slices.ContainsFunc(g.Members(), g.runsUnreleased)
+}
+
+// runsUnreleased reports whether a member has started a main task that our driver doesn't keep back.
+func (g *Gang) runsUnreleased(m Member) bool {
+	group := g.SpecGroup(m.From)
+	return m.Alloc != nil && group != nil && slices.ContainsFunc(group.Source.Tasks, func(task *api.Task) bool {
+		free := !g.Spec().AwaitsRelease(group, task) || !g.knowsOurSignals(m.Alloc)
+		return task.Lifecycle.Empty() && free && !m.Alloc.Tasks[task.Name].Started.IsZero()
 	})
 }
