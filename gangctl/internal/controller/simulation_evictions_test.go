@@ -68,7 +68,20 @@ func (a *audit) endedByItself(t *attempt, at time.Time) bool {
 		// It may also find room just as its start is given up.
 		late := m.Blocked && t.solo() && at.Sub(m.Placed) < lag
 		return crashed(m) && by(last(m).Ended, at) || stuck || late
-	})
+	}) || a.releaseWentAstray(t, at)
+}
+
+// releaseWentAstray reports whether an attempt may have been rolled back because the wire kept
+// spoiling its release for a whole start timeout.
+func (a *audit) releaseWentAstray(t *attempt, at time.Time) bool {
+	spoiled := 0
+	for _, w := range a.spoiled {
+		toMember := t.has(func(m model.Member) bool { return strings.HasSuffix(w.path, m.Alloc+"/signal") })
+		if toMember && by(w.at, at) && w.at.After(at.Add(-startTimeout-lag)) {
+			spoiled++
+		}
+	}
+	return spoiled >= 3 && at.Sub(t.started()) <= startTimeout+lag && at.Sub(t.placed()) >= startTimeout
 }
 
 // lostANode reports whether trouble with a node ends the attempt. A drain leaves a batch job until
@@ -203,6 +216,7 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	to := earliest(attempts[i].placed(), from.Add(keepRoom))
 	wasWhole := !t.has(func(m model.Member) bool { return !runs(m, from.Add(-1)) || by(interrupted(m), from.Add(-1)) })
 	if !wasWhole || j.did(from.Add(-lag), to, touched, scaled, stopped, purged) || t.outOfTime(to) || a.collectedDuringOutage(t, from, to) ||
+		a.preemptedAnyway(t, from, to) ||
 		t.has(func(m model.Member) bool {
 			return a.troubled(m.Node, from.Add(-lag), to, drains, crashedNodes, disconnections)
 		}) ||
@@ -221,6 +235,14 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	if len(takers) > 0 && !slices.ContainsFunc(takers, func(other *attempt) bool { return other.job.unheld || other.job.mayPreempt(j, to) }) {
 		a.broken(7, j, "began to restart at %s, and lost its room to job %q", from, takers[0].job.id)
 	}
+}
+
+// preemptedAnyway reports whether the controller chose an attempt as a victim before it heard of its
+// crash. A preempted gang keeps no room.
+func (a *audit) preemptedAnyway(t *attempt, from, to time.Time) bool {
+	return len(a.preemptors(t, from.Add(lag))) > 0 && slices.ContainsFunc(a.logged, func(l loggedReason) bool {
+		return l.job == t.members[0].Job && l.at.After(from) && by(l.at, to) && strings.HasPrefix(l.reason, "preempted for")
+	})
 }
 
 // collectedDuringOutage reports whether a new controller may have had no way to learn what room an

@@ -189,6 +189,10 @@ func (t *attempt) done(sure bool) (at time.Time) {
 		}
 		at = latest(at, lastFinish)
 	}
+	// The deciding group may exit with 0 just because the others have saved.
+	if sure && t.job.success != "" && t.has(func(m model.Member) bool { return by(last(m).Signalled, at.Add(lag)) }) {
+		return time.Time{}
+	}
 	return at
 }
 

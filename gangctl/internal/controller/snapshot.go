@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -24,6 +25,9 @@ type snapshot struct {
 	// counted has the allocations that are in the snapshot as members.
 	counted map[*nomad.Alloc]bool
 }
+
+// errStandIn is the trouble of a stand-in, which keeps any decision from being carried out on it.
+var errStandIn = errors.New("the gang only stands in for another")
 
 func seconds(t time.Time) sched.Seconds {
 	if t.IsZero() {
@@ -56,6 +60,9 @@ func (c *Controller) newSnapshot(now time.Time, further []sched.Group) *snapshot
 	c.limitLine()
 	var gangs []*gang
 	for _, g := range c.gangs {
+		if standIn := g.StandIn(g.trouble != nil); standIn != nil {
+			g = &gang{key: g.key, part: g.part, Gang: *standIn, description: g.description, trouble: errStandIn}
+		}
 		if g.overflow || g.Job == nil || g.Job.Spec == nil || g.Phase() == record.Done && !g.Lingers() {
 			continue
 		}
@@ -178,17 +185,9 @@ func (g *gang) notBefore() time.Time {
 func (c *Controller) activeMembers(s *snapshot, g *gang) []sched.Member {
 	members := make([]sched.Member, 0, len(g.AttemptAllocs()))
 	for _, m := range g.Members() {
-		if m.Alloc == nil {
-			continue
+		if m.Alloc != nil {
+			members = c.addMember(s, members, g, m.Alloc, false)
 		}
-		alloc := m.Alloc
-		if g.trouble != nil && !m.Succeeded && !alloc.Live() {
-			// The gang's stop has yet to be recorded, and it then keeps this room.
-			crashed := *alloc
-			crashed.Status, crashed.Leaving = api.AllocClientStatusRunning, false
-			alloc = &crashed
-		}
-		members = c.addMember(s, members, g, alloc, false)
 	}
 	if planned := g.inFlight(); planned != nil {
 		members = append(members, planned.membersIn(c.cluster)...)

@@ -63,6 +63,31 @@ func (g *Gang) FormerRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 	return allocs, keepUntil
 }
 
+// StandIn returns a stopping gang that keeps the room of one which can't yet do so itself, or nil.
+// That is a gang which Nomad has collected in mid-run, or whose stop is unsaved since a write failed.
+func (g *Gang) StandIn(writeFailed bool) *Gang {
+	if g.Record == nil {
+		return nil
+	}
+	phase := g.Record.Phase
+	switch {
+	case g.Job == nil && g.toldOfRemoval() && g.Removal.Collected && phase != record.Done && phase != record.Split:
+		standIn := *g
+		standIn.Job, standIn.Record = g.Removal.Job, g.Edit()
+		if !standIn.Finished() {
+			standIn.Record.Phase = record.Stopping
+			return &standIn
+		}
+	case g.Job != nil && phase == record.Running && writeFailed:
+		if next := g.Next(); next != nil && next.Save != nil && next.Save.Phase == record.Stopping {
+			standIn := *g
+			standIn.Record = next.Save
+			return &standIn
+		}
+	}
+	return nil
+}
+
 func (g *Gang) keepsDisks() bool {
 	return slices.ContainsFunc(g.Job.Spec.Groups, func(group jobspec.Group) bool { return group.KeepsDisk() })
 }

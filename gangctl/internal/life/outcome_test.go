@@ -94,9 +94,22 @@ func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
 	s.collect()
+	former, until := s.StandIn(false).FormerRoom()
+	require.Equal(t, s.Allocs, former)
+	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
 	s.settle()
 	require.True(t, s.Admissible())
 	require.Equal(t, 1, s.Record.Restarts)
+}
+
+func TestACrashThatCannotBeSavedKeepsTheWholeRoom(t *testing.T) {
+	s := admitted(t, nil)
+	allocs := s.place(2)
+	s.finish(allocs[0])
+	require.Nil(t, s.StandIn(true))
+	s.end(allocs[1], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
+	former, _ := s.StandIn(true).FormerRoom()
+	require.Equal(t, allocs, former)
 }
 
 func TestAJobThatAListMissesWaitsForItsEvents(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 )
 
 // eventLag is how long to wait for the events about a job or a member that a read has found gone.
-// They say how it ended.
-const eventLag = 3 * time.Second
+// They say how it ended, and can be seconds behind the read when many jobs end at once.
+const eventLag = 10 * time.Second
 
 // Misses reports whether Nomad no longer has the job of an attempt, or one of its members, and no
 // event has said what became of that.

@@ -215,7 +215,7 @@ func (m *Mirror) dropAllocs(ctx context.Context, c *Client, gone func(*Alloc) bo
 	}
 	for key, e := range m.Entries {
 		since, needed := m.needed(key)
-		e.endExiting(gone)
+		m.endExiting(e, gone)
 		e.Allocs = slices.DeleteFunc(e.Allocs, func(a *Alloc) bool { return gone(a) && (a.Live() || !needed || a.CreateIndex <= since) })
 	}
 	return nil

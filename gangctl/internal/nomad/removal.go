@@ -75,14 +75,21 @@ func (m *Mirror) Exiting() []jobspec.Key {
 	var keys []jobspec.Key
 	for key, e := range m.Entries {
 		held := e.Job != nil && e.Job.Form != jobspec.Plain
-		if slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return a.exiting() && (held || len(a.Holdings.GPUs) > 0) }) {
+		if slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return m.exiting(a) && (held || len(a.Holdings.GPUs) > 0) }) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-func (a *Alloc) exiting() bool { return a.Live() && a.Leaving && !a.Lost() }
+// exiting leaves out an allocation whose node is out of touch, which may last for days.
+func (m *Mirror) exiting(a *Alloc) bool {
+	if !a.Live() || !a.Leaving {
+		return false
+	}
+	node := m.Nodes[a.NodeID]
+	return !a.Lost() || node != nil && node.Status == api.NodeStatusReady
+}
 
 // CheckExiting ends those of some jobs' exiting allocations that Nomad no longer has. It may collect
 // one before its client has reported its end, and then sends no event.
@@ -92,14 +99,14 @@ func (m *Mirror) CheckExiting(ctx context.Context, c *Client, keys []jobspec.Key
 		return err
 	}
 	for i, key := range keys {
-		m.Entry(key).endExiting(func(a *Alloc) bool { return !present[i][a.ID] })
+		m.endExiting(m.Entry(key), func(a *Alloc) bool { return !present[i][a.ID] })
 	}
 	return nil
 }
 
-func (e *Entry) endExiting(gone func(*Alloc) bool) {
+func (m *Mirror) endExiting(e *Entry, gone func(*Alloc) bool) {
 	for i, alloc := range e.Allocs {
-		if alloc.exiting() && gone(alloc) {
+		if m.exiting(alloc) && gone(alloc) {
 			ended := *alloc
 			ended.Status, ended.EndIndex = api.AllocClientStatusComplete, alloc.ModifyIndex
 			e.Allocs[i] = &ended
