@@ -4,12 +4,30 @@ import (
 	"slices"
 	"time"
 
+	"caravan/gangctl/internal/life"
 	"caravan/gangctl/internal/record"
 	"caravan/internal/sched"
 )
 
 // owedFor is how long free room is kept for a preemptor whose admission fails.
 const owedFor = 30 * time.Second
+
+// withPromise notes in a victim's record whom it is stopped for. That lasts for its grace, the longest
+// kill_timeout that Nomad allows by default, and the start of the other job.
+func (c *Controller) withPromise(stop *life.Action, preemptor string) *life.Action {
+	const killTimeout = 30 * time.Second
+	current := &stop.Save.Current
+	grace := max(0, time.Until(current.StopAt))
+	current.Promise = record.Promise{To: preemptor, Until: time.Now().Add(grace + killTimeout + c.config.StartTimeout)}
+	return stop
+}
+
+// recallPromise takes up a promise that an earlier controller has made.
+func (c *Controller) recallPromise(victim *record.Record) {
+	if p := victim.Current.Promise; time.Now().Before(p.Until) && !slices.Contains(c.decision.Promised, p.To) {
+		c.decision.Promised = append(c.decision.Promised, p.To)
+	}
+}
 
 // renewPromises keeps the promise to a preemptor until it runs, through admissions that fail or are
 // rolled back. The scheduler ends it with the admission, and the victims would take their room back.

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/life"
 	"caravan/gangctl/internal/record"
@@ -35,6 +36,19 @@ func TestAPreemptorIsOwedItsRoomUntilItRuns(t *testing.T) {
 	failing.refusal.owedSince = time.Now().Add(-2 * owedFor)
 	assert.False(t, failing.stillOwed(true, false))
 	assert.True(t, failing.refusal.inVain, "nobody else may be stopped for it")
+}
+
+func TestANewControllerRecallsWhomAVictimIsSavingFor(t *testing.T) {
+	old := &Controller{config: config.Default()}
+	victim := &record.Record{Current: record.Attempt{StopAt: time.Now().Add(time.Hour)}}
+	old.withPromise(&life.Action{Save: victim}, "default/urgent")
+	assert.True(t, victim.Current.Promise.Until.After(victim.Current.StopAt))
+
+	next := &Controller{}
+	next.recallPromise(victim)
+	next.recallPromise(victim)
+	next.recallPromise(&record.Record{Current: record.Attempt{Promise: record.Promise{To: "default/past", Until: time.Now()}}})
+	assert.Equal(t, []string{"default/urgent"}, next.decision.Promised)
 }
 
 func TestAPlanMayFailOnlyForWhatTheVictimsHold(t *testing.T) {

@@ -154,7 +154,7 @@ func (g *Gang) conclude() *Action {
 	case cause == record.Restarted:
 		g.backOffIfRepeated(r)
 	}
-	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause}
+	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause, Promise: last.Promise}
 	if cause == record.Displaced && !last.Shrinking {
 		// A lost node may yet return with word that its members had finished.
 		r.Current.HeldIndex, r.Current.LastAlloc, r.Current.Groups = last.HeldIndex, last.LastAlloc, last.Groups

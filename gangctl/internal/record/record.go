@@ -156,6 +156,15 @@ type Attempt struct {
 	// Signal goes to the members that are to stop, which then have until StopAt.
 	Signal string    `json:"signal,omitempty"`
 	StopAt time.Time `json:"stop_at,omitzero"`
+	// Promise is to the job that this one was last preempted or shrunk for.
+	Promise Promise `json:"promise,omitzero"`
+}
+
+// Promise tells a new controller that a job goes first, since another was stopped for it.
+type Promise struct {
+	// To is the job, as the scheduler names it.
+	To    string    `json:"to"`
+	Until time.Time `json:"until"`
 }
 
 // Group is a group of the admitted job.
