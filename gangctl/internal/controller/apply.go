@@ -71,9 +71,9 @@ func (c *Controller) stop(g *gang, stop sched.Stop) task {
 	case stop.Kind == sched.Shrink && g.Phase() == record.Running:
 		c.log.Info("job is shrinking", "namespace", g.key.Namespace, "job", g.key.ID, "reason", stop.Reason)
 		c.hooks.Stopped(record.Preempted)
-		return c.acts(g, c.withPromise(g.Shrink(stop.Keep, stop.Reason), stop.For))
+		return c.acts(g, c.withPromise(g.Shrink(stop.Keep, stop.Reason), c.snapshot.gangs[stop.For]))
 	}
-	return c.acts(g, c.withPromise(g.Stop(record.Preempted, stop.Reason), stop.For))
+	return c.acts(g, c.withPromise(g.Stop(record.Preempted, stop.Reason), c.snapshot.gangs[stop.For]))
 }
 
 func (c *Controller) lacks() map[jobspec.Key][]sched.Lack {

@@ -115,6 +115,9 @@ func (c *Controller) Run(ctx context.Context) {
 			if !c.persist(ctx, "list Nomad's state", func(ctx context.Context) error { return c.mirror.List(ctx, c.client) }) {
 				return
 			}
+			if c.snapshot == nil {
+				c.recallPromises()
+			}
 			listAt = time.Now().Add(listInterval)
 			if err := errors.Join(c.sweepRecords(ctx), c.sweepGates(ctx)); err != nil && ctx.Err() == nil {
 				c.log.Warn("could not remove old records and gate variables", "error", err)

@@ -50,7 +50,6 @@ func (c *Controller) load(ctx context.Context) (err error) {
 	for _, r := range records {
 		c.gangs[r.Key()] = newGang(r.Key())
 		c.gangs[r.Key()].Record = r
-		c.recallPromise(r)
 	}
 	for _, u := range unreadable {
 		c.log.Error("a job is left alone, since its record can't be read", "error", u)

@@ -14,18 +14,26 @@ const owedFor = 30 * time.Second
 
 // withPromise notes in a victim's record whom it is stopped for. That lasts for its grace, the longest
 // kill_timeout that Nomad allows by default, and the start of the other job.
-func (c *Controller) withPromise(stop *life.Action, preemptor string) *life.Action {
+func (c *Controller) withPromise(stop *life.Action, preemptor *gang) *life.Action {
 	const killTimeout = 30 * time.Second
 	current := &stop.Save.Current
 	grace := max(0, time.Until(current.StopAt))
-	current.Promise = record.Promise{To: preemptor, Until: time.Now().Add(grace + killTimeout + c.config.StartTimeout)}
+	current.Promise = record.Promise{JobIndex: preemptor.Job.Index, Until: time.Now().Add(grace + killTimeout + c.config.StartTimeout)}
 	return stop
 }
 
-// recallPromise takes up a promise that an earlier controller has made.
-func (c *Controller) recallPromise(victim *record.Record) {
-	if p := victim.Current.Promise; time.Now().Before(p.Until) && !slices.Contains(c.decision.Promised, p.To) {
-		c.decision.Promised = append(c.decision.Promised, p.To)
+// recallPromises takes up those that earlier controllers have made.
+func (c *Controller) recallPromises() {
+	owed := map[uint64]bool{}
+	for _, g := range c.gangs {
+		if g.Record != nil && time.Now().Before(g.Record.Current.Promise.Until) {
+			owed[g.Record.Current.Promise.JobIndex] = true
+		}
+	}
+	for _, entry := range c.mirror.Entries {
+		if entry.Job != nil && owed[entry.Job.Index] {
+			c.decision.Promised = append(c.decision.Promised, entry.Job.String())
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/life"
+	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
 )
 
@@ -39,16 +40,21 @@ func TestAPreemptorIsOwedItsRoomUntilItRuns(t *testing.T) {
 }
 
 func TestANewControllerRecallsWhomAVictimIsSavingFor(t *testing.T) {
-	old := &Controller{config: config.Default()}
+	urgent := &jobspec.Job{Key: jobspec.Key{Namespace: "default", ID: "urgent"}, Index: 7}
 	victim := &record.Record{Current: record.Attempt{StopAt: time.Now().Add(time.Hour)}}
-	old.withPromise(&life.Action{Save: victim}, "default/urgent")
+	old := &Controller{config: config.Default()}
+	old.withPromise(&life.Action{Save: victim}, &gang{Gang: life.Gang{Job: urgent}})
 	assert.True(t, victim.Current.Promise.Until.After(victim.Current.StopAt))
 
-	next := &Controller{}
-	next.recallPromise(victim)
-	next.recallPromise(victim)
-	next.recallPromise(&record.Record{Current: record.Attempt{Promise: record.Promise{To: "default/past", Until: time.Now()}}})
-	assert.Equal(t, []string{"default/urgent"}, next.decision.Promised)
+	recalled := func() []string {
+		next := &Controller{mirror: nomad.NewMirror(), gangs: map[jobspec.Key]*gang{{ID: "victim"}: {Gang: life.Gang{Record: victim}}}}
+		next.mirror.Entries[urgent.Key] = &nomad.Entry{Job: urgent}
+		next.recallPromises()
+		return next.decision.Promised
+	}
+	assert.Equal(t, []string{urgent.String()}, recalled())
+	urgent.Index++
+	assert.Empty(t, recalled(), "it has been admitted since")
 }
 
 func TestAPlanMayFailOnlyForWhatTheVictimsHold(t *testing.T) {

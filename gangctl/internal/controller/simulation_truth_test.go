@@ -175,7 +175,12 @@ func (t *attempt) done(sure bool) (at time.Time) {
 		for _, m := range t.members {
 			c := last(m)
 			switch {
-			case specGroup(m) != g.name || c.Started.IsZero():
+			case specGroup(m) != g.name:
+			case c.Started.IsZero():
+				if sure && !added(m) && !m.Ready.IsZero() && m.Refused == "" && m.Dismissed.After(t.started()) {
+					// Its release went astray, and its peers may have left its share of the work to it.
+					return time.Time{}
+				}
 			case finished(m, sure):
 				finishers, firstFinish, lastFinish = finishers+1, earliest(firstFinish, c.Ended), latest(lastFinish, c.Ended)
 			case c.Ended.IsZero(), sure && (crashed(m) || c.Ending == model.Died || g.min == 0):
@@ -220,7 +225,10 @@ func (a *audit) unknowable(m model.Member) bool {
 // collectedUnseen reports whether a member of an attempt was collected before a controller could
 // record its end.
 func (a *audit) collectedUnseen(t *attempt) bool {
-	return t.has(func(m model.Member) bool { return !m.Reported.IsZero() && m.OutOfTouch.IsZero() && a.unknowable(m) })
+	return t.has(func(m model.Member) bool {
+		lostUnseen := !m.OutOfTouch.IsZero() && by(m.Deleted, m.OutOfTouch.Add(lag)) && a.outageWithin(m.OutOfTouch, m.Deleted)
+		return lostUnseen || !m.Reported.IsZero() && m.OutOfTouch.IsZero() && a.unknowable(m)
+	})
 }
 
 func (a *audit) outageWithin(from, to time.Time) bool {

@@ -85,29 +85,40 @@ func (g *Gang) Shrink(keep []int, reason string) *Action {
 	r.Current.Shrunk = reason
 	for i := range r.Current.Groups {
 		group := &r.Current.Groups[i]
-		group.Members = group.Members[:min(len(group.Members), left[group.From])]
+		drop(r, group, min(len(group.Members), left[group.From]))
 		left[group.From] -= len(group.Members)
 	}
 	r.Current.Growing = nil
 	if r.Current.Shrinking = g.RanCommands(); r.Current.Shrinking {
 		g.grantGrace(r)
+	} else {
+		r.Current.Dropped = nil
 	}
 	return &Action{Save: r}
 }
 
+// drop lets go of all but the first members of one of a record's groups.
+func drop(r *record.Record, group *record.Group, keep int) {
+	for _, m := range group.Members[keep:] {
+		r.Current.Dropped = append(slices.Clip(r.Current.Dropped), m.Alloc)
+	}
+	group.Members = group.Members[:keep]
+}
+
 // finishShrinking waits for the members that were let go. If one of those that stay finishes first,
 // their work is lost, and the gang must run again.
-func (g *Gang) finishShrinking([]Member) *Action {
+func (g *Gang) finishShrinking(members []Member) *Action {
 	switch {
 	case !g.Record.Current.Shrinking:
 		return nil
 	case g.cutShort():
 		return g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
-	case len(g.Surplus()) > 0:
+	case len(g.Surplus()) > 0, slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && m.Alloc.Lost() }):
+		// One that is out of touch may have finished unheard.
 		return nil
 	}
 	r := g.Edit()
-	r.Current.Shrinking, r.Current.Signal, r.Current.StopAt = false, "", time.Time{}
+	r.Current.Shrinking, r.Current.Dropped, r.Current.Signal, r.Current.StopAt = false, nil, "", time.Time{}
 	return &Action{Save: r}
 }
 
@@ -118,13 +129,36 @@ func (g *Gang) cutShort() bool {
 		return false
 	}
 	members, deciding := g.Members(), g.Spec().GroupIndex(g.Spec().Options.Success)
-	return slices.ContainsFunc(g.outsiders(), func(dropped *nomad.Alloc) bool {
+	outsiders := g.outsiders()
+	known := map[string]bool{}
+	for _, alloc := range outsiders {
+		known[gate.ShortID(alloc.ID)] = true
+	}
+	if slices.ContainsFunc(g.Record.Current.Dropped, func(id string) bool { return !known[id] }) {
+		// Nomad has collected one, so nothing tells that it had left in time.
+		return slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded && (deciding < 0 || m.From == deciding) })
+	}
+	return slices.ContainsFunc(outsiders, func(dropped *nomad.Alloc) bool {
 		from := g.GroupOf(dropped)
 		finished := g.succeeded(Member{From: from, Alloc: dropped}) && !g.toldToSave(dropped)
 		return !finished && (deciding < 0 || from == deciding) && slices.ContainsFunc(members, func(m Member) bool {
-			return m.From == from && m.Succeeded && (m.Alloc == nil || dropped.Live() || m.Alloc.EndIndex <= dropped.EndIndex)
+			return m.From == from && m.Succeeded && (m.Alloc == nil || dropped.Live() || endedBefore(m.Alloc, dropped))
 		})
 	})
+}
+
+// endedBefore reports whether either the order in which Nomad heard of two ends, or the clocks of their
+// nodes, put a's first. Word from a node can be late, and its clock can be wrong.
+func endedBefore(a, b *nomad.Alloc) bool {
+	end := func(alloc *nomad.Alloc) (last time.Time) {
+		for _, task := range alloc.Tasks {
+			if task.Finished.After(last) {
+				last = task.Finished
+			}
+		}
+		return last
+	}
+	return a.EndIndex <= b.EndIndex || end(a).Before(end(b))
 }
 
 // dropAdded lets go of added members that the user's jobspec, submitted again, has stopped by
@@ -137,7 +171,8 @@ func (g *Gang) dropAdded(members []Member) *Action {
 		if group := g.SpecGroup(m.From); group != nil && group.Name != m.Group && !m.Succeeded {
 			r := g.Edit()
 			i := slices.IndexFunc(r.Current.Groups, func(stored record.Group) bool { return stored.Name == m.Group })
-			r.Current.Groups[i].Members, r.Current.Groups[i].Stage, r.Current.Shrinking = nil, "", true
+			drop(r, &r.Current.Groups[i], 0)
+			r.Current.Groups[i].Stage, r.Current.Shrinking = "", true
 			return &Action{Save: r}
 		}
 	}

@@ -41,6 +41,27 @@ func TestAShrunkGangSucceedsWithThoseThatStay(t *testing.T) {
 	require.Equal(t, report.Succeeded, s.Record.Outcome)
 }
 
+func TestAShrinkIsNoSuccessWithoutProofThatTheOthersLeftFirst(t *testing.T) {
+	shrunk := func() (s *story, stays, goes *nomad.Alloc) {
+		s = admittedAs(t, 2, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "1") })
+		allocs := s.place(2)
+		s.do(s.Shrink([]int{1}, ""))
+		return s, allocs[0], allocs[1]
+	}
+
+	s, stays, goes := shrunk()
+	s.end(goes, api.AllocClientStatusComplete, nomad.Task{Exited: true, Killed: true, Finished: s.Now.Add(time.Second)})
+	s.end(stays, api.AllocClientStatusComplete, nomad.Task{Exited: true, Finished: s.Now})
+	s.settle()
+	require.True(t, s.Admissible(), "the one that stays ended first, and was heard of last")
+
+	s, stays, _ = shrunk()
+	s.finish(stays)
+	s.Allocs = []*nomad.Alloc{stays}
+	s.settle()
+	require.True(t, s.Admissible(), "the one that goes was collected unseen")
+}
+
 func TestMembersThatSaveHaveNotFinished(t *testing.T) {
 	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2m"})
 	s.upgradeDriver()

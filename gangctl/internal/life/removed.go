@@ -17,7 +17,7 @@ func (g *Gang) Misses() bool {
 	switch r := g.Record; {
 	case r == nil || r.Phase == record.Done || r.Phase == record.Split || r.Phase == record.Queued:
 		return false
-	case g.Job == nil:
+	case g.Job == nil || g.Job.CreateIndex != r.CreateIndex:
 		return !g.toldOfRemoval()
 	case g.Job.Spec == nil || r.Phase != record.Running:
 		return false
@@ -52,7 +52,7 @@ func (g *Gang) removed() *Action {
 	case g.Remembered():
 		return &Action{CloseGates: g.gates(), Forget: true}
 	case r.Phase == record.Done || r.Unheld || g.Job != nil && g.Job.CreateIndex == r.CreateIndex:
-	case g.Job == nil && g.awaitsEvents():
+	case g.awaitsEvents():
 		return nil
 	case r.Derived && r.Phase == record.Queued:
 		// Its parent makes it again.
@@ -81,12 +81,16 @@ func (g *Gang) lastStep() *Action {
 	switch {
 	case action != nil && action.Save != nil && action.Register == nil && (g.Removal.Collected || last.Finished()):
 		return &Action{CloseGates: action.CloseGates, Save: action.Save}
-	case !g.Removal.Collected || g.Job != nil || last.Job.Stop || last.Job.Spec.Raw == nil:
+	case !g.Removal.Collected || g.Job != nil && (!g.Record.Derived || g.Job.Spec == nil) || last.Job.Stop || last.Job.Spec.Raw == nil:
 		return g.endUnseen("the job was purged")
 	}
 	// It has attempts left, or has yet to be judged, so it must not be lost.
 	r := g.Edit()
 	r.Reviving = true
+	if g.Job != nil {
+		// A write of ours that arrived late has made the part again.
+		return &Action{Save: r}
+	}
 	return &Action{Save: r, Create: func() ([]byte, error) { return last.Job.Hold(false) }}
 }
 

@@ -18,6 +18,8 @@ type Task struct {
 	// SetUp says that the client has prepared the allocation and got as far as this task.
 	SetUp   bool
 	Started time.Time
+	// Finished is by the clock of its node, as Started is.
+	Finished time.Time
 	// Downloading says that the task waits for an artifact or an image, and Awaits is Nomad's word
 	// on that, or on a template that it can't render.
 	Downloading bool
@@ -68,7 +70,7 @@ const awaitsImage = "its image"
 var pullsImage = regexp.MustCompile(`(?i)download|pull`)
 
 func readTask(state *api.TaskState) Task {
-	t := Task{Started: state.StartedAt, SetUp: !state.StartedAt.IsZero(), Ended: state.State == "dead", Failed: state.Failed}
+	t := Task{Started: state.StartedAt, Finished: state.FinishedAt, SetUp: !state.StartedAt.IsZero(), Ended: state.State == "dead", Failed: state.Failed}
 	// running says that the task has started, and that Nomad hasn't decided to restart it since.
 	running := false
 	for _, event := range state.Events {

@@ -143,6 +143,8 @@ type Attempt struct {
 	Begun bool `json:"begun,omitempty"`
 	// Shrinking says that members were let go, and may not have left their work to the others yet.
 	Shrinking bool `json:"shrinking,omitempty"`
+	// Dropped has the short IDs of the allocations that were let go, while Shrinking.
+	Dropped []string `json:"dropped,omitempty"`
 	// Shrunk says why the gang was last shrunk.
 	Shrunk string `json:"shrunk,omitempty"`
 	// HandOverUntil is set while the member of a drained node runs on, so that Nomad can move its
@@ -162,9 +164,9 @@ type Attempt struct {
 
 // Promise tells a new controller that a job goes first, since another was stopped for it.
 type Promise struct {
-	// To is the job, as the scheduler names it.
-	To    string    `json:"to"`
-	Until time.Time `json:"until"`
+	// JobIndex is the index of that job's held version, so its admission ends the promise.
+	JobIndex uint64    `json:"job_index"`
+	Until    time.Time `json:"until"`
 }
 
 // Group is a group of the admitted job.
