@@ -122,6 +122,10 @@ func (c *Controller) Run(ctx context.Context) {
 			if err := errors.Join(c.sweepRecords(ctx), c.sweepGates(ctx)); err != nil && ctx.Err() == nil {
 				c.log.Warn("could not remove old records and gate variables", "error", err)
 			}
+			// A list is read piece by piece, and may show a later change without an earlier one.
+			if gap := c.takeNews(events); gap {
+				listAt = time.Now()
+			}
 		}
 		c.due = listAt
 		c.checkExiting(ctx)
@@ -204,6 +208,11 @@ func (c *Controller) await(ctx context.Context, events <-chan nomad.Events) (gap
 			return false
 		}
 	}
+	return c.takeNews(events) || gap
+}
+
+// takeNews applies the events that have arrived.
+func (c *Controller) takeNews(events <-chan nomad.Events) (gap bool) {
 	for range len(events) {
 		e := <-events
 		c.mirror.Apply(e)

@@ -226,7 +226,7 @@ func (a *audit) unknowable(m model.Member) bool {
 // record its end.
 func (a *audit) collectedUnseen(t *attempt) bool {
 	return t.has(func(m model.Member) bool {
-		lostUnseen := !m.OutOfTouch.IsZero() && by(m.Deleted, m.OutOfTouch.Add(lag)) && a.outageWithin(m.OutOfTouch, m.Deleted)
+		lostUnseen := !m.OutOfTouch.IsZero() && by(m.Deleted, m.OutOfTouch.Add(lag)) && a.outageWithin(m.OutOfTouch, m.Deleted.Add(lag))
 		return lostUnseen || !m.Reported.IsZero() && m.OutOfTouch.IsZero() && a.unknowable(m)
 	})
 }

@@ -35,6 +35,14 @@ func TestNoCommandIsReleasedUntilAllCouldStart(t *testing.T) {
 	require.Equal(t, s.Now, s.Record.Current.Started, "the walltime counts from the release")
 }
 
+func TestNoCommandIsReleasedWhileAMemberIsUnaccountedFor(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	s.Allocs, s.Missed = allocs[:1], s.Now
+	s.settle()
+	require.Empty(t, s.signals)
+	require.Equal(t, record.Running, s.Phase())
+}
+
 func TestAMissingTemplateRollsBackAndEndsPreemption(t *testing.T) {
 	s, allocs := templated(t, func(*api.TaskGroup) {})
 	s.set(allocs[1], "t", nomad.Task{Awaits: "Missing: nomad.var.block(x)"})

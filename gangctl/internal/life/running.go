@@ -24,9 +24,12 @@ func (g *Gang) running() *Action {
 	if g.changed() {
 		return g.Stop(record.Changed, "the jobspec has changed")
 	}
-	for _, step := range []func([]Member) *Action{
-		g.dropAdded, g.watch, g.finishShrinking, g.recordSuccesses, g.leaveDrain, g.openGates, g.release, g.resize, g.finishGrowing,
-	} {
+	steps := []func([]Member) *Action{g.dropAdded, g.watch, g.finishShrinking, g.recordSuccesses, g.leaveDrain}
+	// Nothing starts while it is unknown what has become of a member.
+	if !slices.ContainsFunc(members, func(m Member) bool { return m.Alloc == nil && !m.Succeeded }) {
+		steps = append(steps, g.openGates, g.release, g.resize, g.finishGrowing)
+	}
+	for _, step := range steps {
 		if action := step(members); action != nil {
 			return action
 		}
