@@ -63,8 +63,12 @@ func (a *audit) askedToStop(t *attempt, m model.Member, at time.Time) bool {
 func (a *audit) endedByItself(t *attempt, at time.Time) bool {
 	return t.outOfTime(at) || by(t.done(false), at) || a.collectedUnseen(t) || t.has(func(m model.Member) bool {
 		// With in_order, a later group may time out while the first runs. A member without a gate may
-		// start just as it times out.
-		stuck := (t.job.inOrder || t.solo()) && !added(m) && !by(m.Ready, at.Add(-lag)) && at.Sub(m.Placed) >= startTimeout-time.Second
+		// start just as it times out, and an outage can hold its stop up.
+		decided := at.Add(-lag)
+		if a.outageWithin(decided, at) {
+			decided = decided.Add(-lag)
+		}
+		stuck := (t.job.inOrder || t.solo()) && !added(m) && !by(m.Ready, decided) && at.Sub(m.Placed) >= startTimeout-time.Second
 		// It may also find room just as its start is given up.
 		late := m.Blocked && t.solo() && at.Sub(m.Placed) < lag
 		return crashed(m) && by(last(m).Ended, at) || stuck || late
