@@ -137,7 +137,10 @@ func updatesAndScales(t *testing.T, c cluster) {
 
 // eventsDuring returns the types of the events about a job and its allocations.
 func (c cluster) eventsDuring(t *testing.T, id string, do func()) (kinds []string) {
-	body, err := c.api.Raw().Response("/v1/event/stream?topic=Job&topic=Allocation", (&api.QueryOptions{}).WithContext(t.Context()))
+	// Without an index a real stream begins at the oldest event kept, and breaks if a write pushes that one out.
+	_, recent, err := c.api.Jobs().List(nil)
+	require.NoError(t, err)
+	body, err := c.api.Raw().Response("/v1/event/stream?topic=Job&topic=Allocation", (&api.QueryOptions{WaitIndex: recent.LastIndex}).WithContext(t.Context()))
 	require.NoError(t, err)
 	defer body.Close()
 	// Two jobs mark the start and the end, since a real stream begins with some earlier events.
