@@ -50,6 +50,11 @@ type Task struct {
 	// Previous is set for a Solo task with a sticky disk. It is the gate.ShortID of the allocation
 	// whose data the member takes over, if that is on the same node.
 	Previous string `json:"previous,omitempty"`
+	// GPUIDs is names.GPUIDsUUIDs or names.GPUIDsOrdinals, or empty for the driver's default.
+	GPUIDs string `json:"gpu_ids,omitempty"`
+	// SharedIPC joins the task with those of its attempt that are waiting on the same node when the
+	// first of them runs. They share /dev/shm, and can open each other's GPUs.
+	SharedIPC bool `json:"shared_ipc,omitempty"`
 }
 
 // Share is a part of one GPU, which must be one of GPUs.

@@ -27,6 +27,10 @@ type Booking struct {
 	Milli int    `json:"milli"`
 	// GPUMemoryMiB is the memory of the whole GPU. See MemoryMiB for the share's.
 	GPUMemoryMiB int64 `json:"gpu_mib"`
+	// ReservedMiB is the part of that which NVIDIA's driver keeps for itself.
+	ReservedMiB int64 `json:"reserved_mib,omitempty"`
+	// Exclusive says that the GPU's compute mode allows only one CUDA context.
+	Exclusive bool `json:"exclusive,omitempty"`
 	// DevicePath is the GPU's own node on the host, such as /dev/nvidia3. A simulated GPU has none.
 	DevicePath string `json:"device,omitempty"`
 	// NUMANode is -1 where the machine doesn't say.
@@ -44,9 +48,11 @@ type stored struct {
 	Booking
 }
 
-// MemoryMiB returns the share's part of the GPU's memory. It rounds down, so that the shares of
-// a GPU never add up to more than it has.
-func (b Booking) MemoryMiB() int64 { return b.GPUMemoryMiB * int64(b.Milli) / names.WholeGPU }
+// MemoryMiB returns the share's part of the memory that tasks can have. It rounds down, so that the
+// shares of a GPU never add up to more than that.
+func (b Booking) MemoryMiB() int64 {
+	return (b.GPUMemoryMiB - b.ReservedMiB) * int64(b.Milli) / names.WholeGPU
+}
 
 // Encode returns the value for a key that starts with KeyPrefix.
 func (b Booking) Encode() string {

@@ -58,6 +58,13 @@ const (
 	AttrUUID   = "uuid"   // string
 	AttrIndex  = "index"  // int
 	AttrMemory = "memory" // int, in MiB
+	// AttrUsableMemory is an int, in MiB: AttrMemory less what NVIDIA's driver keeps for itself.
+	// Shares are parts of it. Plugins of the first release lack it.
+	AttrUsableMemory = "usable_memory"
+	// AttrComputeMode is ComputeDefault, ComputeExclusive or ComputeProhibited, or absent.
+	AttrComputeMode = "compute_mode"
+	// AttrNVLinkDomain is a string, and present only where NVLink reaches other machines, as on GB200.
+	AttrNVLinkDomain = "nvlink_domain"
 	// AttrNUMA is an int, and absent where the machine doesn't say.
 	AttrNUMA = "numa_node"
 	// AttrLinks is a string such as "1:112,2:30": the index of each other GPU of the node
@@ -67,6 +74,14 @@ const (
 	AttrSimulated = "simulated"
 	// AttrPluginVersion is the device plugin's version.
 	AttrPluginVersion = "plugin_version"
+)
+
+// The values of AttrComputeMode.
+const (
+	ComputeDefault = "default"
+	// ComputeExclusive allows one CUDA context, so the GPU can be shared only under MPS.
+	ComputeExclusive  = "exclusive_process"
+	ComputeProhibited = "prohibited"
 )
 
 // Device stats that the controller reads. One slice of each GPU has them.
@@ -100,6 +115,22 @@ const (
 	NodeAttrSignals = "driver.caravan.signals"
 	// NodeAttrInterrupts is "true" where the driver can run an InterruptTask.
 	NodeAttrInterrupts = "driver.caravan.interrupts"
+	// NodeAttrGPUIDs is the driver's default of GPUIDsUUIDs and GPUIDsOrdinals. A driver that lacks it
+	// knows neither gang_gpu_ids nor gang_ipc.
+	NodeAttrGPUIDs = "driver.caravan.gpu_ids"
+	// NodeAttrHardLimit is "ok" where NVIDIA's driver refuses a task memory past its share, or why it doesn't.
+	NodeAttrHardLimit = "driver.caravan.hard_limit"
+	// NodeAttrContainers is "true" where the guard and the hard limit cover Docker's and Podman's tasks.
+	NodeAttrContainers = "driver.caravan.limits_containers"
+	// NodeAttrInfiniBand is "ok" where tasks can use RDMA, "none" where the node has no adapter, or what is wrong.
+	NodeAttrInfiniBand = "driver.caravan.infiniband"
+	// NodeAttrLockedMemory is how much memory a task may lock: "unlimited", or a number of bytes.
+	NodeAttrLockedMemory = "driver.caravan.locked_memory"
+	// NodeAttrIMEX is "ok" where tasks with GPUs can open an IMEX channel, "none" where the node has
+	// no channel, or what is wrong.
+	NodeAttrIMEX = "driver.caravan.imex"
+	// NodeAttrUVM is "ok", or why CUDA will find no nvidia-uvm. It is absent without NVIDIA's driver.
+	NodeAttrUVM = "driver.caravan.uvm"
 	// NodeMetaAddress replaces the address at which other members reach those on this node.
 	NodeMetaAddress = "caravan_address"
 )
@@ -111,6 +142,21 @@ const (
 	EnvGPUMilli      = "CARAVAN_GPU_MILLI"
 	EnvGPUMemory     = "CARAVAN_GPU_MEMORY_MIB"
 )
+
+// The ways to name GPUs in EnvCUDADevices. EnvNvidiaDevices always has UUIDs.
+const (
+	GPUIDsUUIDs    = "uuids"
+	GPUIDsOrdinals = "ordinals"
+)
+
+// Ordinals are right only with EnvCUDAOrder set to CUDAOrderByBus.
+const (
+	EnvCUDAOrder   = "CUDA_DEVICE_ORDER"
+	CUDAOrderByBus = "PCI_BUS_ID"
+)
+
+// EnvNCCLHost replaces the name by which NCCL decides which ranks share a machine.
+const EnvNCCLHost = "NCCL_HOSTID"
 
 // EnvShareUUID is the variable that has the GPU of one share of a podman task with several.
 func EnvShareUUID(share int) string { return "CARAVAN_GPU_UUID_" + strconv.Itoa(share) }

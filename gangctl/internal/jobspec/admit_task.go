@@ -107,7 +107,8 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 		decided := admission.Task{
 			Token: plan.Token, Policy: plan.Policy, Solo: s.Solo(), Previous: plan.Previous,
 			Poststop: hasHook(task, api.TaskLifecycleHookPoststop), AwaitsRelease: s.AwaitsRelease(group, task),
-			Restartable: s.RestartsInPlace(group, task.Name),
+			Restartable: s.RestartsInPlace(group, task.Name), GPUIDs: s.Options.GPUIDs,
+			SharedIPC: s.Options.SharedIPC && !s.Solo() && len(shares) > 0,
 		}
 		decided.AllOurs, decided.KeepsDisk = decided.Poststop && group.allOurs(), group.KeepsDisk() && group.allOurs()
 		for _, share := range shares {

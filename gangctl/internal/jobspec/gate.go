@@ -53,9 +53,10 @@ func (s *Spec) gatesHaveVariables() bool {
 }
 
 // Prepares reports whether a member can pass the gate and yet be kept from starting, as by a
-// template, a download or a prestart task.
+// template, a download or a prestart task. Members with shared IPC count too: a node's driver must
+// have met all of them before it runs the first.
 func (s *Spec) Prepares() bool {
-	return !s.Solo() && !s.gatesHaveVariables() || slices.ContainsFunc(s.Groups, func(group Group) bool {
+	return !s.Solo() && (!s.gatesHaveVariables() || s.Options.SharedIPC) || slices.ContainsFunc(s.Groups, func(group Group) bool {
 		return group.KeepsDisk() || len(group.Source.Volumes) > 0 || slices.ContainsFunc(group.Source.Tasks, taskPrepares)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/internal/gate"
+	"caravan/internal/names"
 	"caravan/internal/sched"
 	"caravan/internal/suggest"
 )
@@ -47,6 +48,13 @@ type Options struct {
 	Throughput map[string]float64
 	JobType    string
 	MixModels  bool
+	// DistinctGPUs is "true", "false", or "" to leave it to the framework.
+	DistinctGPUs string
+	// RanksByTopology makes each node's and each domain's ranks consecutive.
+	RanksByTopology bool
+	SharedIPC       bool
+	// GPUIDs is names.GPUIDsUUIDs, names.GPUIDsOrdinals, or "" for the node's default.
+	GPUIDs string
 }
 
 // After is a dependency on a job of the same namespace.
@@ -82,6 +90,10 @@ func (o *Options) setters() setters {
 		"gang_throughput":         speeds(&o.Throughput),
 		"gang_job_type":           text(&o.JobType),
 		"gang_mix_models":         either(&o.MixModels, "false", "true"),
+		"gang_distinct_gpus":      oneOf(&o.DistinctGPUs, []string{"true", "false"}),
+		"gang_rank_order":         either(&o.RanksByTopology, "index", "topology"),
+		"gang_ipc":                either(&o.SharedIPC, "private", "shared"),
+		"gang_gpu_ids":            oneOf(&o.GPUIDs, []string{names.GPUIDsUUIDs, names.GPUIDsOrdinals}),
 	}
 }
 
