@@ -21,7 +21,7 @@ func node(id string, models ...string) *nomad.Node {
 		Drivers: map[string]*api.DriverInfo{names.Driver: {Detected: true, Healthy: true}},
 	}}
 	for i, model := range models {
-		n.GPUs = append(n.GPUs, nomad.GPU{UUID: fmt.Sprint(id, i), Model: model, Index: i, MemoryMiB: 16000, SliceMilli: 1})
+		n.GPUs = append(n.GPUs, nomad.GPU{UUID: fmt.Sprint(id, i), Model: model, Index: i, MemoryMiB: 16000, UsableMiB: 16000, SliceMilli: 1})
 	}
 	return n
 }

@@ -31,8 +31,11 @@ type Node struct {
 type GPU struct {
 	UUID, Model      string
 	Index, MemoryMiB int
-	SliceMilli       int
-	attributes       []unique.Handle[attribute]
+	// UsableMiB is the part of MemoryMiB that tasks can have, and that shares are parts of. It is all
+	// of it where the plugin doesn't say.
+	UsableMiB  int
+	SliceMilli int
+	attributes []unique.Handle[attribute]
 	// Trouble is why it gets no new work, or "". Faulty says that it can't do its old work either.
 	Trouble string
 	Faulty  bool
@@ -127,6 +130,7 @@ func (n *Node) addGPU(group *api.NodeDeviceResource) {
 	gpu := GPU{UUID: group.Name, SliceMilli: names.SliceMilli(group.Type)}
 	gpu.SetAttributes(group.Attributes)
 	gpu.Model, gpu.Index, gpu.MemoryMiB = gpu.Text(names.AttrModel), gpu.number(names.AttrIndex), gpu.number(names.AttrMemory)
+	gpu.UsableMiB = cmp.Or(gpu.number(names.AttrUsableMemory), gpu.MemoryMiB)
 	for _, slice := range group.Instances {
 		if !slice.Healthy {
 			gpu.Trouble, gpu.Faulty = cmp.Or(slice.HealthDescription, "unhealthy"), names.IsFault(slice.HealthDescription)
