@@ -7,20 +7,14 @@ package gputest
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
-
-//go:embed standin/nvml.c
-var nvmlSource []byte
 
 // StandIn is a compiled library and its state.
 type StandIn struct {
@@ -32,9 +26,9 @@ type StandIn struct {
 }
 
 // New returns a stand-in with the GPUs, which any user can load. It lasts as long as the test.
-func New(t testing.TB, gpus []GPU) *StandIn {
+func New(t testing.TB, gpus []GPU, options ...Option) *StandIn {
 	t.Helper()
-	s, err := Build()
+	s, err := Build(options...)
 	require.NoError(t, err)
 	t.Cleanup(s.Remove)
 	s.Update(t, func(state *State) { state.GPUs = gpus })
@@ -42,14 +36,14 @@ func New(t testing.TB, gpus []GPU) *StandIn {
 }
 
 // Build returns a stand-in without GPUs. The caller removes it.
-func Build() (*StandIn, error) {
+func Build(options ...Option) (*StandIn, error) {
 	dir, err := os.MkdirTemp("", "nvml-")
 	if err != nil {
 		return nil, err
 	}
 	s := &StandIn{Dir: dir}
 	err = cmp.Or(os.Chmod(dir, 0o755), os.Mkdir(s.Claims(), 0o755), os.Chmod(s.Claims(), 0o777),
-		s.write(), s.compile(nvmlSource, s.Library()))
+		s.write(), s.compileNVML(options))
 	if err != nil {
 		s.Remove()
 		return nil, fmt.Errorf("build the stand-in for NVML: %w", err)
@@ -88,16 +82,4 @@ func (s *StandIn) write() error {
 		return err
 	}
 	return os.Rename(path+".new", path)
-}
-
-func (s *StandIn) compile(source []byte, library string) error {
-	if err := os.WriteFile(library+".c", source, 0o644); err != nil {
-		return err
-	}
-	cc := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), "-shared", "-fPIC", "-pthread",
-		"-DSTATE_DIR="+strconv.Quote(s.Dir), "-o", library, library+".c")
-	if out, err := cc.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return nil
 }

@@ -9,11 +9,50 @@ import (
 
 // NVML's return codes, for the error fields of GPU and State.
 const (
-	ErrorNotSupported    = 3
-	ErrorNoPermission    = 4
-	ErrorDriverNotLoaded = 9
-	ErrorLost            = 15
-	ErrorUnknown         = 999
+	ErrorInvalidArgument  = 2
+	ErrorNotSupported     = 3
+	ErrorNoPermission     = 4
+	ErrorDriverNotLoaded  = 9
+	ErrorTimeout          = 10
+	ErrorFunctionNotFound = 13
+	ErrorLost             = 15
+	ErrorResetRequired    = 16
+	ErrorVersionMismatch  = 25
+	ErrorUnknown          = 999
+)
+
+// NVML's compute modes.
+const (
+	ComputeDefault    = 0
+	ComputeProhibited = 2
+	ComputeExclusive  = 3
+)
+
+// NVML's recovery actions.
+const (
+	RecoveryNone = iota
+	RecoveryReset
+	RecoveryNodeReboot
+	RecoveryDrainP2P
+	RecoveryDrainAndReset
+	RecoveryIMEXDomain
+	RecoveryBusReset
+	RecoverySystemReboot
+)
+
+// NVML's states of a GPU's registration with Fabric Manager.
+const (
+	FabricNotSupported = iota
+	FabricNotStarted
+	FabricInProgress
+	FabricCompleted
+)
+
+// NVML's summaries of a fabric's health.
+const (
+	FabricHealthy = iota + 1
+	FabricUnhealthy
+	FabricLimited
 )
 
 // NVSwitch, in GPU.NVLinks, is a link to a switch.
@@ -31,6 +70,11 @@ type GPU struct {
 	UUID      string
 	Model     string
 	MemoryMiB int
+	// ReservedMiB is the part of MemoryMiB that NVIDIA's driver keeps for itself.
+	ReservedMiB int
+	ComputeMode int
+	// Fabric is nil for a GPU that is behind no NVSwitch, or older than Hopper.
+	Fabric *Fabric
 	// NUMANode is -1 if unknown. GPUs of one node share a host bridge.
 	NUMANode int
 	NearCPUs []int
@@ -51,9 +95,29 @@ type GPU struct {
 	XIDs           []int
 	UncorrectedECC int
 	RemapFailed    bool
+	// RepairPending says that bad memory will be taken out of use at the next reset. A GPU does that
+	// by remapping rows, unless RetiresPages makes it one from before Ampere.
+	RepairPending bool
+	RetiresPages  bool
+	// Recovery is the driver's recovery action, and RecoveryError the return code of that field alone.
+	Recovery      int
+	RecoveryError int
+	// Errors has the code that a function returns on this GPU, by the function's name.
+	Errors map[string]int
 	// Error is returned by every call on the GPU, and Hang blocks every call while it is set.
 	Error int
 	Hang  bool
+}
+
+// Fabric is a GPU's registration with Fabric Manager.
+type Fabric struct {
+	State int
+	// Status is the return code of a completed registration.
+	Status int
+	// ClusterUUID is zero unless NVLink reaches other machines.
+	ClusterUUID [16]byte
+	Clique      int
+	Health      int
 }
 
 // Process holds GPU memory for as long as its PID is alive.
@@ -64,7 +128,7 @@ type Process struct {
 	List string
 }
 
-// GPUs returns healthy, idle GPUs of 81920 MiB. Each seed gives other UUIDs.
+// GPUs returns healthy, idle GPUs of 81920 MiB, none of it reserved. Each seed gives other UUIDs.
 func GPUs(seed string, count int) []GPU {
 	gpus := make([]GPU, count)
 	for i := range gpus {
@@ -77,7 +141,7 @@ func GPUs(seed string, count int) []GPU {
 
 func (s State) encode() []byte {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "-1 count %d\n-1 init_error %d\n-1 driver 570.00\n", len(s.GPUs), s.InitError)
+	fmt.Fprintf(&out, "-1 count %d\n-1 init_error %d\n", len(s.GPUs), s.InitError)
 	for i, g := range s.GPUs {
 		g.encode(func(key string, value any) { fmt.Fprintln(&out, i, key, value) })
 	}
@@ -89,11 +153,27 @@ func (g GPU) encode(line func(key string, value any)) {
 	line("model", g.Model)
 	for key, value := range map[string]int{
 		"memory": g.MemoryMiB, "unlisted": g.UnlistedMiB, "utilization": g.Utilization, "ecc": g.UncorrectedECC, "error": g.Error,
-		"memory_error": g.MemoryError,
+		"memory_error": g.MemoryError, "reserved": g.ReservedMiB, "compute_mode": g.ComputeMode,
+		"recovery": g.Recovery, "recovery_error": g.RecoveryError,
 	} {
-		line(key, value)
+		if value != 0 {
+			line(key, value)
+		}
 	}
-	for key, set := range map[string]bool{"mig": g.MIG, "remap_failed": g.RemapFailed, "hang": g.Hang, "is_numa_node": g.IsNUMANode} {
+	for function, code := range g.Errors {
+		line(function, code)
+	}
+	if f := g.Fabric; f != nil {
+		line("fabric_cluster", fmt.Sprintf("%x", f.ClusterUUID))
+		line("fabric_state", f.State)
+		line("fabric_status", f.Status)
+		line("fabric_clique", f.Clique)
+		line("fabric_health", f.Health)
+	}
+	for key, set := range map[string]bool{
+		"mig": g.MIG, "remap_failed": g.RemapFailed, "hang": g.Hang, "is_numa_node": g.IsNUMANode,
+		"repair_pending": g.RepairPending, "retires_pages": g.RetiresPages,
+	} {
 		if set {
 			line(key, 1)
 		}

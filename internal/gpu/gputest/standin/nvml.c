@@ -1,101 +1,97 @@
-// A stand-in for libnvidia-ml.so.1. Each call reads the file STATE_DIR/state, whose lines are
-// "GPU-INDEX KEY VALUE" (index -1 for the machine), so that a test can steer it at any time.
-#include <dirent.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+// The functions of the stand-in for NVML. See state.c.
 
-typedef unsigned int uint;
-typedef unsigned long long u64;
+// The first driver to have each thing that older ones lack.
+#define HAS_MEMORY_V2 (DRIVER_MAJOR >= 510)
+#define HAS_PROCESSES_V3 (DRIVER_MAJOR >= 510)
+#define HAS_FABRIC (DRIVER_MAJOR >= 525)
+#define HAS_FABRIC_V2 (DRIVER_MAJOR >= 550)
+#define HAS_NUMA_NODE_ID (DRIVER_MAJOR >= 550)
+#define HAS_RECOVERY_ACTION (DRIVER_MAJOR >= 570)
+#define HAS_FABRIC_V3 (DRIVER_MAJOR >= 580)
 
-enum { OK = 0, BAD_ARGUMENT = 2, UNSUPPORTED = 3, TOO_SMALL = 7, TIMEOUT = 10, LOST = 15 };
-enum { MOST_GPUS = 64, LINE = 256, TO_SWITCH = -1 };
-#define MIB (1ULL << 20)
-#define RESERVED (600 * MIB)
+nvmlReturn_t nvmlInit_v2(void) {
+  nvmlReturn_t error = (nvmlReturn_t)number(-1, "init_error");
+  if (!error) users++;
+  return error;
+}
 
-static char handles[MOST_GPUS];
-static int index_of(void *device) { return (int)((char *)device - handles); }
+nvmlReturn_t nvmlShutdown(void) {
+  if (!users) return NVML_ERROR_UNINITIALIZED;
+  users--;
+  return OK;
+}
 
-// Copies the value of the nth line with this GPU and key to out. Returns whether there is one.
-static int nth(int gpu, const char *key, int n, char *out) {
-  FILE *file = fopen(STATE_DIR "/state", "re");
-  char line[LINE], name[LINE];
-  int found = 0, index, at;
-  while (file && !found && fgets(line, sizeof line, file)) {
-    if (sscanf(line, "%d %s %n", &index, name, &at) == 2 && index == gpu && !strcmp(name, key) && n-- == 0) {
-      line[strcspn(line, "\n")] = 0;
-      strcpy(out, line + at);
-      found = 1;
-    }
+const char *nvmlErrorString(nvmlReturn_t code) {
+  switch (code) {
+    case OK: return "Success";
+    case NVML_ERROR_UNINITIALIZED: return "Uninitialized";
+    case BAD_ARGUMENT: return "Invalid Argument";
+    case UNSUPPORTED: return "Not Supported";
+    case NVML_ERROR_NO_PERMISSION: return "Insufficient Permissions";
+    case TOO_SMALL: return "Insufficient Size";
+    case NVML_ERROR_DRIVER_NOT_LOADED: return "Driver Not Loaded";
+    case NVML_ERROR_TIMEOUT: return "Timeout";
+    case NVML_ERROR_FUNCTION_NOT_FOUND: return "Function Not Found";
+    case LOST: return "GPU is lost";
+    case NVML_ERROR_RESET_REQUIRED: return "GPU requires reset";
+    case NVML_ERROR_ARGUMENT_VERSION_MISMATCH: return "Argument version mismatch";
+    default: return "Unknown Error";
   }
-  if (file) fclose(file);
-  return found;
 }
 
-static long long number(int gpu, const char *key) {
-  char value[LINE];
-  return nth(gpu, key, 0, value) ? atoll(value) : 0;
+// Starts every function about the machine whose result goes to out.
+#define QUERY_MACHINE                          \
+  if (!users) return NVML_ERROR_UNINITIALIZED; \
+  if (!out) return BAD_ARGUMENT
+
+nvmlReturn_t nvmlDeviceGetCount_v2(uint *out) { QUERY_MACHINE; *out = (uint)number(-1, "count"); return OK; }
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *out, uint size) {
+  QUERY_MACHINE;
+  return (uint)snprintf(out, size, "%d.00", DRIVER_MAJOR) < size ? OK : TOO_SMALL;
 }
 
-static int failure(int gpu) {
-  while (number(gpu, "hang")) usleep(20000);
-  return gpu >= number(-1, "count") ? LOST : (int)number(gpu, "error");
-}
-
-// Starts every function that takes a device.
-#define ENTER                                       \
-  int gpu = index_of(device), error = failure(gpu); \
-  if (error) return error
-
-static int text(int gpu, const char *key, char *out, uint size) {
-  char value[LINE];
-  if (!nth(gpu, key, 0, value)) return UNSUPPORTED;
-  return (uint)snprintf(out, size, "%s", value) < size ? OK : TOO_SMALL;
-}
-
-int nvmlInit_v2(void) { return (int)number(-1, "init_error"); }
-int nvmlShutdown(void) { return OK; }
-int nvmlSystemGetDriverVersion(char *out, uint size) { return text(-1, "driver", out, size); }
-int nvmlDeviceGetCount_v2(uint *out) { *out = (uint)number(-1, "count"); return OK; }
-
-const char *nvmlErrorString(int code) {
-  return code == LOST ? "GPU is lost" : code == UNSUPPORTED ? "Not Supported" : code == 9 ? "Driver Not Loaded"
-         : code == 4 ? "Insufficient Permissions" : "Unknown Error";
-}
-
-int nvmlDeviceGetHandleByIndex_v2(uint index, void **out) {
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(uint index, nvmlDevice_t *out) {
+  QUERY_MACHINE;
   if (index >= MOST_GPUS || index >= number(-1, "count")) return BAD_ARGUMENT;
-  *out = handles + index;
-  return failure((int)index);
+  *out = handle_of((int)index);
+  return failure((int)index, __func__);
 }
 
 // Description.
 
-int nvmlDeviceGetUUID(void *device, char *out, uint size) { ENTER; return text(gpu, "uuid", out, size); }
-int nvmlDeviceGetName(void *device, char *out, uint size) { ENTER; return text(gpu, "model", out, size); }
-int nvmlDeviceGetMinorNumber(void *device, uint *out) { ENTER; *out = (uint)gpu; return OK; }
-int nvmlDeviceGetPowerManagementLimit(void *device, uint *out) { ENTER; *out = 700000; return OK; }
-int nvmlDeviceGetMaxClockInfo(void *device, int kind, uint *out) { ENTER; *out = kind == 2 ? 2619 : 1980; return OK; }
-int nvmlDeviceGetMaxPcieLinkGeneration(void *device, uint *out) { ENTER; *out = 5; return OK; }
-int nvmlDeviceGetMaxPcieLinkWidth(void *device, uint *out) { ENTER; *out = 16; return OK; }
-int nvmlDeviceGetCudaComputeCapability(void *device, int *major, int *minor) { ENTER; *major = 9, *minor = 0; return OK; }
-int nvmlDeviceGetPersistenceMode(void *device, int *out) { ENTER; *out = 1; return OK; }
-int nvmlDeviceGetBAR1MemoryInfo(void *device, u64 *out) { ENTER; out[0] = out[1] = 131072 * MIB, out[2] = 0; return OK; }
-// nvmlDeviceGetDisplayMode is missing on purpose, as a function is from a library of another age.
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, uint size) { QUERY; return text(gpu, "uuid", out, size); }
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, uint size) { QUERY; return text(gpu, "model", out, size); }
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, uint *out) { QUERY; *out = (uint)gpu; return OK; }
+nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, uint *out) { QUERY; *out = 700000; return OK; }
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, uint *out) { QUERY; *out = 5; return OK; }
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, uint *out) { QUERY; *out = 16; return OK; }
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *out, int *minor) { QUERY; *out = 9, *minor = 0; return OK; }
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t *out) { QUERY; *out = NVML_FEATURE_ENABLED; return OK; }
+nvmlReturn_t nvmlDeviceGetDisplayMode(nvmlDevice_t device, nvmlEnableState_t *out) { QUERY; *out = NVML_FEATURE_DISABLED; return OK; }
+nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t *out) { QUERY; *out = number(gpu, "compute_mode"); return OK; }
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t kind, uint *out) {
+  QUERY;
+  *out = kind == NVML_CLOCK_MEM ? 2619 : 1980;
+  return kind < NVML_CLOCK_COUNT ? OK : BAD_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t *out) {
+  QUERY;
+  *out = (nvmlBAR1Memory_t){.bar1Total = 131072 * MIB, .bar1Free = 131072 * MIB};
+  return OK;
+}
 
 // Topology.
 
-typedef struct { char legacy[16]; uint domain, bus, device, id, subsystem; char bus_id[32]; } pci_info;
+static nvmlReturn_t pci(int gpu, nvmlPciInfo_t *out) { *out = (nvmlPciInfo_t){.bus = 0x10 + (uint)gpu}; return OK; }
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *out) { QUERY; return pci(gpu, out); }
 
-static int pci(int gpu, pci_info *out) { *out = (pci_info){.bus = 0x10 + (uint)gpu}; return OK; }
-int nvmlDeviceGetPciInfo_v3(void *device, pci_info *out) { ENTER; return pci(gpu, out); }
-
-static int mask(int gpu, const char *key, uint words, unsigned long *out) {
+static nvmlReturn_t mask(int gpu, const char *key, uint words, unsigned long *out) {
   char value[LINE];
   int n = 0;
+  if (!words) return BAD_ARGUMENT;
   for (; nth(gpu, key, n, value); n++) {
     uint bit = (uint)atoi(value);
     if (bit / 64 < words) out[bit / 64] |= 1UL << bit % 64;
@@ -103,29 +99,76 @@ static int mask(int gpu, const char *key, uint words, unsigned long *out) {
   return n ? OK : UNSUPPORTED;
 }
 
-int nvmlDeviceGetCpuAffinity(void *device, uint words, unsigned long *out) { ENTER; return mask(gpu, "cpu", words, out); }
-int nvmlDeviceGetMemoryAffinity(void *device, uint words, unsigned long *out, uint scope) { ENTER; return mask(gpu, "numa", words, out); }
-int nvmlDeviceGetNumaNodeId(void *device, uint *out) { ENTER; *out = 2; return number(gpu, "is_numa_node") ? OK : UNSUPPORTED; }
+nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, uint words, unsigned long *out) { QUERY; return mask(gpu, "cpu", words, out); }
 
-int nvmlDeviceGetTopologyCommonAncestor(void *device, void *peer, int *out) {
-  ENTER;
-  enum { HOST_BRIDGE = 30, SYSTEM = 50 };
-  *out = number(gpu, "numa") == number(index_of(peer), "numa") ? HOST_BRIDGE : SYSTEM;
-  return failure(index_of(peer));
+nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, uint words, unsigned long *out, nvmlAffinityScope_t scope) {
+  QUERY;
+  return scope <= NVML_AFFINITY_SCOPE_SOCKET ? mask(gpu, "numa", words, out) : BAD_ARGUMENT;
 }
 
-#define ENTER_LINK \
-  ENTER;           \
-  char peer[LINE]; \
-  if (!nth(gpu, "nvlink", (int)link, peer)) return UNSUPPORTED
+#if HAS_NUMA_NODE_ID
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, uint *out) { QUERY; *out = 2; return number(gpu, "is_numa_node") ? OK : UNSUPPORTED; }
+#endif
 
-int nvmlDeviceGetNvLinkState(void *device, uint link, int *out) { ENTER_LINK; *out = 1; return OK; }
-int nvmlDeviceGetNvLinkRemoteDeviceType(void *device, uint link, int *out) { ENTER_LINK; *out = atoi(peer) == TO_SWITCH ? 2 : 0; return OK; }
-int nvmlDeviceGetNvLinkRemotePciInfo_v2(void *device, uint link, pci_info *out) { ENTER_LINK; return pci(atoi(peer), out); }
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device, nvmlDevice_t peer, nvmlGpuTopologyLevel_t *out) {
+  QUERY;
+  *out = number(gpu, "numa") == number(index_of(peer), "numa") ? NVML_TOPOLOGY_HOSTBRIDGE : NVML_TOPOLOGY_SYSTEM;
+  return failure(index_of(peer), __func__);
+}
+
+// QUERY for one NVLink. It declares peer, the text of the link's other end.
+#define QUERY_LINK                                                   \
+  QUERY;                                                             \
+  char peer[LINE];                                                   \
+  if (!nth(gpu, "nvlink", 0, peer)) return UNSUPPORTED;              \
+  if (!nth(gpu, "nvlink", (int)link, peer)) return BAD_ARGUMENT
+
+// Links to a switch are down until Fabric Manager has trained them.
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, uint link, nvmlEnableState_t *out) {
+  QUERY_LINK;
+  long long fabric = number(gpu, "fabric_state");
+  int waiting = fabric == NVML_GPU_FABRIC_STATE_NOT_STARTED || fabric == NVML_GPU_FABRIC_STATE_IN_PROGRESS;
+  *out = atoi(peer) == TO_SWITCH && waiting ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+  return OK;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, uint link, nvmlIntNvLinkDeviceType_t *out) {
+  QUERY_LINK;
+  *out = atoi(peer) == TO_SWITCH ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU;
+  return OK;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, uint link, nvmlPciInfo_t *out) { QUERY_LINK; return pci(atoi(peer), out); }
+
+// The fabric of NVSwitches.
+
+// Sets the fields that every version of the struct has.
+#define FILL_FABRIC(info)                                                                                  \
+  char cluster[LINE];                                                                                      \
+  if (!nth(gpu, "fabric_cluster", 0, cluster)) return UNSUPPORTED;                                         \
+  for (int i = 0; i < NVML_GPU_FABRIC_UUID_LEN; i++) sscanf(cluster + 2 * i, "%2hhx", (info)->clusterUuid + i); \
+  (info)->state = (nvmlGpuFabricState_t)number(gpu, "fabric_state");                                       \
+  (info)->status = (nvmlReturn_t)number(gpu, "fabric_status");                                             \
+  (info)->cliqueId = (uint)number(gpu, "fabric_clique")
+
+#if HAS_FABRIC
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) { QUERY; FILL_FABRIC(out); return OK; }
+#endif
+
+#if HAS_FABRIC_V2
+// The struct of version 2 is the start of that of version 3.
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *out) {
+  QUERY;
+  int v3 = HAS_FABRIC_V3 && out->version == nvmlGpuFabricInfo_v3;
+  if (!v3 && out->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  FILL_FABRIC(out);
+  out->healthMask = 0;
+  if (v3) out->healthSummary = (unsigned char)number(gpu, "fabric_health");
+  return OK;
+}
+#endif
 
 // Processes and memory.
-
-typedef struct { uint pid; u64 memory; uint gpu_instance, compute_instance; } process;
 
 static int alive(uint pid) {
   char path[LINE], state = 'Z';
@@ -137,11 +180,11 @@ static int alive(uint pid) {
   return state != 'Z';
 }
 
-typedef struct { process *out; uint room, count; u64 bytes; } listing;
+typedef struct { nvmlProcessInfo_t *out; uint room, count; u64 bytes; } listing;
 
 static void add(listing *list, uint pid, u64 mib) {
   if (!alive(pid)) return;
-  if (list->count < list->room) list->out[list->count] = (process){pid, mib * MIB, ~0U, ~0U};
+  if (list->count < list->room) list->out[list->count] = (nvmlProcessInfo_t){pid, mib * MIB, ~0U, ~0U};
   list->count++, list->bytes += mib * MIB;
 }
 
@@ -167,7 +210,7 @@ static void add_claims(int gpu, listing *list) {
   if (dir) closedir(dir);
 }
 
-static listing collect(int gpu, const char *kind, process *out, uint room) {
+static listing collect(int gpu, const char *kind, nvmlProcessInfo_t *out, uint room) {
   listing list = {out, room, 0, 0};
   char value[LINE];
   uint pid;
@@ -178,92 +221,139 @@ static listing collect(int gpu, const char *kind, process *out, uint room) {
   return list;
 }
 
-static int processes(void *device, const char *kind, uint *count, process *out) {
-  ENTER;
+static nvmlReturn_t processes(int gpu, const char *kind, uint *count, nvmlProcessInfo_t *out) {
+  if (!count || (*count && !out)) return BAD_ARGUMENT;
   uint room = *count;
   *count = collect(gpu, kind, out, room).count;
   return *count > room ? TOO_SMALL : OK;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(void *device, uint *count, process *out) { return processes(device, "compute", count, out); }
-int nvmlDeviceGetGraphicsRunningProcesses_v3(void *device, uint *count, process *out) { return processes(device, "graphics", count, out); }
-int nvmlDeviceGetMPSComputeRunningProcesses_v3(void *device, uint *count, process *out) { return processes(device, "mps", count, out); }
+#define PROCESS_LIST(function, kind) \
+  nvmlReturn_t function(nvmlDevice_t device, uint *count, nvmlProcessInfo_t *out) { ENTER; return processes(gpu, kind, count, out); }
+
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, "compute")
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, "graphics")
+PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, "mps")
+#if HAS_PROCESSES_V3
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3, "compute")
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, "graphics")
+PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, "mps")
+#endif
 
 static u64 used(int gpu) {
   return collect(gpu, "compute", NULL, 0).bytes + collect(gpu, "graphics", NULL, 0).bytes +
          collect(gpu, "mps", NULL, 0).bytes + (u64)number(gpu, "unlisted") * MIB;
 }
 
-typedef struct { u64 total, free, used; } memory_v1;
-typedef struct { uint version; u64 total, reserved, free, used; } memory_v2;
-
-int nvmlDeviceGetMemoryInfo(void *device, memory_v1 *out) {
-  ENTER;
-  out->total = (u64)number(gpu, "memory") * MIB, out->used = RESERVED + used(gpu), out->free = out->total - out->used;
-  return (int)number(gpu, "memory_error");
+// A driver with the second version counts its reserve as used here. An older one leaves it out of the total.
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out) {
+  QUERY;
+  u64 reserved = (u64)number(gpu, "reserved") * MIB;
+  out->total = (u64)number(gpu, "memory") * MIB - (HAS_MEMORY_V2 ? 0 : reserved);
+  out->used = used(gpu) + (HAS_MEMORY_V2 ? reserved : 0);
+  out->free = out->total - out->used;
+  return (nvmlReturn_t)number(gpu, "memory_error");
 }
 
-int nvmlDeviceGetMemoryInfo_v2(void *device, memory_v2 *out) {
-  ENTER;
-  out->total = (u64)number(gpu, "memory") * MIB, out->reserved = RESERVED, out->used = used(gpu);
-  out->free = out->total - RESERVED - out->used;
-  return (int)number(gpu, "memory_error");
+#if HAS_MEMORY_V2
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out) {
+  QUERY;
+  if (out->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  out->total = (u64)number(gpu, "memory") * MIB, out->reserved = (u64)number(gpu, "reserved") * MIB, out->used = used(gpu);
+  out->free = out->total - out->reserved - out->used;
+  return (nvmlReturn_t)number(gpu, "memory_error");
 }
+#endif
 
 // Load and health.
 
-int nvmlDeviceGetUtilizationRates(void *device, uint *out) { ENTER; out[0] = (uint)number(gpu, "utilization"), out[1] = out[0] / 2; return OK; }
-int nvmlDeviceGetTemperature(void *device, int sensor, uint *out) { ENTER; *out = 41; return OK; }
-int nvmlDeviceGetPowerUsage(void *device, uint *out) { ENTER; *out = 72000; return OK; }
-int nvmlDeviceGetMigMode(void *device, uint *current, uint *pending) { ENTER; *current = *pending = (uint)number(gpu, "mig"); return OK; }
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, uint *out) { QUERY; *out = 41; return OK; }
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, uint *out) { QUERY; *out = 72000; return OK; }
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, uint *out, uint *pending) { QUERY; *out = *pending = (uint)number(gpu, "mig"); return OK; }
 
-int nvmlDeviceGetTotalEccErrors(void *device, int uncorrected, int lifetime, u64 *out) {
-  ENTER;
-  *out = uncorrected && !lifetime ? (u64)number(gpu, "ecc") : 77;
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out) {
+  QUERY;
+  out->gpu = (uint)number(gpu, "utilization"), out->memory = out->gpu / 2;
+  return number(gpu, "mig") ? UNSUPPORTED : OK;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t kind, nvmlEccCounterType_t since, u64 *out) {
+  QUERY;
+  *out = kind == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && since == NVML_VOLATILE_ECC ? (u64)number(gpu, "ecc") : 77;
   return OK;
 }
 
-int nvmlDeviceGetRemappedRows(void *device, uint *corrected, uint *uncorrected, uint *pending, uint *failed) {
+// A GPU remaps rows, from Ampere on, or else retires pages.
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, uint *corrected, uint *uncorrected, uint *pending, uint *failed) {
   ENTER;
-  *corrected = *uncorrected = *pending = 0, *failed = (uint)number(gpu, "remap_failed");
+  if (!corrected || !uncorrected || !pending || !failed) return BAD_ARGUMENT;
+  if (number(gpu, "mig") || number(gpu, "retires_pages")) return UNSUPPORTED;
+  *corrected = 0, *uncorrected = *pending = (uint)number(gpu, "repair_pending"), *failed = (uint)number(gpu, "remap_failed");
+  return OK;
+}
+
+nvmlReturn_t nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t *out) {
+  QUERY;
+  *out = number(gpu, "repair_pending") ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+  return number(gpu, "retires_pages") ? OK : UNSUPPORTED;
+}
+
+// The call succeeds though a field fails, and the value of such a field is undefined.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *out) {
+  QUERY;
+  for (nvmlFieldValue_t *field = out; field < out + count; field++) {
+    int known = HAS_RECOVERY_ACTION && field->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+    field->nvmlReturn = known ? (nvmlReturn_t)number(gpu, "recovery_error") : UNSUPPORTED;
+    field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+    field->value.ullVal = ~0ULL;
+    if (field->nvmlReturn == OK) field->value.uiVal = (uint)number(gpu, "recovery");
+  }
   return OK;
 }
 
 // Events. As in NVML, a set gets only the XIDs that come after its registration.
 
-typedef struct { pthread_mutex_t lock; int watched[MOST_GPUS], next[MOST_GPUS]; } event_set;
-typedef struct { void *device; u64 type, data; uint gpu_instance, compute_instance; } event;
-enum { XID_EVENT = 8 };
+struct nvmlEventSet_st { pthread_mutex_t lock; int watched[MOST_GPUS], next[MOST_GPUS]; };
 
-int nvmlEventSetCreate(event_set **out) { *out = calloc(1, sizeof **out); return pthread_mutex_init(&(*out)->lock, NULL); }
-int nvmlEventSetFree(event_set *set) { free(set); return OK; }
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) {
+  QUERY_MACHINE;
+  out->handle = calloc(1, sizeof *out->handle);
+  return out->handle && !pthread_mutex_init(&out->handle->lock, NULL) ? OK : NVML_ERROR_UNKNOWN;
+}
 
-int nvmlDeviceRegisterEvents(void *device, u64 types, event_set *set) {
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t events) { free(events.handle); return OK; }
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, u64 types, nvmlEventSet_t events) {
   ENTER;
+  struct nvmlEventSet_st *set = events.handle;
   char value[LINE];
+  if (!set) return BAD_ARGUMENT;
+  if (types != nvmlEventTypeXidCriticalError) return UNSUPPORTED;
   pthread_mutex_lock(&set->lock);
   while (!set->watched[gpu] && nth(gpu, "xid", set->next[gpu], value)) set->next[gpu]++;
-  set->watched[gpu] |= (types & XID_EVENT) != 0;
+  set->watched[gpu] = 1;
   pthread_mutex_unlock(&set->lock);
   return OK;
 }
 
-static int take(event_set *set, event *out) {
+static int take(struct nvmlEventSet_st *set, nvmlEventData_t *out) {
   char value[LINE];
   int found = 0;
   pthread_mutex_lock(&set->lock);
   for (int gpu = 0; gpu < MOST_GPUS && !found; gpu++) {
     if (!set->watched[gpu] || !nth(gpu, "xid", set->next[gpu], value)) continue;
     set->next[gpu]++, found = 1;
-    *out = (event){handles + gpu, XID_EVENT, (u64)atoll(value), ~0U, ~0U};
+    *out = (nvmlEventData_t){handle_of(gpu), nvmlEventTypeXidCriticalError, (u64)atoll(value), ~0U, ~0U};
   }
   pthread_mutex_unlock(&set->lock);
   return found;
 }
 
-int nvmlEventSetWait_v2(event_set *set, event *out, uint timeout_ms) {
-  for (uint waited = 0; !take(set, out); waited += 50) {
-    if (waited >= timeout_ms) return TIMEOUT;
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t events, nvmlEventData_t *out, uint timeout_ms) {
+  QUERY_MACHINE;
+  if (!events.handle) return BAD_ARGUMENT;
+  for (uint waited = 0; !take(events.handle, out); waited += 50) {
+    if (waited >= timeout_ms) return NVML_ERROR_TIMEOUT;
     usleep(50000);
   }
   return OK;
