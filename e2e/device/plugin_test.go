@@ -24,6 +24,7 @@ func TestPluginAlone(t *testing.T) {
 	gpus := gputest.GPUs(t.Name(), 4)
 	gpus[0].NVLinks, gpus[1].NVLinks = []int{1, 1}, []int{0, 0}
 	gpus[1].Model, gpus[1].MemoryMiB, gpus[1].NUMANode, gpus[1].UnlistedMiB = "L40S", 46068, 1, 123
+	gpus[1].ReservedMiB, gpus[1].Fabric = 568, &gputest.Fabric{State: gputest.FabricCompleted, ClusterUUID: [16]byte{0xab, 15: 1}, Clique: 7}
 	gpus[2].MIG = true
 	standIn := gputest.New(t, gpus)
 	node := onStandIn(standIn, `ignored_gpu_ids = ["`+gpus[3].UUID+`"]`, `slice_change_delay = "1s"`)
@@ -42,7 +43,8 @@ func TestPluginAlone(t *testing.T) {
 			"uuid": gpus[1].UUID, "model": "L40S", "index": "1", "memory": "46068 MiB", "numa_node": "1", "links": "0:102",
 			"simulated": "false", "power": "700 W", "bar1": "131072 MiB", "pci_bandwidth": "63008 MB/s", "cores_clock": "1980 MHz",
 			"memory_clock": "2619 MHz", "driver_version": "570.00", "persistence_mode": "Enabled", "compute_capability": "9.0",
-			"pci_bus_id": "0000:11:00.0", "plugin_version": version.Number,
+			"pci_bus_id": "0000:11:00.0", "plugin_version": version.Number, "display_state": "Disabled", "usable_memory": "45500 MiB",
+			"compute_mode": "default", "nvlink_domain": "ab000000-0000-0000-0000-000000000001.7",
 		}, attributes)
 		waitLog(c, 1, "leaving a GPU in MIG mode to NVIDIA's plugin")
 	})
@@ -56,7 +58,7 @@ func TestPluginAlone(t *testing.T) {
 	c.Run("a share lies on one GPU", func(t *testing.T, c *harness.Cluster) {
 		env := job{name: "first", devices: milli(600, small)}.run(c)
 		assert.Subset(t, env, map[string]string{
-			names.EnvCUDADevices: gpus[1].UUID, names.EnvNvidiaDevices: gpus[1].UUID, names.EnvGPUMilli: "600", names.EnvGPUMemory: "27640",
+			names.EnvCUDADevices: gpus[1].UUID, names.EnvNvidiaDevices: gpus[1].UUID, names.EnvGPUMilli: "600", names.EnvGPUMemory: "27300",
 		})
 
 		bookings, err := booking.FromEnv(job{name: "two", devices: milli(100, small) + milli(200, small)}.run(c))
@@ -66,6 +68,16 @@ func TestPluginAlone(t *testing.T) {
 
 		job{name: "too-much", devices: milli(101, small)}.isBlocked(t, c)
 		c.StopJobs("too-much", "two")
+	})
+
+	c.Run("the compute mode changes while the plugin runs", func(t *testing.T, c *harness.Cluster) {
+		standIn.UpdateGPU(t, 1, func(g *gputest.GPU) { g.ComputeMode = gputest.ComputeExclusive })
+		exclusive := attribute(names.AttrComputeMode, "=", names.ComputeExclusive)
+		bookings, err := booking.FromEnv(job{name: "exclusive", devices: milli(100, small, exclusive)}.run(c))
+		require.NoError(t, err)
+		assert.True(t, bookings[0].Exclusive)
+		assert.EqualValues(t, 568, bookings[0].ReservedMiB)
+		c.StopJobs("exclusive")
 	})
 
 	c.Run("a new slice size waits for running tasks", func(t *testing.T, c *harness.Cluster) {

@@ -49,6 +49,8 @@ type Info struct {
 	UUID      string `json:"uuid"`
 	Model     string `json:"model"`
 	MemoryMiB int64  `json:"memory_mib"`
+	// ReservedMiB is the part of MemoryMiB that NVIDIA's driver keeps for itself.
+	ReservedMiB int64 `json:"reserved_mib,omitempty"`
 	// Minor is the N of /dev/nvidiaN, or -1.
 	Minor int `json:"minor"`
 	// NUMANode is -1 where the machine doesn't say.
@@ -74,6 +76,9 @@ type Status struct {
 	UsedMiB int64
 	// MIG is true while the GPU is divided into MIG devices. Nothing else is read then.
 	MIG bool
+	// ComputeMode is names.ComputeDefault, ComputeExclusive or ComputeProhibited, or empty.
+	ComputeMode string
+	Fabric      *Fabric
 	// UncorrectedECC counts the memory errors since NVIDIA's driver was loaded.
 	UncorrectedECC *int64
 	// RemapFailed is true if the GPU could not replace a bad row of its memory.
@@ -82,6 +87,15 @@ type Status struct {
 	MemoryUtilization *int64 // Percent.
 	TemperatureC      *int64
 	PowerW            *int64
+}
+
+// Fabric is a GPU's place in a fabric of NVSwitches. It is zero for a GPU that has none.
+type Fabric struct {
+	// NotReady says why the GPU can't use its fabric, or is empty.
+	NotReady string
+	// Domain is "CLUSTER-UUID.CLIQUE" where NVLink reaches other machines, and otherwise empty.
+	// GPUs with equal domains can reach each other's memory.
+	Domain string
 }
 
 // Process is one user of a GPU.

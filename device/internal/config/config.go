@@ -20,6 +20,7 @@ type Config struct {
 	SliceChangeDelay time.Duration `hcl:"slice_change_delay"`
 	IgnoredGPUs      []string      `hcl:"ignored_gpu_ids"`
 	IgnoredXIDs      []int         `hcl:"ignored_xids"`
+	IgnoreFabric     bool          `hcl:"ignore_fabric"`
 	ForeignMemory    string        `hcl:"foreign_memory_limit"`
 	PollInterval     time.Duration `hcl:"poll_interval"`
 	StateDir         string        `hcl:"state_dir"`

@@ -24,7 +24,7 @@ func TestNothingIsSimulatedUnasked(t *testing.T) {
 
 	c, err = parse(t, "foreign_memory_limit = \"off\"\nsimulate {\ncount = 2\nmemory = \"46068 MiB\"\n}")
 	require.NoError(t, err)
-	require.Equal(t, &simulated.Machine{Count: 2, Model: "H100", MemoryMiB: 46068}, c.Machine)
+	require.Equal(t, &simulated.Machine{Count: 2, Model: "H100", MemoryMiB: 46068, ComputeMode: "default"}, c.Machine)
 	require.Zero(t, c.ForeignLimitMiB)
 }
 
@@ -44,12 +44,14 @@ func TestEveryProblemIsReported(t *testing.T) {
 			memory       = "80"
 			model        = "a\nb"
 			nvlink_group = -1
+			compute_mode = "exclusive"
 		}`)
 	for _, want := range []string{
 		"config.slice_milli: 7 is not 1, 10 or 50", "config.slice_change_delay: -1s", "config.poll_interval: 0s",
 		`config.ignored_gpu_ids: "3" is not a GPU's UUID`, "config.ignored_xids: 0", `config.foreign_memory_limit: "none"`,
 		"config.state_dir", "config.dev_root", "config.nvml_library", "config.simulate.count: 1000000 is not between 0 and 64",
 		`config.simulate.memory: "80" is not a size`, "config.simulate.model", "config.simulate.nvlink_group",
+		`config.simulate.compute_mode: "exclusive" is not "default", "exclusive_process" or "prohibited"`,
 	} {
 		require.ErrorContains(t, err, want)
 	}

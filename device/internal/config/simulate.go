@@ -3,12 +3,14 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
 
 	"caravan/internal/gpu/simulated"
+	"caravan/internal/names"
 )
 
 // Simulate asks for GPUs that don't exist, in place of the machine's.
@@ -18,6 +20,7 @@ type Simulate struct {
 	Memory      string `hcl:"memory"`
 	Seed        string `hcl:"seed"`
 	NVLinkGroup int    `hcl:"nvlink_group"`
+	ComputeMode string `hcl:"compute_mode"`
 }
 
 const (
@@ -32,8 +35,11 @@ func (s Simulate) resolve(check func(ok bool, key, format string, args ...any)) 
 	check(s.NVLinkGroup >= 0, "simulate.nvlink_group", "%d is negative", s.NVLinkGroup)
 	check(len(s.Model) <= longestModel && !strings.ContainsFunc(s.Model, unicode.IsControl),
 		"simulate.model", "a model is one line of at most %d bytes", longestModel)
+	mode := cmp.Or(s.ComputeMode, names.ComputeDefault)
+	check(slices.Contains([]string{names.ComputeDefault, names.ComputeExclusive, names.ComputeProhibited}, mode), "simulate.compute_mode",
+		"%.40q is not %q, %q or %q", mode, names.ComputeDefault, names.ComputeExclusive, names.ComputeProhibited)
 	return &simulated.Machine{
-		Count: s.Count, Model: cmp.Or(s.Model, "H100"), MemoryMiB: memory, Seed: s.Seed, NVLinkGroup: s.NVLinkGroup,
+		Count: s.Count, Model: cmp.Or(s.Model, "H100"), MemoryMiB: memory, Seed: s.Seed, NVLinkGroup: s.NVLinkGroup, ComputeMode: mode,
 	}
 }
 

@@ -27,6 +27,10 @@ type card struct {
 	// stored describes the fault that the store had when it was last read.
 	stored string
 
+	// computeMode and fabric are as NVML last reported them.
+	computeMode string
+	fabric      gpu.Fabric
+
 	polls        int
 	mig          bool
 	watched      bool

@@ -25,17 +25,18 @@ func (m *Monitor) judge(c *card, r *reading, now time.Time) (Offer, bool) {
 	if !m.offered(c, r) {
 		return Offer{}, false
 	}
+	c.keepModes(r)
 	record, resizing, err := m.updateRecord(c, r, now)
 	storeBusy := ""
 	if err != nil {
 		storeBusy = "the plugin can't keep its state: " + err.Error()
 	}
 	problem := cmp.Or(m.storedFault(c), answerFault, remapFault(r))
-	if busy := cmp.Or(answerBusy, storeBusy, resizing, m.foreignUse(c, r)); problem == "" && busy != "" {
+	if busy := cmp.Or(answerBusy, storeBusy, m.cannotStart(c), resizing, m.foreignUse(c, r)); problem == "" && busy != "" {
 		problem = names.BusyPrefix + busy
 	}
 	m.logChange(c, problem)
-	offer := Offer{Info: c.info, SliceMilli: record.SliceMilli, Problem: problem}
+	offer := Offer{Info: c.info, SliceMilli: record.SliceMilli, Problem: problem, ComputeMode: c.computeMode, NVLinkDomain: c.fabric.Domain}
 	if r.err == nil {
 		offer.Status = &r.status
 	}

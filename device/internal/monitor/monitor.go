@@ -32,6 +32,9 @@ type Offer struct {
 	// Links has the closeness to each other GPU on offer, by its index.
 	Links      map[int]int
 	SliceMilli int
+	// ComputeMode and NVLinkDomain are the values of their attributes, or empty.
+	ComputeMode  string
+	NVLinkDomain string
 	// Problem is empty for a healthy GPU. See names.IsFault.
 	Problem string
 	// Status is nil for a GPU that doesn't answer.
@@ -49,7 +52,7 @@ type Monitor struct {
 	calls   *calls
 	wake    chan struct{}
 	// links is Poll's alone. Each pair of UUIDs is in rising order.
-	links map[[2]string]int
+	links map[[2]string]link
 
 	mu     sync.Mutex // Never held during a call of the library.
 	cards  map[string]*card
@@ -63,7 +66,7 @@ func New(c config.Config, library gpu.Library, host Host, dir store.Dir, log hcl
 	m := &Monitor{
 		config: c, library: library, host: host, store: dir, log: log, bootID: host.BootID(),
 		calls: newCalls(callTimeout), wake: make(chan struct{}, 1),
-		cards: map[string]*card{}, links: map[[2]string]int{}, notices: map[string]string{},
+		cards: map[string]*card{}, links: map[[2]string]link{}, notices: map[string]string{},
 	}
 	m.recall()
 	return m
@@ -118,6 +121,8 @@ func (m *Monitor) Book(offer Offer) error {
 	switch {
 	case offer.Problem != "" && names.IsFault(offer.Problem):
 		return fmt.Errorf("GPU %s is unhealthy: %s", offer.UUID, offer.Problem)
+	case m.cannotStart(c) != "":
+		return fmt.Errorf("GPU %s takes no work: %s", offer.UUID, m.cannotStart(c))
 	case !c.loaded:
 		return fmt.Errorf("GPU %s is %s", offer.UUID, offer.Problem)
 	case offer.SliceMilli != c.record.SliceMilli:

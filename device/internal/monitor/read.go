@@ -71,17 +71,28 @@ func (m *Monitor) read(uuid string, watch bool) (reading, error) {
 	return r, nil
 }
 
-// measureLinks measures each pair of answering GPUs once.
+// link is the closeness of two GPUs, and whether it needs no further measuring.
+type link struct {
+	closeness int
+	final     bool
+}
+
+func (r *reading) fabricSettled() bool {
+	return r.status.Fabric == nil || r.status.Fabric.NotReady == ""
+}
+
+// measureLinks measures each pair of answering GPUs once. Links to a switch may be down until the
+// fabric is ready, so what was measured before that is measured again.
 func (m *Monitor) measureLinks(readings map[string]*reading) {
 	for a, first := range readings {
 		for b, second := range readings {
 			pair := [2]string{a, b}
-			if _, known := m.links[pair]; known || a >= b || first.err != nil || second.err != nil {
+			if m.links[pair].final || a >= b || first.err != nil || second.err != nil {
 				continue
 			}
 			closeness, err := bounded(m.calls, "links", func() (int, error) { return m.library.Closeness(a, b) })
 			if err == nil {
-				m.links[pair] = closeness
+				m.links[pair] = link{closeness: closeness, final: first.fabricSettled() && second.fabricSettled()}
 			}
 		}
 	}
@@ -91,8 +102,8 @@ func (m *Monitor) addLinks(offers []Offer) {
 	for i, offer := range offers {
 		offers[i].Links = map[int]int{}
 		for _, peer := range offers {
-			if closeness, ok := m.links[[2]string{min(offer.UUID, peer.UUID), max(offer.UUID, peer.UUID)}]; ok {
-				offers[i].Links[peer.Index] = closeness
+			if link, ok := m.links[[2]string{min(offer.UUID, peer.UUID), max(offer.UUID, peer.UUID)}]; ok {
+				offers[i].Links[peer.Index] = link.closeness
 			}
 		}
 	}

@@ -41,7 +41,8 @@ func (s *Server) Fingerprint(_ *devicepb.FingerprintRequest, stream devicepb.Dev
 }
 
 func sameGroup(a, b monitor.Offer) bool {
-	return a.Info == b.Info && a.SliceMilli == b.SliceMilli && a.Problem == b.Problem && maps.Equal(a.Links, b.Links)
+	return a.Info == b.Info && a.SliceMilli == b.SliceMilli && a.Problem == b.Problem && maps.Equal(a.Links, b.Links) &&
+		a.ComputeMode == b.ComputeMode && a.NVLinkDomain == b.NVLinkDomain
 }
 
 func group(offer monitor.Offer) *devicepb.Group {
@@ -68,6 +69,7 @@ func attributes(offer monitor.Offer) map[string]*sharedpb.Attribute {
 		names.AttrModel: offer.Model, names.AttrUUID: offer.UUID, names.AttrLinks: formatLinks(offer.Links),
 		"pci_bus_id": offer.PCIBusID, "driver_version": offer.DriverVersion, "compute_capability": offer.ComputeCapability,
 		"display_state": offer.Display, "persistence_mode": offer.Persistence, names.AttrPluginVersion: version.Number,
+		names.AttrComputeMode: offer.ComputeMode, names.AttrNVLinkDomain: offer.NVLinkDomain,
 	} {
 		if value != "" {
 			all[name] = plugin.String(value)
@@ -79,6 +81,7 @@ func attributes(offer monitor.Offer) map[string]*sharedpb.Attribute {
 		}
 	}
 	amount(names.AttrMemory, offer.MemoryMiB, "MiB")
+	amount(names.AttrUsableMemory, offer.MemoryMiB-offer.ReservedMiB, "MiB")
 	amount("power", offer.PowerLimitW, "W")
 	amount("bar1", offer.BAR1MiB, "MiB")
 	amount("pci_bandwidth", offer.PCIBandwidthMBps, "MB/s")

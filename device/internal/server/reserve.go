@@ -11,6 +11,7 @@ import (
 
 	"caravan/device/internal/monitor"
 	"caravan/internal/booking"
+	"caravan/internal/names"
 	"caravan/plugin/devicepb"
 )
 
@@ -34,6 +35,7 @@ func (s *Server) Reserve(ctx context.Context, request *devicepb.ReserveRequest) 
 	b := booking.Booking{
 		UUID: offer.UUID, Model: offer.Model, Index: offer.Index, Milli: len(ids) * offer.SliceMilli,
 		GPUMemoryMiB: offer.MemoryMiB, NUMANode: offer.NUMANode, NearCPUs: offer.NearCPUs, Simulated: offer.Simulated,
+		ReservedMiB: offer.ReservedMiB, Exclusive: offer.ComputeMode == names.ComputeExclusive,
 		SliceMilli: offer.SliceMilli, SliceFile: dir.RecordPath(offer.UUID),
 	}
 	reservation := &devicepb.Reservation{Env: booking.Env([]booking.Booking{b})}

@@ -27,6 +27,7 @@ func (l *library) Describe(index int) (gpu.Info, error) {
 		return gpu.Info{}, err
 	}
 	info := gpu.Info{Index: index, UUID: uuid, Model: model, MemoryMiB: int64(total / mib), Minor: -1, NUMANode: -1}
+	info.ReservedMiB = l.reservedMiB(device, info.MemoryMiB)
 	l.describePlace(device, &info)
 	l.describeLimits(device, &info)
 	l.describeSoftware(device, &info)

@@ -130,6 +130,18 @@ func failure(action string, ret gonvml.Return) error {
 	}
 }
 
+// lacks reports whether a return code means that the driver, the GPU or this user will never get
+// an answer to the call. A driver may call a struct that is too new for it an invalid argument.
+func lacks(ret gonvml.Return) bool {
+	switch ret {
+	case gonvml.ERROR_NOT_SUPPORTED, gonvml.ERROR_FUNCTION_NOT_FOUND, gonvml.ERROR_NO_PERMISSION,
+		gonvml.ERROR_ARGUMENT_VERSION_MISMATCH, gonvml.ERROR_INVALID_ARGUMENT, gonvml.ERROR_DEPRECATED:
+		return true
+	default:
+		return false
+	}
+}
+
 // optional returns the result of a function that the library or the GPU may lack.
 func optional[T any](l *library, symbol string, call func() (T, gonvml.Return)) (T, bool) {
 	if l.has(symbol) {

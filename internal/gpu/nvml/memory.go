@@ -28,6 +28,16 @@ func (l *library) totalMemory(device gonvml.Device) (uint64, error) {
 	return host.Totalram * uint64(host.Unit), nil
 }
 
+// reservedMiB returns the part of totalMiB that no task can have, rounded up. Drivers before 510 lack
+// the call, and leave their reserve out of the total instead.
+func (l *library) reservedMiB(device gonvml.Device, totalMiB int64) int64 {
+	memory, ok := optional(l, "nvmlDeviceGetMemoryInfo_v2", device.GetMemoryInfo_v2)
+	if !ok || memory.Reserved >= memory.Total {
+		return 0
+	}
+	return max(totalMiB-int64((memory.Total-memory.Reserved)/mib), 0)
+}
+
 // usedMemory is in bytes. Where the host's kernel manages the GPU's memory, NVML has no figure, or
 // one that includes caches and the pages of ended processes, so only listed processes count.
 func (l *library) usedMemory(device gonvml.Device) (uint64, error) {

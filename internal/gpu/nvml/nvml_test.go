@@ -51,6 +51,7 @@ func TestOpenSaysWhyItFails(t *testing.T) {
 
 func TestDescribe(t *testing.T) {
 	gpus := gputest.GPUs("a", 2)
+	gpus[1].ReservedMiB = 600
 	gpus[1].NUMANode, gpus[1].NearCPUs = 1, []int{2, 4, 5, 62, 63, 64, 65, 130}
 	library := open(t, gpus)
 
@@ -60,7 +61,7 @@ func TestDescribe(t *testing.T) {
 		Index: 1, UUID: gpus[1].UUID, Model: "NVIDIA H100 80GB HBM3", MemoryMiB: 81920, Minor: 1,
 		NUMANode: 1, NearCPUs: "2,4-5,62-65,130", PCIBusID: "0000:11:00.0", DriverVersion: "570.00",
 		ComputeCapability: "9.0", PowerLimitW: 700, BAR1MiB: 131072, PCIBandwidthMBps: 63008,
-		MaxCoreClockMHz: 1980, MaxMemoryClockMHz: 2619, Persistence: "Enabled",
+		MaxCoreClockMHz: 1980, MaxMemoryClockMHz: 2619, Persistence: "Enabled", Display: "Disabled", ReservedMiB: 600,
 	}, info)
 
 	info, err = library.Describe(0)
@@ -103,6 +104,7 @@ func TestProcessesAreListedOnce(t *testing.T) {
 
 func TestStatusOfOneGPUSurvivesAnother(t *testing.T) {
 	gpus := gputest.GPUs("a", 2)
+	gpus[1].ReservedMiB = 600
 	gpus[1].UnlistedMiB, gpus[1].UncorrectedECC, gpus[1].Utilization, gpus[1].RemapFailed = 9, 2, 80, true
 	library := open(t, gpus)
 	_, err := library.Describe(0)
@@ -116,6 +118,7 @@ func TestStatusOfOneGPUSurvivesAnother(t *testing.T) {
 	require.Equal(t, gpu.Status{
 		UsedMiB: 9, UncorrectedECC: new(int64(2)), RemapFailed: true, Utilization: new(int64(80)),
 		MemoryUtilization: new(int64(40)), TemperatureC: new(int64(41)), PowerW: new(int64(72)),
+		ComputeMode: "default", Fabric: &gpu.Fabric{},
 	}, status)
 }
 

@@ -6,6 +6,7 @@ import (
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"caravan/internal/gpu"
+	"caravan/internal/names"
 )
 
 func (l *library) Status(uuid string) (gpu.Status, error) {
@@ -20,7 +21,7 @@ func (l *library) Status(uuid string) (gpu.Status, error) {
 	if err != nil {
 		return gpu.Status{}, err
 	}
-	status := gpu.Status{UsedMiB: int64(used / mib)}
+	status := gpu.Status{UsedMiB: int64(used / mib), ComputeMode: l.computeMode(device), Fabric: l.fabric(device)}
 	l.readMemoryErrors(device, &status)
 	l.readLoad(device, &status)
 	return status, nil
@@ -32,6 +33,19 @@ func (l *library) inMIGMode(device gonvml.Device) bool {
 		return current == gonvml.DEVICE_MIG_ENABLE, ret
 	})
 	return enabled
+}
+
+func (l *library) computeMode(device gonvml.Device) string {
+	switch mode, ok := optional(l, "nvmlDeviceGetComputeMode", device.GetComputeMode); {
+	case !ok:
+		return ""
+	case mode == gonvml.COMPUTEMODE_DEFAULT:
+		return names.ComputeDefault
+	case mode == gonvml.COMPUTEMODE_PROHIBITED:
+		return names.ComputeProhibited
+	default: // The retired mode "exclusive thread" allows one context too.
+		return names.ComputeExclusive
+	}
 }
 
 func (l *library) readMemoryErrors(device gonvml.Device, status *gpu.Status) {

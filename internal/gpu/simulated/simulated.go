@@ -19,6 +19,8 @@ type Machine struct {
 	Seed string
 	// NVLinkGroup joins each run of so many GPUs by NVLink. With 0 there is only PCIe.
 	NVLinkGroup int
+	// ComputeMode is one of the values of names.AttrComputeMode.
+	ComputeMode string
 }
 
 const nvLinksPerPair = 12
@@ -61,7 +63,10 @@ func (l library) Closeness(uuid, peer string) (int, error) {
 	return gpu.LinkHostBridge, nil
 }
 
-func (l library) Status(uuid string) (gpu.Status, error)       { return gpu.Status{}, l.check(uuid) }
+func (l library) Status(uuid string) (gpu.Status, error) {
+	return gpu.Status{ComputeMode: l.machine.ComputeMode}, l.check(uuid)
+}
+
 func (l library) Processes(uuid string) ([]gpu.Process, error) { return nil, l.check(uuid) }
 func (l library) WatchXIDs(uuid string) error                  { return l.check(uuid) }
 func (library) Close() error                                   { return nil }
