@@ -129,6 +129,20 @@ func TestDevRefusesBadInput(t *testing.T) {
 		"NOMAD_BIN is not a program":     {"env", "NOMAD_BIN=" + precious, gangctl, "dev"},
 		"set NOMAD_BIN":                  {"env", "NOMAD_BIN=", "PATH=" + occupied, gangctl, "dev"},
 		"find nomad-device-caravan":      {alone, "dev"},
+
+		"-nodes must be 1 with -real-gpus, not 2": {gangctl, "dev", "-real-gpus", "-nodes", "2"},
+		"-gpus describes simulated GPUs":          {gangctl, "dev", "-real-gpus", "-gpus", "4"},
+		"-gpu-model describes simulated GPUs":     {gangctl, "dev", "-real-gpus", "-gpu-model", "H100"},
+		"-gpu-memory describes simulated GPUs":    {gangctl, "dev", "-real-gpus", "-gpu-memory", "80GiB"},
+		"-foreign-memory needs -real-gpus":        {gangctl, "dev", "-foreign-memory", "off"},
+		`required, partial or none, not "full"`:   {gangctl, "dev", "-isolation", "full"},
+		"-unveil is for isolated tasks":           {gangctl, "dev", "-unveil", "r:."},
+		"-user is for isolated tasks":             {gangctl, "dev", "-user", "nobody"},
+		"-unveil /opt: write MODE:PATH":           {gangctl, "dev", "-isolation", "required", "-unveil", "/opt"},
+		"-unveil rx:: write MODE:PATH":            {gangctl, "dev", "-isolation", "required", "-unveil", "rx:"},
+		"-unveil r:/: that would undo":            {gangctl, "dev", "-isolation", "required", "-unveil", "r:/"},
+		"/missing: no such file":                  {gangctl, "dev", "-isolation", "required", "-unveil", "r:missing"},
+		"-user no-such-user: ":                    {gangctl, "dev", "-isolation", "required", "-user", "no-such-user"},
 	} {
 		output, err := exec.Command(args[0], args[1:]...).CombinedOutput()
 		assert.Error(t, err, says)

@@ -1,5 +1,5 @@
-// Package localcluster runs real Nomad agents, both plugins on simulated GPUs and the controller
-// on one Linux machine, over loopback. It serves `gangctl dev` and the end-to-end tests.
+// Package localcluster runs real Nomad agents, both plugins and the controller on one
+// Linux machine, over loopback. It serves `gangctl dev` and the end-to-end tests.
 package localcluster
 
 import (
@@ -67,7 +67,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	for _, node := range c.Nodes {
-		if err := node.WaitReady(ctx); err != nil {
+		if err := node.waitReady(ctx, true); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package localcluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Limits of one cluster. Every agent takes a block of ports, and every GPU 1000 slices.
@@ -41,6 +42,8 @@ type NodeSpec struct {
 	GPUs      int
 	GPUModel  string
 	GPUMemory string
+	// Real offers the machine's own GPUs and memory. See RealNode.
+	Real bool
 
 	CPUMHz, MemoryMB, DiskMB int
 	Datacenter, Pool, Class  string
@@ -53,6 +56,8 @@ type NodeSpec struct {
 	SimulateConfig, DeviceConfig string
 	// Isolation is the driver's setting of that name, by default "none". DriverConfig goes beside it.
 	Isolation, DriverConfig string
+	// Confined closes the ways round isolation. See Confine.
+	Confined bool
 	// NoDriver leaves the driver off this node.
 	NoDriver bool
 	// Plugins are paths of further plugin programs, and Drivers the further drivers to allow.
@@ -63,6 +68,13 @@ type NodeSpec struct {
 	Env []string
 	// Wrapper is put before the agent's command line. It must exec the rest.
 	Wrapper []string
+}
+
+// Confine isolates the node's tasks at a level other than "none", and shows them the MODE:PATH
+// entries. It turns raw_exec off, and hides the cluster's own files, which may hold a token.
+func (n *NodeSpec) Confine(level string, unveil []string) {
+	n.Isolation, n.Confined = level, true
+	n.DriverConfig += ListSetting("unveil_paths", unveil)
 }
 
 // ControllerSpec describes a `gangctl agent`.
@@ -87,6 +99,9 @@ func (c Config) validate() error {
 	var problems []error
 	if len(c.Nodes) > MaxNodes {
 		problems = append(problems, fmt.Errorf("a local cluster has at most %d nodes, not %d", MaxNodes, len(c.Nodes)))
+	}
+	if slices.ContainsFunc(c.Nodes, func(node NodeSpec) bool { return node.Confined }) {
+		problems = append(problems, CheckConfigText(c.Dir))
 	}
 	if c.Dir == "" {
 		problems = append(problems, errors.New("a local cluster needs a folder"))

@@ -10,8 +10,9 @@ import (
 func (c *Cluster) envFile() string { return filepath.Join(c.config.Dir, "env") }
 
 // WriteEnvFile writes Env as export lines to the file "env" of the cluster's folder, all at once,
-// and returns its path. Only its owner can read it, since it may hold a token.
-func (c *Cluster) WriteEnvFile() (string, error) {
+// and returns its path. Only its owner can read it, since it may hold a token. The owner's IDs
+// are as for os.Chown, where -1 means this process's.
+func (c *Cluster) WriteEnvFile(uid, gid int) (string, error) {
 	var text strings.Builder
 	for _, entry := range c.Env() {
 		key, value, _ := strings.Cut(entry, "=")
@@ -19,6 +20,9 @@ func (c *Cluster) WriteEnvFile() (string, error) {
 	}
 	draft := c.statePath("env")
 	if err := os.WriteFile(draft, []byte(text.String()), 0o600); err != nil {
+		return "", err
+	}
+	if err := os.Chown(draft, uid, gid); err != nil {
 		return "", err
 	}
 	return c.envFile(), os.Rename(draft, c.envFile())

@@ -47,8 +47,13 @@ func (c *Cluster) startNode(spec NodeSpec) (*Node, error) {
 	}
 	number := len(c.Nodes) + 1
 	name := fmt.Sprintf("node-%d", number)
+	var env []string
+	if programs := c.config.Programs; filepath.Dir(programs.Gangctl) != filepath.Dir(programs.DriverPlugin) {
+		// The driver gives its tasks the gangctl that is beside it, or else the one on this PATH.
+		env = []string{"PATH=" + os.Getenv("PATH") + ":" + filepath.Dir(programs.Gangctl)}
+	}
 	node := &Node{
-		Process: c.newProcess(name, nil, spec.Env),
+		Process: c.newProcess(name, nil, append(env, spec.Env...)),
 		Address: c.agentURL(ports),
 		IP:      fmt.Sprintf("127.0.0.%d", number+1),
 		Dir:     c.statePath(name),
@@ -81,14 +86,20 @@ func (n *Node) withDefaults(spec NodeSpec) NodeSpec {
 	spec.GPUModel = cmp.Or(spec.GPUModel, "H100")
 	spec.GPUMemory = cmp.Or(spec.GPUMemory, "80GiB")
 	spec.CPUMHz = cmp.Or(spec.CPUMHz, 128_000)
-	spec.MemoryMB = cmp.Or(spec.MemoryMB, 512<<10)
+	if !spec.Real {
+		spec.MemoryMB = cmp.Or(spec.MemoryMB, 512<<10)
+	}
 	spec.DiskMB = cmp.Or(spec.DiskMB, 1<<20)
 	spec.Datacenter = cmp.Or(spec.Datacenter, "dc1")
 	spec.Isolation = cmp.Or(spec.Isolation, "none")
 	meta := map[string]string{names.NodeMetaAddress: n.IP}
 	maps.Copy(meta, spec.Meta)
 	spec.Meta = meta
-	spec.Drivers = append([]string{"raw_exec"}, spec.Drivers...)
+	if spec.Drivers = slices.Clone(spec.Drivers); spec.Confined {
+		spec.DriverConfig += "\n" + ListSetting("hide_paths", []string{n.cluster.envFile(), n.cluster.statePath(), n.cluster.LogDir()})
+	} else {
+		spec.Drivers = append(spec.Drivers, "raw_exec")
+	}
 	spec.Plugins = slices.Clone(spec.Plugins)
 	programs := n.cluster.config.Programs
 	if !spec.NoDriver {
@@ -115,8 +126,16 @@ func (n *Node) linkPlugins() error {
 }
 
 // WaitReady waits until the client answers, and the servers know it as ready, with its
-// drivers and simulated GPUs.
-func (n *Node) WaitReady(ctx context.Context) error {
+// drivers and its simulated or real GPUs, healthy or not.
+func (n *Node) WaitReady(ctx context.Context) error { return n.waitReady(ctx, false) }
+
+// IsolationError says that the driver can't isolate tasks as well as a node's spec asks.
+type IsolationError struct{ Cause string }
+
+func (e *IsolationError) Error() string { return e.Cause }
+
+// waitReady can give up early on a new node. What the servers know of another may be from its last run.
+func (n *Node) waitReady(ctx context.Context, isNew bool) error {
 	config := n.cluster.APIConfig()
 	config.Address = n.Address
 	client, err := api.NewClient(config)
@@ -124,7 +143,8 @@ func (n *Node) WaitReady(ctx context.Context) error {
 		return fmt.Errorf("set up the connection to %s: %w", n.Name, err)
 	}
 	defer client.Close()
-	return n.waitUntil(ctx, func(ctx context.Context) error {
+	var refusal error
+	err = n.waitUntil(ctx, func(ctx context.Context) error {
 		var self api.AgentSelf
 		if _, err := client.Raw().Query("/v1/agent/self", &self, query(ctx)); err != nil {
 			return err
@@ -134,8 +154,15 @@ func (n *Node) WaitReady(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if driver := node.Drivers[names.Driver]; isNew && n.spec.Confined && driver != nil && driver.Detected && !driver.Healthy {
+			// What follows the cause is advice on the plugin's config, which our callers' users don't write.
+			cause, _, _ := strings.Cut(driver.HealthDescription, "; to run")
+			refusal = &IsolationError{Cause: cause}
+			return nil
+		}
 		return n.lacks(node)
 	})
+	return cmp.Or(err, refusal)
 }
 
 func (n *Node) lacks(node *api.Node) error {
@@ -150,6 +177,9 @@ func (n *Node) lacks(node *api.Node) error {
 		if names.SliceMilli(group.Type) > 0 {
 			gpus++
 		}
+	}
+	if n.spec.Real && gpus == 0 {
+		return errors.New("it offers no GPU")
 	}
 	// A plugin that is configured further may hide some GPUs, but it reports the rest together.
 	if tuned := n.spec.DeviceConfig+n.spec.SimulateConfig != ""; gpus < n.spec.GPUs && (gpus == 0 || !tuned) {

@@ -32,13 +32,16 @@ func FindNomad() (string, error) {
 }
 
 // FindPrograms finds Nomad, and the plugins that belong to the gangctl at the given absolute
-// path: beside it, as in a build or an archive, or where an installation puts them.
+// path: beside it, as in a build or an archive, or where an installation puts them. Without
+// NOMAD_BIN or a nomad on PATH, one beside gangctl will do.
 func FindPrograms(gangctl string) (Programs, error) {
+	bin := filepath.Dir(gangctl)
 	nomad, err := FindNomad()
 	if err != nil {
-		return Programs{}, err
+		if nomad = filepath.Join(bin, "nomad"); os.Getenv("NOMAD_BIN") != "" || !isProgram(nomad) {
+			return Programs{}, err
+		}
 	}
-	bin := filepath.Dir(gangctl)
 	folders := []string{bin, filepath.Join(bin, "..", "lib", "caravan", "plugins")}
 	for _, folder := range folders {
 		device, driver := filepath.Join(folder, names.DevicePlugin), filepath.Join(folder, names.DriverPlugin)

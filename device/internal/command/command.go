@@ -23,6 +23,7 @@ shows and changes the faults that it has recorded. A running plugin follows with
   list  -dir DIR                    List the GPUs and their recorded faults
   clear -dir DIR GPU                Let a GPU take work again
   fail  -dir DIR [-cause TEXT] GPU  Make a GPU unhealthy until it is cleared; its gangs move
+  probe                             Print the GPUs that NVML finds, as JSON
   version                           Print the version
 
 DIR is the agent's data_dir, or the plugin's state_dir. GPU is a UUID or an index.
@@ -46,12 +47,14 @@ func Run(args []string, stdout, stderr io.Writer) int {
 }
 
 func run(name string, args []string, out io.Writer) error {
-	switch known := []string{"list", "clear", "fail", "version"}; {
+	switch known := []string{"list", "clear", "fail", "probe", "version"}; {
 	case name == "help" || name == "h":
 		return flag.ErrHelp
 	case name == "version":
 		fmt.Fprintln(out, names.DevicePlugin, version.Number)
 		return nil
+	case name == "probe":
+		return probe(args, out)
 	case !slices.Contains(known, name):
 		return fmt.Errorf("%q is not a command; did you mean %q?", name, suggest.Nearest(name, known))
 	}

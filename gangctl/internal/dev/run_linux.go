@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/signal"
@@ -13,17 +12,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"caravan/gangctl/internal/cli"
-	"caravan/gangctl/internal/config"
 	"caravan/internal/localcluster"
 )
 
 func run(ctx context.Context, std cli.Streams, o options) (err error) {
 	ctx, stop := withHangUp(ctx)
 	defer stop()
-	layout, err := o.clusterConfig()
+	p, err := o.plan(ctx)
 	if err != nil {
 		return err
 	}
+	if err := localcluster.CheckRoot(); err != nil {
+		fmt.Fprintf(std.Err, "Running as the user nobody, since %v. Tasks can use only the files that any user can.\n", err)
+		status, err := localcluster.RerunAsNobody(ctx)
+		if status != 0 {
+			return cli.Exit(status)
+		}
+		return err
+	}
+	layout := p.cluster
 	if layout.Dir == "" {
 		if layout.Dir, err = makeTempDir(); err != nil {
 			return err
@@ -40,10 +47,13 @@ func run(ctx context.Context, std cli.Streams, o options) (err error) {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
 	}
+	if refusal := new(localcluster.IsolationError); errors.As(err, &refusal) {
+		return fmt.Errorf("-isolation %s can't work: %s; try a lower level", o.isolation, refusal.Cause)
+	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(serve(ctx, std, cluster, o), shutDown(cluster))
+	return errors.Join(serve(ctx, std, cluster, p), shutDown(cluster))
 }
 
 // withHangUp keeps a closed terminal or pipe from ending this process before it has cleaned up.
@@ -54,55 +64,6 @@ func withHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithCancel(ctx)
 	}
 	return signal.NotifyContext(ctx, syscall.SIGHUP)
-}
-
-func (o options) clusterConfig() (localcluster.Config, error) {
-	stateNamespace, err := o.stateNamespace()
-	if err := errors.Join(o.validate(), err); err != nil {
-		return localcluster.Config{}, err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return localcluster.Config{}, fmt.Errorf("find gangctl's own path: %w", err)
-	}
-	programs, err := localcluster.FindPrograms(self)
-	nodes := localcluster.Nodes(o.nodes, o.gpus)
-	for i := range nodes {
-		nodes[i].GPUModel, nodes[i].GPUMemory = o.model, o.memory
-	}
-	return localcluster.Config{
-		Dir:            o.dir,
-		Programs:       programs,
-		Nodes:          nodes,
-		ACL:            o.acl,
-		NoController:   o.noController,
-		Controller:     localcluster.ControllerSpec{ConfigFile: o.config},
-		AwaitLeader:    true,
-		StateNamespace: stateNamespace,
-	}, err
-}
-
-func (o options) validate() error {
-	var problems []error
-	if o.nodes < 1 || o.nodes > localcluster.MaxNodes {
-		problems = append(problems, fmt.Errorf("-nodes must be 1 to %d, not %d", localcluster.MaxNodes, o.nodes))
-	}
-	if o.gpus < 0 || o.gpus > localcluster.MaxGPUsPerNode {
-		problems = append(problems, fmt.Errorf("-gpus must be 0 to %d, not %d", localcluster.MaxGPUsPerNode, o.gpus))
-	}
-	return errors.Join(problems...)
-}
-
-// stateNamespace checks the controller's config, and returns its state_namespace unless that is the default.
-func (o options) stateNamespace() (string, error) {
-	if o.config == "" {
-		return "", nil
-	}
-	cfg, err := config.Load(o.config)
-	if err != nil || cfg.StateNamespace == config.Default().StateNamespace {
-		return "", err
-	}
-	return cfg.StateNamespace, nil
 }
 
 // makeTempDir returns a folder that tasks of another user can enter too.
@@ -116,12 +77,21 @@ func makeTempDir() (string, error) {
 
 // serve keeps DIR/env in place until ctx ends. A process that dies is reported and not
 // replaced, so that users can try out failures.
-func serve(ctx context.Context, std cli.Streams, cluster *localcluster.Cluster, o options) error {
-	envFile, err := cluster.WriteEnvFile()
+func serve(ctx context.Context, std cli.Streams, cluster *localcluster.Cluster, p plan) error {
+	summary, err := p.summary(context.WithoutCancel(ctx), cluster)
 	if err != nil {
 		return err
 	}
-	printSummary(std.Out, cluster, o, envFile)
+	// The shell that sources the file is not under sudo.
+	uid, gid, underSudo := localcluster.Sudoer()
+	if !underSudo {
+		uid, gid = -1, -1
+	}
+	envFile, err := cluster.WriteEnvFile(uid, gid)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(std.Out, "%sThe cluster is ready, and Ctrl-C stops it. In another shell:\n\n  source %s\n\n", summary, localcluster.ShellWord(envFile))
 	for {
 		select {
 		case process := <-cluster.Exits():
@@ -134,16 +104,6 @@ func serve(ctx context.Context, std cli.Streams, cluster *localcluster.Cluster, 
 			return nil
 		}
 	}
-}
-
-func printSummary(w io.Writer, cluster *localcluster.Cluster, o options, envFile string) {
-	fmt.Fprintf(w, "\n  Nodes       %d\n  GPUs        %d simulated %s on each\n", o.nodes, o.gpus, o.model)
-	fmt.Fprintf(w, "  Nomad       %s\n", cluster.Servers[0].Address)
-	for _, controller := range cluster.Controllers {
-		fmt.Fprintf(w, "  Controller  %s\n", controller.Address)
-	}
-	fmt.Fprintf(w, "  Logs        %s\n\n", cluster.LogDir())
-	fmt.Fprintf(w, "The cluster is ready, and Ctrl-C stops it. In another shell:\n\n  source %s\n\n", localcluster.ShellWord(envFile))
 }
 
 // shutDown stops the cluster, and reaps the orphans of that, which a container's first process may not.

@@ -1,0 +1,119 @@
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"caravan/gangctl/internal/config"
+	"caravan/internal/gpu"
+	"caravan/internal/localcluster"
+)
+
+// plan is the cluster that the flags ask for.
+type plan struct {
+	cluster   localcluster.Config
+	isolation isolation
+	// realGPUs is nil for simulated GPUs.
+	realGPUs []gpu.Probed
+}
+
+// plan checks the flags against each other and against the machine, and starts nothing.
+func (o options) plan(ctx context.Context) (plan, error) {
+	stateNamespace, configErr := o.stateNamespace()
+	isolation, isolationErr := o.checkIsolation()
+	if err := errors.Join(o.validate(), isolationErr, configErr); err != nil {
+		return plan{}, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return plan{}, fmt.Errorf("find gangctl's own path: %w", err)
+	}
+	programs, err := localcluster.FindPrograms(self)
+	if err != nil {
+		if _, _, ok := localcluster.Sudoer(); ok {
+			err = fmt.Errorf("%w\nsudo passes on neither your PATH nor NOMAD_BIN; write sudo NOMAD_BIN=... gangctl dev", err)
+		}
+		return plan{}, err
+	}
+	p := plan{isolation: isolation, cluster: localcluster.Config{
+		Dir:            o.dir,
+		Programs:       programs,
+		Nodes:          o.simulatedNodes(),
+		ACL:            o.acl,
+		NoController:   o.noController,
+		Controller:     localcluster.ControllerSpec{ConfigFile: o.config},
+		AwaitLeader:    true,
+		StateNamespace: stateNamespace,
+	}}
+	if o.realGPUs {
+		if p.realGPUs, err = localcluster.FindGPUs(ctx, programs); err != nil {
+			return plan{}, fmt.Errorf("-real-gpus found no GPU to use: %w", err)
+		}
+		p.cluster.Nodes = []localcluster.NodeSpec{o.realNode(p.realGPUs)}
+	}
+	for i := range p.cluster.Nodes {
+		isolation.apply(&p.cluster.Nodes[i])
+	}
+	return p, nil
+}
+
+func (o options) simulatedNodes() []localcluster.NodeSpec {
+	nodes := localcluster.Nodes(o.nodes, o.gpus)
+	for i := range nodes {
+		nodes[i].GPUModel, nodes[i].GPUMemory = o.model, o.memory
+	}
+	return nodes
+}
+
+func (o options) realNode(gpus []gpu.Probed) localcluster.NodeSpec {
+	node := localcluster.RealNode(gpus)
+
+	if o.given["foreign-memory"] {
+		node.DeviceConfig += fmt.Sprintf("foreign_memory_limit = %q\n", o.foreignMemory)
+	}
+	return node
+}
+
+func (o options) validate() error {
+	if o.realGPUs {
+		return o.validateForRealGPUs()
+	}
+	var problems []error
+	if o.nodes < 1 || o.nodes > localcluster.MaxNodes {
+		problems = append(problems, fmt.Errorf("-nodes must be 1 to %d, not %d", localcluster.MaxNodes, o.nodes))
+	}
+	if o.gpus < 0 || o.gpus > localcluster.MaxGPUsPerNode {
+		problems = append(problems, fmt.Errorf("-gpus must be 0 to %d, not %d", localcluster.MaxGPUsPerNode, o.gpus))
+	}
+	if o.given["foreign-memory"] {
+		problems = append(problems, errors.New("-foreign-memory needs -real-gpus"))
+	}
+	return errors.Join(problems...)
+}
+
+func (o options) validateForRealGPUs() error {
+	var problems []error
+	if o.given["nodes"] && o.nodes != 1 {
+		problems = append(problems, fmt.Errorf("-nodes must be 1 with -real-gpus, not %d, so that each GPU is offered once", o.nodes))
+	}
+	for _, name := range []string{"gpus", "gpu-model", "gpu-memory"} {
+		if o.given[name] {
+			problems = append(problems, fmt.Errorf("-%s describes simulated GPUs, so it can't go with -real-gpus", name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// stateNamespace checks the controller's config, and returns its state_namespace unless that is the default.
+func (o options) stateNamespace() (string, error) {
+	if o.config == "" {
+		return "", nil
+	}
+	cfg, err := config.Load(o.config)
+	if err != nil || cfg.StateNamespace == config.Default().StateNamespace {
+		return "", err
+	}
+	return cfg.StateNamespace, nil
+}
