@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"caravan/e2e/harness"
 	"caravan/internal/gpu/gputest"
@@ -52,13 +50,10 @@ const oversubscription = `server {
   default_scheduler_config { memory_oversubscription_enabled = true }
 }`
 
-// deviceNodes stands in for NVIDIA's nodes with copies of /dev/zero that every user can open.
+// deviceNodes returns a folder with stand-ins for the nodes of two GPUs.
 func deviceNodes(t *testing.T) string {
 	dir := harness.TempDir(t)
-	for _, name := range []string{"nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm"} {
-		require.NoError(t, unix.Mknod(filepath.Join(dir, name), unix.S_IFCHR, int(unix.Mkdev(1, 5))))
-		require.NoError(t, os.Chmod(filepath.Join(dir, name), 0o666))
-	}
+	makeDevices(t, dir, "nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm")
 	return dir
 }
 
@@ -169,7 +164,9 @@ func held(j job, id string) string {
 			attribute = "${meta.gang_admitted}"
 			operator  = "is_set"
 		}
-		meta { gang_max_restarts = "1" }`, 1)
+		meta {
+			gang_max_restarts = "1"
+		}`, 1)
 }
 
 func testIsolatedGang(t *testing.T, c *harness.Cluster) {

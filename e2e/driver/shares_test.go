@@ -82,12 +82,12 @@ func TestSharesUnderMPSAndAWarningGuard(t *testing.T) {
 func testOwnLimits(t *testing.T, c *harness.Cluster) {
 	tests := map[string]harness.Subtest{}
 	for milli, want := range map[int]string{
-		50: "50 4096 5 4096MB 0.0426", 125: "125 10240 13 10240MB 0.1176", 300: "300 24576 30 24576MB 0.2926", 500: "500 40960 50 40960MB 0.4926",
+		50: "50 4096 5 0=4096M 0.0426", 125: "125 10240 13 0=10240M 0.1176", 300: "300 24576 30 0=24576M 0.2926", 500: "500 40960 50 0=40960M 0.4926",
 	} {
 		tests[fmt.Sprint(milli)] = func(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, want+"\n"+want+"\n", output(t, c, "", job{
 				script: `test -e $CUDA_MPS_PIPE_DIRECTORY/control && echo $CARAVAN_GPU_MILLI $CARAVAN_GPU_MEMORY_MIB $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE \
-					$(echo $CUDA_MPS_PINNED_DEVICE_MEM_LIMIT | sed s/^$CUDA_VISIBLE_DEVICES=//) $XLA_PYTHON_CLIENT_MEM_FRACTION
+					$CUDA_MPS_PINNED_DEVICE_MEM_LIMIT $XLA_PYTHON_CLIENT_MEM_FRACTION
 					test -e again || { touch again; exit 1; }`,
 				milli: []int{milli}, group: "restart {\n attempts = 1\n delay = \"100ms\"\n}",
 				task: `env { CUDA_MPS_ACTIVE_THREAD_PERCENTAGE = "100" }`,

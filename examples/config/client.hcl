@@ -8,7 +8,10 @@ plugin "nomad-device-caravan" {
 
 # On every node that runs members of a gang, with GPUs or without: the driver also runs the gate.
 plugin "nomad-driver-caravan" {
-  config {}
+  config {
+    # CUDA_VISIBLE_DEVICES gets numbers, as DeepSpeed and many vLLM releases need. The default is UUIDs.
+    gpu_ids = "ordinals"
+  }
 }
 
 # Without this, Nomad asks no driver for its tasks' CPU and memory use.

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"caravan/driver/internal/hardware"
 	"caravan/driver/internal/mps"
 	"caravan/driver/internal/sandbox"
+	"caravan/internal/names"
 	"caravan/plugin/schema"
 )
 
@@ -41,6 +44,14 @@ type Plugin struct {
 	GuardInterval time.Duration `hcl:"memory_guard_interval"`
 	NVMLLibrary   string        `hcl:"nvml_library"`
 	MPS           mps.Config    `hcl:"mps"`
+	// HardLimit is nil to follow MemoryGuard. See WantsHardLimit.
+	HardLimit       *bool  `hcl:"hard_limit"`
+	LimitContainers bool   `hcl:"limit_containers"`
+	PyTorchFraction bool   `hcl:"pytorch_fraction"`
+	GPUIDs          string `hcl:"gpu_ids"`
+	InfiniBand      bool   `hcl:"infiniband"`
+	IMEXChannels    []int  `hcl:"imex_channels"`
+	DevRoot         string `hcl:"dev_root"`
 }
 
 // Default is the config of an empty block.
@@ -48,6 +59,7 @@ func Default() Plugin {
 	return Plugin{
 		Isolation: IsolationRequired, DefaultUser: "nobody",
 		MemoryGuard: GuardKill, GuardInterval: time.Second, MPS: mps.DefaultConfig(),
+		LimitContainers: true, GPUIDs: names.GPUIDsUUIDs, InfiniBand: true, DevRoot: "/dev",
 	}
 }
 
@@ -61,12 +73,35 @@ func Decode(block []byte) (Plugin, error) {
 // Isolated reports whether tasks run in a sandbox.
 func (p Plugin) Isolated() bool { return p.Isolation != IsolationNone }
 
+// WantsHardLimit is true by default only where the guard kills: an operator who chose otherwise lets
+// tasks pass their shares.
+func (p Plugin) WantsHardLimit() bool {
+	if p.HardLimit != nil {
+		return *p.HardLimit
+	}
+	return p.MemoryGuard == GuardKill
+}
+
+// Devices is the node's /dev.
+func (p Plugin) Devices() hardware.Devices { return hardware.Devices(p.DevRoot) }
+
+// UnveilsIMEX reports whether the operator shows IMEX channels through unveil_paths.
+func (p Plugin) UnveilsIMEX() bool {
+	return slices.ContainsFunc(p.UnveilPaths, func(entry string) bool { return strings.Contains(entry, ":/dev/"+hardware.IMEXDir) })
+}
+
 func (p Plugin) validate() error {
 	_, unveilErr := Unveil("unveil_paths", p.UnveilPaths, sandbox.Trusted)
 	errs := []error{
 		oneOf("isolation", p.Isolation, IsolationRequired, IsolationPartial, IsolationNone),
 		oneOf("memory_guard", p.MemoryGuard, GuardKill, GuardWarn, GuardOff),
-		absolute("mps.dir", p.MPS.Dir), unveilErr,
+		oneOf("gpu_ids", p.GPUIDs, names.GPUIDsUUIDs, names.GPUIDsOrdinals),
+		absolute("mps.dir", p.MPS.Dir), absolute("dev_root", p.DevRoot), unveilErr,
+	}
+	for _, channel := range p.IMEXChannels {
+		if channel < 0 {
+			errs = append(errs, fmt.Errorf("imex_channels has %d, and channels are numbered from 0", channel))
+		}
 	}
 	for _, path := range p.HidePaths {
 		errs = append(errs, absolute("hide_paths", path))

@@ -17,6 +17,8 @@ type Task struct {
 	Args    []string `hcl:"args"     json:"args,omitempty"`
 	WorkDir string   `hcl:"work_dir" json:"work_dir,omitempty"`
 	Unveil  []string `hcl:"unveil"   json:"unveil,omitempty"`
+	// PyTorchFraction is nil for the plugin's setting.
+	PyTorchFraction *bool `hcl:"pytorch_fraction" json:"pytorch_fraction,omitempty"`
 	// Gate marks the task that the controller adds to hold an allocation back.
 	Gate bool `hcl:"gate" json:"gate,omitempty"`
 	// Interrupt marks a task of the controller's that ends the downloads of the allocation with this ID.

@@ -10,10 +10,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/config"
-	"caravan/driver/internal/guard"
+	"caravan/driver/internal/gpulib"
+	"caravan/driver/internal/hardlimit"
 	"caravan/driver/internal/launch"
 	"caravan/driver/internal/mps"
+	"caravan/internal/gpu"
 	"caravan/internal/gpu/nvml"
 	"caravan/internal/names"
 	"caravan/internal/version"
@@ -30,8 +33,10 @@ type Driver struct {
 	config config.Plugin
 	// coreMHz turns CPU time into Nomad's unit. It is 0 if Nomad doesn't say.
 	coreMHz float64
-	guard   *guard.Guard
+	gpus    *gpulib.Connection
+	limiter *hardlimit.Limiter
 	mps     *mps.Daemon
+	loadUVM sync.Once
 
 	events     chan *driverpb.TaskEvent
 	sandboxErr func() error
@@ -73,7 +78,8 @@ func (d *Driver) configure(block []byte, client *basepb.ClientConfig) error {
 
 func (d *Driver) use(c config.Plugin) {
 	d.config, d.mps = c, &mps.Daemon{Config: c.MPS}
-	d.guard = guard.New(func() (guard.Source, error) { return nvml.Open(c.NVMLLibrary) }, c.GuardInterval, d.log)
+	d.gpus = gpulib.New(func() (gpu.Library, error) { return nvml.Open(c.NVMLLibrary) }, fingerprintInterval)
+	d.limiter = &hardlimit.Limiter{GPUs: d.gpus, Root: cgroup.Root}
 }
 
 // TaskConfigSchema describes a task's config block.

@@ -10,14 +10,15 @@ import (
 const eventBacklog = 1024
 
 func (d *Driver) emit(t *task, message string) {
-	event := &driverpb.TaskEvent{
-		TaskId: t.id(), AllocId: t.Nomad.GetAllocId(), TaskName: t.Nomad.GetName(),
-		Timestamp: timestamppb.Now(), Message: message,
-	}
+	d.emitTo(t.id(), t.Nomad.GetAllocId(), t.Nomad.GetName(), message)
+}
+
+func (d *Driver) emitTo(id, allocID, name, message string) {
+	event := &driverpb.TaskEvent{TaskId: id, AllocId: allocID, TaskName: name, Timestamp: timestamppb.Now(), Message: message}
 	select {
 	case d.events <- event:
 	default:
-		d.log.Warn("dropped a task event", "task", t.id(), "message", message)
+		d.log.Warn("dropped a task event", "task", id, "message", message)
 	}
 }
 

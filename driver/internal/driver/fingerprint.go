@@ -27,6 +27,7 @@ const fingerprintInterval = 5 * time.Second
 // Fingerprint reports the driver's health and attributes, and again when they change.
 func (d *Driver) Fingerprint(_ *driverpb.FingerprintRequest, stream driverpb.Driver_FingerprintServer) error {
 	d.agentPaths() // Now, as the plugin may outlive this agent.
+	go d.watchContainers(stream.Context())
 	var last *driverpb.FingerprintResponse
 	for {
 		if next := d.fingerprint(stream.Context()); !proto.Equal(next, last) {
@@ -46,7 +47,7 @@ func (d *Driver) Fingerprint(_ *driverpb.FingerprintRequest, stream driverpb.Dri
 func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse {
 	isolation, err := d.isolation()
 	guard, library := d.config.MemoryGuard, "ok"
-	if err := d.guard.Connect(fingerprintInterval); err != nil {
+	if err := d.gpus.Connect(); err != nil {
 		guard, library = config.GuardOff, err.Error()
 	}
 	response := &driverpb.FingerprintResponse{
@@ -60,7 +61,13 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 			names.NodeAttrSignals:    plugin.String("true"),
 			names.NodeAttrInterrupts: plugin.String("true"),
 			names.NodeAttrMPS:        plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
+			names.NodeAttrGPUIDs:     plugin.String(d.config.GPUIDs),
+			names.NodeAttrHardLimit:  plugin.String(verdict(d.hardLimitAvailable())),
+			names.NodeAttrContainers: plugin.String(strconv.FormatBool(d.limitsContainers())),
 		},
+	}
+	for name, value := range d.hardwareAttributes() {
+		response.Attributes[name] = plugin.String(value)
 	}
 	if err != nil {
 		response.Health, response.HealthDescription = driverpb.FingerprintResponse_UNHEALTHY, err.Error()

@@ -34,7 +34,7 @@ func (d *Driver) begin(t *task) error {
 			d.finishWaiting(t, state.Exit{})
 		}()
 		return nil
-	case t.admission.Poststop && t.neverBegan():
+	case t.skipped():
 		// Nomad never stops a poststop task, so waiting would hold the allocation for ever.
 		d.emit(t, "Skipped: the gang never started")
 		d.finishWaiting(t, state.Exit{})
@@ -58,13 +58,22 @@ func (d *Driver) begin(t *task) error {
 	if err := t.Check(); err != nil {
 		return err
 	}
+	if member, shares := t.cohortMember(); shares {
+		if err := member.Join(); err != nil {
+			return err
+		}
+	}
 	d.emit(t, "Ready, and waiting until the rest of the gang is")
 	go d.runWhenAllowed(t)
 	return nil
 }
 
-// neverBegan reports whether it is certain that no command of the allocation has run.
-func (t *task) neverBegan() bool {
+// skipped reports whether this is a poststop task, and it is certain that no command of its
+// allocation has run.
+func (t *task) skipped() bool {
+	if t.admission == nil || !t.admission.Poststop {
+		return false
+	}
 	closed := !t.admission.Solo && !gate.IsOpen(t.SharedDir())
 	return closed || t.admission.AllOurs && !t.alloc.HasRun()
 }

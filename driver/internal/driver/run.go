@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"syscall"
 
-	"caravan/driver/internal/config"
 	"caravan/driver/internal/state"
 	"caravan/driver/internal/sticky"
 	"caravan/driver/internal/supervisor"
-	"caravan/internal/booking"
 )
 
 // run starts the command, unless the task was stopped while it waited.
@@ -16,10 +14,8 @@ func (d *Driver) run(t *task, gangEnv map[string]string) error {
 	if _, err := d.isolation(); err != nil {
 		return err
 	}
-	if t.UsesMPS() {
-		if err := d.ensureMPS(t.life); err != nil {
-			return fmt.Errorf("%w, as it would have no MPS limits: %w", errTransient, err)
-		}
+	if err := d.checkSharing(t); err != nil {
+		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -44,13 +40,30 @@ func (d *Driver) run(t *task, gangEnv map[string]string) error {
 			return fmt.Errorf("remove the stale copy of the sticky disk: %w", err)
 		}
 	}
-	client, err := t.Start(gangEnv)
+	client, err := d.launch(t, gangEnv)
 	if err != nil {
 		_ = t.State.SaveExit(exitFor(err)) // The run may be on record, and whoever adopts it needs the cause.
 		t.ReleaseLogs()
 		return err
 	}
 	d.follow(t, client)
+	return nil
+}
+
+// checkSharing returns why the task can't have its fractions of GPUs now.
+func (d *Driver) checkSharing(t *task) error {
+	if t.UsesMPS() {
+		if err := d.ensureMPS(t.life); err != nil {
+			return fmt.Errorf("%w, as it would have no MPS limits: %w", errTransient, err)
+		}
+		return nil
+	}
+	for _, fraction := range t.Shares.Fractions() {
+		if fraction.Exclusive {
+			return fmt.Errorf("%s is in the compute mode EXCLUSIVE_PROCESS, in which tasks can't share it without MPS; "+
+				`ask for the whole GPU, or run "nvidia-smi -c DEFAULT" on the node`, fraction.UUID)
+		}
+	}
 	return nil
 }
 
@@ -67,7 +80,7 @@ func (d *Driver) finishWaiting(t *task, exit state.Exit) {
 	if !d.adopt(t) {
 		_ = t.State.SaveExit(exit) // Without it a recovered task waits again, and Nomad stops it again.
 		t.ReleaseLogs()
-		t.finish(exit)
+		d.finish(t, exit)
 	}
 }
 
@@ -78,12 +91,12 @@ func (d *Driver) adopt(t *task) bool {
 		return true
 	}
 	if t.admission != nil && t.State.Superseded(t.id()) {
-		t.finish(state.Killed(int(syscall.SIGKILL), "the task has been started again since"))
+		d.finish(t, state.Killed(int(syscall.SIGKILL), "the task has been started again since"))
 		return true
 	}
 	exit, exited, err := t.State.Exit()
 	if exited && err == nil {
-		t.finish(exit)
+		d.finish(t, exit)
 	}
 	return t.ended()
 }
@@ -91,37 +104,17 @@ func (d *Driver) adopt(t *task) bool {
 // follow guards a supervisor's task, and ends t when it ends.
 func (d *Driver) follow(t *task, client *supervisor.Client) {
 	t.supervisor.Store(client)
-	for _, share := range t.Shares.Fractions() {
-		if d.config.MemoryGuard != config.GuardOff && !share.Simulated {
-			go d.guardShare(t, client, share)
-		}
-	}
+	d.startGuard(t.life, sharer{
+		id: t.id(), shares: t.Shares, owns: client.Owns,
+		tell: func(message string) { d.emit(t, message) },
+		kill: func(reason string) error { return client.Stop(syscall.SIGKILL, 0, reason) },
+	}, client.Run.HardLimited)
 	go func() {
 		exit := client.Wait()
 		if t.oomKilled = exit.Code != 0 && exit.Reason == "" && !t.stopped.Load() && client.OOMKilled(); t.oomKilled {
 			exit.Reason = "OOM Killed: the task passed its memory limit"
 		}
 		d.keepDisk(t)
-		t.finish(exit)
+		d.finish(t, exit)
 	}()
-}
-
-// guardShare warns only once, as Nomad keeps just a task's last few events.
-func (d *Driver) guardShare(t *task, client *supervisor.Client, share booking.Booking) {
-	for {
-		breach := d.guard.Watch(t.life, share, client.Owns)
-		if breach == "" {
-			return
-		}
-		d.log.Warn("a task passed its share of GPU memory", "task", t.id(), "action", d.config.MemoryGuard, "figures", breach)
-		if d.config.MemoryGuard == config.GuardWarn {
-			d.emit(t, "Warning from the memory guard: "+breach)
-			return
-		}
-		reason := "Killed by the memory guard: " + breach
-		d.emit(t, reason)
-		if client.Stop(syscall.SIGKILL, 0, reason) == nil {
-			return
-		}
-	}
 }

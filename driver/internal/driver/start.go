@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"caravan/driver/internal/cohort"
 	"caravan/driver/internal/config"
 	"caravan/driver/internal/launch"
 	"caravan/driver/internal/share"
@@ -63,7 +64,16 @@ func (d *Driver) start(nomad *driverpb.TaskConfig) (*task, error) {
 		client.Wait()
 		d.forget(run.ID)
 	}
-	if err := t.admit(); err != nil {
+	if err := t.checkBooking(); err != nil {
+		return nil, err
+	}
+	// What may be well again at the next try is checked before the task's one start is used up.
+	if !t.skipped() {
+		if err := d.checkSharing(t); err != nil {
+			return nil, err
+		}
+	}
+	if err := t.claimStart(); err != nil {
 		return nil, err
 	}
 	if err := t.State.Clear(); err != nil {
@@ -100,8 +110,8 @@ func (d *Driver) newTask(nomad *driverpb.TaskConfig, block config.Task, startedA
 	return t, nil
 }
 
-// admit returns why the task must not start. It uses up an admitted task's start.
-func (t *task) admit() error {
+// checkBooking returns an error unless Nomad placed the task as it was meant to.
+func (t *task) checkBooking() error {
 	if t.admission == nil {
 		if t.Config.Gate {
 			return errors.New("gate = true is for the task that the controller adds to a gang; set command instead")
@@ -111,8 +121,13 @@ func (t *task) admit() error {
 		}
 		return t.Shares.CheckCurrent()
 	}
-	if err := errors.Join(t.Shares.Match(t.admission.Shares), t.Shares.CheckCurrent()); err != nil {
-		return err
+	return errors.Join(t.Shares.Match(t.admission.Shares), t.Shares.CheckCurrent())
+}
+
+// claimStart uses up an admitted task's start, or returns why it has none left.
+func (t *task) claimStart() error {
+	if t.admission == nil {
+		return nil
 	}
 	allowed, err := t.State.ClaimStart(t.id())
 	if err == nil && !allowed && t.admission.Restartable {
@@ -146,7 +161,7 @@ func (d *Driver) pruneSoon(store state.Store) {
 }
 
 func (d *Driver) prune(store state.Store) {
-	if err := store.Prune(time.Now()); err != nil {
+	if err := errors.Join(store.Prune(time.Now()), cohort.Prune(store)); err != nil {
 		d.log.Warn("failed to prune the driver's state", "error", err)
 	}
 }

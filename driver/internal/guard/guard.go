@@ -3,10 +3,7 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -15,58 +12,26 @@ import (
 	"caravan/internal/gpu"
 )
 
-var errSlow = errors.New("NVIDIA's library has not started yet")
+// HardLimitSlackMiB is how far a task under a hard limit may seem to be past its share. NVML's list
+// and the limit may count a little differently, and a task at its limit must get an error, not a kill.
+const HardLimitSlackMiB = 512
 
 // Source is the part of gpu.Library that the guard reads.
 type Source interface {
 	Processes(uuid string) ([]gpu.Process, error)
 }
 
-// Guard watches tasks. It sees nothing until Connect has succeeded.
+// Guard reads each watched share once in every Interval.
 type Guard struct {
-	open     func() (Source, error)
-	interval time.Duration
-	log      hclog.Logger
-
-	connecting sync.Mutex
-	source     atomic.Pointer[Source]
+	Source   Source
+	Interval time.Duration
+	Log      hclog.Logger
 }
 
-// New returns a guard that reads each watched share once in every interval.
-func New(open func() (Source, error), interval time.Duration, log hclog.Logger) *Guard {
-	return &Guard{open: open, interval: interval, log: log}
-}
-
-// Connect opens the source unless it is open. A broken GPU can make that hang, so it returns
-// after patience and lets the attempt go on.
-func (g *Guard) Connect(patience time.Duration) error {
-	if g.source.Load() != nil {
-		return nil
-	}
-	if !g.connecting.TryLock() {
-		return errSlow
-	}
-	result := make(chan error, 1)
-	go func() {
-		source, err := g.open()
-		if err == nil {
-			g.source.Store(&source)
-		}
-		g.connecting.Unlock()
-		result <- err
-	}()
-	select {
-	case err := <-result:
-		return err
-	case <-time.After(patience):
-		return errSlow
-	}
-}
-
-// Watch blocks until the processes that a task owns hold more than its share, and returns the
-// figures as a sentence. It returns "" when ctx ends. A GPU that hangs blocks only its watchers.
-func (g *Guard) Watch(ctx context.Context, share booking.Booking, owns func(pid int) bool) string {
-	ticker := time.NewTicker(g.interval)
+// Watch blocks until the processes that a task owns hold more than its share and the slack, and
+// returns the figures as a sentence. It returns "" when ctx ends. A GPU that hangs blocks only its watchers.
+func (g Guard) Watch(ctx context.Context, share booking.Booking, slackMiB int64, owns func(pid int) bool) string {
+	ticker := time.NewTicker(g.Interval)
 	defer ticker.Stop()
 	failing := false
 	for {
@@ -75,32 +40,24 @@ func (g *Guard) Watch(ctx context.Context, share booking.Booking, owns func(pid 
 			return ""
 		case <-ticker.C:
 		}
-		source := g.source.Load()
-		if source == nil {
-			continue
-		}
-		processes, err := (*source).Processes(share.UUID)
+		processes, err := g.Source.Processes(share.UUID)
 		if err != nil && !failing {
-			g.log.Warn("the memory guard can't read a GPU", "gpu", share.UUID, "error", err)
+			g.Log.Warn("the memory guard can't read a GPU", "gpu", share.UUID, "error", err)
 		}
 		failing = err != nil
-		if breach := check(processes, share, owns); breach != "" && ctx.Err() == nil {
-			return breach
+		if held := heldMiB(processes, owns); held > share.MemoryMiB()+slackMiB && ctx.Err() == nil {
+			return fmt.Sprintf("the task holds %d MiB of GPU memory on %s, and its share of %d milli is %d MiB",
+				held, share.UUID, share.Milli, share.MemoryMiB())
 		}
 	}
 }
 
-func check(processes []gpu.Process, share booking.Booking, owns func(pid int) bool) string {
+func heldMiB(processes []gpu.Process, owns func(pid int) bool) int64 {
 	var bytes uint64
 	for _, p := range processes {
 		if owns(p.PID) {
 			bytes += p.MemoryBytes
 		}
 	}
-	usedMiB := int64(bytes >> 20)
-	if usedMiB <= share.MemoryMiB() {
-		return ""
-	}
-	return fmt.Sprintf("the task holds %d MiB of GPU memory on %s, and its share of %d milli is %d MiB",
-		usedMiB, share.UUID, share.Milli, share.MemoryMiB())
+	return int64(bytes >> 20)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"caravan/internal/booking"
 	"caravan/internal/gpu"
@@ -23,13 +22,11 @@ func (g *growing) Processes(string) ([]gpu.Process, error) {
 	return []gpu.Process{{PID: 1, MemoryBytes: 95 << 20}, {PID: 2, MemoryBytes: g.readings << 20}, {PID: 3, MemoryBytes: 1 << 40}}, nil
 }
 
-func TestASlowLibraryIsUsedOnceItOpens(t *testing.T) {
-	hang := make(chan struct{})
-	g := New(func() (Source, error) { <-hang; return &growing{}, nil }, time.Millisecond, hclog.NewNullLogger())
-	require.ErrorIs(t, g.Connect(time.Millisecond), errSlow)
-	require.ErrorIs(t, g.Connect(time.Hour), errSlow)
-	close(hang)
-	breach := g.Watch(t.Context(), booking.Booking{UUID: "GPU-a", Milli: 100, GPUMemoryMiB: 1000}, func(pid int) bool { return pid < 3 })
-	assert.Equal(t, "the task holds 101 MiB of GPU memory on GPU-a, and its share of 100 milli is 100 MiB", breach)
-	assert.NoError(t, g.Connect(0))
+func TestABreachIsTheFirstMiBPastTheShareAndTheSlack(t *testing.T) {
+	share := booking.Booking{UUID: "GPU-a", Milli: 100, GPUMemoryMiB: 1100, ReservedMiB: 100}
+	for slackMiB, held := range map[int64]string{0: "101", 7: "108"} {
+		g := Guard{Source: &growing{}, Interval: time.Millisecond, Log: hclog.NewNullLogger()}
+		breach := g.Watch(t.Context(), share, slackMiB, func(pid int) bool { return pid < 3 })
+		assert.Equal(t, "the task holds "+held+" MiB of GPU memory on GPU-a, and its share of 100 milli is 100 MiB", breach)
+	}
 }

@@ -2,18 +2,17 @@ package launch
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"time"
+	"slices"
 
 	"caravan/driver/internal/sandbox"
+	"caravan/internal/booking"
 )
 
-// devices lists the nodes of the task's own GPUs, and those through which CUDA reaches any GPU.
-func (t Task) devices() ([]sandbox.Device, error) {
+// devices lists the nodes of the GPUs that the task may open, those through which CUDA reaches any
+// GPU, and the RDMA adapters'.
+func (t Task) devices(setup Setup) ([]sandbox.Device, error) {
 	if len(t.Shares.Foreign) > 0 {
 		return nil, fmt.Errorf("%s was booked by NVIDIA's plugin, which doesn't name its device nodes, so it can't be isolated; "+
 			`ask for nvidia/milligpu, or use a container driver`, t.Shares.Foreign[0])
@@ -23,30 +22,38 @@ func (t Task) devices() ([]sandbox.Device, error) {
 		target := filepath.Join("/", cmp.Or(d.GetTaskPath(), d.GetHostPath()))
 		devices = append(devices, sandbox.Device{Source: d.GetHostPath(), Target: target})
 	}
-	var gpus []string
-	for _, b := range t.Shares.GPUs {
-		if b.DevicePath != "" {
-			gpus = append(gpus, b.DevicePath)
+	for _, b := range slices.Concat(t.Shares.GPUs, setup.Cohort.PeerGPUs) {
+		if b.DevicePath == "" {
+			continue
+		}
+		for _, name := range []string{filepath.Base(b.DevicePath), "nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset"} {
+			devices = append(devices, sandbox.Device{Source: filepath.Join(filepath.Dir(b.DevicePath), name), Target: "/dev/" + name})
 		}
 	}
-	if len(gpus) == 0 {
-		return devices, nil
+	others := t.imexChannels()
+	if t.Plugin.InfiniBand {
+		others = append(others, t.Plugin.Devices().InfiniBand()...)
 	}
-	dir := filepath.Dir(gpus[0])
-	loadUnifiedMemory(dir)
-	for _, path := range append(gpus, dir+"/nvidiactl", dir+"/nvidia-uvm", dir+"/nvidia-uvm-tools", dir+"/nvidia-modeset") {
-		devices = append(devices, sandbox.Device{Source: path, Target: "/dev/" + filepath.Base(path)})
+	if t.SeesAllGPUs() {
+		others = append(others, "dxg")
+	}
+	for _, name := range others {
+		devices = append(devices, sandbox.Device{Source: t.Plugin.Devices().Path(name), Target: "/dev/" + name})
 	}
 	return devices, nil
 }
 
-// loadUnifiedMemory does what the first CUDA program after a boot does through a set-user-ID
-// helper, which an isolated task can't use.
-func loadUnifiedMemory(devDir string) {
-	if _, err := os.Stat(devDir + "/nvidia-uvm"); err == nil {
-		return
+// SeesAllGPUs reports whether the task can open every GPU of the node. An isolated one can under WSL,
+// where GPUs have no nodes of their own and /dev/dxg leads to all of them.
+func (t Task) SeesAllGPUs() bool {
+	return !t.Plugin.Isolated() || slices.ContainsFunc(t.Shares.GPUs, func(b booking.Booking) bool { return !b.Simulated && b.DevicePath == "" })
+}
+
+// imexChannels returns the nodes of the channels that the task gets.
+func (t Task) imexChannels() []string {
+	if len(t.Shares.GPUs) == 0 {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	_ = exec.CommandContext(ctx, "nvidia-modprobe", "-u", "-c=0").Run()
+	found, _ := t.Plugin.Devices().IMEXChannels(t.Plugin.IMEXChannels) // The driver reports the others.
+	return found
 }

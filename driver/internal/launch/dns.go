@@ -30,17 +30,11 @@ func (t Task) resolver() ([]sandbox.Bind, error) {
 		return nil, nil
 	}
 	target, err := filepath.EvalSymlinks(hostResolver)
-	source := filepath.Join(t.State.Dir, "resolv.conf")
-	if err == nil {
-		err = os.WriteFile(source, []byte(content), 0o644)
-	}
-	if err == nil {
-		err = os.Chmod(source, 0o644)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("write the task's resolv.conf: %w", err)
+		return nil, fmt.Errorf("find the host's resolv.conf: %w", err)
 	}
-	return []sandbox.Bind{{Source: source, Target: target}}, nil
+	source, err := t.writeForTask("resolv.conf", []byte(content))
+	return []sandbox.Bind{{Source: source, Target: target}}, err
 }
 
 // withDNS replaces the kinds of line that the job sets, and keeps the others.

@@ -10,22 +10,27 @@ import (
 	"slices"
 	"strings"
 
+	"caravan/driver/internal/share"
 	"caravan/internal/admission"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-func (t Task) environ(who account, gangEnv map[string]string, gangctl string) ([]string, error) {
+func (t Task) environ(who account, setup Setup, gangctl string) ([]string, error) {
 	env := t.defaultEnv(who)
+	maps.Copy(env, t.ncclDefaults(setup))
 	for key, value := range t.Nomad.GetEnv() {
 		// Without isolation Nomad passes on the agent's variables, which describe another process.
 		if _, ours := env[key]; !ours || t.Plugin.Isolated() || value != os.Getenv(key) {
 			env[key] = value
 		}
 	}
-	maps.Copy(env, gangEnv)
+	maps.Copy(env, setup.GangEnv)
 	delete(env, admission.EnvKey)
-	t.Shares.SetEnv(env)
+	t.Shares.SetEnv(env, share.Showing{
+		Ordinals: setup.Ordinals, HardLimited: setup.HardLimited,
+		PyTorchFraction: *cmp.Or(t.Config.PyTorchFraction, &t.Plugin.PyTorchFraction),
+	})
 	if t.UsesMPS() {
 		t.Plugin.MPS.SetEnv(env, t.Shares.GPUs)
 	}

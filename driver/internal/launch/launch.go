@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"caravan/driver/internal/cgroup"
+	"caravan/driver/internal/cohort"
 	"caravan/driver/internal/config"
 	"caravan/driver/internal/share"
 	"caravan/driver/internal/state"
@@ -34,9 +35,22 @@ func (t Task) SharedDir() string { return filepath.Join(t.Nomad.GetAllocDir(), "
 // UsesMPS reports whether the task must be a client of the MPS daemon.
 func (t Task) UsesMPS() bool { return t.Plugin.MPS.Enabled && len(t.Shares.Fractions()) > 0 }
 
-// Start runs the task's command. gangEnv is added to its environment.
-func (t Task) Start(gangEnv map[string]string) (*supervisor.Client, error) {
-	spec, err := t.spec(gangEnv)
+// Setup is what is settled just before the command runs.
+type Setup struct {
+	// GangEnv is added to the environment.
+	GangEnv map[string]string
+	// Cgroup is the result of Limit.
+	Cgroup cgroup.Group
+	// Cohort is zero for a task that shares memory with no other.
+	Cohort cohort.Cohort
+	// Ordinals and HardLimited are those of share.Showing.
+	Ordinals    []int
+	HardLimited bool
+}
+
+// Start runs the task's command.
+func (t Task) Start(setup Setup) (*supervisor.Client, error) {
+	spec, err := t.spec(setup)
 	if err != nil {
 		return nil, err
 	}
@@ -57,12 +71,15 @@ func (t Task) Start(gangEnv map[string]string) (*supervisor.Client, error) {
 // Check returns what would keep Start from running the command, such as an unknown user or a
 // missing file. It looks through the task's own view of the files, and runs nothing.
 func (t Task) Check() error {
-	spec, err := t.spec(nil)
+	if _, err := t.Limit(func(string) {}); err != nil {
+		return err
+	}
+	spec, err := t.spec(Setup{})
 	if err != nil {
 		return err
 	}
 	t.makeExecutable()
-	spec.Argv, spec.Find, spec.Cgroup = nil, t.Config.Command, cgroup.Group{}
+	spec.Argv, spec.Find = nil, t.Config.Command
 	// A folder of its own keeps the check from being recorded as a run of the task.
 	if spec.StateDir, err = os.MkdirTemp(t.State.Dir, probePrefix); err != nil {
 		return err
@@ -71,7 +88,7 @@ func (t Task) Check() error {
 	return probe(spec)
 }
 
-func (t Task) spec(gangEnv map[string]string) (supervisor.Spec, error) {
+func (t Task) spec(setup Setup) (supervisor.Spec, error) {
 	who, err := t.account()
 	if err != nil {
 		return supervisor.Spec{}, err
@@ -79,15 +96,13 @@ func (t Task) spec(gangEnv map[string]string) (supervisor.Spec, error) {
 	spec := supervisor.Spec{
 		Label: t.Nomad.GetId(), StateDir: t.State.Dir, Argv: t.Config.Argv(), Dir: t.workDir(), Search: t.search(),
 		User: who.ids, Confine: t.Plugin.Isolated(), CPUs: t.nearCPUs(),
-		NetNS: t.Nomad.GetNetworkIsolationSpec().GetPath(),
+		NetNS: t.Nomad.GetNetworkIsolationSpec().GetPath(), Cgroup: setup.Cgroup, HardLimited: setup.HardLimited,
+		IPCNS: setup.Cohort.IPC, PIDPart: setup.Cohort.Position, PIDParts: setup.Cohort.Size,
 	}
 	gangctl := findGangctl()
-	if spec.Env, err = t.environ(who, gangEnv, gangctl); err != nil {
+	if spec.Env, err = t.environ(who, setup, gangctl); err != nil {
 		return spec, err
 	}
-	if spec.Sandbox, err = t.view(gangctl); err != nil {
-		return spec, err
-	}
-	spec.Cgroup, err = t.limit()
+	spec.Sandbox, err = t.view(setup, gangctl)
 	return spec, err
 }

@@ -91,7 +91,7 @@ func TestPWDIsTheTasksAndNotTheAgents(t *testing.T) {
 		Nomad:  &driverpb.TaskConfig{Env: map[string]string{"PWD": "/agent"}},
 		Config: config.Task{WorkDir: "/work"}, Plugin: config.Plugin{Isolation: config.IsolationNone},
 	}
-	environ, err := task.environ(account{}, nil, "")
+	environ, err := task.environ(account{}, Setup{}, "")
 	require.NoError(t, err)
 	assert.Contains(t, environ, "PWD=/work")
 }

@@ -9,11 +9,13 @@ import (
 	"caravan/driver/internal/config"
 )
 
-// limit returns the zero Group if there is no cgroup to use and the operator accepts that.
-func (t Task) limit() (cgroup.Group, error) {
+// Limit sets the task's CPU and memory limits. It returns the zero Group if it can't and the operator
+// accepts that. It then calls warn, unless the node has neither isolation nor cgroups.
+func (t Task) Limit(warn func(message string)) (cgroup.Group, error) {
 	linux := t.Nomad.GetResources().GetLinuxResources()
 	group, err := cgroup.Find(cgroup.Root, linux.GetCpusetCgroup(), t.Nomad.GetAllocId(), t.Nomad.GetName())
-	if err == nil {
+	found := err == nil
+	if found {
 		memory := t.Nomad.GetResources().GetAllocatedResources().GetMemory()
 		err = group.Apply(cgroup.Limits{
 			CPUMHz: linux.GetCpuShares(), Cores: linux.GetCpusetCpus(),
@@ -25,6 +27,8 @@ func (t Task) limit() (cgroup.Group, error) {
 		return group, nil
 	case t.Plugin.Isolation == config.IsolationRequired:
 		return cgroup.Group{}, fmt.Errorf("limit the task's CPU and memory: %w", err)
+	case found || t.Plugin.Isolated():
+		warn(fmt.Sprintf("Running without limits on CPU and memory: %v", err))
 	}
 	return cgroup.Group{}, nil
 }

@@ -16,11 +16,16 @@ type account struct {
 	ids        *supervisor.User
 }
 
-func (t Task) account() (account, error) {
-	name := t.Nomad.GetUser()
+// UserName is the name or the number of the task's user, or "" for the agent's own.
+func (t Task) UserName() string {
 	if t.Plugin.Isolated() {
-		name = cmp.Or(name, t.Plugin.DefaultUser)
+		return cmp.Or(t.Nomad.GetUser(), t.Plugin.DefaultUser)
 	}
+	return t.Nomad.GetUser()
+}
+
+func (t Task) account() (account, error) {
+	name := t.UserName()
 	if name == "" {
 		return account{}, nil
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // view returns the task's file system, or nil for the host's.
-func (t Task) view(gangctl string) (*sandbox.Plan, error) {
+func (t Task) view(setup Setup, gangctl string) (*sandbox.Plan, error) {
 	mounts, err := t.mounts()
 	if err != nil {
 		return nil, err
@@ -24,13 +24,14 @@ func (t Task) view(gangctl string) (*sandbox.Plan, error) {
 	}
 	own, ownErr := t.ownBinds()
 	unveiled, unveilErr := t.unveiled()
-	devices, devicesErr := t.devices()
-	if err := errors.Join(ownErr, unveilErr, devicesErr); err != nil {
+	devices, devicesErr := t.devices(setup)
+	profile, profileErr := t.loginProfile(gangctl)
+	if err := errors.Join(ownErr, unveilErr, devicesErr, profileErr); err != nil {
 		return nil, err
 	}
 	return t.staged(sandbox.Plan{
 		Private: true, PrivateShm: !t.UsesMPS(), Devices: devices, Hidden: t.hidden(),
-		Binds: slices.Concat(sandbox.System(), t.toolBinds(gangctl), unveiled, own, mounts),
+		Binds: slices.Concat(sandbox.System(), profile, t.toolBinds(gangctl), t.meetingBinds(setup), unveiled, own, mounts),
 	})
 }
 
@@ -60,13 +61,20 @@ func (t Task) toolBinds(gangctl string) []sandbox.Bind {
 	if gangctl != "" {
 		binds = append(binds, sandbox.Bind{Source: gangctl, Access: sandbox.Access{Execute: true}, Optional: true})
 	}
-	if t.UsesMPS() {
-		// The daemon and its clients meet in both.
-		writable := sandbox.Access{Write: true}
-		binds = append(binds, sandbox.Bind{Source: t.Plugin.MPS.PipeDir(), Access: writable},
-			sandbox.Bind{Source: "/dev/shm", Target: "/dev/shm", Access: writable})
-	}
 	return binds
+}
+
+// meetingBinds shows the places where the task meets other processes of the node.
+func (t Task) meetingBinds(setup Setup) []sandbox.Bind {
+	writable := sandbox.Access{Write: true}
+	switch {
+	case t.UsesMPS():
+		// The daemon and its clients meet in both.
+		return []sandbox.Bind{{Source: t.Plugin.MPS.PipeDir(), Access: writable}, {Source: "/dev/shm", Target: "/dev/shm", Access: writable}}
+	case setup.Cohort.ID != "":
+		return []sandbox.Bind{{Source: setup.Cohort.ShmDir(), Target: "/dev/shm", Access: sandbox.Access{Write: true, Execute: true}}}
+	}
+	return nil
 }
 
 func (t Task) unveiled() ([]sandbox.Bind, error) {

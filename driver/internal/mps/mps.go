@@ -48,12 +48,16 @@ func (c Config) logDir() string { return filepath.Join(c.Dir, "log") }
 
 // SetEnv puts a task under the daemon, over whatever the job set. MPS has one compute limit for
 // all GPUs of a process, so the smallest share decides.
+//
+// The memory limits are keyed by the GPU's place among those that the task sees, since some drivers
+// ignore UUIDs there. A whole GPU has an entry too. A process that narrows its view to that one then
+// has too many entries and loses all, where it would otherwise take another GPU's limit for its own.
 func (c Config) SetEnv(env map[string]string, gpus []booking.Booking) {
 	var milli []int
 	var memory []string
-	for _, b := range gpus {
+	for position, b := range gpus {
 		milli = append(milli, b.Milli)
-		memory = append(memory, fmt.Sprintf("%s=%dMB", b.UUID, b.MemoryMiB()))
+		memory = append(memory, fmt.Sprintf("%d=%dM", position, b.MemoryMiB()))
 	}
 	env[envPipeDir] = c.PipeDir()
 	env["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = strconv.Itoa((slices.Min(milli) + 9) / 10)

@@ -66,6 +66,6 @@ func TestTheSmallestShareLimitsCompute(t *testing.T) {
 	})
 	assert.Equal(t, map[string]string{
 		"CUDA_MPS_PIPE_DIRECTORY": "/mps/pipe", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": "13",
-		"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": "GPU-a=8000MB,GPU-b=968MB",
+		"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT": "0=8000M,1=968M",
 	}, env)
 }

@@ -30,8 +30,11 @@ type Process struct {
 }
 
 // Read returns the process with the given ID.
-func Read(pid int) (Process, error) {
-	line, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+func Read(pid int) (Process, error) { return ReadFrom("/proc", pid) }
+
+// ReadFrom is Read for a process table that is mounted at dir.
+func ReadFrom(dir string, pid int) (Process, error) {
+	line, err := os.ReadFile(dir + "/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
 		return Process{}, err
 	}

@@ -2,6 +2,7 @@ package share
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,16 +40,17 @@ func TestMatch(t *testing.T) {
 
 func TestTwoBlocksOnOneGPUAreOneShare(t *testing.T) {
 	env := map[string]string{booking.KeyPrefix + "X": "forged", "TF_FORCE_GPU_ALLOW_GROWTH": "false"}
-	set(t, booking.Booking{UUID: "a", Milli: 100}, booking.Booking{UUID: "a", Milli: 200}).SetEnv(env)
+	set(t, booking.Booking{UUID: "a", Milli: 100}, booking.Booking{UUID: "a", Milli: 200}).SetEnv(env, Showing{})
 	assert.Equal(t, map[string]string{
 		names.EnvCUDADevices: "a", names.EnvNvidiaDevices: "a", names.EnvGPUMilli: "300", names.EnvGPUMemory: "3000",
 		"CUPY_GPU_MEMORY_LIMIT": "24%", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.2400", "TF_FORCE_GPU_ALLOW_GROWTH": "false",
+		booking.EnvFraction: "0.2400",
 	}, env)
 }
 
 func TestJAXGetsOneSetting(t *testing.T) {
 	env := map[string]string{"XLA_CLIENT_MEM_FRACTION": "0.1"}
-	set(t, booking.Booking{UUID: "a", Milli: 1}).SetEnv(env)
+	set(t, booking.Booking{UUID: "a", Milli: 1}).SetEnv(env, Showing{})
 	assert.NotContains(t, env, "XLA_PYTHON_CLIENT_MEM_FRACTION")
 	assert.Equal(t, "0.05%", env["CUPY_GPU_MEMORY_LIMIT"])
 }
@@ -57,7 +59,7 @@ func TestNvidiasOwnBookingIsShown(t *testing.T) {
 	s, err := FromEnv(map[string]string{names.EnvNvidiaDevices: "MIG-1,MIG-2"})
 	require.NoError(t, err)
 	env := map[string]string{names.EnvCUDADevices: "0,1,2"}
-	s.SetEnv(env)
+	s.SetEnv(env, Showing{})
 	assert.Equal(t, "MIG-1,MIG-2", env[names.EnvCUDADevices])
 }
 
@@ -65,4 +67,28 @@ func TestNearCPUs(t *testing.T) {
 	near := func(uuid, cpus string) booking.Booking { return booking.Booking{UUID: uuid, Milli: 1, NearCPUs: cpus} }
 	assert.Equal(t, []int{0, 1, 2, 3, 8}, set(t, near("a", "0-2,8"), near("b", "2-3")).NearCPUs())
 	assert.Nil(t, set(t, near("a", "0-2"), near("b", "")).NearCPUs())
+}
+
+func TestPoolsArePartsOfWhatCUDAReports(t *testing.T) {
+	share := set(t, booking.Booking{UUID: "a", Milli: 250, ReservedMiB: 400}) // 2,400 MiB, and a pool of 1,800.
+	for hardLimited, want := range map[bool]string{false: "0.1875", true: "0.7500"} {
+		env := map[string]string{}
+		share.SetEnv(env, Showing{HardLimited: hardLimited})
+		assert.Equal(t, want, env["XLA_PYTHON_CLIENT_MEM_FRACTION"])
+		assert.Equal(t, want, env[booking.EnvFraction])
+	}
+}
+
+func TestPyTorchsFractionJoinsTheJobsSettings(t *testing.T) {
+	const older, newer, ours = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "per_process_memory_fraction:0.2400"
+	for _, test := range []struct{ job, want map[string]string }{
+		{map[string]string{}, map[string]string{older: ours}},
+		{map[string]string{newer: "expandable_segments:True,"}, map[string]string{newer: "expandable_segments:True," + ours}},
+		{map[string]string{older: "", newer: "a:b"}, map[string]string{older: ours, newer: "a:b," + ours}},
+		{map[string]string{older: "per_process_memory_fraction:0.1"}, map[string]string{older: "per_process_memory_fraction:0.1"}},
+	} {
+		set(t, booking.Booking{UUID: "a", Milli: 300}).SetEnv(test.job, Showing{PyTorchFraction: true})
+		maps.DeleteFunc(test.job, func(key, _ string) bool { return key != older && key != newer })
+		assert.Equal(t, test.want, test.job)
+	}
 }

@@ -32,6 +32,8 @@ type Run struct {
 	Cgroup  cgroup.Group `json:"cgroup"`
 	// OOMKills is the cgroup's count before this run.
 	OOMKills uint64 `json:"oom_kills"`
+	// HardLimited says that NVIDIA's driver keeps the run to its shares of GPU memory.
+	HardLimited bool `json:"hard_limited,omitempty"`
 }
 
 // Exit is how a command ended. A task's is written once all its processes are gone.

@@ -72,6 +72,7 @@ func begin() (*server, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("adopt the task's orphans: %w", err)
 	}
+	spec.spreadPIDs()
 	if spec.Sandbox != nil {
 		if err := spec.Sandbox.Enter(); err != nil {
 			return nil, err

@@ -6,6 +6,8 @@
 package supervisor
 
 import (
+	"os"
+
 	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/sandbox"
 )
@@ -41,10 +43,16 @@ type Spec struct {
 	// Confine forbids gaining privileges, and takes from root those that reach the host.
 	Confine bool
 	Cgroup  cgroup.Group
+	// HardLimited is only recorded, for state.Run.
+	HardLimited bool
 	// CPUs are preferred, as far as the cgroup allows them.
 	CPUs []int
 	// NetNS is the path of a network namespace, or empty for the host's.
 	NetNS string
+	// IPCNS is an IPC namespace to enter, in place of a new one. It stays with the plugin.
+	IPCNS *os.File `json:"-"`
+	// The task's process IDs begin at part number PIDPart of PIDParts equal parts of all.
+	PIDPart, PIDParts int
 	// Sandbox is nil for the host's file system.
 	Sandbox *sandbox.Plan
 }

@@ -8,9 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"caravan/driver/internal/proc"
 	"caravan/driver/internal/state"
@@ -34,7 +31,7 @@ func Start(id string, spec Spec, stdout, stderr *os.File) (*Client, error) {
 		ExtraFiles: []*os.File{specOut, startedIn, socket, stdout, stderr},
 	}
 	if err = errors.Join(specErr, startedErr); err == nil {
-		err = startIn(spec.NetNS, cmd)
+		err = spec.startInNamespaces(cmd)
 	}
 	closeAll(specOut, startedIn, socket)
 	if err != nil {
@@ -66,44 +63,6 @@ func listen(stateDir string) (*os.File, error) {
 	return listener.File()
 }
 
-func (s Spec) namespaces() *syscall.SysProcAttr {
-	attr := &syscall.SysProcAttr{Setsid: true}
-	if s.Sandbox == nil {
-		return attr
-	}
-	attr.Cloneflags = unix.CLONE_NEWNS
-	if s.Sandbox.Private {
-		attr.Cloneflags |= unix.CLONE_NEWPID
-	}
-	if s.Sandbox.PrivateShm {
-		attr.Cloneflags |= unix.CLONE_NEWIPC
-	}
-	if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
-		attr.Cloneflags |= unix.CLONE_NEWUSER
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN}
-	}
-	return attr
-}
-
-func startIn(netNS string, cmd *exec.Cmd) error {
-	if netNS == "" {
-		return cmd.Start()
-	}
-	ns, err := os.Open(netNS)
-	if err != nil {
-		return err
-	}
-	defer ns.Close()
-	return onSpareThread(func() error {
-		if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err != nil {
-			return fmt.Errorf("enter the network namespace %s: %w", netNS, err)
-		}
-		return cmd.Start()
-	})
-}
-
 func record(id string, spec Spec, pid int) (*Client, error) {
 	process, err := proc.Read(pid)
 	if err != nil {
@@ -112,7 +71,7 @@ func record(id string, spec Spec, pid int) (*Client, error) {
 	dir := state.Task{Dir: spec.StateDir}
 	run := state.Run{
 		ID: id, BootID: proc.BootID(), PID: pid, Started: process.Started,
-		Cgroup: spec.Cgroup, OOMKills: spec.Cgroup.OOMKills(),
+		Cgroup: spec.Cgroup, OOMKills: spec.Cgroup.OOMKills(), HardLimited: spec.HardLimited,
 	}
 	return Attach(dir, run), dir.SaveRun(run)
 }

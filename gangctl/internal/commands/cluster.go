@@ -16,7 +16,8 @@ import (
 func GPUs() cli.Command {
 	return cli.Command{
 		Name: "gpus", Summary: "Show every GPU, and who holds what.",
-		Help:  "Amounts are in milli. Fragmented milli are free, but of no use to the expected workload.",
+		Help: "Amounts are in milli. Fragmented milli are free, but of no use to the expected workload.\n" +
+			"After each fraction is what keeps it to its GPU memory: hard, mps, guard, warn or unenforced.",
 		Setup: listing((*remote.Client).GPUs, showGPUs),
 	}
 }
@@ -32,8 +33,8 @@ func showGPUs(w io.Writer, list []report.GPU) error {
 			if h.Job != "" {
 				holder = fmt.Sprintf("%s %d", jobspec.Key{Namespace: h.Namespace, ID: h.Job}, h.Milli)
 			}
-			if h.Enforcement == "unenforced" {
-				holder += " (unenforced)"
+			if h.Enforcement != "" && h.Enforcement != "whole" {
+				holder += " (" + h.Enforcement + ")"
 			}
 			holders = append(holders, holder)
 		}

@@ -101,22 +101,6 @@ func divideFragmentation(gpus []report.GPU, milli float64) {
 	}
 }
 
-func (c *Controller) enforcement(node *nomad.Node, h holder) string {
-	job := c.mirror.Entry(h.alloc.Job).Job
-	switch {
-	case h.Milli == names.WholeGPU:
-		return "whole"
-	case job == nil || !job.UsesOurDriver(h.alloc.Group, h.Task):
-	case node.Attributes[names.NodeAttrMPS] == "true":
-		return "mps"
-	case node.Attributes[names.NodeAttrGuard] == "kill":
-		return "guard"
-	case node.Attributes[names.NodeAttrGuard] == "warn":
-		return "warn"
-	}
-	return "unenforced"
-}
-
 // Queues reports on every queue, parents before their children.
 func (v View) Queues() []report.Queue {
 	const secondsPerHour = 3600

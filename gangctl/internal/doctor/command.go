@@ -71,6 +71,7 @@ func (e *exam) run(ctx context.Context) {
 		e.checkPlugins(nodes)
 		e.checkVersions(nodes, controller)
 		e.checkGPUs(nodes)
+		e.checkHardware(nodes)
 		e.checkLimits(nodes)
 	}
 }

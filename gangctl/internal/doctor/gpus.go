@@ -26,6 +26,9 @@ func (e *exam) checkVersions(nodes []node, controller string) {
 		if n.driver != nil && n.attributes[names.NodeAttrSignals] != "true" {
 			e.add(levelWarning, check, "The driver is too old to hold commands back until all members can start, or to send a checkpoint signal past a wrapper.", fix, n.name)
 		}
+		if n.driver != nil && n.attributes[names.NodeAttrSignals] == "true" && n.attributes[names.NodeAttrGPUIDs] == "" {
+			e.add(levelWarning, check, "The driver is too old for gang_ipc and gang_gpu_ids, and NCCL before 2.22 fails in isolated members that share its node.", fix, n.name)
+		}
 		for _, g := range n.gpus {
 			compare("The device plugin", g.version, n.name)
 		}
@@ -85,13 +88,22 @@ func (e *exam) checkLimits(nodes []node) {
 			continue
 		}
 		checked++
-		switch n.attributes[names.NodeAttrGuard] {
-		case "warn":
+		hardLimit := n.attributes[names.NodeAttrHardLimit]
+		switch guard := n.attributes[names.NodeAttrGuard]; {
+		case hardLimit == "ok":
+		case guard == "kill" && hardLimit != "":
+			e.add(levelNote, check, "A task that passes its share of GPU memory is killed, and not refused the memory. There is no hard limit: "+hardLimit+".", "", n.name)
+		case guard == "warn":
 			e.add(levelWarning, check, "GPU memory limits are not enforced: a task past its share is only reported.",
 				`Set memory_guard = "kill" in the driver's config.`, n.name)
-		case "off":
+		case guard == "off":
 			e.add(levelWarning, check, "GPU memory limits are not enforced: the memory guard is off, or has no NVML to watch.",
 				`Set memory_guard = "kill" in the driver's config. It needs real GPUs, and NVML on the library path or in nvml_library.`, n.name)
+		}
+		runsContainers := n.attributes["driver.docker"] != "" || n.attributes["driver.podman"] != ""
+		if runsContainers && n.hasRealGPUs() && n.attributes[names.NodeAttrContainers] != "true" {
+			e.add(levelWarning, check, "GPU memory limits are not enforced for containers.",
+				"Run the client as root with a current driver, and leave limit_containers and the memory guard on.", n.name)
 		}
 		switch n.attributes[names.NodeAttrIsolation] {
 		case "none":

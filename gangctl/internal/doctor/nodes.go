@@ -28,8 +28,10 @@ type node struct {
 }
 
 type gpu struct {
-	uuid, version string
-	simulated     bool
+	uuid, version        string
+	simulated, exclusive bool
+	// nvlinkDomain is set where NVLink reaches other machines.
+	nvlinkDomain string
 	// fault is empty for a healthy GPU.
 	fault string
 }
@@ -105,6 +107,7 @@ func summarise(full *api.Node) node {
 			}
 		case names.SliceMilli(group.Type) > 0:
 			g := gpu{uuid: group.Name, simulated: attribute(group, names.AttrSimulated) == "true", version: attribute(group, names.AttrPluginVersion)}
+			g.exclusive, g.nvlinkDomain = attribute(group, names.AttrComputeMode) == names.ComputeExclusive, attribute(group, names.AttrNVLinkDomain)
 			if slice := group.Instances[0]; !slice.Healthy {
 				g.fault = cmp.Or(slice.HealthDescription, "no cause given")
 			}

@@ -3,6 +3,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,14 +75,17 @@ type Job struct {
 	StrayKeys []string
 	// PlainGroups has the groups of a Plain job that comes to an end: a batch or a sysbatch job.
 	PlainGroups []Group
-	// otherDrivers has the group and the name of each task that our driver doesn't run.
-	otherDrivers [][2]string
+	// otherDrivers has the driver of each task that ours doesn't run, by its group and its name.
+	otherDrivers map[[2]string]string
+}
+
+// Driver returns the name of the driver that runs a task of the job.
+func (j *Job) Driver(group, task string) string {
+	return cmp.Or(j.otherDrivers[[2]string{group, task}], names.Driver)
 }
 
 // UsesOurDriver reports whether a task of the job is run by our driver.
-func (j *Job) UsesOurDriver(group, task string) bool {
-	return !slices.Contains(j.otherDrivers, [2]string{group, task})
-}
+func (j *Job) UsesOurDriver(group, task string) bool { return j.Driver(group, task) == names.Driver }
 
 // Read reads a job's JSON as Nomad returns it. What is wrong with it as a gang is in
 // Spec.Problem, and is no error.
@@ -105,7 +109,10 @@ func Read(raw []byte) (*Job, error) {
 	for _, group := range source.TaskGroups {
 		for _, task := range group.Tasks {
 			if task.Driver != names.Driver {
-				job.otherDrivers = append(job.otherDrivers, [2]string{valueOr(group.Name, ""), task.Name})
+				if job.otherDrivers == nil {
+					job.otherDrivers = map[[2]string]string{}
+				}
+				job.otherDrivers[[2]string{valueOr(group.Name, ""), task.Name}] = task.Driver
 			}
 		}
 	}

@@ -114,6 +114,8 @@ func (t *Task) noteDriverMessage(message string) {
 		t.Signals, t.Unhandled = t.Signals[:last], append(t.Unhandled, t.Signals[last])
 	} else if strings.HasPrefix(message, admission.DiskNotMoved) {
 		t.DiskTrouble = message
+	} else if strings.HasPrefix(message, admission.GuardKilled) {
+		t.Message = message // A container's own driver knows only of an exit code.
 	} else if pullsImage.MatchString(message) {
 		t.Downloading, t.Awaits = true, awaitsImage
 	}

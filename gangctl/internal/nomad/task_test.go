@@ -6,6 +6,8 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
+
+	"caravan/internal/admission"
 )
 
 func TestFailedTaskHasAMessage(t *testing.T) {
@@ -13,6 +15,7 @@ func TestFailedTaskHasAMessage(t *testing.T) {
 	final := &api.TaskEvent{Type: api.TaskNotRestarting, DisplayMessage: "Policy allows no restarts"}
 	for want, events := range map[string][]*api.TaskEvent{
 		"failed to reserve device": {received, {Type: "Task hook failed", DisplayMessage: "failed to reserve device"}, final},
+		admission.GuardKilled:      {{Type: api.TaskTerminated, DisplayMessage: "Exit Code: 137"}, {Type: api.TaskDriverMessage, DisplayMessage: admission.GuardKilled}, final},
 		"something new":            {received, {Type: "Unknown to us", DisplayMessage: "something new"}},
 	} {
 		assert.Equal(t, want, readTask(&api.TaskState{Failed: true, Events: events}).Message)

@@ -39,7 +39,7 @@ type Holder struct {
 	Job       string `json:"job,omitempty"`
 	Task      string `json:"task,omitempty"`
 	AllocID   string `json:"alloc_id,omitempty"`
-	// Enforcement is what keeps the task to its share: "mps", "guard", "warn" or "unenforced",
+	// Enforcement is what keeps the task to its share: "hard", "mps", "guard", "warn" or "unenforced",
 	// or "whole" if it has all of the GPU.
 	Enforcement string `json:"enforcement,omitempty"`
 }

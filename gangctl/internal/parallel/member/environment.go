@@ -12,7 +12,7 @@ import (
 
 // ownVariables describe one member, or are its credentials. They never travel with a step.
 // A name that ends in _ is a prefix.
-const ownVariables = "NOMAD_ GANG_ CARAVAN_ NVIDIA_ CUDA_MPS_ CUDA_VISIBLE_DEVICES RANK HOSTNAME TMPDIR " +
+const ownVariables = "NOMAD_ GANG_ CARAVAN_ NVIDIA_ CUDA_MPS_ CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER NCCL_HOSTID RANK HOSTNAME TMPDIR " +
 	"VAULT_TOKEN CONSUL_TOKEN CONSUL_HTTP_TOKEN PET_NODE_RANK PET_LOCAL_ADDR TF_CONFIG JAX_PROCESS_ID DMLC_TASK_ID SPARK_LOCAL_IP"
 
 func travels(entry string) bool {

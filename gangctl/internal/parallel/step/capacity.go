@@ -13,7 +13,9 @@ import (
 
 // Share is a part of one GPU.
 type Share struct {
+	// ID is the GPU's name for CUDA. If that is a number, UUID is set where it is known.
 	ID    string `json:"id"`
+	UUID  string `json:"uuid,omitempty"`
 	Milli int    `json:"milli"`
 	// MemoryMiB is 0 if unknown.
 	MemoryMiB int `json:"memory_mib"`
@@ -73,8 +75,12 @@ func CapacityOf(env Env) (Capacity, error) {
 	if err != nil {
 		return c, err
 	}
+	uuids := strings.Split(env.Get(names.EnvNvidiaDevices), ",")
 	for i := range c.GPUs {
 		c.GPUs[i].Milli, c.GPUs[i].MemoryMiB = milli[i], memory[i]
+		if _, err := strconv.Atoi(c.GPUs[i].ID); err == nil && len(uuids) == len(c.GPUs) && strings.HasPrefix(uuids[i], "GPU-") {
+			c.GPUs[i].UUID = uuids[i]
+		}
 	}
 	return c, nil
 }

@@ -3,13 +3,9 @@ package step
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
-
-	"caravan/internal/names"
 )
 
 // Ledger books a capacity to steps, never past it. It is safe for concurrent use.
@@ -102,25 +98,9 @@ func (l *Ledger) describe(n Need, gpus []int, env Env) []string {
 		return vars
 	}
 	_, each := n.split()
-	var ids, milli, memory, limits []string
+	shares := make([]Share, len(gpus))
 	for position, i := range gpus {
-		share := l.capacity.GPUs[i]
-		ids, milli = append(ids, share.ID), append(milli, strconv.Itoa(each))
-		if mib := share.MemoryMiB * each / share.Milli; share.MemoryMiB > 0 {
-			memory, limits = append(memory, strconv.Itoa(mib)), append(limits, fmt.Sprintf("%d=%dM", position, mib))
-		}
+		shares[position] = l.capacity.GPUs[i]
 	}
-	set := func(key string, values []string) { vars = append(vars, key+"="+strings.Join(values, ",")) }
-	set(EnvHoldsGPUs, []string{"1"})
-	set(names.EnvCUDADevices, ids)
-	set(names.EnvNvidiaDevices, ids)
-	set(names.EnvGPUMilli, milli)
-	set(names.EnvGPUMemory, memory)
-	if env.Get("CUDA_MPS_PIPE_DIRECTORY") != "" {
-		set("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", []string{strconv.Itoa((each + 9) / 10)})
-		if len(limits) > 0 {
-			set("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", limits)
-		}
-	}
-	return vars
+	return append(vars, gpuEnv(shares, each, env)...)
 }

@@ -40,3 +40,23 @@ func TestAStepGetsItsOwnMPSLimits(t *testing.T) {
 	_, err = CapacityOf(env.With("CUDA_VISIBLE_DEVICES=A,B"))
 	require.ErrorContains(t, err, "one number for each of the 2 GPUs")
 }
+
+func TestAStepKeepsItsMembersWayOfNamingGPUs(t *testing.T) {
+	env := Env{"CUDA_VISIBLE_DEVICES=2,5", "NVIDIA_VISIBLE_DEVICES=GPU-a,GPU-b", "CARAVAN_GPU_MILLI=1000,1000"}
+	for visible, want := range map[string][]string{
+		"2,5":         {"CUDA_VISIBLE_DEVICES=5", "NVIDIA_VISIBLE_DEVICES=GPU-b"},
+		"GPU-b,GPU-a": {"CUDA_VISIBLE_DEVICES=GPU-a", "NVIDIA_VISIBLE_DEVICES=GPU-a"},
+	} {
+		c, err := CapacityOf(env.With("CUDA_VISIBLE_DEVICES=" + visible))
+		require.NoError(t, err)
+		assert.Subset(t, NewLedger(c).describe(Need{Milli: 1000}, []int{1}, env), want)
+	}
+}
+
+func TestAStepsPoolIsAPartOfWhatCUDAReports(t *testing.T) {
+	// The step has 2,600 MiB, of which 2,000 are its pool.
+	half := Share{Milli: 500, MemoryMiB: 5200}
+	assert.Contains(t, gpuEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.4423"}), "CARAVAN_GPU_FRACTION=0.1923", "of the GPU's 10,400")
+	assert.Contains(t, gpuEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.8846"}), "CARAVAN_GPU_FRACTION=0.3846", "of a hard limit of 5,200")
+	assert.Contains(t, gpuEnv([]Share{{Milli: 1000, MemoryMiB: 10400}}, 250, nil), "CARAVAN_GPU_FRACTION=0.1923")
+}
