@@ -58,10 +58,10 @@ func TestHealth(t *testing.T) {
 	c.Run("a gang leaves a faulty GPU", func(t *testing.T, c *harness.Cluster) {
 		job{name: "gang", held: true, members: 2, devices: milli(1000), meta: `gang_max_restarts = "0"`}.submit(c)
 		failed := uuidsOf(c.WaitAttempt("gang", 1))[1]
-		standIn.UpdateGPU(t, indexOf(failed), func(g *gputest.GPU) { g.XIDs = []int{31, 48} })
+		standIn.UpdateGPU(t, indexOf(failed), func(g *gputest.GPU) { g.XIDs = []int{31, 119} })
 		second := uuidsOf(c.WaitAttempt("gang", 2))
 		assert.NotContains(t, second, failed)
-		waitShown(c, "XID 48 (double-bit ECC error)")
+		waitShown(c, "XID 119 (the GPU's system processor timed out)")
 
 		lost := second[0]
 		standIn.UpdateGPU(t, indexOf(lost), func(g *gputest.GPU) { g.Error = gputest.ErrorLost })
@@ -74,8 +74,8 @@ func TestHealth(t *testing.T) {
 		c.KillPlugin(c.Node(1), names.DevicePlugin)
 		standIn.UpdateGPU(t, indexOf(lost), func(g *gputest.GPU) { g.Error = 0 })
 		waitHealth(c, lost, "")
-		waitHealth(c, failed, "XID 48")
-		assert.Contains(t, operate(c, "list"), "XID 48")
+		waitHealth(c, failed, "XID 119")
+		assert.Contains(t, operate(c, "list"), "XID 119")
 
 		job{name: "waits", held: true, devices: milli(10, attribute("uuid", "=", failed))}.submit(c)
 		c.WaitState("waits", "queued")
@@ -86,6 +86,21 @@ func TestHealth(t *testing.T) {
 		assert.Equal(t, plugin, c.Node(1).PluginPID(names.DevicePlugin))
 		assert.Equal(t, 3, c.Status("gang").Attempt)
 		c.StopJobs("gang", "waits")
+	})
+
+	c.Run("a gang stays on a GPU that drains, and leaves one that needs a reset", func(t *testing.T, c *harness.Cluster) {
+		job{name: "recovers", held: true, devices: milli(500), meta: `gang_max_restarts = "0"`}.submit(c)
+		uuid := uuidsOf(c.WaitAttempt("recovers", 1))[0]
+		standIn.UpdateGPU(t, indexOf(uuid), func(g *gputest.GPU) { g.Recovery = gputest.RecoveryDrainAndReset })
+		waitShown(c, "a reset of the GPU once its tasks have ended")
+		assert.NotEqual(t, uuid, job{name: "beside", held: true, devices: milli(500)}.run(c)[names.EnvCUDADevices])
+		assert.Equal(t, 1, c.WaitState("recovers", "running").Attempt)
+
+		standIn.UpdateGPU(t, indexOf(uuid), func(g *gputest.GPU) { g.XIDs, g.Recovery = append(g.XIDs, 95, 154), gputest.RecoveryReset })
+		assert.NotContains(t, uuidsOf(c.WaitAttempt("recovers", 2)), uuid)
+		standIn.UpdateGPU(t, indexOf(uuid), func(g *gputest.GPU) { g.Recovery = gputest.RecoveryNone })
+		waitHealth(c, uuid, "")
+		c.StopJobs("recovers", "beside")
 	})
 
 	c.Run("a process outside Nomad fills half a GPU", func(t *testing.T, c *harness.Cluster) {

@@ -120,6 +120,14 @@ func TestPluginWaitsForNVML(t *testing.T) {
 		assert.Equal(t, "true", groups(c, 2, 2)[uuid].Attributes[names.AttrSimulated].String())
 	})
 
+	c.Run("simulated GPUs meet constraints written for real ones", func(t *testing.T, c *harness.Cluster) {
+		capability := func(value string) string { return attribute("compute_capability", "version", value) }
+		simulated, driver := attribute(names.AttrSimulated, "=", "true"), attribute("driver_version", "version", ">= 535.104")
+		job{name: "hopper", devices: milli(10, simulated, driver, capability(">= 9.0"))}.run(c)
+		job{name: "blackwell", devices: milli(10, capability(">= 10.0"))}.isBlocked(t, c)
+		c.StopJobs("hopper", "blackwell")
+	})
+
 	c.Run("a bad config stops the agent", func(t *testing.T, c *harness.Cluster) {
 		c.Node(3).Stop()
 		require.NoError(t, c.Node(3).Configure(harness.NodeSpec{NoDriver: true, DeviceConfig: "slice_milli = 7"}))

@@ -136,9 +136,11 @@ func tryGroups(c *harness.Cluster, node int) (map[string]*api.NodeDeviceResource
 
 // waitHealth waits until every slice of a GPU of node 1 has a problem that contains want, or is
 // healthy if want is empty.
-func waitHealth(c *harness.Cluster, uuid, want string) {
+func waitHealth(c *harness.Cluster, uuid, want string) { waitHealthOn(c, 1, uuid, want) }
+
+func waitHealthOn(c *harness.Cluster, node int, uuid, want string) {
 	c.Poll(fmt.Sprintf("%s to have the health %q", uuid, want), func() error {
-		found, err := tryGroups(c, 1)
+		found, err := tryGroups(c, node)
 		if err != nil || found[uuid] == nil {
 			return fmt.Errorf("it is not offered (%w)", err)
 		}

@@ -82,7 +82,12 @@ type Status struct {
 	// UncorrectedECC counts the memory errors since NVIDIA's driver was loaded.
 	UncorrectedECC *int64
 	// RemapFailed is true if the GPU could not replace a bad row of its memory.
-	RemapFailed       bool
+	RemapFailed bool
+	// RemapPending is true if a bad row is out of use until a reset replaces it. RetirementPending is
+	// true if a GPU that retires pages instead has a bad one that is still in use.
+	RemapPending      bool
+	RetirementPending bool
+	Recovery          *Recovery
 	Utilization       *int64 // Percent.
 	MemoryUtilization *int64 // Percent.
 	TemperatureC      *int64

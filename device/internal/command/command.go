@@ -20,7 +20,7 @@ const usage = `Usage: nomad-device-caravan COMMAND [FLAGS] [GPU]
 Nomad starts this plugin from its plugin_dir. Run on a node, as the agent's user, it
 shows and changes the faults that it has recorded. A running plugin follows within seconds.
 
-  list  -dir DIR                    List the GPUs and their recorded faults
+  list  -dir DIR                    List the GPUs, their recorded faults and their XIDs
   clear -dir DIR GPU                Let a GPU take work again
   fail  -dir DIR [-cause TEXT] GPU  Make a GPU unhealthy until it is cleared; its gangs move
   probe                             Print the GPUs that NVML finds, as JSON

@@ -42,6 +42,27 @@ func TestFailListAndClear(t *testing.T) {
 	}
 }
 
+func TestOperatorsFaultNeitherHidesNorEndsTheGPUsOwn(t *testing.T) {
+	data := dataDir(t)
+	dir, boot := store.Default(filepath.Join(data, "client")), host.Live.BootID()
+	xids := []store.XID{{Code: 31, Count: 4}, {Code: 119, Count: 1}}
+	require.NoError(t, dir.SetRecord(store.Record{GPU: gpu.Info{UUID: "GPU-a", Index: 1}, BootID: boot, XIDs: xids}))
+	require.NoError(t, dir.SetFaults("GPU-a", store.Fault{Cause: "XID 79", BootID: "earlier"}, store.Fault{Cause: "XID 119", BootID: boot}))
+	for _, step := range []struct{ line, want string }{
+		{"fail -dir DIR -cause fan 1", "is unhealthy"},
+		{"fail -dir DIR -cause cable 1", "is unhealthy"},
+		{"list -dir DIR", `milli +cable, at \S+; XID 119, at \S+ +31 \(4 times\), 119\n`},
+		{"clear -dir DIR 1", "It stays unhealthy until it is cleared again: XID 119"},
+		{"list -dir DIR", "milli +XID 119"},
+		{"clear -dir DIR 1", "Cleared the fault of GPU-a"},
+		{"list -dir DIR", "none +31"},
+	} {
+		out, code := execute(strings.Fields(strings.ReplaceAll(step.line, "DIR", data))...)
+		require.Regexp(t, step.want, out)
+		require.Zero(t, code)
+	}
+}
+
 func TestBadCommandLines(t *testing.T) {
 	data := dataDir(t)
 	for want, args := range map[string][]string{

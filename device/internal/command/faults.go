@@ -39,17 +39,36 @@ func list(dir store.Dir, out io.Writer) error {
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Index\tUUID\tModel\tSlice\tRecorded fault")
+	fmt.Fprintln(table, "Index\tUUID\tModel\tSlice\tRecorded fault\tXIDs since boot")
 	for _, r := range records {
-		text := "none"
-		if fault, err := dir.Fault(r.GPU.UUID); err != nil {
+		faults, err := dir.Faults(r.GPU.UUID, r.BootID)
+		text := cmp.Or(join(faults), "none")
+		if err != nil {
 			text = err.Error()
-		} else if fault != nil && !fault.Ended(r.BootID) {
-			text = fault.Cause + ", at " + fault.Time.Format(time.RFC3339)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%d milli\t%s\n", r.GPU.Index, r.GPU.UUID, r.GPU.Model, r.SliceMilli, text)
+		fmt.Fprintf(table, "%d\t%s\t%s\t%d milli\t%s\t%s\n", r.GPU.Index, r.GPU.UUID, r.GPU.Model, r.SliceMilli, text, formatXIDs(r.XIDs))
 	}
 	return errors.Join(err, table.Flush())
+}
+
+func join(faults []store.Fault) string {
+	var texts []string
+	for _, fault := range faults {
+		texts = append(texts, fault.String())
+	}
+	return strings.Join(texts, "; ")
+}
+
+func formatXIDs(xids []store.XID) string {
+	var texts []string
+	for _, x := range xids {
+		text := strconv.Itoa(x.Code)
+		if x.Count > 1 {
+			text += fmt.Sprintf(" (%d times)", x.Count)
+		}
+		texts = append(texts, text)
+	}
+	return cmp.Or(strings.Join(texts, ", "), "-")
 }
 
 func find(dir store.Dir, name string) (string, error) {
@@ -75,13 +94,22 @@ func clearFault(dir store.Dir, name string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	switch cleared, err := dir.ClearFault(uuid); {
+	// A file that can't be read is removed too, since that is the way to end its fault.
+	faults, readErr := dir.Faults(uuid, host.Live.BootID())
+	var kept []store.Fault
+	if len(faults) > 0 && faults[0].ByOperator() {
+		// Whoever ends a maintenance may not know what else the GPU has had.
+		kept = faults[1:]
+	}
+	switch err := dir.SetFaults(uuid, kept...); {
 	case err != nil:
 		return err
-	case cleared:
+	case len(kept) > 0:
+		fmt.Fprintf(out, "Cleared the operator's fault of %s. It stays unhealthy until it is cleared again: %s.\n", uuid, join(kept))
+	case len(faults) > 0 || readErr != nil:
 		fmt.Fprintf(out, "Cleared the fault of %s.\n", uuid)
 	default:
-		fmt.Fprintf(out, "%s has no recorded fault. A lost or busy GPU becomes healthy when the cause is gone.\n", uuid)
+		fmt.Fprintf(out, "%s has no recorded fault. A GPU that is lost, busy or in need of a reset becomes healthy when the cause is gone.\n", uuid)
 	}
 	return nil
 }
@@ -94,7 +122,12 @@ func fail(dir store.Dir, name, cause string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := dir.SetFault(uuid, store.Fault{Cause: cause, Time: time.Now().UTC()}); err != nil {
+	faults, err := dir.Faults(uuid, host.Live.BootID())
+	if err != nil && !errors.Is(err, store.ErrDamaged) {
+		return err
+	}
+	faults = slices.Insert(slices.DeleteFunc(faults, store.Fault.ByOperator), 0, store.Fault{Cause: cause, Time: time.Now().UTC()})
+	if err := dir.SetFaults(uuid, faults...); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "%s is unhealthy until it is cleared.\n", uuid)

@@ -44,6 +44,10 @@ func TestEveryProblemIsReported(t *testing.T) {
 			memory       = "80"
 			model        = "a\nb"
 			nvlink_group = -1
+			nvlink_domain = "a\tb"
+			driver_version = "new"
+			compute_capability = "9"
+			reserved_memory = "some"
 			compute_mode = "exclusive"
 		}`)
 	for _, want := range []string{
@@ -51,8 +55,12 @@ func TestEveryProblemIsReported(t *testing.T) {
 		`config.ignored_gpu_ids: "3" is not a GPU's UUID`, "config.ignored_xids: 0", `config.foreign_memory_limit: "none"`,
 		"config.state_dir", "config.dev_root", "config.nvml_library", "config.simulate.count: 1000000 is not between 0 and 64",
 		`config.simulate.memory: "80" is not a size`, "config.simulate.model", "config.simulate.nvlink_group",
+		"config.simulate.nvlink_domain", `config.simulate.driver_version: "new" is not a version`,
+		`config.simulate.compute_capability: "9"`, `config.simulate.reserved_memory: "some" is not a size`,
 		`config.simulate.compute_mode: "exclusive" is not "default", "exclusive_process" or "prohibited"`,
 	} {
 		require.ErrorContains(t, err, want)
 	}
+	_, err = parse(t, "simulate {\ncount = 1\nreserved_memory = \"80GiB\"\n}")
+	require.ErrorContains(t, err, "config.simulate.reserved_memory: 81920 MiB leave nothing of the GPU's 81920")
 }

@@ -22,14 +22,20 @@ type card struct {
 	// record is as in the store, once loaded.
 	record store.Record
 	loaded bool
-	// unsaved is a fault that the store has yet to take.
-	unsaved *store.Fault
-	// stored describes the fault that the store had when it was last read.
-	stored string
+	// unsaved has the faults that the store has yet to take, and stored those that it last had.
+	unsaved []store.Fault
+	stored  []store.Fault
+	// xids and countedECC are ahead of the record until it is saved.
+	xids       []store.XID
+	countedECC int64
+	pending    []pendingError
 
-	// computeMode and fabric are as NVML last reported them.
+	// computeMode, fabric and recovery are as NVML last reported them.
 	computeMode string
 	fabric      gpu.Fabric
+	recovery    gpu.Recovery
+	// driverAnswers is whether the last poll got a recovery action, be it "none".
+	driverAnswers bool
 
 	polls        int
 	mig          bool

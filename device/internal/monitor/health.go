@@ -26,13 +26,19 @@ func (m *Monitor) judge(c *card, r *reading, now time.Time) (Offer, bool) {
 		return Offer{}, false
 	}
 	c.keepModes(r)
-	record, resizing, err := m.updateRecord(c, r, now)
+	loadErr := m.load(c)
+	c.noteECC(r.status.UncorrectedECC, now)
+	pendingBusy := m.judgePending(c, now)
+	recoveryFault, recoveryBusy := m.judgeRecovery(c)
+	memoryFault, memoryBusy := m.judgeMemory(c, r.status)
+	record, resizing, saveErr := m.updateRecord(c, r, now)
 	storeBusy := ""
-	if err != nil {
+	if err := cmp.Or(loadErr, saveErr); err != nil {
 		storeBusy = "the plugin can't keep its state: " + err.Error()
 	}
-	problem := cmp.Or(m.storedFault(c), answerFault, remapFault(r))
-	if busy := cmp.Or(answerBusy, storeBusy, m.cannotStart(c), resizing, m.foreignUse(c, r)); problem == "" && busy != "" {
+	problem := cmp.Or(m.storedFault(c), answerFault, memoryFault, recoveryFault)
+	busy := cmp.Or(answerBusy, recoveryBusy, memoryBusy, pendingBusy, storeBusy, m.cannotStart(c), resizing, m.foreignUse(c, r))
+	if problem == "" && busy != "" {
 		problem = names.BusyPrefix + busy
 	}
 	m.logChange(c, problem)
@@ -82,13 +88,6 @@ func (m *Monitor) offered(c *card, r *reading) bool {
 		m.notice(hclog.Warn, "processes "+uuid, "processes outside Nomad go unseen", "gpu", uuid, "error", r.processErr)
 	}
 	return true
-}
-
-func remapFault(r *reading) string {
-	if r.status.RemapFailed {
-		return "a bad row of the GPU's memory could not be remapped"
-	}
-	return ""
 }
 
 func (m *Monitor) logChange(c *card, problem string) {

@@ -12,33 +12,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/device/internal/store"
-	"caravan/internal/gpu"
 	"caravan/internal/gpu/gputest"
 	"caravan/internal/names"
 )
 
-func TestOnlyTheGPUsOwnXIDsAreFaults(t *testing.T) {
-	r := newRig(t, 2)
-	r.config.IgnoredXIDs = []int{63}
-	r.restart()
-	for _, code := range []int{13, 31, 43, 45, 68, 109, 63} {
-		r.xid(0, code)
-	}
-	r.HandleXID(gpu.XID{Code: 79}, r.now)
-	require.Equal(t, []string{"", ""}, r.poll(0))
-
-	r.xid(1, 48)
-	r.xid(1, 154)
-	want := []string{"", "XID 48 (double-bit ECC error), at 2026-01-02T03:04:05Z"}
-	require.Equal(t, want, r.poll(time.Hour))
-	require.Equal(t, want, r.restart())
-	require.ErrorContains(t, r.Book(r.Offers()[1]), "XID 48")
-}
-
 func TestRebootEndsAnXIDButNotAnOperatorsFault(t *testing.T) {
 	r := newRig(t, 2)
+	r.giveNoVerdict(0)
 	r.xid(0, 79)
-	require.NoError(t, r.dir.SetFault(r.uuids[1], store.Fault{Cause: "busy: fan", Time: r.now}))
+	require.NoError(t, r.dir.SetFaults(r.uuids[1], store.Fault{Cause: "busy: fan", Time: r.now}))
 	r.machine.boot = "second"
 	problems := r.restart()
 	require.Empty(t, problems[0])
@@ -47,27 +29,6 @@ func TestRebootEndsAnXIDButNotAnOperatorsFault(t *testing.T) {
 
 	r.xid(0, 74)
 	require.Contains(t, r.poll(0)[0], "XID 74")
-}
-
-func TestECCErrorsAreReportedOnce(t *testing.T) {
-	r := newRig(t, 1)
-	r.set(0, func(g *gputest.GPU) { g.UncorrectedECC = 2 })
-	require.Contains(t, r.poll(0)[0], "uncorrected ECC errors: 2")
-	r.clear(0)
-	require.Empty(t, r.poll(0)[0])
-	require.Empty(t, r.restart()[0])
-
-	r.set(0, func(g *gputest.GPU) { g.UncorrectedECC = 0 })
-	require.Empty(t, r.poll(0)[0])
-	r.set(0, func(g *gputest.GPU) { g.UncorrectedECC = 1 })
-	require.Contains(t, r.restart()[0], "uncorrected ECC errors: 1")
-	r.clear(0)
-	r.machine.boot = "second"
-	require.Contains(t, r.restart()[0], "uncorrected ECC errors: 1")
-
-	r.clear(0)
-	r.set(0, func(g *gputest.GPU) { g.RemapFailed = true })
-	require.Contains(t, r.poll(0)[0], "could not be remapped")
 }
 
 func TestBriefFailureIsNoFault(t *testing.T) {
@@ -124,6 +85,7 @@ func TestGPUWithoutStateTakesNoWork(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(blocker, nil, 0o600))
 	r.dir = store.Dir(blocker)
+	r.giveNoVerdict(0)
 	require.Contains(t, r.restart()[0], "not a directory")
 	r.xid(0, 79)
 	require.Contains(t, r.poll(0)[0], "XID 79")

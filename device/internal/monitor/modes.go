@@ -6,12 +6,16 @@ import (
 	"caravan/internal/names"
 )
 
-// keepModes notes the compute mode and the state of the fabric. Where NVML doesn't say, the last
-// answer holds, so that a failed call neither changes an attribute nor frees the GPU for work.
+// keepModes notes the compute mode, the fabric and the recovery action. Where NVML doesn't say, the
+// last answer holds, so that a failed call neither changes an attribute nor frees the GPU for work.
 func (c *card) keepModes(r *reading) {
 	c.computeMode = cmp.Or(r.status.ComputeMode, c.computeMode)
 	if r.status.Fabric != nil {
 		c.fabric = *r.status.Fabric
+	}
+	c.driverAnswers = r.status.Recovery != nil
+	if c.driverAnswers {
+		c.recovery = *r.status.Recovery
 	}
 }
 

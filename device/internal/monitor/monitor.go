@@ -82,7 +82,7 @@ func (m *Monitor) Run(ctx context.Context, polled func()) {
 		case <-ctx.Done():
 			return
 		case <-m.wake:
-		case <-time.After(m.config.PollInterval):
+		case <-time.After(m.untilNextPoll()):
 		}
 	}
 }

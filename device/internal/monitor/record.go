@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"caravan/device/internal/store"
@@ -11,22 +12,14 @@ import (
 // updateRecord brings the GPU's record up to date. It returns the record in force, even with an
 // error, and why the GPU doesn't have the configured slice size yet, if so.
 func (m *Monitor) updateRecord(c *card, r *reading, now time.Time) (record store.Record, resizing string, err error) {
-	if err := m.load(c); err != nil {
-		return store.Record{SliceMilli: m.config.SliceMilli}, "", err
+	if !c.loaded {
+		return store.Record{SliceMilli: m.config.SliceMilli}, "", nil
 	}
 	record = c.record
 	if r.err == nil {
-		if record.BootID != m.bootID {
-			record.CountedECC = 0
-		}
 		record.GPU, record.BootID = c.info, m.bootID
 	}
-	if count := r.status.UncorrectedECC; count != nil {
-		if *count > record.CountedECC {
-			m.raise(c, fmt.Sprintf("uncorrected ECC errors: %d", *count), now)
-		}
-		record.CountedECC = *count
-	}
+	record.CountedECC, record.XIDs = c.countedECC, c.xids
 	if record.SliceMilli != m.config.SliceMilli {
 		if !record.Booked || m.drained(c, r, now) {
 			record.SliceMilli, record.Booked = m.config.SliceMilli, false
@@ -68,11 +61,18 @@ func (m *Monitor) load(c *card) error {
 		return fmt.Errorf("read %s: %w: it has slices of %d milli", m.store.RecordPath(c.info.UUID), store.ErrDamaged, record.SliceMilli)
 	}
 	c.record, c.loaded = *record, true
+	if record.BootID == m.bootID {
+		history := record.XIDs
+		for _, seen := range c.xids {
+			history = addXID(history, seen)
+		}
+		c.countedECC, c.xids = record.CountedECC, history
+	}
 	return nil
 }
 
 func (m *Monitor) save(c *card, record store.Record) error {
-	if record == c.record {
+	if reflect.DeepEqual(record, c.record) {
 		return nil
 	}
 	if err := m.store.SetRecord(record); err != nil {

@@ -90,10 +90,16 @@ func (r *rig) poll(later time.Duration) []string {
 
 func (r *rig) set(index int, change func(*gputest.GPU)) { standIn.UpdateGPU(r.t, index, change) }
 
-func (r *rig) xid(index, code int) { r.HandleXID(gpu.XID{UUID: r.uuids[index], Code: code}, r.now) }
-
-func (r *rig) clear(index int) {
-	cleared, err := r.dir.ClearFault(r.uuids[index])
-	require.NoError(r.t, err)
-	require.True(r.t, cleared)
+// giveNoVerdict makes a GPU's driver one without recovery actions.
+func (r *rig) giveNoVerdict(index int) {
+	r.set(index, func(g *gputest.GPU) { g.RecoveryError = gputest.ErrorNotSupported })
+	r.poll(0)
 }
+
+func (r *rig) xid(index int, codes ...int) {
+	for _, code := range codes {
+		r.HandleXID(gpu.XID{UUID: r.uuids[index], Code: code}, r.now)
+	}
+}
+
+func (r *rig) clear(index int) { require.NoError(r.t, r.dir.SetFaults(r.uuids[index])) }

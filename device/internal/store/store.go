@@ -42,22 +42,17 @@ type Record struct {
 	// SliceMilli is the size of the slices on offer, and Booked whether a task ever got any.
 	SliceMilli int  `json:"slice_milli"`
 	Booked     bool `json:"booked"`
-	// CountedECC is how many uncorrected errors have already been reported as a fault.
+	// CountedECC is how many uncorrected errors have already been judged.
 	CountedECC int64 `json:"counted_ecc"`
+	// XIDs has each XID of that boot, in the order of their first occurrences.
+	XIDs []XID `json:"xids,omitempty"`
 }
 
-// Fault keeps a GPU unhealthy until it is cleared.
-type Fault struct {
-	Version int       `json:"v"`
-	Cause   string    `json:"cause"`
-	Time    time.Time `json:"time"`
-	// BootID, if set, is the boot with whose end the fault ends too.
-	BootID string `json:"boot_id,omitempty"`
-}
-
-// Ended reports whether the machine has started again since a fault that this ends.
-func (f Fault) Ended(bootID string) bool {
-	return f.BootID != "" && bootID != "" && f.BootID != bootID
+// XID is the occurrences of one XID.
+type XID struct {
+	Code  int       `json:"code"`
+	Count int       `json:"count"`
+	Last  time.Time `json:"last"`
 }
 
 // RecordPath returns the file of a GPU's record.
@@ -90,24 +85,6 @@ func (d Dir) Record(uuid string) (*Record, error) { return read[Record](d.Record
 func (d Dir) SetRecord(record Record) error {
 	record.Version = formatVersion
 	return write(d.RecordPath(record.GPU.UUID), record)
-}
-
-// Fault returns nil for a GPU that has none.
-func (d Dir) Fault(uuid string) (*Fault, error) { return read[Fault](d.path(uuid, faultSuffix)) }
-
-// SetFault replaces a GPU's fault.
-func (d Dir) SetFault(uuid string, fault Fault) error {
-	fault.Version = formatVersion
-	return write(d.path(uuid, faultSuffix), fault)
-}
-
-// ClearFault reports whether there was a fault to remove.
-func (d Dir) ClearFault(uuid string) (bool, error) {
-	err := os.Remove(d.path(uuid, faultSuffix))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 func read[T any](path string) (*T, error) {

@@ -20,9 +20,20 @@ func TestFormat1(t *testing.T) {
 		Version: 1, GPU: gpu.Info{Index: 3, UUID: "GPU-a", Model: "L40S", MemoryMiB: 46068, Minor: 2, NUMANode: 1},
 		BootID: "boot-1", SliceMilli: 10, Booked: true, CountedECC: 2,
 	}}, records)
-	fault, err := dir.Fault("GPU-a")
+	faults, err := dir.Faults("GPU-a", "boot-1")
 	require.NoError(t, err)
-	require.Equal(t, &Fault{Version: 1, Cause: "XID 79", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), BootID: "boot-1"}, fault)
+	require.Equal(t, []Fault{{Cause: "XID 79", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), BootID: "boot-1"}}, faults)
+}
+
+func TestFirstReleaseReadsTheFirstOfSeveralFaults(t *testing.T) {
+	dir := Dir(t.TempDir())
+	first := Fault{Cause: "XID 79", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), BootID: "boot-1"}
+	require.NoError(t, dir.SetFaults("GPU-a", first, Fault{Cause: "XID 95"}))
+	old, err := read[map[string]any]("testdata/v1/GPU-a.fault")
+	require.NoError(t, err)
+	written, err := read[map[string]any](dir.path("GPU-a", faultSuffix))
+	require.NoError(t, err)
+	require.Subset(t, *written, *old)
 }
 
 func TestDriverReadsTheSliceSize(t *testing.T) {

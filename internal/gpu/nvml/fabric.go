@@ -28,7 +28,7 @@ func (l *library) fabric(device gonvml.Device) *gpu.Fabric {
 	// The status means something only once the state is "completed".
 	switch status := gonvml.Return(info.Status); status {
 	case gonvml.SUCCESS:
-	case gonvml.ERROR_NOT_SUPPORTED:
+	case gonvml.ERROR_NOT_SUPPORTED: // The GPU takes no part in a fabric, so there is nothing to wait for.
 		return &gpu.Fabric{}
 	default:
 		return &gpu.Fabric{NotReady: "registration failed: " + status.Error()}

@@ -19,7 +19,14 @@ import (
 
 var standIn *gputest.StandIn
 
+// libraryVariable is set for the processes that inOwnProcess starts, which share no stand-in.
+const libraryVariable = "CARAVAN_TEST_NVML"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(libraryVariable) != "" {
+		m.Run()
+		return
+	}
 	var err error
 	if standIn, err = gputest.Build(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -118,7 +125,7 @@ func TestStatusOfOneGPUSurvivesAnother(t *testing.T) {
 	require.Equal(t, gpu.Status{
 		UsedMiB: 9, UncorrectedECC: new(int64(2)), RemapFailed: true, Utilization: new(int64(80)),
 		MemoryUtilization: new(int64(40)), TemperatureC: new(int64(41)), PowerW: new(int64(72)),
-		ComputeMode: "default", Fabric: &gpu.Fabric{},
+		ComputeMode: "default", Fabric: &gpu.Fabric{}, Recovery: new(gpu.RecoveryNone),
 	}, status)
 }
 

@@ -3,6 +3,8 @@
 package nvml
 
 import (
+	"encoding/binary"
+
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"caravan/internal/gpu"
@@ -21,7 +23,7 @@ func (l *library) Status(uuid string) (gpu.Status, error) {
 	if err != nil {
 		return gpu.Status{}, err
 	}
-	status := gpu.Status{UsedMiB: int64(used / mib), ComputeMode: l.computeMode(device), Fabric: l.fabric(device)}
+	status := gpu.Status{UsedMiB: int64(used / mib), ComputeMode: l.computeMode(device), Fabric: l.fabric(device), Recovery: l.recovery(device)}
 	l.readMemoryErrors(device, &status)
 	l.readLoad(device, &status)
 	return status, nil
@@ -54,10 +56,24 @@ func (l *library) readMemoryErrors(device gonvml.Device, status *gpu.Status) {
 	}); ok {
 		status.UncorrectedECC = new(int64(count))
 	}
-	status.RemapFailed, _ = optional(l, "nvmlDeviceGetRemappedRows", func() (bool, gonvml.Return) {
-		_, _, _, failed, ret := device.GetRemappedRows()
-		return failed, ret
-	})
+	if l.has("nvmlDeviceGetRemappedRows") {
+		if _, _, pending, failed, ret := device.GetRemappedRows(); ret == gonvml.SUCCESS {
+			status.RemapPending, status.RemapFailed = pending, failed
+			return
+		}
+	}
+	pending, _ := optional(l, "nvmlDeviceGetRetiredPagesPendingStatus", device.GetRetiredPagesPendingStatus)
+	status.RetirementPending = pending == gonvml.FEATURE_ENABLED
+}
+
+// recovery returns nil if the driver doesn't say, as none before 565 does.
+func (l *library) recovery(device gonvml.Device) *gpu.Recovery {
+	fields := []gonvml.FieldValue{{FieldId: gonvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+	// The call succeeds even if the field has failed.
+	if !l.has("nvmlDeviceGetFieldValues") || device.GetFieldValues(fields) != gonvml.SUCCESS || gonvml.Return(fields[0].NvmlReturn) != gonvml.SUCCESS {
+		return nil
+	}
+	return new(gpu.Recovery(binary.NativeEndian.Uint32(fields[0].Value[:])))
 }
 
 func (l *library) readLoad(device gonvml.Device, status *gpu.Status) {
