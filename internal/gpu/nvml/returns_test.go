@@ -58,7 +58,8 @@ func inOwnProcess(t *testing.T, build func() *gputest.StandIn) gpu.Library {
 }
 
 func TestEachDriver(t *testing.T) {
-	gpus := gputest.GPUs("a", 1)
+	gpus := gputest.GPUs("a", 2)
+	gpus[1].Fabric = &gputest.Fabric{State: gputest.FabricCompleted, Health: gputest.FabricLimited}
 	gpus[0].ReservedMiB, gpus[0].UnlistedMiB, gpus[0].Recovery = 600, 5, gputest.RecoveryReset
 	gpus[0].Processes = []gputest.Process{{PID: 1, MemoryMiB: 7}}
 	gpus[0].Fabric = &gputest.Fabric{State: gputest.FabricCompleted, ClusterUUID: [16]byte{1}, Clique: 2, Health: gputest.FabricUnhealthy}
@@ -92,6 +93,9 @@ func TestEachDriver(t *testing.T) {
 			processes, err := library.Processes(info.UUID)
 			require.NoError(t, err)
 			require.Equal(t, []gpu.Process{{PID: 1, MemoryBytes: 7 << 20}}, processes)
+			limited, err := library.Status(gpus[1].UUID)
+			require.NoError(t, err)
+			require.Equal(t, &gpu.Fabric{}, limited.Fabric)
 		})
 	}
 }
@@ -173,7 +177,7 @@ func TestStandInRefusesMisuse(t *testing.T) {
 	standIn.Update(t, func(s *gputest.State) { *s = gputest.State{GPUs: gpus} })
 	api := gonvml.New(gonvml.WithLibraryPath(standIn.Library()))
 	require.Equal(t, gonvml.SUCCESS, api.Init())
-	defer api.Shutdown()
+	defer func() { require.Equal(t, gonvml.SUCCESS, api.Shutdown()) }()
 	_, ret := api.DeviceGetHandleByIndex(1)
 	require.Equal(t, gonvml.ERROR_INVALID_ARGUMENT, ret)
 	device, ret := api.DeviceGetHandleByIndex(0)
