@@ -1,0 +1,84 @@
+//go:build docker
+
+package docker_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"caravan/e2e/containers"
+	"caravan/e2e/harness"
+	"caravan/internal/names"
+)
+
+const prestart = `lifecycle { hook = "prestart" }`
+
+// checkMember asserts that NVIDIA's runtime was asked once, for exactly the member's GPUs, and that
+// the container saw those. It returns the container's report.
+func checkMember(r containers.Rig, member harness.Member, wantMilli ...int) containers.Report {
+	r.T().Helper()
+	report := r.WaitReport(member.AllocID, "main")
+	r.CheckGPUs(member, report, wantMilli...)
+	assert.Equal(r.T(), []string{strings.Join(containers.UUIDs(member), ",")}, requests(r, member.AllocID, "main"))
+	return report
+}
+
+func testShare(t *testing.T, r containers.Rig) {
+	// Neither the image's "all" nor the task's may win.
+	task := containers.Task{Milli: 250, Script: containers.Idle, InTask: `env { NVIDIA_VISIBLE_DEVICES = "all" }`}
+	member := r.Launch(containers.Job{Name: "share", Main: task})[0]
+	assert.Equal(t, "20480", checkMember(r, member, 250)[names.EnvGPUMemory])
+}
+
+func testTwoGPUs(t *testing.T, r containers.Rig) {
+	member := r.Launch(containers.Job{Name: "two", Main: containers.Task{Milli: 2000, Script: containers.Idle}})[0]
+	assert.Equal(t, "81920,81920", checkMember(r, member, 1000, 1000)[names.EnvGPUMemory])
+}
+
+func testNvidiaJobspec(t *testing.T, r containers.Rig) {
+	gpus := containers.GPUs
+	r.Gangctl("run", "-var", "image="+containers.Image, "-var", "ids="+gpus[2].UUID+","+gpus[5].UUID,
+		harness.Path("e2e", "docker", "testdata", "nvidia.nomad.hcl"))
+	member := r.WaitState("nvidia", "running").Members[0]
+	checkMember(r, member, 1000, 1000)
+	assert.Equal(t, []string{gpus[2].UUID, gpus[5].UUID}, containers.UUIDs(member))
+}
+
+// On many nodes NVIDIA's runtime is Docker's default, so that it gets every container.
+func testTasksWithoutGPUs(t *testing.T, r containers.Rig) {
+	const nvidia = `runtime = "nvidia"`
+	others := map[string]containers.Task{
+		"plain":     {},
+		"beside":    {InConfig: nvidia},
+		"before":    {InConfig: nvidia, InTask: prestart},
+		"asksfirst": {InConfig: nvidia, InTask: prestart + "\nenv { NVIDIA_VISIBLE_DEVICES = \"all\" }"},
+		"after":     {InConfig: nvidia, InTask: `lifecycle { hook = "poststop" }`},
+	}
+	r.SubmitJob(containers.Job{Name: "without", Main: containers.Task{Milli: 1000}, Others: others})
+	member := r.WaitState("without", "succeeded").Members[0]
+	checkMember(r, member, 1000)
+	for name, task := range others {
+		assert.Empty(t, r.WaitReport(member.AllocID, name)["NODES"], name)
+		if task.InConfig == nvidia {
+			assert.Equal(t, []string{""}, requests(r, member.AllocID, name), name)
+		} else {
+			assert.Empty(t, requests(r, member.AllocID, name), "it must run under runc")
+		}
+	}
+}
+
+func testPrestartWithGPU(t *testing.T, r containers.Rig) {
+	members := r.Launch(containers.Job{
+		Name: "prestart", Members: 2, Main: containers.Task{Script: "cat /alloc/data/model" + containers.Idle},
+		Others: map[string]containers.Task{"fetch": {Milli: 1000, InTask: prestart, Script: "sleep 2; echo fetched >/alloc/data/model"}},
+	})
+	for _, member := range members {
+		require.Len(t, member.GPUs, 1)
+		r.CheckGPUs(member, r.WaitReport(member.AllocID, "fetch"), 1000)
+		r.WaitStdout(member.AllocID, "main", "\nfetched\n")
+		r.CheckNodes(r.WaitReport(member.AllocID, "main"), nil)
+	}
+}
