@@ -116,6 +116,7 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 		}
 		env[admission.EnvKey] = decided.Encode()
 	}
+	maps.Copy(env, prestartGPUEnv(group, task))
 	if s.Solo() {
 		maps.Copy(env, soloEnv(task, plan))
 	}

@@ -24,6 +24,7 @@ var measuredOtherwise = map[string]string{
 func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences) {
 	resources, shares := valueOr(task.Resources, api.Resources{}), group.SharesOf(task.Name)
 	visibleDifferences(task, shares, found)
+	prestartDifferences(task, shares, found)
 	for _, share := range group.Shares {
 		if share.Task != task.Name || !share.Converted {
 			continue
