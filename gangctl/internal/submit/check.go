@@ -66,6 +66,7 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.gpuMemoryMiB > 0 && r.milli%names.WholeGPU != 0, "-gpu-memory and a fraction in -gpus both size the share: keep one")
 	refuse(r.workdir != "" && r.files != nil, "-file goes to the task's own folder, so it doesn't go with -workdir")
 	refuse(r.image == "" && r.imageDriver != "", "-image-driver needs -image")
+	refuse(r.image == "" && r.noEntrypoint, "-no-entrypoint needs -image")
 	refuse(r.image != "" && r.unveil != nil, "-unveil doesn't go with -image: use -volume")
 	refuse(r.image != "" && r.output != "" && !r.outputIsOnVolume(), "with -image, -output must lie in a writable -volume, or it ends with the container")
 	for _, notice := range []struct{ flag, value string }{{"-warn", r.warn}, {"-checkpoint", r.checkpoint}} {

@@ -159,7 +159,11 @@ func (r *request) writeTask(task block) {
 func (r *request) writeConfig(config block, driver string) {
 	command := r.launch()
 	config.text("image", r.image)
-	config.text("command", command[0])
+	if r.noEntrypoint {
+		config.texts("entrypoint", command[:1])
+	} else {
+		config.text("command", command[0])
+	}
 	config.texts("args", command[1:])
 	config.texts("unveil", r.unveil)
 	if r.image != "" && r.gang && r.count > 1 {

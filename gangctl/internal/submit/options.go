@@ -35,6 +35,7 @@ type options struct {
 	afterAny                    []string
 	env                         map[string]string
 	workdir, image, imageDriver string
+	noEntrypoint                bool
 	output                      pattern
 	script                      *file
 	files                       []file
@@ -102,6 +103,7 @@ func (o *options) taskFlags(flags *flag.FlagSet) {
 	flags.Func("file", "local `file` to send along into the working folder; may be repeated", add(&o.files, readFile))
 	flags.Func("image", "run in this container `image`", into(&o.image, label))
 	flags.Func("image-driver", "the task `driver` for -image: docker or podman (default docker)", into(&o.imageDriver, oneOf("docker", "podman")))
+	flags.BoolVar(&o.noEntrypoint, "no-entrypoint", false, "run the command in place of the image's ENTRYPOINT, not as its arguments")
 	flags.Func("volume", "mount a host volume, as `NAME:PATH[:ro]`; may be repeated", add(&o.volumes, parseVolume))
 	flags.Func("unveil", "show a path to an isolated task, as `MODE:PATH`; may be repeated", add(&o.unveil, unveiled))
 }
