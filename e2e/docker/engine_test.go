@@ -34,7 +34,7 @@ var entrypoints = map[string]string{
 	containers.Image: `[]`,
 	pauseImage:       `["/bin/sleep", "1d"]`,
 	wrapperImage:     `["/bin/env", "PREPARED=yes"]`,
-	programImage:     `["/bin/echo", "the program got"]`,
+	programImage:     `["/bin/sh", "-c", "echo the program got $*; report", "program"]`,
 }
 
 func TestMain(m *testing.M) {
@@ -73,9 +73,11 @@ func startEngine(t *testing.T) containers.Engine {
 	engine.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	cgroupsBefore := engineCgroups(t)
 	require.NoError(t, engine.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- engine.Wait() }()
 	t.Cleanup(func() {
 		assert.NoError(t, engine.Process.Signal(syscall.SIGTERM))
-		assert.NoError(t, engine.Wait())
+		assert.NoError(t, <-ended)
 		if len(cgroupsBefore) == 0 {
 			for _, cgroup := range engineCgroups(t) {
 				_ = os.Remove(cgroup) // One that is in use isn't ours.
@@ -83,7 +85,7 @@ func startEngine(t *testing.T) containers.Engine {
 		}
 	})
 	harness.Poll(t, "the engine to answer; its log is "+log.Name(), func() error {
-		require.True(t, harness.IsAlive(engine.Process.Pid), "dockerd has ended; see %s", log.Name())
+		require.Empty(t, ended, "dockerd has ended; see %s", log.Name())
 		return exec.Command("docker", "--host", endpoint, "version").Run()
 	})
 	for image, entrypoint := range entrypoints {

@@ -4,6 +4,8 @@ package docker_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,7 +22,7 @@ import (
 const exitOnRequest = "\ntrap exit TERM; until [ -s /alloc/exit ]; do sleep 0.2; done; exit $(cat /alloc/exit)"
 
 func requestExit(r containers.Rig, member harness.Member, code int) {
-	containers.Run(r.T(), "sh", "-c", `echo "$1" >"$2/alloc/exit"`, "sh", strconv.Itoa(code), r.AllocDir(member.AllocID))
+	require.NoError(r.T(), os.WriteFile(filepath.Join(r.AllocDir(member.AllocID), "alloc", "exit"), []byte(strconv.Itoa(code)), 0o644))
 }
 
 func testGang(inGroup, inConfig string) func(*testing.T, containers.Rig) {
@@ -55,7 +57,7 @@ func testMemberFails(t *testing.T, r containers.Rig) {
 }
 
 func testCheckpoint(t *testing.T, r containers.Rig) {
-	const script = `trap 'sleep 1; echo saved; exit 0' USR1; echo handling`
+	const script = `trap 'sleep 1; touch /alloc/saved; exit 0' USR1; echo handling`
 	victims := r.Launch(containers.Job{
 		Name: "victim", Members: 2, InJob: "priority = 10", InMeta: `gang_checkpoint = "SIGUSR1@9m"`,
 		Main: containers.Task{Milli: 4000, Script: script + containers.Idle},
@@ -66,7 +68,7 @@ func testCheckpoint(t *testing.T, r containers.Rig) {
 	r.SubmitJob(containers.Job{Name: "urgent", InJob: "priority = 90", Main: containers.Task{Milli: 1000}})
 	r.WaitState("urgent", "succeeded")
 	for _, member := range victims {
-		r.WaitStdout(member.AllocID, "main", "saved\n")
+		assert.FileExists(t, filepath.Join(r.AllocDir(member.AllocID), "alloc", "saved"))
 	}
 	assert.Zero(t, r.WaitAttempt("victim", 2).Restarts)
 }
@@ -83,7 +85,7 @@ func testLogsAndExec(t *testing.T, r containers.Rig) {
 		r.CheckGPUs(member, inside, 1000, 1000)
 		assert.Equal(t, rank, inside["RANK"])
 	}
-	assert.Contains(t, r.Gangctl("logs", "-stderr", "inspect"), "trouble on 1\n")
+	r.Eventually("the errors to show", func() bool { return strings.Contains(r.TryGangctl("logs", "inspect").Stderr, "trouble on 1\n") })
 	assert.Equal(t, 7, r.TryGangctl("exec", "-all", "inspect", "sh", "-c", "exit $((RANK * 7))").Code)
 	piped := r.Command("gangctl", "exec", "inspect", "tr", "a-z", "A-Z")
 	piped.Stdin = strings.NewReader("input\n")

@@ -3,6 +3,7 @@
 package docker_test
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -43,8 +44,12 @@ func testNvidiaJobspec(t *testing.T, r containers.Rig) {
 	r.Gangctl("run", "-var", "image="+containers.Image, "-var", "ids="+gpus[2].UUID+","+gpus[5].UUID,
 		harness.Path("e2e", "docker", "testdata", "nvidia.nomad.hcl"))
 	member := r.WaitState("nvidia", "running").Members[0]
-	checkMember(r, member, 1000, 1000)
+	address := checkMember(r, member, 1000, 1000)["NOMAD_HOST_ADDR_http"]
 	assert.Equal(t, []string{gpus[2].UUID, gpus[5].UUID}, containers.UUIDs(member))
+	r.Eventually("the job's own port to be published beside the gang's", func() bool {
+		page, _ := exec.Command("busybox", "wget", "-q", "-Y", "off", "-O", "-", "http://"+address).Output() // A failure leaves it empty.
+		return string(page) == "served\n"
+	})
 }
 
 // On many nodes NVIDIA's runtime is Docker's default, so that it gets every container.

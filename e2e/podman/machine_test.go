@@ -1,7 +1,7 @@
 //go:build podman
 
-// Package podman_test runs held jobs under the real podman driver. The GPUs are simulated, and a
-// CDI spec gives each a device node, as NVIDIA's toolkit does for real ones.
+// Package podman_test runs held jobs under the real podman driver. NVML is a stand-in, and a CDI
+// spec gives each GPU a device node, as NVIDIA's toolkit does for real ones.
 package podman_test
 
 import (
@@ -15,50 +15,26 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"caravan/e2e/containers"
 	"caravan/e2e/harness"
+	"caravan/internal/names"
 )
 
-const (
-	image = "localhost/caravan-test:1"
-	// The node's address can't be a loopback one, which a container takes for its own.
-	nodeInterface, nodeAddress = "caravan0", "192.0.2.1"
-	insideEnv                  = "CARAVAN_PODMAN_TEST_INSIDE"
-)
+func TestMain(m *testing.M) { containers.Main(m, "podman") }
 
-// TestMain runs the tests again in network and mount namespaces of their own, so that bridges,
-// firewall rules and podman's storage never touch the machine's.
-func TestMain(m *testing.M) {
-	if os.Getenv(insideEnv) != "" {
-		os.Exit(m.Run())
-	}
-	cmd := exec.Command(os.Args[0], os.Args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), insideEnv+"=1"), os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
-	if err := cmd.Run(); err != nil {
-		fmt.Fprintln(os.Stderr, "the podman tests, which need root:", err)
-		os.Exit(1)
-	}
-}
-
-func program(t *testing.T, name string) string {
-	path, err := exec.LookPath(name)
+// startEngine starts a podman service that has the image, and stops it when the test ends.
+func startEngine(t *testing.T) containers.Engine {
+	driver, err := exec.LookPath("nomad-driver-podman")
 	require.NoError(t, err, "docs/containers.md lists what this test needs")
-	return path
-}
-
-// startPodman returns the address of a podman service that has the image.
-func startPodman(t *testing.T) string {
-	dir := harness.TempDir(t)
 	t.Setenv("CONTAINERS_CONF", harness.Path("e2e", "podman", "testdata", "containers.conf"))
 	t.Setenv("CONTAINERS_STORAGE_CONF", harness.Path("e2e", "podman", "testdata", "storage.conf"))
-	program(t, "podman")
-	setUp := exec.Command("sh", "testdata/set-up.sh", nodeInterface, nodeAddress, program(t, "busybox"), image)
-	output, err := setUp.CombinedOutput()
-	require.NoError(t, err, string(output))
+	writeCDISpec(t)
+	containers.Run(t, "podman", "import", "--quiet", "--change", containers.ImageEnv, containers.RootFS, containers.Image)
 
-	socket := filepath.Join(dir, "podman.sock")
+	socket := filepath.Join(harness.TempDir(t), "podman.sock")
 	service := exec.Command("podman", "system", "service", "--time=0", "unix://"+socket)
 	service.Stderr = t.Output()
+	service.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	require.NoError(t, service.Start())
 	t.Cleanup(func() {
 		_ = exec.Command("podman", "rm", "--all", "--force", "--time=0").Run() // Only a failed test leaves any.
@@ -66,24 +42,29 @@ func startPodman(t *testing.T) string {
 		_ = service.Wait()
 	})
 	harness.Poll(t, "podman's socket", func() error { _, err := os.Stat(socket); return err })
-	return "unix://" + socket
+	return containers.Engine{
+		Driver: "podman", Plugins: []string{driver}, TaskConfig: `devices = ["nvidia.com/gpu=all"]`,
+		PluginBlock: fmt.Sprintf("plugin \"nomad-driver-podman\" {\n config { socket_path = %q }\n}", "unix://"+socket),
+	}
 }
 
-// writeCDISpec gives the GPU with a UUID the node /dev/UUID, and "all" every one.
-func writeCDISpec(t *testing.T, uuids []string) {
+// writeCDISpec gives each GPU's UUID its device node, and "all" every one. Like a spec that NVIDIA's
+// toolkit has generated, it replaces NVIDIA_VISIBLE_DEVICES.
+func writeCDISpec(t *testing.T) {
 	type object = map[string]any
-	device := func(name string, uuids ...string) object {
-		var nodes []object
-		for _, uuid := range uuids {
-			nodes = append(nodes, object{"path": "/dev/" + uuid, "hostPath": "/dev/null"})
-		}
+	device := func(name string, nodes ...object) object {
 		return object{"name": name, "containerEdits": object{"deviceNodes": nodes}}
 	}
-	devices := []object{device("all", uuids...)}
-	for _, uuid := range uuids {
-		devices = append(devices, device(uuid, uuid))
+	var devices, nodes []object
+	for i, gpu := range containers.GPUs {
+		node := object{"path": "/dev/" + containers.DeviceNode(i), "hostPath": "/dev/null"}
+		devices, nodes = append(devices, device(gpu.UUID, node)), append(nodes, node)
 	}
-	spec, err := json.Marshal(object{"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices})
+	spec, err := json.Marshal(object{
+		"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": append(devices, device("all", nodes...)),
+		"containerEdits": object{"env": []string{names.EnvNvidiaDevices + "=void"}},
+	})
 	require.NoError(t, err)
+	require.NoError(t, os.MkdirAll("/run/cdi", 0o755))
 	require.NoError(t, os.WriteFile("/run/cdi/nvidia.json", spec, 0o644))
 }
