@@ -1,7 +1,13 @@
-.PHONY: test-docker
+.PHONY: test-docker test-podman
 
-DOCKER_PACKAGES := docker.io containerd runc tini iptables iproute2 busybox-static containernetworking-plugins
+# The Debian packages for networks and for the test image.
+CONTAINER_PACKAGES := runc iptables iproute2 containernetworking-plugins busybox-static
+TEST_CONTAINERS = $(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -timeout 30m $(TESTFLAGS)
 
 test-docker: build ## Run held jobs under a Docker engine of its own; needs root (see docs/containers.md)
-	scripts/unpack-debian.sh .tools/docker $(DOCKER_PACKAGES)
-	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -timeout 30m -tags docker $(TESTFLAGS) ./e2e/docker
+	scripts/unpack-debian.sh .tools/docker docker.io containerd tini $(CONTAINER_PACKAGES)
+	$(TEST_CONTAINERS) -tags docker ./e2e/docker
+
+test-podman: build ## Run held jobs under the real podman driver; needs root (see docs/containers.md)
+	scripts/unpack-debian.sh .tools/podman podman golang-github-containers-common $(CONTAINER_PACKAGES)
+	$(TEST_CONTAINERS) -tags podman ./e2e/podman

@@ -1,6 +1,6 @@
 GPU_KIT := dist/test-gpu
 
-.PHONY: test-gpu test-gpu-kit test-podman
+.PHONY: test-gpu test-gpu-kit
 
 test-gpu: test-gpu-kit ## Check fingerprint, pinning, the memory guard and MPS on this machine's GPUs
 	$(GPU_KIT)/run $(TESTFLAGS)
@@ -12,6 +12,3 @@ test-gpu-kit: build ## Build dist/test-gpu/, whose ./run does the same on a mach
 	$(CC) -O -o $(GPU_KIT)/bin/cudahold e2e/gpu/testdata/cudahold.c -ldl
 	CGO_ENABLED=0 $(GO) test -c -tags gpu -o $(GPU_KIT)/bin/gpu.test ./e2e/gpu
 	install -m 755 e2e/gpu/testdata/run.sh $(GPU_KIT)/run
-
-test-podman: build ## Run held jobs under the real podman driver; needs root (see docs/containers.md)
-	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -tags podman $(TESTFLAGS) ./e2e/podman

@@ -5,6 +5,7 @@ package containers
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,10 +99,13 @@ task %q {
 // Report is what a container saw: its variables, and under "NODES" the names of its GPUs' device nodes.
 type Report map[string]string
 
+// podmanPrefix starts each line of a log of Podman's.
+var podmanPrefix = regexp.MustCompile(`(?m)^\S+ stdout F `)
+
 // ParseReport reads the output of the image's program "report".
 func ParseReport(output string) Report {
 	report := Report{}
-	output, _, _ = strings.Cut(output, "reported\n")
+	output, _, _ = strings.Cut(podmanPrefix.ReplaceAllString(output, ""), "reported\n")
 	for line := range strings.SplitSeq(output, "\n") {
 		if key, value, found := strings.Cut(line, "="); found {
 			report[key] = value

@@ -23,7 +23,7 @@ func CheckRendezvous(r Rig, inGroup, inConfig string) []harness.Member {
 		Name: "gang", Members: 2, InGroup: inGroup, Main: Task{Milli: 2000, Script: rendezvousScript + Idle, InConfig: inConfig},
 	})
 	for _, member := range members {
-		report := ParseReport(r.WaitStdout(member.AllocID, "main", "\nmet rank 0\n"))
+		report := ParseReport(r.WaitStdout(member.AllocID, "main", "met rank 0\n"))
 		assert.Equal(r.T(), NodeAddress, report["MASTER_ADDR"])
 		r.CheckGPUs(member, report, 1000, 1000)
 	}

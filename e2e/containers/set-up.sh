@@ -31,7 +31,7 @@ env
 echo "NODES=$(cd /dev && find . -name 'nvidia[0-9]*' | cut -c 3- | xargs)"
 echo reported
 # Nomad's docker driver may lose the output of a container that ends at once.
-until grep -q ^reported "/alloc/logs/$NOMAD_TASK_NAME.stdout.0"; do sleep 0.1; done
+until grep -q 'reported$' "/alloc/logs/$NOMAD_TASK_NAME.stdout.0"; do sleep 0.1; done
 REPORT
 chmod 755 /run/image/bin/report
 tar -C /run/image -cf "$archive" .

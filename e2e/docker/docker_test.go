@@ -23,5 +23,6 @@ func TestDocker(t *testing.T) {
 	r.Run("logs and exec", testLogsAndExec)
 	r.Run("submit", testSubmit)
 	r.Run("submit with an ENTRYPOINT", testSubmitWithEntrypoint)
+	r.Run("the memory guard", containers.CheckGuard)
 	r.Run("the client restarts", testClientRestarts)
 }

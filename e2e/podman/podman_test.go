@@ -20,6 +20,7 @@ func TestPodman(t *testing.T) {
 		containers.CheckRendezvous(r, `network { mode = "bridge" }`, "")
 	})
 	r.Run("submit", testSubmit)
+	r.Run("the memory guard", containers.CheckGuard)
 }
 
 func testOneMember(milli int, wantMilli ...int) func(*testing.T, containers.Rig) {
