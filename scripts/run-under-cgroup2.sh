@@ -38,7 +38,9 @@ INIT
 chmod +x "$initrd/init"
 
 {
-  printf 'export PATH=/usr/sbin:/usr/bin:/sbin:/bin\ntest=%q\ncd %q\n' "$(realpath "$2")" "$(realpath "$3")"
+  # Tests ask Go where a module's files are.
+  printf 'export PATH=/usr/sbin:/usr/bin:/sbin:/bin:%q HOME=%q GOMODCACHE=%q\n' "$(go env GOROOT)/bin" "$HOME" "$(go env GOMODCACHE)"
+  printf 'test=%q\ncd %q\n' "$(realpath "$2")" "$(realpath "$3")"
   cat <<'TEST'
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys

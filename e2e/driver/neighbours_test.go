@@ -99,7 +99,8 @@ func TestIsolatedMembersOfOneNode(t *testing.T) {
 		assert.Equal(t, "/dev/infiniband/rdma_cm /dev/infiniband/uverbs0 /dev/nvidia-caps-imex-channels/channel0\n"+locked+"\n", a.stdout())
 		// Root in a container may lack the right to lift the limit, and the task is then told.
 		assert.Equal(t, exec.Command("sh", "-c", "ulimit -l unlimited").Run() == nil, locked == "unlimited")
-		assert.Equal(t, locked != "unlimited", strings.Contains(a.events("main"), "RDMA may fail"))
+		bytes, err := strconv.Atoi(locked)
+		assert.Equal(t, err == nil && bytes < 1<<30, strings.Contains(a.events("main"), "RDMA won't work"))
 		assert.Contains(t, a.events("main"), "CUDA will fail to start: "+n.dev+"/nvidia-uvm is missing")
 		assert.Contains(t, c.Try(c.Command("gangctl", "doctor")).Stdout, "CUDA can't start in an isolated task")
 		makeDevices(t, n.dev, "nvidia-uvm")

@@ -7,6 +7,7 @@ package frameworks_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,6 +67,25 @@ func twoGangsAtOnce(t *testing.T, c *harness.Cluster) {
 	assert.ElementsMatch(t, []string{"rank 0 of 4", "rank 1 of 4", "rank 2 of 4", "rank 3 of 4"}, results(t, c, "torchrun"))
 }
 
+// isolatedOnOneNode runs DDP on two members that share a node, each with a simulated GPU. PyTorch has no
+// CUDA here, so the ranks talk by Gloo. The task also says what NCCL would be told.
+func isolatedOnOneNode(ipc string, wantHosts int) harness.Subtest {
+	return func(t *testing.T, c *harness.Cluster) {
+		if os.Geteuid() != 0 {
+			t.Skip("isolation needs a Nomad agent that runs as root")
+		}
+		script := `echo "ok: $(id -un) $CUDA_VISIBLE_DEVICES"; echo "ok: host $NCCL_HOSTID"; exec python "$0"`
+		job := strings.TrimSpace(c.Gangctl("submit", "-n", "2", "-gang", "-gpus", "1", "-framework", "pytorch", "-ipc", ipc, "-gpu-ids", "ordinals",
+			"-env", "PATH="+prefix("pytorch")+"/bin:/usr/bin:/bin", "--", "bash", "-c", script, harness.Example("frameworks/pytorch/ddp.py")))
+		lines := results(t, c, job)
+		assert.Subset(t, lines, []string{"rank 0 of 2", "rank 1 of 2", "nobody 0"})
+		hosts := slices.DeleteFunc(slices.Sorted(slices.Values(lines)), func(line string) bool { return !strings.HasPrefix(line, "host caravan-") })
+		assert.Len(t, slices.Compact(hosts), wantHosts)
+		members := c.Allocs(job)
+		assert.Equal(t, members[0].NodeID, members[1].NodeID)
+	}
+}
+
 func mpiWithoutMpirun(t *testing.T, c *harness.Cluster) {
 	script := harness.Example("frameworks/mpi/pi.py")
 	job := c.Gangctl("submit", "-n", "8", "-gang", "-framework", "mpi", "-env", "PATH="+prefix("mpi")+"/bin:/usr/bin:/bin", "--", "python", script)
@@ -117,7 +137,11 @@ func TestFrameworks(t *testing.T) {
 		node.DriverConfig = `unveil_paths = ["rx:` + harness.Path() + `", "rw:` + checkpoints + `"]`
 	}
 	controller := harness.ControllerSpec{Config: `preemption { min_run_time = "0s" }`}
-	c := harness.Start(t, harness.Options{Nodes: []harness.NodeSpec{node, node}, Controller: controller})
+	withGPUs := node
+	withGPUs.GPUs = 2
+	c := harness.Start(t, harness.Options{Nodes: []harness.NodeSpec{withGPUs, node}, Controller: controller})
+	c.Run("pytorch-one-node", isolatedOnOneNode("private", 2))
+	c.Run("pytorch-one-node-shared", isolatedOnOneNode("shared", 1))
 	c.Run("pytorch", twoGangsAtOnce)
 	c.Run("pytorch-resumes", resumes(checkpoints, ""))
 	c.Run("pytorch-resumes-in-bash", resumes(checkpoints, `trap 'echo cleaned up' EXIT; set -e; torchrun local/resume.py; echo "torchrun exited with $?"`))

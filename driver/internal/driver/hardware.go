@@ -75,8 +75,8 @@ func (d *Driver) imex() error {
 // prepareHardware gets the node ready for a task, and tells the task what it will lack.
 func (d *Driver) prepareHardware(t *task) {
 	d.prepareRDMA()
-	if locked := hardware.LockableMemory(); locked != hardware.Unlimited && d.infiniBand() == nil && len(t.Shares.GPUs) > 0 {
-		d.emit(t, fmt.Sprintf("RDMA may fail: the task can lock only %d KiB of memory; give Nomad's unit LimitMEMLOCK=infinity, or set NCCL_IB_DISABLE=1", locked>>10))
+	if hardware.LocksTooLittle() && d.infiniBand() == nil && len(t.Shares.GPUs) > 0 {
+		d.emit(t, fmt.Sprintf("RDMA won't work: the task can lock only %d KiB of memory; give Nomad's unit LimitMEMLOCK=infinity", hardware.LockableMemory()>>10))
 	}
 	if len(t.Shares.GPUs) == 0 || t.Shares.GPUs[0].DevicePath == "" {
 		return

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/config"
@@ -146,4 +148,23 @@ func TestKernelHardLimit(t *testing.T) {
 	assert.Never(t, d.tasks[task.GetId()].ended, time.Second, 10*time.Millisecond, "a task at its limit is not killed")
 	hold(7000)
 	assert.Equal(t, 137, exitCode(t, d, task.GetId()))
+}
+
+func TestRDMAGetsLockedMemoryOrIsTurnedOff(t *testing.T) {
+	const script = `echo $(awk '/locked memory/ { print $4 }' /proc/self/limits) $NCCL_IB_DISABLE >/local/seen`
+	task, dev := isolatable(t, book(shellTask(t, script), booking.Booking{UUID: "GPU-a", Milli: 1000, Simulated: true})), t.TempDir()
+	require.NoError(t, os.Mkdir(dev+"/infiniband", 0o755))
+	require.NoError(t, os.Symlink("/dev/zero", dev+"/infiniband/uverbs0"))
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 4096, Max: 65536}))
+	want := "65536 1\n"
+	if exec.Command("sh", "-c", "ulimit -l unlimited").Run() == nil {
+		want = "unlimited\n"
+	}
+	d := pluginWith(func(c *config.Plugin) { c.Isolation, c.DevRoot = config.IsolationPartial, dev })
+	startTask(t, d, task)
+	require.Zero(t, exitCode(t, d, task.GetId()))
+	seen, err := os.ReadFile(task.GetAllocDir() + "/main/local/seen")
+	require.NoError(t, err)
+	assert.Equal(t, want, string(seen))
+	t.Log("the limit is", want)
 }

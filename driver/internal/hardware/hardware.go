@@ -118,6 +118,9 @@ func LockableMemory() uint64 {
 	return limit.Cur
 }
 
+// LocksTooLittle reports whether RDMA is likely to fail at that limit, as it does at the usual 8 or 64 MiB.
+func LocksTooLittle() bool { return LockableMemory() < 1<<30 }
+
 // RaiseLockableMemory lifts that limit, or without the right to do so raises it to its ceiling. RDMA
 // locks all memory that it sends from. A task's memory limit still holds.
 func RaiseLockableMemory() {

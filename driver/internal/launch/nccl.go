@@ -1,6 +1,9 @@
 package launch
 
-import "caravan/internal/names"
+import (
+	"caravan/driver/internal/hardware"
+	"caravan/internal/names"
+)
 
 // ncclDefaults tells NCCL the truth about an isolated task's surroundings.
 //
@@ -19,6 +22,10 @@ func (t Task) ncclDefaults(setup Setup) map[string]string {
 	// Where NVLink spans machines, NCCL fails without an IMEX channel instead of using the network.
 	if len(t.imexChannels()) == 0 && !t.Plugin.UnveilsIMEX() {
 		env["NCCL_MNNVL_ENABLE"] = "0"
+	}
+	// NCCL fails if it finds an adapter and can't lock memory for it.
+	if t.Plugin.InfiniBand && hardware.LocksTooLittle() && len(t.Plugin.Devices().InfiniBand()) > 0 {
+		env["NCCL_IB_DISABLE"] = "1"
 	}
 	return env
 }

@@ -45,7 +45,7 @@ func (e *exam) checkRDMA(n node) {
 		e.add(levelNote, "hardware", "There is no RDMA adapter, so NCCL uses TCP between nodes.", "", n.name)
 	case "ok":
 		if bytes, err := strconv.ParseUint(n.attributes[names.NodeAttrLockedMemory], 10, 64); err == nil {
-			e.add(levelError, "hardware", fmt.Sprintf("Tasks can lock only %s of memory, so NCCL will fail over InfiniBand.", humanize.IBytes(bytes)),
+			e.add(levelWarning, "hardware", fmt.Sprintf("Tasks can lock only %s of memory, and RDMA locks all that it sends.", humanize.IBytes(bytes)),
 				"Give Nomad's systemd unit LimitMEMLOCK=infinity, and restart it.", n.name)
 		}
 	default:
