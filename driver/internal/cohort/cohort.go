@@ -112,7 +112,7 @@ func cohortOf(peers []state.Peer, self int) Cohort {
 // Leave records the task's end, and takes its GPUs out of the others' /dev before Nomad can book
 // them again.
 func (m Member) Leave() error {
-	return m.update(func(peers []state.Peer, self int) error { return leave(peers, self) })
+	return m.update(leave)
 }
 
 func leave(peers []state.Peer, self int) error {

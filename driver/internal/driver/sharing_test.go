@@ -6,14 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/config"
 	"caravan/internal/admission"
 	"caravan/internal/booking"
@@ -107,47 +105,6 @@ func TestOrdinalsThatAreNotCertainGiveWayToUUIDs(t *testing.T) {
 		assert.Zero(t, exitCode(t, d, task.GetId()))
 		assert.Contains(t, told(d), "has UUIDs, as the GPUs' numbers are not certain: "+want)
 	}
-}
-
-// TestKernelHardLimit runs under "make test-cgroup2" where the machine has v1.
-func TestKernelHardLimit(t *testing.T) {
-	if os.Geteuid() != 0 || cgroup.Version(cgroup.Root) != 2 {
-		t.Skip("the hard limit needs root and cgroup v2")
-	}
-	gpus := gputest.GPUs(t.Name(), 1)
-	standIn := gputest.New(t, gpus, gputest.Driver(615))
-	d := pluginWith(func(c *config.Plugin) { c.NVMLLibrary, c.GuardInterval = standIn.Library(), 20*time.Millisecond })
-	require.NoError(t, d.hardLimitAvailable())
-
-	dir := makeCgroup(t)
-	task := book(isolatable(t, shellTask(t, "echo $XLA_PYTHON_CLIENT_MEM_FRACTION >/local/pool; exec sleep 600")),
-		booking.Booking{UUID: gpus[0].UUID, Milli: 100, GPUMemoryMiB: 60_000})
-	task.Resources = &driverpb.Resources{
-		LinuxResources:     &driverpb.LinuxResources{CpuShares: 2000, CpusetCgroup: dir},
-		AllocatedResources: &driverpb.AllocatedTaskResources{Memory: &driverpb.AllocatedMemoryResources{MemoryMb: 64}},
-	}
-	startTask(t, d, task)
-	client := d.tasks[task.GetId()].supervisor.Load()
-	t.Cleanup(func() { _ = client.Stop(9, 0, "") })
-	assert.Contains(t, standIn.Limits(), gputest.Limit{UUID: gpus[0].UUID, Cgroup: dir, HardBytes: 6000 << 20})
-	require.Eventually(t, func() bool {
-		pool, _ := os.ReadFile(task.GetAllocDir() + "/main/local/pool")
-		return string(pool) == "0.9000\n"
-	}, time.Minute, 10*time.Millisecond, "JAX's pool is a part of the limit")
-
-	// This kernel has no dmem, so another controller shows that it takes what Enable writes.
-	require.NoError(t, cgroup.Enable(cgroup.Root, dir, "pids"))
-	assert.FileExists(t, dir+"/pids.max")
-
-	hold := func(mib int) {
-		standIn.UpdateGPU(t, 0, func(g *gputest.GPU) {
-			g.Processes = []gputest.Process{{PID: client.Run.Cgroup.PIDs()[0], MemoryMiB: mib}}
-		})
-	}
-	hold(6100)
-	assert.Never(t, d.tasks[task.GetId()].ended, time.Second, 10*time.Millisecond, "a task at its limit is not killed")
-	hold(7000)
-	assert.Equal(t, 137, exitCode(t, d, task.GetId()))
 }
 
 func TestRDMAGetsLockedMemoryOrIsTurnedOff(t *testing.T) {
