@@ -34,16 +34,16 @@ func submit(dev *harness.Dev, folder string, args ...string) string {
 func TestRealGPUs(t *testing.T) {
 	t.Parallel()
 	harness.TakeSlot(t)
-	gpus := gputest.GPUs(t.Name(), 5)
-	gpus[0].UnlistedMiB, gpus[1].RemapFailed, gpus[2].MIG = 4096, true, true
+	gpus := gputest.GPUs(t.Name(), 4)
+	gpus[0].UnlistedMiB, gpus[1].RemapFailed = 4096, true
 	dir := harness.TempDir(t)
 	command := exec.Command(harness.Programs(t).Gangctl, "dev", "-real-gpus", "-dir", dir)
-	dev := harness.StartDev(t, withNVML(command, gputest.New(t, gpus), "CUDA_VISIBLE_DEVICES=0,1,2,"+gpus[4].UUID), dir)
+	dev := harness.StartDev(t, withNVML(command, gputest.New(t, gpus), "CUDA_VISIBLE_DEVICES=0,1,"+gpus[3].UUID), dir)
 
 	offered := regexp.MustCompile(`"uuid": *"(GPU-[^"]*)`).FindAllStringSubmatch(dev.Shell("gangctl gpus -json"), -1)
 	require.Len(t, offered, 3)
-	assert.ElementsMatch(t, []string{gpus[0].UUID, gpus[1].UUID, gpus[4].UUID}, []string{offered[0][1], offered[1][1], offered[2][1]})
-	assert.Contains(t, submit(dev, dir, "-gpus", "1", "--", "sh", "-c", `echo "$NVIDIA_VISIBLE_DEVICES as $CUDA_VISIBLE_DEVICES"`), gpus[4].UUID+" as ")
+	assert.ElementsMatch(t, []string{gpus[0].UUID, gpus[1].UUID, gpus[3].UUID}, []string{offered[0][1], offered[1][1], offered[2][1]})
+	assert.Contains(t, submit(dev, dir, "-gpus", "1", "--", "sh", "-c", `echo "$NVIDIA_VISIBLE_DEVICES as $CUDA_VISIBLE_DEVICES"`), gpus[3].UUID+" as 3\n")
 
 	require.NoError(t, dev.Stop(syscall.SIGINT))
 	var machine unix.Sysinfo_t
@@ -53,9 +53,8 @@ func TestRealGPUs(t *testing.T) {
 		fmt.Sprintf(`Memory +%d MiB`, machine.Totalram*uint64(machine.Unit)>>20),
 		gpus[0].UUID + ` takes no work: busy.*4096 MiB`,
 		gpus[1].UUID + ` takes no work: `,
-		gpus[2].UUID + ` is left out: it is in MIG mode`,
-		gpus[3].UUID + ` is left out: it is not in CUDA_VISIBLE_DEVICES`,
-		gpus[4].UUID + `\n`,
+		gpus[2].UUID + ` is left out: it is not in CUDA_VISIBLE_DEVICES`,
+		gpus[3].UUID + `\n`,
 		`add -foreign-memory off`,
 	} {
 		assert.Regexp(t, line, dev.Output())

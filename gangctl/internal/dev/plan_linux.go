@@ -9,6 +9,7 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/internal/gpu"
 	"caravan/internal/localcluster"
+	"caravan/internal/names"
 )
 
 // plan is the cluster that the flags ask for.
@@ -69,6 +70,7 @@ func (o options) simulatedNodes() []localcluster.NodeSpec {
 
 func (o options) realNode(gpus []gpu.Probed) localcluster.NodeSpec {
 	node := localcluster.RealNode(gpus)
+	node.DriverConfig = fmt.Sprintf("gpu_ids = %q\n", names.GPUIDsOrdinals)
 
 	if o.given["foreign-memory"] {
 		node.DeviceConfig += fmt.Sprintf("foreign_memory_limit = %q\n", o.foreignMemory)

@@ -1,5 +1,5 @@
-// Usage: cudahold MIB
-// Prints the GPUs that CUDA shows it, takes memory on the first, and holds it until it is stopped.
+// Usage: cudahold PERCENT SECONDS
+// Prints the GPUs that CUDA shows it, takes a percentage of its share of the first, and holds that for a time.
 // It loads libcuda.so.1 at run time, so building it needs no CUDA toolkit.
 #include <dlfcn.h>
 #include <stdio.h>
@@ -12,12 +12,12 @@ static void *cuda;
 
 static void *find(const char *name) {
   void *function = cuda ? dlsym(cuda, name) : NULL;
-  if (!function) printf("cudahold failed: %s\ndone\n", dlerror()), exit(1);
+  if (!function) fprintf(stderr, "cudahold: %s\n", dlerror()), exit(1);
   return function;
 }
 
 static void check(const char *name, int result) {
-  if (result) printf("cudahold failed: %s returned %d\ndone\n", name, result), exit(1);
+  if (result) fprintf(stderr, "cudahold: %s returned %d\n", name, result), exit(1);
 }
 
 #define TRY(name, signature, ...) ((int(*) signature)find(name))(__VA_ARGS__)
@@ -50,12 +50,16 @@ static void take(size_t bytes) {
   printf("memory held\n");
 }
 
+static const char *variable(const char *name) { return getenv(name) ? getenv(name) : ""; }
+
 int main(int argc, char **argv) {
-  if (argc != 2) return 2;
+  if (argc != 3) return 2;
   setlinebuf(stdout);
   cuda = dlopen("libcuda.so.1", RTLD_NOW);
   int count, processors;
   void *context;
+  size_t available, total, share_mib = (size_t)atoll(variable("CARAVAN_GPU_MEMORY_MIB"));
+  printf("ids %s\nbooked %s\nshare %zu\n", variable("CUDA_VISIBLE_DEVICES"), variable("NVIDIA_VISIBLE_DEVICES"), share_mib);
   MUST("cuInit", (unsigned), 0);
   MUST("cuDeviceGetCount", (int *), &count);
   for (int i = 0; i < count; i++) print_gpu(device_at(i));
@@ -63,7 +67,9 @@ int main(int argc, char **argv) {
   MUST("cuCtxSetCurrent", (void *), context);
   MUST("cuDeviceGetAttribute", (int *, int, int), &processors, PROCESSOR_COUNT, device_at(0));
   printf("processors %d\n", processors);
-  take((size_t)atoll(argv[1]) << 20);
+  MUST("cuMemGetInfo_v2", (size_t *, size_t *), &available, &total);
+  printf("total %zu\n", total >> 20);
+  take((share_mib << 20) / 100 * (size_t)atoll(argv[1]));
   printf("done\n");
-  pause();
+  sleep((unsigned)atoi(argv[2]));
 }
