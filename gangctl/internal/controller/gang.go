@@ -154,7 +154,7 @@ func (c *Controller) refresh(g *gang, job *jobspec.Job, now time.Time) {
 	g.Now, g.Job, g.Allocs, g.Nodes, g.Resubmitted = now, job, entry.Allocs, c.mirror.Nodes, entry.Resubmitted
 	g.Refused = c.refused(job, g.Record)
 	g.Settled = job != nil && c.mirror.Settled(job)
-	g.Removal, g.Timing = entry.Removal, c.timing()
+	g.Removal, g.Timing, g.Topology = entry.Removal, c.timing(), View{c}
 	g.Earlier = nil
 	if r := g.Record; r == nil && job != nil && job.Spec != nil && job.Spec.Options.NeverRerun ||
 		r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {

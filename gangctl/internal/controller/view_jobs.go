@@ -226,17 +226,18 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 
 func (c *Controller) reportMembers(g *gang) []report.Member {
 	members := []report.Member{}
-	for rank, m := range g.Members() {
+	for _, m := range g.Members() {
 		if m.Alloc != nil {
-			members = append(members, c.reportMember(g, rank, m))
+			members = append(members, c.reportMember(g, m))
 		}
 	}
+	slices.SortFunc(members, func(a, b report.Member) int { return a.Rank - b.Rank })
 	return members
 }
 
-func (c *Controller) reportMember(g *gang, rank int, m life.Member) report.Member {
+func (c *Controller) reportMember(g *gang, m life.Member) report.Member {
 	out := report.Member{
-		Group: m.Group, Rank: rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: g.Status(m), Job: g.key.ID,
+		Group: m.Group, Rank: m.Rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: g.Status(m), Job: g.key.ID,
 		GPUs: []report.Share{},
 	}
 	if group := g.SpecGroup(m.From); group != nil {

@@ -62,13 +62,24 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 
 func (c *Controller) plannedMembers(spec *jobspec.Spec, members []sched.Member) []report.Member {
 	var out []report.Member
+	var positions []life.Position
 	for rank, m := range members {
 		node := c.cluster.Nodes[m.Node]
 		member := report.Member{Group: spec.Groups[m.Group].Name, Rank: rank, Node: node.Name, GPUs: []report.Share{}}
+		var uuids []string
 		for _, b := range m.GPUs {
+			uuids = append(uuids, node.GPUs[b.GPU].UUID)
 			member.GPUs = append(member.GPUs, report.Share{UUID: node.GPUs[b.GPU].UUID, Milli: b.Milli})
 		}
-		out = append(out, member)
+		out, positions = append(out, member), append(positions, life.PositionOf(m.Group, node, View{c}.Domains(node), uuids))
 	}
-	return out
+	if !spec.Options.RanksByTopology || spec.Options.Independent {
+		return out
+	}
+	ranked := make([]report.Member, len(out))
+	for rank, i := range life.TopologyOrder(spec, positions) {
+		ranked[rank] = out[i]
+		ranked[rank].Rank = rank
+	}
+	return ranked
 }

@@ -32,6 +32,8 @@ type Mark struct {
 	Groups []MarkedGroup `json:"groups"`
 	Hold   object        `json:"hold"`
 	Edits  []edit        `json:"edits"`
+	// Closed makes it a constraint that no node meets. Nomad then places nothing, and leaves what runs alone.
+	Closed bool `json:"closed,omitempty"`
 }
 
 // MarkedGroup is a group of an admitted job.
@@ -70,7 +72,11 @@ func (m *Mark) constraint() (object, error) {
 	if err := errors.Join(json.NewEncoder(zipper).Encode(m), zipper.Close()); err != nil {
 		return nil, fmt.Errorf("write the admission mark: %w", err)
 	}
-	return constraint(markPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), "is_set", ""), nil
+	operator := "is_set"
+	if m.Closed {
+		operator = "is_not_set"
+	}
+	return constraint(markPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), operator, ""), nil
 }
 
 func constraint(left, operator, right string) object {

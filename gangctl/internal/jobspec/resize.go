@@ -5,6 +5,19 @@ import "fmt"
 // AddedGroupName is the name of a group that is added as the n-th of its job.
 func AddedGroupName(group string, n int) string { return fmt.Sprintf("%s--%d", group, n) }
 
+// Close returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike the
+// held form it keeps the added groups. Resize opens it again.
+func (j *Job) Close() ([]byte, error) {
+	return nextVersion(j.Raw, func(job object) error {
+		mark, at, err := findMark(job)
+		if err != nil {
+			return err
+		}
+		mark.Closed = true
+		return setMark(job, at, mark)
+	})
+}
+
 // Resize returns an admitted job's JSON with other counts for some of its groups; Nomad stops the
 // members with the highest indexes. For each entry of grow that wants members it adds a group,
 // since changing the pins of a running group would restart it.
@@ -18,6 +31,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 		if err != nil {
 			return err
 		}
+		mark.Closed = false
 		for name, count := range counts {
 			marked, ok := mark.group(name)
 			if group := named(job["TaskGroups"], name); ok && group != nil {

@@ -52,7 +52,7 @@ func (g *Gang) done() *Action {
 		r = g.Edit()
 		r.Current.Token = ""
 		return &Action{Save: r}
-	case g.Job.Stop, g.Ours(g.Job) && len(g.staying()) == 0:
+	case g.Job.Stop, g.Ours(g.Job) && !g.Job.Mark.Closed && len(g.staying()) == 0:
 		return nil
 	case g.Ours(g.Job):
 	case g.lastSubmitted() <= r.EndIndex && (g.Job.Form == jobspec.Admitted || !g.changed()):

@@ -57,7 +57,8 @@ func (g *Gang) finishGrowing([]Member) *Action {
 	case !g.CanShrink():
 		// The gang is finishing, and needs no more members.
 	case p.wanted > 0 && p.ready == p.wanted && p.trouble == nil:
-		r.Current.Groups = append(r.Current.Groups, g.prepare(r, p.groups)...)
+		added := g.prepare(r, g.ranked(r, p.groups))
+		r.Current.Groups = append(r.Current.Groups, added...)
 	case p.wanted == 0, p.trouble != nil, g.late(current.GrowingSince), g.Settled && p.placed < p.wanted:
 		g.backOff(r)
 	default:
@@ -190,6 +191,11 @@ func (g *Gang) counts() map[string]int {
 	for _, group := range g.Record.Current.Groups {
 		counts[group.Name] = len(group.Members)
 	}
+	for _, group := range g.Admitted.Mark.Groups {
+		if failed := g.failedInPlace(group.Name); failed > 0 {
+			counts[group.Name] = min(counts[group.Name]+failed, group.Count)
+		}
+	}
 	return counts
 }
 
@@ -216,7 +222,7 @@ func (g *Gang) resize([]Member) *Action {
 		return nil
 	}
 	admitted, counts := g.Admitted, g.counts()
-	differs := slices.ContainsFunc(admitted.Mark.Groups, func(group jobspec.MarkedGroup) bool {
+	differs := admitted.Mark.Closed || slices.ContainsFunc(admitted.Mark.Groups, func(group jobspec.MarkedGroup) bool {
 		count, fixed := counts[group.Name]
 		return fixed && count != group.Count
 	})
@@ -229,6 +235,9 @@ func (g *Gang) resize([]Member) *Action {
 		return nil
 	}
 	if action, wait := g.grace(surplus); wait {
+		return action
+	}
+	if action, wait := g.shrinkByRank(surplus); wait {
 		return action
 	}
 	grown := slices.ContainsFunc(g.Members(), func(m Member) bool { return !m.Succeeded && g.added([]string{m.Group}) })

@@ -26,6 +26,7 @@ func (g *Gang) former(cause record.Cause) *record.Former {
 	for _, group := range current.Groups {
 		former.Counts[group.Name] = len(group.Members)
 	}
+	former.Indexes = g.memberIndexes()
 	if cause != record.Preempted && cause != record.Stalled && cause != record.Setback {
 		former.KeepUntil = g.Now.Add(g.Timing.KeepRoom)
 	}
@@ -46,7 +47,7 @@ func (g *Gang) FormerRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 	case former != nil:
 		left := map[string]int{}
 		for _, alloc := range g.Allocs {
-			if alloc.CreateIndex > former.Since && left[alloc.Group] < former.Counts[alloc.Group] && alloc.Number < former.Counts[alloc.Group] {
+			if alloc.CreateIndex > former.Since && left[alloc.Group] < former.Counts[alloc.Group] && former.HadMember(alloc.Group, alloc.Number) {
 				allocs, left[alloc.Group] = append(allocs, alloc), left[alloc.Group]+1
 			}
 		}
@@ -136,6 +137,9 @@ func (g *Gang) shareDisks(members []Member, from int) (taken map[*nomad.Alloc]*n
 		return nil, nil
 	}
 	disks := g.disks(group, max(g.Record.Current.HeldIndex, g.Record.Current.LastAlloc))
+	if g.Spec().Options.RanksByTopology {
+		return g.shareDisksByRank(members, from, disks)
+	}
 	taken = map[*nomad.Alloc]*nomad.Alloc{}
 	var without []*nomad.Alloc
 	for _, m := range members {

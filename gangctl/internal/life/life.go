@@ -21,10 +21,18 @@ type Timing struct {
 	PreemptGrace, MaxGrace        time.Duration
 }
 
+// Topology knows the cluster's levels.
+type Topology interface {
+	// Domains returns a node's domain at each level above the node itself, widest first.
+	Domains(*nomad.Node) []string
+}
+
 // Gang is what is known of a job.
 type Gang struct {
 	Now    time.Time
 	Timing Timing
+	// Topology may be nil if there are no levels.
+	Topology Topology
 	// Job is nil if Nomad has none, and Record is nil if none is stored.
 	Job    *jobspec.Job
 	Record *record.Record

@@ -13,11 +13,12 @@ import (
 	"caravan/internal/gate"
 )
 
-// Member is a member of the current attempt. Its index in a list of them is its rank.
+// Member is a member of the current attempt.
 type Member struct {
 	// Group is its name in the admitted job, and From its index in the jobspec.
 	Group string
 	From  int
+	Rank  int
 	// Alloc is nil once Nomad has collected it.
 	Alloc     *nomad.Alloc
 	ShortID   string
@@ -26,7 +27,7 @@ type Member struct {
 	recorded bool
 }
 
-// Members returns the members that the record names.
+// Members returns the members that the record names, group by group.
 func (g *Gang) Members() []Member {
 	if g.Record == nil || len(g.Record.Current.Groups) == 0 {
 		return nil
@@ -38,9 +39,9 @@ func (g *Gang) Members() []Member {
 	}
 	members := make([]Member, 0, len(attempt))
 	for _, group := range g.Record.Current.Groups {
-		for _, stored := range group.Members {
+		for i, stored := range group.Members {
 			m := Member{Group: group.Name, From: group.From, Alloc: allocs[stored.Alloc], ShortID: stored.Alloc, recorded: stored.Succeeded}
-			m.Succeeded = m.recorded || g.succeeded(m)
+			m.Rank, m.Succeeded = group.RankOf(i, len(members)), m.recorded || g.succeeded(m)
 			members = append(members, m)
 		}
 	}

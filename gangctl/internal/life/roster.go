@@ -63,6 +63,7 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 		r.Groups = append(r.Groups, rosterGroup(&spec.Groups[i]))
 	}
 	disks, _ := g.shareDisks(members, max(0, spec.GroupIndex(reader)))
+	r.Members = g.vacancies()
 	for _, m := range members {
 		entry := gate.Member{Alloc: m.ShortID, Group: m.From, Ports: make([]int, gate.PortCount(r.Framework))}
 		if m.Alloc != nil {
@@ -74,9 +75,27 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 				entry.Previous = gate.ShortID(disk.ID)
 			}
 		}
-		r.Members = append(r.Members, entry)
+		r.Members[m.Rank] = entry
 	}
 	return r
+}
+
+// vacancies returns an entry without an allocation or an address for each rank. It stays so only for a
+// rank that a member has left, below one that another still has.
+func (g *Gang) vacancies() []gate.Member {
+	groups := g.Record.Current.Groups
+	entries, ports := make([]gate.Member, rankCount(groups)), make([]int, gate.PortCount(g.Spec().Options.Framework))
+	for rank := range entries {
+		entries[rank].Ports = ports
+	}
+	for _, group := range groups {
+		for _, rank := range group.Ranks {
+			if rank < len(entries) {
+				entries[rank].Group = group.From
+			}
+		}
+	}
+	return entries
 }
 
 func rosterGroup(group *jobspec.Group) gate.Group {

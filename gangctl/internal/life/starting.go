@@ -34,7 +34,7 @@ func (g *Gang) starting() *Action {
 		return g.stopFor(p.trouble)
 	case p.ready == p.wanted:
 		r := g.started()
-		r.Current.Groups, r.Current.Secret = g.prepare(r, p.groups), cmp.Or(r.Current.Secret, rand.Text())
+		r.Current.Groups, r.Current.Secret = g.prepare(r, g.ranked(r, p.groups)), cmp.Or(r.Current.Secret, rand.Text())
 		return &Action{Save: r}
 	case !g.Now.Before(g.placedBy()):
 		return g.Stop(record.Setback, fmt.Sprintf("only %d of %d members were ready after %s",

@@ -168,5 +168,8 @@ func (g *Gang) describe(alloc *nomad.Alloc) string {
 	if node := g.Nodes[where]; node != nil {
 		where = node.Name
 	}
+	if rank := g.rankOf(alloc); rank >= 0 {
+		return fmt.Sprintf("%s[%d] (rank %d) on %s", alloc.Group, alloc.Number, rank, where)
+	}
 	return fmt.Sprintf("%s[%d] on %s", alloc.Group, alloc.Number, where)
 }

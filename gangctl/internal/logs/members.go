@@ -28,6 +28,7 @@ func (m *Merger) earlierMembers(ctx context.Context, job *report.Job, ids []stri
 			return nil, fmt.Errorf("list the allocations of %s: %w", id, err)
 		}
 		var members []report.Member
+		var byTopology []int
 		// Ranks follow from the groups' counts, which differ between the attempts of an elastic gang.
 		versions := map[uint64]*api.Job{}
 		for _, alloc := range pastAllocations(job, allocs) {
@@ -41,8 +42,12 @@ func (m *Merger) earlierMembers(ctx context.Context, job *report.Job, ids []stri
 				}
 				versions[alloc.JobVersion] = full.Job
 			}
+			if ranksByTopology(versions[alloc.JobVersion]) && !m.known[alloc.ID] {
+				byTopology = append(byTopology, len(members))
+			}
 			members = append(members, memberOf(job, versions[alloc.JobVersion], alloc))
 		}
+		m.readRanks(ctx, job.Namespace, members, byTopology)
 		return members, nil
 	})
 	return slices.Concat(found...), err

@@ -13,6 +13,7 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/gate"
 )
 
 // recordVersion is the newest version of a record. Version 2 only adds fields, and is written only
@@ -111,8 +112,19 @@ type Former struct {
 	// The attempt's allocations were made after the Raft index Since. Counts has its members by group.
 	Since  uint64         `json:"since"`
 	Counts map[string]int `json:"counts"`
+	// Indexes has those of the members' allocations, where ranks go by topology: a gang that has
+	// shrunk then doesn't keep the lowest.
+	Indexes map[string]Ranks `json:"indexes,omitempty"`
 	// KeepUntil is how long the room is kept for the gang.
 	KeepUntil time.Time `json:"keep_until,omitzero"`
+}
+
+// HadMember reports whether a group's allocation with an index was a member when the attempt ended.
+func (f *Former) HadMember(group string, index int) bool {
+	if indexes, listed := f.Indexes[group]; listed {
+		return indexes.Has(index)
+	}
+	return index < f.Counts[group]
 }
 
 // Attempt is the latest admission.
@@ -129,7 +141,7 @@ type Attempt struct {
 	Secret string `json:"secret,omitempty"`
 	// Gated says that the groups have gate variables.
 	Gated bool `json:"gated,omitempty"`
-	// Groups has the members, in rank order, from the moment that the gate may open.
+	// Groups has the members from the moment that the gate may open. Each group's are in rank order.
 	Groups []Group `json:"groups,omitempty"`
 	// Growing names added groups that wait for their members, since GrowingSince.
 	Growing      []string  `json:"growing,omitempty"`
@@ -176,6 +188,22 @@ type Group struct {
 	From    int      `json:"from"`
 	Members []Member `json:"members"`
 	Stage   Stage    `json:"stage,omitempty"`
+	// Ranks has the rank of each member, followed by those that members have left. It is nil where ranks
+	// go by index: they then count through the groups.
+	Ranks []int `json:"ranks,omitempty"`
+}
+
+// RankOf returns the rank of the group's member i, which has a position among those of all groups.
+func (g Group) RankOf(i, position int) int {
+	if i < len(g.Ranks) {
+		return g.Ranks[i]
+	}
+	return position
+}
+
+func (g Group) hasBadRanks() bool {
+	return g.Ranks != nil && len(g.Ranks) < len(g.Members) ||
+		slices.ContainsFunc(g.Ranks, func(rank int) bool { return rank < 0 || rank >= gate.MaxMembers })
 }
 
 // Stage is how far a group's members have come between the gate and their commands. It is "" once
@@ -218,7 +246,8 @@ func (r *Record) Key() jobspec.Key { return jobspec.Key{Namespace: r.Namespace, 
 // oldestVersion is the first that says all that a controller must know of the run.
 func (r *Record) oldestVersion() int {
 	preparing := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Stage != "" })
-	if preparing || r.Current.Shrinking || r.Reviving {
+	ranked := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Ranks != nil })
+	if preparing || ranked || r.Current.Shrinking || r.Reviving {
 		return recordVersion
 	}
 	return 1
@@ -231,6 +260,7 @@ func (r *Record) Clone() *Record {
 	c.Current.Growing, c.Current.Groups = slices.Clone(r.Current.Growing), slices.Clone(r.Current.Groups)
 	for i := range c.Current.Groups {
 		c.Current.Groups[i].Members = slices.Clone(c.Current.Groups[i].Members)
+		c.Current.Groups[i].Ranks = slices.Clone(c.Current.Groups[i].Ranks)
 	}
 	if f := r.Family; f != nil {
 		c.Family = new(*f)
@@ -272,6 +302,9 @@ func Decode(text string) (*Record, error) {
 	}
 	if slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.From < 0 }) {
 		return nil, fmt.Errorf("job %s has a group that is from nowhere", r.Key())
+	}
+	if slices.ContainsFunc(r.Current.Groups, Group.hasBadRanks) {
+		return nil, fmt.Errorf("job %s has a member without a possible rank", r.Key())
 	}
 	return r, nil
 }
