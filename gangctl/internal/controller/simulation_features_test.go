@@ -31,6 +31,7 @@ const (
 	oddIDs        feature = "odd-ids"
 	stickyDisks   feature = "sticky"
 	noReplacement feature = "no-replacement"
+	topologyRanks feature = "rank-order"
 )
 
 // What users, operators and the cluster do.
@@ -82,6 +83,10 @@ func pickFeatures(seed uint64, d *dice, without []string) features {
 		if (d.oneIn(odds) || slices.Contains(theme, f)) && !slices.Contains(without, string(f)) {
 			picked[f] = true
 		}
+	}
+	// It takes no roll of the dice, so that a seed is the same story with it and without.
+	if seed%3 != 1 && !slices.Contains(without, string(topologyRanks)) {
+		picked[topologyRanks] = true
 	}
 	return picked
 }

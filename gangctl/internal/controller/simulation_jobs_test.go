@@ -53,6 +53,7 @@ type traits struct {
 	service, independent, unheld bool
 	grows, inOrder, checkpoints  bool
 	sticky, neverReplaced        bool
+	byTopology                   bool
 	// success is the group that decides the job, or "" for all.
 	success     string
 	queue       string
@@ -103,6 +104,7 @@ func (w *world) newJob(number int) *job {
 		j.unheld, j.doomed, j.groups[0].count = true, w.sometimes(failingJobs, 3), 1
 		return j
 	}
+	j.byTopology = w.features[topologyRanks] && number%3 != 0
 	w.pickShape(j)
 	w.pickOptions(j)
 	if !j.service {
@@ -200,6 +202,7 @@ func (j *job) meta() map[string]string {
 	}
 	set(!j.neverRetry, "gang_max_restarts", strconv.Itoa(j.maxRestarts))
 	set(j.independent, "gang_mode", "independent")
+	set(j.byTopology, "gang_rank_order", "topology")
 	set(j.grows, "gang_grow", "true")
 	set(j.inOrder, "gang_startup", "in_order")
 	set(j.success != "", "gang_success", j.success)

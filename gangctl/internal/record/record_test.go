@@ -46,10 +46,18 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "format 3 is unknown")
 }
 
+func TestImpossibleRanksAreRefused(t *testing.T) {
+	for _, ranks := range []string{"[0]", "[0,-1]", "[0,2048]"} {
+		_, err := Decode(`{"version":2,"phase":"running","current":{"groups":[{"members":["a","b"],"ranks":` + ranks + `}]}}`)
+		require.ErrorContains(t, err, "without a possible rank")
+	}
+}
+
 func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	const variableSize = 64 << 10
 	gang := &Record{Past: slices.Repeat([]report.Attempt{{Reason: strings.Repeat("x", 500)}}, 10)}
 	gang.Current.Groups = []Group{{Members: slices.Repeat([]Member{{"aaaaaaaa-aaaa", true}}, gate.MaxMembers)}}
+	gang.Current.Groups[0].Ranks = slices.Repeat([]int{gate.MaxMembers - 1}, gate.MaxMembers)
 	array := &Record{Family: &Family{}}
 	array.Family.Succeeded.Add(jobspec.MaxIndependent)
 	array.Family.Failed.Add(jobspec.MaxIndependent)

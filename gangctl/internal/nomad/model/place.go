@@ -21,7 +21,8 @@ const nodeID, sliceIDs = "${node.unique.id}", "${device.ids}"
 func meets(constraints []*api.Constraint, value string) bool {
 	return !slices.ContainsFunc(constraints, func(c *api.Constraint) bool {
 		pin := c.LTarget == nodeID && c.Operand == "=" || c.Operand == api.ConstraintSetContainsAny && c.LTarget != sliceIDs
-		return isHold(c) || pin && !lists(c, value)
+		closed := c.Operand == "is_not_set" && !strings.HasPrefix(c.LTarget, "${") // A literal is always set.
+		return isHold(c) || closed || pin && !lists(c, value)
 	})
 }
 

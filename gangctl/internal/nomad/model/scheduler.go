@@ -26,7 +26,7 @@ func (n *Nomad) schedule() {
 func (n *Nomad) reconcile(job *job) (blocked bool) {
 	for _, a := range n.allocsOf(*job.ID) {
 		group := job.LookupTaskGroup(a.TaskGroup)
-		unwanted := *job.Stop || group == nil || a.history.Number >= *group.Count
+		unwanted := *job.Stop || group == nil || !slices.Contains(n.numbers(job, group), a.history.Number)
 		switch {
 		case !a.live():
 		case !a.node.connected():
@@ -42,7 +42,7 @@ func (n *Nomad) reconcile(job *job) (blocked bool) {
 		return false
 	}
 	for _, g := range n.random.Perm(len(job.TaskGroups)) {
-		for number := range *job.TaskGroups[g].Count {
+		for _, number := range n.numbers(job, job.TaskGroups[g]) {
 			blocked = !n.reconcileMember(job, job.TaskGroups[g], number) || blocked
 		}
 	}
