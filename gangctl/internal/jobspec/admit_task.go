@@ -117,6 +117,9 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 		env[admission.EnvKey] = decided.Encode()
 	}
 	maps.Copy(env, prestartGPUEnv(group, task))
+	if s.needsNCCLHost(group, task) {
+		env[names.EnvNCCLHost] = ncclHost
+	}
 	if s.Solo() {
 		maps.Copy(env, soloEnv(task, plan))
 	}
@@ -155,7 +158,7 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 	borrowed := mode == "host" || mode == "none" || strings.Contains(mode, ":")
 	// Docker publishes the ports of a task's own network block only while the config lists none.
 	ownPorts := task.Resources != nil && len(task.Resources.Networks) > 0 && task.Config["ports"] == nil
-	if task.Driver != "docker" && task.Driver != "podman" || group.ownNetwork() || borrowed || ownPorts {
+	if !IsContainer(task) || group.OwnNetwork() || borrowed || ownPorts {
 		return
 	}
 	for i := range gate.PortCount(s.Options.Framework) {

@@ -23,6 +23,7 @@ func (s *Spec) Differences() []string {
 		s.policyDifferences(group, &found)
 		s.placementDifferences(group, &found)
 		s.diskDifferences(group, &found)
+		s.gpuKeyDifferences(group, &found)
 		if s.Kind != Gang {
 			s.derivedDifferences(group, &found)
 		}

@@ -207,9 +207,10 @@ func (g *Group) FollowsAffinities(share Share) bool {
 func (g *Group) NeedsSetUp() bool {
 	disk := valueOr(g.Source.EphemeralDisk, api.EphemeralDisk{})
 	return len(g.Source.Volumes) > 0 || len(g.Source.Services) > 0 ||
-		valueOr(disk.Sticky, false) || valueOr(disk.Migrate, false) || g.ownNetwork()
+		valueOr(disk.Sticky, false) || valueOr(disk.Migrate, false) || g.OwnNetwork()
 }
 
-func (g *Group) ownNetwork() bool {
+// OwnNetwork reports whether a member has a network namespace, as with the mode "bridge".
+func (g *Group) OwnNetwork() bool {
 	return slices.ContainsFunc(g.Source.Networks, func(n *api.NetworkResource) bool { return n.Mode != "" && n.Mode != "host" })
 }

@@ -8,7 +8,6 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
-	"caravan/internal/booking"
 	"caravan/internal/gate"
 	"caravan/internal/names"
 )
@@ -121,31 +120,4 @@ func (g *Gang) locate(entry *gate.Member, alloc *nomad.Alloc) {
 	if node := g.Nodes[alloc.NodeID]; node != nil {
 		entry.Address = cmp.Or(node.Meta[names.NodeMetaAddress], entry.Address)
 	}
-}
-
-// gpuEnv does for tasks under other drivers what ours does by itself. The device plugin's
-// variables are right only for a task with exactly one share.
-func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[string]string {
-	env, node := map[string]map[string]string{}, g.Nodes[alloc.NodeID]
-	for _, task := range group.Source.Tasks {
-		shares := group.SharesOf(task.Name)
-		otherDevices := shares == 0 && task.Resources != nil && len(task.Resources.Devices) > 0
-		if task.Driver == names.Driver || shares == 1 || otherDevices || node == nil {
-			continue
-		}
-		var bookings []booking.Booking
-		for _, b := range alloc.Holdings.GPUs {
-			if i := node.GPUIndex(b.UUID); b.Task == task.Name && i >= 0 {
-				gpu := node.GPUs[i]
-				bookings = append(bookings, booking.Booking{UUID: b.UUID, Index: gpu.Index, Milli: b.Milli, GPUMemoryMiB: int64(gpu.MemoryMiB)})
-			}
-		}
-		env[task.Name] = booking.Env(bookings)
-		if task.Driver == "podman" {
-			for i, b := range bookings {
-				env[task.Name][names.EnvShareUUID(i)] = b.UUID
-			}
-		}
-	}
-	return env
 }

@@ -1,0 +1,81 @@
+package life
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/booking"
+	"caravan/internal/names"
+)
+
+// gpuEnv does for tasks under other drivers what ours does by itself. They read it through a template,
+// which alone overrides the device plugin's variables.
+func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[string]string {
+	byTask, node := map[string]map[string]string{}, g.Nodes[alloc.NodeID]
+	for _, task := range group.Source.Tasks {
+		shares := group.SharesOf(task.Name)
+		otherDevices := shares == 0 && task.Resources != nil && len(task.Resources.Devices) > 0
+		if task.Driver == names.Driver || otherDevices || node == nil {
+			continue
+		}
+		bookings, env := bookingsOf(task.Name, alloc, node), map[string]string{}
+		// The device plugin's variables are right only for a task with exactly one share.
+		if shares != 1 {
+			env = booking.Env(bookings)
+		}
+		if shares != 1 && task.Driver == "podman" {
+			for i, b := range bookings {
+				env[names.EnvShareUUID(i)] = b.UUID
+			}
+		}
+		if cmp.Or(g.Spec().Options.GPUIDs, node.Attributes[names.NodeAttrGPUIDs]) == names.GPUIDsOrdinals {
+			maps.Copy(env, ordinalEnv(task, node, bookings))
+		}
+		if len(env) > 0 {
+			byTask[task.Name] = env
+		}
+	}
+	return byTask
+}
+
+func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []booking.Booking) {
+	for _, b := range alloc.Holdings.GPUs {
+		if i := node.GPUIndex(b.UUID); b.Task == task && i >= 0 {
+			gpu := node.GPUs[i]
+			bookings = append(bookings, booking.Booking{
+				UUID: b.UUID, Index: gpu.Index, Milli: b.Milli, GPUMemoryMiB: int64(gpu.MemoryMiB), ReservedMiB: int64(gpu.MemoryMiB - gpu.UsableMiB),
+			})
+		}
+	}
+	return bookings
+}
+
+// OrdinalsInDoubt reports whether a task under another driver would count all of a node's GPUs, of which
+// one is faulty. If that has left the bus, CUDA's numbers are no longer the indexes.
+func OrdinalsInDoubt(task *api.Task, node *nomad.Node) bool {
+	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs && slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty })
+}
+
+// ordinalEnv names a task's GPUs by number. CUDA counts those that the task can open, so where those are
+// unknown it returns nil: a wrong number would be somebody else's GPU.
+func ordinalEnv(task *api.Task, node *nomad.Node, bookings []booking.Booking) map[string]string {
+	access := jobspec.GPUAccessOf(task)
+	if access == jobspec.UnknownGPUs || len(bookings) == 0 || OrdinalsInDoubt(task, node) {
+		return nil
+	}
+	var numbers []string
+	for number, b := range booking.Merge(bookings) {
+		if access == jobspec.AllGPUs {
+			number = b.Index
+		}
+		numbers = append(numbers, strconv.Itoa(number))
+	}
+	return map[string]string{names.EnvCUDADevices: strings.Join(numbers, ","), names.EnvCUDAOrder: names.CUDAOrderByBus}
+}

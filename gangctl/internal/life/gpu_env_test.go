@@ -1,0 +1,64 @@
+package life
+
+import (
+	"testing"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/jobspec/jobtest"
+	"caravan/internal/names"
+)
+
+func TestOrdinalsCountTheGPUsThatATaskCanOpen(t *testing.T) {
+	type config = map[string]any
+	for name, c := range map[string]struct {
+		driver, key, ofNode, gpus string
+		config                    config
+		faulty                    bool
+		// want is "" where the device plugin's value is left to stand.
+		want string
+	}{
+		"docker":                {driver: "docker", key: "ordinals", gpus: "a3+a1", want: "0,1"},
+		"one share":             {driver: "podman", key: "ordinals", gpus: "a3", want: "0"},
+		"two shares of one GPU": {driver: "exec", key: "ordinals", gpus: "a3+a3", want: "0"},
+		"raw_exec":              {driver: "raw_exec", key: "ordinals", gpus: "a3+a1", want: "1,3"},
+		"beside a faulty GPU":   {driver: "raw_exec", key: "ordinals", gpus: "a3+a1", faulty: true, want: "a1,a3"},
+		"privileged":            {driver: "docker", key: "ordinals", gpus: "a2", config: config{"privileged": true}, want: "2"},
+		"a device by hand":      {driver: "podman", key: "ordinals", gpus: "a3+a1", config: config{"devices": []string{"/dev/nvidia0"}}, want: "a1,a3"},
+		"all of /dev":           {driver: "docker", key: "ordinals", gpus: "a2", config: config{"volumes": []string{"/dev:/dev"}}},
+		"another device":        {driver: "docker", key: "ordinals", gpus: "a2", config: config{"volumes": []string{"/dev/shm:/dev/shm"}}, want: "0"},
+		"an unknown driver":     {driver: "qemu", key: "ordinals", gpus: "a2"},
+		"the node's default":    {driver: "docker", ofNode: "ordinals", gpus: "a2", want: "0"},
+		"the job's choice":      {driver: "docker", key: "uuids", ofNode: "ordinals", gpus: "a2"},
+		"no choice":             {driver: "docker", gpus: "a3+a1", want: "a1,a3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := inRacks(t, 1, func(job *api.Job) {
+				task := jobtest.Task("t", []uint64{500, 500}[:(len(c.gpus)+1)/3]...)
+				task.Driver, task.Config, job.TaskGroups[0].Tasks[0] = c.driver, c.config, task
+				if c.key != "" {
+					job.SetMeta("gang_gpu_ids", c.key)
+				}
+			})
+			s.Nodes["a"].Attributes = map[string]string{names.NodeAttrGPUIDs: c.ofNode}
+			s.Nodes["a"].GPUs[0].Faulty = c.faulty
+			s.put("g", c.gpus)
+			s.settle()
+			env := s.roster(s.Members(), "g").Members[0].Env["t"]
+			require.Equal(t, c.want, env[names.EnvCUDADevices])
+			require.Equal(t, c.want != "" && c.want[0] != 'a', env[names.EnvCUDAOrder] == names.CUDAOrderByBus)
+			require.NotRegexp(t, `^\d`, env[names.EnvNvidiaDevices])
+		})
+	}
+}
+
+func TestSharesAreOfTheUsableMemory(t *testing.T) {
+	s := inRacks(t, 1, func(job *api.Job) {
+		job.TaskGroups[0].Tasks[0] = jobtest.Task("t", 500, 500)
+		job.TaskGroups[0].Tasks[0].Driver = "docker"
+	})
+	s.put("g", "a0+a1")
+	s.settle()
+	require.Equal(t, "450,450", s.roster(s.Members(), "g").Members[0].Env["t"][names.EnvGPUMemory])
+}
