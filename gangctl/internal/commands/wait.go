@@ -53,7 +53,7 @@ code of its failed command, or else 1. JOB is an ID, or a name for its newest jo
 
 func awaitAll(ctx context.Context, client *remote.Client, jobs []*report.Job, notes io.Writer) (result error) {
 	for _, job := range jobs {
-		err := Await(ctx, client, remote.KeyOf(job), notes)
+		err := Await(ctx, client, remote.KeyOf(job), notes, NewWarnings(io.Discard))
 		if err != nil && !errors.As(err, new(cli.Exit)) {
 			return err
 		}
@@ -65,10 +65,11 @@ func awaitAll(ctx context.Context, client *remote.Client, jobs []*report.Job, no
 }
 
 // Await waits for a job's end, and returns a cli.Exit unless it succeeded. It tells notes
-// whenever the job's state or attempt changes.
-func Await(ctx context.Context, client *remote.Client, key jobspec.Key, notes io.Writer) error {
+// whenever the job's state or attempt changes, and prints the warnings that come up.
+func Await(ctx context.Context, client *remote.Client, key jobspec.Key, notes io.Writer, warnings *Warnings) error {
 	story := narrator{to: notes}
 	job, err := client.Follow(ctx, key, func(j *report.Job) bool {
+		warnings.Print(j.Warnings...)
 		story.tell(*j, time.Now())
 		return j.State.Ended()
 	})

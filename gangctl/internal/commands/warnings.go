@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"caravan/gangctl/internal/cli"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/remote"
+	"caravan/gangctl/internal/report"
 )
 
 // AdviceTimeout is how long a submission waits for an answer that it needs only for its warnings.
@@ -18,6 +20,8 @@ const AdviceTimeout = 3 * time.Second
 type Warnings struct {
 	to    io.Writer
 	shown map[string]bool
+	// sharesNode says that one began with report.MembersShareNode.
+	sharesNode bool
 }
 
 // NewWarnings returns one that has printed nothing.
@@ -26,7 +30,9 @@ func NewWarnings(to io.Writer) *Warnings { return &Warnings{to: to, shown: map[s
 // Print prints those that are new.
 func (w *Warnings) Print(warnings ...string) {
 	for _, warning := range warnings {
-		if !w.shown[warning] {
+		w.sharesNode = w.sharesNode || strings.HasPrefix(warning, report.MembersShareNode)
+		superseded := w.sharesNode && strings.HasPrefix(warning, report.MembersMayShareNode)
+		if !w.shown[warning] && !superseded {
 			fmt.Fprintln(w.to, cli.Printable("Warning: "+warning))
 		}
 		w.shown[warning] = true

@@ -29,6 +29,8 @@ type description struct {
 	problem error
 	// warnings starts with differences, which depend on the jobspec alone.
 	warnings, differences []string
+	// forecast keeps waitingWarnings, once somebody has asked.
+	forecast *[]string
 }
 
 // describe returns nil for a job that isn't held.

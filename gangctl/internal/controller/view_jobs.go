@@ -124,6 +124,11 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
 		}
 	}
+	if len(out.Members) > 0 {
+		out.Warnings = append(out.Warnings, c.placedWarnings(g)...)
+	} else if out.State == report.Queued || out.State == report.Starting {
+		out.Warnings = append(out.Warnings, c.waitingWarnings(d)...)
+	}
 	if r.Family != nil {
 		out.Started = r.Current.Started
 		c.reportFamily(g, out)

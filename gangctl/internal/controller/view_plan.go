@@ -24,6 +24,9 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 		plan.Verdict, plan.Reason = "invalid", d.problem.Error()
 		return plan
 	}
+	if len(d.gang.Groups) == 1 {
+		plan.NodeShapes = c.nodeShapes(&d.gang.Groups[0])
+	}
 	// The job would replace an earlier version of itself, whose room it could then have.
 	trial, described := c.newSnapshot(time.Now(), d.gang.Groups), d.gang
 	trial.Usage = c.snapshot.Usage
@@ -55,7 +58,11 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 	for _, admission := range decision.Admissions {
 		if admission.Gang == described.ID {
 			plan.Verdict, plan.Members = "start", c.plannedMembers(d.spec, admission.Members)
+			plan.Warnings = append(plan.Warnings, c.plannedWarnings(d.spec, admission.Members)...)
 		}
+	}
+	if plan.Verdict == "wait" || plan.Verdict == "preempt" {
+		plan.Warnings = append(plan.Warnings, c.waitingWarnings(d)...)
 	}
 	return plan
 }

@@ -131,4 +131,6 @@ type Plan struct {
 	Position      int          `json:"position,omitempty"`
 	ExpectedStart time.Time    `json:"expected_start,omitzero"`
 	Lacks         []sched.Lack `json:"lacks,omitempty"`
+	// NodeShapes has the nodes that suit a job of one group with GPUs, those with the most GPUs first.
+	NodeShapes []NodeShape `json:"node_shapes,omitempty"`
 }

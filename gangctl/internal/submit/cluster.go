@@ -95,17 +95,29 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 		// Of the jobs that wait for no other, only those that can't start have no place in line.
 		warnings.Print("the job will wait until the cluster or its queue changes: " + plan.Reason)
 	}
+	// The controller may not yet have seen the job when Register asks for its status.
+	if !r.array() {
+		warnings.Print(plan.Warnings...)
+	}
+	if err != nil && r.gang && r.count > 1 && r.hasGPUs() && !r.allGPUs && (r.ipc != "shared" || r.image != "") {
+		warnings.Print(report.MembersMayShareNode + ", and if they are isolated or containers, would then talk by TCP and not by NVLink: " +
+			"the controller gave no plan, so see gangctl status")
+	}
 	return nil
 }
 
-// planAlone plans the job without its dependencies, and one member in place of an array.
-func (r *request) planAlone(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
+// alone returns the job without its dependencies, and one member in place of an array.
+func (r *request) alone() *request {
 	probe := *r
 	probe.afterSuccess, probe.afterFailure, probe.afterAny = nil, nil, nil
 	if r.array() {
 		probe.count = 1
 	}
-	if source := probe.hcl(); source != r.hcl() {
+	return &probe
+}
+
+func (r *request) planAlone(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
+	if source := r.alone().hcl(); source != r.hcl() {
 		if job, err = parse(ctx, client, source); err != nil {
 			return report.Plan{}, err
 		}

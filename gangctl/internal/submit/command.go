@@ -28,7 +28,8 @@ func Command() cli.Command {
 together. Without it they are an array: each starts when it fits, finds its index in GANG_RANK,
 and is retried alone. Resources are for each member. No shell sees the command.
 
-  gangctl submit -n 4 -gang -gpus 0.5 -name train -- python train.py
+  gangctl submit -n 4 -gang -gpus 1 -name train -- python train.py
+  gangctl submit -n 2 -gang -exclusive -gpus all -framework pytorch -- torchrun train.py
   gangctl submit -n 100 -max-parallel 10 -after-success train -script evaluate.sh`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, o := remote.NewFlags(flags), newOptions(flags)
@@ -45,6 +46,15 @@ and is retried alone. Resources are for each member. No shell sees the command.
 				}
 				warnings := commands.NewWarnings(std.Err)
 				warnings.Print(r.cautions()...)
+				if !*printOnly {
+					err = r.checkPool(ctx, client)
+				}
+				if err == nil {
+					err = r.size(ctx, client, *printOnly, warnings)
+				}
+				if err != nil {
+					return err
+				}
 				if *printOnly {
 					_, err := fmt.Fprint(std.Out, r.hcl())
 					return err
@@ -56,7 +66,7 @@ and is retried alone. Resources are for each member. No shell sees the command.
 				if _, err = fmt.Fprintln(std.Out, key.ID); err != nil || !*wait {
 					return err
 				}
-				return commands.Await(ctx, client, key, std.Err)
+				return commands.Await(ctx, client, key, std.Err, warnings)
 			}
 		},
 	}
@@ -99,9 +109,6 @@ func newID(name string) string {
 }
 
 func (r *request) register(ctx context.Context, client *remote.Client, warnings *commands.Warnings) (jobspec.Key, error) {
-	if err := r.checkPool(ctx, client); err != nil {
-		return jobspec.Key{}, err
-	}
 	source := &api.JobSubmission{Source: r.hcl(), Format: "hcl2"}
 	job, err := parse(ctx, client, source.Source)
 	if err == nil {

@@ -1,6 +1,8 @@
 package submit
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,8 +16,12 @@ import (
 	"caravan/gangctl/internal/cli"
 )
 
-// printJob runs gangctl submit -print, which needs no cluster.
+// printJob runs gangctl submit -print, with a server that answers nothing in place of a cluster.
 func printJob(t *testing.T, args ...string) (jobspec, complaint string) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	t.Setenv("NOMAD_ADDR", server.URL)
+	t.Setenv("CARAVAN_ADDR", server.URL)
 	var out, errOut strings.Builder
 	status := Command().Run(t.Context(), cli.Streams{Out: &out, Err: &errOut}, append([]string{"-print"}, args...))
 	assert.Equal(t, status != 0, out.Len() == 0)
@@ -45,6 +51,8 @@ func TestRefusals(t *testing.T) {
 		"-steps -warn SIGTERM@1m": "another signal", "-framework mpi -warn SIGURG@1m": "another signal",
 		"-checkpoint 2m": "-checkpoint takes a signal", "-steps -checkpoint SIGTERM@1m": "another signal", "-kill-signal 15": "SIGTERM",
 		"-kill-timeout 30": "90s", "-kill-timeout 0": "90s", "-walltime 00:00:00": "02:00:00",
+		"-gpus all": "needs -exclusive", "-gpus all -exclusive": "needs to know the nodes", "-n 2 -rank-order topology": "needs -gang",
+		"-n 2 -ipc shared": "needs -gang", "-ipc host": "private, shared", "-gpu-ids ordinals": "need -gpus", "-distinct-gpus=maybe": "true or false",
 		"-script mac.sh": "carriage returns", "-script wide.sh": "UTF-8", "-script empty.sh": "empty",
 		"-script missing": "no such file", "-file .": "directory", "-file a$b": "rename", "-file large": "256 KiB",
 		"-file half -file other": "limit is 262144", "-file mac.sh -file ./mac.sh": "two files", "-file mac.sh -workdir /": "-workdir",
@@ -62,23 +70,29 @@ func TestJobspec(t *testing.T) {
 	python := filepath.Join(t.TempDir(), "train.py")
 	require.NoError(t, os.WriteFile(python, []byte("\ufeffprint()\r\n"), 0o644))
 	for flags, want := range map[string]string{
-		"-n 3 -max-parallel 2 -retries 0 p":        `meta { gang_max_parallel = "2" gang_max_restarts = "0" gang_mode = "independent" }`,
-		"-gang -n 2 -topology rack -queue q p":     `meta { gang_queue = "q" gang_topology_required = "rack" }`,
-		"-exclusive -topology-preferred row p":     `meta { gang_exclusive = "true" gang_topology_preferred = "row" }`,
-		"-walltime 2d -warn SIGUSR1@10:00 p":       `meta { gang_walltime = "2d" gang_warn = "SIGUSR1@10:00" }`,
-		"-checkpoint SIGUSR1@2m p":                 `meta { gang_checkpoint = "SIGUSR1@2m" }`,
-		"-kill-signal term -kill-timeout 0:30 p":   `kill_signal = "SIGTERM" kill_timeout = "30s"`,
-		"-gpus 0.007 -memory 1.5G p":               `memory = 1536 device "nvidia/milligpu" { count = 7 }`,
-		"-gang -cpus 4 -env FROM_HERE p":           `env { CARAVAN_CPUS = "4" FROM_HERE = "value" } resources { cores = 4`,
-		"-gang -n 8 -framework mpi python x":       `"exec", "gangctl", "member", "mpi", "--", "python", "x", ]`,
-		"-steps -framework mpi p":                  `"exec", "gangctl", "member", "serve", "--", "p", ]`,
-		"-gang -n 2 -image i p a":                  `"docker" config { image = "i" command = "p" args = [ "a", ] network_mode = "host" shm_size = 1073741824 }`,
-		"-image i -no-entrypoint p a":              `config { image = "i" entrypoint = [ "p", ] args = [ "a", ]`,
-		"-image i -image-driver podman -gpus 1 p":  `driver = "podman" config { image = "i" command = "p" devices = [ "nvidia.com/gpu=all", ] }`,
-		"-image i -volume v:/o:rw -output /o/%r p": `volume_mount { volume = "volume0" destination = "/o" read_only = false }`,
-		"-namespace team -unveil rx:/opt /bin/p":   `name = "p" type = "batch" namespace = "team"`,
-		"-name windows -script " + python:          `data = "print()\n"`,
-		"-script " + python:                        `exec python3 \"$NOMAD_TASK_DIR\"/train.py`,
+		"-image i -no-entrypoint p a":                   `config { image = "i" entrypoint = [ "p", ] args = [ "a", ]`,
+		"-n 3 -max-parallel 2 -retries 0 p":             `meta { gang_max_parallel = "2" gang_max_restarts = "0" gang_mode = "independent" }`,
+		"-gang -n 2 -topology rack -queue q p":          `meta { gang_queue = "q" gang_topology_required = "rack" }`,
+		"-exclusive -topology-preferred row p":          `meta { gang_exclusive = "true" gang_topology_preferred = "row" }`,
+		"-walltime 2d -warn SIGUSR1@10:00 p":            `meta { gang_walltime = "2d" gang_warn = "SIGUSR1@10:00" }`,
+		"-gang -n 2 -rank-order topology -ipc shared p": `meta { gang_ipc = "shared" gang_rank_order = "topology" }`,
+		"-gpus 0.01 -gpu-ids ordinals -distinct-gpus p": `meta { gang_distinct_gpus = "true" gang_gpu_ids = "ordinals" }`,
+		"-gpus 0.01 -distinct-gpus=0 p":                 `meta { gang_distinct_gpus = "false" }`,
+		"-gpus all -gpus 2 -memory 2G p":                `memory = 2048 device "nvidia/milligpu" { count = 2000 }`,
+		"-image i bash -c p":                            `command = "bash"`,
+		"-image i bash -elc p":                          "BASH_ENV",
+		"-checkpoint SIGUSR1@2m p":                      `meta { gang_checkpoint = "SIGUSR1@2m" }`,
+		"-kill-signal term -kill-timeout 0:30 p":        `kill_signal = "SIGTERM" kill_timeout = "30s"`,
+		"-gpus 0.007 -memory 1.5G p":                    `memory = 1536 device "nvidia/milligpu" { count = 7 }`,
+		"-gang -cpus 4 -env FROM_HERE p":                `env { CARAVAN_CPUS = "4" FROM_HERE = "value" } resources { cores = 4`,
+		"-gang -n 8 -framework mpi python x":            `"exec", "gangctl", "member", "mpi", "--", "python", "x", ]`,
+		"-steps -framework mpi p":                       `"exec", "gangctl", "member", "serve", "--", "p", ]`,
+		"-gang -n 2 -image i p a":                       `"docker" config { image = "i" command = "p" args = [ "a", ] network_mode = "host" shm_size = 1073741824 }`,
+		"-image i -image-driver podman -gpus 0.01 p":    `driver = "podman" config { image = "i" command = "p" devices = [ "nvidia.com/gpu=all", ] }`,
+		"-image i -volume v:/o:rw -output /o/%r p":      `volume_mount { volume = "volume0" destination = "/o" read_only = false }`,
+		"-namespace team -unveil rx:/opt /bin/p":        `name = "p" type = "batch" namespace = "team"`,
+		"-name windows -script " + python:               `data = "print()\n"`,
+		"-script " + python:                             `exec python3 \"$NOMAD_TASK_DIR\"/train.py`,
 	} {
 		jobspec, complaint := printJob(t, strings.Fields(flags)...)
 		require.Empty(t, complaint, flags)
@@ -92,6 +106,15 @@ func TestALongKillTimeoutGetsAWarning(t *testing.T) {
 	jobspec, complaint := printJob(t, "-kill-timeout", "2m", "true")
 	assert.Contains(t, jobspec, `"2m0s"`)
 	assert.Regexp(t, "^Warning: .*max_kill_timeout, which is 30s", complaint)
+}
+
+func TestChoicesComplete(t *testing.T) {
+	for line, want := range map[string]string{"-rank-order t": "topology\n", "-gpu-ids o": "ordinals\n", "-ipc s": "shared\n", "-dis": "-distinct-gpus\n"} {
+		t.Setenv("COMP_LINE", "submit "+line)
+		var out strings.Builder
+		Command().Complete(&out, nil)
+		assert.Equal(t, want, out.String())
+	}
 }
 
 func TestNewID(t *testing.T) {

@@ -105,6 +105,7 @@ func (r *request) meta() map[string]string {
 	meta := map[string]string{
 		"gang_queue": r.queue, "gang_walltime": r.walltime, "gang_warn": r.warn, "gang_framework": r.framework,
 		"gang_checkpoint": r.checkpoint, "gang_topology_required": r.topology, "gang_topology_preferred": r.preferredTopology,
+		"gang_rank_order": r.rankOrder, "gang_ipc": r.ipc, "gang_gpu_ids": r.gpuIDs, "gang_distinct_gpus": r.distinctGPUs,
 	}
 	for _, after := range r.dependencies() {
 		meta["gang_after_"+after.on] = strings.Join(after.jobs, ",")
@@ -174,7 +175,7 @@ func (r *request) writeConfig(config block, driver string) {
 	case driver == "docker":
 		// The default of 64 MiB is too little for data loaders and NCCL. Older podman drivers refuse this key.
 		config.number("shm_size", r.memoryMiB<<20)
-	case driver == "podman" && r.milli+r.gpuMemoryMiB > 0:
+	case driver == "podman" && r.hasGPUs():
 		// The controller narrows this to the member's own.
 		config.texts("devices", []string{"nvidia.com/gpu=all"})
 	}
@@ -184,7 +185,7 @@ func (r *request) writeResources(resources block) {
 	resources.number("cpu", r.megahertz)
 	resources.number("cores", r.cores)
 	resources.number("memory", r.memoryMiB)
-	if r.milli == 0 && r.gpuMemoryMiB == 0 {
+	if !r.hasGPUs() {
 		return
 	}
 	device := resources.add("device", names.Vendor+"/"+names.MilliType)

@@ -2,10 +2,13 @@ package submit
 
 import (
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"caravan/gangctl/internal/loginshell"
 	"caravan/gangctl/internal/parallel/step"
 	"caravan/internal/gate"
 )
@@ -21,8 +24,11 @@ const (
 func (r *request) launch() []string {
 	command := slices.Concat(r.role(), r.program())
 	prelude := slices.Concat(r.exports(), r.enterFolder())
-	if r.output == "" && len(prelude) == 0 && !slices.ContainsFunc(command, func(arg string) bool { return !literal(arg) }) {
+	if r.output == "" && len(prelude) == 0 && !r.mayStartBash() && !slices.ContainsFunc(command, func(arg string) bool { return !literal(arg) }) {
 		return command
+	}
+	if r.mayStartBash() {
+		prelude = append(prelude, loginshell.Prelude)
 	}
 	start := []string{"exec"}
 	if r.output != "" {
@@ -30,6 +36,14 @@ func (r *request) launch() []string {
 	}
 	return slices.Concat([]string{shell, "-c", `eval "$@"`, "gangctl"}, prelude, start, quoteAll(command))
 }
+
+// mayStartBash reports whether the command may come to run a login shell. In an image only a script
+// or such a shell itself counts, since any other command must run without /bin/sh.
+func (r *request) mayStartBash() bool {
+	return r.image == "" || r.script != nil || path.Base(r.command[0]) == "bash" && slices.ContainsFunc(r.command, loginFlag.MatchString)
+}
+
+var loginFlag = regexp.MustCompile(`^(-[a-z]*l[a-z]*|--login)$`)
 
 // role returns what divides the work among members that don't all run the command.
 func (r *request) role() []string {

@@ -5,16 +5,13 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/parallel/step"
 	"caravan/internal/gate"
+	"caravan/internal/names"
 	"caravan/internal/timespan"
 )
 
-const (
-	defaultMemoryMiB = 1024
-	// usualRetries leaves the number to the controller.
-	usualRetries = -1
-)
+// usualRetries leaves the number to the controller.
+const usualRetries = -1
 
 // options are the flags. A zero value means that one wasn't given.
 type options struct {
@@ -23,6 +20,9 @@ type options struct {
 	gang, steps, exclusive      bool
 	framework                   string
 	milli, gpuMemoryMiB         int
+	allGPUs                     bool
+	rankOrder, ipc              string
+	gpuIDs, distinctGPUs        string
 	gpuModels                   []string
 	cores, megahertz, memoryMiB int
 	pool, queue                 string
@@ -44,7 +44,7 @@ type options struct {
 }
 
 func newOptions(flags *flag.FlagSet) *options {
-	o := &options{count: 1, retries: usualRetries, memoryMiB: defaultMemoryMiB, env: map[string]string{}}
+	o := &options{count: 1, retries: usualRetries, env: map[string]string{}}
 	o.shapeFlags(flags)
 	o.resourceFlags(flags)
 	o.orderFlags(flags)
@@ -60,17 +60,25 @@ func (o *options) shapeFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&o.gang, "gang", false, "start all members together, and restart them together")
 	flags.BoolVar(&o.steps, "steps", false, "a gang whose rank 0 runs the command, while all members serve its calls of gangctl parallel")
 	flags.Func("framework", "set up the rendezvous of a `framework`: "+strings.Join(gate.Frameworks(), ", "), into(&o.framework, oneOf(gate.Frameworks()...)))
+	flags.Func("rank-order", "order of a gang's ranks, `index|topology`: topology makes each node's and each rack's consecutive (default index)",
+		into(&o.rankOrder, oneOf("index", "topology")))
+	flags.Func("ipc", "`private|shared`: shared lets isolated members of one node use NVLink and shared memory (default private)",
+		into(&o.ipc, oneOf("private", "shared")))
 	flags.Func("max-parallel", "most `members` of an array that run at once", into(&o.maxParallel, atLeast(1)))
 	flags.Func("retries", "`restarts` after a failure, of the gang or of each member of an array (default 3)", into(&o.retries, atLeast(0)))
 }
 
 func (o *options) resourceFlags(flags *flag.FlagSet) {
-	flags.Func("gpus", "`GPUs`: 0.001 to 1 of one, or a whole number", into(&o.milli, step.ParseMilli))
+	flags.Func("gpus", "`GPUs`: 0.001 to 1 of one, a whole number, or with -exclusive all of a node's", o.setGPUs)
+	flags.Func("gpu-ids", "how CUDA_VISIBLE_DEVICES names GPUs, `uuids|ordinals` (default: the node's)",
+		into(&o.gpuIDs, oneOf(names.GPUIDsUUIDs, names.GPUIDsOrdinals)))
+	flags.BoolFunc("distinct-gpus", "keep members on different GPUs, as NCCL needs; =false lets them share one (default: by the framework)",
+		into(&o.distinctGPUs, truth))
 	flags.Func("gpu-memory", "a share of one GPU by its `size`, such as 10GiB; with whole -gpus, the least that each has", into(&o.gpuMemoryMiB, size))
 	flags.Func("gpu-model", "GPU `models` that will do, such as A100,H100", list(&o.gpuModels))
 	flags.Func("cpus", "`cores` to reserve", into(&o.cores, atLeast(1)))
 	flags.Func("cpu", "share of the CPU, in `MHz` (default 100)", into(&o.megahertz, atLeast(1)))
-	flags.Func("memory", "`size` of memory, such as 16GiB; a bare number is MiB (default 1GiB)", into(&o.memoryMiB, memory))
+	flags.Func("memory", "`size` of memory, such as 16GiB; a bare number is MiB (default 1GiB, or up to 16GiB for each GPU)", into(&o.memoryMiB, memory))
 	flags.BoolVar(&o.exclusive, "exclusive", false, "take whole nodes")
 	flags.Func("pool", "Nomad node `pool`", into(&o.pool, label))
 	flags.Func("P", "the same as -pool `pool`", into(&o.pool, label))
@@ -107,6 +115,8 @@ func (o *options) taskFlags(flags *flag.FlagSet) {
 	flags.Func("volume", "mount a host volume, as `NAME:PATH[:ro]`; may be repeated", add(&o.volumes, parseVolume))
 	flags.Func("unveil", "show a path to an isolated task, as `MODE:PATH`; may be repeated", add(&o.unveil, unveiled))
 }
+
+func (o *options) hasGPUs() bool { return o.milli > 0 || o.gpuMemoryMiB > 0 }
 
 // array reports whether the members are independent.
 func (o *options) array() bool { return !o.gang && o.count > 1 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"caravan/gangctl/internal/parallel/step"
 	"caravan/internal/timespan"
 )
 
@@ -68,6 +69,23 @@ func oneOf(choices ...string) func(string) (string, error) {
 		}
 		return text, nil
 	}
+}
+
+func truth(text string) (string, error) {
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return "", errors.New("write true or false")
+	}
+	return strconv.FormatBool(value), nil
+}
+
+// setGPUs takes "all" for one GPU, until the nodes are known.
+func (o *options) setGPUs(text string) (err error) {
+	if o.allGPUs = text == "all"; o.allGPUs {
+		text = "1"
+	}
+	o.milli, err = step.ParseMilli(text)
+	return err
 }
 
 func atLeast(least int) func(string) (int, error) { return between(least, math.MaxInt32) }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/loginshell"
 	"caravan/gangctl/internal/parallel/member"
 	"caravan/gangctl/internal/parallel/step"
 	"caravan/gangctl/internal/tee"
@@ -47,7 +48,7 @@ func leaf(name, args, summary, help string, run func(context.Context, *launcher)
 		Name: name, Args: args, Summary: summary, Help: help, FlagsFirst: true,
 		Setup: func(*flag.FlagSet) cli.Action {
 			return func(ctx context.Context, std cli.Streams, args []string) error {
-				env := withSelfOnPath(os.Environ())
+				env := withSelfOnPath(loginshell.With(os.Environ()))
 				gang, err := member.Load(env)
 				if err != nil {
 					return err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"caravan/gangctl/internal/loginshell"
 )
 
 // shellWords mean something else to the shell than a program of the same name would do.
@@ -30,7 +32,7 @@ func newShell(env Env) *shell {
 	return &shell{
 		path:   cmp.Or(lookPath(cmp.Or(chosen, "bash"), env), chosen, "/bin/sh"),
 		env:    env,
-		always: chosen != "" || env.Get("BASH_ENV") != "",
+		always: chosen != "" || env.Get("BASH_ENV") != "" && env.Get("BASH_ENV") != loginshell.BashEnv,
 	}
 }
 
