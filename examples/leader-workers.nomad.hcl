@@ -6,6 +6,11 @@ variable "driver" {
   default     = "caravan"
 }
 
+variable "distinct_gpus" {
+  description = "NCCL refuses two ranks on one GPU. false lets members that don't use it share one."
+  default     = true
+}
+
 locals {
   introduce = "echo \"$NOMAD_GROUP_NAME: rank $GANG_RANK of $GANG_SIZE, master $MASTER_ADDR:$MASTER_PORT, GPUs [$CUDA_VISIBLE_DEVICES]\""
 }
@@ -16,6 +21,10 @@ job "leader-workers" {
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"
+  }
+
+  meta {
+    gang_distinct_gpus = var.distinct_gpus
   }
 
   group "leader" {

@@ -1,12 +1,21 @@
 # A service as a gang, such as a model served in two shards. When one member fails, both restart.
 # Submit it with -detach: without, `nomad job run` waits for a deployment, and a gang has none.
 
+variable "distinct_gpus" {
+  description = "NCCL refuses two ranks on one GPU. false lets members that don't use it share one."
+  default     = true
+}
+
 job "serve" {
   type = "service"
 
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"
+  }
+
+  meta {
+    gang_distinct_gpus = var.distinct_gpus
   }
 
   group "shard" {

@@ -1,10 +1,10 @@
-# A gang: four members with half a GPU each. None starts until all have their share.
+# A gang: two members, each with half of a different GPU. None starts until all have their share.
 #
 #   nomad job run -detach examples/train.nomad.hcl
 #   gangctl status train
 
 variable "members" {
-  default = 4
+  default = 2
 }
 
 variable "milli" {
@@ -24,6 +24,10 @@ job "train" {
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"
+  }
+
+  meta {
+    gang_distinct_gpus = "true" # NCCL refuses two ranks on one GPU.
   }
 
   group "worker" {

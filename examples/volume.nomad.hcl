@@ -14,6 +14,10 @@ job "volume" {
     operator  = "is_set"
   }
 
+  meta {
+    gang_distinct_gpus = "true" # NCCL refuses two ranks on one GPU.
+  }
+
   group "worker" {
     count = 2
 

@@ -73,7 +73,7 @@ done
 show gangctl gpus
 
 part "A gang of four whole GPUs waits, and holds none of the three that are free"
-quietly nomad job run -detach -var milli=1000 examples/train.nomad.hcl
+quietly nomad job run -detach -var members=4 -var milli=1000 examples/train.nomad.hcl
 await "the reason why train waits" status_has train "3 of 4"
 show gangctl status
 

@@ -108,7 +108,7 @@ func (i installation) runsOnAPlainClient(t *testing.T) {
 	c.SubmitFile(filepath.Join(i.shared, "examples/train.nomad.hcl"))
 	status := c.WaitState("train", "succeeded", "failed")
 	require.Equal(t, "succeeded", status.State, status.JSON)
-	assert.Contains(t, c.Nomad("alloc", "logs", status.Members[3].AllocID, "train"), "step 3: the ranks sum to 6")
+	assert.Contains(t, c.Nomad("alloc", "logs", status.Members[1].AllocID, "train"), "step 3: the ranks sum to 1")
 }
 
 func (i installation) runsAsDev(t *testing.T) {

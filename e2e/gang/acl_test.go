@@ -54,7 +54,7 @@ func TestLeastPolicy(t *testing.T) {
 			status := researcher.WaitState("train", "succeeded", "failed")
 			assert.Equal(t, "succeeded", status.State, status.JSON)
 			assert.Equal(t, "research", status.Namespace)
-			assert.Len(t, status.Members, 4)
+			assert.Len(t, status.Members, 2)
 		},
 	})
 }

@@ -56,7 +56,7 @@ func TestUnlikeGroupsStartWhole(t *testing.T) {
 	for _, driver := range []string{"caravan", "raw_exec"} {
 		c.Nomad("namespace", "apply", strings.ReplaceAll(driver, "_", "-"))
 		c.In(strings.ReplaceAll(driver, "_", "-")).Run(driver, func(t *testing.T, c *harness.Cluster) {
-			c.SubmitFile(harness.Example("leader-workers.nomad.hcl"), "driver="+driver)
+			c.SubmitFile(harness.Example("leader-workers.nomad.hcl"), "driver="+driver, "distinct_gpus=false")
 			status := c.WaitState("leader-workers", "succeeded", "failed")
 			require.Equal(t, "succeeded", status.State, status.JSON)
 			require.Len(t, status.Members, 4)
@@ -111,7 +111,7 @@ func TestMixedSharesAlwaysStart(t *testing.T) {
 
 func TestServiceRestartsWhole(t *testing.T) {
 	c := start(t, 1, 1)
-	c.SubmitFile(harness.Example("service.nomad.hcl"))
+	c.SubmitFile(harness.Example("service.nomad.hcl"), "distinct_gpus=false")
 	for attempt := 1; ; attempt++ {
 		status := c.WaitAttempt("serve", attempt)
 		require.Len(t, status.Members, 2)

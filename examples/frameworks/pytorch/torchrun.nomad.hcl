@@ -1,5 +1,5 @@
 # The same script under torchrun, which needs no flags. Without the variable below, it starts
-# a process for each of the member's GPUs.
+# a process for each of the member's GPUs. Remove it if you add GPUs: NCCL refuses two ranks on one.
 
 variable "prefix" {
   description = "The Python environment, at the same path on every node."
