@@ -92,6 +92,7 @@ func TestIsolatedMembersOfOneNode(t *testing.T) {
 		assert.Equal(t, []string{"ok", "ok", n.dev + "/nvidia-uvm is missing", "it needs NVIDIA's driver 615 or later"}, []string{
 			attributes[names.NodeAttrInfiniBand], attributes[names.NodeAttrIMEX], attributes[names.NodeAttrUVM], attributes[names.NodeAttrHardLimit],
 		})
+		assert.Equal(t, "uverbs0,rdma_cm", attributes[names.NodeAttrRDMADevices])
 		a := submit(t, c, "", job{milli: []int{100}, script: `echo /dev/infiniband/* /dev/nvidia-caps-imex-channels/* $NCCL_MNNVL_ENABLE
 			head -c1 /dev/infiniband/uverbs0 >/dev/null && awk '/locked memory/ { print $4 }' /proc/self/limits; bash -lc 'gangctl version >/dev/null'`})
 		require.False(t, a.wait("main").Failed, c.Stderr(a.id, "main"))

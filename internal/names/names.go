@@ -124,6 +124,8 @@ const (
 	NodeAttrContainers = "driver.caravan.limits_containers"
 	// NodeAttrInfiniBand is "ok" where tasks can use RDMA, "none" where the node has no adapter, or what is wrong.
 	NodeAttrInfiniBand = "driver.caravan.infiniband"
+	// NodeAttrRDMADevices lists the nodes in /dev/infiniband that tasks get, such as "uverbs0,rdma_cm".
+	NodeAttrRDMADevices = "driver.caravan.rdma_devices"
 	// NodeAttrLockedMemory is how much memory a task may lock: "unlimited", or a number of bytes.
 	NodeAttrLockedMemory = "driver.caravan.locked_memory"
 	// NodeAttrIMEX is "ok" where tasks with GPUs can open an IMEX channel, "none" where the node has

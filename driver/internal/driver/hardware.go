@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"caravan/driver/internal/hardware"
 	"caravan/internal/names"
@@ -17,6 +18,10 @@ func (d *Driver) hardwareAttributes() map[string]string {
 		names.NodeAttrInfiniBand:   verdict(d.infiniBand()),
 		names.NodeAttrIMEX:         verdict(d.imex()),
 		names.NodeAttrLockedMemory: "unlimited",
+	}
+	if d.infiniBand() == nil {
+		list := strings.Join(d.config.Devices().InfiniBand(), ",")
+		attributes[names.NodeAttrRDMADevices] = strings.ReplaceAll(list, hardware.InfiniBandDir+"/", "")
 	}
 	if bytes := hardware.LockableMemory(); bytes != hardware.Unlimited {
 		attributes[names.NodeAttrLockedMemory] = strconv.FormatUint(bytes, 10)

@@ -74,6 +74,11 @@ func (c *Controller) stagePlans(g *gang, pins *pin.Pins, members []sched.Member)
 	plan.OldDrivers = slices.ContainsFunc(members, func(m sched.Member) bool {
 		return c.cluster.Nodes[m.Node].Attributes[names.NodeAttrSignals] != "true"
 	})
+	attributes := make([]map[string]string, len(members))
+	for i, m := range members {
+		attributes[i] = c.cluster.Nodes[m.Node].Attributes
+	}
+	plan.RDMA = jobspec.CommonRDMA(attributes)
 	var plans []jobspec.Plan
 	for _, plan.Groups = range pins.Stages {
 		plans = append(plans, plan)

@@ -25,6 +25,8 @@ type Plan struct {
 	Address string
 	// OldDrivers says that a chosen node has a driver of the first release.
 	OldDrivers bool
+	// RDMA names the nodes in /dev/infiniband that tasks can use on all of the chosen nodes.
+	RDMA []string
 	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
 	Previous string
 }

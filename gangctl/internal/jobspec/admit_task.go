@@ -22,6 +22,7 @@ func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shar
 		pinDevices(e.child("Resources"), task, shares)
 	}
 	narrowCDI(e, task, len(shares))
+	s.addRDMA(e, task, len(shares), plan.RDMA)
 	env := s.taskEnv(group, task, plan, shares)
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		e.child("Env").set(key, env[key])
