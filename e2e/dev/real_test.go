@@ -180,6 +180,6 @@ func TestAsRootOfAContainer(t *testing.T) {
 	dev := harness.StartDev(t, withNVML(command, gputest.New(t, gputest.GPUs(t.Name(), 1))), dir)
 	assert.Contains(t, submit(dev, "/", "-gpus", "0.5", "--", "id", "-u"), "65534")
 	require.NoError(t, dev.Stop(syscall.SIGINT))
-	assert.Contains(t, dev.Output(), "Running as the user nobody")
+	assert.Contains(t, dev.Output(), "Going on without root")
 	assert.Empty(t, harness.Leftovers(t, dir))
 }

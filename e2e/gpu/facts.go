@@ -74,7 +74,7 @@ func inHostPIDNamespace() bool {
 func (k *kit) describeUser() string {
 	text := "not root"
 	if problem := os.Getenv(rootProblemKey); problem != "" {
-		text = "nobody in place of root"
+		text = "not root, though started as root"
 	} else if os.Geteuid() == 0 {
 		text = "root"
 	}

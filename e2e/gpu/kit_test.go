@@ -231,6 +231,8 @@ func TestKitAsRootOfAContainer(t *testing.T) {
 	harness.TakeSlot(t)
 	r := newRig(t, gputest.GPUs(t.Name(), 1))
 	require.NoError(t, os.Chmod(r.dir, 0o700))
+	r.env = []string{"SUDO_UID=4321", "SUDO_GID=4321"}
+	r.breakCudahold(`[ "$(id -u)" = 4321 ] || exit`)
 	got := r.run(harness.AsContainerRoot, "-only", "pinning|isolation|several|hard-limit|torch-fraction")
 
 	assert.Zero(t, got.status)

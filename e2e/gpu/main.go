@@ -50,7 +50,7 @@ func run(ctx context.Context) (status int, err error) {
 		return 0, err
 	}
 	if err := localcluster.CheckRoot(); err != nil {
-		return localcluster.RerunAsNobody(ctx, rootProblemKey+"="+err.Error())
+		return localcluster.RerunWithoutRoot(ctx, rootProblemKey+"="+err.Error())
 	}
 	k, err := newKit(ctx, o)
 	if err != nil {

@@ -137,7 +137,7 @@ func (k *kit) needTorch() error {
 		return skipped("this PyTorch can't use the GPU")
 	case unix.Access(p.Executable, unix.X_OK) != nil:
 		// This process has root's access to files, which Access leaves out as tasks do.
-		return skipped("the user nobody can't reach this Python; open the folders above it, as with chmod o+x /root")
+		return skipped("tasks can't reach this Python without root; open the folders above it, as with chmod o+x /root")
 	}
 	return nil
 }

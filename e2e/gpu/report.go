@@ -15,7 +15,7 @@ const longestLine = 400
 // fact is a line of the report's head.
 type fact struct{ name, value string }
 
-// report is what a user sends us. It has no tokens, and no names of hosts or variables' values of theirs.
+// report is what a user sends us. It must never hold a token.
 type report struct {
 	w io.Writer
 	// caveat says why the run proves less than it seems to, or is empty.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,6 +31,9 @@ func CheckRoot() error {
 	if err := tryMount(); err != nil {
 		return fmt.Errorf("root can't mount file systems here (%w)", err)
 	}
+	if lacksControllers() {
+		return nil
+	}
 	for _, dir := range []string{cgroupRoot + "/memory", cgroupRoot} {
 		if !exists(dir + "/cgroup.procs") {
 			continue
@@ -46,10 +50,18 @@ func CheckRoot() error {
 	return nil
 }
 
+// lacksControllers reports whether cgroup v2 offers so little that Nomad does without it.
+func lacksControllers() bool {
+	offered, err := os.ReadFile(cgroupRoot + "/cgroup.controllers")
+	return err == nil && slices.ContainsFunc([]string{"cpuset", "cpu", "io", "memory", "pids"}, func(needed string) bool {
+		return !slices.Contains(strings.Fields(string(offered)), needed)
+	})
+}
+
 func tryMount() error {
 	dir, err := os.MkdirTemp("", "caravan-mount-")
 	if err != nil {
-		return nil //nolint:nilerr // That says nothing of mounts, and whoever needs the folder reports it.
+		return nil // That says nothing of mounts, and whoever needs the folder reports it.
 	}
 	defer os.Remove(dir)
 	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
@@ -58,18 +70,23 @@ func tryMount() error {
 	return unix.Unmount(dir, unix.MNT_DETACH)
 }
 
-// RerunAsNobody runs this program again with further KEY=VALUE entries, and returns its exit
-// status. It is for where CheckRoot fails. The new process keeps root's access to files, since our
-// programs may be in root's folders; the driver takes that from tasks. It gets SIGTERM when ctx ends.
-func RerunAsNobody(ctx context.Context, env ...string) (int, error) {
+// RerunWithoutRoot runs this program again as the user who ran sudo, or else as nobody, and returns its
+// exit status. It is for where CheckRoot fails. The new process keeps root's access to files, since our
+// programs may be in root's folders; the driver takes that from tasks. It gets the further KEY=VALUE
+// entries, and SIGTERM when ctx ends.
+func RerunWithoutRoot(ctx context.Context, env ...string) (int, error) {
 	const nobody = 65534
+	who := &syscall.Credential{Uid: nobody, Gid: nobody}
+	if uid, gid, ok := Sudoer(); ok {
+		who = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	}
 	// Until it has started, the process can't enter root's folders, where this program may be.
 	cmd := exec.CommandContext(ctx, "/proc/self/exe")
 	cmd.Args = os.Args
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	// A group of its own keeps a Ctrl-C from reaching it twice.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: who, Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_DAC_OVERRIDE, 0, 0, 0); held == 1 {
 		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_DAC_OVERRIDE}
 	}
@@ -77,7 +94,7 @@ func RerunAsNobody(ctx context.Context, env ...string) (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
-		return 0, fmt.Errorf("run as the user nobody: %w", err)
+		return 0, fmt.Errorf("run as the user %d: %w", who.Uid, err)
 	}
 	return cmd.ProcessState.ExitCode(), nil
 }
