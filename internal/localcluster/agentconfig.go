@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -55,7 +56,7 @@ func (c *Cluster) writeAgentConfig(config agentConfig, extra string) ([]string, 
 }
 
 func (a agentConfig) render() ([]byte, error) {
-	funcs := template.FuncMap{"quote": strconv.Quote, "join": strings.Join, "path": filepath.Join}
+	funcs := template.FuncMap{"quote": strconv.Quote, "join": strings.Join, "path": filepath.Join, "has": slices.Contains[[]string]}
 	var text bytes.Buffer
 	if err := template.Must(template.New("agent").Funcs(funcs).Parse(agentTemplate)).Execute(&text, a); err != nil {
 		return nil, fmt.Errorf("make the config of %s: %w", a.Name, err)
