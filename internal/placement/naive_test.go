@@ -119,6 +119,12 @@ func drawRequest(t *rapid.T, task Task, nodes int) Request {
 			req.Masks[share][node] = coin(node, 2+share) | coin(node, 8)
 		}
 	}
+	if salt%11 < 3 {
+		req.Barred = map[int]uint64{}
+		for node := range min(nodes, 3) {
+			req.Barred[node] = coin(node, 9)
+		}
+	}
 	return req
 }
 

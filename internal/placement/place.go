@@ -99,14 +99,16 @@ func (c *Cluster) chance(node, gpu int) uint64 {
 
 func (req *Request) mask(share, node int) uint64 {
 	if share >= len(req.Masks) || req.Masks[share] == nil {
-		return ^uint64(0)
+		return ^req.Barred[node]
 	}
-	return req.Masks[share][node]
+	return req.Masks[share][node] &^ req.Barred[node]
 }
+
+func (req *Request) hasMasks() bool { return len(req.Masks) > 0 || len(req.Barred) > 0 }
 
 // masked reports whether the request bars any GPU of the node.
 func (c *Cluster) masked(node int, req *Request, d *demand) bool {
-	if len(req.Masks) == 0 {
+	if !req.hasMasks() {
 		return false
 	}
 	all := uint64(1)<<len(usedGPUs(c.specs[node])) - 1
@@ -122,7 +124,7 @@ func (c *Cluster) searchNode(node int, req *Request, d *demand) float64 {
 	e.search.reset(e.scorer, s, e.worth(s), d)
 	for index := range usedGPUs(c.specs[node]) {
 		gpu := candidate{slot: c.slot(node, index), index: index}
-		for i := 0; i < len(d.shares) && len(req.Masks) > 0; i++ {
+		for i := 0; i < len(d.shares) && req.hasMasks(); i++ {
 			gpu.barred |= (^req.mask(d.shares[i].index, node) >> index & 1) << (i % 64)
 		}
 		if gpu.free > 0 {

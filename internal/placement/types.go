@@ -60,6 +60,8 @@ type Request struct {
 	// Masks is by share and then by node, with bit i set if GPU i will do. A nil or missing
 	// entry allows every GPU.
 	Masks [][]uint64
+	// Barred is by node, with bit i set if no share may have GPU i.
+	Barred map[int]uint64
 	// Prefer breaks ties of cost, higher first. The lowest index breaks those that remain.
 	Prefer func(node int) float64
 }

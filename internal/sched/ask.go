@@ -36,6 +36,8 @@ type ask struct {
 	examined bool
 	// lasting is made when first needed, by the cycle's method of that name.
 	lasting *ask
+	// distinct is made when first needed, by the cluster's method of that name.
+	distinct *ask
 }
 
 // reach is a Topology as indexes into Config.Levels.
@@ -94,11 +96,11 @@ func (c *cluster) flavor(g *Gang, variants []int, models []string) *flavor {
 	}
 	for i := range g.Groups {
 		group := &g.Groups[i]
-		var shares []Share
+		var variant Variant
 		if len(group.Variants) > 0 {
-			shares = group.Variants[variants[i]].Shares
+			variant = group.Variants[variants[i]]
 		}
-		f.shapes[i] = c.shape(g, group, shares, models)
+		f.shapes[i] = c.shape(g, group, variant, models)
 		f.milli += f.shapes[i].milli * int64(group.least())
 	}
 	return f

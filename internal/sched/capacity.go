@@ -17,6 +17,9 @@ func (r *room) holds(node int, sh *shape) int32 {
 		return 0
 	}
 	n := sh.byGPUs(node, s)
+	if sh.distinctSet != 0 {
+		n = min(n, r.byDistinctGPUs(node, sh))
+	}
 	if len(sh.claims) > 0 {
 		n = min(n, 1)
 	}

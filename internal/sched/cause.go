@@ -125,6 +125,8 @@ func (r *room) cause(sh *shape, node int, holds int64) cause {
 		return cause{text: "too busy for an exclusive gang"}
 	case sh.byGPUs(node, s) <= holds:
 		return sh.gpuCause(node, s, holds)
+	case sh.distinctSet != 0 && r.byDistinctGPUs(node, sh) <= holds:
+		return r.distinctCause(node, sh, holds)
 	case len(sh.claims) > 0 && (holds > 0 || sh.clash(s) != ""):
 		return cause{text: "with %s taken", subject: cmp.Or(sh.clash(s), sh.claims[0])}
 	}
@@ -162,7 +164,7 @@ func (sh *shape) gpuCause(node int, s *space, holds int64) cause {
 		switch {
 		case len(s.gpus) == 0:
 			return cause{text: "without GPUs"}
-		case !matching && kind.filter.cause(node) != "":
+		case (!matching || kind.filteredOut(node, s) != "") && kind.filter.cause(node) != "":
 			return cause{text: kind.filter.cause(node)}
 		case !matching && len(sh.request.Models) == 1:
 			return cause{text: "without a suitable %s", subject: sh.request.Models[0]}
@@ -179,7 +181,17 @@ func (sh *shape) gpuCause(node int, s *space, holds int64) cause {
 	return why
 }
 
-// cause says why none of a node's GPUs passes, or returns "" if that isn't known.
+// filteredOut says why a share can't have a GPU of a node that has room for it, or returns "".
+func (p *part) filteredOut(node int, s *space) string {
+	for gpu, free := range s.gpus {
+		if free >= p.milli && !p.accepts(node, gpu) {
+			return p.filter.cause(node)
+		}
+	}
+	return ""
+}
+
+// cause says why GPUs of a node don't pass, or returns "" if that isn't known.
 func (f *GPUFilter) cause(node int) string {
 	if f == nil || f.Cause == nil || f.Cause[node] == 0 {
 		return ""

@@ -36,7 +36,9 @@ func (w *world) checkKeptRoom(d Decision) {
 		}
 		at := slices.IndexFunc(d.Admissions, func(a Admission) bool { return a.Gang == g.ID })
 		require.GreaterOrEqual(w.t, at, 0, "%s has lost its room: %s", g.ID, d.Waits[g.ID].Reason)
-		require.Subset(w.t, places(d.Admissions[at].Members), places(g.Former), "%s has moved", g.ID)
+		if members := d.Admissions[at].Members; !g.DistinctOptional || doublesUp(g, members) || !doublesUp(g, g.Former) {
+			require.Subset(w.t, places(members), places(g.Former), "%s has moved", g.ID)
+		}
 		w.resumed++
 	}
 }
@@ -66,6 +68,9 @@ func gangFault(s *Snapshot, levels []string, g *Gang, members []Member) string {
 	if !oneDomain(s, levels, g.Topology.Required, members) {
 		return "the gang spans domains"
 	}
+	if !g.DistinctOptional && doublesUp(g, members) {
+		return "two shares of a distinct set are on one GPU"
+	}
 	models := map[string]bool{}
 	for i, group := range g.Groups {
 		own := slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Group != i })
@@ -90,6 +95,20 @@ func gangFault(s *Snapshot, levels []string, g *Gang, members []Member) string {
 		}
 	}
 	return ""
+}
+
+func doublesUp(g *Gang, members []Member) bool {
+	var uses [][3]int
+	for _, m := range members {
+		for _, b := range m.GPUs {
+			use := [3]int{g.Groups[m.Group].DistinctSet, m.Node, b.GPU}
+			if use[0] != 0 && slices.Contains(uses, use) {
+				return true
+			}
+			uses = append(uses, use)
+		}
+	}
+	return false
 }
 
 func oneDomain(s *Snapshot, levels []string, name string, members []Member) bool {

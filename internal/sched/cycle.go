@@ -98,16 +98,21 @@ func (c *cycle) admit(e *entry) bool {
 	if e.delayed || e.queue.barrier() != nil || budget < e.ask.milli {
 		return false
 	}
-	view, o := c.view(e.end), order{ask: e.ask, model: e.model, budget: budget, elastic: true}
-	members := view.planAsBefore(e.Former, o)
-	if members == nil {
-		members = view.plan(o)
-	}
+	members := c.planStart(e, e.ask)
 	if members == nil {
 		return false
 	}
-	c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, members)
+	c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, c.preferDistinct(e, members))
 	return true
+}
+
+// planStart plans one of a gang's asks in the room that the gang may use, where it was if it can.
+func (c *cycle) planStart(e *entry, a *ask) []Member {
+	view, o := c.view(e.end), order{ask: a, model: e.model, budget: e.queue.budget(e.end), elastic: true}
+	if members := view.planAsBefore(e.Former, o); members != nil {
+		return members
+	}
+	return view.plan(o)
 }
 
 // start books new members in every room, and announces them.

@@ -56,7 +56,7 @@ func (t *trial) fill(group, n int, scope []int, st style) int {
 // askPolicy returns the policy's place for a member.
 func (t *trial) askPolicy(group int, scope []int) (int, []Booking, bool) {
 	holds, request := t.census(group).holds, t.flavor.shapes[group].request
-	request.Nodes = scope
+	request.Nodes, request.Barred = scope, t.room.taken[t.flavor.shapes[group].distinctSet]
 	request.Allow = func(node int) bool { return holds[node] > 0 && t.allows(group, node) }
 	if g := &t.ask.gang.Groups[group]; g.Preference != nil || len(g.Spreads) > 0 {
 		request.Prefer = func(node int) float64 { return t.preference(group, node) }

@@ -120,12 +120,17 @@ func (h *homecoming) stillFits(m *Member, sh *shape) bool {
 		return false
 	}
 	free := slices.Clone(h.room.spaces[m.Node].gpus)
+	taken := h.room.takenOn(m.Node, sh)
 	for _, p := range sh.parts {
 		b := m.GPUs[p.index]
-		if b.Milli != int(p.milli) || b.GPU < 0 || b.GPU >= len(free) || free[b.GPU] < p.milli || !p.accepts(m.Node, b.GPU) {
+		if b.Milli != int(p.milli) || b.GPU < 0 || b.GPU >= len(free) || free[b.GPU] < p.milli || !p.accepts(m.Node, b.GPU) ||
+			taken>>b.GPU&1 != 0 {
 			return false
 		}
 		free[b.GPU] -= p.milli
+		if sh.distinctSet != 0 {
+			taken |= 1 << b.GPU
+		}
 	}
 	return true
 }

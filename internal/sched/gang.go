@@ -46,6 +46,8 @@ type Gang struct {
 	FormerPlaced uint64
 	// NoPreempt keeps others from being stopped for this gang.
 	NoPreempt bool
+	// DefersPreemption does so for now, because where the gang may go depends on where another will.
+	DefersPreemption bool
 
 	Walltime Seconds
 	// WarnBefore is how long before the end of its walltime the gang is to be warned, and
@@ -69,6 +71,11 @@ type Gang struct {
 	Throughput map[string]float64
 	// MixModels lets a gang with a Throughput use several models at once.
 	MixModels bool
+	// DistinctOptional makes each Group.DistinctSet a preference, for which the gang neither waits
+	// nor preempts. It does start with fewer elastic members for it.
+	DistinctOptional bool
+	// Sticky gangs have data on the nodes of their Former members, and leave none for a preference.
+	Sticky bool
 }
 
 // nameFor is how the reason of another gang may name this one.
@@ -89,6 +96,9 @@ type Group struct {
 	// Variants are the ways to meet the group's GPU demand; all its members use the same one.
 	// A group without GPUs has none. There are several where the milli depend on the GPU.
 	Variants []Variant
+	// DistinctSet is 0, or a number from 1. No two shares of the groups with that number, be they
+	// of one member or of two, lie on the same GPU.
+	DistinctSet int
 	// Claims are things that one holder at a time has on a node, such as "port 8080".
 	Claims []string
 	// Pool is the node pool that a Lack names if no node would do.
@@ -105,9 +115,12 @@ type Group struct {
 // Variant is the GPU demand of one member.
 type Variant struct {
 	Shares []Share
+	// DistinctPerNode, unless it is 0, is the most members that can be kept to Group.DistinctSet on one node.
+	DistinctPerNode int
 }
 
-// Share is 1 to 1000 milli of one GPU. Two shares of a member may lie on the same GPU.
+// Share is 1 to 1000 milli of one GPU. Two shares may lie on the same GPU, unless
+// Group.DistinctSet rules that out.
 type Share struct {
 	Milli int
 	// GPUs says which GPUs will do. Nil means any.
@@ -132,10 +145,12 @@ type GPUFilter struct {
 	Mask []uint64
 	// Models lists the models of the GPUs that pass, sorted, or is nil if every model has one.
 	Models []string
-	// Cause and Causes are as in a NodeFilter, and say why none of a node's GPUs passes, as in
+	// Cause and Causes are as in a NodeFilter, and say why GPUs of a node don't pass, as in
 	// "3 with GPUs excluded by the constraint ...". They may be nil.
 	Cause  []uint16
 	Causes []string
+	// Lasting is the filter without what it excludes only for now, or nil if there is nothing such.
+	Lasting *GPUFilter
 }
 
 // Limit allows at most Max members on the nodes that share a value.

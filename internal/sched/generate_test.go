@@ -71,7 +71,17 @@ func drawGang(t *rapid.T, id string, nodes []Node, groups, count int) *Gang {
 		}
 	}
 	g.Topology = drawTopology(t)
+	if between(t, "distinct GPUs", 0, 3) == 1 {
+		drawDistinctSets(t, g)
+		g.DistinctOptional = rapid.Bool().Draw(t, "optional")
+	}
 	return g
+}
+
+func drawDistinctSets(t *rapid.T, g *Gang) {
+	for i := range g.Groups {
+		g.Groups[i].DistinctSet = pick(t, "distinct set", 1, 1, 2, 0)
+	}
 }
 
 func drawTopology(t *rapid.T) Topology {

@@ -38,7 +38,16 @@ func (c *cycle) mayGrow(h *holder) bool {
 // growth returns the members that a gang can gain, like those that it has.
 func (r *room) growth(h *holder) []Member {
 	a := r.cluster.ask(h.gang)
-	t := r.newTrial(a, r.cluster.flavorOf(h))
+	if h.gang.DistinctOptional && h.gang.OnDistinctGPUs(h.members) {
+		// A gang that got different GPUs would be broken by a member that didn't.
+		a = r.cluster.distinct(a)
+	}
+	t := r.newTrial(a, r.cluster.flavorOf(a.gang, h.members))
+	defer func() {
+		for i := range h.members {
+			t.count(&h.members[i], -1)
+		}
+	}()
 	for i := range h.members {
 		t.count(&h.members[i], 1)
 	}
@@ -59,14 +68,14 @@ func (r *room) lodge(members []Member, n int32) {
 }
 
 // flavorOf returns the variants that a gang's members have, on the models that it may add.
-func (c *cluster) flavorOf(h *holder) *flavor {
-	sets := c.modelSets(h.gang)
-	models, variants := sets[len(sets)-1], make([]int, len(h.gang.Groups))
-	for _, m := range h.members {
-		variants[m.Group] = min(m.Variant, max(len(h.gang.Groups[m.Group].Variants)-1, 0))
-		if gpus := c.gpus(m.Node); models != nil && !h.gang.MixModels && len(m.GPUs) > 0 && m.GPUs[0].GPU < len(gpus) {
+func (c *cluster) flavorOf(g *Gang, members []Member) *flavor {
+	sets := c.modelSets(g)
+	models, variants := sets[len(sets)-1], make([]int, len(g.Groups))
+	for _, m := range members {
+		variants[m.Group] = min(m.Variant, max(len(g.Groups[m.Group].Variants)-1, 0))
+		if gpus := c.gpus(m.Node); models != nil && !g.MixModels && len(m.GPUs) > 0 && m.GPUs[0].GPU < len(gpus) {
 			models = []string{gpus[m.GPUs[0].GPU].Model}
 		}
 	}
-	return c.flavor(h.gang, variants, models)
+	return c.flavor(g, variants, models)
 }

@@ -220,7 +220,7 @@ func (c *cycle) admitWithin(e *entry, own []Member) bool {
 	if !e.delayed && (e.queue.barrier() != nil || slices.ContainsFunc(own, c.onReservedNode)) {
 		members := c.now.planAsBefore(e.Former, order{ask: e.ask, budget: e.queue.budget(e.end), elastic: true, noFurther: true})
 		if members != nil && c.lieWithin(members, own) {
-			c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, members)
+			c.start(&holder{gang: e.Gang, queue: e.queue, end: e.end, fresh: true}, c.preferDistinct(e, members))
 			return true
 		}
 	}

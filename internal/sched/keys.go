@@ -108,6 +108,7 @@ func (k *keys) shares(shares []Share) {
 func (k *keys) gang(g *Gang) {
 	k.flag(g.Exclusive)
 	k.flag(g.MixModels)
+	k.flag(g.DistinctOptional)
 	k.reals(g.Throughput)
 	k.text(g.Topology.Required)
 	k.text(g.Topology.Preferred)
@@ -121,10 +122,12 @@ func (k *keys) group(g *Group) {
 	k.text(g.Pool)
 	k.count(g.Count)
 	k.count(g.Min)
+	k.count(g.DistinctSet)
 	k.member(g)
 	k.count(len(g.Variants))
 	for _, variant := range g.Variants {
 		k.shares(variant.Shares)
+		k.count(variant.DistinctPerNode)
 	}
 	k.text(g.Topology.Required)
 	k.text(g.Topology.Preferred)

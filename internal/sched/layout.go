@@ -14,6 +14,8 @@ type layouts struct {
 	flavor *flavor
 	shape  *shape
 	node   int
+	// taken is the room's.
+	taken map[int]map[int]uint64
 	// gpus has the n GPUs with anything free, in the order of trial.
 	gpus [placement.MaxGPUs]struct{ index, free, rank int32 }
 	n    int
@@ -28,8 +30,10 @@ func (l *layouts) start(t *trial, group, node int, st style) {
 		return
 	}
 	l.laid = make([]Booking, len(l.shape.parts))
+	l.taken = t.room.taken
+	barred := t.room.takenOn(node, l.shape)
 	for index, free := range t.room.spaces[node].gpus {
-		if free <= 0 {
+		if free <= 0 || barred>>index&1 != 0 {
 			continue
 		}
 		rank := free
@@ -75,12 +79,16 @@ func (l *layouts) lay(next, last int, accept func([]Booking) bool) bool {
 			continue
 		}
 		l.steps++
-		gpu.free -= p.milli
+		used := p.milli
+		if l.shape.distinctSet != 0 {
+			used = gpu.free
+		}
+		gpu.free -= used
 		l.laid[p.index] = Booking{GPU: int(gpu.index), Milli: int(p.milli)}
 		if l.lay(next+1, i, accept) {
 			return true
 		}
-		gpu.free += p.milli
+		gpu.free += used
 	}
 	return false
 }
@@ -90,8 +98,11 @@ func (l *layouts) repeats(from, i int) bool {
 	for j := from; j < i; j++ {
 		a, b := int(l.gpus[i].index), int(l.gpus[j].index)
 		differ := func(k partKind) bool { return k.accepts(l.node, a) != k.accepts(l.node, b) }
-		if l.gpus[i].free == l.gpus[j].free &&
-			!slices.ContainsFunc(l.flavor.shapes, func(sh *shape) bool { return slices.ContainsFunc(sh.kinds, differ) }) {
+		tellsApart := func(sh *shape) bool {
+			taken := l.taken[sh.distinctSet][l.node]
+			return (taken>>a^taken>>b)&1 != 0 || slices.ContainsFunc(sh.kinds, differ)
+		}
+		if l.gpus[i].free == l.gpus[j].free && !slices.ContainsFunc(l.flavor.shapes, tellsApart) {
 			return true
 		}
 	}

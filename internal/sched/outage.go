@@ -37,9 +37,23 @@ func (c *cycle) lasting(a *ask) *ask {
 			if group.Nodes != nil && group.Nodes.Lasting != nil {
 				g.Groups[i].Nodes = group.Nodes.Lasting
 			}
+			g.Groups[i].Variants = lastingVariants(group.Variants)
 			g.Groups[i].Limits = slices.DeleteFunc(slices.Clone(group.Limits), func(l Limit) bool { return l.Temporary })
 		}
 		a.lasting = c.cluster.ask(&g)
 	}
 	return a.lasting
+}
+
+func lastingVariants(variants []Variant) []Variant {
+	variants = slices.Clone(variants)
+	for i := range variants {
+		variants[i].Shares = slices.Clone(variants[i].Shares)
+		for s, share := range variants[i].Shares {
+			if share.GPUs != nil && share.GPUs.Lasting != nil {
+				variants[i].Shares[s].GPUs = share.GPUs.Lasting
+			}
+		}
+	}
+	return variants
 }

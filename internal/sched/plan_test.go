@@ -48,6 +48,37 @@ func TestPlannerAgreesWithBruteForce(t *testing.T) {
 	require.Greater(t, min(fitted[true], fitted[false]), (fitted[true]+fitted[false])/5, "both answers must be common")
 }
 
+func TestDistinctGPUsAreFoundWheneverThereAreAny(t *testing.T) {
+	// verdicts counts the gangs that fit, by whether they fit on distinct GPUs.
+	verdicts := map[bool]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		for range 4 {
+			w := drawWorld(t, 2, 3)
+			g := drawGang(t, "g", w.Nodes, 2, 2)
+			for i := range g.Groups {
+				g.Groups[i].Variants = []Variant{{Shares: []Share{{Milli: pick(t, "milli", 200, 300, 400)}}}}
+				if rarely(t, "second share") {
+					g.Groups[i].Variants[0].Shares = append(g.Groups[i].Variants[0].Shares, Share{Milli: 200})
+				}
+			}
+			drawDistinctSets(t, g)
+			g.Exclusive, g.DistinctOptional = false, false
+			fitsDistinct := bruteForce(w, g, nil)
+			g.DistinctOptional = true
+			if !bruteForce(w, g, nil) {
+				continue
+			}
+			verdicts[fitsDistinct]++
+			g.DistinctOptional = rapid.Bool().Draw(t, "only preferred")
+			w.submit(g)
+			w.decide()
+			require.Equal(t, fitsDistinct || g.DistinctOptional, g.Phase == Active)
+			require.Equal(t, fitsDistinct, g.Phase == Active && !doublesUp(g, g.Members))
+		}
+	})
+	require.Greater(t, min(verdicts[true], verdicts[false]), 20, "both answers must be common")
+}
+
 // bruteForce tries every variant, node and GPU for the members that follow some.
 func bruteForce(w *world, g *Gang, members []Member) bool {
 	booked := slices.Clone(members)

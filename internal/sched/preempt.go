@@ -25,7 +25,7 @@ type preemptor struct {
 
 // preempt returns the victims that lose the least work, if the gang fits without them.
 func (c *cycle) preempt(e *entry) []*victim {
-	if !c.config.Preemption || e.NoPreempt || c.effort <= 0 || e.Priority <= c.lowestPriority && !e.entitled() {
+	if !c.config.Preemption || e.NoPreempt || e.DefersPreemption || c.effort <= 0 || e.Priority <= c.lowestPriority && !e.entitled() {
 		return nil
 	}
 	// Room of its own, or a delay, makes a gang unlike others that ask for the same.

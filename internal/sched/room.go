@@ -128,6 +128,9 @@ type room struct {
 	// failed has the orders that didn't fit, and fitted those that did, since the room last grew
 	// or shrank.
 	failed, fitted map[order]bool
+	// taken has the GPUs of the gang on trial, by distinct set and node, with bit i set for GPU i.
+	// It has none between trials.
+	taken map[int]map[int]uint64
 }
 
 func newRoom(c *cluster) *room {

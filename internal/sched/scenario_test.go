@@ -166,6 +166,7 @@ func (s *script) newGang(id string) *Gang {
 	g.Walltime, g.WarnBefore, g.NotBefore = s.number("walltime", 0), s.number("warn", 0), s.number("not_before", 0)
 	g.Grow, g.Protected, g.Exclusive, g.MixModels = s.text("grow") != "", s.text("protected") != "", s.text("exclusive") != "", s.text("mix") != ""
 	g.Endless, g.NoPreempt = s.text("endless") != "", s.text("no_preempt") != ""
+	g.DistinctOptional, g.Sticky, g.DefersPreemption = s.text("optional") != "", s.text("sticky") != "", s.text("defers") != ""
 	g.Topology = Topology{s.text("required"), s.text("preferred")}
 	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any"} {
 		if job := s.text(key); job != "" {
@@ -187,6 +188,10 @@ func (s *script) newGroup(name string) Group {
 	g := testGroup(name, s.count("count", 1), s.count("milli", 1000))
 	g.Min, g.Topology.Required = s.count("min", 0), s.text("group_required")
 	g.Resources.Memory, g.Resources.Cores = int64(s.count("memory", 1000)), int64(s.count("cores", 0))
+	if g.DistinctSet = s.count("set", 0); g.Variants != nil {
+		g.Variants[0].Shares = slices.Repeat(g.Variants[0].Shares, s.count("shares", 1))
+		g.Variants[0].DistinctPerNode = s.count("per_node", 0)
+	}
 	if port := s.text("port"); port != "" {
 		g.Claims = []string{"port " + port}
 	}
@@ -219,7 +224,7 @@ func (s *script) newGroup(name string) Group {
 func (s *script) describe(d Decision) string {
 	var out strings.Builder
 	for _, a := range d.Admissions {
-		fmt.Fprintf(&out, "admit %s on %s\n", a.Gang, s.where(a.Members))
+		fmt.Fprintf(&out, "admit %s on %s\n", a.Gang, s.where(a.Members)+s.gpusOf(a))
 	}
 	for _, stop := range d.Stops {
 		fmt.Fprintf(&out, "%s %s", [...]string{"preempt", "shrink", "time out", "cancel"}[stop.Kind], stop.Gang)
@@ -249,6 +254,21 @@ func (s *script) describe(d Decision) string {
 		fmt.Fprintf(&out, "wake at %g\n", d.Wake)
 	}
 	return out.String()
+}
+
+// gpusOf names the GPUs of an admission if its gang cares which they are.
+func (s *script) gpusOf(a Admission) string {
+	if !slices.ContainsFunc(s.gang(a.Gang).Groups, func(g Group) bool { return g.DistinctSet != 0 }) {
+		return ""
+	}
+	var gpus []string
+	for _, m := range a.Members {
+		for _, b := range m.GPUs {
+			gpus = append(gpus, s.Nodes[m.Node].GPUs[b.GPU].UUID)
+		}
+	}
+	slices.Sort(gpus)
+	return ", GPUs " + strings.Join(gpus, " ")
 }
 
 func (s *script) where(members []Member) string {

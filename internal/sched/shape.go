@@ -15,6 +15,9 @@ type shape struct {
 	claims    []string
 	nodes     *NodeFilter
 	exclusive bool
+	// distinctSet is the group's if the shares must keep to it, and could break it. Otherwise it is 0.
+	distinctSet     int
+	distinctPerNode int
 	// request has the shares, and their masks, in the order of the variant.
 	request placement.Request
 	// parts has the same shares, largest first, and kinds has each distinct one once.
@@ -51,8 +54,13 @@ type partKind struct {
 func (sh *shape) exact() bool { return len(sh.kinds) <= 1 }
 
 // shape returns that of a group's variant on some models, of which nil means any.
-func (c *cluster) shape(g *Gang, group *Group, shares []Share, models []string) *shape {
-	k := c.keys.reset()
+func (c *cluster) shape(g *Gang, group *Group, variant Variant, models []string) *shape {
+	k, shares, set := c.keys.reset(), variant.Shares, 0
+	if group.DistinctSet != 0 && !g.DistinctOptional && slices.ContainsFunc(shares, Share.fraction) {
+		set = group.DistinctSet
+	}
+	k.count(set)
+	k.count(variant.DistinctPerNode)
 	k.member(group)
 	k.shares(shares)
 	k.flag(g.Exclusive)
@@ -63,6 +71,7 @@ func (c *cluster) shape(g *Gang, group *Group, shares []Share, models []string) 
 	sh := &shape{id: len(c.shapes), resources: group.Resources, claims: group.Claims, nodes: group.Nodes, exclusive: g.Exclusive}
 	c.shapes[string(k.bytes)] = sh
 	sh.request.Task = taskOf(group.Resources, shares)
+	sh.distinctSet, sh.distinctPerNode, sh.request.Apart = set, variant.DistinctPerNode, set != 0
 	sh.request.CPU += group.Resources.Cores * c.coreCPU
 	if models != nil {
 		sh.request.Models = models
@@ -78,7 +87,7 @@ func (c *cluster) shape(g *Gang, group *Group, shares []Share, models []string) 
 	}
 	sh.sortParts()
 	if sh.outline = sh; group.Resources != (Resources{}) {
-		sh.outline = c.shape(g, &Group{Claims: group.Claims, Nodes: group.Nodes}, shares, models)
+		sh.outline = c.shape(g, &Group{Claims: group.Claims, Nodes: group.Nodes, DistinctSet: set}, variant, models)
 	}
 	return sh
 }

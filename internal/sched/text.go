@@ -64,6 +64,11 @@ func (sh *shape) text() string {
 			needs = append(needs, fmt.Sprintf("%d x %d milli", kind.count, kind.milli))
 		}
 	}
+	if sh.distinctSet != 0 && len(sh.parts) == 1 {
+		needs[0] += " on a GPU of its own"
+	} else if sh.distinctSet != 0 {
+		needs[len(needs)-1] += ", each on a GPU of its own"
+	}
 	if sh.resources.Cores > 0 {
 		needs = append(needs, plural(int(sh.resources.Cores), "core"))
 	}

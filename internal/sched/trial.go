@@ -79,6 +79,9 @@ func (t *trial) rollBack(keep int) {
 
 // count adds a member to the counts, or takes the last one off.
 func (t *trial) count(m *Member, change int) {
+	if set := t.flavor.shapes[m.Group].distinctSet; set != 0 {
+		t.room.markTaken(set, m, change > 0)
+	}
 	if t.placed[m.Group] += change; t.placed[m.Group] == 0 {
 		t.anchors[m.Group] = -1
 		if slices.Max(t.placed) == 0 {

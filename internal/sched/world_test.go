@@ -157,7 +157,9 @@ func (w *world) decide() Decision {
 			g.Phase, g.Started, g.Former, g.KeepUntil = Active, w.Now, nil, 0
 			delete(w.contested, g.ID)
 		}
+		wasDistinct := len(g.Members) > 0 && !doublesUp(g, g.Members)
 		g.Members = append(g.Members, a.Members...)
+		require.False(w.t, wasDistinct && doublesUp(g, g.Members), "%s has grown onto a GPU that it has", g.ID)
 		w.admissions++
 		w.placed[g.ID] = w.admissions
 		w.checkGang(g)
