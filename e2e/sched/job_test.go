@@ -41,6 +41,8 @@ type group struct {
 	name                 string
 	count, milli, memory int
 	meta                 meta
+	// shares is the number of device blocks, if there are several.
+	shares int
 }
 
 // gpus returns one group of members with a GPU each.
@@ -92,7 +94,7 @@ func (c *jobs) hcl(j job) string {
 		fmt.Fprintf(&text, "logs {\nmax_files = 1\n}\nconfig {\ncommand = \"/bin/sh\"\nargs = [\"-c\", %q, \"sh\", %q]\n}\n", script, c.exitFile(j.id, g.name))
 		fmt.Fprintf(&text, "resources {\ncpu = 20\nmemory = %d\n", max(g.memory, 64))
 		if g.milli > 0 {
-			fmt.Fprintf(&text, "device \"nvidia/milligpu\" {\ncount = %d\n}\n", g.milli)
+			text.WriteString(strings.Repeat(fmt.Sprintf("device \"nvidia/milligpu\" {\ncount = %d\n}\n", g.milli), max(g.shares, 1)))
 		}
 		text.WriteString("}\n}\n}\n")
 	}

@@ -12,6 +12,7 @@ import (
 )
 
 type plan struct {
+	Warnings        []string `json:"warnings"`
 	Verdict, Reason string
 	Preempts        []string
 	Members         []harness.Member

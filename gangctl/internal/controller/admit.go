@@ -28,7 +28,7 @@ func (c *Controller) admit(air *airspace, g *gang, members []sched.Member) []tas
 		return nil
 	}
 	d, cluster := g.description, c.cluster
-	pins := air.enter(members, d.demand.SliceMilli)
+	pins := air.enter(members, d)
 	if pins == nil {
 		return nil
 	}
@@ -54,15 +54,16 @@ func (c *Controller) admit(air *airspace, g *gang, members []sched.Member) []tas
 
 // plans returns a plan for each stage.
 func (c *Controller) plans(ctx context.Context, g *gang, pins *pin.Pins, members []sched.Member) ([]jobspec.Plan, error) {
-	free := map[string][]string{}
+	free, taken := map[string][]string{}, map[string][]string{}
 	for _, node := range pins.SliceNodes {
-		onNode, err := c.client.FreeSlices(ctx, c.cluster.Nodes[node].ID)
+		freeOnNode, takenOnNode, err := c.client.Slices(ctx, c.cluster.Nodes[node].ID)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(free, onNode)
+		maps.Copy(free, freeOnNode)
+		maps.Copy(taken, takenOnNode)
 	}
-	if err := pins.UseSlices(free); err != nil {
+	if err := pins.UseSlices(free, taken); err != nil {
 		return nil, err
 	}
 	return c.stagePlans(g, pins, members), nil

@@ -70,7 +70,8 @@ func (c *Controller) describeSpec(g *gang, update report.Update) *description {
 	}
 	d.warnings = slices.Clip(d.differences)
 	d.demand = c.cluster.Demand(spec, earlier)
-	d.gang.Groups = d.demand.Groups
+	d.gang.Groups, d.gang.DistinctOptional = d.demand.Groups, d.demand.DistinctOptional
+	d.gang.Sticky = slices.ContainsFunc(spec.Groups, func(group jobspec.Group) bool { return group.KeepsDisk() })
 	if c.offline {
 		return d
 	}

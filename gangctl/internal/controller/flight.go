@@ -67,6 +67,21 @@ func (f *flight) membersIn(cluster *fit.Cluster) []sched.Member {
 	return members
 }
 
+// distinctGroups returns the groups that Nomad must leave on different GPUs. There are none if the
+// gang only preferred that, and didn't get it.
+func distinctGroups(g *sched.Gang, members []sched.Member) map[int]bool {
+	groups := map[int]bool{}
+	for i := range g.Groups {
+		if g.Groups[i].DistinctSet != 0 {
+			groups[i] = true
+		}
+	}
+	if len(groups) == 0 || !g.OnDistinctGPUs(members) {
+		return nil
+	}
+	return groups
+}
+
 // airspace keeps admissions from taking each other's room. Nomad places jobs side by side, so a
 // gang that it may divide as it likes must have its nodes to itself until it is placed.
 type airspace struct {
@@ -104,7 +119,7 @@ func (a *airspace) mark(members []sched.Member, closed bool) {
 }
 
 // enter returns the pins for some members, or nil if they must wait for others to be placed.
-func (a *airspace) enter(members []sched.Member, sliceMilli [][]int) *pin.Pins {
+func (a *airspace) enter(members []sched.Member, d *description) *pin.Pins {
 	exact := len(members) == 1 && len(members[0].GPUs) <= 1 || !slices.ContainsFunc(members, func(m sched.Member) bool {
 		return len(m.GPUs) == 0 || slices.ContainsFunc(m.GPUs, func(b sched.Booking) bool { return b.Milli < names.WholeGPU })
 	})
@@ -113,7 +128,8 @@ func (a *airspace) enter(members []sched.Member, sliceMilli [][]int) *pin.Pins {
 		a.mark(members, true)
 		return nil
 	}
-	choice := pin.Choice{Nodes: a.nodes, Members: members, SliceMilli: sliceMilli, Room: map[int]pin.Room{}}
+	choice := pin.Choice{Nodes: a.nodes, Members: members, SliceMilli: d.demand.SliceMilli, Room: map[int]pin.Room{}}
+	choice.Distinct = distinctGroups(&d.gang, members)
 	for _, m := range members {
 		if _, known := choice.Room[m.Node]; !known {
 			choice.Room[m.Node] = pin.RoomLeft(&a.nodes[m.Node], a.held[m.Node])

@@ -3,10 +3,12 @@ package controller
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/record"
+	"caravan/internal/names"
 	"caravan/internal/sched"
 )
 
@@ -85,30 +87,66 @@ func relateVersions(parent *gang, versions []*gang) {
 
 // amongSiblings gives a waiting part its parent's place in line, and applies the job's limits and
 // spreads across the parts, which Nomad sees as unrelated jobs.
-func (c *Controller) amongSiblings(g, parent *gang, described *sched.Gang) {
+func (c *Controller) amongSiblings(s *snapshot, g, parent *gang, described *sched.Gang) {
 	const orderOfParts = 1e-6
 	described.Submitted = seconds(parent.Record.Submitted) + float64(g.part.Number)*orderOfParts
 	if !g.mindsSiblings() {
 		return
 	}
-	var sameGroup, all []int
+	var sameGroup, all []sched.Member
 	for _, sibling := range c.families[parent.key] {
-		var nodes []int
+		var members []sched.Member
 		if f := sibling.inFlight(); f != nil {
-			for _, m := range f.membersIn(c.cluster) {
-				nodes = append(nodes, m.Node)
-			}
+			members = append(members, f.membersIn(c.cluster)...)
 		}
 		for _, alloc := range sibling.Allocs {
-			if node, ok := c.cluster.Index[alloc.NodeID]; ok && alloc.Live() {
-				nodes = append(nodes, node)
+			if m, known := c.room(s, alloc); known && alloc.Live() {
+				members = append(members, m)
 			}
 		}
-		if all = append(all, nodes...); sibling.part.Group == g.part.Group {
-			sameGroup = append(sameGroup, nodes...)
+		if all = append(all, members...); sibling.part.Group == g.part.Group {
+			sameGroup = append(sameGroup, members...)
 		}
 	}
 	described.Groups = []sched.Group{c.cluster.Beside(described.Groups[0], sameGroup, all, g.Spec().Service())}
+	if g.avoidsSiblingsGPUs() {
+		described.Groups[0] = c.cluster.OffGPUsOf(described.Groups[0], sameGroup)
+		c.takeTurns(s, g, parent, described)
+	}
+}
+
+// takeTurns holds a part back while the GPU that a sibling will get isn't known.
+func (c *Controller) takeTurns(s *snapshot, g, parent *gang, described *sched.Gang) {
+	promised := func(p *gang) bool { return slices.Contains(s.Promised, p.key.String()) }
+	for _, sibling := range c.families[parent.key] {
+		if sibling == g || sibling.part.Group != g.part.Group {
+			continue
+		}
+		// Of two that are both to be admitted again, one must go first.
+		if c.awaitsPlacement(sibling) && (!c.awaitsPlacement(g) || sibling.Phase() == record.Starting || sibling.part.Number < g.part.Number) {
+			described.NotBefore = s.Now + listInterval.Seconds()
+		}
+		// Two that preempted at once could both make room on the same GPU.
+		if sibling.Phase() == record.Queued && sibling.Job != nil && sibling.Admissible() && !promised(g) {
+			goesFirst := sibling.part.Number < g.part.Number && sibling.MayPreempt() && !sibling.AwaitsExit && seconds(sibling.notBefore()) <= s.Now
+			described.DefersPreemption = described.DefersPreemption || goesFirst || promised(sibling)
+		}
+	}
+}
+
+// awaitsPlacement reports whether Nomad may be about to place a part. Only the allocation tells where:
+// an admission that seemed to fail, or that of an earlier controller, may still arrive.
+func (c *Controller) awaitsPlacement(g *gang) bool {
+	r := g.Record
+	return r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) == 0 && time.Since(r.Current.Admitted) < c.config.StartTimeout
+}
+
+// avoidsSiblingsGPUs reports whether a part of one member needs GPUs that no other of its group has.
+// Whole GPUs are such anyway.
+func (g *gang) avoidsSiblingsGPUs() bool {
+	described := &g.description.gang
+	return !described.DistinctOptional && described.Groups[0].DistinctSet != 0 &&
+		slices.ContainsFunc(g.Spec().Groups[0].Shares, func(share jobspec.Share) bool { return share.Milli < names.WholeGPU })
 }
 
 // mindsSiblings reports whether a part's place depends on where the others are. Such parts are
@@ -118,5 +156,5 @@ func (g *gang) mindsSiblings() bool {
 		return false
 	}
 	group := &g.description.gang.Groups[0]
-	return g.Spec().Service() || len(group.Limits)+len(group.Spreads) > 0
+	return g.Spec().Service() || len(group.Limits)+len(group.Spreads) > 0 || g.avoidsSiblingsGPUs()
 }

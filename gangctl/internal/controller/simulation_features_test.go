@@ -32,6 +32,9 @@ const (
 	stickyDisks   feature = "sticky"
 	noReplacement feature = "no-replacement"
 	topologyRanks feature = "rank-order"
+	distinctGPUs  feature = "distinct-gpus"
+	frameworks    feature = "frameworks"
+	sharedIPC     feature = "shared-ipc"
 )
 
 // What users, operators and the cluster do.
@@ -51,6 +54,7 @@ const (
 	queues            feature = "queues"
 	preemptionSignal  feature = "preemption-signal"
 	failovers         feature = "failovers"
+	exclusiveMode     feature = "exclusive-mode"
 )
 
 // features has those that are in use.
@@ -89,6 +93,15 @@ func pickFeatures(seed uint64, d *dice, without []string) features {
 		picked[topologyRanks] = true
 	}
 	return picked
+}
+
+// pickGPUFeatures adds about half of those that are about the use of GPUs.
+func (f features) pickGPUFeatures(d *dice, without []string) {
+	for _, name := range []feature{distinctGPUs, frameworks, sharedIPC, exclusiveMode} {
+		if d.oneIn(2) && !slices.Contains(without, string(name)) {
+			f[name] = true
+		}
+	}
 }
 
 func (f features) String() string {

@@ -54,6 +54,9 @@ type traits struct {
 	grows, inOrder, checkpoints  bool
 	sticky, neverReplaced        bool
 	byTopology                   bool
+	// distinct is gang_distinct_gpus, and framework is gang_framework.
+	distinct, framework string
+	sharedIPC           bool
 	// success is the group that decides the job, or "" for all.
 	success     string
 	queue       string
@@ -107,6 +110,7 @@ func (w *world) newJob(number int) *job {
 	j.byTopology = w.features[topologyRanks] && number%3 != 0
 	w.pickShape(j)
 	w.pickOptions(j)
+	w.pickGPUOptions(j)
 	if !j.service {
 		w.pickEnding(j)
 	}
@@ -209,6 +213,9 @@ func (j *job) meta() map[string]string {
 	set(j.queue != "", "gang_queue", j.queue)
 	set(j.walltime > 0, "gang_walltime", j.walltime.String())
 	set(j.checkpoints, "gang_checkpoint", "SIGUSR1@"+checkpointGrace.String())
+	set(j.distinct != "", "gang_distinct_gpus", j.distinct)
+	set(j.framework != "", "gang_framework", j.framework)
+	set(j.sharedIPC, "gang_ipc", "shared")
 	set(j.rerunsNever, "gang_rerun", "never")
 	set(j.obstacle == forbiddenDriver, "forbidden", "true")
 	if j.after != nil {

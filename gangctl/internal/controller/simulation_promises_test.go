@@ -18,6 +18,8 @@ func (a *audit) checkPromises() {
 		}
 		a.checkStartsWhole(t)   // 1
 		a.checkGPUs(t)          // 2 and 3
+		a.checkDistinct(t)      // 3
+		a.checkExclusiveMode(t) // 3
 		a.checkNoRerun(t)       // 4
 		a.checkInterruptions(t) // 7
 		a.checkKeepsRoom(t)     // 7
@@ -34,6 +36,8 @@ func (a *audit) checkPromises() {
 		a.checkOutcome(j)          // 6
 		a.checkClaims(j)           // 6
 		a.checkDependency(j)       // 6
+		a.checkRanks(j)            // 8
+		a.checkSharingIsTold(j)    // 8
 	}
 }
 

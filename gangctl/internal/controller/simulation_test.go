@@ -58,12 +58,16 @@ type world struct {
 	// choices are the users' and operators', and luck is that of the commands and the wire. They are
 	// apart so that the first don't depend on the order of goroutines.
 	choices, luck *dice
-	nomad         *model.Nomad
-	user          *nomad.Client
-	log           hclog.Logger
-	leader        atomic.Pointer[term]
-	config        atomic.Pointer[config.Config]
-	writes        atomic.Int64
+	// gpuChoices are those about the use of GPUs, which leave the others as they are.
+	gpuChoices *dice
+	nomad      *model.Nomad
+	user       *nomad.Client
+	log        hclog.Logger
+	leader     atomic.Pointer[term]
+	config     atomic.Pointer[config.Config]
+	writes     atomic.Int64
+	// exclusiveGPU is the one in exclusive compute mode, or "".
+	exclusiveGPU string
 
 	// jobs, troubles and queueRemovals are what users and operators have done.
 	jobs          []*job
@@ -88,6 +92,11 @@ type term struct {
 func simulate(t *testing.T, seed uint64) {
 	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: model.New(seed, nodes, gpusPerNode)}
 	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
+	w.gpuChoices = newDice(seed, 4)
+	w.features.pickGPUFeatures(w.gpuChoices, strings.Split(*without, ","))
+	if w.features[exclusiveMode] {
+		w.exclusiveGPU = w.nomad.MakeExclusive(w.gpuChoices.intN(nodes), w.gpuChoices.intN(gpusPerNode))
+	}
 	w.nomad.Program, w.nomad.Preparation, w.nomad.Refuse = w.program, w.preparation, refuseForbidden
 	w.user = nomad.New(model.Client(w.nomad))
 	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: clock})

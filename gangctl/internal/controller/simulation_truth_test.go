@@ -133,7 +133,7 @@ func (t *attempt) has(wanted func(model.Member) bool) bool {
 
 // solo reports whether the attempt is of a gang of one, which has no gate.
 func (t *attempt) solo() bool {
-	return t.job.independent || len(t.groups) == 1 && t.groups[0].min == 0 && t.members[0].Count == 1
+	return t.job.independent || len(t.groups) == 1 && t.groups[0].min == 0 && t.job.framework == "" && t.members[0].Count == 1
 }
 
 // least is the fewest members that a group may run with.

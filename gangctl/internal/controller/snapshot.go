@@ -132,7 +132,7 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 			if !parent.Wants(*g.part) {
 				return nil
 			}
-			c.amongSiblings(g, parent, &described)
+			c.amongSiblings(s, g, parent, &described)
 		} else if g.derived() && c.unreadableRecord(g.part.Parent) == "" {
 			// Its parent is gone or starts anew, so it is about to be stopped.
 			return nil

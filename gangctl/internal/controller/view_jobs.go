@@ -129,6 +129,7 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 	} else if out.State == report.Queued || out.State == report.Starting {
 		out.Warnings = append(out.Warnings, c.waitingWarnings(d)...)
 	}
+	out.Warnings = append(out.Warnings, sharedGPUWarnings(d, out.Members)...)
 	if r.Family != nil {
 		out.Started = r.Current.Started
 		c.reportFamily(g, out)

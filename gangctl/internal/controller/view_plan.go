@@ -64,6 +64,7 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 	if plan.Verdict == "wait" || plan.Verdict == "preempt" {
 		plan.Warnings = append(plan.Warnings, c.waitingWarnings(d)...)
 	}
+	plan.Warnings = append(plan.Warnings, sharedGPUWarnings(d, plan.Members)...)
 	return plan
 }
 

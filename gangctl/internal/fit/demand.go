@@ -18,6 +18,8 @@ type Demand struct {
 	// AskNomad says that the job needs something that isn't modelled here, so that Nomad's own
 	// plan must agree before the job is admitted.
 	AskNomad bool
+	// DistinctOptional is the gang's.
+	DistinctOptional bool
 
 	// wishes has the key of each group's.
 	wishes []key
@@ -71,11 +73,14 @@ func (c *Cluster) Demand(spec *jobspec.Spec, earlier *Demand) *Demand {
 	if earlier == nil {
 		earlier = outline(spec)
 	}
-	d := &Demand{wishes: earlier.wishes}
+	d := &Demand{wishes: earlier.wishes, DistinctOptional: earlier.DistinctOptional}
 	for i, own := range earlier.Groups {
 		m := recall(c, d.wishes[i], func() *meaning { return c.meaningOf(wishesOf(spec.Source, &spec.Groups[i])) })
 		group := m.group
 		group.Name, group.Count, group.Min, group.Topology, group.Resources = own.Name, own.Count, own.Min, own.Topology, own.Resources
+		if group.DistinctSet = own.DistinctSet; group.DistinctSet != 0 {
+			group.Variants = c.withDistinctPerNode(spec, &group, m.sliceMilli)
+		}
 		d.Groups, d.SliceMilli = append(d.Groups, group), append(d.SliceMilli, m.sliceMilli)
 		d.AskNomad = d.AskNomad || m.askNomad || group.Resources.Cores > 0
 	}
@@ -84,12 +89,13 @@ func (c *Cluster) Demand(spec *jobspec.Spec, earlier *Demand) *Demand {
 
 // outline returns the part of a Demand that is the same in every Cluster.
 func outline(spec *jobspec.Spec) *Demand {
-	d := &Demand{}
+	d := &Demand{DistinctOptional: prefersDistinctGPUs(spec)}
 	for i := range spec.Groups {
 		group := &spec.Groups[i]
 		d.wishes = append(d.wishes, keyOf("wishes", wishesOf(spec.Source, group)))
 		d.Groups = append(d.Groups, sched.Group{
 			Name: group.Name, Count: group.Count, Min: group.Min, Topology: group.Topology, Resources: spec.Resources(group),
+			DistinctSet: distinctSet(spec, i),
 		})
 	}
 	return d

@@ -112,13 +112,13 @@ func (c *Cluster) spreads(asked []*api.Spread) []sched.Spread {
 	return spreads
 }
 
-// Beside returns a group of one member as it stands beside its siblings, given their nodes: those
-// of the same group, and all. With apart it prefers nodes that have none of them.
-func (c *Cluster) Beside(group sched.Group, sameGroup, all []int, apart bool) sched.Group {
-	tally := func(values []string, nodes []int) map[string]int {
+// Beside returns a group of one member as it stands beside its siblings, given those of the
+// same group, and all. With apart it prefers nodes that have none of them.
+func (c *Cluster) Beside(group sched.Group, sameGroup, all []sched.Member, apart bool) sched.Group {
+	tally := func(values []string, members []sched.Member) map[string]int {
 		counts := map[string]int{}
-		for _, node := range nodes {
-			counts[values[node]]++
+		for _, m := range members {
+			counts[values[m.Node]]++
 		}
 		return counts
 	}

@@ -6,12 +6,16 @@ import (
 	"slices"
 
 	"caravan/gangctl/internal/nomad"
+	"caravan/internal/names"
 	"caravan/internal/sched"
 )
 
 // gpuFilter returns the GPUs that a block may have in one variant, or nil if every GPU will do.
 func (c *Cluster) gpuFilter(block gpuNeeds, chosen choice) *sched.GPUFilter {
 	block.Milli, block.MemoryMiB, block.Members = 0, 0, 0 // Shares and groups of all sizes can have the same filter.
+	if !chosen.Fraction || !c.hasExclusiveGPUs() {
+		block.OurDriver, chosen.Fraction = false, false
+	}
 	return remember(c, func() *sched.GPUFilter {
 		f := &sched.GPUFilter{Mask: make([]uint64, len(c.Nodes)), Cause: make([]uint16, len(c.Nodes))}
 		all, passing := true, map[string]bool{}
@@ -61,6 +65,9 @@ func (c *Cluster) suitable(block gpuNeeds, leastMemoryMiB int, node *nomad.Node)
 	if leavesTooFew(func(d device) bool { return d.MemoryMiB >= leastMemoryMiB }) {
 		return nil, fmt.Sprintf("with GPUs smaller than %d MiB", leastMemoryMiB)
 	}
+	if leavesTooFew(func(d device) bool { return d.UsableMiB >= leastMemoryMiB }) {
+		return nil, fmt.Sprintf("with GPUs of which NVIDIA's driver leaves tasks less than %d MiB", leastMemoryMiB)
+	}
 	for _, k := range block.Constraints {
 		if leavesTooFew(func(d device) bool { return c.meets(k, d) }) {
 			return nil, "with GPUs excluded by " + constraintText(k)
@@ -72,7 +79,10 @@ func (c *Cluster) suitable(block gpuNeeds, leastMemoryMiB int, node *nomad.Node)
 // chosen narrows the suitable GPUs of a node to those of one variant.
 func (c *Cluster) chosen(block gpuNeeds, chosen choice, node *nomad.Node) ([]device, string) {
 	devices, cause := c.suitable(block, chosen.LeastMemoryMiB, node)
-	devices = slices.DeleteFunc(devices, func(d device) bool { return classOf(d.GPU, chosen.Class.MemoryMiB > 0) != chosen.Class })
+	if chosen.Fraction && cause == "" {
+		devices, cause = sharable(devices, block, node)
+	}
+	devices = slices.DeleteFunc(devices, func(d device) bool { return !chosen.Class.has(d.GPU) })
 	if chosen.LeastLiking != nil && len(devices) > 0 {
 		devices = slices.DeleteFunc(devices, func(d device) bool { return c.liking(block.Affinities, d) < *chosen.LeastLiking })
 		if len(devices) == 0 {
@@ -87,6 +97,32 @@ func (c *Cluster) chosen(block gpuNeeds, chosen choice, node *nomad.Node) ([]dev
 		return nil, fmt.Sprintf("without %d GPUs of one model", block.Count)
 	}
 	return devices, ""
+}
+
+// sharable keeps the GPUs on which a block may have a fraction, and says why if that leaves any out.
+// A GPU in exclusive mode allows one CUDA context, and only under MPS can tasks share that.
+func sharable(devices []device, block gpuNeeds, node *nomad.Node) ([]device, string) {
+	mps := node.Attributes[names.NodeAttrMPS] == "true"
+	if mps && block.OurDriver {
+		return devices, ""
+	}
+	before := len(devices)
+	devices = slices.DeleteFunc(devices, func(d device) bool { return d.Exclusive() })
+	switch {
+	case len(devices) == before:
+		return devices, ""
+	case mps:
+		return devices, "with GPUs in exclusive compute mode, which take fractions only under the caravan driver's MPS"
+	}
+	return devices, "with GPUs in exclusive compute mode, which take no fractions without MPS"
+}
+
+func (c *Cluster) hasExclusiveGPUs() bool {
+	return remember(c, func() bool {
+		return slices.ContainsFunc(c.Nodes, func(node *nomad.Node) bool {
+			return slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Exclusive() })
+		})
+	}, "exclusive")
 }
 
 // ofModel keeps those of a node's GPUs that a choice's Model names.

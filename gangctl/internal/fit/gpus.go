@@ -17,8 +17,9 @@ import (
 // set of blocks, so all its members stay within a class.
 type class struct {
 	SliceMilli int
-	// MemoryMiB is 0 unless a share is sized by memory.
-	MemoryMiB int
+	// MemoryMiB is 0 unless a share is sized by memory. UsableMiB is then the least that tasks can
+	// have of any of the GPUs, which may differ with the version of NVIDIA's driver.
+	MemoryMiB, UsableMiB int
 }
 
 // gpuNeeds is what one device block asks for.
@@ -28,6 +29,8 @@ type gpuNeeds struct {
 	Name                    string
 	Constraints             []*api.Constraint
 	Converted               bool
+	// OurDriver says that our driver runs the block's task.
+	OurDriver bool
 	// Affinities has only those that come before the placement policy.
 	Affinities []*api.Affinity
 	// Members is the least that the group can start with. It is set only for a oneModel block.
@@ -40,6 +43,7 @@ func gpuNeedsOf(group *jobspec.Group) []gpuNeeds {
 		if share.Block == i {
 			block := gpuNeeds{
 				Milli: share.Milli, MemoryMiB: share.MemoryMiB, Name: share.Name, Constraints: share.Constraints, Converted: share.Converted,
+				OurDriver: slices.ContainsFunc(group.Source.Tasks, func(t *api.Task) bool { return t.Name == share.Task && t.Driver == names.Driver }),
 			}
 			if group.FollowsAffinities(share) {
 				block.Affinities = share.Affinities
@@ -68,6 +72,8 @@ type choice struct {
 	// Model says which of a node's models a oneModel block takes, of those that it has enough of,
 	// or is anyModel.
 	Model int
+	// Fraction says that the block's shares are less than whole GPUs.
+	Fraction bool
 }
 
 // anyModel is for a group that needs several models of a node to fit at all. Its members share their
@@ -93,7 +99,8 @@ func (c *Cluster) variants(blocks []gpuNeeds) ([]sched.Variant, []int) {
 				for _, models := range c.modelChoices(blocks) {
 					var variant sched.Variant
 					for i, block := range blocks {
-						share := sched.Share{Milli: class.milli(block), GPUs: c.gpuFilter(block, choice{class, largest, likings[i], models[i]})}
+						milli := class.milli(block)
+						share := sched.Share{Milli: milli, GPUs: c.gpuFilter(block, choice{class, largest, likings[i], models[i], milli < names.WholeGPU})}
 						variant.Shares = append(variant.Shares, slices.Repeat([]sched.Share{share}, block.Count)...)
 					}
 					v.list, v.sliceMilli = append(v.list, variant), append(v.sliceMilli, class.SliceMilli)
@@ -181,34 +188,39 @@ func (c *Cluster) furtherModels(block gpuNeeds) []int {
 
 // classesFrom returns those of the GPUs that are large enough, and always at least one.
 func (c *Cluster) classesFrom(largest int) []class {
-	found := map[class]bool{}
+	var found []class
 	for _, node := range c.Nodes {
 		for _, gpu := range node.GPUs {
-			if gpu.MemoryMiB >= largest {
-				found[classOf(&gpu, largest > 0)] = true
+			if gpu.UsableMiB < largest {
+				continue
+			}
+			switch i := slices.IndexFunc(found, func(k class) bool { return k.has(&gpu) }); {
+			case i >= 0:
+				found[i].UsableMiB = min(found[i].UsableMiB, gpu.UsableMiB)
+			case largest > 0:
+				found = append(found, class{gpu.SliceMilli, gpu.MemoryMiB, gpu.UsableMiB})
+			default:
+				found = append(found, class{SliceMilli: gpu.SliceMilli})
 			}
 		}
 	}
 	if len(found) == 0 {
-		return []class{{SliceMilli: 1, MemoryMiB: largest}}
+		return []class{{1, largest, largest}}
 	}
-	return slices.SortedFunc(maps.Keys(found), func(a, b class) int {
+	return slices.SortedFunc(slices.Values(found), func(a, b class) int {
 		return cmp.Or(a.SliceMilli-b.SliceMilli, a.MemoryMiB-b.MemoryMiB)
 	})
 }
 
-func classOf(gpu *nomad.GPU, byMemory bool) class {
-	if byMemory {
-		return class{gpu.SliceMilli, gpu.MemoryMiB}
-	}
-	return class{SliceMilli: gpu.SliceMilli}
+func (k class) has(gpu *nomad.GPU) bool {
+	return gpu.SliceMilli == k.SliceMilli && (k.MemoryMiB == 0 || gpu.MemoryMiB == k.MemoryMiB)
 }
 
 // milli rounds a share up to whole slices.
 func (k class) milli(share gpuNeeds) int {
 	milli := share.Milli
 	if share.MemoryMiB > 0 {
-		milli = (share.MemoryMiB*names.WholeGPU + k.MemoryMiB - 1) / k.MemoryMiB
+		milli = (share.MemoryMiB*names.WholeGPU + k.UsableMiB - 1) / k.UsableMiB
 	}
 	return (milli + k.SliceMilli - 1) / k.SliceMilli * k.SliceMilli
 }

@@ -46,9 +46,10 @@ type GroupPlan struct {
 type SharePlan struct {
 	// Milli is a multiple of SliceMilli.
 	Milli, SliceMilli int
-	// GPUs are UUIDs. Slices, if there are any, are the only slice IDs that may be booked.
-	GPUs   []string
-	Slices []string
+	// GPUs are UUIDs. Slices, if there are any, are the slice IDs that may be booked, along with each
+	// ID that is the start of one of them. None of NotSlices may be.
+	GPUs              []string
+	Slices, NotSlices []string
 	// Order, if set, divides GPUs into sets that a node's members are to take one after another.
 	// That keeps each member's GPUs together.
 	Order [][]string

@@ -80,7 +80,10 @@ func pinDevices(resources editor, task *api.Task, shares []SharePlan) {
 			order = append(order, affinity)
 		}
 		if len(share.Slices) > 0 {
-			pins = append(pins, constraint("${device.ids}", "set_contains_any", strings.Join(share.Slices, ",")))
+			pins = append(pins, constraint("${device.ids}", api.ConstraintRegex, strings.Join(share.Slices, "|")))
+		}
+		for _, id := range share.NotSlices {
+			pins = append(pins, constraint("${device.ids}", "!=", id))
 		}
 		if n == 0 {
 			pins = append(pins, askedConstraint(resources.target["Devices"]))

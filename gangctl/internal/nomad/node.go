@@ -44,6 +44,9 @@ type GPU struct {
 // Simulated reports whether the GPU only pretends to exist.
 func (g *GPU) Simulated() bool { return attributeAs[bool](g, names.AttrSimulated) }
 
+// Exclusive reports whether the GPU's compute mode allows only one CUDA context.
+func (g *GPU) Exclusive() bool { return g.Text(names.AttrComputeMode) == names.ComputeExclusive }
+
 // GPUIndex finds a GPU in n.GPUs, or returns -1.
 func (n *Node) GPUIndex(uuid string) int {
 	return slices.IndexFunc(n.GPUs, func(g GPU) bool { return g.UUID == uuid })
@@ -158,18 +161,18 @@ func (c *Client) node(ctx context.Context, id string) (*Node, error) {
 	return wire.node(), nil
 }
 
-// FreeSlices returns the IDs of a node's slices that nothing has booked, by GPU UUID.
-func (c *Client) FreeSlices(ctx context.Context, nodeID string) (map[string][]string, error) {
+// Slices returns the IDs of a node's slices that can be booked, and of the others, by GPU UUID.
+func (c *Client) Slices(ctx context.Context, nodeID string) (free, taken map[string][]string, err error) {
 	var node wireNode
 	if _, err := c.get(ctx, "", "/v1/node/"+nodeID, &node); err != nil {
-		return nil, fmt.Errorf("read node %s: %w", nodeID, err)
+		return nil, nil, fmt.Errorf("read node %s: %w", nodeID, err)
 	}
 	var allocs []struct {
 		ClientStatus       string
 		AllocatedResources api.AllocatedResources
 	}
 	if _, err := c.get(ctx, "", "/v1/node/"+nodeID+"/allocations", &allocs); err != nil {
-		return nil, fmt.Errorf("list the allocations of node %s: %w", nodeID, err)
+		return nil, nil, fmt.Errorf("list the allocations of node %s: %w", nodeID, err)
 	}
 	booked := map[[2]string]bool{}
 	for _, alloc := range allocs {
@@ -184,13 +187,15 @@ func (c *Client) FreeSlices(ctx context.Context, nodeID string) (map[string][]st
 			}
 		}
 	}
-	free := map[string][]string{}
+	free, taken = map[string][]string{}, map[string][]string{}
 	for _, group := range node.NodeResources.Devices {
 		for _, slice := range group.Instances {
 			if slice.Healthy && !booked[[2]string{group.Name, slice.ID}] {
 				free[group.Name] = append(free[group.Name], slice.ID)
+			} else {
+				taken[group.Name] = append(taken[group.Name], slice.ID)
 			}
 		}
 	}
-	return free, nil
+	return free, taken, nil
 }

@@ -3,11 +3,11 @@
 // All members of a group share its constraints, so those can only name sets, which Nomad may
 // divide as it likes. A group alone always fits its sets, but it can take room that was meant
 // for another. Where that could happen, the groups are placed in stages behind the closed gate,
-// and where no order is safe, shares are pinned to slices.
+// and where no order is safe, shares are pinned to slices. So are shares that must be on different
+// GPUs, if one GPU could hold two of them.
 package pin
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -46,13 +46,15 @@ type Choice struct {
 	SliceMilli [][]int
 	// Room has an entry for each node with a member.
 	Room map[int]Room
+	// Distinct has the groups whose shares are on different GPUs, and are to stay so.
+	Distinct map[int]bool
 }
 
 // Pins is how to get a Choice placed.
 type Pins struct {
 	// Stages are registered in order, each once the one before is placed.
 	Stages [][]jobspec.GroupPlan
-	// SliceNodes are the nodes whose free slices must be given to UseSlices.
+	// SliceNodes are the nodes whose slices must be given to UseSlices.
 	SliceNodes []int
 
 	choice Choice
@@ -62,11 +64,13 @@ type Pins struct {
 // Plan works out the pins of a choice.
 func Plan(choice Choice) *Pins {
 	p := &Pins{choice: choice, groups: tally(choice)}
+	p.keepDistinct()
 	layers, stuck := p.layers()
 	if len(stuck) > 0 {
 		p.pinSharedGPUs()
 		layers, stuck = p.layers()
 	}
+	p.SliceNodes = p.sliceNodes()
 	placed := make([]map[int]int, len(p.groups))
 	for i := range placed {
 		placed[i] = map[int]int{}
@@ -131,29 +135,4 @@ func (p *Pins) uuids(gpus []gpu) []string {
 		uuids[i] = p.choice.Nodes[g.node].GPUs[g.index].UUID
 	}
 	return uuids
-}
-
-// UseSlices completes the stages, given the free slice IDs of each GPU of SliceNodes, by UUID.
-func (p *Pins) UseSlices(free map[string][]string) error {
-	free = maps.Clone(free)
-	for _, g := range p.groups {
-		for s, b := range g.blocks {
-			if !b.sliced {
-				continue
-			}
-			var ids []string
-			gpus := b.sortedGPUs()
-			for i, uuid := range p.uuids(gpus) {
-				need := b.shares[gpus[i]] * b.milli / g.sliceMilli
-				if len(free[uuid]) < need {
-					return fmt.Errorf("GPU %s has %d free slices, and the plan needs %d", uuid, len(free[uuid]), need)
-				}
-				ids, free[uuid] = append(ids, free[uuid][:need]...), free[uuid][need:]
-			}
-			for _, stage := range p.Stages {
-				stage[g.index].Shares[s].Slices = ids
-			}
-		}
-	}
-	return nil
 }

@@ -26,8 +26,10 @@ type block struct {
 	milli  int
 	shares map[gpu]int
 	// order has the GPUs of each node's first member, then of its second, and so on.
-	order  [][]gpu
-	sliced bool
+	order [][]gpu
+	// sliced blocks may have only the slices that they need. halved ones take half of a GPU, and
+	// may have all its slices but one.
+	sliced, halved bool
 }
 
 func (b *block) sortedGPUs() []gpu {
@@ -93,7 +95,7 @@ func (p *Pins) mostOnNode(g *group, node int) int {
 }
 
 func (p *Pins) fitOnGPU(b *block, on gpu) int {
-	if b.sliced || b.shares[on] == 0 {
+	if b.sliced || b.halved || b.shares[on] == 0 {
 		return b.shares[on]
 	}
 	return max(b.shares[on], p.choice.Room[on.node].Milli[on.index]/b.milli)
@@ -188,26 +190,36 @@ func (p *Pins) contested(groups []*group) []int {
 // pinSharedGPUs pins every block that shares a GPU with another. Pinning only some would not do,
 // since Nomad takes the slices of the others at random.
 func (p *Pins) pinSharedGPUs() {
-	users := map[gpu][]*block{}
+	for b := range p.sharing() {
+		b.sliced = true
+	}
+}
+
+// sharing returns the blocks that have a GPU in common with another.
+func (p *Pins) sharing() map[*block]bool {
+	users, sharing := map[gpu]*block{}, map[*block]bool{}
 	for _, g := range p.groups {
 		for _, b := range g.blocks {
 			for on := range b.shares {
-				users[on] = append(users[on], b)
-			}
-		}
-	}
-	nodes := map[int]bool{}
-	for _, blocks := range users {
-		for _, b := range blocks {
-			if len(blocks) > 1 && !b.sliced {
-				b.sliced = true
-				for on := range b.shares {
-					nodes[on.node] = true
+				if other := users[on]; other != nil {
+					sharing[b], sharing[other] = true, true
 				}
+				users[on] = b
 			}
 		}
 	}
-	p.SliceNodes = slices.Sorted(maps.Keys(nodes))
+	return sharing
+}
+
+func (p *Pins) sliceNodes() []int {
+	var nodes []int
+	for _, g := range p.groups {
+		if slices.ContainsFunc(g.blocks, func(b *block) bool { return b.sliced || b.halved }) {
+			nodes = slices.AppendSeq(nodes, maps.Keys(g.members))
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 func (p *Pins) loose(g *group) bool {

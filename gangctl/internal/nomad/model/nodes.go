@@ -1,9 +1,9 @@
 package model
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -31,7 +31,7 @@ func newNode(id string, gpus int) *node {
 	for i := range gpus {
 		gpu := &api.NodeDeviceResource{Vendor: names.Vendor, Type: names.DeviceType(SliceMilli), Name: fmt.Sprint("GPU-", id, "-", i)}
 		for slice := range names.WholeGPU / SliceMilli {
-			gpu.Instances = append(gpu.Instances, &api.NodeDevice{ID: strconv.Itoa(i*100 + slice), Healthy: true})
+			gpu.Instances = append(gpu.Instances, &api.NodeDevice{ID: fmt.Sprintf("%.3x-%d", sha256.Sum256([]byte(gpu.Name)), slice), Healthy: true})
 		}
 		resources.Devices = append(resources.Devices, gpu)
 	}
@@ -61,6 +61,13 @@ func (n *Nomad) changeNode(index int, change func(*node)) {
 func (n *Nomad) nodeChanged(node *node) {
 	node.ModifyIndex = n.next()
 	n.publish("Node", "NodeEvent", node)
+}
+
+// MakeExclusive puts a GPU into the exclusive compute mode, and returns its UUID. Call it before Run.
+func (n *Nomad) MakeExclusive(node, gpu int) string {
+	device := n.nodes[node].NodeResources.Devices[gpu]
+	device.Attributes = map[string]*api.Attribute{names.AttrComputeMode: {StringVal: new(names.ComputeExclusive)}}
+	return device.Name
 }
 
 // Disconnect cuts a node off from the servers. Its commands go on.

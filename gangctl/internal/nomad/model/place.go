@@ -123,6 +123,14 @@ func (n *Nomad) book(a *alloc, onNode []*alloc) bool {
 	return true
 }
 
+// allowsSlice takes the ID for the pattern of a regexp, as Nomad does.
+func allowsSlice(c *api.Constraint, id string) bool {
+	if c.Operand == "!=" {
+		return id != c.RTarget
+	}
+	return strings.Contains(c.RTarget, id)
+}
+
 // freeSlices returns the slices of a GPU that a block may have.
 func freeSlices(gpu *api.NodeDeviceResource, block *api.RequestedDevice, onNode []*alloc) []string {
 	if !meets(block.Constraints, gpu.Name) {
@@ -137,7 +145,7 @@ func freeSlices(gpu *api.NodeDeviceResource, block *api.RequestedDevice, onNode 
 		}
 	}
 	for _, slice := range gpu.Instances {
-		excluded := slices.ContainsFunc(block.Constraints, func(c *api.Constraint) bool { return c.LTarget == sliceIDs && !lists(c, slice.ID) })
+		excluded := slices.ContainsFunc(block.Constraints, func(c *api.Constraint) bool { return c.LTarget == sliceIDs && !allowsSlice(c, slice.ID) })
 		if !excluded && !slices.Contains(taken, slice.ID) {
 			free = append(free, slice.ID)
 		}
