@@ -22,7 +22,7 @@ import (
 	"caravan/internal/gpu/gputest"
 )
 
-// CheckGuard runs two containers on one GPU, each with a share of 20480 MiB, and lets one pass it.
+// CheckGuard runs two containers on one GPU, each with a share of 20000 MiB, and lets one pass it.
 func CheckGuard(t *testing.T, r Rig) {
 	gpu := GPUs[0]
 	share := fmt.Sprintf(`device "nvidia/milligpu" {
@@ -47,20 +47,20 @@ func CheckGuard(t *testing.T, r Rig) {
 		r.NVML.UpdateGPU(t, 0, func(gpu *gputest.GPU) {
 			gpu.Processes = []gputest.Process{
 				{PID: greedyPIDs[0], MemoryMiB: greedyEachMiB}, {PID: greedyPIDs[1], MemoryMiB: greedyEachMiB},
-				{PID: modestPIDs[0], MemoryMiB: 20000},
+				{PID: modestPIDs[0], MemoryMiB: 19000},
 			}
 		})
 	}
 	defer r.NVML.UpdateGPU(t, 0, func(gpu *gputest.GPU) { gpu.Processes = nil })
 
-	hold(10000)
+	hold(9500)
 	r.Consistently("both run within their shares", 3*time.Second, func() bool {
 		return harness.IsAlive(greedyPIDs[0]) && harness.IsAlive(modestPIDs[0])
 	})
 	assert.Equal(t, 2, strings.Count(r.Gangctl("gpus"), "guard"))
 
 	hold(15000)
-	figures := "the task holds 30000 MiB of GPU memory on " + gpu.UUID + ", and its share of 250 milli is 20480 MiB"
+	figures := "the task holds 30000 MiB of GPU memory on " + gpu.UUID + ", and its share of 250 milli is 20000 MiB"
 	assert.Contains(t, r.WaitState("greedy", "failed").Reason, figures)
 	assert.True(t, slices.ContainsFunc(r.Alloc(greedy.AllocID).TaskStates["main"].Events, func(event *api.TaskEvent) bool {
 		return event.DisplayMessage == admission.GuardKilled+figures

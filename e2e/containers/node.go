@@ -21,8 +21,14 @@ const (
 	ImageEnv = "ENV NVIDIA_VISIBLE_DEVICES=all"
 )
 
-// GPUs are the node's, in the stand-in for NVML.
-var GPUs = gputest.GPUs("containers", 8)
+// GPUs are the node's, in the stand-in for NVML. Tasks can have 80000 MiB of each.
+var GPUs = func() []gputest.GPU {
+	gpus := gputest.GPUs("containers", 8)
+	for i := range gpus {
+		gpus[i].ReservedMiB = gpus[i].MemoryMiB - 80000
+	}
+	return gpus
+}()
 
 // DeviceNode is the name under /dev of the GPU with an index in GPUs.
 func DeviceNode(index int) string { return fmt.Sprint("nvidia", index) }

@@ -16,6 +16,7 @@ import (
 
 	"caravan/e2e/containers"
 	"caravan/e2e/harness"
+	"caravan/internal/names"
 )
 
 // exitOnRequest ends a script that exits with the code that requestExit gives it.
@@ -26,10 +27,14 @@ func requestExit(r containers.Rig, member harness.Member, code int) {
 }
 
 func testGang(inGroup, inConfig string) func(*testing.T, containers.Rig) {
-	return func(_ *testing.T, r containers.Rig) {
+	return func(t *testing.T, r containers.Rig) {
+		var hosts []string
 		for _, member := range containers.CheckRendezvous(r, inGroup, inConfig) {
-			checkMember(r, member, 1000, 1000)
+			hosts = append(hosts, checkMember(r, member, 1000, 1000)[names.EnvNCCLHost])
 		}
+		assert.NotContains(t, hosts, "")
+		assert.NotEqual(t, hosts[0], hosts[1], "each must be a host of its own to NCCL")
+		assert.Regexp(t, "by TCP .* since each is a container", strings.Join(r.Status("gang").Warnings, "\n"))
 	}
 }
 
@@ -71,6 +76,17 @@ func testCheckpoint(t *testing.T, r containers.Rig) {
 		assert.FileExists(t, filepath.Join(r.AllocDir(member.AllocID), "alloc", "saved"))
 	}
 	assert.Zero(t, r.WaitAttempt("victim", 2).Restarts)
+}
+
+func testWarning(t *testing.T, r containers.Rig) {
+	// The trap is set long before the signal comes, even on a busy machine.
+	r.SubmitJob(containers.Job{
+		Name: "warned", InMeta: `gang_walltime = "5m"
+			gang_warn = "SIGUSR1@4m50s"
+			gang_max_restarts = "0"`,
+		Main: containers.Task{Script: `trap 'exit 9' USR1` + containers.Idle},
+	})
+	assert.Equal(t, 9, r.WaitState("warned", "failed").ExitCode)
 }
 
 func testLogsAndExec(t *testing.T, r containers.Rig) {

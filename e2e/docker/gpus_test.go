@@ -31,12 +31,30 @@ func testShare(t *testing.T, r containers.Rig) {
 	// Neither the image's "all" nor the task's may win.
 	task := containers.Task{Milli: 250, Script: containers.Idle, InTask: `env { NVIDIA_VISIBLE_DEVICES = "all" }`}
 	member := r.Launch(containers.Job{Name: "share", Main: task})[0]
-	assert.Equal(t, "20480", checkMember(r, member, 250)[names.EnvGPUMemory])
+	assert.Equal(t, "20000", checkMember(r, member, 250)[names.EnvGPUMemory])
 }
 
 func testTwoGPUs(t *testing.T, r containers.Rig) {
 	member := r.Launch(containers.Job{Name: "two", Main: containers.Task{Milli: 2000, Script: containers.Idle}})[0]
-	assert.Equal(t, "81920,81920", checkMember(r, member, 1000, 1000)[names.EnvGPUMemory])
+	assert.Equal(t, "80000,80000", checkMember(r, member, 1000, 1000)[names.EnvGPUMemory])
+}
+
+func testOrdinals(t *testing.T, r containers.Rig) {
+	// The jobs run side by side, so that a container's numbers differ from the node's.
+	for _, job := range []containers.Job{
+		{Name: "gang", Members: 2, Main: containers.Task{Milli: 2000}},
+		{Name: "lone", Main: containers.Task{Milli: 2000}},
+		{Name: "part", Main: containers.Task{Milli: 500}},
+	} {
+		job.InMeta, job.Main.Script = `gang_gpu_ids = "ordinals"`, containers.Idle
+		for _, member := range r.Launch(job) {
+			report, uuids := r.WaitReport(member.AllocID, "main"), containers.UUIDs(member)
+			assert.Equal(t, map[int]string{2000: "0,1", 500: "0"}[job.Main.Milli], report[names.EnvCUDADevices], job.Name)
+			assert.Equal(t, names.CUDAOrderByBus, report[names.EnvCUDAOrder], job.Name)
+			assert.Equal(t, []string{strings.Join(uuids, ",")}, requests(r, member.AllocID, "main"), job.Name)
+			r.CheckNodes(report, uuids)
+		}
+	}
 }
 
 func testNvidiaJobspec(t *testing.T, r containers.Rig) {

@@ -3,6 +3,8 @@
 package docker_test
 
 import (
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,4 +44,20 @@ func testSubmitWithEntrypoint(t *testing.T, r containers.Rig) {
 			assert.Equal(t, test.want, firstLine)
 		}
 	}
+}
+
+func testSteps(t *testing.T, r containers.Rig) {
+	const image = "localhost/caravan-gangctl:1"
+	archive, gangctl := filepath.Join(t.TempDir(), "image.tar"), r.Programs().Gangctl
+	containers.Run(t, "cp", containers.RootFS, archive)
+	containers.Run(t, "tar", "--append", "--file", archive, "--transform", "s,.*,bin/gangctl,", "-C", filepath.Dir(gangctl), filepath.Base(gangctl))
+	docker(t, "import", "--change", containers.ImageEnv, archive, image)
+
+	// Each step waits until both GPUs of its member are taken, so the four must spread over all.
+	const step = `touch /tmp/on$CUDA_VISIBLE_DEVICES; until [ -e /tmp/on0 -a -e /tmp/on1 ]; do sleep 0.1; done; ` +
+		`sleep 3; echo step on $RANK:$CUDA_VISIBLE_DEVICES; : {}`
+	r.Gangctl("submit", "-wait", "-name", "steps", "-n", "2", "-gang", "-steps", "-gpus", "2", "-gpu-ids", "ordinals", "-memory", "300M",
+		"-retries", "0", "-image", image, "sh", "-c", `gangctl parallel -gpus 1 "$0" ::: 1 2 3 4 && report`, step)
+	steps := regexp.MustCompile(`(?m)^step on \S+$`).FindAllString(r.Gangctl("logs", "-no-prefix", "steps"), -1)
+	assert.ElementsMatch(t, []string{"step on 0:0", "step on 0:1", "step on 1:0", "step on 1:1"}, steps)
 }
