@@ -19,6 +19,7 @@ func TestDocker(t *testing.T) {
 	r.Run("a gang on the host's network", testGang("", `network_mode = "host"`))
 	r.Run("a gang on Docker's bridge", testGang("", ""))
 	r.Run("a gang on Nomad's bridge", testGang(`network { mode = "bridge" }`, ""))
+	r.Run("an adapter beside the GPU", testAdapter)
 	r.Run("a member fails", testMemberFails)
 	r.Run("a checkpoint", testCheckpoint)
 	r.Run("a warning of the walltime", testWarning)

@@ -38,6 +38,18 @@ func testGang(inGroup, inConfig string) func(*testing.T, containers.Rig) {
 	}
 }
 
+// The settings are those that the manual gives for InfiniBand, with a limit that any root may set.
+func testAdapter(t *testing.T, r containers.Rig) {
+	adapter := harness.TempDir(t)
+	containers.Run(t, "mknod", filepath.Join(adapter, "uverbs0"), "c", "1", "3")
+	config := fmt.Sprintf(`devices = [{ host_path = %q, container_path = "/dev/infiniband" }]
+		ulimit { memlock = "32768" }`, adapter)
+	task := containers.Task{Milli: 1000, InConfig: config, Script: "echo has /dev/infiniband/* $(ulimit -l)" + containers.Idle}
+	member := r.Launch(containers.Job{Name: "adapter", Main: task})[0]
+	checkMember(r, member, 1000)
+	assert.Contains(t, r.WaitStdout(member.AllocID, "main", "\nhas "), "\nhas /dev/infiniband/uverbs0 32\n")
+}
+
 func testMemberFails(t *testing.T, r containers.Rig) {
 	const script = `echo "attempt $GANG_ATTEMPT of $RANK" | tee -a /alloc/data/log >>/local/log; echo found $(cat /alloc/data/log /local/log)`
 	first := r.Launch(containers.Job{

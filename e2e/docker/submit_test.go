@@ -3,13 +3,14 @@
 package docker_test
 
 import (
+	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/containers"
 )
@@ -53,11 +54,22 @@ func testSteps(t *testing.T, r containers.Rig) {
 	containers.Run(t, "tar", "--append", "--file", archive, "--transform", "s,.*,bin/gangctl,", "-C", filepath.Dir(gangctl), filepath.Base(gangctl))
 	docker(t, "import", "--change", containers.ImageEnv, archive, image)
 
-	// Each step waits until both GPUs of its member are taken, so the four must spread over all.
-	const step = `touch /tmp/on$CUDA_VISIBLE_DEVICES; until [ -e /tmp/on0 -a -e /tmp/on1 ]; do sleep 0.1; done; ` +
-		`sleep 3; echo step on $RANK:$CUDA_VISIBLE_DEVICES; : {}`
-	r.Gangctl("submit", "-wait", "-name", "steps", "-n", "2", "-gang", "-steps", "-gpus", "2", "-gpu-ids", "ordinals", "-memory", "300M",
-		"-retries", "0", "-image", image, "sh", "-c", `gangctl parallel -gpus 1 "$0" ::: 1 2 3 4 && report`, step)
-	steps := regexp.MustCompile(`(?m)^step on \S+$`).FindAllString(r.Gangctl("logs", "-no-prefix", "steps"), -1)
-	assert.ElementsMatch(t, []string{"step on 0:0", "step on 0:1", "step on 1:0", "step on 1:1"}, steps)
+	// No step ends until the test says so, so the four must spread over all GPUs.
+	const step = `: {}; touch /alloc/on-$CUDA_VISIBLE_DEVICES` + exitOnRequest
+	r.Gangctl("submit", "-name", "steps", "-n", "2", "-gang", "-gpus", "2", "-gpu-ids", "ordinals", "-memory", "300M", "-retries", "0",
+		"-image", image, "gangctl", "parallel", "-gpus", "1", step, ":::", "1", "2", "3", "4")
+	members := r.WaitState("steps", "running").Members
+	require.Len(t, members, 2)
+	for _, member := range members {
+		for _, file := range []string{"on-0", "on-1"} {
+			r.Poll("a step on each GPU", func() error {
+				_, err := os.Stat(filepath.Join(r.AllocDir(member.AllocID), "alloc", file))
+				return err
+			})
+		}
+	}
+	for _, member := range members {
+		requestExit(r, member, 0)
+	}
+	r.WaitState("steps", "succeeded")
 }
