@@ -83,7 +83,8 @@ func TestWhichGroupsAreKeptOnDifferentGPUs(t *testing.T) {
 		spec := jobtest.Read(t, job).Spec
 		require.NoError(t, spec.Problem)
 		d := c.Demand(spec, c.Demand(spec, nil))
-		require.Equal(t, test.sets, []int{d.Groups[0].DistinctSet, d.Groups[1].DistinctSet, d.Groups[2].DistinctSet}, test.meta)
+		sets := []int{d.Groups[0].DistinctSet, d.Groups[1].DistinctSet, d.Groups[2].DistinctSet}
+		require.Equal(t, test.sets, sets, test.meta)
 		require.Equal(t, test.optional, d.DistinctOptional, test.meta)
 	}
 }
