@@ -110,13 +110,14 @@ func (t *Task) notePreparation(event *api.TaskEvent) {
 }
 
 func (t *Task) noteDriverMessage(message string) {
-	if last := len(t.Signals) - 1; last >= 0 && strings.HasPrefix(message, admission.NoHandler) {
+	switch last := len(t.Signals) - 1; {
+	case last >= 0 && strings.HasPrefix(message, admission.NoHandler):
 		t.Signals, t.Unhandled = t.Signals[:last], append(t.Unhandled, t.Signals[last])
-	} else if strings.HasPrefix(message, admission.DiskNotMoved) {
+	case strings.HasPrefix(message, admission.DiskNotMoved):
 		t.DiskTrouble = message
-	} else if strings.HasPrefix(message, admission.GuardKilled) {
+	case strings.HasPrefix(message, admission.GuardKilled):
 		t.Message = message // A container's own driver knows only of an exit code.
-	} else if pullsImage.MatchString(message) {
+	case pullsImage.MatchString(message):
 		t.Downloading, t.Awaits = true, awaitsImage
 	}
 }
