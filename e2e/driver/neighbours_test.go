@@ -30,7 +30,7 @@ func startTrainingNode(t *testing.T, isolation, driverConfig string, devices ...
 	n := trainingNode{gpus: gputest.GPUs(t.Name(), 4), dev: harness.TempDir(t)}
 	n.nvml = gputest.New(t, n.gpus)
 	n.nvml.AddCUDA(t)
-	out, err := exec.Command("cc", "-o", n.nvml.Dir+"/cudahold", harness.Path("e2e/gpu/testdata/cudahold.c"), "-ldl").CombinedOutput()
+	out, err := exec.Command("cc", "-o", n.nvml.Dir+"/cudahold", harness.Path("e2e/gpu/programs/cudahold.c"), "-ldl").CombinedOutput()
 	require.NoError(t, err, string(out))
 	if isolation != "none" {
 		makeDevices(t, n.dev, append(devices, "nvidia0", "nvidia1", "nvidia2", "nvidia3", "nvidiactl")...)
@@ -53,8 +53,8 @@ type member struct {
 func (n trainingNode) gang(t *testing.T, c *harness.Cluster, id string, count int, milli []int, meta string) []member {
 	script := `echo host=$NCCL_HOSTID; echo ids=$CUDA_VISIBLE_DEVICES; echo booked=$NVIDIA_VISIBLE_DEVICES; echo pid=$$
 		echo ipc=$(readlink /proc/self/ns/ipc); echo nodes=$(cd /dev; ls -d nvidia[0-9]); echo rank=$GANG_RANK
-		echo sees=$(LD_LIBRARY_PATH=` + n.nvml.Dir + ` sh -c '` + n.nvml.Dir + `/cudahold 1 & echo $! >pid' | sed -n 's/^sees //p; /^done/q' | paste -sd,)
-		kill $(cat pid); echo ready; ` + untilTold
+		echo sees=$(LD_LIBRARY_PATH=` + n.nvml.Dir + ` ` + n.nvml.Dir + `/cudahold 1 0 | sed -n 's/^sees //p' | paste -sd,)
+		echo ready; ` + untilTold
 	c.Submit(strings.Replace(held(job{script: script, milli: milli, group: fmt.Sprint("count = ", count)}, id), "meta {", "meta {\n"+meta+"\n", 1))
 	var members []member
 	for _, stub := range c.WaitAllocs(id, count, "running") {

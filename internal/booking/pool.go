@@ -1,5 +1,12 @@
 package booking
 
+import (
+	"slices"
+	"strconv"
+
+	"caravan/internal/names"
+)
+
 // EnvFraction is the variable with the part of the memory that CUDA reports which a framework's pool
 // may take. Only a fraction of a GPU has it.
 const EnvFraction = "CARAVAN_GPU_FRACTION"
@@ -8,4 +15,38 @@ const EnvFraction = "CARAVAN_GPU_FRACTION"
 func PoolMiB(shareMiB int64) int64 {
 	const contextMiB = 600
 	return max(shareMiB-contextMiB, shareMiB/2)
+}
+
+// PoolEnv returns the variables that keep frameworks to a task's fractions, without those that the
+// job has set in jobEnv. Under a hard limit, CUDA reports each share as the GPU's total memory.
+func PoolEnv(bookings []Booking, hardLimited bool, jobEnv map[string]string) map[string]string {
+	var hundredths []int64
+	for _, b := range Merge(bookings) {
+		total := b.GPUMemoryMiB - b.ReservedMiB
+		if hardLimited {
+			total = b.MemoryMiB()
+		}
+		if b.Milli < names.WholeGPU {
+			hundredths = append(hundredths, max(PoolMiB(b.MemoryMiB())*10_000/max(total, 1), 1))
+		}
+	}
+	if len(hundredths) == 0 {
+		return nil
+	}
+	// Frameworks have one setting for all GPUs, so the smallest part decides.
+	percent := float64(slices.Min(hundredths)) / 100
+	fraction := strconv.FormatFloat(percent/100, 'f', 4, 64)
+	env := map[string]string{
+		EnvFraction:                 fraction,
+		"CUPY_GPU_MEMORY_LIMIT":     strconv.FormatFloat(percent, 'f', -1, 64) + "%",
+		"TF_FORCE_GPU_ALLOW_GROWTH": "true",
+	}
+	// JAX refuses to start if both of its names for the setting are in use.
+	if _, set := jobEnv["XLA_CLIENT_MEM_FRACTION"]; !set {
+		env["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fraction
+	}
+	for key := range jobEnv {
+		delete(env, key)
+	}
+	return env
 }

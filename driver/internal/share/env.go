@@ -37,30 +37,9 @@ func (s Set) SetEnv(env map[string]string, showing Showing) {
 			env[key] = strings.TrimPrefix(env[key]+","+uuid, ",")
 		}
 	}
-	if len(s.Fractions()) > 0 {
-		s.sizePools(env, showing)
-	}
-}
-
-func (s Set) sizePools(env map[string]string, showing Showing) {
-	percent := s.poolPercent(showing.HardLimited)
-	fraction := strconv.FormatFloat(percent/100, 'f', 4, 64)
-	defaults := map[string]string{
-		"CUPY_GPU_MEMORY_LIMIT":     strconv.FormatFloat(percent, 'f', -1, 64) + "%",
-		"TF_FORCE_GPU_ALLOW_GROWTH": "true",
-		booking.EnvFraction:         fraction,
-	}
-	// JAX refuses to start if both of its names for the setting are in use.
-	if _, set := env["XLA_CLIENT_MEM_FRACTION"]; !set {
-		defaults["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fraction
-	}
-	for key, value := range defaults {
-		if _, set := env[key]; !set {
-			env[key] = value
-		}
-	}
-	if showing.PyTorchFraction {
-		addPyTorchFraction(env, fraction)
+	maps.Copy(env, booking.PoolEnv(s.GPUs, showing.HardLimited, env))
+	if showing.PyTorchFraction && len(s.Fractions()) > 0 {
+		addPyTorchFraction(env, env[booking.EnvFraction])
 	}
 }
 
@@ -79,20 +58,6 @@ func addPyTorchFraction(env map[string]string, fraction string) {
 			env[key] = strings.TrimPrefix(strings.TrimRight(env[key], ", ")+","+setting+":"+fraction, ",")
 		}
 	}
-}
-
-// poolPercent is how much a framework may take of the total that CUDA reports. Frameworks have one
-// setting for all GPUs, so the smallest part decides.
-func (s Set) poolPercent(hardLimited bool) float64 {
-	var hundredths []int64
-	for _, b := range s.Fractions() {
-		pool, total := booking.PoolMiB(b.MemoryMiB()), b.GPUMemoryMiB-b.ReservedMiB
-		if hardLimited {
-			total = b.MemoryMiB()
-		}
-		hundredths = append(hundredths, max(pool*10_000/max(total, 1), 1))
-	}
-	return float64(slices.Min(hundredths)) / 100
 }
 
 // NearCPUs returns the CPUs near any of the GPUs, or nil unless that is known for all of them.

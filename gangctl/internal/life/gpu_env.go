@@ -38,6 +38,10 @@ func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[s
 		if cmp.Or(g.Spec().Options.GPUIDs, node.Attributes[names.NodeAttrGPUIDs]) == names.GPUIDsOrdinals {
 			maps.Copy(env, ordinalEnv(task, node, bookings))
 		}
+		// Left alone, JAX takes most of the GPU, and the guard would kill it.
+		if (task.Driver == "docker" || task.Driver == "podman") && node.Attributes[names.NodeAttrContainers] == "true" {
+			maps.Copy(env, booking.PoolEnv(bookings, node.Attributes[names.NodeAttrHardLimit] == "ok", task.Env))
+		}
 		if len(env) > 0 {
 			byTask[task.Name] = env
 		}
@@ -58,9 +62,10 @@ func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []b
 }
 
 // OrdinalsInDoubt reports whether a task under another driver would count all of a node's GPUs, of which
-// one is faulty. If that has left the bus, CUDA's numbers are no longer the indexes.
+// one is faulty or not on offer. If that has left the bus or is in MIG mode, CUDA's numbers are not the indexes.
 func OrdinalsInDoubt(task *api.Task, node *nomad.Node) bool {
-	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs && slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty })
+	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs &&
+		slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty || gpu.Index >= len(node.GPUs) })
 }
 
 // ordinalEnv names a task's GPUs by number. CUDA counts those that the task can open, so where those are

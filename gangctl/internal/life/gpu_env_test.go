@@ -1,12 +1,14 @@
 package life
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/jobspec/jobtest"
+	"caravan/gangctl/internal/nomad"
 	"caravan/internal/names"
 )
 
@@ -61,4 +63,25 @@ func TestSharesAreOfTheUsableMemory(t *testing.T) {
 	s.put("g", "a0+a1")
 	s.settle()
 	require.Equal(t, "450,450", s.roster(s.Members(), "g").Members[0].Env["t"][names.EnvGPUMemory])
+}
+
+func TestAGapInANodesIndexesPutsOrdinalsInDoubt(t *testing.T) {
+	task := &api.Task{Driver: "raw_exec"}
+	require.False(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 1}}}))
+	require.True(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 2}}}))
+}
+
+func TestALimitedContainerIsToldTheSizeOfItsPool(t *testing.T) {
+	for hardLimit, want := range map[string]string{"": "", "too old": "0.2500", "ok": "0.5000"} {
+		s := inRacks(t, 1, func(job *api.Job) {
+			task := jobtest.Task("t", 500)
+			task.Driver, task.Env, job.TaskGroups[0].Tasks[0] = "docker", map[string]string{"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, task
+		})
+		s.Nodes["a"].Attributes = map[string]string{names.NodeAttrContainers: strconv.FormatBool(hardLimit != ""), names.NodeAttrHardLimit: hardLimit}
+		s.put("g", "a0")
+		s.settle()
+		env := s.roster(s.Members(), "g").Members[0].Env["t"]
+		require.Equal(t, want, env["XLA_PYTHON_CLIENT_MEM_FRACTION"])
+		require.NotContains(t, env, "TF_FORCE_GPU_ALLOW_GROWTH", "the job's own setting stands")
+	}
 }
