@@ -166,7 +166,24 @@ func TestMembersOfOneNodeUnderMPS(t *testing.T) {
 	assert.Equal(t, shared[0].facts["host"], shared[1].facts["host"])
 	assert.Equal(t, shared[0].node()+" "+shared[1].node(), shared[1].facts["nodes"])
 	end(c, private...)
-	end(c, shared...)
+
+	// A member that strays onto its peer's GPU is held to the peer's share there.
+	stray := slices.Min(shared[0].processes())
+	claim := fmt.Sprintln(shared[1].facts["booked"], 60_000)
+	require.NoError(t, os.WriteFile(filepath.Join(n.nvml.Claims(), strconv.Itoa(stray)), []byte(claim), 0o644))
+	shared[0].waitEvent("main", "Killed by the memory guard: the task holds 60000 MiB of GPU memory on "+shared[1].facts["booked"])
+	c.StopJobs("shared")
+}
+
+func TestAnOperatorCanForbidSharedIPC(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	n, c := startTrainingNode(t, "required", "allow_shared_ipc = false")
+	pair := n.gang(t, c, "forbidden", 2, []int{1000}, `gang_ipc = "shared"`)
+	assert.NotEqual(t, pair[0].facts["host"], pair[1].facts["host"])
+	assert.Equal(t, pair[0].node(), pair[0].facts["nodes"])
+	assert.Contains(t, pair[0].events("main"), "Running without gang_ipc")
+	end(c, pair...)
 }
 
 func TestOrdinalsWithoutIsolationAreTheHosts(t *testing.T) {

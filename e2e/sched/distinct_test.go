@@ -100,6 +100,9 @@ func testDistinctPreference(t *testing.T, c *jobs) {
 	assert.Contains(t, strings.Join(c.plan(crowded).Warnings, "\n"), warning)
 	assert.Contains(t, strings.Join(c.run(crowded).Warnings, "\n"), warning)
 
+	elastic := job{id: "elastic", node: "node-2", meta: pytorch, groups: []group{{name: "w", count: 4, milli: 100, meta: meta{"gang_min": "1"}}}}
+	assert.Contains(t, strings.Join(c.plan(elastic).Warnings, "\n"), `group "w" has 3 of its 4 members`)
+
 	crowded.meta = meta{"gang_framework": "pytorch", "gang_distinct_gpus": "false"}
 	assert.NotContains(t, strings.Join(c.plan(crowded).Warnings, "\n"), warning)
 }

@@ -31,6 +31,9 @@ type Booking struct {
 	ReservedMiB int64 `json:"reserved_mib,omitempty"`
 	// Exclusive says that the GPU's compute mode allows only one CUDA context.
 	Exclusive bool `json:"exclusive,omitempty"`
+	// Binding says that a container is to be kept to the share. The first release didn't do that, so a
+	// container that it booked may hold more, and must outlast an upgrade.
+	Binding bool `json:"binding,omitempty"`
 	// DevicePath is the GPU's own node on the host, such as /dev/nvidia3. A simulated GPU has none.
 	DevicePath string `json:"device,omitempty"`
 	// NUMANode is -1 where the machine doesn't say.

@@ -35,7 +35,7 @@ func (s *Server) Reserve(ctx context.Context, request *devicepb.ReserveRequest) 
 	b := booking.Booking{
 		UUID: offer.UUID, Model: offer.Model, Index: offer.Index, Milli: len(ids) * offer.SliceMilli,
 		GPUMemoryMiB: offer.MemoryMiB, NUMANode: offer.NUMANode, NearCPUs: offer.NearCPUs, Simulated: offer.Simulated,
-		ReservedMiB: offer.ReservedMiB, Exclusive: offer.ComputeMode == names.ComputeExclusive,
+		ReservedMiB: offer.ReservedMiB, Exclusive: offer.ComputeMode == names.ComputeExclusive, Binding: true,
 		SliceMilli: offer.SliceMilli, SliceFile: dir.RecordPath(offer.UUID),
 	}
 	reservation := &devicepb.Reservation{Env: booking.Env([]booking.Booking{b})}

@@ -49,12 +49,12 @@ func (m Member) Join() error {
 	return m.update(func(peers []state.Peer, _ int) error { return nil })
 }
 
-// Run closes the task's cohort unless that is done, and calls start while no task can leave it. start
-// returns the value for state.Peer.Counts.
-func (m Member) Run(start func(Cohort) (counts []string, err error)) error {
+// Run closes the task's cohort unless that is done, and calls plan and then start while no task can
+// leave it. plan returns the value for state.Peer.Counts, which is on record before the task starts.
+func (m Member) Run(plan func(Cohort) (counts []string), start func() error) error {
 	return m.update(func(peers []state.Peer, self int) error {
 		if peers[self].Cohort == "" {
-			if err := m.closeCohort(peers); err != nil {
+			if err := closeCohort(peers); err != nil {
 				return fmt.Errorf("make the gang's shared memory: %w", err)
 			}
 		}
@@ -62,27 +62,29 @@ func (m Member) Run(start func(Cohort) (counts []string, err error)) error {
 		if cohort.IPC != nil {
 			defer cohort.IPC.Close()
 		}
-		var err error
-		peers[self].Counts, err = start(cohort)
-		return err
+		peers[self].Counts = plan(cohort)
+		if err := m.Gang.SavePeers(peers); err != nil {
+			return fmt.Errorf("record the gang's tasks: %w", err)
+		}
+		return start()
 	})
 }
 
-// closeCohort puts all waiting tasks in a new one, which is on record before any of them runs.
-func (m Member) closeCohort(peers []state.Peer) error {
+// closeCohort puts all waiting tasks in a new one.
+func closeCohort(peers []state.Peer) error {
 	cohort := Cohort{ID: rand.Text()}
+	if err := os.Mkdir(shmParent(cohort.ID), 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Mkdir(cohort.ShmDir(), 0o700), os.Chmod(cohort.ShmDir(), 0o777|os.ModeSticky)); err != nil {
+		return errors.Join(err, os.RemoveAll(shmParent(cohort.ID)))
+	}
 	for i := range peers {
 		if peers[i].Cohort == "" && !peers[i].Ended {
 			peers[i].Cohort = cohort.ID
 		}
 	}
-	if err := m.Gang.SavePeers(peers); err != nil {
-		return err
-	}
-	if err := os.Mkdir(shmParent(cohort.ID), 0o700); err != nil {
-		return err
-	}
-	return errors.Join(os.Mkdir(cohort.ShmDir(), 0o700), os.Chmod(cohort.ShmDir(), 0o777|os.ModeSticky))
+	return nil
 }
 
 func cohortOf(peers []state.Peer, self int) Cohort {

@@ -47,6 +47,7 @@ type Plugin struct {
 	// HardLimit is nil to follow MemoryGuard. See WantsHardLimit.
 	HardLimit       *bool  `hcl:"hard_limit"`
 	LimitContainers bool   `hcl:"limit_containers"`
+	AllowSharedIPC  bool   `hcl:"allow_shared_ipc"`
 	PyTorchFraction bool   `hcl:"pytorch_fraction"`
 	GPUIDs          string `hcl:"gpu_ids"`
 	InfiniBand      bool   `hcl:"infiniband"`
@@ -59,7 +60,7 @@ func Default() Plugin {
 	return Plugin{
 		Isolation: IsolationRequired, DefaultUser: "nobody",
 		MemoryGuard: GuardKill, GuardInterval: time.Second, MPS: mps.DefaultConfig(),
-		LimitContainers: true, GPUIDs: names.GPUIDsUUIDs, InfiniBand: true, DevRoot: "/dev",
+		LimitContainers: true, AllowSharedIPC: true, GPUIDs: names.GPUIDsUUIDs, InfiniBand: true, DevRoot: "/dev",
 	}
 }
 

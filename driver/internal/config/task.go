@@ -19,6 +19,8 @@ type Task struct {
 	Unveil  []string `hcl:"unveil"   json:"unveil,omitempty"`
 	// PyTorchFraction is nil for the plugin's setting.
 	PyTorchFraction *bool `hcl:"pytorch_fraction" json:"pytorch_fraction,omitempty"`
+	// HardLimit, if false, leaves the task to the memory guard.
+	HardLimit *bool `hcl:"hard_limit" json:"hard_limit,omitempty"`
 	// Gate marks the task that the controller adds to hold an allocation back.
 	Gate bool `hcl:"gate" json:"gate,omitempty"`
 	// Interrupt marks a task of the controller's that ends the downloads of the allocation with this ID.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"caravan/driver/internal/config"
 	"caravan/driver/internal/containers"
 	"caravan/driver/internal/share"
+	"caravan/internal/booking"
 )
 
 // containerPoll is how long a container may run before it has its hard limit. CUDA takes longer to start.
@@ -65,7 +67,11 @@ func (d *Driver) limitContainer(life context.Context, c containers.Container) {
 	if c.Cgroup != "" {
 		cgroupDir = filepath.Join(d.limiter.Root, c.Cgroup)
 	}
-	hardLimited := d.setHardLimit(shares, cgroupDir, tell)
-	kill := func(string) error { return c.Kill() }
-	d.startGuard(life, sharer{id: allocID + "/" + name, shares: shares, owns: c.Owns, tell: tell, kill: kill}, hardLimited)
+	s := sharer{id: allocID + "/" + name, fractions: realFractions(shares.GPUs), owns: c.Owns, tell: tell}
+	hardLimited := false
+	if !slices.ContainsFunc(shares.GPUs, func(b booking.Booking) bool { return !b.Binding }) {
+		s.kill = func(string) error { return c.Kill() }
+		hardLimited = d.setHardLimit(shares, cgroupDir, tell)
+	}
+	d.startGuard(life, s, hardLimited)
 }

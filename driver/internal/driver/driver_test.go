@@ -50,7 +50,7 @@ func shellTask(t *testing.T, script string) *driverpb.TaskConfig {
 	block := cty.ObjectVal(map[string]cty.Value{
 		"command": cty.StringVal("sh"), "args": cty.ListVal([]cty.Value{cty.StringVal("-c"), cty.StringVal(script)}),
 		"work_dir": cty.NullVal(cty.String), "unveil": cty.NullVal(cty.List(cty.String)), "gate": cty.False,
-		"interrupt": cty.NullVal(cty.String), "pytorch_fraction": cty.NullVal(cty.Bool),
+		"interrupt": cty.NullVal(cty.String), "pytorch_fraction": cty.NullVal(cty.Bool), "hard_limit": cty.NullVal(cty.Bool),
 	})
 	encoded, err := msgpack.Marshal(block, block.Type())
 	require.NoError(t, err)

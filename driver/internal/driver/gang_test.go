@@ -45,7 +45,7 @@ func (a testAlloc) task(name string, decided admission.Task, argv ...string) *dr
 	fields := map[string]cty.Value{
 		"command": cty.NullVal(cty.String), "args": cty.NullVal(cty.List(cty.String)),
 		"work_dir": cty.NullVal(cty.String), "unveil": cty.NullVal(cty.List(cty.String)), "gate": cty.BoolVal(len(argv) == 0),
-		"interrupt": cty.NullVal(cty.String), "pytorch_fraction": cty.NullVal(cty.Bool),
+		"interrupt": cty.NullVal(cty.String), "pytorch_fraction": cty.NullVal(cty.Bool), "hard_limit": cty.NullVal(cty.Bool),
 	}
 	var args []cty.Value
 	for i, arg := range argv {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,7 +37,7 @@ func TestKernelHardLimit(t *testing.T) {
 	d.limiter.Root = mounts[0].Mountpoint
 	require.Equal(t, "ok", d.fingerprint(t.Context()).GetAttributes()[names.NodeAttrHardLimit].GetStringVal())
 
-	t.Run("a container", func(t *testing.T) { testContainersLimit(t, d, standIn, gpus[0].UUID) })
+	t.Run("containers", func(t *testing.T) { testContainersLimits(t, d, standIn, gpus[0].UUID) })
 	t.Run("a task of ours", func(t *testing.T) { testOwnTasksLimit(t, d, standIn, gpus[0].UUID) })
 	t.Run("where the guard only warns", func(t *testing.T) {
 		lenient := pluginWith(func(c *config.Plugin) { c.NVMLLibrary, c.MemoryGuard = standIn.Library(), config.GuardWarn })
@@ -44,30 +45,44 @@ func TestKernelHardLimit(t *testing.T) {
 	})
 }
 
-// testContainersLimit starts a process as an engine does: in a cgroup that is named after a container.
-func testContainersLimit(t *testing.T, d *Driver, standIn *gputest.StandIn, uuid string) {
-	parent, err := os.MkdirTemp(d.limiter.Root, "caravan-test-")
+// startContainer starts a process as an engine does: in a cgroup that is named after a container.
+func startContainer(t *testing.T, root, id string, share booking.Booking) (container *exec.Cmd, cgroupDir string) {
+	parent, err := os.MkdirTemp(root, "caravan-test-")
 	require.NoError(t, err)
-	defer os.Remove(parent)
-	dir := filepath.Join(parent, "docker-"+strings.Repeat("c0", 32)+".scope")
-	require.NoError(t, os.Mkdir(dir, 0o755))
-	defer os.Remove(dir)
-	opened, err := os.Open(dir)
+	cgroupDir = filepath.Join(parent, "docker-"+strings.Repeat(id, 64)+".scope")
+	require.NoError(t, os.Mkdir(cgroupDir, 0o755))
+	opened, err := os.Open(cgroupDir)
 	require.NoError(t, err)
 	defer opened.Close()
-	container := exec.Command("sleep", "60")
-	share := booking.Booking{UUID: uuid, Milli: 250, GPUMemoryMiB: 8000}
-	container.Env = []string{"NOMAD_ALLOC_ID=a", "NOMAD_TASK_NAME=serve", booking.KeyPrefix + "0=" + share.Encode()}
+	container = exec.Command("sleep", "600")
+	container.Env = []string{"NOMAD_ALLOC_ID=" + id, "NOMAD_TASK_NAME=serve", booking.KeyPrefix + "0=" + share.Encode()}
 	container.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(opened.Fd())}
 	require.NoError(t, container.Start())
+	t.Cleanup(func() {
+		_, _ = container.Process.Kill(), container.Wait() // It may have ended.
+		assert.NoError(t, errors.Join(os.Remove(cgroupDir), os.Remove(parent)))
+	})
+	return container, cgroupDir
+}
 
+func testContainersLimits(t *testing.T, d *Driver, standIn *gputest.StandIn, uuid string) {
+	current, dir := startContainer(t, d.limiter.Root, "c", booking.Booking{UUID: uuid, Milli: 250, GPUMemoryMiB: 8000, Binding: true})
+	older, olderDir := startContainer(t, d.limiter.Root, "d", booking.Booking{UUID: uuid, Milli: 250, GPUMemoryMiB: 8000})
 	go d.watchContainers(t.Context())
-	assert.Eventually(t, func() bool {
+	require.Eventually(t, func() bool {
 		return slices.Contains(standIn.Limits(), gputest.Limit{UUID: uuid, Cgroup: dir, HardBytes: 2000 << 20})
 	}, time.Minute, 10*time.Millisecond)
-	standIn.UpdateGPU(t, 0, func(g *gputest.GPU) { g.Processes = []gputest.Process{{PID: container.Process.Pid, MemoryMiB: 3000}} })
-	require.EqualError(t, container.Wait(), "signal: killed")
-	assert.Contains(t, told(d), admission.GuardKilled+"the task holds 3000 MiB")
+	standIn.UpdateGPU(t, 0, func(g *gputest.GPU) {
+		g.Processes = []gputest.Process{{PID: current.Process.Pid, MemoryMiB: 3000}, {PID: older.Process.Pid, MemoryMiB: 4000}}
+	})
+	require.EqualError(t, current.Wait(), "signal: killed")
+	var events string
+	require.Eventually(t, func() bool {
+		events += told(d)
+		return strings.Contains(events, "Warning from the memory guard: the task holds 4000 MiB")
+	}, time.Minute, 10*time.Millisecond, "one that was booked before the upgrade is only warned")
+	assert.Contains(t, events, admission.GuardKilled+"the task holds 3000 MiB")
+	assert.False(t, slices.ContainsFunc(standIn.Limits(), func(l gputest.Limit) bool { return l.Cgroup == olderDir }))
 }
 
 func testOwnTasksLimit(t *testing.T, d *Driver, standIn *gputest.StandIn, uuid string) {

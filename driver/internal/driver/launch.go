@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"caravan/driver/internal/cohort"
+	"caravan/driver/internal/config"
 	"caravan/driver/internal/launch"
 	"caravan/driver/internal/state"
 	"caravan/driver/internal/supervisor"
@@ -18,25 +19,28 @@ func (d *Driver) launch(t *task, gangEnv map[string]string) (client *supervisor.
 		return nil, err
 	}
 	d.prepareHardware(t)
-	setup.HardLimited = d.setHardLimit(t.Shares, setup.Cgroup.Unified, tell)
-	start := func(with cohort.Cohort) (counted []string, err error) {
-		if with.Size > 1 {
-			setup.Cohort = with
-		}
-		setup.Ordinals, counted = d.ordinals(t, setup.Cohort.PeerGPUs)
-		client, err = t.Start(setup)
-		return counted, err
+	// A job may trade the hard limit for the guard, but not for nothing.
+	if t.Config.HardLimit == nil || *t.Config.HardLimit || d.config.MemoryGuard != config.GuardKill {
+		setup.HardLimited = d.setHardLimit(t.Shares, setup.Cgroup.Unified, tell)
 	}
 	member, shares := t.cohortMember()
 	if !shares {
-		_, err = start(cohort.Cohort{})
-		return client, err
+		if t.admission != nil && t.admission.SharedIPC && d.config.Isolated() && !d.config.AllowSharedIPC {
+			tell("Running without gang_ipc, which this node forbids with allow_shared_ipc = false")
+		}
+		setup.Ordinals, _ = d.ordinals(t, nil)
+		return t.Start(setup)
 	}
-	err = member.Run(func(with cohort.Cohort) ([]string, error) {
+	err = member.Run(func(with cohort.Cohort) (counted []string) {
 		if with.Size > 1 {
+			setup.Cohort = with
 			tell(fmt.Sprintf("Sharing memory and access to GPUs among %d tasks of the gang on this node", with.Size))
 		}
-		return start(with)
+		setup.Ordinals, counted = d.ordinals(t, with.PeerGPUs)
+		return counted
+	}, func() (err error) {
+		client, err = t.Start(setup)
+		return err
 	})
 	if client == nil {
 		d.leaveCohort(t)
@@ -60,11 +64,12 @@ func (t *task) cohortMember() (cohort.Member, bool) {
 	// in the rest can't open each other's files or sockets, and NCCL fails if it takes them for neighbours.
 	gang := store.Gang(t.Nomad.GetNamespace(), t.Nomad.GetJobId(), t.admission.Token,
 		t.UserName(), strconv.FormatBool(t.UsesMPS()), t.Nomad.GetNetworkIsolationSpec().GetPath())
-	return cohort.Member{Store: store, Gang: gang, Self: state.Peer{ID: t.id(), Dir: t.State.Dir, GPUs: t.Shares.GPUs}}, true
+	return cohort.Member{Store: store, Gang: gang, Self: state.Peer{ID: t.id(), Dir: t.State.Dir, GPUs: t.Shares.GPUs}}, t.Plugin.AllowSharedIPC
 }
 
 func (d *Driver) leaveCohort(t *task) {
-	if member, shares := t.cohortMember(); shares {
+	// The task may have joined before the operator forbade that.
+	if member, _ := t.cohortMember(); member.Self.ID != "" {
 		if err := member.Leave(); err != nil {
 			d.log.Warn("failed to take a task out of its cohort", "task", t.id(), "error", err)
 		}

@@ -11,21 +11,22 @@ import (
 	"caravan/driver/internal/share"
 	"caravan/internal/admission"
 	"caravan/internal/booking"
+	"caravan/internal/names"
 )
 
 // sharer is a task, of this driver or in a container, that is to be kept to its shares of GPU memory.
 type sharer struct {
-	id     string
-	shares share.Set
-	owns   func(pid int) bool
-	// tell adds to the task's events, and kill ends it for a reason.
+	id        string
+	fractions []booking.Booking
+	owns      func(pid int) bool
+	// tell adds to the task's events, and kill ends it for a reason. Without kill it is only warned.
 	tell func(message string)
 	kill func(reason string) error
 }
 
 // realFractions returns the shares that need limits.
-func realFractions(shares share.Set) []booking.Booking {
-	return slices.DeleteFunc(shares.Fractions(), func(b booking.Booking) bool { return b.Simulated })
+func realFractions(gpus []booking.Booking) []booking.Booking {
+	return slices.DeleteFunc(slices.Clone(gpus), func(b booking.Booking) bool { return b.Simulated || b.Milli >= names.WholeGPU })
 }
 
 // hardLimitAvailable returns why NVIDIA's driver won't be asked to limit tasks.
@@ -38,7 +39,7 @@ func (d *Driver) hardLimitAvailable() error {
 
 // setHardLimit reports whether a task's fractions are now limited in its v2 cgroup.
 func (d *Driver) setHardLimit(shares share.Set, cgroupDir string, tell func(string)) bool {
-	fractions := realFractions(shares)
+	fractions := realFractions(shares.GPUs)
 	if len(fractions) == 0 || d.hardLimitAvailable() != nil {
 		return false
 	}
@@ -62,7 +63,7 @@ func (d *Driver) startGuard(ctx context.Context, s sharer, hardLimited bool) {
 	if hardLimited {
 		slackMiB = guard.HardLimitSlackMiB
 	}
-	for _, fraction := range realFractions(s.shares) {
+	for _, fraction := range s.fractions {
 		go d.guardShare(ctx, s, fraction, slackMiB)
 	}
 }
@@ -76,7 +77,7 @@ func (d *Driver) guardShare(ctx context.Context, s sharer, fraction booking.Book
 			return
 		}
 		d.log.Warn("a task passed its share of GPU memory", "task", s.id, "action", d.config.MemoryGuard, "figures", breach)
-		if d.config.MemoryGuard == config.GuardWarn {
+		if d.config.MemoryGuard == config.GuardWarn || s.kill == nil {
 			s.tell("Warning from the memory guard: " + breach)
 			return
 		}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 
 	"caravan/driver/internal/state"
@@ -105,7 +106,8 @@ func (d *Driver) adopt(t *task) bool {
 func (d *Driver) follow(t *task, client *supervisor.Client) {
 	t.supervisor.Store(client)
 	d.startGuard(t.life, sharer{
-		id: t.id(), shares: t.Shares, owns: client.Owns,
+		// A task that strays onto a peer's GPU may take no more there than the peer has booked.
+		id: t.id(), fractions: realFractions(slices.Concat(t.Shares.GPUs, client.Run.PeerGPUs)), owns: client.Owns,
 		tell: func(message string) { d.emit(t, message) },
 		kill: func(reason string) error { return client.Stop(syscall.SIGKILL, 0, reason) },
 	}, client.Run.HardLimited)

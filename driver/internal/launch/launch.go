@@ -97,7 +97,7 @@ func (t Task) spec(setup Setup) (supervisor.Spec, error) {
 		Label: t.Nomad.GetId(), StateDir: t.State.Dir, Argv: t.Config.Argv(), Dir: t.workDir(), Search: t.search(),
 		User: who.ids, Confine: t.Plugin.Isolated(), CPUs: t.nearCPUs(),
 		NetNS: t.Nomad.GetNetworkIsolationSpec().GetPath(), Cgroup: setup.Cgroup, HardLimited: setup.HardLimited,
-		IPCNS: setup.Cohort.IPC, PIDPart: setup.Cohort.Position, PIDParts: setup.Cohort.Size,
+		IPCNS: setup.Cohort.IPC, PIDPart: setup.Cohort.Position, PIDParts: setup.Cohort.Size, PeerGPUs: setup.Cohort.PeerGPUs,
 	}
 	gangctl := findGangctl()
 	if spec.Env, err = t.environ(who, setup, gangctl); err != nil {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"caravan/driver/internal/cgroup"
+	"caravan/internal/booking"
 )
 
 const (
@@ -34,6 +35,8 @@ type Run struct {
 	OOMKills uint64 `json:"oom_kills"`
 	// HardLimited says that NVIDIA's driver keeps the run to its shares of GPU memory.
 	HardLimited bool `json:"hard_limited,omitempty"`
+	// PeerGPUs are the bookings of other tasks whose GPUs the run can open.
+	PeerGPUs []booking.Booking `json:"peer_gpus,omitempty"`
 }
 
 // Exit is how a command ended. A task's is written once all its processes are gone.

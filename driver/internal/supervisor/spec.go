@@ -10,6 +10,7 @@ import (
 
 	"caravan/driver/internal/cgroup"
 	"caravan/driver/internal/sandbox"
+	"caravan/internal/booking"
 )
 
 // Verb is the first argument that makes the plugin's program act as a supervisor.
@@ -43,8 +44,9 @@ type Spec struct {
 	// Confine forbids gaining privileges, and takes from root those that reach the host.
 	Confine bool
 	Cgroup  cgroup.Group
-	// HardLimited is only recorded, for state.Run.
+	// HardLimited and PeerGPUs are only recorded, for state.Run.
 	HardLimited bool
+	PeerGPUs    []booking.Booking
 	// CPUs are preferred, as far as the cgroup allows them.
 	CPUs []int
 	// NetNS is the path of a network namespace, or empty for the host's.

@@ -71,7 +71,7 @@ func record(id string, spec Spec, pid int) (*Client, error) {
 	dir := state.Task{Dir: spec.StateDir}
 	run := state.Run{
 		ID: id, BootID: proc.BootID(), PID: pid, Started: process.Started,
-		Cgroup: spec.Cgroup, OOMKills: spec.Cgroup.OOMKills(), HardLimited: spec.HardLimited,
+		Cgroup: spec.Cgroup, OOMKills: spec.Cgroup.OOMKills(), HardLimited: spec.HardLimited, PeerGPUs: spec.PeerGPUs,
 	}
 	return Attach(dir, run), dir.SaveRun(run)
 }

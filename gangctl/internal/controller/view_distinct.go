@@ -2,8 +2,11 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/names"
 )
 
 // sharedGPUWarnings has one if ranks that would rather be on different GPUs are on the same.
@@ -31,7 +34,7 @@ func sharedGPUWarnings(d *description, members []report.Member) []string {
 		}
 	}
 	if len(crowded) == 0 {
-		return nil
+		return keptSmallWarnings(d, members)
 	}
 	first, second := ranks[crowded[0]][0], ranks[crowded[0]][1]
 	who := fmt.Sprintf("members %d and %d", first.Rank, second.Rank)
@@ -44,4 +47,20 @@ func sharedGPUWarnings(d *description, members []report.Member) []string {
 	}
 	return []string{text + `; NCCL refuses two ranks on one GPU: set gang_distinct_gpus = "true" to wait for different GPUs, ` +
 		`or "false" if the job doesn't use NCCL`}
+}
+
+// keptSmallWarnings has one if an elastic group of fractions lacks members that it might have if they could share GPUs.
+func keptSmallWarnings(d *description, members []report.Member) []string {
+	running := map[string]int{}
+	for _, m := range members {
+		running[m.Group]++
+	}
+	for i, group := range d.spec.Groups {
+		fractions := slices.ContainsFunc(group.Shares, func(s jobspec.Share) bool { return s.Milli < names.WholeGPU })
+		if n := running[group.Name]; d.gang.Groups[i].DistinctSet != 0 && fractions && group.Min > 0 && n > 0 && n < group.Count {
+			return []string{fmt.Sprintf(`group %q has %d of its %d members, and gives each further one a GPU that no other has, as NCCL needs: `+
+				`set gang_distinct_gpus = "false" if the job doesn't use NCCL`, group.Name, n, group.Count)}
+		}
+	}
+	return nil
 }

@@ -52,7 +52,7 @@ func (c *Controller) plannedWarnings(spec *jobspec.Spec, planned []sched.Member)
 func siteWarnings(spec *jobspec.Spec, members []sitedMember) []string {
 	warnings := oldDriverWarnings(spec, members)
 	if spec.Options.GPUIDs == names.GPUIDsOrdinals && slices.ContainsFunc(members, ordinalsInDoubt) {
-		warnings = append(warnings, "a node of the job has a faulty GPU, which makes CUDA's numbers uncertain: "+
+		warnings = append(warnings, "a node of the job has a GPU that is faulty or not on offer, which makes CUDA's numbers uncertain: "+
 			"tasks that start there and can open all of its GPUs get UUIDs despite gang_gpu_ids")
 	}
 	if spec.Options.Independent {

@@ -23,7 +23,7 @@ func run(ctx context.Context, std cli.Streams, o options) (err error) {
 		return err
 	}
 	if err := localcluster.CheckRoot(); err != nil {
-		fmt.Fprintf(std.Err, "Going on without root, since %v. Tasks can't use the files that only root can.\n", err)
+		fmt.Fprintf(std.Err, "Going on without root, since %v. Tasks of the caravan driver can't use the files that only root can.\n", err)
 		status, err := localcluster.RerunWithoutRoot(ctx)
 		if status != 0 {
 			return cli.Exit(status)

@@ -65,9 +65,6 @@ func (c *Cluster) suitable(block gpuNeeds, leastMemoryMiB int, node *nomad.Node)
 	if leavesTooFew(func(d device) bool { return d.MemoryMiB >= leastMemoryMiB }) {
 		return nil, fmt.Sprintf("with GPUs smaller than %d MiB", leastMemoryMiB)
 	}
-	if leavesTooFew(func(d device) bool { return d.UsableMiB >= leastMemoryMiB }) {
-		return nil, fmt.Sprintf("with GPUs of which NVIDIA's driver leaves tasks less than %d MiB", leastMemoryMiB)
-	}
 	for _, k := range block.Constraints {
 		if leavesTooFew(func(d device) bool { return c.meets(k, d) }) {
 			return nil, "with GPUs excluded by " + constraintText(k)

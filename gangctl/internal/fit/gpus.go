@@ -191,7 +191,7 @@ func (c *Cluster) classesFrom(largest int) []class {
 	var found []class
 	for _, node := range c.Nodes {
 		for _, gpu := range node.GPUs {
-			if gpu.UsableMiB < largest {
+			if gpu.MemoryMiB < largest {
 				continue
 			}
 			switch i := slices.IndexFunc(found, func(k class) bool { return k.has(&gpu) }); {
@@ -220,7 +220,8 @@ func (k class) has(gpu *nomad.GPU) bool {
 func (k class) milli(share gpuNeeds) int {
 	milli := share.Milli
 	if share.MemoryMiB > 0 {
-		milli = (share.MemoryMiB*names.WholeGPU + k.UsableMiB - 1) / k.UsableMiB
+		// Whoever asks for a GPU's nominal size means all of it.
+		milli = min((share.MemoryMiB*names.WholeGPU+k.UsableMiB-1)/k.UsableMiB, names.WholeGPU)
 	}
 	return (milli + k.SliceMilli - 1) / k.SliceMilli * k.SliceMilli
 }

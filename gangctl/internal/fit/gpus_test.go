@@ -31,10 +31,10 @@ func TestAShareByMemoryHoldsThatMuchOnEveryGPUThatItMayGet(t *testing.T) {
 	require.GreaterOrEqual(t, held(half.Milli), int64(8000))
 	require.Less(t, held(half.Milli-1), int64(8000))
 
-	most := shareOf("15500MiB")
-	require.Equal(t, 994, most.Milli)
-	require.Equal(t, []string{"with GPUs of which NVIDIA's driver leaves tasks less than 15500 MiB", ""}, byNode(most.GPUs.Cause, most.GPUs.Causes))
-	require.Equal(t, []uint64{0, 0}, shareOf("16000MiB").GPUs.Mask)
+	nominal := shareOf("16000MiB")
+	require.Equal(t, 1000, nominal.Milli)
+	require.Nil(t, nominal.GPUs)
+	require.Equal(t, []uint64{0, 0}, shareOf("16001MiB").GPUs.Mask)
 }
 
 func TestAGPUInExclusiveModeTakesFractionsOnlyUnderMPS(t *testing.T) {

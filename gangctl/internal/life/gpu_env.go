@@ -40,13 +40,24 @@ func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[s
 		}
 		// Left alone, JAX takes most of the GPU, and the guard would kill it.
 		if (task.Driver == "docker" || task.Driver == "podman") && node.Attributes[names.NodeAttrContainers] == "true" {
-			maps.Copy(env, booking.PoolEnv(bookings, node.Attributes[names.NodeAttrHardLimit] == "ok", task.Env))
+			maps.Copy(env, containerPoolEnv(task, bookings, node.Attributes[names.NodeAttrHardLimit] == "ok"))
 		}
 		if len(env) > 0 {
 			byTask[task.Name] = env
 		}
 	}
 	return byTask
+}
+
+// containerPoolEnv is booking.PoolEnv, except that JAX takes no pool in advance where a hard limit is
+// expected. A container gets its limit only after it has started, and without it JAX would take the GPU.
+func containerPoolEnv(task *api.Task, bookings []booking.Booking, hardLimited bool) map[string]string {
+	const fraction, preallocate = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_PREALLOCATE"
+	env := booking.PoolEnv(bookings, hardLimited, task.Env)
+	if _, chosen := task.Env[preallocate]; hardLimited && env[fraction] != "" && !chosen {
+		env[preallocate] = "false"
+	}
+	return env
 }
 
 func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []booking.Booking) {
@@ -64,8 +75,9 @@ func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []b
 // OrdinalsInDoubt reports whether a task under another driver would count all of a node's GPUs, of which
 // one is faulty or not on offer. If that has left the bus or is in MIG mode, CUDA's numbers are not the indexes.
 func OrdinalsInDoubt(task *api.Task, node *nomad.Node) bool {
-	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs &&
-		slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty || gpu.Index >= len(node.GPUs) })
+	odd := slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty || gpu.Index >= len(node.GPUs) })
+	mig := slices.ContainsFunc(node.OtherDevices, func(name string) bool { return strings.Contains(name, "MIG") })
+	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs && (odd || mig)
 }
 
 // ordinalEnv names a task's GPUs by number. CUDA counts those that the task can open, so where those are

@@ -69,6 +69,7 @@ func TestAGapInANodesIndexesPutsOrdinalsInDoubt(t *testing.T) {
 	task := &api.Task{Driver: "raw_exec"}
 	require.False(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 1}}}))
 	require.True(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 2}}}))
+	require.True(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}}, OtherDevices: []string{"nvidia/gpu/NVIDIA A100 MIG 1g.5gb"}}))
 }
 
 func TestALimitedContainerIsToldTheSizeOfItsPool(t *testing.T) {
@@ -82,6 +83,7 @@ func TestALimitedContainerIsToldTheSizeOfItsPool(t *testing.T) {
 		s.settle()
 		env := s.roster(s.Members(), "g").Members[0].Env["t"]
 		require.Equal(t, want, env["XLA_PYTHON_CLIENT_MEM_FRACTION"])
+		require.Equal(t, hardLimit == "ok", env["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false")
 		require.NotContains(t, env, "TF_FORCE_GPU_ALLOW_GROWTH", "the job's own setting stands")
 	}
 }
