@@ -134,6 +134,7 @@ func TestDevRefusesBadInput(t *testing.T) {
 		"-gpus describes simulated GPUs":          {gangctl, "dev", "-real-gpus", "-gpus", "4"},
 		"-gpu-model describes simulated GPUs":     {gangctl, "dev", "-real-gpus", "-gpu-model", "H100"},
 		"-gpu-memory describes simulated GPUs":    {gangctl, "dev", "-real-gpus", "-gpu-memory", "80GiB"},
+		"-foreign-memory must be a size":          {gangctl, "dev", "-real-gpus", "-foreign-memory", "much"},
 		"-foreign-memory needs -real-gpus":        {gangctl, "dev", "-foreign-memory", "off"},
 		`required, partial or none, not "full"`:   {gangctl, "dev", "-isolation", "full"},
 		"-unveil is for isolated tasks":           {gangctl, "dev", "-unveil", "r:."},

@@ -152,6 +152,11 @@ func TestIsolatedMembersOfOneNode(t *testing.T) {
 		end(c, named[1])
 		assert.NoDirExists(t, shm)
 	})
+
+	shm := "/dev/shm/" + n.gang(t, c, "unfinished", 2, []int{1000}, `gang_ipc = "shared"`)[0].facts["host"]
+	require.DirExists(t, shm)
+	require.NoError(t, c.Stop())
+	assert.NoDirExists(t, shm, "a local cluster cleans up after its tasks")
 }
 
 func TestMembersOfOneNodeUnderMPS(t *testing.T) {

@@ -100,7 +100,12 @@ func testOwnLimits(t *testing.T, c *harness.Cluster) {
 func testDaemonDown(t *testing.T, c *harness.Cluster, client alloc, pipes string) {
 	require.NoError(t, os.Rename(pipes+"/control", pipes+"/broken"))
 	assert.Contains(t, refusal(t, c, "down", job{script: "echo ran", milli: []int{100}}), "it would have no MPS limits")
+	c.Eventually("the node to say so", func() bool { return nodeInfo(t, c).Attributes[names.NodeAttrMPSDown] == "true" })
+	c.AddController(harness.ControllerSpec{})
+	c.Submit(held(job{script: "true", milli: []int{100}}, "patient"))
+	c.WaitStatus("patient", "the reason", func(s harness.Status) bool { return strings.Contains(s.Reason, "MPS daemon is down") })
 	require.NoError(t, os.Remove(pipes+"/broken"))
+	assert.Equal(t, 1, c.WaitState("patient", "succeeded").Attempt)
 	client.waitEvent("main", "The MPS daemon was down and has been started again")
 	assert.FileExists(t, pipes+"/control")
 }

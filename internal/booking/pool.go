@@ -1,6 +1,7 @@
 package booking
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -34,19 +35,29 @@ func PoolEnv(bookings []Booking, hardLimited bool, jobEnv map[string]string) map
 		return nil
 	}
 	// Frameworks have one setting for all GPUs, so the smallest part decides.
-	percent := float64(slices.Min(hundredths)) / 100
-	fraction := strconv.FormatFloat(percent/100, 'f', 4, 64)
+	return PoolEnvOf(float64(slices.Min(hundredths))/10_000, jobEnv)
+}
+
+// PoolEnvOf is PoolEnv for a pool that is a fraction of the memory that CUDA reports.
+func PoolEnvOf(fraction float64, jobEnv map[string]string) map[string]string {
+	text := strconv.FormatFloat(fraction, 'f', 4, 64)
 	env := map[string]string{
-		EnvFraction:                 fraction,
-		"CUPY_GPU_MEMORY_LIMIT":     strconv.FormatFloat(percent, 'f', -1, 64) + "%",
+		EnvFraction:                 text,
+		"CUPY_GPU_MEMORY_LIMIT":     strconv.FormatFloat(math.Round(fraction*10_000)/100, 'f', -1, 64) + "%",
 		"TF_FORCE_GPU_ALLOW_GROWTH": "true",
 	}
 	// JAX refuses to start if both of its names for the setting are in use.
 	if _, set := jobEnv["XLA_CLIENT_MEM_FRACTION"]; !set {
-		env["XLA_PYTHON_CLIENT_MEM_FRACTION"] = fraction
+		env["XLA_PYTHON_CLIENT_MEM_FRACTION"] = text
 	}
 	for key := range jobEnv {
 		delete(env, key)
 	}
 	return env
 }
+
+// PyTorchFraction is the setting of PyTorch's allocator that takes the value of EnvFraction.
+const PyTorchFraction = "per_process_memory_fraction"
+
+// PyTorchVariables hold those settings. PyTorch reads only the first of them that is set.
+var PyTorchVariables = []string{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}

@@ -120,7 +120,7 @@ func (c *Cluster) Stop() error {
 // sweep removes what agents with this cluster's folder have left outside it.
 func (c *Cluster) sweep() error {
 	root := c.statePath()
-	return errors.Join(killAll(root), removeAllocCgroups(c.allocIDs()), unmountUnder(root))
+	return errors.Join(killAll(root), removeAllocCgroups(c.allocIDs()), unmountUnder(root), removeSharedMemory(root))
 }
 
 func (c *Cluster) allocIDs() []string {

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/names"
 )
 
 // mountsUnder returns the mount points below dir, the newest first.
@@ -34,6 +37,17 @@ func unmountUnder(dir string) error {
 		// A mount that was propagated goes with its peer, and is then no mount point any more.
 		if failure := unix.Unmount(point, unix.MNT_DETACH); failure != nil && !errors.Is(failure, unix.EINVAL) {
 			err = errors.Join(err, fmt.Errorf("unmount %s: %w", point, failure))
+		}
+	}
+	return err
+}
+
+// removeSharedMemory removes the folders that drivers under dir made for gang_ipc, and had no time to remove.
+func removeSharedMemory(dir string) (err error) {
+	folders, _ := filepath.Glob(names.SharedMemoryPrefix + "*") // The pattern is well-formed.
+	for _, folder := range folders {
+		if owner, _ := os.Readlink(filepath.Join(folder, names.SharedMemoryOwner)); isWithin(owner, dir) {
+			err = errors.Join(err, os.RemoveAll(folder))
 		}
 	}
 	return err

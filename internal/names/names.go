@@ -25,6 +25,13 @@ const KeepTask = "gang-keep"
 // InterruptTask is the name of the job, and of its task, that ends the downloads of a stopped member.
 const InterruptTask = "gang-interrupt"
 
+// SharedMemoryPrefix starts the path of each folder in which members of a gang share memory. The link
+// SharedMemoryOwner in it leads to the driver's state of a task that uses it.
+const (
+	SharedMemoryPrefix = "/dev/shm/caravan-"
+	SharedMemoryOwner  = "owner"
+)
+
 // WholeGPU is one GPU in milli.
 const WholeGPU = 1000
 
@@ -105,6 +112,8 @@ const (
 	NodeAttrGuard = "driver.caravan.memory_guard"
 	// NodeAttrMPS is "true" where the driver puts fractions under MPS.
 	NodeAttrMPS = "driver.caravan.mps"
+	// NodeAttrMPSDown is "true" while the daemon can't be started, and with it no task that has a fraction.
+	NodeAttrMPSDown = "driver.caravan.mps_down"
 	// NodeAttrIsolation is "full", "partial" or "none".
 	NodeAttrIsolation = "driver.caravan.isolation"
 	// NodeAttrNVML is "ok", or why the driver can't open NVIDIA's library.

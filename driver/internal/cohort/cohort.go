@@ -18,6 +18,7 @@ import (
 	"caravan/driver/internal/state"
 	"caravan/driver/internal/supervisor"
 	"caravan/internal/booking"
+	"caravan/internal/names"
 )
 
 // Member is one task's place among its gang's on this node.
@@ -42,7 +43,7 @@ type Cohort struct {
 // ShmDir is the host's folder that the tasks have as /dev/shm. Only root can enter its parent.
 func (c Cohort) ShmDir() string { return filepath.Join(shmParent(c.ID), "shm") }
 
-func shmParent(id string) string { return "/dev/shm/caravan-" + id }
+func shmParent(id string) string { return names.SharedMemoryPrefix + id }
 
 // Join records that the task is waiting to run.
 func (m Member) Join() error {
@@ -76,7 +77,9 @@ func closeCohort(peers []state.Peer) error {
 	if err := os.Mkdir(shmParent(cohort.ID), 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(os.Mkdir(cohort.ShmDir(), 0o700), os.Chmod(cohort.ShmDir(), 0o777|os.ModeSticky)); err != nil {
+	err := errors.Join(os.Symlink(peers[0].Dir, filepath.Join(shmParent(cohort.ID), names.SharedMemoryOwner)),
+		os.Mkdir(cohort.ShmDir(), 0o700), os.Chmod(cohort.ShmDir(), 0o777|os.ModeSticky))
+	if err != nil {
 		return errors.Join(err, os.RemoveAll(shmParent(cohort.ID)))
 	}
 	for i := range peers {

@@ -74,6 +74,7 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 	} else if d.config.MPS.Enabled {
 		if err := d.ensureMPS(ctx); err != nil {
 			response.HealthDescription = "Tasks with a fraction of a GPU can't start: " + err.Error()
+			response.Attributes[names.NodeAttrMPSDown] = plugin.String("true")
 		}
 	}
 	return response

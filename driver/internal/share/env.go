@@ -43,15 +43,15 @@ func (s Set) SetEnv(env map[string]string, showing Showing) {
 	}
 }
 
-// addPyTorchFraction keeps the job's other settings. PyTorch reads only one of its two variables.
+// addPyTorchFraction keeps the job's other settings.
 func addPyTorchFraction(env map[string]string, fraction string) {
-	const older, newer, setting = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "per_process_memory_fraction"
-	keys := slices.DeleteFunc([]string{older, newer}, func(key string) bool {
+	const setting = booking.PyTorchFraction
+	keys := slices.DeleteFunc(slices.Clone(booking.PyTorchVariables), func(key string) bool {
 		_, set := env[key]
 		return !set
 	})
 	if len(keys) == 0 {
-		keys = []string{older}
+		keys = booking.PyTorchVariables[:1]
 	}
 	for _, key := range keys {
 		if !strings.Contains(env[key], setting) {

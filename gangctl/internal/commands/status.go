@@ -69,6 +69,9 @@ func showWarnings(w io.Writer, jobs []report.Job) {
 	ids := map[string][]string{}
 	for _, job := range jobs {
 		for _, warning := range job.Warnings {
+			if len(jobs) > 1 && job.State.Ended() && strings.HasPrefix(warning, report.MembersShareNode) {
+				continue // It is of no more use, and the job's own status still has it.
+			}
 			if ids[warning] == nil {
 				order = append(order, warning)
 			}

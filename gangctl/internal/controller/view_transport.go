@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
@@ -67,7 +68,7 @@ func siteWarnings(spec *jobspec.Spec, members []sitedMember) []string {
 		} else if b := barrierBetween(spec, neighbour, m); b != nil {
 			milli := 0
 			for _, member := range members {
-				milli += memberMilli(member.group, member.node)
+				milli += memberMilli(member.group)
 			}
 			return append(warnings, b.warning(report.MembersShareNode+", and talk", milli, len(m.node.GPUs)))
 		}
@@ -107,7 +108,7 @@ func (c *Controller) forecast(d *description) []string {
 				}
 				milli := 0
 				for _, k := range groups {
-					milli += spec.Groups[k].Count * memberMilli(&spec.Groups[k], node)
+					milli += spec.Groups[k].Count * memberMilli(&spec.Groups[k])
 				}
 				return []string{b.warning(report.MembersMayShareNode+", and would then talk", milli, len(node.GPUs))}
 			}
@@ -136,20 +137,17 @@ func (c *Controller) couldShare(d *description, i, j, node int) bool {
 }
 
 // communicates reports whether a group's members would be ranks of a collective on GPUs.
-func communicates(group *jobspec.Group) bool { return group.Ranked && group.GPUTask() != nil }
+func communicates(group *jobspec.Group) bool {
+	return group.Ranked && group.GPUTask() != nil && !runsSteps.MatchString(fmt.Sprint(group.GPUTask().Config["command"], " ", group.GPUTask().Config["args"]))
+}
 
-// memberMilli is what the GPU task of a member takes on a node, before any rounding to slices.
-func memberMilli(group *jobspec.Group, node *nomad.Node) (milli int) {
-	for _, share := range group.Shares {
-		if share.Task != group.GPUTask().Name {
-			continue
-		}
-		milli += share.Milli
-		if share.MemoryMiB > 0 && len(node.GPUs) > 0 {
-			milli += min(names.WholeGPU, share.MemoryMiB*names.WholeGPU/max(1, node.GPUs[0].UsableMiB))
-		}
-	}
-	return milli
+// runsSteps matches a command line that spreads independent steps over the members.
+var runsSteps = regexp.MustCompile(`\bgangctl\W+parallel\b`)
+
+// memberMilli is what the GPU task of a member takes in the better shape, where each of its shares
+// is a rank's, and so a whole GPU.
+func memberMilli(group *jobspec.Group) int {
+	return group.SharesOf(group.GPUTask().Name) * names.WholeGPU
 }
 
 // barrier is what keeps two members of one node from each other's GPUs and shared memory.

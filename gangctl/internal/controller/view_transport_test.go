@@ -31,6 +31,7 @@ func TestMembersOfOneNodeAreToldWhatKeepsThemApart(t *testing.T) {
 		want   string
 	}{
 		"isolated":       {func(*pair) {}, `each is isolated: .*\(submit -n 1 -gpus 4\), or set gang_ipc = "shared"`},
+		"fractions":      {func(p *pair) { *p.a.Resources.Devices[0].Count, *p.b.Resources.Devices[0].Count = 300, 300 }, `submit -n 1 -gpus 2\)`},
 		"in part":        {func(p *pair) { p.node[names.NodeAttrIsolation] = "partial" }, "each is isolated"},
 		"containers":     {func(p *pair) { p.shared().under("podman").node[names.NodeAttrIsolation] = "none" }, `each is a container: .*-gpus 4\)$`},
 		"exec":           {func(p *pair) { p.under("exec") }, "the exec driver"},
@@ -51,6 +52,7 @@ func TestMembersOfOneNodeAreToldWhatKeepsThemApart(t *testing.T) {
 		}, "get UUIDs despite gang_gpu_ids$"},
 
 		"joined":       {func(p *pair) { p.shared().node[names.NodeAttrMPS] = "true" }, "^$"},
+		"steps":        {func(p *pair) { p.a.Config = map[string]any{"command": "gangctl", "args": []string{"parallel", "true"}} }, "^$"},
 		"unisolated":   {func(p *pair) { p.node[names.NodeAttrIsolation] = "none" }, "^$"},
 		"raw_exec":     {func(p *pair) { p.under("raw_exec") }, "^$"},
 		"on two nodes": {func(p *pair) { p.apart = true }, "^$"},

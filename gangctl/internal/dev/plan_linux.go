@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/dustin/go-humanize"
+
 	"caravan/gangctl/internal/config"
 	"caravan/internal/gpu"
 	"caravan/internal/localcluster"
@@ -99,6 +101,9 @@ func (o options) validateForRealGPUs() error {
 	var problems []error
 	if o.given["nodes"] && o.nodes != 1 {
 		problems = append(problems, fmt.Errorf("-nodes must be 1 with -real-gpus, not %d, so that each GPU is offered once", o.nodes))
+	}
+	if bytes, err := humanize.ParseBytes(o.foreignMemory); o.foreignMemory != "off" && (err != nil || bytes < humanize.MiByte) {
+		problems = append(problems, fmt.Errorf(`-foreign-memory must be a size from 1MiB, such as 2GiB, or "off", not %.40q`, o.foreignMemory))
 	}
 	for _, name := range []string{"gpus", "gpu-model", "gpu-memory"} {
 		if o.given[name] {

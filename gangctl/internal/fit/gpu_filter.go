@@ -13,7 +13,7 @@ import (
 // gpuFilter returns the GPUs that a block may have in one variant, or nil if every GPU will do.
 func (c *Cluster) gpuFilter(block gpuNeeds, chosen choice) *sched.GPUFilter {
 	block.Milli, block.MemoryMiB, block.Members = 0, 0, 0 // Shares and groups of all sizes can have the same filter.
-	if !chosen.Fraction || !c.hasExclusiveGPUs() {
+	if !chosen.Fraction || !c.restrictsFractions() {
 		block.OurDriver, chosen.Fraction = false, false
 	}
 	return remember(c, func() *sched.GPUFilter {
@@ -100,6 +100,9 @@ func (c *Cluster) chosen(block gpuNeeds, chosen choice, node *nomad.Node) ([]dev
 // A GPU in exclusive mode allows one CUDA context, and only under MPS can tasks share that.
 func sharable(devices []device, block gpuNeeds, node *nomad.Node) ([]device, string) {
 	mps := node.Attributes[names.NodeAttrMPS] == "true"
+	if block.OurDriver && mpsIsDown(node) {
+		return nil, "whose MPS daemon is down, so that fractions can't start"
+	}
 	if mps && block.OurDriver {
 		return devices, ""
 	}
@@ -114,10 +117,13 @@ func sharable(devices []device, block gpuNeeds, node *nomad.Node) ([]device, str
 	return devices, "with GPUs in exclusive compute mode, which take no fractions without MPS"
 }
 
-func (c *Cluster) hasExclusiveGPUs() bool {
+func mpsIsDown(node *nomad.Node) bool { return node.Attributes[names.NodeAttrMPSDown] == "true" }
+
+// restrictsFractions reports whether sharable leaves out any GPU of the cluster.
+func (c *Cluster) restrictsFractions() bool {
 	return remember(c, func() bool {
 		return slices.ContainsFunc(c.Nodes, func(node *nomad.Node) bool {
-			return slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Exclusive() })
+			return mpsIsDown(node) || slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Exclusive() })
 		})
 	}, "exclusive")
 }

@@ -93,6 +93,8 @@ func (s *Spec) diskDifferences(group *Group, found *differences) {
 	disk := valueOr(group.Source.EphemeralDisk, api.EphemeralDisk{})
 	migrate := valueOr(disk.Migrate, false)
 	switch {
+	case s.together() && s.Options.RanksByTopology && (migrate || valueOr(disk.Sticky, false)):
+		found.add("the data of a gang's ephemeral_disk stays on its node, so a rank finds its own only if the gang starts again on the same nodes")
 	case s.together() && (migrate || valueOr(disk.Sticky, false)):
 		found.add("the data of a gang's ephemeral_disk stays on its node, and may go to a member with another index there: " +
 			"keep what belongs to one member on a volume")

@@ -1,9 +1,20 @@
 package jobspec
 
-import "fmt"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // AddedGroupName is the name of a group that is added as the n-th of its job.
 func AddedGroupName(group string, n int) string { return fmt.Sprintf("%s--%d", group, n) }
+
+// IsAddedTo reports whether a name is an AddedGroupName of a group.
+func IsAddedTo(group, name string) bool {
+	number, found := strings.CutPrefix(name, group+"--")
+	_, err := strconv.ParseUint(number, 10, 32)
+	return found && err == nil
+}
 
 // Close returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike the
 // held form it keeps the added groups. Resize opens it again.

@@ -105,17 +105,42 @@ func (g *Gang) disks(group *jobspec.Group, since uint64) map[int]*nomad.Alloc {
 		earlier = slices.Concat(earlier, g.Allocs)
 	}
 	disks := map[int]*nomad.Alloc{}
+	var added []*nomad.Alloc
 	for _, alloc := range earlier {
 		// Only one that got past its gate has taken the data over.
 		passed := anyTask(alloc, func(t nomad.Task) bool { return !t.Started.IsZero() })
 		if task, gated := alloc.Tasks[names.GateTask]; gated {
 			passed = task.Succeeded()
 		}
-		if alloc.Group == group.Name && alloc.CreateIndex <= since && passed {
+		switch {
+		case alloc.CreateIndex > since || !passed:
+		case alloc.Group == group.Name:
 			disks[alloc.Number] = alloc
+		case g.wasAddedTo(group, alloc):
+			added = append(added, alloc)
+		}
+	}
+	// Members that growth added count on from the group's own.
+	slices.SortFunc(added, func(a, b *nomad.Alloc) int {
+		return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), a.Number-b.Number)
+	})
+	for number := 0; len(added) > 0; number++ {
+		if !g.Record.Former.HadMember(group.Name, number) {
+			disks[number], added = added[0], added[1:]
 		}
 	}
 	return disks
+}
+
+// wasAddedTo reports whether an allocation was a member that growth had added to a group, when the
+// last attempt ended.
+func (g *Gang) wasAddedTo(group *jobspec.Group, alloc *nomad.Alloc) bool {
+	if g.Record == nil || g.Record.Former == nil {
+		return false
+	}
+	former := g.Record.Former
+	return alloc.CreateIndex > former.Since && former.HadMember(alloc.Group, alloc.Number) &&
+		jobspec.IsAddedTo(group.Name, alloc.Group) && g.Job.Spec.GroupIndex(alloc.Group) < 0
 }
 
 // previousOfSolo is Plan.Previous for the coming attempt.

@@ -194,10 +194,17 @@ func (g *Gang) shareDisksByRank(members []Member, from int, disks map[int]*nomad
 		}
 		return 0
 	}
-	left = slices.SortedFunc(maps.Values(disks), func(a, b *nomad.Alloc) int {
-		return cmp.Or(age(a)-age(b), g.positionOf(from, a).GPU-g.positionOf(from, b).GPU, a.Number-b.Number)
-	})
 	group, taken := g.SpecGroup(from), map[*nomad.Alloc]*nomad.Alloc{}
+	// Members that growth added had the higher ranks, whatever their GPUs.
+	addedAt := func(disk *nomad.Alloc) uint64 {
+		if disk.Group == group.Name {
+			return 0
+		}
+		return disk.CreateIndex
+	}
+	left = slices.SortedFunc(maps.Values(disks), func(a, b *nomad.Alloc) int {
+		return cmp.Or(age(a)-age(b), cmp.Compare(addedAt(a), addedAt(b)), g.positionOf(from, a).GPU-g.positionOf(from, b).GPU, a.Number-b.Number)
+	})
 	for _, m := range members {
 		if m.Alloc == nil || m.Group != group.Name {
 			continue

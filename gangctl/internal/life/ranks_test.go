@@ -226,6 +226,33 @@ func TestAddedMembersTakeTheRanksThatTheirGroupHasLeft(t *testing.T) {
 	require.Equal(t, "a0 d0 - - b0", s.gpusByRank())
 }
 
+func TestTheDisksOfAddedMembersGoToTheNextAttempt(t *testing.T) {
+	for _, order := range []string{"topology", "index"} {
+		s := inRacks(t, 4, func(job *api.Job) {
+			elastic(job)
+			job.SetMeta("gang_rank_order", order)
+			job.TaskGroups[0].EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)}
+		})
+		s.put("g", "a2 a3 b0 b1")
+		s.settle()
+		s.put("g--1", "a0 a1")
+		for _, alloc := range s.Allocs {
+			alloc.Tasks[names.GateTask] = nomad.Task{Exited: true, Ended: true}
+		}
+		// The attempt shrank to two members, and then grew by two.
+		s.Record.Former, s.Record.Current.LastAlloc = &record.Former{Counts: map[string]int{"g": 2, "g--1": 2}}, s.index
+		var members []Member
+		for number := range 4 {
+			members = append(members, Member{Group: "g", Alloc: &nomad.Alloc{Number: number, NodeID: "a"}})
+		}
+		taken, left := s.shareDisks(members, 0)
+		require.Empty(t, left)
+		for rank, want := range []string{"a2", "a3", "a0", "a1"} {
+			require.Equal(t, want, s.gpuOf(taken[members[rank].Alloc].ID), order)
+		}
+	}
+}
+
 func TestEachRankFindsItsOwnDisk(t *testing.T) {
 	s := inRacks(t, 3, func(job *api.Job) { job.TaskGroups[0].EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)} })
 	s.put("g", "a1 b0 a0")

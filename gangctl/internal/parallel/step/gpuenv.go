@@ -27,12 +27,36 @@ func gpuEnv(shares []Share, each int, env Env) []string {
 	set(names.EnvGPUMilli, milli...)
 	set(names.EnvGPUMemory, memory...)
 	if share := shares[0]; each < share.Milli && share.MemoryMiB > 1 {
-		set(booking.EnvFraction, strconv.FormatFloat(poolFraction(share, each, env), 'f', 4, 64))
+		vars = append(vars, poolEnv(poolFraction(share, each, env), env)...)
 	}
 	if env.Get("CUDA_MPS_PIPE_DIRECTORY") != "" {
 		set("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", strconv.Itoa((each+9)/10))
 		if len(limits) > 0 {
 			set("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", limits...)
+		}
+	}
+	return vars
+}
+
+// poolEnv sizes the frameworks' pools for a step. It replaces what the driver set for the whole member,
+// and keeps what the job chose.
+func poolEnv(fraction float64, env Env) (vars []string) {
+	own := env.Get(booking.EnvFraction)
+	ownFraction, _ := strconv.ParseFloat(own, 64) // A member with whole GPUs has none.
+	drivers, chosen := booking.PoolEnvOf(ownFraction, nil), map[string]string{}
+	for _, entry := range env {
+		if key, value, _ := strings.Cut(entry, "="); key != booking.EnvFraction && value != drivers[key] {
+			chosen[key] = value
+		}
+	}
+	steps := booking.PoolEnvOf(fraction, chosen)
+	for key, value := range steps {
+		vars = append(vars, key+"="+value)
+	}
+	const setting = booking.PyTorchFraction + ":"
+	for _, key := range booking.PyTorchVariables {
+		if own != "" && strings.Contains(chosen[key], setting+own) {
+			vars = append(vars, key+"="+strings.Replace(chosen[key], setting+own, setting+steps[booking.EnvFraction], 1))
 		}
 	}
 	return vars
