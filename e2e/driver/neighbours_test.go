@@ -100,9 +100,9 @@ func TestIsolatedMembersOfOneNode(t *testing.T) {
 		assert.Equal(t, "/dev/infiniband/rdma_cm /dev/infiniband/uverbs0 /dev/nvidia-caps-imex-channels/channel0\n"+locked+"\n", a.stdout())
 		// Root in a container may lack the right to lift the limit, and the task is then told.
 		assert.Equal(t, exec.Command("sh", "-c", "ulimit -l unlimited").Run() == nil, locked == "unlimited")
+		a.waitEvent("main", "CUDA will fail to start: "+n.dev+"/nvidia-uvm is missing")
 		bytes, err := strconv.Atoi(locked)
 		assert.Equal(t, err == nil && bytes < 1<<30, strings.Contains(a.events("main"), "RDMA won't work"))
-		assert.Contains(t, a.events("main"), "CUDA will fail to start: "+n.dev+"/nvidia-uvm is missing")
 		assert.Contains(t, c.Try(c.Command("gangctl", "doctor")).Stdout, "CUDA can't start in an isolated task")
 		makeDevices(t, n.dev, "nvidia-uvm")
 	})
@@ -153,6 +153,9 @@ func TestIsolatedMembersOfOneNode(t *testing.T) {
 		assert.NoDirExists(t, shm)
 	})
 
+	require.NoError(t, os.RemoveAll(n.dev+"/infiniband"))
+	c.Eventually("the adapter to go", func() bool { return nodeInfo(t, c).Attributes[names.NodeAttrRDMADevices] == "" })
+
 	shm := "/dev/shm/" + n.gang(t, c, "unfinished", 2, []int{1000}, `gang_ipc = "shared"`)[0].facts["host"]
 	require.DirExists(t, shm)
 	require.NoError(t, c.Stop())
@@ -187,7 +190,7 @@ func TestAnOperatorCanForbidSharedIPC(t *testing.T) {
 	pair := n.gang(t, c, "forbidden", 2, []int{1000}, `gang_ipc = "shared"`)
 	assert.NotEqual(t, pair[0].facts["host"], pair[1].facts["host"])
 	assert.Equal(t, pair[0].node(), pair[0].facts["nodes"])
-	assert.Contains(t, pair[0].events("main"), "Running without gang_ipc")
+	pair[0].waitEvent("main", "Running without gang_ipc")
 	end(c, pair...)
 }
 
@@ -212,7 +215,7 @@ func TestOrdinalsWithoutIsolationAreTheHosts(t *testing.T) {
 	c.Eventually("the loss to show", func() bool { return strings.Contains(c.Gangctl("gpus"), "lost") })
 	m := n.gang(t, c, "uncertain", 1, []int{1000}, `gang_gpu_ids = "ordinals"`)[0]
 	assert.Equal(t, m.facts["booked"], m.facts["ids"])
-	assert.Contains(t, m.events("main"), "numbers are not certain: GPU 0")
+	m.waitEvent("main", "numbers are not certain: GPU 0")
 	end(c, m)
 }
 

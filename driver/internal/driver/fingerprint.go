@@ -61,6 +61,7 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 			names.NodeAttrSignals:    plugin.String("true"),
 			names.NodeAttrInterrupts: plugin.String("true"),
 			names.NodeAttrMPS:        plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
+			names.NodeAttrMPSDown:    plugin.String("false"),
 			names.NodeAttrGPUIDs:     plugin.String(d.config.GPUIDs),
 			names.NodeAttrHardLimit:  plugin.String(verdict(d.hardLimitAvailable())),
 			names.NodeAttrContainers: plugin.String(strconv.FormatBool(d.limitsContainers())),

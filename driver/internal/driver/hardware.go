@@ -18,6 +18,8 @@ func (d *Driver) hardwareAttributes() map[string]string {
 		names.NodeAttrInfiniBand:   verdict(d.infiniBand()),
 		names.NodeAttrIMEX:         verdict(d.imex()),
 		names.NodeAttrLockedMemory: "unlimited",
+		// Nomad keeps an attribute that is left out, and removes one that is empty.
+		names.NodeAttrRDMADevices: "", names.NodeAttrUVM: "",
 	}
 	if d.infiniBand() == nil {
 		list := strings.Join(d.config.Devices().InfiniBand(), ",")
