@@ -38,7 +38,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	current := harness.Programs(t)
 	c := harness.Start(t, harness.Options{
-		Programs: buildFirstRelease(t), Nodes: harness.Nodes(1, 2), ACL: true, Controller: harness.ControllerSpec{Config: quickRestarts},
+		Programs: buildFirstRelease(t), Nodes: []harness.NodeSpec{{GPUs: 2, OldDriver: true}}, ACL: true,
+		Controller: harness.ControllerSpec{Config: quickRestarts},
 	})
 	probe.Submit(c, probe.Job{ID: "collected", Groups: one(probe.Group{Then: "leave 0"})})
 	endsAs(c, "collected", "succeeded")

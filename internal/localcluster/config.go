@@ -60,6 +60,8 @@ type NodeSpec struct {
 	Confined bool
 	// NoDriver leaves the driver off this node.
 	NoDriver bool
+	// OldDriver keeps to the settings that the driver of the first release knows.
+	OldDriver bool
 	// Plugins are paths of further plugin programs, and Drivers the further drivers to allow.
 	Plugins, Drivers []string
 	// AgentConfig is a further config file.
