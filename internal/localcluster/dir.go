@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/opendir"
 )
 
 // lockFile is locked while a cluster runs. It also marks "state", "logs" and "env" beside it as ours.
@@ -55,25 +57,11 @@ func makeRealDir(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := makeOpenDir(dir); err != nil {
+	// Under sudo, the user who reads the env file is not the one who makes its folder.
+	if err := opendir.Make(dir); err != nil {
 		return "", err
 	}
 	return filepath.EvalSymlinks(dir)
-}
-
-// makeOpenDir makes a folder and its missing parents for every user to enter, whatever the umask.
-// Under sudo, the user who reads the env file is not the one who makes its folder.
-func makeOpenDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeOpenDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	return os.Chmod(dir, 0o755)
 }
 
 // RemoveAll removes a stopped cluster's folder, also where tasks left read-only folders in it.

@@ -13,15 +13,15 @@ import (
 
 // hardwareAttributes describes what the node has for GPU work besides its GPUs.
 func (d *Driver) hardwareAttributes() map[string]string {
-	d.prepareRDMA()
+	rdmaErr := d.prepareRDMA()
 	attributes := map[string]string{
-		names.NodeAttrInfiniBand:   verdict(d.infiniBand()),
+		names.NodeAttrInfiniBand:   verdict(rdmaErr),
 		names.NodeAttrIMEX:         verdict(d.imex()),
 		names.NodeAttrLockedMemory: "unlimited",
 		// Nomad keeps an attribute that is left out, and removes one that is empty.
 		names.NodeAttrRDMADevices: "", names.NodeAttrUVM: "",
 	}
-	if d.infiniBand() == nil {
+	if rdmaErr == nil {
 		list := strings.Join(d.config.Devices().InfiniBand(), ",")
 		attributes[names.NodeAttrRDMADevices] = strings.ReplaceAll(list, hardware.InfiniBandDir+"/", "")
 	}
@@ -45,19 +45,14 @@ func verdict(err error) string {
 	return "ok"
 }
 
-// prepareRDMA lets the tasks that start from now on lock memory, on a node that has an adapter.
-func (d *Driver) prepareRDMA() {
-	if d.config.InfiniBand && len(d.config.Devices().InfiniBand()) > 0 {
-		hardware.RaiseLockableMemory()
-	}
-}
-
-func (d *Driver) infiniBand() error {
+// prepareRDMA lets the tasks that start from now on lock memory, or returns why they get no adapter.
+func (d *Driver) prepareRDMA() error {
 	devices := d.config.Devices()
 	switch found := len(devices.InfiniBand()) > 0; {
 	case found && !d.config.InfiniBand:
 		return errors.New("the driver's config has infiniband = false")
 	case found:
+		hardware.RaiseLockableMemory()
 		return nil
 	case hardware.HasAdapter():
 		return fmt.Errorf("the node has an adapter but no %s; load the module ib_uverbs", devices.Path(hardware.InfiniBandDir+"/uverbs0"))
@@ -81,8 +76,7 @@ func (d *Driver) imex() error {
 
 // prepareHardware gets the node ready for a task, and tells the task what it will lack.
 func (d *Driver) prepareHardware(t *task) {
-	d.prepareRDMA()
-	if hardware.LocksTooLittle() && d.infiniBand() == nil && len(t.Shares.GPUs) > 0 {
+	if err := d.prepareRDMA(); err == nil && hardware.LocksTooLittle() && len(t.Shares.GPUs) > 0 {
 		d.emit(t, fmt.Sprintf("RDMA won't work: the task can lock only %d KiB of memory; give Nomad's unit LimitMEMLOCK=infinity", hardware.LockableMemory()>>10))
 	}
 	if len(t.Shares.GPUs) == 0 || t.Shares.GPUs[0].DevicePath == "" {

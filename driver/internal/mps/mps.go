@@ -4,9 +4,7 @@ package mps
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +16,7 @@ import (
 	"time"
 
 	"caravan/internal/booking"
+	"caravan/internal/opendir"
 )
 
 const (
@@ -97,7 +96,8 @@ func (d *Daemon) Ensure(ctx context.Context) (started bool, err error) {
 
 func (d *Daemon) start(ctx context.Context) error {
 	for _, dir := range []string{d.Config.PipeDir(), d.Config.logDir()} {
-		if err := makeOpenDir(dir); err != nil {
+		// A client that can't reach the pipes runs with no limits.
+		if err := opendir.Make(dir); err != nil {
 			return err
 		}
 	}
@@ -108,21 +108,6 @@ func (d *Daemon) start(ctx context.Context) error {
 	cmd := d.command(ctx, args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd.Run()
-}
-
-// makeOpenDir makes a folder and its missing parents for every user to enter, whatever the umask.
-// A client that can't reach the pipes runs with no limits.
-func makeOpenDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeOpenDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	return os.Chmod(dir, 0o755)
 }
 
 func (d *Daemon) ping(ctx context.Context) error {

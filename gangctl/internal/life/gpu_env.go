@@ -39,7 +39,7 @@ func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[s
 			maps.Copy(env, ordinalEnv(task, node, bookings))
 		}
 		// Left alone, JAX takes most of the GPU, and the guard would kill it.
-		if (task.Driver == "docker" || task.Driver == "podman") && node.Attributes[names.NodeAttrContainers] == "true" {
+		if jobspec.IsContainer(task) && node.Attributes[names.NodeAttrContainers] == "true" {
 			maps.Copy(env, containerPoolEnv(task, bookings, node.Attributes[names.NodeAttrHardLimit] == "ok"))
 		}
 		if len(env) > 0 {
