@@ -192,7 +192,7 @@ func (w *world) lead(ctx context.Context) {
 	for ctx.Err() == nil {
 		alive, kill := context.WithCancel(ctx)
 		wire := &wire{
-			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers],
+			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
 			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes,
 		}
 		c, err := controller.New(w.config.Load(), nomad.New(model.Client(wire)), w.log, noHooks{})

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -12,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/nomad/model"
 )
@@ -46,6 +49,10 @@ type wire struct {
 	kill context.CancelFunc
 	// deadly lets the wire kill the controller and break its event stream.
 	deadly bool
+	// overtaking lets Nomad collect a job between its check of a registration and its write.
+	overtaking bool
+	// steadyUntil, in Unix nanoseconds, turns the wire's faults off for a moment.
+	steadyUntil atomic.Int64
 	// following is told when the event stream opens, and when it breaks.
 	following func(bool)
 	// spoiled is told of each write that goes astray.
@@ -56,6 +63,10 @@ type wire struct {
 }
 
 var errWire = errors.New("the connection broke")
+
+func (w *wire) oneIn(n int) bool {
+	return time.Now().UnixNano() >= w.steadyUntil.Load() && w.dice.oneIn(n)
+}
 
 func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
@@ -91,6 +102,11 @@ func (w *wire) write(r *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
 	}
 	if !w.oneIn(8) {
+		if w.overtaking && r.URL.Path == "/v1/jobs" {
+			if err := w.collectInMidWrite(r); err != nil {
+				return nil, err
+			}
+		}
 		return w.nomad.RoundTrip(r)
 	}
 	w.spoiled(r)
@@ -107,6 +123,22 @@ func (w *wire) write(r *http.Request) (*http.Response, error) {
 		w.kill()
 	}
 	return nil, errWire
+}
+
+// collectInMidWrite collects the job of a registration if it can, and then lets that through unchecked.
+// The controller can undo this only if its next requests arrive, so the wire is steady for those.
+func (w *wire) collectInMidWrite(r *http.Request) error {
+	body, err := io.ReadAll(r.Body)
+	var request api.JobRegisterRequest
+	if err := errors.Join(err, json.Unmarshal(body, &request)); err != nil {
+		return err
+	}
+	if request.EnforceIndex && w.nomad.CollectJob(*request.Job.ID, request.JobModifyIndex) {
+		w.steadyUntil.Store(time.Now().Add(time.Second).UnixNano())
+		body = bytes.Replace(body, []byte(`"EnforceIndex":true`), []byte(`"EnforceIndex":false`), 1)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
 }
 
 // badStream delays events, repeats them, and breaks, which loses some.

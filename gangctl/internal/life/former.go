@@ -71,10 +71,10 @@ func (g *Gang) StandIn(writeFailed bool) *Gang {
 		return nil
 	}
 	phase := g.Record.Phase
-	switch {
-	case g.Job == nil && g.toldOfRemoval() && g.Removal.Collected && phase != record.Done && phase != record.Split:
+	switch collected := g.perhapsCollected(); {
+	case collected != nil && phase != record.Done && phase != record.Split:
 		standIn := *g
-		standIn.Job, standIn.Record = g.Removal.Job, g.Edit()
+		standIn.Job, standIn.Record = collected, g.Edit()
 		if !standIn.Finished() {
 			standIn.Record.Phase = record.Stopping
 			return &standIn
@@ -85,6 +85,19 @@ func (g *Gang) StandIn(writeFailed bool) *Gang {
 			standIn.Record = next.Save
 			return &standIn
 		}
+	}
+	return nil
+}
+
+// perhapsCollected returns a job that has left Nomad as it was last, unless it is known to be purged.
+// A read can find it gone before the event that says how.
+func (g *Gang) perhapsCollected() *jobspec.Job {
+	switch {
+	case g.Job != nil:
+	case !g.toldOfRemoval() && g.awaitsEvents():
+		return g.Admitted
+	case g.toldOfRemoval() && g.Removal.Collected:
+		return g.Removal.Job
 	}
 	return nil
 }

@@ -123,6 +123,22 @@ func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
 	require.Equal(t, 1, s.Record.Restarts)
 }
 
+func TestACrashedJobThatAReadFindsGoneKeepsItsRoomUntilItsEvent(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
+	job := s.Job
+	s.Job, s.Missed = nil, s.Now
+	standIn := s.StandIn(false)
+	require.NotNil(t, standIn)
+	former, _ := standIn.FormerRoom()
+	require.Equal(t, s.Allocs, former)
+
+	s.Removal = &nomad.Removal{Job: job}
+	require.Nil(t, s.StandIn(false), "it was purged")
+	s.Removal, s.Now = nil, s.Now.Add(time.Minute)
+	require.Nil(t, s.StandIn(false), "no event came")
+}
+
 func TestACrashThatCannotBeSavedKeepsTheWholeRoom(t *testing.T) {
 	s := admitted(t, nil)
 	allocs := s.place(2)

@@ -25,20 +25,21 @@ var ErrConflict = errors.New("it was changed by somebody else")
 
 // Client makes requests to Nomad. It is safe for concurrent use.
 type Client struct {
-	api  *api.Client
-	jobs *jobspec.Reader
+	api    *api.Client
+	jobs   *jobspec.Reader
+	strays *strays
 	// mayWrite is asked before each write.
 	mayWrite func() error
 }
 
 // New wraps a client of Nomad's API.
 func New(client *api.Client) *Client {
-	return &Client{api: client, jobs: &jobspec.Reader{}, mayWrite: func() error { return nil }}
+	return &Client{api: client, jobs: &jobspec.Reader{}, strays: newStrays(), mayWrite: func() error { return nil }}
 }
 
 // Fenced returns a client that writes only while mayWrite returns nil.
 func (c *Client) Fenced(mayWrite func() error) *Client {
-	return &Client{api: c.api, jobs: c.jobs, mayWrite: mayWrite}
+	return &Client{api: c.api, jobs: c.jobs, strays: c.strays, mayWrite: mayWrite}
 }
 
 // API returns the client underneath, which no fence guards.

@@ -164,7 +164,7 @@ func (c *Client) readEvent(ctx context.Context, event wireEvent, index uint64) (
 		alloc := payload.Allocation.alloc()
 		return func(m *Mirror) { m.setAlloc(alloc) }, nil
 	case payload.Evaluation != nil:
-		return func(m *Mirror) { m.setEval(*payload.Evaluation) }, nil
+		return func(m *Mirror) { c.setEval(m, *payload.Evaluation) }, nil
 	case payload.Node != nil && event.Type == "NodeDeregistration":
 		return func(m *Mirror) { m.setNode(event.Key, nil) }, nil
 	case payload.Node != nil:
@@ -176,6 +176,13 @@ func (c *Client) readEvent(ctx context.Context, event wireEvent, index uint64) (
 	return nil, nil
 }
 
+// setEval leaves out the evaluation that came with a stray, which would pass for a resubmission.
+func (c *Client) setEval(m *Mirror, eval wireEval) {
+	if !c.strays.madeAt(eval.CreateIndex) {
+		m.setEval(eval)
+	}
+}
+
 // readJobEvent asks Nomad where the event doesn't tell all: a purge looks like a stop, and a
 // payload is still packed.
 func (c *Client) readJobEvent(ctx context.Context, event wireEvent, index uint64) (func(*Mirror), error) {
@@ -183,11 +190,14 @@ func (c *Client) readJobEvent(ctx context.Context, event wireEvent, index uint64
 	if err != nil {
 		return nil, err
 	}
-	removal := Removal{Job: job, Collected: event.Type == jobCollected}
+	removal := Removal{Job: job, Collected: event.Type == jobCollected, stray: c.strays.has(job)}
 	if event.final() || job.Spec != nil && len(job.Spec.Source.Payload) > 0 {
 		if job, err = c.jobAt(ctx, job.Key, index); err != nil {
 			return nil, err
 		}
+	}
+	if job != nil && c.strays.has(job) {
+		job = nil
 	}
 	switch {
 	case job != nil && job.CreateIndex == removal.Job.CreateIndex:

@@ -150,7 +150,7 @@ func (m *Mirror) listEvals(ctx context.Context, c *Client) error {
 		e.pending = nil
 	}
 	for _, eval := range evals {
-		m.setEval(eval)
+		c.setEval(m, eval)
 	}
 	m.listed[topicEval] = index
 	// A registration since the list of jobs may have made a new version, such as a stopped one.

@@ -31,6 +31,7 @@ func (c *Client) Replace(ctx context.Context, current *jobspec.Job, raw []byte) 
 	if err != nil {
 		return nil, err
 	}
+	defer c.strays.begin(current)()
 	index, err := c.register(ctx, current.Key, raw, source, &current.Index)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,9 @@ func (c *Client) Replace(ctx context.Context, current *jobspec.Job, raw []byte) 
 	}
 	// Before 2.0.1, Nomad checks the index before it writes, and lets another write come between.
 	if after.Version == 0 {
-		err = c.Stop(ctx, after.Key, true)
+		if err = c.Stop(ctx, after.Key, true); err == nil {
+			c.strays.add(after)
+		}
 	} else {
 		err = c.Revert(ctx, after, after.Version-1)
 	}

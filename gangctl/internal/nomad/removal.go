@@ -16,6 +16,8 @@ type Removal struct {
 	Job *jobspec.Job
 	// Collected tells garbage collection from a purge.
 	Collected bool
+	// stray says that the job was one of the client's strays, of which only the allocations matter.
+	stray bool
 }
 
 // The types of a job's events. The first is for both a stop and a purge.
@@ -42,7 +44,7 @@ func (c *Client) readRemoval(ctx context.Context, removal Removal, now *jobspec.
 		if e.Job != nil && e.Job.CreateIndex <= removal.Job.CreateIndex {
 			e.Job = nil
 		}
-		if removal.Job.CreateIndex >= e.gone {
+		if removal.Job.CreateIndex >= e.gone && !removal.stray {
 			e.Removal, e.gone = &removal, removal.Job.CreateIndex
 		}
 		if now != nil {

@@ -15,8 +15,7 @@ func (n *Nomad) Collect() {
 	defer n.mutex.Unlock()
 	over := map[string]uint64{}
 	for id, job := range n.jobs {
-		running := slices.ContainsFunc(n.allocsOf(id), func(a *alloc) bool { return a.ClientStatus == api.AllocClientStatusRunning })
-		if *job.Status == statusDead && (*job.Stop || job.batch()) && !running {
+		if n.over(job) {
 			over[id] = *job.ModifyIndex
 		}
 	}
@@ -36,6 +35,25 @@ func (n *Nomad) Collect() {
 			n.purge(job, "JobBatchDeregistered")
 		}
 	}
+}
+
+// CollectJob collects one job, if that is over and its version has the index. It reports whether it did.
+func (n *Nomad) CollectJob(id string, index uint64) bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	job := n.jobs[id]
+	if job == nil || *job.JobModifyIndex != index || !n.over(job) {
+		return false
+	}
+	n.next()
+	n.purge(job, "JobBatchDeregistered")
+	return true
+}
+
+// over reports whether a job may be collected.
+func (n *Nomad) over(job *job) bool {
+	running := slices.ContainsFunc(n.allocsOf(*job.ID), func(a *alloc) bool { return a.ClientStatus == api.AllocClientStatusRunning })
+	return *job.Status == statusDead && (*job.Stop || job.batch()) && !running
 }
 
 // collectable is for an allocation whose job stays. A batch job that goes on keeps those that were
