@@ -17,7 +17,7 @@ func (c *Controller) apply(ctx context.Context) {
 	taken := map[*gang]bool{}
 	take := func(id string) *gang {
 		g := c.snapshot.gangs[id]
-		if taken[g] || g.trouble != nil {
+		if taken[g] || g.trouble != nil || !g.held() {
 			return nil
 		}
 		taken[g] = true

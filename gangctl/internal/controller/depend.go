@@ -64,7 +64,7 @@ func (c *Controller) remembered(key jobspec.Key) report.State {
 func (c *Controller) keepOutcomes(ctx context.Context) {
 	var tasks []task
 	for _, g := range c.gangs {
-		if g.Job == nil || g.Job.Spec == nil || len(g.Job.Spec.Options.After) == 0 || g.trouble != nil || !g.Admissible() {
+		if !g.held() || len(g.Job.Spec.Options.After) == 0 || g.trouble != nil || !g.Admissible() {
 			continue
 		}
 		r, news := g.Edit(), false

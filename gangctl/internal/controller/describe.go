@@ -35,7 +35,7 @@ type description struct {
 
 // describe returns nil for a job that isn't held.
 func (c *Controller) describe(g *gang) *description {
-	if g.Job == nil || g.Job.Spec == nil {
+	if !g.held() {
 		return nil
 	}
 	var update report.Update

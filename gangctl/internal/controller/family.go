@@ -28,7 +28,7 @@ func (g *gang) derived() bool {
 	if g.part == nil {
 		return false
 	}
-	if g.Job == nil || g.Job.Spec == nil {
+	if !g.held() {
 		return g.Record != nil && g.Record.Derived
 	}
 	return g.Job.Spec.Derived()
@@ -49,7 +49,7 @@ func (c *Controller) parts(parent jobspec.Key) []life.Part {
 	var parts []life.Part
 	for _, g := range c.families[parent] {
 		// One that was purged before it was ever admitted can be made again.
-		if g.Job != nil && g.Job.Spec != nil || g.Job == nil && g.Phase() != record.Queued {
+		if g.held() || g.Job == nil && g.Phase() != record.Queued {
 			parts = append(parts, life.Part{Part: *g.part, Gang: &g.Gang})
 		}
 	}
@@ -60,7 +60,7 @@ func (c *Controller) parts(parent jobspec.Key) []life.Part {
 func (c *Controller) directFamilies(ctx context.Context) {
 	parents := slices.Collect(maps.Keys(c.families))
 	for key, g := range c.gangs {
-		if _, listed := c.families[key]; !listed && g.Job != nil && g.Job.Spec != nil && g.Job.Spec.Kind != jobspec.Gang {
+		if _, listed := c.families[key]; !listed && g.held() && g.Job.Spec.Kind != jobspec.Gang {
 			parents = append(parents, key)
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Controller) directFamilies(ctx context.Context) {
 }
 
 func (c *Controller) readyToSplit(g *gang) bool {
-	if g.Job == nil || g.Job.Spec == nil || g.Job.Spec.Kind == jobspec.Gang || g.Job.Spec.Kind == jobspec.Template {
+	if !g.held() || g.Job.Spec.Kind == jobspec.Gang || g.Job.Spec.Kind == jobspec.Template {
 		return false
 	}
 	return g.Admissible() && c.describe(g).problem == nil && dependenciesMet(c.dependencies(g))

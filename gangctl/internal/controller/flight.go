@@ -26,6 +26,7 @@ func (g *gang) inFlight() *flight {
 	}
 	var groups []string
 	switch {
+	case !g.held():
 	case g.Phase() == record.Starting:
 		for _, group := range g.Spec().Groups {
 			groups = append(groups, group.Name)

@@ -40,6 +40,10 @@ type gang struct {
 	overflow bool
 }
 
+// held reports whether Nomad has the job, with the hold. Any write or read may find that it no longer
+// does, while the record still says that the gang runs.
+func (g *gang) held() bool { return g.Job != nil && g.Job.Spec != nil }
+
 // load reads what earlier controllers have stored. It comes before the first list, so that the
 // mirror is never older than a record.
 func (c *Controller) load(ctx context.Context) (err error) {

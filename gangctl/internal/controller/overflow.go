@@ -50,7 +50,7 @@ func (c *Controller) limitLine() {
 // newcomer reports whether a gang waits for its first attempt. The parts of a job don't count:
 // only a few of them wait at a time.
 func (g *gang) newcomer() bool {
-	if g.Job == nil || g.Job.Spec == nil || g.Job.Spec.Problem != nil || g.Job.Spec.Kind != jobspec.Gang {
+	if !g.held() || g.Job.Spec.Problem != nil || g.Job.Spec.Kind != jobspec.Gang {
 		return false
 	}
 	return (g.Record == nil || g.Record.Attempt == 0 && g.Record.Current.Cause == "") && g.Admissible() && !g.derived()

@@ -42,7 +42,7 @@ func (c *Controller) recallPromises() {
 func (c *Controller) renewPromises() {
 	for _, id := range c.snapshot.Promised {
 		g := c.snapshot.gangs[id]
-		if g == nil || g.Job == nil || g.Job.Spec == nil {
+		if g == nil || !g.held() {
 			continue
 		}
 		promised := slices.Contains(c.decision.Promised, id)

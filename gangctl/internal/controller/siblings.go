@@ -28,7 +28,7 @@ func (c *Controller) gatherFamilies() {
 	}
 	for key, parts := range c.families {
 		slices.SortFunc(parts, func(a, b *gang) int { return cmp.Or(byMember(a, b), cmp.Compare(a.part.Tag, b.part.Tag)) })
-		if parent := c.gangs[key]; parent != nil && parent.Phase() == record.Split && parent.Job != nil && parent.Job.Spec != nil {
+		if parent := c.gangs[key]; parent != nil && parent.Phase() == record.Split && parent.held() {
 			c.relateSiblings(parent, parts)
 		}
 	}

@@ -237,7 +237,7 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool { return other.job == j || !other.has(takes) })
 	// Once a part of the room is rightly gone, the rest may be of no use to it.
 	if len(takers) > 0 && !slices.ContainsFunc(takers, func(other *attempt) bool { return other.job.unheld || other.job.mayPreempt(j, to) }) {
-		a.broken(7, j, "began to restart at %s, and lost its room to job %q", from, takers[0].job.id)
+		a.broken(7, j, "began to restart at %s, and lost its room to job %q:\n%s", from, takers[0].job.id, a.story(takers[0].job))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -68,6 +69,8 @@ type world struct {
 	writes     atomic.Int64
 	// exclusiveGPU is the one in exclusive compute mode, or "".
 	exclusiveGPU string
+	// beforeRead, if set, sees each of the controllers' reads before Nomad does.
+	beforeRead func(*http.Request)
 
 	// jobs, troubles and queueRemovals are what users and operators have done.
 	jobs          []*job
@@ -90,6 +93,17 @@ type term struct {
 }
 
 func simulate(t *testing.T, seed uint64) {
+	w := newWorld(t, seed)
+	defer w.start()()
+	w.stir()
+	w.settle()
+	w.nomad.Collect()
+	time.Sleep(time.Minute)
+	w.audit().checkPromises()
+	w.checkNothingIsLeft()
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: model.New(seed, nodes, gpusPerNode)}
 	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
 	w.gpuChoices = newDice(seed, 4)
@@ -105,21 +119,20 @@ func simulate(t *testing.T, seed uint64) {
 	w.log.Info("simulating", "features", w.features)
 	w.config.Store(w.newConfig(true))
 	w.setFollowing(false)
+	return w
+}
 
-	ctx, cancel := context.WithCancel(t.Context())
-	defer time.Sleep(time.Minute)
-	defer cancel()
+// start runs Nomad and the controllers, until stop is called.
+func (w *world) start() (stop func()) {
+	ctx, cancel := context.WithCancel(w.Context())
 	go w.nomad.Run(ctx)
 	go w.lead(ctx)
 	go w.watch(ctx)
 	go w.collectOften(ctx)
-
-	w.stir()
-	w.settle()
-	w.nomad.Collect()
-	time.Sleep(time.Minute)
-	w.audit().checkPromises()
-	w.checkNothingIsLeft()
+	return func() {
+		cancel()
+		time.Sleep(time.Minute)
+	}
 }
 
 // settle ends the faults, lets the jobs that never end compete for a while, stops them, and waits
@@ -193,7 +206,7 @@ func (w *world) lead(ctx context.Context) {
 		alive, kill := context.WithCancel(ctx)
 		wire := &wire{
 			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
-			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes,
+			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
 		}
 		c, err := controller.New(w.config.Load(), nomad.New(model.Client(wire)), w.log, noHooks{})
 		if assert.NoError(w, err) {

@@ -56,8 +56,9 @@ type wire struct {
 	// following is told when the event stream opens, and when it breaks.
 	following func(bool)
 	// spoiled is told of each write that goes astray.
-	spoiled func(*http.Request)
-	writes  *atomic.Int64
+	spoiled    func(*http.Request)
+	writes     *atomic.Int64
+	beforeRead func(*http.Request)
 	// caughtUp says that the controller has been given every event so far.
 	caughtUp atomic.Bool
 }
@@ -74,6 +75,9 @@ func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if r.Method != http.MethodGet {
 		return w.write(r)
+	}
+	if w.beforeRead != nil {
+		w.beforeRead(r)
 	}
 	if w.deadly && w.oneIn(300) {
 		return nil, errWire

@@ -63,7 +63,7 @@ func (c *Controller) newSnapshot(now time.Time, further []sched.Group) *snapshot
 		if standIn := g.StandIn(g.trouble != nil); standIn != nil {
 			g = &gang{key: g.key, part: g.part, Gang: *standIn, description: g.description, trouble: errStandIn}
 		}
-		if g.overflow || g.Job == nil || g.Job.Spec == nil || g.Phase() == record.Done && !g.Lingers() {
+		if g.overflow || !g.held() || g.Phase() == record.Done && !g.Lingers() {
 			continue
 		}
 		gangs = append(gangs, g)

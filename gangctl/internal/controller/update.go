@@ -26,7 +26,7 @@ func (c *Controller) Update(ctx context.Context, key jobspec.Key, update report.
 func (c *Controller) update(ctx context.Context, key jobspec.Key, update report.Update) error {
 	g := c.gangs[key]
 	switch {
-	case g == nil || g.Job == nil || g.Job.Spec == nil:
+	case g == nil || !g.held():
 		return Refusal(fmt.Sprintf("there is no held job %s", key))
 	case c.parent(g) != nil:
 		return Refusal(fmt.Sprintf("job %s is a part of %s: update that", key, g.part.Parent))

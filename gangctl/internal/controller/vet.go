@@ -38,6 +38,9 @@ func (c *Controller) vet(ctx context.Context) []sched.Stop {
 		}
 	}
 	c.work(ctx, tasks)
+	for i, r := range c.decision.Reservations {
+		passed[i] = passed[i] && c.snapshot.gangs[r.Gang].held()
+	}
 	if slices.ContainsFunc(tasks, func(t task) bool { return !t.gang.notes().vetted }) {
 		c.wakeAt(time.Now())
 	}

@@ -52,9 +52,9 @@ func (v View) Job(key jobspec.Key) *report.Job {
 	}
 	out.Name, out.Type, out.Priority, out.Submitted = job.Name, job.Type, job.Priority, job.Submitted
 	switch {
-	case g != nil && g.Job != nil && g.Job.Spec != nil && g.Record != nil && g.Record.CreateIndex != g.Job.CreateIndex:
+	case g != nil && g.held() && g.Record != nil && g.Record.CreateIndex != g.Job.CreateIndex:
 		out.State, out.Reason = report.Queued, "1 earlier job with this ID has yet to be cleared away"
-	case g != nil && g.Job != nil && g.Job.Spec != nil:
+	case g != nil && g.held():
 		c.reportGang(g, out)
 	case g != nil && g.Record != nil && g.Record.Unheld:
 		out.State, out.Reason, out.Ended = g.Record.Outcome, g.Record.Reason, g.Record.Ended

@@ -315,6 +315,10 @@ func TestOnlyMembersWithNothingToSetUpAreAskedFor(t *testing.T) {
 	s.settle()
 	require.Equal(t, s.Allocs, s.Unreported())
 
+	purged := *s.Gang
+	purged.Job = nil
+	require.Empty(t, purged.Unreported())
+
 	s.Allocs[0].Preempts = true
 	require.Empty(t, s.Unreported())
 	s.Allocs[0].Preempts = false

@@ -125,7 +125,7 @@ func (g *Gang) ready(alloc *nomad.Alloc) bool {
 // Unreported returns the members of a placed gang that aren't known to be ready, if each of them
 // is as good as ready once its client has it.
 func (g *Gang) Unreported() []*nomad.Alloc {
-	if g.Phase() != record.Starting || !g.Record.Current.Gated || g.Admitted == nil {
+	if g.Phase() != record.Starting || !g.Record.Current.Gated || g.Admitted == nil || !g.recordApplies() {
 		return nil
 	}
 	var unreported []*nomad.Alloc
