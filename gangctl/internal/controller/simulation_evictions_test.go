@@ -228,7 +228,8 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 		return
 	}
 	takes := func(other model.Member) bool {
-		return other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m model.Member) bool {
+		// Nomad places a stranger unasked, and the gate turns it away at once.
+		return other.Refused != model.RefusedStranger && other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m model.Member) bool {
 			// A member that finishes before Nomad has heard of the crash gives its GPU up like any other.
 			gaveUp := finished(m, false) && by(m.Reported, heard)
 			return !gaveUp && m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
