@@ -33,7 +33,7 @@ test-e2e: build ## Run the tests on real Nomad agents; TESTFLAGS='-run NAME' pic
 	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -timeout 30m -p 4 -parallel 4 $(TESTFLAGS) ./e2e/...
 
 test-long: build ## Run the end-to-end tests, with those that take too long for CI
-	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -timeout 120m -p 1 -parallel 4 -tags long $(TESTFLAGS) ./e2e/... ./gangctl/internal/leader
+	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -count=1 -timeout 120m -p 1 -parallel 4 -tags long $(TESTFLAGS) ./e2e/... ./gangctl/internal/server/leader
 
 NOMAD_VERSIONS ?= 1.9.7 1.11.3
 test-compat: ## Run the end-to-end tests on each of NOMAD_VERSIONS

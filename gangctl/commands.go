@@ -5,15 +5,15 @@ import (
 	"flag"
 	"fmt"
 
-	"caravan/gangctl/internal/agent"
-	"caravan/gangctl/internal/cli"
-	"caravan/gangctl/internal/commands"
-	"caravan/gangctl/internal/dev"
-	"caravan/gangctl/internal/doctor"
-	"caravan/gangctl/internal/parallel"
-	"caravan/gangctl/internal/parallel/launch"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/dev"
+	"caravan/gangctl/internal/cmd/doctor"
+	"caravan/gangctl/internal/cmd/parallel"
+	"caravan/gangctl/internal/cmd/submit"
+	"caravan/gangctl/internal/member/launch"
+	"caravan/gangctl/internal/server/agent"
 	"caravan/gangctl/internal/sim"
-	"caravan/gangctl/internal/submit"
 	"caravan/internal/version"
 )
 

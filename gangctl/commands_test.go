@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 )
 
 // leaves returns the commands that do something, by their full names.

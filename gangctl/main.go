@@ -7,8 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
-	"caravan/gangctl/internal/cli"
-	"caravan/gangctl/internal/commands"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/commands"
 )
 
 func main() {

@@ -5,7 +5,7 @@ package sim
 import (
 	"io"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/sim/progress"
 	"caravan/gangctl/internal/sim/rounds"
 )

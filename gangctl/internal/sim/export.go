@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/sim/export"
 	"caravan/gangctl/internal/sim/files"
 	"caravan/gangctl/internal/sim/trace"

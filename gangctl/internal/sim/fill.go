@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/sim/fill"
 	"caravan/gangctl/internal/sim/plot"
 	"caravan/gangctl/internal/sim/trace"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 )
 
 // metric is a row of a table that has a column for each result.

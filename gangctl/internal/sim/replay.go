@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/sim/plot"
 	"caravan/gangctl/internal/sim/replay"

@@ -5,7 +5,7 @@ import (
 	"context"
 	"flag"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/sim/plot"
 )
 

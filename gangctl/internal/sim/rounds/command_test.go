@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"caravan/gangctl/internal/cli"
+	"caravan/gangctl/internal/cmd/cli"
 )
 
 const small = "-throughputs testdata/by-job.json -cluster v100=2,k80=2 "

@@ -1,0 +1,104 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+)
+
+// get asks the controller, or else has offline work the answer out from what is in Nomad.
+func get[T any](ctx context.Context, c *Client, path string, offline func(loop.View) T) (answer T, err error) {
+	err = c.call(ctx, http.MethodGet, path, nil, &answer)
+	if !errors.Is(err, ErrNoController) || offline == nil || ctx.Err() != nil {
+		return answer, err
+	}
+	cfg := config.Default()
+	cfg.StateNamespace = c.stateNamespace
+	view, errInspect := loop.Inspect(ctx, cfg, c.Nomad)
+	if errInspect != nil {
+		return answer, fmt.Errorf("%w; nor could its records be read: %w", err, errInspect)
+	}
+	if !c.noted {
+		fmt.Fprintln(c.notes, "No controller answered, so this is read from Nomad. Start one with gangctl agent, or set CARAVAN_ADDR.")
+	}
+	c.noted = true
+	return offline(view), nil
+}
+
+func (c *Client) scope() (query string, within func(string) bool) {
+	namespace := cmp.Or(c.Namespace, api.AllNamespacesNamespace)
+	return "?namespace=" + url.QueryEscape(namespace), func(name string) bool {
+		return namespace == api.AllNamespacesNamespace || name == namespace
+	}
+}
+
+func jobQuery(key jobspec.Key) string {
+	return "?" + url.Values{"namespace": {key.Namespace}, "id": {key.ID}}.Encode()
+}
+
+// Jobs lists the jobs of the chosen namespace, or of all that the user may read.
+func (c *Client) Jobs(ctx context.Context) ([]report.Job, error) {
+	query, within := c.scope()
+	return get(ctx, c, "/v1/jobs"+query, func(v loop.View) []report.Job { return v.Jobs(within) })
+}
+
+// Job reports on one job. If there is none, the error is a StatusError with 404.
+func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
+	job, err := get(ctx, c, "/v1/job"+jobQuery(key), func(v loop.View) *report.Job { return v.Job(key) })
+	if job == nil && err == nil {
+		err = &StatusError{http.StatusNotFound, fmt.Sprintf("there is no held job %s", key)}
+	}
+	return job, err
+}
+
+// JobFromController is Job, but fails where no controller answers.
+func (c *Client) JobFromController(ctx context.Context, key jobspec.Key) (*report.Job, error) {
+	job, err := get[report.Job](ctx, c, "/v1/job"+jobQuery(key), nil)
+	return &job, err
+}
+
+// GPUs lists the GPUs.
+func (c *Client) GPUs(ctx context.Context) ([]report.GPU, error) {
+	return get(ctx, c, "/v1/gpus", func(v loop.View) []report.GPU { return v.GPUs(func(string) bool { return true }) })
+}
+
+// Queues lists the queues.
+func (c *Client) Queues(ctx context.Context) ([]report.Queue, error) {
+	return get[[]report.Queue](ctx, c, "/v1/queues", nil)
+}
+
+// Usage lists the GPU time that has been spent.
+func (c *Client) Usage(ctx context.Context) ([]report.Usage, error) {
+	query, within := c.scope()
+	return get(ctx, c, "/v1/usage"+query, func(v loop.View) []report.Usage { return v.Usage(within) })
+}
+
+// Update changes a job without restarting it.
+func (c *Client) Update(ctx context.Context, key jobspec.Key, update report.Update) (job *report.Job, err error) {
+	body, err := json.Marshal(update)
+	if err == nil {
+		err = c.call(ctx, http.MethodPost, "/v1/job/update"+jobQuery(key), body, &job)
+	}
+	return job, err
+}
+
+// Plan says what would happen to a held job. It fills in the defaults of the job's Source.
+func (c *Client) Plan(ctx context.Context, job *jobspec.Job) (plan report.Plan, err error) {
+	job.Spec.Source.Canonicalize()
+	body, err := json.Marshal(job.Spec.Source)
+	if err == nil {
+		err = c.call(ctx, http.MethodPost, "/v1/plan", body, &plan)
+	}
+	return plan, err
+}

@@ -1,0 +1,166 @@
+// Package remote is how commands ask the controller. Where none answers, they read the state
+// from Nomad themselves.
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/server/httpapi"
+	"caravan/gangctl/internal/server/leader"
+)
+
+// ErrNoController says that no controller could answer.
+var ErrNoController = errors.New("no controller answered")
+
+// Flags are those that say how to reach Nomad and the controller.
+type Flags struct {
+	Nomad   *cli.Nomad
+	address string
+}
+
+// NewFlags declares them.
+func NewFlags(flags *flag.FlagSet) *Flags {
+	f := &Flags{Nomad: cli.NomadFlags(flags)}
+	flags.StringVar(&f.address, "controller", "", "`URL` of a controller (CARAVAN_ADDR; by default Nomad is asked where the leader is)")
+	return f
+}
+
+// Client asks the controller in the user's name.
+type Client struct {
+	Nomad *nomad.Client
+	// Namespace is the one that the user chose, or "".
+	Namespace string
+
+	address, stateNamespace, token string
+	http                           *http.Client
+	// notes gets what the user should know about where an answer came from.
+	notes io.Writer
+	noted bool
+}
+
+// Connect returns a client. It makes no request yet.
+func (f *Flags) Connect(notes io.Writer) (*Client, error) {
+	client, err := f.Nomad.Client()
+	if err != nil {
+		return nil, err
+	}
+	httpClient, err := f.Nomad.HTTPClient()
+	if err != nil {
+		return nil, err
+	}
+	// The token must go only where the user sent it.
+	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	settings := f.Nomad.Config()
+	return &Client{
+		Nomad: nomad.New(client), Namespace: settings.Namespace, token: settings.SecretID, http: httpClient, notes: notes,
+		address:        cmp.Or(f.address, os.Getenv("CARAVAN_ADDR")),
+		stateNamespace: cmp.Or(os.Getenv("CARAVAN_STATE_NAMESPACE"), config.Default().StateNamespace),
+	}, nil
+}
+
+// HomeNamespace is where a job goes that names no namespace.
+func (c *Client) HomeNamespace() string {
+	if c.Namespace == "" || c.Namespace == api.AllNamespacesNamespace {
+		return api.DefaultNamespace
+	}
+	return c.Namespace
+}
+
+// StatusError is the controller's refusal.
+type StatusError struct {
+	Status int
+	Text   string
+}
+
+func (e *StatusError) Error() string { return e.Text }
+
+func isMissing(err error) bool {
+	var refusal *StatusError
+	return errors.As(err, &refusal) && refusal.Status == http.StatusNotFound
+}
+
+// call asks the controller that the user named, and failing that the one that Nomad names. If
+// there is neither because Nomad won't tell this token, it asks at the default address.
+func (c *Client) call(ctx context.Context, method, path string, body []byte, out any) error {
+	err := ErrNoController
+	if c.address != "" {
+		if err = c.callAt(ctx, c.address, method, path, body, out); !errors.Is(err, ErrNoController) {
+			return err
+		}
+	}
+	address, errFind := leader.Address(ctx, c.Nomad, c.stateNamespace)
+	switch {
+	case nomad.Status(errFind) == http.StatusForbidden && c.address == "":
+		if err = c.callAt(ctx, httpapi.DefaultAddress, method, path, body, out); errors.Is(err, ErrNoController) {
+			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", leader.Path, err)
+		}
+		c.address = httpapi.DefaultAddress
+		return err
+	case errFind != nil && c.address == "":
+		return fmt.Errorf("find the controller: %w", errFind)
+	}
+	if address == "" || address == c.address {
+		return err
+	}
+	if err = c.callAt(ctx, address, method, path, body, out); !errors.Is(err, ErrNoController) {
+		c.address = address
+	}
+	return err
+}
+
+func (c *Client) callAt(ctx context.Context, address, method, path string, body []byte, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, httpapi.RequestTimeout)
+	defer cancel()
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(address, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("ask the controller: %w", err)
+	}
+	request.Header.Set(httpapi.TokenHeader, c.token)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNoController, err)
+	}
+	defer response.Body.Close()
+	return readAnswer(response, out)
+}
+
+func readAnswer(response *http.Response, out any) error {
+	asked := response.Request.URL.Redacted()
+	switch {
+	case response.Header.Get("X-Nomad-Index") != "":
+		// Some of Nomad's routes have the same paths as ours, and answers that decode.
+		return &StatusError{http.StatusMisdirectedRequest, asked + " is Nomad's API, not a controller's: check -controller and CARAVAN_ADDR"}
+	case response.StatusCode == http.StatusOK:
+		if err := json.NewDecoder(response.Body).Decode(out); err != nil {
+			return fmt.Errorf("read the answer of %s: %w", asked, err)
+		}
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status says enough without it.
+	refusal := &StatusError{response.StatusCode, strings.TrimSpace(string(body))}
+	if refusal.Text == "" || refusal.Text == "404 page not found" {
+		refusal.Text = fmt.Sprintf("%s answers %s: check -controller and CARAVAN_ADDR", asked, response.Status)
+	}
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return fmt.Errorf("%w: %w", ErrNoController, refusal)
+	}
+	return refusal
+}

@@ -1,0 +1,102 @@
+// Package doctor is the command "gangctl doctor", which checks a cluster and gives the fix for
+// each finding. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/nomad"
+)
+
+const help = `
+Checks Nomad and its rules, the token's rights, the controller and what it has stored, the
+plugins on every node, their versions, the GPUs and what enforces their shares. It changes
+nothing, and exits with 1 if it finds an error.
+
+With ACLs, run it with the controller's token to check that token's rights. A token that also
+has agent read lets it look at the config of a node on which a plugin is missing.`
+
+const requestTimeout = 20 * time.Second
+
+// Command returns the command.
+func Command() cli.Command {
+	return cli.Command{
+		Name:    "doctor",
+		Summary: "Check a cluster, and say how to fix what is wrong.",
+		Help:    help,
+		Setup: func(flags *flag.FlagSet) cli.Action {
+			connection := remote.NewFlags(flags)
+			asJSON := flags.Bool("json", false, "print JSON")
+			return func(ctx context.Context, std cli.Streams, _ []string) error {
+				client, err := connection.Connect(std.Err)
+				if err != nil {
+					return err
+				}
+				e := &exam{nomad: client.Nomad.API(), remote: client}
+				if e.run(ctx); ctx.Err() != nil {
+					return ctx.Err()
+				}
+				if err := e.write(std.Out, *asJSON); err != nil || e.count(levelError) == 0 {
+					return err
+				}
+				return cli.Exit(1)
+			}
+		},
+	}
+}
+
+// exam is one visit to a cluster.
+type exam struct {
+	nomad  *api.Client
+	remote *remote.Client
+	findings
+}
+
+func (e *exam) run(ctx context.Context) {
+	if !e.checkNomad(ctx) || !e.checkToken(ctx) {
+		return
+	}
+	e.checkRules(ctx)
+	controller := e.checkController(ctx)
+	e.checkState(ctx)
+	if nodes, ok := e.readNodes(ctx); ok {
+		e.checkPlugins(nodes)
+		e.checkVersions(nodes, controller)
+		e.checkGPUs(nodes)
+		e.checkHardware(nodes)
+		e.checkLimits(nodes)
+	}
+}
+
+func get(ctx context.Context, client *api.Client, namespace, endpoint string, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := client.Raw().Query(endpoint, out, (&api.QueryOptions{Namespace: namespace}).WithContext(ctx))
+	return err
+}
+
+func (e *exam) checkNomad(ctx context.Context) bool {
+	const check = "nomad"
+	var leader string
+	err := get(ctx, e.nomad, "", "/v1/status/leader", &leader)
+	switch {
+	case err == nil && leader != "":
+		e.add(levelOK, check, "Nomad answers, and its leader is "+leader+".", "")
+		return true
+	case err == nil || nomad.Status(err) == http.StatusInternalServerError:
+		e.add(levelError, check, "Nomad's servers have no leader, or this agent reaches none of them.",
+			`Start a majority of the servers, and see "nomad server members" and the agent's log.`)
+	default:
+		e.add(levelError, check, fmt.Sprintf("Nomad doesn't answer: %v.", err),
+			"Set NOMAD_ADDR or -address to a running agent; with TLS also NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY.")
+	}
+	return false
+}

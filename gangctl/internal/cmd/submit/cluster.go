@@ -1,0 +1,126 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/suggest"
+)
+
+// resolveDependencies replaces names by IDs, and refuses a job that doesn't exist.
+func (r *request) resolveDependencies(ctx context.Context, client *remote.Client) error {
+	for _, after := range r.dependencies() {
+		for i, given := range after.jobs {
+			id, err := findDependency(ctx, client, given)
+			if err != nil {
+				return fmt.Errorf("-after-%s: %w", after.on, err)
+			}
+			after.jobs[i] = id
+		}
+	}
+	return nil
+}
+
+type dependency struct {
+	on   string
+	jobs []string
+}
+
+func (o *options) dependencies() []dependency {
+	return []dependency{{"success", o.afterSuccess}, {"failure", o.afterFailure}, {"any", o.afterAny}}
+}
+
+func findDependency(ctx context.Context, client *remote.Client, given string) (string, error) {
+	key := jobspec.Key{Namespace: client.HomeNamespace(), ID: given}
+	// Nomad is asked first, because a job without the hold will do too.
+	if job, err := client.Nomad.Job(ctx, key); err != nil || job != nil {
+		return given, err
+	}
+	job, err := client.FindIn(ctx, key.Namespace, given)
+	if err != nil {
+		return "", err
+	}
+	return job.ID, nil
+}
+
+// checkPool leaves the check to Nomad's registration where the token may not read the pool.
+func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
+	if r.pool == "" {
+		return nil
+	}
+	pools, query := client.Nomad.API().NodePools(), func() *api.QueryOptions { return new(api.QueryOptions).WithContext(ctx) }
+	_, _, err := pools.Info(r.pool, query())
+	switch {
+	case err == nil || nomad.Status(err) == http.StatusForbidden:
+		return nil
+	case nomad.Status(err) != http.StatusNotFound:
+		return fmt.Errorf("read the node pool %q: %w", r.pool, err)
+	}
+	known := []string{api.NodePoolDefault}
+	list, _, _ := pools.List(query()) // It only adds to the message.
+	for _, pool := range list {
+		known = append(known, pool.Name)
+	}
+	return fmt.Errorf("there is no node pool %q; the nearest is %q", r.pool, suggest.Nearest(r.pool, known))
+}
+
+// checkWithController asks for the controller's plan, and warns of a job that could never start.
+// It refuses only a job whose queue, priority or topology the controller's config forbids. If no
+// controller answers, the job is accepted, and turns out invalid later if it is.
+func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *commands.Warnings) error {
+	needsConfig := r.priority != 0 || r.queue+r.topology+r.preferredTopology != ""
+	if !needsConfig {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, commands.AdviceTimeout)
+		defer cancel()
+	}
+	plan, err := r.planAlone(ctx, client, job)
+	switch {
+	case err != nil && needsConfig && !errors.Is(err, remote.ErrNoController):
+		warnings.Print("the controller couldn't check the job: " + err.Error())
+	case plan.Verdict == "invalid" && needsConfig:
+		return fmt.Errorf("the job is invalid: %s", plan.Reason)
+	case plan.Verdict == "invalid":
+		warnings.Print("the job is invalid: " + plan.Reason)
+	case plan.Verdict == "wait" && plan.Position == 0 && plan.Reason != "":
+		// Of the jobs that wait for no other, only those that can't start have no place in line.
+		warnings.Print("the job will wait until the cluster or its queue changes: " + plan.Reason)
+	}
+	// The controller may not yet have seen the job when Register asks for its status.
+	if !r.array() {
+		warnings.Print(plan.Warnings...)
+	}
+	if err != nil && r.gang && r.count > 1 && r.hasGPUs() && !r.allGPUs && (r.ipc != "shared" || r.image != "") {
+		warnings.Print(report.MembersMayShareNode + ", and if they are isolated or containers, would then talk by TCP and not by NVLink: " +
+			"the controller gave no plan, so see gangctl status")
+	}
+	return nil
+}
+
+// alone returns the job without its dependencies, and one member in place of an array.
+func (r *request) alone() *request {
+	probe := *r
+	probe.afterSuccess, probe.afterFailure, probe.afterAny = nil, nil, nil
+	if r.array() {
+		probe.count = 1
+	}
+	return &probe
+}
+
+func (r *request) planAlone(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
+	if source := r.alone().hcl(); source != r.hcl() {
+		if job, err = parse(ctx, client, source); err != nil {
+			return report.Plan{}, err
+		}
+	}
+	return client.Plan(ctx, job)
+}

@@ -1,0 +1,113 @@
+package submit
+
+import (
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"caravan/gangctl/internal/member/loginshell"
+	"caravan/gangctl/internal/member/step"
+	"caravan/internal/gate"
+)
+
+const (
+	shell   = "/bin/sh"
+	taskDir = `"$NOMAD_TASK_DIR"`
+)
+
+// launch returns the task's command line, all of it literal. Where the user's can't be given as
+// it is, a shell rebuilds it from quoted words and then becomes it. The words stay separate
+// arguments, because Linux limits the size of each.
+func (r *request) launch() []string {
+	command := slices.Concat(r.role(), r.program())
+	prelude := slices.Concat(r.exports(), r.enterFolder())
+	if r.output == "" && len(prelude) == 0 && !r.mayStartBash() && !slices.ContainsFunc(command, func(arg string) bool { return !literal(arg) }) {
+		return command
+	}
+	if r.mayStartBash() {
+		prelude = append(prelude, loginshell.Prelude)
+	}
+	start := []string{"exec"}
+	if r.output != "" {
+		start = r.execWithOutput()
+	}
+	return slices.Concat([]string{shell, "-c", `eval "$@"`, "gangctl"}, prelude, start, quoteAll(command))
+}
+
+// mayStartBash reports whether the command may come to run a login shell. In an image only a script
+// or such a shell itself counts, since any other command must run without /bin/sh.
+func (r *request) mayStartBash() bool {
+	return r.image == "" || r.script != nil || path.Base(r.command[0]) == "bash" && slices.ContainsFunc(r.command, loginFlag.MatchString)
+}
+
+var loginFlag = regexp.MustCompile(`^(-[a-z]*l[a-z]*|--login)$`)
+
+// role returns what divides the work among members that don't all run the command.
+func (r *request) role() []string {
+	switch {
+	case r.steps:
+		return []string{"gangctl", "member", "serve", "--"}
+	case r.framework == "mpi", r.framework == "ray", r.framework == "spark":
+		return []string{"gangctl", "member", r.framework, "--"}
+	}
+	return nil
+}
+
+// program finds a script when it starts, so that each process of an MPI world runs its own
+// member's copy.
+func (r *request) program() []string {
+	if r.script == nil {
+		return r.command
+	}
+	words := slices.Concat([]string{"exec"}, r.script.interpreter(), []string{taskDir + "/" + r.script.name, `"$@"`})
+	return append([]string{shell, "-c", strings.Join(words, " "), r.script.name}, r.command...)
+}
+
+// literalEnv returns the variables that the task's env block can hold.
+func (r *request) literalEnv() map[string]string {
+	env := map[string]string{}
+	if r.count == 1 && !r.gang && r.framework == "" {
+		// An array of one runs as a plain job, and its script should not have to know.
+		env = map[string]string{gate.EnvIndex: "0", gate.EnvCount: "1", gate.EnvGangRank: "0", gate.EnvGangSize: "1"}
+	}
+	if r.cores > 0 {
+		env[step.EnvCPUs] = strconv.Itoa(r.cores)
+	}
+	maps.Copy(env, r.env)
+	maps.DeleteFunc(env, func(_, value string) bool { return !literal(value) })
+	return env
+}
+
+func (r *request) exports() (commands []string) {
+	for _, name := range slices.Sorted(maps.Keys(r.env)) {
+		if value := r.env[name]; !literal(value) {
+			commands = append(commands, "export "+name+"="+quote(value)+";")
+		}
+	}
+	return commands
+}
+
+func (r *request) enterFolder() []string {
+	switch {
+	case r.workdir != "":
+		return []string{"cd -- " + quote(r.workdir) + " || exit;"}
+	case r.files != nil:
+		return []string{"cd " + taskDir + " || exit;"}
+	case r.image != "":
+		return nil
+	}
+	return []string{"cd " + quote(r.here) + ` 2>/dev/null || echo "gangctl: the folder of the submission isn't here; running in $PWD" >&2;`}
+}
+
+// execWithOutput falls back on the file alone where there is no gangctl, as in most images.
+func (r *request) execWithOutput() []string {
+	return []string{
+		"set -- " + r.outputPattern().word(r.id, r.name) + ";",
+		`if command -v gangctl >/dev/null; then set -- gangctl member tee "$1" --;`,
+		`else mkdir -p "$(dirname "$1")" && exec >>"$1" 2>&1 || exit; set --; fi;`,
+		`exec "$@"`,
+	}
+}

@@ -1,0 +1,185 @@
+package submit
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"caravan/gangctl/internal/member/step"
+	"caravan/internal/timespan"
+)
+
+// The errors here follow the flag's name and its value, so they give only the fix.
+
+func into[T any](target *T, read func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*target, err = read(text)
+		return err
+	}
+}
+
+func add[T any](target *[]T, read func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		value, err := read(text)
+		*target = append(*target, value)
+		return err
+	}
+}
+
+func list(target *[]string) func(string) error {
+	return func(text string) error {
+		for item := range strings.SplitSeq(text, ",") {
+			if err := add(target, label)(strings.TrimSpace(item)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func filled(text string) (string, error) {
+	if strings.TrimSpace(text) == "" {
+		return "", errors.New("it is empty")
+	}
+	return text, nil
+}
+
+// label reads a name that a jobspec can hold as it is.
+func label(text string) (string, error) {
+	const longest = 512
+	if len(text) > longest || !literal(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return "", fmt.Errorf("write at most %d bytes of UTF-8 in normal form C, without control characters, ${ or %%{", longest)
+	}
+	return filled(text)
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if !slices.Contains(choices, text) {
+			return "", fmt.Errorf("write one of %s", strings.Join(choices, ", "))
+		}
+		return text, nil
+	}
+}
+
+func truth(text string) (string, error) {
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return "", errors.New("write true or false")
+	}
+	return strconv.FormatBool(value), nil
+}
+
+// setGPUs takes "all" for one GPU, until the nodes are known.
+func (o *options) setGPUs(text string) (err error) {
+	if o.allGPUs = text == "all"; o.allGPUs {
+		text = "1"
+	}
+	o.milli, err = step.ParseMilli(text)
+	return err
+}
+
+func atLeast(least int) func(string) (int, error) { return between(least, math.MaxInt32) }
+
+func between(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		switch {
+		case err == nil && least <= n && n <= most:
+			return n, nil
+		case most == math.MaxInt32 && n <= most:
+			return 0, fmt.Errorf("write a whole number of %d or more", least)
+		}
+		return 0, fmt.Errorf("write a whole number from %d to %d", least, most)
+	}
+}
+
+// size reads MiB. K, M, G and T count in powers of two, as they do for Slurm and Docker.
+func size(text string) (int, error) {
+	const mebibyte, most = 1 << 20, 1 << 50
+	_, notBare := strconv.ParseFloat(text, 64)
+	if strings.ContainsAny(text[max(0, len(text)-1):], "KMGTkmgt") {
+		text += "iB"
+	}
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || notBare == nil || strings.Contains(text, ",") || bytes < mebibyte || bytes > most {
+		return 0, errors.New("write a size with its unit, such as 512MiB or 16GiB")
+	}
+	return int((bytes + mebibyte - 1) / mebibyte), nil
+}
+
+func memory(text string) (int, error) {
+	const leastMiB = 32
+	if _, err := strconv.Atoi(text); err == nil {
+		text += "MiB"
+	}
+	mebibytes, err := size(text)
+	if err == nil && mebibytes < leastMiB {
+		err = fmt.Errorf("write %dMiB or more; a bare number is MiB", leastMiB)
+	}
+	return mebibytes, err
+}
+
+func duration(text string) (string, error) {
+	if _, err := timespan.Positive(text); err != nil || !literal(text) {
+		return "", timespan.ErrSyntax
+	}
+	return text, nil
+}
+
+// killSignal takes a name in any case, with or without SIG.
+func killSignal(text string) (string, error) {
+	return oneOf("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGABRT", "SIGKILL")(
+		"SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG"))
+}
+
+var variableName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+
+func (o *options) addVariable(text string) error {
+	name, value, found := strings.Cut(text, "=")
+	if !variableName.MatchString(name) {
+		return errors.New("a name has letters, digits and _, and doesn't start with a digit")
+	}
+	if !found {
+		if value, found = os.LookupEnv(name); !found {
+			return errors.New("it isn't set here: write NAME=VALUE")
+		}
+	}
+	o.env[name] = value
+	return nil
+}
+
+// volume is a host volume, and where the task has it.
+type volume struct {
+	source, path string
+	readOnly     bool
+}
+
+func parseVolume(text string) (volume, error) {
+	text, readOnly := strings.CutSuffix(text, ":ro")
+	if !readOnly {
+		text = strings.TrimSuffix(text, ":rw")
+	}
+	source, at, _ := strings.Cut(text, ":")
+	if source == "" || strings.Contains(source, "/") || !path.IsAbs(at) || strings.Contains(at, ":") {
+		return volume{}, errors.New("write the name of a Nomad host volume and an absolute path, as in datasets:/data:ro")
+	}
+	_, err := label(text)
+	return volume{source: source, path: path.Clean(at), readOnly: readOnly}, err
+}
+
+func unveiled(text string) (string, error) {
+	if mode, at, _ := strings.Cut(text, ":"); mode == "" || strings.Trim(mode, "rwcx") != "" || !path.IsAbs(at) {
+		return "", errors.New("write letters of rwcx and an absolute path, as in rx:/opt/conda")
+	}
+	return label(text)
+}

@@ -1,0 +1,92 @@
+package life
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec/jobtest"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/admission"
+)
+
+// grown is a running gang of two with templates, and a third member that has just passed its gate.
+func grown(t *testing.T) (s *story, first []*nomad.Alloc, added *nomad.Alloc) {
+	s, first = templated(t, func(group *api.TaskGroup) { group.SetMeta("gang_min", "1") })
+	s.set(first[1], "t", nomad.Task{Started: s.Now})
+	plan := jobtest.Plan(s.Job.Spec, s.NewPlan().Token)
+	plan.Groups[0].Count, plan.Groups[0].Want = 1, 1
+	s.do(s.Grow(plan))
+	added = s.placeIn(s.Record.Current.Growing[0], 1)[0]
+	require.Len(t, s.Members(), 3)
+	s.signals = nil
+	return s, first[:2:2], added
+}
+
+func TestAnAddedMemberIsNotReleasedIntoAFinishedGang(t *testing.T) {
+	s, first, added := grown(t)
+	s.finish(first...)
+	s.set(added, "t", nomad.Task{Started: s.Now})
+	require.Empty(t, s.signals)
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestAStoppedGangIsDoneUnlessAnAddedMemberHadJoinedIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		signals []string
+		want    record.Phase
+	}{
+		"its release was lost": {nil, record.Done},
+		"it was released":      {[]string{admission.ReleaseSignal}, record.Queued},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, first, added := grown(t)
+			s.Resend = s.Now.Add(time.Second)
+			s.set(added, "t", nomad.Task{Started: s.Now})
+			s.finish(first...)
+			s.do(s.Stop(record.Preempted, "it was preempted"))
+			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Killed: true, Exited: true, Signals: c.signals})
+			s.settle()
+			require.Equal(t, c.want, s.Phase())
+		})
+	}
+}
+
+func TestAnAddedMemberThatNeverStartsCostsTheGangNothing(t *testing.T) {
+	s, _, _ := grown(t)
+	s.wait(time.Minute)
+	require.Equal(t, record.Running, s.Phase())
+	require.Len(t, s.Members(), 2)
+}
+
+func TestAChangeInPlaceCostsAGrownGangOnlyItsAddedMembers(t *testing.T) {
+	s, _, added := grown(t)
+	s.set(added, "t", nomad.Task{Started: s.Now})
+	changed := *s.Job.Spec.Source
+	changed.Priority = new(70)
+	raw, err := json.Marshal(changed)
+	require.NoError(t, err)
+	s.register(raw)
+	added.Leaving = true
+	s.settle()
+	require.Equal(t, record.Running, s.Phase())
+	require.Equal(t, s.Job.Spec.Fingerprint, s.Record.Spec)
+}
+
+func TestAMemberThatNeverRanIsNotWaitedForToSave(t *testing.T) {
+	s, first, _ := grown(t)
+	s.Timing.PreemptSignal, s.Timing.PreemptGrace = "SIGUSR1", time.Minute
+	s.do(s.Stop(record.Preempted, "it was preempted"))
+	s.settle()
+	require.Equal(t, []string{"caravan:handlers:SIGUSR1 0", "caravan:handlers:SIGUSR1 1"}, s.signals)
+	for _, alloc := range first {
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true, Signals: []string{"caravan:handlers:SIGUSR1"}})
+	}
+	s.settle()
+	require.True(t, s.Admissible())
+}

@@ -1,0 +1,76 @@
+package life
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/names"
+)
+
+// faultReportedWithin is the device plugin's poll, and Nomad's batching of changes to a node.
+const faultReportedWithin = 15 * time.Second
+
+// gpuInDoubt reports whether to wait for word of a faulty GPU before judging a failure: the plugin
+// has refused a GPU, or the failure is the last allowed and was on a GPU that can crash a task.
+func (g *Gang) gpuInDoubt(last bool) bool {
+	return slices.ContainsFunc(g.AttemptAllocs(), func(a *nomad.Alloc) bool {
+		node := g.Nodes[a.NodeID]
+		if a.Status != api.AllocClientStatusFailed || node == nil {
+			return false
+		}
+		for _, task := range a.Tasks {
+			if strings.Contains(task.Message, "failed to reserve device "+names.Vendor+"/"+names.MilliType) {
+				return true
+			}
+		}
+		return last && slices.ContainsFunc(a.Holdings.GPUs, func(b nomad.Booking) bool {
+			i := node.GPUIndex(b.UUID)
+			return i >= 0 && !node.GPUs[i].Simulated()
+		})
+	})
+}
+
+// AwaitsGPUFault reports whether a failure is not judged yet, since its GPU may still be reported faulty.
+func (g *Gang) AwaitsGPUFault() bool {
+	r := g.Record
+	return r.Current.Cause == record.Failure && g.Now.Before(r.Current.DoubtUntil) && g.gpuInDoubt(g.outOfRestarts())
+}
+
+// suspects returns the GPUs of the member that failed first.
+func suspects(members []Member) []string {
+	var first *nomad.Alloc
+	for _, m := range members {
+		if a := m.Alloc; a != nil && a.Status == api.AllocClientStatusFailed && (first == nil || a.EndIndex < first.EndIndex) {
+			first = a
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	var uuids []string
+	for _, booking := range first.Holdings.GPUs {
+		uuids = append(uuids, booking.UUID)
+	}
+	return uuids
+}
+
+// owedRestart reports whether the last failure has turned out to be a GPU's. A task crashes at
+// once, and Nomad takes some seconds to report the fault.
+func (g *Gang) owedRestart() bool {
+	const reportedWithin = time.Minute
+	r := g.Record
+	if r == nil || len(r.Suspects) == 0 || len(r.Past) == 0 || r.Phase == record.Done || g.Now.Sub(r.Past[len(r.Past)-1].Ended) > reportedWithin {
+		return false
+	}
+	for _, node := range g.Nodes {
+		if slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty && slices.Contains(r.Suspects, gpu.UUID) }) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,349 @@
+package life
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/jobspec/jobtest"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/admission"
+	"caravan/internal/names"
+)
+
+// story is a gang, by default of two, with a Nomad that does as it is told and nothing else.
+type story struct {
+	*testing.T
+	*Gang
+	index  uint64
+	opened int
+	// signals has each that was sent, as "NAME NUMBER" with the number of its member.
+	signals []string
+}
+
+func admitted(t *testing.T, meta map[string]string) *story { return admittedOf(t, 2, meta) }
+
+func admittedOf(t *testing.T, count int, meta map[string]string) *story {
+	return admittedAs(t, count, func(job *api.Job) { job.Meta = meta })
+}
+
+func admittedAs(t *testing.T, count int, change func(*api.Job)) *story {
+	job := jobtest.Held("j", jobtest.Group("g", count, jobtest.Task("t", 500)))
+	change(job)
+	s := &story{T: t, Gang: &Gang{
+		Now: time.Unix(1000, 0), Settled: true, Nodes: map[string]*nomad.Node{"n": {GPUs: []nomad.GPU{{UUID: "GPU-a"}}}},
+		Timing: Timing{
+			StartTimeout: time.Minute, DownloadTimeout: time.Hour, KeepRoom: time.Minute, MaxGrace: 10 * time.Minute,
+			RestartDelay: time.Second, MaxRestartDelay: time.Minute,
+		},
+	}}
+	s.register(jobtest.Read(t, job).Raw)
+	s.admit()
+	return s
+}
+
+func (s *story) register(raw []byte) {
+	job, err := jobspec.Read(raw)
+	require.NoError(s, err)
+	s.index++
+	job.Index, s.Job = s.index, job
+	if s.Ours(job) {
+		s.Admitted = job
+	}
+}
+
+func (s *story) admit() {
+	s.Memory = NewMemory()
+	s.do(s.Admit(jobtest.Plan(s.Job.Spec, s.NewPlan().Token), "default"))
+}
+
+func (s *story) do(a *Action) {
+	if a.Save != nil {
+		s.Record = a.Save
+	}
+	for _, build := range []func() ([]byte, error){a.Register, a.Create} {
+		if build != nil {
+			raw, err := build()
+			require.NoError(s, err)
+			s.register(raw)
+		}
+	}
+	for group := range a.Open {
+		s.Opened[group], s.opened = true, s.opened+1
+	}
+	for _, signal := range a.Signals {
+		i := slices.IndexFunc(s.Allocs, func(a *nomad.Alloc) bool { return a.ID == signal.Alloc })
+		s.Signalled[signal], s.signals = true, append(s.signals, fmt.Sprint(signal.Name, " ", s.Allocs[i].Number))
+	}
+	for _, alloc := range a.Stop {
+		alloc.Leaving = true
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Killed: true, Exited: true})
+	}
+}
+
+func (s *story) settle() {
+	for range 20 {
+		a := s.Next()
+		if a == nil {
+			return
+		}
+		s.do(a)
+	}
+	s.Fatal("the gang doesn't come to rest")
+}
+
+func (s *story) place(count int) []*nomad.Alloc { return s.placeIn("g", count) }
+
+func (s *story) placeIn(group string, count int) []*nomad.Alloc {
+	for number := range count {
+		s.index++
+		s.Allocs = append(s.Allocs, &nomad.Alloc{
+			ID: fmt.Sprint("alloc-", s.index), Group: group, Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
+			Tasks:    map[string]nomad.Task{names.GateTask: {SetUp: true}},
+			Holdings: &nomad.Holdings{GPUs: []nomad.Booking{{Task: "t", UUID: "GPU-a", Milli: 500}}},
+		})
+	}
+	s.settle()
+	return s.Allocs[len(s.Allocs)-count:]
+}
+
+func (s *story) end(alloc *nomad.Alloc, status string, task nomad.Task) {
+	s.index++
+	alloc.Status, alloc.Tasks["t"], alloc.EndIndex = status, task, s.index
+}
+
+func (s *story) set(alloc *nomad.Alloc, name string, task nomad.Task) {
+	alloc.Tasks[name] = task
+	s.settle()
+}
+
+func (s *story) wait(d time.Duration) {
+	s.Now = s.Now.Add(d)
+	s.settle()
+}
+
+// upgradeDriver gives the node a driver that knows our signals.
+func (s *story) upgradeDriver() {
+	s.Nodes["n"].Attributes = map[string]string{names.NodeAttrSignals: "true"}
+}
+
+func (s *story) crash(alloc *nomad.Alloc) {
+	s.end(alloc, api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 9})
+	s.settle()
+}
+
+func TestAGangThatIsPlacedInPartIsRolledBackWithItsGateClosed(t *testing.T) {
+	s := admitted(t, nil)
+	s.place(1)
+	require.Zero(t, s.opened)
+	require.True(t, s.Admissible())
+	require.Equal(t, "Nomad placed only 1 of 2 members", s.Record.Reason)
+	require.Equal(t, []int{0, 0}, []int{s.Record.Attempt, s.Record.Restarts})
+}
+
+func TestFailuresWaitLongerEachTimeAndThenEndTheJob(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_max_restarts": "2"})
+	for _, wait := range []time.Duration{time.Second, 2 * time.Second} {
+		s.crash(s.place(2)[0])
+		require.Equal(t, wait, s.Record.NotBefore.Sub(s.Now))
+		s.admit()
+	}
+	s.crash(s.place(2)[0])
+	s.Now = s.Wake()
+	s.settle()
+	require.Equal(t, report.Failed, s.Record.Outcome)
+	require.Equal(t, 9, s.Record.Current.ExitCode)
+	require.True(t, s.Job.Stop)
+}
+
+func TestACrashBesideALostNodeUsesUpNoRestart(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_max_restarts": "0"})
+	members := s.place(2)
+	s.Stopped = map[string]bool{members[1].ID: true}
+	s.crash(members[0])
+	require.Equal(t, record.Stopping, s.Phase())
+	s.end(members[1], api.AllocClientStatusLost, nomad.Task{})
+	s.settle()
+	require.True(t, s.Admissible())
+	require.Zero(t, s.Record.Restarts)
+}
+
+func TestARestartIsGivenBackWhenTheGPUTurnsOutFaulty(t *testing.T) {
+	s := admitted(t, nil)
+	s.crash(s.place(2)[0])
+	require.Equal(t, 1, s.Record.Restarts)
+	s.Nodes["n"].GPUs[0].Faulty = true
+	s.settle()
+	require.Zero(t, s.Record.Restarts)
+}
+
+func TestOnlyASubmissionAfterTheEndRunsTheJobAgain(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		s := admitted(t, nil)
+		members := s.place(2)
+		// The controller is down for all of this, and the second submission makes no new version.
+		s.register(s.Job.Spec.Raw)
+		for _, alloc := range members {
+			s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+		}
+		if late {
+			s.Resubmitted = s.index + 1
+		}
+		s.settle()
+		require.Equal(t, late, s.Admissible())
+		require.Equal(t, !late, s.Record.Outcome == report.Succeeded)
+	}
+}
+
+func TestMembersCollectedUnseenAreNotRunAgain(t *testing.T) {
+	s := admitted(t, nil)
+	s.place(2)
+	s.Allocs = nil
+	s.settle()
+	require.Equal(t, report.Failed, s.Record.Outcome)
+}
+
+func TestAnInvalidSubmissionCostsNeitherTheRunNorItsOutcome(t *testing.T) {
+	s := admitted(t, nil)
+	members := s.place(2)
+	s.register(jobtest.Read(t, jobtest.Held("j", jobtest.Group("g", 2, jobtest.Task("t", 500))).SetMeta("gang_queue", "typo")).Raw)
+	s.Refused = errors.New("there is no such queue")
+	s.settle()
+	require.Equal(t, record.Running, s.Phase())
+	for _, alloc := range members {
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	}
+	s.settle()
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestTheLastFailureWaitsForWordOfAFaultyGPU(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_max_restarts": "0"})
+	s.crash(s.place(2)[0])
+	require.Equal(t, record.Stopping, s.Phase())
+	s.Nodes["n"].GPUs[0].Faulty = true
+	s.settle()
+	require.True(t, s.Admissible())
+}
+
+func TestAnOnlyMemberThatFinishesDuringItsRollbackIsNotRunAgain(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	s.do(s.Next())
+	require.Equal(t, record.Stopping, s.Phase())
+	s.Stopped = map[string]bool{fmt.Sprint("alloc-", s.index+1): true}
+	s.end(s.place(1)[0], api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	s.settle()
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestALostNodeThatReturnsInTimeEndsTheJob(t *testing.T) {
+	s := admitted(t, nil)
+	members := s.place(2)
+	for _, alloc := range members {
+		s.end(alloc, api.AllocClientStatusLost, nomad.Task{})
+	}
+	s.settle()
+	require.True(t, s.Admissible())
+	for _, alloc := range members {
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	}
+	s.settle()
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestNomadsReplacementOfAnOnlyMemberCanFinishTheJob(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	lost := s.place(1)[0]
+	replacement := s.place(1)[0]
+	s.end(lost, api.AllocClientStatusLost, nomad.Task{})
+	s.end(replacement, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	s.settle()
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestAWarningWaitsForEachTaskToStart(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_walltime": "2h", "gang_warn": "SIGUSR1@1h"})
+	for _, alloc := range s.place(2) {
+		require.Nil(t, s.Warn())
+		alloc.Tasks["t"] = nomad.Task{Started: s.Now}
+		s.do(s.Warn())
+		require.False(t, s.Record.Current.Warned)
+	}
+	s.do(s.Warn())
+	require.True(t, s.Record.Current.Warned)
+	require.Equal(t, []string{"SIGUSR1 0", "SIGUSR1 1"}, s.signals)
+}
+
+func TestAWarnedGangStillGetsItsGraceSignal(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_walltime": "2h", "gang_warn": "SIGUSR1@1h"})
+	s.Timing.PreemptSignal, s.Timing.PreemptGrace = "SIGUSR1", time.Minute
+	members := s.place(2)
+	members[0].Tasks["t"] = nomad.Task{Started: s.Now}
+	s.do(s.Warn())
+	s.do(s.Stop(record.Preempted, ""))
+	s.settle()
+	members[1].Tasks["t"] = nomad.Task{Started: s.Now}
+	s.settle()
+	require.Equal(t, []string{"SIGUSR1 0", "SIGUSR1 0", "SIGUSR1 1"}, s.signals)
+}
+
+func TestAMemberPlacedWithTheHeldVersionUsesUpNoRestart(t *testing.T) {
+	for count, task := range map[int]nomad.Task{1: {Failed: true, Message: "rpc error: " + admission.Missing}, 2: {Started: time.Unix(1, 0)}} {
+		s := admittedOf(t, count, map[string]string{"gang_max_restarts": "0"})
+		s.place(count)[0].Tasks = map[string]nomad.Task{"t": task}
+		s.settle()
+		require.True(t, s.Admissible())
+		require.Contains(t, s.Record.Reason, "submitted again as g[0] on")
+		require.Zero(t, s.Record.Restarts)
+	}
+}
+
+func TestOnlyMembersWithNothingToSetUpAreAskedFor(t *testing.T) {
+	s := admitted(t, nil)
+	for number := range 2 {
+		require.Empty(t, s.Unreported(), "the gang isn't placed whole")
+		s.Allocs = append(s.Allocs, &nomad.Alloc{ID: fmt.Sprint(number), Group: "g", Number: number, CreateIndex: 9, Holdings: &nomad.Holdings{}})
+	}
+	s.settle()
+	require.Equal(t, s.Allocs, s.Unreported())
+
+	purged := *s.Gang
+	purged.Job = nil
+	require.Empty(t, purged.Unreported())
+
+	s.Allocs[0].Preempts = true
+	require.Empty(t, s.Unreported())
+	s.Allocs[0].Preempts = false
+	s.SpecGroup(0).Source.Volumes = map[string]*api.VolumeRequest{"data": {}}
+	require.Empty(t, s.Unreported())
+
+	s.Present["0"] = true
+	s.settle()
+	require.Zero(t, s.opened)
+	s.Present["1"] = true
+	s.settle()
+	require.Equal(t, 1, s.opened)
+}
+
+func TestARunsEndAndTheNextShowWithoutAController(t *testing.T) {
+	s := admitted(t, nil)
+	s.Now = s.Now.Add(time.Hour)
+	s.Foresee()
+	require.Equal(t, record.Starting, s.Phase(), "nobody rolls it back")
+
+	s.Job.Stop = true
+	s.Foresee()
+	require.Equal(t, report.Cancelled, s.Record.Outcome)
+
+	s.register(s.Job.Spec.Raw)
+	s.Foresee()
+	require.Equal(t, record.Queued, s.Phase())
+}

@@ -1,0 +1,208 @@
+package life
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/admission"
+)
+
+func (s *story) finish(allocs ...*nomad.Alloc) {
+	for _, alloc := range allocs {
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	}
+}
+
+func TestAShrinkThatMembersOutrunIsNoSuccess(t *testing.T) {
+	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
+	allocs := s.place(4)
+	require.True(t, s.CanShrink())
+	s.do(s.Shrink([]int{2}, ""))
+	s.finish(allocs[:2]...)
+	require.False(t, s.CanShrink())
+	s.settle()
+	require.True(t, s.Admissible(), "the work of ranks 2 and 3 isn't done")
+	require.Zero(t, s.Record.Restarts)
+}
+
+func TestAShrunkGangSucceedsWithThoseThatStay(t *testing.T) {
+	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
+	allocs := s.place(4)
+	s.do(s.Shrink([]int{2}, ""))
+	s.do(&Action{Stop: allocs[2:]})
+	s.finish(allocs[:2]...)
+	s.settle()
+	require.Equal(t, report.Succeeded, s.Record.Outcome)
+}
+
+func TestAShrinkIsNoSuccessWithoutProofThatTheOthersLeftFirst(t *testing.T) {
+	shrunk := func() (s *story, stays, goes *nomad.Alloc) {
+		s = admittedAs(t, 2, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "1") })
+		allocs := s.place(2)
+		s.do(s.Shrink([]int{1}, ""))
+		return s, allocs[0], allocs[1]
+	}
+
+	s, stays, goes := shrunk()
+	s.end(goes, api.AllocClientStatusComplete, nomad.Task{Exited: true, Killed: true, Finished: s.Now.Add(time.Second)})
+	s.end(stays, api.AllocClientStatusComplete, nomad.Task{Exited: true, Finished: s.Now})
+	s.settle()
+	require.True(t, s.Admissible(), "the one that stays ended first, and was heard of last")
+
+	s, stays, _ = shrunk()
+	s.finish(stays)
+	s.Allocs = []*nomad.Alloc{stays}
+	s.settle()
+	require.True(t, s.Admissible(), "the one that goes was collected unseen")
+}
+
+func TestMembersThatSaveHaveNotFinished(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2m"})
+	s.upgradeDriver()
+	allocs := s.place(2)
+	for _, alloc := range allocs {
+		s.set(alloc, "t", nomad.Task{Started: s.Now})
+	}
+	s.do(s.Stop(record.Preempted, "it was preempted"))
+	s.settle()
+	sent := admission.ToHandlers + "SIGUSR1"
+	require.Equal(t, []string{sent + " 0", sent + " 1"}, s.signals)
+	s.end(allocs[0], api.AllocClientStatusComplete, nomad.Task{Exited: true, Signals: []string{sent}})
+	s.finish(allocs[1])
+	s.settle()
+	require.True(t, s.Admissible(), "the grace ends early, and the job runs again")
+	former, _ := s.FormerRoom()
+	require.Empty(t, former, "a victim keeps no room")
+}
+
+func TestTheGraceEndsWhenNoMemberHandlesTheSignal(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2m"})
+	allocs := s.place(2)
+	s.do(s.Stop(record.Preempted, "it was preempted"))
+	deaf := nomad.Task{Started: s.Now, Unhandled: []string{admission.ToHandlers + "SIGUSR1"}}
+	s.set(allocs[0], "t", deaf)
+	require.Equal(t, record.Stopping, s.Phase())
+	s.set(allocs[1], "t", deaf)
+	require.True(t, s.Admissible())
+}
+
+func TestTheGraceIsCapped(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_checkpoint": "SIGUSR1@2h"})
+	s.place(2)
+	require.Equal(t, s.Now.Add(s.Timing.MaxGrace), s.Stop(record.Preempted, "").Save.Current.StopAt)
+}
+
+// collect takes the job away as Nomad's garbage collection does.
+func (s *story) collect() {
+	s.Removal, s.Job = &nomad.Removal{Job: s.Job, Collected: true}, nil
+}
+
+func TestAJobThatIsCollectedAtOnceKeepsItsOutcome(t *testing.T) {
+	s := admitted(t, nil)
+	s.finish(s.place(2)...)
+	s.collect()
+	s.do(s.Next())
+	require.Equal(t, report.Succeeded, s.Next().Remember.Outcome)
+}
+
+func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
+	s.collect()
+	former, until := s.StandIn(false).FormerRoom()
+	require.Equal(t, s.Allocs, former)
+	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
+	s.settle()
+	require.True(t, s.Admissible())
+	require.Equal(t, 1, s.Record.Restarts)
+}
+
+func TestACrashedJobThatAReadFindsGoneKeepsItsRoomUntilItsEvent(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
+	job := s.Job
+	s.Job, s.Missed = nil, s.Now
+	standIn := s.StandIn(false)
+	require.NotNil(t, standIn)
+	former, _ := standIn.FormerRoom()
+	require.Equal(t, s.Allocs, former)
+
+	s.Removal = &nomad.Removal{Job: job}
+	require.Nil(t, s.StandIn(false), "it was purged")
+	s.Removal, s.Now = nil, s.Now.Add(time.Minute)
+	require.Nil(t, s.StandIn(false), "no event came")
+}
+
+func TestACrashThatCannotBeSavedKeepsTheWholeRoom(t *testing.T) {
+	s := admitted(t, nil)
+	allocs := s.place(2)
+	s.finish(allocs[0])
+	require.Nil(t, s.StandIn(true))
+	s.end(allocs[1], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
+	former, _ := s.StandIn(true).FormerRoom()
+	require.Equal(t, allocs, former)
+}
+
+func TestAJobThatAListMissesWaitsForItsEvents(t *testing.T) {
+	s := admitted(t, nil)
+	s.place(2)
+	s.Job, s.Missed = nil, s.Now
+	require.True(t, s.Misses())
+	require.Nil(t, s.Next())
+	s.Now = s.Wake()
+	require.Equal(t, report.Cancelled, s.Next().Save.Outcome)
+}
+
+func TestARestartThatWasAskedForIsNoFailureAndKeepsTheRoom(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_max_restarts": "0"})
+	allocs := s.place(2)
+	s.set(allocs[0], "t", nomad.Task{Started: s.Now, RestartAsked: "Template with change_mode restart re-rendered", Restarting: true})
+	require.True(t, s.Admissible())
+	require.Zero(t, s.Record.Restarts)
+	former, until := s.FormerRoom()
+	require.Equal(t, allocs, former)
+	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
+	s.wait(s.Timing.KeepRoom)
+	former, _ = s.FormerRoom()
+	require.Empty(t, former)
+}
+
+func TestAnOnlyMemberRestartsInPlace(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	s.set(s.place(1)[0], "t", nomad.Task{Started: s.Now, RestartAsked: "User requested task to restart", Restarting: true})
+	require.Equal(t, record.Running, s.Phase())
+}
+
+func TestMaxRunDurationIsNotRetried(t *testing.T) {
+	s := admitted(t, nil)
+	alloc := s.place(2)[0]
+	s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Killed: true, Exited: true})
+	alloc.TimedOut = true
+	s.settle()
+	require.Equal(t, report.Failed, s.Record.Outcome)
+	require.Contains(t, s.Record.Reason, "max_run_duration")
+	require.Equal(t, report.MemberStopped, s.Status(s.Members()[0]))
+}
+
+func TestADisconnectedMemberIsWaitedForIfItsGroupSaysSo(t *testing.T) {
+	for replace, phase := range map[bool]record.Phase{false: record.Running, true: record.Queued} {
+		s := admittedAs(t, 1, func(job *api.Job) {
+			job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{Replace: &replace, LostAfter: new(time.Hour)}
+		})
+		s.place(1)[0].Status = api.AllocClientStatusUnknown
+		s.settle()
+		require.Equal(t, phase, s.Phase())
+	}
+}
+
+func TestARecordThatWasLeftBehindChangesNoOutcome(t *testing.T) {
+	s := admitted(t, nil)
+	s.Job, s.Record.CreateIndex, s.Earlier = nil, 7, &record.Ending{CreateIndex: 7, Outcome: report.Succeeded}
+	require.Equal(t, &Action{Forget: true}, s.Next())
+}

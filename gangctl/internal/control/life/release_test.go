@@ -1,0 +1,116 @@
+package life
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/admission"
+)
+
+// templated is a gang of two behind an open gate, of which the first member's task has started.
+func templated(t *testing.T, change func(*api.TaskGroup)) (*story, []*nomad.Alloc) {
+	s := admittedAs(t, 2, func(job *api.Job) {
+		job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new("x"), DestPath: new("local/x")}}
+		change(job.TaskGroups[0])
+	})
+	s.upgradeDriver()
+	allocs := s.place(2)
+	s.set(allocs[0], "t", nomad.Task{Started: s.Now})
+	return s, allocs
+}
+
+func TestNoCommandIsReleasedUntilAllCouldStart(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	require.Empty(t, s.signals)
+	require.False(t, s.RanCommands())
+	s.Now = s.Now.Add(time.Second)
+	s.set(allocs[1], "t", nomad.Task{Started: s.Now})
+	require.Equal(t, []string{admission.ReleaseSignal + " 0", admission.ReleaseSignal + " 1"}, s.signals)
+	require.Empty(t, s.Preparation())
+	require.Equal(t, s.Now, s.Record.Current.Started, "the walltime counts from the release")
+}
+
+func TestNoCommandIsReleasedWhileAMemberIsUnaccountedFor(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	s.Allocs, s.Missed = allocs[:1], s.Now
+	s.settle()
+	require.Empty(t, s.signals)
+	require.Equal(t, record.Running, s.Phase())
+}
+
+func TestAMissingTemplateRollsBackAndEndsPreemption(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	s.set(allocs[1], "t", nomad.Task{Awaits: "Missing: nomad.var.block(x)"})
+	require.Contains(t, s.Preparation(), `1 of 2 members are ready to start: task "t" of g[1]`)
+	s.wait(time.Minute)
+	require.True(t, s.Admissible())
+	require.Contains(t, s.Record.Reason, "Missing: nomad.var.block(x)")
+	require.Empty(t, s.signals)
+	require.Equal(t, []int{0, 0}, []int{s.Record.Attempt, s.Record.Restarts})
+	require.False(t, s.MayPreempt())
+	s.Resubmitted = s.index + 1
+	require.True(t, s.MayPreempt())
+}
+
+func TestADownloadHasALimitOfItsOwn(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	s.set(allocs[1], "t", nomad.Task{Downloading: true, Awaits: "its artifacts"})
+	s.wait(time.Hour - time.Second)
+	require.Contains(t, s.Preparation(), "is downloading its artifacts; the limit is 1h")
+	s.wait(time.Second)
+	require.True(t, s.Admissible())
+}
+
+func TestOnlyAPrestartTaskThatWaitsForPeersIsNotWaitedFor(t *testing.T) {
+	for command, signals := range map[string]int{"fetch-weights": 0, "until nc -z $MASTER_ADDR 80; do :; done": 1} {
+		s, allocs := templated(t, func(group *api.TaskGroup) {
+			group.Tasks = append(group.Tasks, &api.Task{
+				Name: "before", Driver: "caravan", Config: map[string]any{"command": command},
+				Lifecycle: &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart},
+			})
+		})
+		s.set(allocs[1], "before", nomad.Task{Started: s.Now})
+		require.Len(t, s.signals, signals, command)
+	}
+}
+
+func TestTheWalltimeOfAnOnlyMemberCountsFromItsCommand(t *testing.T) {
+	s := admittedAs(t, 1, func(job *api.Job) {
+		job.TaskGroups[0].Tasks[0].Artifacts = []*api.TaskArtifact{{GetterSource: new("http://127.0.0.1/weights")}}
+	})
+	alloc := s.place(1)[0]
+	s.set(alloc, "t", nomad.Task{Downloading: true})
+	s.wait(20 * time.Minute)
+	s.set(alloc, "t", nomad.Task{Started: s.Now})
+	require.Equal(t, s.Now, s.Record.Current.Started)
+}
+
+func TestARollbackThatRepeatsFinishedWorkUsesARestart(t *testing.T) {
+	s, allocs := templated(t, func(group *api.TaskGroup) { group.Tasks[0].Driver = "raw_exec" })
+	s.end(allocs[0], api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true})
+	s.wait(time.Minute)
+	require.Equal(t, 1, s.Record.Restarts)
+	require.False(t, s.MayPreempt())
+}
+
+func TestRestartsThatEachStartAsksForAreDelayed(t *testing.T) {
+	s := admitted(t, nil)
+	for _, delayed := range []bool{false, true} {
+		s.set(s.place(2)[0], "t", nomad.Task{Started: s.Now, RestartAsked: "Template re-rendered", Restarting: true})
+		require.Equal(t, delayed, s.Record.NotBefore.After(s.Now))
+		s.admit()
+	}
+	require.Contains(t, s.Record.Reason, "change_mode")
+}
+
+func TestAGateThatCannotBeOpenedEndsInARollback(t *testing.T) {
+	s, _ := templated(t, func(*api.TaskGroup) {})
+	clear(s.Opened)
+	s.Now = s.Now.Add(time.Minute)
+	require.Equal(t, record.Stopping, s.Next().Save.Phase)
+}

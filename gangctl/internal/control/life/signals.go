@@ -1,0 +1,143 @@
+package life
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/admission"
+	"caravan/internal/names"
+)
+
+// Signal is one signal to one task.
+type Signal struct {
+	Alloc, Task, Name string
+	// occasion tells two signals of the same name apart.
+	occasion string
+}
+
+// signals returns those that the main tasks of some allocations can be sent now. done says that
+// each has had its signal, or has ended: one that has yet to start gets it when it has.
+func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Action, done bool) {
+	var due []Signal
+	done = true
+	for _, alloc := range allocs {
+		group := g.SpecGroup(g.GroupOf(alloc))
+		if group == nil {
+			continue
+		}
+		for _, task := range group.MainTasks() {
+			signal, state := Signal{alloc.ID, task, name, occasion}, alloc.Tasks[task]
+			if g.knowsOurSignals(alloc) && cmp.Or(g.Admitted, g.Job).UsesOurDriver(alloc.Group, task) {
+				signal.Name = admission.ToHandlers + name
+			}
+			if state.Ended || g.Signalled[signal] {
+				continue
+			}
+			done = false
+			if !state.Started.IsZero() && !state.Restarting && !g.unreleased(alloc) && !g.Now.Before(g.Resend) {
+				due = append(due, signal)
+			}
+		}
+	}
+	if len(due) > 0 {
+		action = &Action{Signals: due}
+	}
+	return action, done
+}
+
+// Warn returns the next step of the walltime warning, or nil. It is recorded only after the
+// signals: sent twice, one does less harm than lost.
+func (g *Gang) Warn() *Action {
+	occasion := "warning"
+	if walltime := g.Record.Update.Walltime; walltime != nil {
+		occasion += fmt.Sprint(" of ", *walltime)
+	}
+	action, done := g.signals(g.staying(), g.Spec().Options.WarnSignal, occasion)
+	if done {
+		action = &Action{Save: g.Edit()}
+		action.Save.Current.Warned = true
+	}
+	return action
+}
+
+// Checkpoint returns the signal that members get before they are stopped for another job, or "",
+// and the time that they then have.
+func (g *Gang) Checkpoint() (signal string, grace time.Duration) {
+	if o := &g.Spec().Options; o.CheckpointSignal != "" {
+		return o.CheckpointSignal, min(o.CheckpointGrace, g.Timing.MaxGrace)
+	}
+	return g.Timing.PreemptSignal, g.Timing.PreemptGrace
+}
+
+func (g *Gang) grantGrace(r *record.Record) {
+	if signal, grace := g.Checkpoint(); signal != "" {
+		r.Current.Signal, r.Current.StopAt = signal, g.Now.Add(grace)
+	}
+}
+
+// toldToSave reports whether an allocation has had the signal that comes before its stop.
+func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
+	signal := g.Record.Current.Signal
+	return signal != "" && anyTask(alloc, func(t nomad.Task) bool {
+		return slices.Contains(t.Signals, signal) || slices.Contains(t.Signals, admission.ToHandlers+signal)
+	})
+}
+
+// nobodySaves reports whether our driver has found no handler for that signal in any task that got it.
+// One member without a handler must live on while the others save.
+func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
+	sent := admission.ToHandlers + g.Record.Current.Signal
+	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
+		group := g.SpecGroup(g.GroupOf(alloc))
+		// One whose command has yet to run has nothing to save.
+		if group != nil && g.Spec().Prepares() && (!mainStarted(group, alloc) || g.unreleased(alloc)) {
+			return false
+		}
+		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.Opened[alloc.Group] {
+			return false
+		}
+		return group == nil || slices.ContainsFunc(group.MainTasks(), func(task string) bool {
+			return !alloc.Tasks[task].Ended && !slices.Contains(alloc.Tasks[task].Unhandled, sent) || slices.Contains(alloc.Tasks[task].Signals, sent)
+		})
+	})
+}
+
+// killings says how many of an attempt's members didn't exit when they were asked to, or returns "".
+func (g *Gang) killings(members []Member) string {
+	late, killed := 0, 0
+	for _, m := range members {
+		if m.Alloc == nil || m.Succeeded {
+			continue
+		}
+		if group := g.SpecGroup(m.From); group != nil && g.toldToSave(m.Alloc) &&
+			slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return m.Alloc.Tasks[task].Killed }) {
+			late++
+		}
+		if anyTask(m.Alloc, nomad.Task.KilledOutright) {
+			killed++
+		}
+	}
+	text := ""
+	if late > 0 {
+		_, grace := g.Checkpoint()
+		text = fmt.Sprintf("; %d of %d members still ran %s after %s, and had to be killed", late, len(members), grace, g.Record.Current.Signal)
+	}
+	if killed > 0 {
+		text += fmt.Sprintf("; %d of %d members outlasted their kill_timeout, and were killed by SIGKILL", killed, len(members))
+	}
+	return text
+}
+
+// grace signals allocations that are to stop, and reports whether they still have time.
+func (g *Gang) grace(allocs []*nomad.Alloc) (action *Action, wait bool) {
+	current := &g.Record.Current
+	if len(allocs) == 0 || !g.Now.Before(current.StopAt) || g.nobodySaves(allocs) {
+		return nil, false
+	}
+	action, _ = g.signals(allocs, current.Signal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))
+	return action, true
+}

@@ -1,0 +1,211 @@
+package loop_test
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/names"
+)
+
+// checkPromises has the numbers of the promises in docs/architecture.md.
+func (a *audit) checkPromises() {
+	for _, t := range a.attempts {
+		if t.job.unheld {
+			continue
+		}
+		a.checkStartsWhole(t)   // 1
+		a.checkGPUs(t)          // 2 and 3
+		a.checkDistinct(t)      // 3
+		a.checkExclusiveMode(t) // 3
+		a.checkNoRerun(t)       // 4
+		a.checkInterruptions(t) // 7
+		a.checkKeepsRoom(t)     // 7
+		a.checkMeaning(t)       // 8
+	}
+	for _, j := range a.jobs {
+		if j.unheld {
+			continue
+		}
+		a.checkWaitsEmptyHanded(j) // 1
+		a.checkNotLost(j)          // 4
+		a.checkReasons(j)          // 5
+		a.checkNoPhantoms(j)       // 5
+		a.checkOutcome(j)          // 6
+		a.checkClaims(j)           // 6
+		a.checkDependency(j)       // 6
+		a.checkRanks(j)            // 8
+		a.checkSharingIsTold(j)    // 8
+	}
+}
+
+// checkStartsWhole: no command runs until every member is placed and can start. With in_order only
+// the groups up to its own must be able to, and those before it have started.
+func (a *audit) checkStartsWhole(t *attempt) {
+	for _, m := range t.members {
+		if len(m.Commands) == 0 {
+			continue
+		}
+		at := m.Commands[0].Started
+		for _, g := range t.groups {
+			mayPrepare := t.job.inOrder && g.name > specGroup(m)
+			able, preparing := map[int]bool{}, []int{}
+			for _, peer := range t.members {
+				switch {
+				case peer.Group != g.name || !by(peer.Placed, at):
+				case mayPrepare || by(peer.Ready, at):
+					able[peer.Number] = true
+				case g.min > 0 && !by(peer.Dismissed, at.Add(lag)):
+					preparing = append(preparing, peer.Number)
+				}
+			}
+			if len(able) < t.least(g) || slices.ContainsFunc(preparing, func(number int) bool { return !able[number] }) {
+				a.broken(1, t.job, "ran a command at %s, when only %d members of group %q could", at, len(able), g.name)
+				return
+			}
+		}
+	}
+}
+
+// holds reports whether a member held GPUs on a node that Nomad could reach.
+func holds(m model.Member, at time.Time) bool {
+	return by(m.Placed, at) && !by(m.Released, at) && !by(m.OutOfTouch, at)
+}
+
+func runs(m model.Member, at time.Time) bool {
+	return slices.ContainsFunc(m.Commands, func(c model.Command) bool { return by(c.Started, at) && !by(c.Ended, at) })
+}
+
+func (a *audit) anyMember(j *job, wanted func(model.Member) bool) bool {
+	return slices.ContainsFunc(a.members, func(m model.Member) bool { return m.Env[envJob] == j.id && wanted(m) })
+}
+
+// checkWaitsEmptyHanded: a job that waits holds nothing, but for members that Nomad is stopping.
+func (a *audit) checkWaitsEmptyHanded(j *job) {
+	if s := a.lasting(checkpointGrace+2*lag, func(s sample) bool {
+		job := s.jobs[j.id]
+		return job != nil && !j.independent && job.State == report.Queued &&
+			a.anyMember(j, func(m model.Member) bool { return holds(m, s.at) && !by(m.Dismissed, s.at) })
+	}); s != nil {
+		a.broken(1, j, "holds GPUs at %s, and has long been queued: %s", s.at, s.jobs[j.id].Reason)
+	}
+}
+
+// checkGPUs: each command has the share that its user asked for, on the one GPU that the controller
+// chose, and no GPU is shared out past its size.
+func (a *audit) checkGPUs(t *attempt) {
+	for _, m := range t.members {
+		if m.Refused == model.RefusedBooking {
+			a.broken(3, t.job, "was booked %v, which the controller didn't choose", m.Shares)
+		}
+		if len(m.Commands) == 0 {
+			continue
+		}
+		asked := t.groups[slices.IndexFunc(t.groups, func(g group) bool { return g.name == specGroup(m) })].milli
+		if len(m.Shares) != 1 || m.Shares[0].Milli != asked {
+			a.broken(2, t.job, "asked for %d milli, and ran with %v", asked, m.Shares)
+			continue
+		}
+		booked := 0
+		for _, other := range a.members {
+			if holds(other, m.Placed) && other.Shares[0].GPU == m.Shares[0].GPU {
+				booked += other.Shares[0].Milli
+			}
+		}
+		if booked > names.WholeGPU {
+			a.broken(2, t.job, "ran on %s, which had %d milli booked", m.Shares[0].GPU, booked)
+		}
+	}
+}
+
+// checkNoRerun: finished work runs again only if its user has since changed the job.
+func (a *audit) checkNoRerun(t *attempt) {
+	done := t.done(true)
+	if done.IsZero() || t.has(a.unknowable) {
+		return
+	}
+	var firstEnd time.Time
+	for _, m := range t.members {
+		firstEnd = earliest(firstEnd, last(m).Ended)
+	}
+	for _, later := range a.next(t) {
+		again := later.started()
+		if !again.IsZero() && !t.job.did(firstEnd, again, touched) && !t.job.did(t.placed().Add(-lag), again, scaled) {
+			a.broken(4, t.job, "had finished at %s, and ran again at %s", done, again)
+			return
+		}
+	}
+}
+
+// final is the last that was said of a job, or nil.
+func (a *audit) final(j *job) *report.Job { return a.samples[len(a.samples)-1].jobs[j.id] }
+
+// orphaned reports whether a job depends on one that was withdrawn, or whose end nobody could see.
+// A controller may never have heard of that one, and then waits for it.
+func (a *audit) orphaned(j *job) bool {
+	return j.after != nil && (j.after.withdrawn() || a.orphaned(j.after) || slices.ContainsFunc(a.attemptsOf(j.after), a.collectedUnseen))
+}
+
+// checkNotLost: once the faults have ended, every job comes to an end, and nothing of it stays behind.
+func (a *audit) checkNotLost(j *job) {
+	switch job := a.final(j); {
+	case a.anyMember(j, func(m model.Member) bool { return m.Released.IsZero() }):
+		a.broken(4, j, "still has an allocation at the end: %+v", job)
+	case job == nil && !j.withdrawn():
+		a.broken(4, j, "was lost")
+	case job != nil && !job.State.Ended() && !a.orphaned(j), job != nil && job.State == report.Invalid:
+		a.broken(4, j, "is still %s at the end: %s", job.State, job.Reason)
+	}
+}
+
+// checkReasons: a job that makes no progress says why, with numbers.
+func (a *audit) checkReasons(j *job) {
+	for _, s := range a.samples {
+		job := s.jobs[j.id]
+		if job != nil && (job.State == report.Queued || job.State == report.Starting) &&
+			!strings.ContainsAny(strings.ReplaceAll(job.Reason, j.id, ""), "0123456789") {
+			a.broken(5, j, "is %s at %s, for no reason with a number: %q", job.State, s.at, job.Reason)
+			return
+		}
+	}
+	if s := a.lasting(lag, func(s sample) bool {
+		job := s.jobs[j.id]
+		return job != nil && job.State == report.Running && job.Reason == "" && len(job.Warnings) == 0 &&
+			!a.anyMember(j, func(m model.Member) bool { return runs(m, s.at) })
+	}); s != nil {
+		a.broken(5, j, "is said to run at %s, with no reason, though none of its commands has for long", s.at)
+	}
+	if s := a.lasting(lag, func(s sample) bool {
+		job := s.jobs[j.id]
+		return job != nil && j.queue == spareQueue && !job.State.Ended() &&
+			slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(s.at, s.at) }) &&
+			!a.anyMember(j, func(m model.Member) bool { return by(m.Placed, s.at) && !by(m.Released, s.at) }) &&
+			!strings.Contains(job.Reason+strings.Join(job.Warnings, " "), spareQueue)
+	}); s != nil {
+		a.broken(5, j, "doesn't say at %s that its queue is gone: %q", s.at, s.jobs[j.id].Reason)
+	}
+}
+
+// checkNoPhantoms: the controller doesn't keep GPUs booked, and so jobs waiting, for an allocation
+// that Nomad has deleted.
+func (a *audit) checkNoPhantoms(j *job) {
+	for _, m := range a.members {
+		if m.Env[envJob] != j.id || m.Deleted.IsZero() || m.Released != m.Deleted {
+			continue
+		}
+		if s := a.lasting(lag, func(s sample) bool {
+			return by(m.Deleted, s.at) && slices.ContainsFunc(s.gpus, func(gpu report.GPU) bool {
+				return slices.ContainsFunc(gpu.Holders, func(h report.Holder) bool { return h.AllocID == m.Alloc })
+			})
+		}); s != nil {
+			how := "collected"
+			if j.did(m.Deleted, m.Deleted, purged) {
+				how = "purged"
+			}
+			a.broken(5, j, "still has a GPU booked at %s, for an allocation that was %s at %s", s.at, how, m.Deleted)
+			return
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package loop
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"caravan/gangctl/internal/report"
+	"caravan/internal/names"
+	"caravan/internal/sched"
+)
+
+// offer is what a node would have for one group if it were empty and in service.
+type offer struct {
+	// gpus counts those that the group accepts, and milli is what one member takes of them.
+	gpus, milli int
+}
+
+// offerTo returns false if the node doesn't suit a group with GPUs, or is too small for a member's.
+func (c *Controller) offerTo(group *sched.Group, node int) (best offer, suits bool) {
+	if filter := group.Nodes; filter != nil && cmp.Or(filter.Lasting, filter).Cause[node] != 0 {
+		return best, false
+	}
+	for _, variant := range group.Variants {
+		var o offer
+		for _, share := range variant.Shares {
+			accepted := len(c.cluster.Nodes[node].GPUs)
+			if share.GPUs != nil {
+				accepted = bits.OnesCount64(share.GPUs.Mask[node])
+			}
+			o.gpus, o.milli = max(o.gpus, accepted), o.milli+share.Milli
+		}
+		if o.gpus > best.gpus && o.milli <= o.gpus*names.WholeGPU {
+			best = o
+		}
+	}
+	return best, best.gpus > 0
+}
+
+// nodeShapes describes the nodes that suit a group with GPUs, those with the most first.
+func (c *Controller) nodeShapes(group *sched.Group) (shapes []report.NodeShape) {
+	for n, node := range c.cluster.Nodes {
+		o, suits := c.offerTo(group, n)
+		if !suits {
+			continue
+		}
+		memory := int(node.Capacity.Memory)
+		i := slices.IndexFunc(shapes, func(s report.NodeShape) bool { return s.GPUs == o.gpus })
+		if i < 0 {
+			i, shapes = len(shapes), append(shapes, report.NodeShape{GPUs: o.gpus, MemoryMiB: memory, MemberMilli: o.milli})
+		}
+		s := &shapes[i]
+		s.Nodes, s.MemoryMiB, s.MemberMilli = s.Nodes+1, min(s.MemoryMiB, memory), min(s.MemberMilli, o.milli)
+	}
+	slices.SortFunc(shapes, func(a, b report.NodeShape) int { return b.GPUs - a.GPUs })
+	return shapes
+}

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/server/webhooks"
+)
+
+// withFile returns an agent that started with the default config, and whose file now has a text.
+func withFile(t *testing.T, text string) *agent {
+	a := &agent{configFile: filepath.Join(t.TempDir(), "c.hcl"), config: config.Default(), log: hclog.NewNullLogger()}
+	a.namespace, a.hooks.Notifier = a.config.StateNamespace, webhooks.New(a.log)
+	require.NoError(t, os.WriteFile(a.configFile, []byte("max_waiting = 7\n"+text), 0o600))
+	return a
+}
+
+func TestAReloadThatCannotTakeEffectChangesNothing(t *testing.T) {
+	for text, want := range map[string]string{
+		`bind = "127.0.0.1:1"`:    "only with a restart",
+		`state_namespace = "ops"`: "only with a restart",
+		`log_json = true`:         "only with a restart",
+		`log_level = "loud"`:      "c.hcl:2: log_level",
+	} {
+		a := withFile(t, text)
+		assert.ErrorContains(t, a.reload(), want)
+		assert.Equal(t, config.Default(), a.config)
+	}
+}
+
+func TestAReloadAtTheEndOfATermHoldsForTheNext(t *testing.T) {
+	a := withFile(t, "")
+	c, err := loop.New(a.config, nil, a.log, nil)
+	require.NoError(t, err)
+	term, end := context.WithCancel(t.Context())
+	a.term = term
+	a.leading.Store(c)
+	end()
+	require.NoError(t, a.reload())
+	require.Equal(t, 7, a.config.MaxWaiting)
+}
+
+func TestTheAddressThatOthersAreGiven(t *testing.T) {
+	for _, advertise := range []string{"", "https://caravan.example:4656/prefix"} {
+		listener, address, err := listenFlags{bind: "127.0.0.1:0", advertise: advertise}.open()
+		require.NoError(t, err)
+		assert.Equal(t, cmp.Or(advertise, "http://"+listener.Addr().String()), address)
+		require.NoError(t, listener.Close())
+	}
+}
+
+func TestBadListenFlagsAreNamed(t *testing.T) {
+	for flags, want := range map[listenFlags]string{
+		{advertise: "caravan.example:4656"}: "-advertise",
+		{advertise: "10.0.0.1:4656"}:        "-advertise",
+		{clientCA: "ca.pem"}:                "needs both -http-cert and -http-key",
+		{cert: "no.pem", key: "no-key.pem"}: "-http-cert no.pem",
+	} {
+		flags.bind = "127.0.0.1:0"
+		_, _, err := flags.open()
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/server/dashboard"
+	"caravan/gangctl/internal/server/httpapi"
+	"caravan/gangctl/internal/server/leader"
+	"caravan/gangctl/internal/server/metrics"
+	"caravan/internal/version"
+)
+
+func (a *agent) server(connection *cli.Nomad, listener net.Listener) (*http.Server, error) {
+	settings := connection.Config()
+	settings.SecretID = ""
+	anonymous, err := api.NewClient(settings)
+	if err != nil {
+		return nil, err
+	}
+	peers, err := connection.HTTPClient()
+	if err != nil {
+		return nil, err
+	}
+	routes := &httpapi.Server{
+		Anonymous: anonymous, Leading: a.leading.Load, Health: a.health, Transport: peers.Transport,
+		LeaderAddress: func(ctx context.Context) (string, error) { return leader.Address(ctx, a.client, a.namespace) },
+		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.advertise == "",
+		Metrics:       a.hooks.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
+	}
+	return &http.Server{
+		Handler: routes.Handler(), ReadHeaderTimeout: patience, ReadTimeout: time.Minute,
+		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}, nil
+}
+
+func (a *agent) health(ctx context.Context) report.Health {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	health := report.Health{OK: true, Version: version.Number}
+	_, err := leader.Address(ctx, a.client, a.namespace)
+	if c := a.leading.Load(); c != nil {
+		health.Leader, err = true, errors.Join(err, c.Look(ctx, 0, func(loop.View) {}))
+	}
+	if err != nil {
+		health.OK, health.Problem = false, err.Error()
+	}
+	return health
+}
+
+func (a *agent) state() (state *metrics.State) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	all := func(string) bool { return true }
+	if c := a.leading.Load(); c != nil {
+		// A leader that can't answer shows as none, which is what an alert should see.
+		_ = c.Look(ctx, 0, func(v loop.View) {
+			state = &metrics.State{Jobs: v.Jobs(all), GPUs: v.GPUs(all), Queues: v.Queues()}
+		})
+	}
+	return state
+}

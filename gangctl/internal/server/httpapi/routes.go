@@ -1,0 +1,168 @@
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+)
+
+const maxBody = 8 << 20
+
+func keyOf(r *http.Request) jobspec.Key {
+	query := r.URL.Query()
+	return jobspec.Key{Namespace: cmp.Or(query.Get("namespace"), api.DefaultNamespace), ID: query.Get("id")}
+}
+
+// look returns what a function sees of the controller, with every job submitted so far.
+func (s *Server) look(c *loop.Controller, r *http.Request, namespace string, see func(loop.View) any) (body any, err error) {
+	err = c.Look(r.Context(), s.rights.jobsIndex(r, namespace), func(v loop.View) { body = see(v) })
+	return body, err
+}
+
+// scope returns the namespaces that a request is about. It is refused if it may read none.
+func (s *Server) scope(r *http.Request) (string, func(string) bool, error) {
+	asked := cmp.Or(r.URL.Query().Get("namespace"), api.AllNamespacesNamespace)
+	if asked != api.AllNamespacesNamespace {
+		return asked, func(name string) bool { return name == asked }, s.rights.jobs(r, asked)
+	}
+	readable, some, err := s.rights.namespaces(r)
+	if err == nil && !some {
+		err = denial(readsSomeJobs)
+	}
+	return asked, readable, err
+}
+
+func (s *Server) jobs(c *loop.Controller, r *http.Request) (any, error) {
+	asked, readable, err := s.scope(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.look(c, r, asked, func(v loop.View) any { return v.Jobs(readable) })
+}
+
+func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
+	key := keyOf(r)
+	if err := s.rights.jobs(r, key.Namespace); err != nil {
+		return nil, err
+	}
+	var job *report.Job
+	if _, err := s.look(c, r, key.Namespace, func(v loop.View) any { job = v.Job(key); return nil }); err != nil {
+		return nil, err
+	}
+	if job == nil {
+		return nil, errorf(http.StatusNotFound, "there is no held job %s", key)
+	}
+	return job, nil
+}
+
+func (s *Server) usage(c *loop.Controller, r *http.Request) (any, error) {
+	asked, readable, err := s.scope(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.look(c, r, asked, func(v loop.View) any { return v.Usage(readable) })
+}
+
+// queues is for anyone who may read jobs somewhere: it has only sums.
+func (s *Server) queues(c *loop.Controller, r *http.Request) (any, error) {
+	asked, _, err := s.scope(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.look(c, r, asked, func(v loop.View) any { return v.Queues() })
+}
+
+func (s *Server) gpus(c *loop.Controller, r *http.Request) (any, error) {
+	if err := s.rights.nodes(r); err != nil {
+		return nil, err
+	}
+	readable, _, err := s.rights.namespaces(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.look(c, r, api.AllNamespacesNamespace, func(v loop.View) any { return v.GPUs(readable) })
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBody))
+	if err != nil {
+		return nil, errorf(http.StatusBadRequest, "read the request, of at most %d bytes: %v", maxBody, err)
+	}
+	return body, nil
+}
+
+// readUpdate refuses a field that it doesn't know, since to ignore it would pass for a change.
+func readUpdate(r *http.Request) (update report.Update, err error) {
+	body, err := readBody(r)
+	if err != nil {
+		return update, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&update); err == nil && update == (report.Update{}) {
+		err = errors.New("it changes nothing")
+	}
+	if err != nil {
+		err = errorf(http.StatusBadRequest, "read the update, a JSON object with any of walltime_ns, priority and queue: %v", err)
+	}
+	return update, err
+}
+
+func (s *Server) update(c *loop.Controller, r *http.Request) (any, error) {
+	update, err := readUpdate(r)
+	if err != nil {
+		return nil, err
+	}
+	key := keyOf(r)
+	err = s.rights.change(r, key.Namespace)
+	if err == nil {
+		_, err = s.job(c, r)
+	}
+	if err == nil {
+		err = c.Update(r.Context(), key, update)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.job(c, r)
+}
+
+func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	job, err := jobspec.Read(body)
+	if err != nil || job.Form != jobspec.Held {
+		return nil, errorf(http.StatusBadRequest, "the request must be a held job, in Nomad's JSON")
+	}
+	nomadWarnings, err := s.rights.plan(r, job)
+	if err != nil {
+		return nil, err
+	}
+	readable, _, err := s.rights.namespaces(r)
+	if err != nil {
+		return nil, err
+	}
+	seesNodes := s.rights.nodes(r) == nil
+	return s.look(c, r, job.Namespace, func(v loop.View) any {
+		plan := v.Plan(job, readable)
+		plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)
+		for i := range plan.Members {
+			if !seesNodes {
+				plan.Members[i].Node, plan.Members[i].GPUs = "", []report.Share{}
+			}
+		}
+		return plan
+	})
+}

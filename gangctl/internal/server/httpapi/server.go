@@ -1,0 +1,131 @@
+// Package httpapi is the controller's HTTP API. It shows a caller only what their own Nomad token
+// may read.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/report"
+)
+
+// DefaultAddress is where the API listens unless it is told otherwise.
+const DefaultAddress = "127.0.0.1:4656"
+
+const (
+	// RequestTimeout is the longest that the API takes to answer.
+	RequestTimeout  = 10 * time.Second
+	forwardedHeader = "X-Caravan-Forwarded"
+)
+
+// Server has what the routes need.
+type Server struct {
+	// Anonymous is a client of Nomad without a token.
+	Anonymous *api.Client
+	// Leading returns the controller of the current term, or nil.
+	Leading func() *loop.Controller
+	// LeaderAddress says where to send requests while Leading is nil, and Transport sends them.
+	LeaderAddress func(context.Context) (string, error)
+	Transport     http.RoundTripper
+	Health        func(context.Context) report.Health
+	// Loopback refuses requests for any other host name, which a web page could have sent.
+	Loopback                   bool
+	Metrics, GPUUse, Dashboard http.Handler
+
+	rights rights
+}
+
+// Handler returns the routes.
+func (s *Server) Handler() http.Handler {
+	s.rights = rights{anonymous: s.Anonymous, granted: map[grant]time.Time{}}
+	mux := http.NewServeMux()
+	for pattern, route := range map[string]route{
+		"GET /v1/jobs": s.jobs, "GET /v1/job": s.job, "POST /v1/job/update": s.update, "POST /v1/plan": s.plan,
+		"GET /v1/gpus": s.gpus, "GET /v1/queues": s.queues, "GET /v1/usage": s.usage,
+	} {
+		mux.Handle(pattern, s.onLeader(route))
+	}
+	mux.HandleFunc("GET /v1/health", s.health)
+	mux.Handle("GET /v1/metrics", s.Metrics)
+	mux.Handle("GET /metrics", s.Metrics)
+	mux.HandleFunc("GET /v1/gpu-use", func(w http.ResponseWriter, r *http.Request) {
+		if err := s.rights.nodes(r); err != nil {
+			fail(w, err)
+			return
+		}
+		s.GPUUse.ServeHTTP(w, r)
+	})
+	mux.Handle("/", s.Dashboard)
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.Loopback && !isLoopback(r.Host) {
+			http.Error(w, "this controller answers only to a loopback address", http.StatusMisdirectedRequest)
+			return
+		}
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		ctx, cancel := context.WithTimeout(r.Context(), RequestTimeout)
+		defer cancel()
+		mux.ServeHTTP(w, r.WithContext(ctx))
+	}))
+}
+
+func isLoopback(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	return name == "localhost" || strings.HasSuffix(name, ".localhost") || net.ParseIP(name).IsLoopback()
+}
+
+// route returns what to send as JSON.
+type route func(*loop.Controller, *http.Request) (any, error)
+
+func (s *Server) onLeader(serve route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		leading := s.Leading()
+		if leading == nil {
+			s.forward(w, r)
+			return
+		}
+		body, err := serve(leading, r)
+		if err != nil {
+			fail(w, err)
+			return
+		}
+		send(w, http.StatusOK, body)
+	})
+}
+
+func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
+	unreached := func(w http.ResponseWriter, _ *http.Request, err error) {
+		fail(w, errorf(http.StatusServiceUnavailable, "no controller leads just now, or this one can't reach it: %v", err))
+	}
+	address, err := s.LeaderAddress(r.Context())
+	target, errParse := url.Parse(address)
+	if err := errors.Join(err, errParse); err != nil {
+		unreached(w, r, err)
+		return
+	}
+	if address == "" || r.Header.Get(forwardedHeader) != "" {
+		fail(w, errorf(http.StatusServiceUnavailable, "no controller leads just now"))
+		return
+	}
+	proxy := httputil.ReverseProxy{Transport: s.Transport, ErrorHandler: unreached, Rewrite: func(p *httputil.ProxyRequest) {
+		p.SetURL(target)
+		p.Out.Header.Set(forwardedHeader, "1")
+	}}
+	proxy.ServeHTTP(w, r)
+}
+
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
+	health, status := s.Health(r.Context()), http.StatusOK
+	if !health.OK {
+		status = http.StatusServiceUnavailable
+	}
+	send(w, status, health)
+}

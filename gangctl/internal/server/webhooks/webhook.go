@@ -1,0 +1,160 @@
+// Package webhooks tells a webhook what waiting gangs lack, so that it can add nodes.
+package webhooks
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"caravan/gangctl/internal/backoff"
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/internal/sched"
+)
+
+const (
+	minInterval = time.Second
+	maxInterval = time.Minute
+)
+
+// Message is the body of each request: all that is lacking now, not what has changed.
+type Message struct {
+	Version int    `json:"version"`
+	Gangs   []Gang `json:"gangs"`
+}
+
+// Gang is a waiting gang.
+type Gang struct {
+	ID        string       `json:"id"`
+	Namespace string       `json:"namespace"`
+	Lacks     []sched.Lack `json:"lacks"`
+}
+
+// Notifier posts a Message whenever it differs from the last one.
+type Notifier struct {
+	log     hclog.Logger
+	http    *http.Client
+	changed chan struct{}
+
+	mutex   sync.Mutex
+	webhook config.Webhook
+	lacks   map[jobspec.Key][]sched.Lack
+}
+
+// New returns a notifier that does nothing until it is configured and run.
+func New(log hclog.Logger) *Notifier {
+	return &Notifier{log: log, http: &http.Client{CheckRedirect: keepsTheBody}, changed: make(chan struct{}, 1)}
+}
+
+// keepsTheBody refuses a redirect that turns the POST into a GET, whose answer would pass for a delivery.
+func keepsTheBody(next *http.Request, before []*http.Request) error {
+	const mostRedirects = 10
+	if next.Method != http.MethodPost || len(before) > mostRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// Configure sets where to post.
+func (n *Notifier) Configure(webhook config.Webhook) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.webhook = webhook
+}
+
+// Lacking says what is lacking now. It doesn't block.
+func (n *Notifier) Lacking(lacks map[jobspec.Key][]sched.Lack) {
+	n.mutex.Lock()
+	n.lacks = lacks
+	n.mutex.Unlock()
+	select {
+	case n.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run posts until the context ends. A retry sends what is lacking by then, and each message has
+// all of its tries.
+func (n *Notifier) Run(ctx context.Context) {
+	var last []byte
+	var lastURL string
+	// failures counts the tries of the last message while it has more, and is 0 otherwise.
+	for failures, wait := 0, time.Duration(0); ; {
+		if failures == 0 {
+			select {
+			case <-n.changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+		webhook, body := n.message()
+		same := webhook.URL == lastURL && bytes.Equal(body, last)
+		if !same {
+			last, lastURL, failures = body, webhook.URL, 0
+		}
+		if webhook.URL == "" || same && failures == 0 {
+			continue
+		}
+		if err := n.post(ctx, webhook, body); err == nil || ctx.Err() != nil {
+			failures, wait = 0, minInterval
+		} else {
+			n.log.Warn("the webhook failed", "error", err, "try", failures+1, "tries", webhook.Retries+1)
+			wait = backoff.Longer(wait, minInterval, maxInterval)
+			if failures++; failures > webhook.Retries {
+				failures = 0
+			}
+		}
+		if !backoff.Sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+func (n *Notifier) message() (config.Webhook, []byte) {
+	n.mutex.Lock()
+	webhook, lacks := n.webhook, n.lacks
+	n.mutex.Unlock()
+	if webhook.URL == "" {
+		return webhook, nil
+	}
+	message := Message{Version: 1, Gangs: []Gang{}}
+	for key, lacking := range lacks {
+		message.Gangs = append(message.Gangs, Gang{ID: key.ID, Namespace: key.Namespace, Lacks: lacking})
+	}
+	slices.SortFunc(message.Gangs, func(a, b Gang) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID)) })
+	body, _ := json.Marshal(message) // Strings, numbers and lists of them always encode.
+	return webhook, body
+}
+
+// post keeps the URL, which may hold a secret, out of its error.
+func (n *Notifier) post(ctx context.Context, webhook config.Webhook, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, webhook.Timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, webhook.URL, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("its URL is malformed")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := n.http.Do(request)
+	if err != nil {
+		if withURL := new(url.Error); errors.As(err, &withURL) {
+			return withURL.Err
+		}
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("it answered %s", response.Status)
+	}
+	return nil
+}

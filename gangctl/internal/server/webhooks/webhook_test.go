@@ -1,0 +1,121 @@
+package webhooks
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/internal/sched"
+)
+
+var lacks = []sched.Lack{{Group: "w", Pool: "gpu", Nodes: 2}}
+
+// receiver stands in for the network, so that a test can run on a fake clock.
+type receiver struct {
+	*Notifier
+	t *testing.T
+	// failures is how many requests to fail, from the first.
+	failures int
+	got      chan Message
+}
+
+func listen(t *testing.T, retries, failures int) *receiver {
+	r := &receiver{Notifier: New(hclog.NewNullLogger()), t: t, failures: failures, got: make(chan Message, 100)}
+	r.http.Transport = r
+	r.Configure(config.Webhook{URL: "http://hook.invalid", Timeout: time.Minute, Retries: retries})
+	go r.Run(t.Context())
+	return r
+}
+
+func (r *receiver) RoundTrip(request *http.Request) (*http.Response, error) {
+	var message Message
+	assert.NoError(r.t, json.NewDecoder(request.Body).Decode(&message))
+	r.got <- message
+	w := httptest.NewRecorder()
+	if r.failures--; r.failures >= 0 {
+		w.WriteHeader(http.StatusBadGateway)
+	}
+	return w.Result(), nil
+}
+
+func (r *receiver) lack(id string) {
+	r.Lacking(map[jobspec.Key][]sched.Lack{{Namespace: "default", ID: id}: lacks})
+	synctest.Wait()
+}
+
+// rest waits until all retries are over, and returns the ID that each unread message names.
+func (r *receiver) rest() string {
+	time.Sleep(time.Hour)
+	var ids []string
+	for len(r.got) > 0 {
+		ids = append(ids, (<-r.got).Gangs[0].ID)
+	}
+	return strings.Join(ids, " ")
+}
+
+func TestAFailedPostIsRetriedAndTheEndOfALackIsAnnounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := listen(t, 5, 1)
+		r.lack("train")
+		require.Equal(t, Message{Version: 1, Gangs: []Gang{{ID: "train", Namespace: "default", Lacks: lacks}}}, <-r.got)
+		require.Equal(t, "train", r.rest())
+		r.lack("train")
+		require.Empty(t, r.rest())
+		r.Lacking(nil)
+		require.Empty(t, (<-r.got).Gangs)
+	})
+}
+
+func TestEachMessageHasAllOfItsTries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := listen(t, 2, 100)
+		r.lack("a")
+		r.lack("b")
+		require.Equal(t, "a b b b", r.rest())
+	})
+}
+
+// A request that seemed to fail may have arrived.
+func TestTheReturnToAnAcceptedMessageIsAnnounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := listen(t, 2, 0)
+		r.lack("a")
+		require.Equal(t, "a", r.rest())
+		r.failures = 1
+		r.lack("b")
+		r.lack("a")
+		require.Equal(t, "b a", r.rest())
+	})
+}
+
+func TestARedirectThatDropsTheBodyIsAFailure(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.Handle("/drops", http.RedirectHandler("/hook", http.StatusMovedPermanently))
+	mux.Handle("/keeps", http.RedirectHandler("/hook", http.StatusPermanentRedirect))
+	mux.HandleFunc("/hook", func(http.ResponseWriter, *http.Request) {})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	post := func(path string) error {
+		return New(nil).post(t.Context(), config.Webhook{URL: server.URL + path, Timeout: time.Minute}, []byte("{}"))
+	}
+	require.ErrorContains(t, post("/drops"), "301")
+	require.NoError(t, post("/keeps"))
+}
+
+func TestAnErrorDoesNotShowTheURL(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	err := New(nil).post(t.Context(), config.Webhook{URL: server.URL + "/secret", Timeout: time.Minute}, nil)
+	require.Error(t, err)
+	require.NotContains(t, err.Error(), "secret")
+}
