@@ -15,9 +15,9 @@ type Demand struct {
 	Groups []sched.Group
 	// SliceMilli is the slice size of each variant of each group.
 	SliceMilli [][]int
-	// AskNomad says that the job needs something that isn't modelled here, so that Nomad's own
+	// NeedsNomadPlan says that the job needs something that isn't modelled here, so that Nomad's own
 	// plan must agree before the job is admitted.
-	AskNomad bool
+	NeedsNomadPlan bool
 	// DistinctOptional is the gang's.
 	DistinctOptional bool
 
@@ -82,7 +82,7 @@ func (c *Cluster) Demand(spec *jobspec.Spec, earlier *Demand) *Demand {
 			group.Variants = c.withDistinctPerNode(spec, &group, m.sliceMilli)
 		}
 		d.Groups, d.SliceMilli = append(d.Groups, group), append(d.SliceMilli, m.sliceMilli)
-		d.AskNomad = d.AskNomad || m.askNomad || group.Resources.Cores > 0
+		d.NeedsNomadPlan = d.NeedsNomadPlan || m.askNomad || group.Resources.Cores > 0
 	}
 	return d
 }

@@ -65,8 +65,8 @@ func (c *Cluster) withDistinctPerNode(spec *jobspec.Spec, group *sched.Group, sl
 	return variants
 }
 
-// OffGPUsOf returns a group that, for now, can't have the GPUs of some other members.
-func (c *Cluster) OffGPUsOf(group sched.Group, others []sched.Member) sched.Group {
+// WithoutGPUsOf returns a group that, for now, can't have the GPUs of some other members.
+func (c *Cluster) WithoutGPUsOf(group sched.Group, others []sched.Member) sched.Group {
 	if len(others) == 0 {
 		return group
 	}

@@ -26,8 +26,8 @@ func (c *Cluster) values(attribute string) []string {
 	}, "values", attribute)
 }
 
-// PerNode is a limit on the members of a group that one node takes.
-func (c *Cluster) PerNode(name string, most int) sched.Limit {
+// LimitPerNode is a limit on the members of a group that one node takes.
+func (c *Cluster) LimitPerNode(name string, most int) sched.Limit {
 	return sched.Limit{Name: name, Values: c.values(nodeID), Max: most}
 }
 
@@ -40,7 +40,7 @@ func (c *Cluster) limits(ofGang, ofGroup []*api.Constraint) []sched.Limit {
 			if on, err := strconv.ParseBool(k.RTarget); err == nil && !on {
 				continue
 			}
-			limit = c.PerNode(k.Operand, 1)
+			limit = c.LimitPerNode(k.Operand, 1)
 		case api.ConstraintDistinctProperty:
 			most, _ := strconv.Atoi(cmp.Or(k.RTarget, "1"))
 			limit = sched.Limit{Name: k.Operand + " " + k.LTarget, Values: c.values(k.LTarget), Max: most}
@@ -112,9 +112,9 @@ func (c *Cluster) spreads(asked []*api.Spread) []sched.Spread {
 	return spreads
 }
 
-// Beside returns a group of one member as it stands beside its siblings, given those of the
+// AmongSiblings returns a group of one member as it stands beside its siblings, given those of the
 // same group, and all. With apart it prefers nodes that have none of them.
-func (c *Cluster) Beside(group sched.Group, sameGroup, all []sched.Member, apart bool) sched.Group {
+func (c *Cluster) AmongSiblings(group sched.Group, sameGroup, all []sched.Member, apart bool) sched.Group {
 	tally := func(values []string, members []sched.Member) map[string]int {
 		counts := map[string]int{}
 		for _, m := range members {
@@ -146,6 +146,6 @@ func (c *Cluster) Beside(group sched.Group, sameGroup, all []sched.Member, apart
 			preference[i] += spread.Weight * (spread.Targets[value]*float64(len(sameGroup)+1) - float64(counts[value]))
 		}
 	}
-	group.Nodes, group.Preference, group.Spreads = c.Without(group.Nodes, full), preference, nil
+	group.Nodes, group.Preference, group.Spreads = c.WithoutNodes(group.Nodes, full), preference, nil
 	return group
 }

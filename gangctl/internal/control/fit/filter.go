@@ -95,8 +95,8 @@ func causeNumber(causes *[]string, cause string) uint16 {
 	return uint16(i + 1)
 }
 
-// Without returns a filter that also excludes some nodes for now. causes is by node ID.
-func (c *Cluster) Without(f *sched.NodeFilter, causes map[string]string) *sched.NodeFilter {
+// WithoutNodes returns a filter that also excludes some nodes for now. causes is by node ID.
+func (c *Cluster) WithoutNodes(f *sched.NodeFilter, causes map[string]string) *sched.NodeFilter {
 	narrowed := &sched.NodeFilter{Cause: slices.Clone(f.Cause), Causes: slices.Clone(f.Causes), Lasting: cmp.Or(f.Lasting, f)}
 	for _, id := range slices.Sorted(maps.Keys(causes)) {
 		if i, ok := c.Index[id]; ok && f.Cause[i] == 0 {

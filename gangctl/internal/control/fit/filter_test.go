@@ -53,12 +53,12 @@ func TestANodeThatIsOutOfServicePassesTheLastingFilter(t *testing.T) {
 	f := groupOf(t, c, jobtest.Task("t")).Nodes
 	require.Equal(t, []string{"", "draining", "down", `without a healthy driver "caravan"`, otherPool}, byNode(f.Cause, f.Causes))
 	require.Equal(t, []string{"", "", "", "", otherPool}, byNode(f.Lasting.Cause, f.Lasting.Causes))
-	require.Same(t, f.Lasting, c.Without(f, map[string]string{"ready": "refused"}).Lasting)
+	require.Same(t, f.Lasting, c.WithoutNodes(f, map[string]string{"ready": "refused"}).Lasting)
 
 	c = fit.NewCluster([]*nomad.Node{ready, elsewhere}, nil)
 	f = groupOf(t, c, jobtest.Task("t")).Nodes
 	require.Nil(t, f.Lasting)
-	require.Same(t, f, c.Without(f, map[string]string{"ready": "refused"}).Lasting)
+	require.Same(t, f, c.WithoutNodes(f, map[string]string{"ready": "refused"}).Lasting)
 }
 
 func TestAShareThatIsLargerThanTheGPUsSaysSo(t *testing.T) {

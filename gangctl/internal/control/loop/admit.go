@@ -47,7 +47,7 @@ func (c *Controller) admit(air *airspace, g *gang, members []sched.Member) []tas
 			g.Stages = plans[1:]
 			g.noteAdmission(err)
 		}
-		g.flight = &flight{cluster: cluster, members: members, loose: pins.NeedsQuiet()}
+		g.flight = &flight{cluster: cluster, members: members, loose: pins.NeedsNodesToItself()}
 		return err
 	}}}
 }
@@ -96,7 +96,7 @@ func (c *Controller) nomadAgrees(ctx context.Context, g *gang, plans []jobspec.P
 	switch {
 	case g.refusal != nil && g.refusal.suspect:
 		agrees, err = q.accepts(ctx)
-	case g.description.demand.AskNomad || g.Record != nil && g.Record.Current.Cause == record.Setback:
+	case g.description.demand.NeedsNomadPlan || g.Record != nil && g.Record.Current.Cause == record.Setback:
 		agrees, err = q.places(ctx)
 	default:
 		return true, nil

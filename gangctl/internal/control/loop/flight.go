@@ -138,6 +138,6 @@ func (a *airspace) enter(members []sched.Member, d *description) *pin.Pins {
 	}
 	pins := pin.Plan(choice)
 	a.hold(members)
-	a.mark(members, pins.NeedsQuiet())
+	a.mark(members, pins.NeedsNodesToItself())
 	return pins
 }

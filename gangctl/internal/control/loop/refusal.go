@@ -103,10 +103,10 @@ func (c *Controller) narrowed(g *gang, groups []sched.Group) []sched.Group {
 	c.wakeAt(r.expires)
 	groups = slices.Clone(groups)
 	for i, causes := range r.causes {
-		groups[i].Nodes = c.cluster.Without(groups[i].Nodes, causes)
+		groups[i].Nodes = c.cluster.WithoutNodes(groups[i].Nodes, causes)
 	}
 	for i, most := range r.perNode {
-		limit := c.cluster.PerNode("Nomad's plan", most)
+		limit := c.cluster.LimitPerNode("Nomad's plan", most)
 		limit.Temporary = true
 		groups[i].Limits = append(slices.Clip(groups[i].Limits), limit)
 	}

@@ -108,9 +108,9 @@ func (c *Controller) amongSiblings(s *snapshot, g, parent *gang, described *sche
 			sameGroup = append(sameGroup, members...)
 		}
 	}
-	described.Groups = []sched.Group{c.cluster.Beside(described.Groups[0], sameGroup, all, g.Spec().Service())}
+	described.Groups = []sched.Group{c.cluster.AmongSiblings(described.Groups[0], sameGroup, all, g.Spec().Service())}
 	if g.avoidsSiblingsGPUs() {
-		described.Groups[0] = c.cluster.OffGPUsOf(described.Groups[0], sameGroup)
+		described.Groups[0] = c.cluster.WithoutGPUsOf(described.Groups[0], sameGroup)
 		c.takeTurns(s, g, parent, described)
 	}
 }

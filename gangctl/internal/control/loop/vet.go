@@ -92,7 +92,7 @@ func (c *Controller) vetReservation(g *gang, members []sched.Member) task {
 	return task{g, func(ctx context.Context) error {
 		err := q.tryRegister(ctx)
 		passed := err == nil
-		if passed && g.description.demand.AskNomad {
+		if passed && g.description.demand.NeedsNomadPlan {
 			passed, err = q.places(ctx)
 		}
 		if g.noteVetting(passed); err != nil {

@@ -97,9 +97,9 @@ func Plan(choice Choice) *Pins {
 	return p
 }
 
-// NeedsQuiet reports whether nothing else may be placed on the gang's nodes meanwhile: Nomad may
+// NeedsNodesToItself reports whether nothing else may be placed on the gang's nodes meanwhile: Nomad may
 // divide the members otherwise than chosen, or they need particular slices.
-func (p *Pins) NeedsQuiet() bool {
+func (p *Pins) NeedsNodesToItself() bool {
 	return len(p.SliceNodes) > 0 || slices.ContainsFunc(p.groups, p.loose)
 }
 

@@ -230,5 +230,5 @@ func TestWholeGPUsNeedOneStageAndNoQuiet(t *testing.T) {
 	}
 	pins := Plan(choice)
 	require.Len(t, pins.Stages, 1)
-	require.False(t, pins.NeedsQuiet())
+	require.False(t, pins.NeedsNodesToItself())
 }
