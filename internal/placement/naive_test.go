@@ -21,7 +21,7 @@ type ledger struct {
 	inv    *inventory
 }
 
-func (l *ledger) free(node int, extra ...Booking) (cpu, memory int64, milli []int) {
+func (l *ledger) free(node int, extra ...BookedShare) (cpu, memory int64, milli []int) {
 	spec := l.nodes[node]
 	cpu, memory = spec.CPU, spec.Memory
 	for _, gpu := range spec.GPUs {
@@ -56,7 +56,7 @@ func (l *ledger) cost(sc scorer, req Request, c Choice) float64 {
 	}
 	for i, b := range c.GPUs {
 		wrongModel := len(req.Models) > 0 && !slices.Contains(req.Models, l.nodes[c.Node].GPUs[b.GPU].Model)
-		shared := slices.ContainsFunc(c.GPUs[:i], func(other Booking) bool { return other.GPU == b.GPU })
+		shared := slices.ContainsFunc(c.GPUs[:i], func(other BookedShare) bool { return other.GPU == b.GPU })
 		if milli[b.GPU] < 0 || b.Milli != req.Shares[i] || wrongModel || req.mask(i, c.Node)>>b.GPU&1 == 0 || req.Apart && shared {
 			return noFit
 		}
@@ -72,7 +72,7 @@ func (l *ledger) least(sc scorer, req Request, c Choice) float64 {
 	least := noFit
 	for gpu := range l.nodes[c.Node].GPUs {
 		next := c
-		next.GPUs = append(slices.Clip(c.GPUs), Booking{GPU: gpu, Milli: req.Shares[len(c.GPUs)]})
+		next.GPUs = append(slices.Clip(c.GPUs), BookedShare{GPU: gpu, Milli: req.Shares[len(c.GPUs)]})
 		least = math.Min(least, l.least(sc, req, next))
 	}
 	return least

@@ -161,10 +161,10 @@ func (c *Cluster) choose(node int, req *Request, d *demand) (Choice, bool) {
 	s.tighten(c.specs[node].GPUs)
 	choice := Choice{Node: node, CPU: req.CPU, Memory: req.Memory, Cost: cost + c.surcharge(node)}
 	if len(d.shares) > 0 {
-		choice.GPUs = make([]Booking, len(d.shares))
+		choice.GPUs = make([]BookedShare, len(d.shares))
 	}
 	for i, share := range d.shares {
-		choice.GPUs[share.index] = Booking{GPU: s.gpus[s.best[i]].index, Milli: int(share.milli)}
+		choice.GPUs[share.index] = BookedShare{GPU: s.gpus[s.best[i]].index, Milli: int(share.milli)}
 	}
 	return choice, true
 }

@@ -28,7 +28,7 @@ func wholes(n int) Task { return Task{Shares: slices.Repeat([]int{Whole}, n)} }
 func on(node int, milli ...int) Choice {
 	choice := Choice{Node: node}
 	for gpu, m := range milli {
-		choice.GPUs = append(choice.GPUs, Booking{GPU: gpu, Milli: m})
+		choice.GPUs = append(choice.GPUs, BookedShare{GPU: gpu, Milli: m})
 	}
 	return choice
 }

@@ -45,6 +45,25 @@ func New(config Config) (*Placer, error) {
 	return p, nil
 }
 
+// Clone returns a placer that places and learns as this one would from now on. It shares nothing
+// with it that can change, and only reads it, so several goroutines may call Clone at once.
+func (p *Placer) Clone() *Placer {
+	cloned := p.Frozen()
+	cloned.workload = p.workload.Clone()
+	return cloned
+}
+
+// Frozen is a cheaper Clone that only places: it has no workload, and ignores Observe.
+func (p *Placer) Frozen() *Placer {
+	frozen := *p
+	frozen.workload = nil
+	if e := p.engine; e != nil {
+		frozen.engine = newEngine(&frozen, e.inventory)
+		frozen.engine.refits, frozen.engine.scorer, frozen.engine.survey, frozen.engine.epoch = e.refits, e.scorer, e.survey, e.epoch
+	}
+	return &frozen
+}
+
 // Policy returns the name of the policy.
 func (p *Placer) Policy() string { return p.config.Policy }
 
@@ -54,6 +73,9 @@ func (p *Placer) Workload() *Workload { return p.workload.Clone() }
 // Observe learns that count such tasks have arrived. Call it once for each arrival, whether or not
 // it is placed. Costs from before and after the call don't compare.
 func (p *Placer) Observe(task Task, count int) {
+	if p.workload == nil {
+		return
+	}
 	p.arrivals += max(count, 0)
 	if p.config.Fixed || count <= 0 {
 		return

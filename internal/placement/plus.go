@@ -3,6 +3,7 @@ package placement
 import (
 	"iter"
 	"math"
+	"slices"
 )
 
 // The weights of the terms of fgd-plus, all of which are in milli. docs/placement.md has the formula.
@@ -144,8 +145,9 @@ func (u *use) usable(gpus, milli int) float64 {
 	return float64(milli)
 }
 
-// reprice sets the price of each shape by how little of the cluster's free room it can use.
-func (p *plus) reprice(rooms iter.Seq[*room]) {
+// repriced returns a copy in which the price of each shape reflects how little of the cluster's free
+// room it can use.
+func (p *plus) repriced(rooms iter.Seq[*room]) *plus {
 	supply := make([]float64, len(p.uses))
 	for r := range rooms {
 		for gpus := range r.byModel() {
@@ -168,13 +170,18 @@ func (p *plus) reprice(rooms iter.Seq[*room]) {
 	for i, u := range p.uses {
 		mean += u.demand * supply[i]
 	}
-	for _, uses := range p.byModel {
+	priced := *p
+	priced.byModel = make([][]use, len(p.byModel))
+	for model := range p.byModel {
+		uses := slices.Clone(p.byModel[model])
+		priced.byModel[model] = uses
 		for i := range uses {
 			u := &uses[i]
 			pressure := mean / (supply[u.index] + pressureDamping*mean)
 			u.price = weightFeeding*u.need + weightScarcity*u.demand*(pressure*pressure-1)
 		}
 	}
+	return &priced
 }
 
 func (p *plus) value(r *room) float64 {

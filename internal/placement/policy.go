@@ -36,7 +36,8 @@ func CheckPolicy(name string) error {
 		name, suggest.Nearest(name, Policies()), strings.Join(Policies(), ", "))
 }
 
-// A scorer is a policy, fitted to one workload and one inventory.
+// A scorer is a policy, fitted to one workload and one inventory. It never changes, so that the
+// clones of a placer can share it.
 type scorer interface {
 	// value condenses a node's free room into a number.
 	value(r *room) float64

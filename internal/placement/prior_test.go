@@ -38,7 +38,7 @@ func TestPriorYieldsToALongHistory(t *testing.T) {
 		placer.Observe(Task{Shares: []int{700}}, 1)
 	}
 	cluster := placer.NewCluster([]Node{{GPUs: make([]GPU, 2)}})
-	cluster.Book(Choice{GPUs: []Booking{{GPU: 0, Milli: 300}}})
+	cluster.Book(Choice{GPUs: []BookedShare{{GPU: 0, Milli: 300}}})
 	choice, fits := cluster.Place(Request{Task: Task{Shares: []int{300}}})
 	require.True(t, fits)
 	assert.Equal(t, 1, choice.GPUs[0].GPU, "the rest of GPU 0 is kept for a 700")

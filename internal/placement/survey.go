@@ -25,7 +25,7 @@ func (c *Cluster) keepPrices() {
 		return
 	}
 	*last = survey{done: true, arrivals: arrivals, checked: arrivals, free: free}
-	policy.reprice(func(yield func(*room) bool) {
+	e.scorer = policy.repriced(func(yield func(*room) bool) {
 		for node := 0; node < len(c.nodes) && yield(&c.state(node).room); {
 			node++
 		}

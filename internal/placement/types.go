@@ -66,8 +66,8 @@ type Request struct {
 	Prefer func(node int) float64
 }
 
-// Booking is a share of one GPU.
-type Booking struct {
+// BookedShare is some milli of one GPU, which is named by its index in Node.GPUs.
+type BookedShare struct {
 	GPU   int
 	Milli int
 }
@@ -77,7 +77,7 @@ type Choice struct {
 	Node        int
 	CPU, Memory int64
 	// GPUs has a booking for each of the task's shares, in their order.
-	GPUs []Booking
+	GPUs []BookedShare
 	// Cost is lower for a better place, and may be negative. Sums of costs compare two plans for
 	// the same tasks. Book and Release ignore it.
 	Cost float64

@@ -194,6 +194,5 @@ func BenchmarkEvent(b *testing.B) {
 	require.NoError(b, l.scheduler.Reconfigure(config))
 	l.fill(30)
 	l.arrive(50)
-	l.Brief = true
 	l.measure(b)
 }

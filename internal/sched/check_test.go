@@ -15,8 +15,8 @@ func (w *world) checkWaits(d Decision) {
 	for _, g := range w.Gangs {
 		handled := slices.ContainsFunc(d.Admissions, func(a Admission) bool { return a.Gang == g.ID }) ||
 			slices.ContainsFunc(d.Stops, func(s Stop) bool { return s.Gang == g.ID })
-		if waits := g.Phase == Waiting && !handled && !w.Brief; waits != (d.Waits[g.ID].Reason != "") {
-			require.Failf(w.t, "wrong reason", "%s waits: %v, with the reason %q", g.ID, waits, d.Waits[g.ID].Reason)
+		if waits := g.Phase == Waiting && !handled; waits != (d.Waits()[g.ID].Reason != "") {
+			require.Failf(w.t, "wrong reason", "%s waits: %v, with the reason %q", g.ID, waits, d.Waits()[g.ID].Reason)
 		}
 	}
 }
@@ -35,7 +35,7 @@ func (w *world) checkKeptRoom(d Decision) {
 			continue
 		}
 		at := slices.IndexFunc(d.Admissions, func(a Admission) bool { return a.Gang == g.ID })
-		require.GreaterOrEqual(w.t, at, 0, "%s has lost its room: %s", g.ID, d.Waits[g.ID].Reason)
+		require.GreaterOrEqual(w.t, at, 0, "%s has lost its room: %s", g.ID, d.Waits()[g.ID].Reason)
 		if members := d.Admissions[at].Members; !g.DistinctOptional || doublesUp(g, members) || !doublesUp(g, g.Former) {
 			require.Subset(w.t, places(members), places(g.Former), "%s has moved", g.ID)
 		}

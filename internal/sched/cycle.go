@@ -1,6 +1,9 @@
 package sched
 
-import "math"
+import (
+	"math"
+	"sync"
+)
 
 // forever is the end of a gang without a walltime.
 const forever = math.MaxFloat64
@@ -41,6 +44,7 @@ type cycle struct {
 	preemptibles   []*holder
 
 	explained explained
+	waits     map[string]Wait
 }
 
 // Decide returns what to do about a snapshot. Equal snapshots get equal decisions, as long as
@@ -60,21 +64,23 @@ func (s *Scheduler) Decide(snapshot *Snapshot) Decision {
 	}
 	c.grow()
 	c.stopVictims()
-	if !snapshot.Brief {
-		c.explain()
+	// The reasons are worked out later, and must share nothing with the scheduler's next decisions.
+	c.cluster.placer = s.placer.Frozen()
+	c.now.mirror = nil
+	for _, view := range c.views {
+		view.mirror = nil
 	}
+	c.decision.waits = sync.OnceValue(c.explain)
 	return c.decision
 }
 
 func (s *Scheduler) newCycle(snapshot *Snapshot) *cycle {
 	c := &cycle{
 		config:   s.config,
-		snapshot: snapshot,
+		snapshot: new(*snapshot),
+		waits:    map[string]Wait{},
 		cluster:  newCluster(snapshot.Nodes, s.config.Levels, s.placer),
 		queues:   newQueues(s.config, snapshot.Usage),
-	}
-	if !snapshot.Brief {
-		c.decision.Waits = make(map[string]Wait, len(snapshot.Gangs))
 	}
 	c.now = newRoom(c.cluster)
 	c.bookOthers(c.now)

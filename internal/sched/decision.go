@@ -7,8 +7,6 @@ type Decision struct {
 	Stops      []Stop
 	// Warnings names the gangs that are due their walltime warning.
 	Warnings []string
-	// Waits has an entry for every waiting gang that is neither admitted nor stopped.
-	Waits map[string]Wait
 	// Wake is the next moment at which the same snapshot would be decided otherwise, or 0.
 	Wake Seconds
 	// Reservations is the room that is kept for waiting gangs, in queue order.
@@ -16,6 +14,20 @@ type Decision struct {
 	// Promised names the gangs for which others were stopped. They go first in the next decision,
 	// if the caller hands the names back in Snapshot.Promised.
 	Promised []string
+
+	// waits is nil in the zero Decision.
+	waits func() map[string]Wait
+}
+
+// Waits has an entry for every waiting gang that is neither admitted nor stopped. The first call
+// works the reasons out, which takes longer than the decision did, and later calls return the same
+// map. It may be called from any goroutine at any time, whatever the Scheduler has done since. The
+// caller must change neither the map nor the Members of the decision.
+func (d Decision) Waits() map[string]Wait {
+	if d.waits == nil {
+		return nil
+	}
+	return d.waits()
 }
 
 // Reservation is room that no later gang may take past At.
@@ -36,10 +48,10 @@ type Admission struct {
 // StopKind is why a gang is stopped.
 type StopKind int
 
-// The kinds of stop.
+// The kinds of stop. The zero StopKind is none of them.
 const (
 	// Preempt stops a whole gang, which then waits again.
-	Preempt StopKind = iota
+	Preempt StopKind = iota + 1
 	// Shrink stops the last members of elastic groups.
 	Shrink
 	// Timeout ends a gang at its walltime.

@@ -28,7 +28,7 @@ func newExplained() explained {
 
 // explain says why each gang in line still waits. A reason has no number that the mere passing
 // of time changes, so that an idle controller has nothing new to record.
-func (c *cycle) explain() {
+func (c *cycle) explain() map[string]Wait {
 	c.project()
 	c.forecast()
 	c.explained = newExplained()
@@ -49,8 +49,9 @@ func (c *cycle) explain() {
 			position++
 			wait.Position = position
 		}
-		c.decision.Waits[e.ID] = wait
+		c.waits[e.ID] = wait
 	}
+	return c.waits
 }
 
 // reasonWithOwnRoom counts the room that is kept for a gang as free. What is remembered for other

@@ -54,7 +54,7 @@ func (t *trial) fill(group, n int, scope []int, st style) int {
 }
 
 // askPolicy returns the policy's place for a member.
-func (t *trial) askPolicy(group int, scope []int) (int, []Booking, bool) {
+func (t *trial) askPolicy(group int, scope []int) (int, []BookedShare, bool) {
 	holds, request := t.census(group).holds, t.flavor.shapes[group].request
 	request.Nodes, request.Barred = scope, t.room.taken[t.flavor.shapes[group].distinctSet]
 	request.Allow = func(node int) bool { return holds[node] > 0 && t.allows(group, node) }
@@ -62,14 +62,7 @@ func (t *trial) askPolicy(group int, scope []int) (int, []Booking, bool) {
 		request.Prefer = func(node int) float64 { return t.preference(group, node) }
 	}
 	choice, ok := t.room.books().Place(request)
-	var gpus []Booking
-	if len(choice.GPUs) > 0 {
-		gpus = make([]Booking, len(choice.GPUs))
-	}
-	for i, b := range choice.GPUs {
-		gpus[i] = Booking(b)
-	}
-	return choice.Node, gpus, ok
+	return choice.Node, choice.GPUs, ok
 }
 
 // fillByRank ranks the nodes once, and after that only the node that took the last member.
@@ -130,7 +123,7 @@ func (t *trial) rank(group, node int, st style) float64 {
 }
 
 // distance rates a member's place in a room of the future, lower being better.
-func (r *room) distance(node int, sh *shape, gpus []Booking) float64 {
+func (r *room) distance(node int, sh *shape, gpus []BookedShare) float64 {
 	if r.patient {
 		return -r.present.lacks(node, sh, gpus)
 	}
@@ -139,7 +132,7 @@ func (r *room) distance(node int, sh *shape, gpus []Booking) float64 {
 
 // lacks measures how much of a member's room is not free: a GPU counts 1, as does a whole node's
 // worth of any other resource, a claim, or a neighbour that it can't have.
-func (r *room) lacks(node int, sh *shape, gpus []Booking) float64 {
+func (r *room) lacks(node int, sh *shape, gpus []BookedShare) float64 {
 	s, n := &r.spaces[node], &r.cluster.nodes[node]
 	short := func(need, free, capacity int64) float64 { return partOf(need-max(free, 0), capacity) }
 	need := sh.needs(n)

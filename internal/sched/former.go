@@ -94,7 +94,7 @@ func (h *homecoming) putInPlaceOf(m *Member, group int, sameGPUs bool) bool {
 }
 
 // layOnFormerGPUs lays a member's shares on no GPUs but those of a former member.
-func (h *homecoming) layOnFormerGPUs(m *Member, group int) ([]Booking, bool) {
+func (h *homecoming) layOnFormerGPUs(m *Member, group int) ([]BookedShare, bool) {
 	if h.stillFits(m, h.flavor.shapes[group]) {
 		return slices.Clone(m.GPUs), true
 	}
@@ -104,13 +104,13 @@ func (h *homecoming) layOnFormerGPUs(m *Member, group int) ([]Booking, bool) {
 	l.n = 0
 	for i, b := range m.GPUs {
 		for _, gpu := range all[:n] {
-			if int(gpu.index) == b.GPU && !slices.ContainsFunc(m.GPUs[:i], func(earlier Booking) bool { return earlier.GPU == b.GPU }) {
+			if int(gpu.index) == b.GPU && !slices.ContainsFunc(m.GPUs[:i], func(earlier BookedShare) bool { return earlier.GPU == b.GPU }) {
 				l.gpus[l.n] = gpu
 				l.n++
 			}
 		}
 	}
-	ok := l.lay(0, 0, func([]Booking) bool { return true })
+	ok := l.lay(0, 0, func([]BookedShare) bool { return true })
 	return l.laid, ok
 }
 

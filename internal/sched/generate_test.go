@@ -32,7 +32,7 @@ func drawWorld(t *rapid.T, nodes, gpus int) *world {
 		n.Capacity = Resources{CPU: pick[int64](t, "cpu", 16000, 4000), Memory: 8000, Disk: 100, Cores: 4}
 		for gpu := range n.GPUs {
 			if n.GPUs[gpu].Unusable = rarely(t, "unusable"); rarely(t, "other") {
-				w.Others = append(w.Others, Other{Queue: "other", Member: Member{Node: i, GPUs: []Booking{{gpu, 100 * between(t, "milli", 1, 9)}}}})
+				w.Others = append(w.Others, Other{Queue: "other", Member: Member{Node: i, GPUs: []BookedShare{{GPU: gpu, Milli: 100 * between(t, "milli", 1, 9)}}}})
 			}
 		}
 		w.Nodes = append(w.Nodes, n)

@@ -20,7 +20,7 @@ type layouts struct {
 	gpus [placement.MaxGPUs]struct{ index, free, rank int32 }
 	n    int
 	// laid has a booking for each share, in the variant's order.
-	laid  []Booking
+	laid  []BookedShare
 	steps int
 }
 
@@ -29,7 +29,7 @@ func (l *layouts) start(t *trial, group, node int, st style) {
 	if len(l.shape.parts) == 0 {
 		return
 	}
-	l.laid = make([]Booking, len(l.shape.parts))
+	l.laid = make([]BookedShare, len(l.shape.parts))
 	l.taken = t.room.taken
 	barred := t.room.takenOn(node, l.shape)
 	for index, free := range t.room.spaces[node].gpus {
@@ -55,16 +55,16 @@ func (l *layouts) start(t *trial, group, node int, st style) {
 }
 
 // firstLayout returns the bookings that a style likes best.
-func (t *trial) firstLayout(group, node int, st style) ([]Booking, bool) {
+func (t *trial) firstLayout(group, node int, st style) ([]BookedShare, bool) {
 	var l layouts
 	l.start(t, group, node, st)
-	ok := l.lay(0, 0, func([]Booking) bool { return true })
+	ok := l.lay(0, 0, func([]BookedShare) bool { return true })
 	return l.laid, ok
 }
 
 // lay places the shares from the next on, and stops at the first layout that accept takes. A share
 // like the one before it starts at that one's position, since the two could trade places.
-func (l *layouts) lay(next, last int, accept func([]Booking) bool) bool {
+func (l *layouts) lay(next, last int, accept func([]BookedShare) bool) bool {
 	parts := l.shape.parts
 	if next == len(parts) {
 		return accept(l.laid)
@@ -84,7 +84,7 @@ func (l *layouts) lay(next, last int, accept func([]Booking) bool) bool {
 			used = gpu.free
 		}
 		gpu.free -= used
-		l.laid[p.index] = Booking{GPU: int(gpu.index), Milli: int(p.milli)}
+		l.laid[p.index] = BookedShare{GPU: int(gpu.index), Milli: int(p.milli)}
 		if l.lay(next+1, i, accept) {
 			return true
 		}

@@ -132,8 +132,8 @@ func (c *cycle) ready(g *Gang, q *queue, d *dependencies) bool {
 			reason = delayReason
 		}
 	}
-	if reason != "" && !c.snapshot.Brief {
-		c.decision.Waits[g.ID] = Wait{Reason: reason + c.ownNote(g)}
+	if reason != "" {
+		c.waits[g.ID] = Wait{Reason: reason + c.ownNote(g)}
 	}
 	return reason == ""
 }

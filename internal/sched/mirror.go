@@ -17,7 +17,7 @@ type mirror struct {
 func (r *room) books() *placement.Cluster {
 	if r.mirror == nil {
 		m := &mirror{books: r.cluster.newBooks(), booked: make([]placement.Choice, len(r.spaces)), seen: len(r.changes)}
-		bookings := make([]placement.Booking, r.cluster.gpuCount())
+		bookings := make([]placement.BookedShare, r.cluster.gpuCount())
 		for node := range r.spaces {
 			n := len(r.spaces[node].gpus)
 			m.booked[node], bookings = placement.Choice{Node: node, GPUs: bookings[:n]}, bookings[n:]
@@ -38,7 +38,7 @@ func (m *mirror) reflect(r *room, node int) {
 	s, capacity, booked := &r.spaces[node], r.cluster.nodes[node].Capacity, &m.booked[node]
 	booked.CPU, booked.Memory = capacity.CPU-s.CPU, capacity.Memory-s.Memory
 	for gpu, free := range s.gpus {
-		booked.GPUs[gpu] = placement.Booking{GPU: gpu, Milli: names.WholeGPU - int(max(free, 0))}
+		booked.GPUs[gpu] = placement.BookedShare{GPU: gpu, Milli: names.WholeGPU - int(max(free, 0))}
 	}
 	m.books.Book(*booked)
 }

@@ -27,7 +27,7 @@ func TestUnlikeGroupsFitUnderEveryPolicy(t *testing.T) {
 			config.Policy = policy
 			w := newWorld(t, config, c.nodes...)
 			w.submit(testGang("g", c.groups...))
-			require.Empty(t, w.decide().Waits, policy)
+			require.Empty(t, w.decide().Waits(), policy)
 		}
 	}
 }
@@ -115,7 +115,7 @@ func everyMember(nodes []Node, g *Gang, group int) []Member {
 		}
 		for gpu := range nodes[m.Node].GPUs {
 			next := m
-			next.GPUs = append(slices.Clip(m.GPUs), Booking{gpu, shares[0].Milli})
+			next.GPUs = append(slices.Clip(m.GPUs), BookedShare{GPU: gpu, Milli: shares[0].Milli})
 			lay(next, shares[1:])
 		}
 	}

@@ -95,7 +95,7 @@ func TestNothingIsAddedToANodeThatIsBookedPastCapacity(t *testing.T) {
 			s.Nodes = slices.Clone(s.Nodes)
 			s.Nodes[node].GPUs = slices.Clone(s.Nodes[node].GPUs)
 			for gpu := range s.Nodes[node].GPUs {
-				excess.GPUs = append(excess.GPUs, Booking{gpu, 1000}, Booking{gpu, 700})
+				excess.GPUs = append(excess.GPUs, BookedShare{GPU: gpu, Milli: 1000}, BookedShare{GPU: gpu, Milli: 700})
 				s.Nodes[node].GPUs[gpu].Unusable = rarely(t, "faulty")
 			}
 			s.Others = append(slices.Clip(s.Others), Other{Member: excess, Queue: "other"})
@@ -107,6 +107,12 @@ func TestNothingIsAddedToANodeThatIsBookedPastCapacity(t *testing.T) {
 			require.NotNil(t, w.ready().Fragmentation(&s).Nodes)
 		})
 	})
+}
+
+func requireSameDecision(t require.TestingT, want, got Decision) {
+	require.Equal(t, want.Waits(), got.Waits())
+	want.waits, got.waits = nil, nil
+	require.Equal(t, want, got)
 }
 
 func TestDecideIsAFunctionOfTheSnapshot(t *testing.T) {
@@ -126,10 +132,7 @@ func TestDecideIsAFunctionOfTheSnapshot(t *testing.T) {
 			var copied Snapshot
 			require.NoError(t, json.Unmarshal(before, &copied))
 			slices.Reverse(copied.Gangs)
-			require.Equal(t, want, w.ready().Decide(&copied))
-
-			copied.Brief, want.Waits = true, nil
-			require.Equal(t, want, w.ready().Decide(&copied))
+			requireSameDecision(t, want, w.ready().Decide(&copied))
 		})
 	})
 }
@@ -156,7 +159,7 @@ func TestBackfillNeverDelaysAReservation(t *testing.T) {
 				w.exitAll()
 				d = w.decide()
 			}
-			if len(d.Reservations) > 0 && d.Waits[d.Reservations[0].Gang].Position == 1 && d.Reservations[0].At > 0 {
+			if len(d.Reservations) > 0 && d.Waits()[d.Reservations[0].Gang].Position == 1 && d.Reservations[0].At > 0 {
 				r := d.Reservations[0]
 				if at, ok := due[r.Gang]; !ok || r.At < at {
 					due[r.Gang] = r.At
@@ -178,7 +181,7 @@ func TestASteadyLoadStopsEvicting(t *testing.T) {
 	evictions := 0
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t, 4, 4)
-		w.config.MinRunTime, w.Brief = pick(t, "least run time", 0, 60.0), true
+		w.config.MinRunTime = pick(t, "least run time", 0, 60.0)
 		queues := drawQueues(t, w)
 		for step := range 70 {
 			if step < 15 {
@@ -202,7 +205,7 @@ func TestALargeGangStartsWithinTheBound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes, each := between(t, "nodes", 1, 3), pick(t, "GPUs of a member", 1, 2, 4)
 		w := newWorld(t, DefaultConfig(), testNodes(nodes, 4)...)
-		w.config.ReservationWait, w.Brief = 100, true
+		w.config.ReservationWait = 100
 		large := testGang("large", testGroup("w", between(t, "members", 1, nodes*4/each), each*1000))
 		runs := map[string]Seconds{}
 		for step := 0; large.Phase == Waiting; step++ {

@@ -51,11 +51,11 @@ func TestQueueFor(t *testing.T) {
 
 func holdingSnapshot() *Snapshot {
 	running, waiting := testGang("running", testGroup("w", 1, 2000)), testGang("waiting", testGroup("w", 3, 500))
-	running.Queue, running.Phase, running.Members = "vision", Active, []Member{{GPUs: []Booking{{0, 1000}, {1, 1000}}}}
+	running.Queue, running.Phase, running.Members = "vision", Active, []Member{{GPUs: []BookedShare{{GPU: 0, Milli: 1000}, {GPU: 1, Milli: 1000}}}}
 	waiting.Queue = "lab-2"
 	return &Snapshot{
 		Nodes: testNodes(1, 4), Gangs: []*Gang{running, waiting},
-		Others: []Other{{Queue: "lab-2", Member: Member{GPUs: []Booking{{2, 250}}}}},
+		Others: []Other{{Queue: "lab-2", Member: Member{GPUs: []BookedShare{{GPU: 2, Milli: 250}}}}},
 		Usage:  map[string]float64{"vision": 100, "serving": 300},
 	}
 }

@@ -100,13 +100,33 @@ func (s *space) dropDebts() {
 func (s *space) overbooked(m *Member) bool {
 	r := m.Resources
 	return r.CPU+r.Cores > 0 && s.CPU < 0 || r.Memory > 0 && s.Memory < 0 || r.Disk > 0 && s.Disk < 0 || r.Cores > 0 && s.Cores < 0 ||
-		slices.ContainsFunc(m.GPUs, func(b Booking) bool { return b.GPU != noGPU && s.gpus[b.GPU] < 0 })
+		slices.ContainsFunc(m.GPUs, func(b BookedShare) bool { return b.GPU != noGPU && s.gpus[b.GPU] < 0 })
 }
 
 func (s *space) copy() *space {
 	copied := *s
 	copied.gpus = slices.Clone(s.gpus)
 	return &copied
+}
+
+// NodeRoom is what is free on one node. Amounts are negative where it is overbooked.
+type NodeRoom struct {
+	Resources
+	// Milli is by GPU.
+	Milli []int
+}
+
+// RoomLeft returns what some members leave free of a node, whether or not its GPUs are usable.
+func RoomLeft(node *Node, members []Member) NodeRoom {
+	s := space{Resources: node.Capacity, gpus: slices.Repeat([]int32{names.WholeGPU}, len(node.GPUs))}
+	for i := range members {
+		s.add(&members[i], tenancy{}, node.CoreCPU, -1)
+	}
+	left := NodeRoom{Resources: s.Resources, Milli: make([]int, len(s.gpus))}
+	for gpu, free := range s.gpus {
+		left.Milli[gpu] = int(free)
+	}
+	return left
 }
 
 // room is what is free in the whole cluster: now, at a later time, or as some gangs may see it.

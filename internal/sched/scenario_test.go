@@ -64,7 +64,7 @@ func (s *script) do(words []string) {
 		s.contestAll()
 	case "other":
 		s.Others = append(s.Others, Other{Queue: s.text("queue"), Ambient: s.text("ambient") != "",
-			Member: Member{Node: s.count("node", 0), GPUs: []Booking{{GPU: s.count("gpu", 0), Milli: s.count("milli", 0)}}}})
+			Member: Member{Node: s.count("node", 0), GPUs: []BookedShare{{GPU: s.count("gpu", 0), Milli: s.count("milli", 0)}}}})
 	default:
 		options := s.options
 		for _, name := range names {
@@ -227,7 +227,7 @@ func (s *script) describe(d Decision) string {
 		fmt.Fprintf(&out, "admit %s on %s\n", a.Gang, s.where(a.Members)+s.gpusOf(a))
 	}
 	for _, stop := range d.Stops {
-		fmt.Fprintf(&out, "%s %s", [...]string{"preempt", "shrink", "time out", "cancel"}[stop.Kind], stop.Gang)
+		fmt.Fprintf(&out, "%s %s", [...]string{Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel"}[stop.Kind], stop.Gang)
 		if stop.Keep != nil {
 			fmt.Fprintf(&out, " to %v", stop.Keep)
 		}
@@ -239,8 +239,8 @@ func (s *script) describe(d Decision) string {
 	for _, r := range d.Reservations {
 		fmt.Fprintf(&out, "keep %s for %s\n", s.where(r.Members), r.Gang)
 	}
-	for _, id := range slices.Sorted(maps.Keys(d.Waits)) {
-		wait := d.Waits[id]
+	for _, id := range slices.Sorted(maps.Keys(d.Waits())) {
+		wait := d.Waits()[id]
 		fmt.Fprintf(&out, "wait %s #%d", id, wait.Position)
 		if wait.ExpectedStart != 0 {
 			fmt.Fprintf(&out, " until %g", wait.ExpectedStart)

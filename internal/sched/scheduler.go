@@ -34,6 +34,12 @@ func newPlacer(config Config, workload *placement.Workload) (*placement.Placer, 
 	return placement.New(placement.Config{Policy: config.Policy, Seed: uint64(config.Seed), Workload: workload, Prior: true})
 }
 
+// Clone returns a scheduler that decides as this one does now, and shares nothing with it that can
+// change. Several goroutines may call Clone at once, as long as none calls another method.
+func (s *Scheduler) Clone() *Scheduler {
+	return &Scheduler{config: s.config, placer: s.placer.Clone()}
+}
+
 // Reconfigure changes the config and keeps the learned workload. After an error nothing has changed.
 func (s *Scheduler) Reconfigure(config Config) error {
 	if err := config.Validate(); err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheLearnedWorkloadSurvives(t *testing.T) {
-	snapshot := &Snapshot{Nodes: testNodes(1, 1), Others: []Other{{Member: Member{GPUs: []Booking{{0, 600}}}}}}
+	snapshot := &Snapshot{Nodes: testNodes(1, 1), Others: []Other{{Member: Member{GPUs: []BookedShare{{GPU: 0, Milli: 600}}}}}}
 	taught, err := New(DefaultConfig())
 	require.NoError(t, err)
 	require.Equal(t, 400.0, taught.Fragmentation(snapshot).Cluster.Fragmented)
@@ -35,13 +35,13 @@ func TestTheLearnedWorkloadSurvives(t *testing.T) {
 func TestOddSnapshots(t *testing.T) {
 	w := newWorld(t, DefaultConfig())
 	w.submit(testGang("g", testGroup("none", 0, 1000), testGroup("w", 2, 1000)))
-	wait := w.decide().Waits["g"]
+	wait := w.decide().Waits()["g"]
 	assert.Contains(t, wait.Reason, "the cluster has no nodes")
 	assert.Equal(t, []Lack{{Group: "w", Members: 2, GPUMilli: 2000, Nodes: 2}}, wait.Lacks)
 
 	// Nomad has overbooked one GPU, and another has vanished from under its booking.
 	w.Nodes = testNodes(1, 3)
-	w.Others = []Other{{Member: Member{GPUs: []Booking{{0, 800}, {0, 800}, {7, 1000}}}}}
+	w.Others = []Other{{Member: Member{GPUs: []BookedShare{{GPU: 0, Milli: 800}, {GPU: 0, Milli: 800}, {GPU: 7, Milli: 1000}}}}}
 	d := w.ready().Decide(&w.Snapshot)
 	require.Len(t, d.Admissions, 1)
 	for _, m := range d.Admissions[0].Members {
@@ -68,11 +68,11 @@ func TestALargePreemptorStopsNoMoreThanItNeeds(t *testing.T) {
 
 func TestGangsFarBackInLineHaveReasonsToo(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), testNodes(2, 1)...)
-	w.Others = []Other{{Member: Member{GPUs: []Booking{{0, 1000}}}}}
+	w.Others = []Other{{Member: Member{GPUs: []BookedShare{{GPU: 0, Milli: 1000}}}}}
 	for i := range 2 * maxExamined {
 		w.submit(testGang(fmt.Sprintf("g%03d", i), testGroup("a", 1, 600+i), testGroup("b", 1, 600)))
 	}
-	waits := w.decide().Waits
+	waits := w.decide().Waits()
 	assert.Contains(t, waits["g000"].Reason, "1 of 2 members fit")
 	assert.Contains(t, waits["g127"].Reason, "each of its 2 members fits somewhere")
 	assert.Equal(t, 128, waits["g127"].Position)

@@ -52,14 +52,14 @@ func (s *search) place(next, last int) bool {
 		}
 		var l layouts
 		l.start(s.trial, group, node, packed)
-		if l.lay(0, 0, func(gpus []Booking) bool { return s.try(next, i, slices.Clone(gpus)) }) {
+		if l.lay(0, 0, func(gpus []BookedShare) bool { return s.try(next, i, slices.Clone(gpus)) }) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *search) try(next, candidate int, gpus []Booking) bool {
+func (s *search) try(next, candidate int, gpus []BookedShare) bool {
 	group := s.groups[next]
 	s.put(group, s.nodes[group][candidate], gpus)
 	if s.steps--; s.promising() && s.place(next+1, candidate) {

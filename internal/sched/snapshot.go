@@ -2,10 +2,15 @@
 // snapshot and the time go in, and decisions with their reasons come out.
 package sched
 
+import "caravan/internal/placement"
+
 // Seconds is a length of time, or a moment counted from an origin that the caller chooses.
 type Seconds = float64
 
 // Snapshot is everything that a decision depends on. Decide doesn't change it.
+//
+// Decision.Waits reads the nodes and the gangs later on. A caller that uses it must never change a
+// Node, a Gang, or anything that they point to, once it was in a snapshot.
 type Snapshot struct {
 	Now   Seconds
 	Nodes []Node
@@ -20,8 +25,6 @@ type Snapshot struct {
 	// Reservations is the Reservations of the last decision. It lets a gang keep its place while the
 	// fair shares of the queues change, and its room while those that were let pass fill its limit.
 	Reservations []Reservation
-	// Brief leaves Decision.Waits out, which saves a simulation most of its time.
-	Brief bool
 }
 
 // Resources are the amounts of a node that simply add up.
@@ -55,11 +58,8 @@ type GPU struct {
 	Links []int
 }
 
-// Booking is a share of one GPU.
-type Booking struct {
-	GPU   int
-	Milli int
-}
+// BookedShare is some milli of one GPU of a node.
+type BookedShare = placement.BookedShare
 
 // Member is what one member holds, or is to hold, on one node.
 type Member struct {
@@ -70,7 +70,7 @@ type Member struct {
 	Node      int
 	Resources Resources
 	// GPUs has one booking for each of the variant's shares, in their order.
-	GPUs []Booking
+	GPUs []BookedShare
 	// Claims are as in Group.Claims.
 	Claims []string
 	// Leaving marks a member that was told to stop, and holds its resources until it has.

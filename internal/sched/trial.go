@@ -50,7 +50,7 @@ func (t *trial) census(group int) *census { return t.room.census(t.flavor.shapes
 func (t *trial) wanted(group int) int { return max(t.ask.least[group]-t.placed[group], 0) }
 
 // put places a member.
-func (t *trial) put(group, node int, gpus []Booking) {
+func (t *trial) put(group, node int, gpus []BookedShare) {
 	sh := t.flavor.shapes[group]
 	t.members = append(t.members,
 		Member{Group: group, Variant: t.flavor.variants[group], Node: node, Resources: sh.resources, GPUs: gpus, Claims: sh.claims})

@@ -74,12 +74,12 @@ func (a *Alloc) PullsImage() bool {
 type Holdings struct {
 	Resources sched.Resources
 	// GPUs is ordered by task, and then by device block.
-	GPUs  []Booking
+	GPUs  []TaskShare
 	Ports []api.PortMapping
 }
 
-// Booking is a task's share of a GPU.
-type Booking struct {
+// TaskShare is the share of a GPU that Nomad has booked for a task.
+type TaskShare struct {
 	Task  string
 	UUID  string
 	Milli int
@@ -153,7 +153,7 @@ func (w *wireResources) holdings() *Holdings {
 		peak.Add(w.TaskLifecycles[name], task.CPU.CpuShares, int64(len(task.CPU.ReservedCores)), task.Memory.MemoryMB)
 		for _, device := range task.Devices {
 			if size := names.SliceMilli(device.Type); size > 0 && device.Vendor == names.Vendor {
-				h.GPUs = append(h.GPUs, Booking{Task: name, UUID: device.Name, Milli: size * int(device.DeviceIDs)})
+				h.GPUs = append(h.GPUs, TaskShare{Task: name, UUID: device.Name, Milli: size * int(device.DeviceIDs)})
 			}
 		}
 		for _, network := range task.Networks {

@@ -87,7 +87,7 @@ func (f *fillFlags) run(ctx context.Context, std cli.Streams, _ []string) error 
 // placements are the rows of a CSV file.
 type placements [][]string
 
-func (p *placements) add(job *trace.Job, member int, node *trace.Node, gpus []placement.Booking) {
+func (p *placements) add(job *trace.Job, member int, node *trace.Node, gpus []placement.BookedShare) {
 	name, where := job.Name, ""
 	if job.Members > 1 {
 		name = fmt.Sprintf("%s[%d]", name, member)
@@ -96,7 +96,7 @@ func (p *placements) add(job *trace.Job, member int, node *trace.Node, gpus []pl
 		where = node.Name
 	}
 	var indexes []string
-	for _, b := range slices.SortedFunc(slices.Values(gpus), func(a, b placement.Booking) int { return a.GPU - b.GPU }) {
+	for _, b := range slices.SortedFunc(slices.Values(gpus), func(a, b placement.BookedShare) int { return a.GPU - b.GPU }) {
 		indexes = append(indexes, strconv.Itoa(b.GPU))
 	}
 	*p = append(*p, []string{trace.Cell(name), trace.Cell(where), strings.Join(indexes, "|")})

@@ -92,7 +92,7 @@ func TestWhichGroupsAreKeptOnDifferentGPUs(t *testing.T) {
 func TestAMemberKeepsOffItsSiblingsGPUsOnlyForNow(t *testing.T) {
 	c := fit.NewCluster([]*nomad.Node{node("a", "T4", "T4"), node("b", "T4")}, nil)
 	group := groupOf(t, c, jobtest.Task("t", 250))
-	f := c.WithoutGPUsOf(group, []sched.Member{{Node: 0, GPUs: []sched.Booking{{GPU: 1, Milli: 250}}}}).Variants[0].Shares[0].GPUs
+	f := c.WithoutGPUsOf(group, []sched.Member{{Node: 0, GPUs: []sched.BookedShare{{GPU: 1, Milli: 250}}}}).Variants[0].Shares[0].GPUs
 	require.Equal(t, []uint64{0b01, 0b1}, []uint64{f.Mask[0] & 0b11, f.Mask[1] & 0b1})
 	require.Equal(t, uint64(0b11), f.Lasting.Mask[0]&0b11)
 	require.Nil(t, group.Variants[0].Shares[0].GPUs, "other jobs have the same variants")

@@ -28,7 +28,7 @@ func (g *Gang) gpuInDoubt(last bool) bool {
 				return true
 			}
 		}
-		return last && slices.ContainsFunc(a.Holdings.GPUs, func(b nomad.Booking) bool {
+		return last && slices.ContainsFunc(a.Holdings.GPUs, func(b nomad.TaskShare) bool {
 			i := node.GPUIndex(b.UUID)
 			return i >= 0 && !node.GPUs[i].Simulated()
 		})

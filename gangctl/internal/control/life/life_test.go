@@ -108,7 +108,7 @@ func (s *story) placeIn(group string, count int) []*nomad.Alloc {
 		s.Allocs = append(s.Allocs, &nomad.Alloc{
 			ID: fmt.Sprint("alloc-", s.index), Group: group, Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
 			Tasks:    map[string]nomad.Task{names.GateTask: {SetUp: true}},
-			Holdings: &nomad.Holdings{GPUs: []nomad.Booking{{Task: "t", UUID: "GPU-a", Milli: 500}}},
+			Holdings: &nomad.Holdings{GPUs: []nomad.TaskShare{{Task: "t", UUID: "GPU-a", Milli: 500}}},
 		})
 	}
 	s.settle()

@@ -54,7 +54,7 @@ func (s *story) put(group, gpus string) {
 			Status: api.AllocClientStatusRunning, Tasks: map[string]nomad.Task{names.GateTask: {SetUp: true}}, Holdings: &nomad.Holdings{},
 		}
 		for gpu := range strings.SplitSeq(member, "+") {
-			alloc.Holdings.GPUs = append(alloc.Holdings.GPUs, nomad.Booking{Task: "t", UUID: gpu, Milli: 500})
+			alloc.Holdings.GPUs = append(alloc.Holdings.GPUs, nomad.TaskShare{Task: "t", UUID: gpu, Milli: 500})
 		}
 		s.Allocs = append(s.Allocs, alloc)
 	}

@@ -78,7 +78,7 @@ func (c *Controller) stop(g *gang, stop sched.Stop) task {
 
 func (c *Controller) lacks() map[jobspec.Key][]sched.Lack {
 	lacks := map[jobspec.Key][]sched.Lack{}
-	for id, wait := range c.decision.Waits {
+	for id, wait := range c.decision.Waits() {
 		if len(wait.Lacks) > 0 {
 			lacks[c.snapshot.gangs[id].key] = wait.Lacks
 		}

@@ -145,9 +145,9 @@ func (f *fleet) fill() {
 
 // start leaves a gang as admitting it, placing it and opening its gate would.
 func (f *fleet) start(g *gang, members []sched.Member) {
-	choice := pin.Choice{Nodes: f.cluster.Sched, Members: members, SliceMilli: g.description.demand.SliceMilli, Room: map[int]pin.Room{}}
+	choice := pin.Choice{Nodes: f.cluster.Sched, Members: members, SliceMilli: g.description.demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
 	for _, m := range members {
-		choice.Room[m.Node] = pin.RoomLeft(&choice.Nodes[m.Node], nil)
+		choice.Room[m.Node] = sched.RoomLeft(&choice.Nodes[m.Node], nil)
 	}
 	plan, stages := g.NewPlan(), pin.Plan(choice).Stages
 	plan.Groups = stages[len(stages)-1]
@@ -163,7 +163,7 @@ func (f *fleet) start(g *gang, members []sched.Member) {
 			Tasks: map[string]nomad.Task{"train": {SetUp: true, Started: g.Now}, names.GateTask: {SetUp: true, Ended: true, Exited: true}},
 		}
 		for _, b := range m.GPUs {
-			alloc.Holdings.GPUs = append(alloc.Holdings.GPUs, nomad.Booking{Task: "train", UUID: strings.Clone(node.GPUs[b.GPU].UUID), Milli: b.Milli})
+			alloc.Holdings.GPUs = append(alloc.Holdings.GPUs, nomad.TaskShare{Task: "train", UUID: strings.Clone(node.GPUs[b.GPU].UUID), Milli: b.Milli})
 		}
 		entry.Allocs, group.Members = append(entry.Allocs, alloc), append(group.Members, record.Member{Alloc: gate.ShortID(alloc.ID)})
 	}

@@ -122,18 +122,18 @@ func (a *airspace) mark(members []sched.Member, closed bool) {
 // enter returns the pins for some members, or nil if they must wait for others to be placed.
 func (a *airspace) enter(members []sched.Member, d *description) *pin.Pins {
 	exact := len(members) == 1 && len(members[0].GPUs) <= 1 || !slices.ContainsFunc(members, func(m sched.Member) bool {
-		return len(m.GPUs) == 0 || slices.ContainsFunc(m.GPUs, func(b sched.Booking) bool { return b.Milli < names.WholeGPU })
+		return len(m.GPUs) == 0 || slices.ContainsFunc(m.GPUs, func(b sched.BookedShare) bool { return b.Milli < names.WholeGPU })
 	})
 	if slices.ContainsFunc(members, func(m sched.Member) bool { return a.closed[m.Node] || !exact && a.busy[m.Node] }) {
 		// Those behind it wait too, or they could keep its nodes busy for ever.
 		a.mark(members, true)
 		return nil
 	}
-	choice := pin.Choice{Nodes: a.nodes, Members: members, SliceMilli: d.demand.SliceMilli, Room: map[int]pin.Room{}}
+	choice := pin.Choice{Nodes: a.nodes, Members: members, SliceMilli: d.demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
 	choice.Distinct = distinctGroups(&d.gang, members)
 	for _, m := range members {
 		if _, known := choice.Room[m.Node]; !known {
-			choice.Room[m.Node] = pin.RoomLeft(&a.nodes[m.Node], a.held[m.Node])
+			choice.Room[m.Node] = sched.RoomLeft(&a.nodes[m.Node], a.held[m.Node])
 		}
 	}
 	pins := pin.Plan(choice)

@@ -213,7 +213,7 @@ func (c *Controller) addMember(s *snapshot, members []sched.Member, g *gang, all
 	if len(m.GPUs) > 0 {
 		m.Variant = max(0, slices.IndexFunc(g.description.gang.Groups[m.Group].Variants, func(v sched.Variant) bool {
 			mask := v.Shares[0].GPUs
-			return mask == nil || slices.ContainsFunc(m.GPUs, func(b sched.Booking) bool { return mask.Mask[m.Node]>>b.GPU&1 == 1 })
+			return mask == nil || slices.ContainsFunc(m.GPUs, func(b sched.BookedShare) bool { return mask.Mask[m.Node]>>b.GPU&1 == 1 })
 		}))
 	}
 	return append(members, m)
@@ -236,7 +236,7 @@ func (c *Controller) room(s *snapshot, alloc *nomad.Alloc) (m sched.Member, know
 	m = sched.Member{Node: index, Resources: alloc.Holdings.Resources, Leaving: alloc.Leaving, Downloading: c.stuckInDownload(alloc)}
 	for _, booking := range alloc.Holdings.GPUs {
 		if gpu := node.GPUIndex(booking.UUID); gpu >= 0 {
-			m.GPUs = append(m.GPUs, sched.Booking{GPU: gpu, Milli: booking.Milli})
+			m.GPUs = append(m.GPUs, sched.BookedShare{GPU: gpu, Milli: booking.Milli})
 		}
 	}
 	for _, port := range alloc.Holdings.Ports {

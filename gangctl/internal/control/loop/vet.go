@@ -112,9 +112,9 @@ func (g *gang) noteVetting(passed bool) {
 
 // inquireAhead prepares an inquiry about members whose room isn't free yet.
 func (c *Controller) inquireAhead(g *gang, members []sched.Member, held *freed) *inquiry {
-	choice := pin.Choice{Nodes: c.cluster.Sched, Members: members, SliceMilli: g.description.demand.SliceMilli, Room: map[int]pin.Room{}}
+	choice := pin.Choice{Nodes: c.cluster.Sched, Members: members, SliceMilli: g.description.demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
 	for _, m := range members {
-		choice.Room[m.Node] = pin.RoomLeft(&c.cluster.Sched[m.Node], nil)
+		choice.Room[m.Node] = sched.RoomLeft(&c.cluster.Sched[m.Node], nil)
 	}
 	plans := c.stagePlans(g, pin.Plan(choice), members)
 	return &inquiry{Controller: c, gang: g, plan: plans[len(plans)-1], members: members, freed: held}

@@ -12,7 +12,7 @@ import (
 
 // holder is a live booking.
 type holder struct {
-	nomad.Booking
+	nomad.TaskShare
 	alloc *nomad.Alloc
 }
 

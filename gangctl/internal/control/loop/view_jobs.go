@@ -190,7 +190,7 @@ func (c *Controller) stoppingDelay(g *gang) string {
 
 func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 	d := c.describe(g)
-	wait, waiting := c.decision.Waits[d.gang.ID]
+	wait, waiting := c.decision.Waits()[d.gang.ID]
 	out.State, out.Position, out.ExpectedStart, out.Lacks = report.Queued, wait.Position, moment(wait.ExpectedStart), wait.Lacks
 	switch {
 	case g.Job.Stop:

@@ -42,7 +42,7 @@ func (v View) Plan(job *jobspec.Job, namespace func(string) bool) report.Plan {
 	trial.Gangs = append(slices.DeleteFunc(slices.Clone(trial.Gangs), func(o *sched.Gang) bool { return o.ID == described.ID }), &described)
 	decision := c.scheduler.Decide(&trial.Snapshot)
 
-	wait := decision.Waits[described.ID]
+	wait := decision.Waits()[described.ID]
 	plan.Reason, plan.Position, plan.ExpectedStart, plan.Lacks = wait.Reason, wait.Position, moment(wait.ExpectedStart), wait.Lacks
 	for _, stop := range decision.Stops {
 		switch {

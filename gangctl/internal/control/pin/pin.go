@@ -12,31 +12,8 @@ import (
 	"slices"
 
 	"caravan/gangctl/internal/jobspec"
-	"caravan/internal/names"
 	"caravan/internal/sched"
 )
-
-// Room is what is free on a node before the gang is placed.
-type Room struct {
-	sched.Resources
-	// Milli is by GPU.
-	Milli []int
-}
-
-// RoomLeft returns what some holders leave of a node.
-func RoomLeft(node *sched.Node, holders []sched.Member) Room {
-	room := Room{Resources: node.Capacity, Milli: slices.Repeat([]int{names.WholeGPU}, len(node.GPUs))}
-	for _, m := range holders {
-		room.CPU -= m.Resources.CPU + m.Resources.Cores*node.CoreCPU
-		room.Memory -= m.Resources.Memory
-		room.Disk -= m.Resources.Disk
-		room.Cores -= m.Resources.Cores
-		for _, b := range m.GPUs {
-			room.Milli[b.GPU] -= b.Milli
-		}
-	}
-	return room
-}
 
 // Choice is the scheduler's choice for a gang.
 type Choice struct {
@@ -44,8 +21,8 @@ type Choice struct {
 	Members []sched.Member
 	// SliceMilli is the slice size of each variant of each group.
 	SliceMilli [][]int
-	// Room has an entry for each node with a member.
-	Room map[int]Room
+	// Room has what is free before the gang is placed, for each node with a member.
+	Room map[int]sched.NodeRoom
 	// Distinct has the groups whose shares are on different GPUs, and are to stay so.
 	Distinct map[int]bool
 }

@@ -22,13 +22,13 @@ func TestMain(m *testing.M) { seeded.Main(m, 400) }
 const sliceMilli = 50
 
 func emptyChoice(nodes, gpus int, cpu int64) Choice {
-	choice := Choice{Room: map[int]Room{}}
+	choice := Choice{Room: map[int]sched.NodeRoom{}}
 	for n := range nodes {
 		node := sched.Node{ID: fmt.Sprint("n", n), Capacity: sched.Resources{CPU: cpu}}
 		for g := range gpus {
 			node.GPUs = append(node.GPUs, sched.GPU{UUID: fmt.Sprint("n", n, "g", g)})
 		}
-		choice.Nodes, choice.Room[n] = append(choice.Nodes, node), RoomLeft(&node, nil)
+		choice.Nodes, choice.Room[n] = append(choice.Nodes, node), sched.RoomLeft(&node, nil)
 	}
 	return choice
 }
@@ -44,10 +44,10 @@ func drawChoice(t *rapid.T) Choice {
 		for range rapid.IntRange(1, 8).Draw(t, "tries") {
 			m := sched.Member{Group: group, Node: rapid.IntRange(0, len(held)-1).Draw(t, "node"), Resources: sched.Resources{CPU: cpu}}
 			for _, milli := range shares {
-				m.GPUs = append(m.GPUs, sched.Booking{GPU: rapid.IntRange(0, 1).Draw(t, "gpu"), Milli: milli})
+				m.GPUs = append(m.GPUs, sched.BookedShare{GPU: rapid.IntRange(0, 1).Draw(t, "gpu"), Milli: milli})
 			}
 			with := append(slices.Clip(held[m.Node]), m)
-			if left := RoomLeft(&choice.Nodes[m.Node], with); left.CPU >= 0 && slices.Min(left.Milli) >= 0 {
+			if left := sched.RoomLeft(&choice.Nodes[m.Node], with); left.CPU >= 0 && slices.Min(left.Milli) >= 0 {
 				held[m.Node], choice.Members = with, append(choice.Members, m)
 			}
 		}
@@ -160,7 +160,7 @@ func drawDistinctChoice(t *rapid.T) Choice {
 			m := sched.Member{Group: group, Node: node}
 			for _, index := range rapid.Permutation([]int{0, 1, 2, 3}).Draw(t, "GPUs") {
 				if milli, on := shares[len(m.GPUs)], (gpu{node, index}); booked[on]+milli <= choice.Room[node].Milli[index] {
-					m.GPUs, booked[on] = append(m.GPUs, sched.Booking{GPU: index, Milli: milli}), booked[on]+milli
+					m.GPUs, booked[on] = append(m.GPUs, sched.BookedShare{GPU: index, Milli: milli}), booked[on]+milli
 				}
 				if len(m.GPUs) == len(shares) {
 					choice.Members, m.GPUs = append(choice.Members, m), nil
@@ -214,7 +214,7 @@ func TestLargerSharesGoFirstAndNeedNoSlices(t *testing.T) {
 	choice := emptyChoice(1, 2, 0)
 	choice.SliceMilli = [][]int{{1}, {1}}
 	for i, milli := range []int{400, 400, 600, 600} {
-		choice.Members = append(choice.Members, sched.Member{Group: i / 2, GPUs: []sched.Booking{{GPU: i % 2, Milli: milli}}})
+		choice.Members = append(choice.Members, sched.Member{Group: i / 2, GPUs: []sched.BookedShare{{GPU: i % 2, Milli: milli}}})
 	}
 	pins := Plan(choice)
 	require.Empty(t, pins.SliceNodes)
@@ -226,7 +226,7 @@ func TestWholeGPUsNeedOneStageAndNoQuiet(t *testing.T) {
 	choice := emptyChoice(2, 2, 0)
 	choice.SliceMilli = [][]int{{1}}
 	for i := range 3 {
-		choice.Members = append(choice.Members, sched.Member{Node: i / 2, GPUs: []sched.Booking{{GPU: i % 2, Milli: 1000}}})
+		choice.Members = append(choice.Members, sched.Member{Node: i / 2, GPUs: []sched.BookedShare{{GPU: i % 2, Milli: 1000}}})
 	}
 	pins := Plan(choice)
 	require.Len(t, pins.Stages, 1)

@@ -23,7 +23,7 @@ type Options struct {
 	// Curve asks for Result.Curve.
 	Curve bool
 	// Placed, unless nil, is called for each member of each job. A dropped one has no node.
-	Placed func(job *trace.Job, member int, node *trace.Node, gpus []placement.Booking)
+	Placed func(job *trace.Job, member int, node *trace.Node, gpus []placement.BookedShare)
 	// Progress, unless nil, is told the part that is done.
 	Progress func(done float64)
 }

@@ -36,10 +36,7 @@ func (m *meter) release(now float64, members []sched.Member) {
 
 func (m *meter) apply(now float64, members []sched.Member, change func(placement.Choice)) {
 	for _, member := range members {
-		choice := placement.Choice{Node: member.Node, CPU: member.Resources.CPU, Memory: member.Resources.Memory}
-		for _, b := range member.GPUs {
-			choice.GPUs = append(choice.GPUs, placement.Booking(b))
-		}
+		choice := placement.Choice{Node: member.Node, CPU: member.Resources.CPU, Memory: member.Resources.Memory, GPUs: member.GPUs}
 		before := m.cluster.NodeFragmentation(member.Node)
 		change(choice)
 		after := m.cluster.NodeFragmentation(member.Node)

@@ -100,7 +100,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 		return nil, nil, err
 	}
 	r := &run{Options: options, byID: map[string]*job{}, wake: math.Inf(1)}
-	r.snapshot = sched.Snapshot{Now: options.Jobs[0].Arrival, Nodes: schedNodes(options.Nodes, config.Levels), Brief: true}
+	r.snapshot = sched.Snapshot{Now: options.Jobs[0].Arrival, Nodes: schedNodes(options.Nodes, config.Levels)}
 	if r.scheduler, err = sched.NewWithPlacer(config, placer); err != nil {
 		return nil, nil, err
 	}
