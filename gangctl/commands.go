@@ -5,15 +5,16 @@ import (
 	"flag"
 	"fmt"
 
+	"caravan/gangctl/internal/cmd/agent"
 	"caravan/gangctl/internal/cmd/cli"
-	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/cluster"
 	"caravan/gangctl/internal/cmd/dev"
 	"caravan/gangctl/internal/cmd/doctor"
+	"caravan/gangctl/internal/cmd/jobs"
+	"caravan/gangctl/internal/cmd/member"
 	"caravan/gangctl/internal/cmd/parallel"
+	"caravan/gangctl/internal/cmd/sim"
 	"caravan/gangctl/internal/cmd/submit"
-	"caravan/gangctl/internal/member/launch"
-	"caravan/gangctl/internal/server/agent"
-	"caravan/gangctl/internal/sim"
 	"caravan/internal/version"
 )
 
@@ -23,23 +24,23 @@ func root() cli.Command {
 		Summary: "Shared GPUs and all-or-nothing jobs for Nomad.",
 		Sub: []cli.Command{
 			submit.Command(),
-			commands.Run(),
-			commands.Status(),
-			commands.Logs(),
-			commands.Wait(),
-			commands.Cancel(),
-			commands.Exec(),
-			commands.Plan(),
-			commands.Update(),
-			commands.GPUs(),
-			commands.Queues(),
-			commands.Usage(),
+			jobs.Run(),
+			jobs.Status(),
+			jobs.Logs(),
+			jobs.Wait(),
+			jobs.Cancel(),
+			jobs.Exec(),
+			jobs.Plan(),
+			jobs.Update(),
+			cluster.GPUs(),
+			cluster.Queues(),
+			cluster.Usage(),
 			agent.Command(),
 			sim.Command(),
 			dev.Command(),
 			doctor.Command(),
 			parallel.Command(),
-			launch.Command(),
+			member.Command(),
 			cli.Completion("gangctl"),
 			versionCommand(),
 		},

@@ -8,12 +8,12 @@ import (
 	"syscall"
 
 	"caravan/gangctl/internal/cmd/cli"
-	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/jobs"
 )
 
 func main() {
 	if cli.Completing() {
-		root().Complete(os.Stdout, func() []string { return commands.JobWords(context.Background()) })
+		root().Complete(os.Stdout, func() []string { return jobs.JobWords(context.Background()) })
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

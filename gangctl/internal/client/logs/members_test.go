@@ -42,7 +42,7 @@ func TestEarlierMembersHaveTheRanksOfTheirOwnAttempt(t *testing.T) {
 	require.NoError(t, err)
 
 	job := &report.Job{ID: "train", Submitted: time.Unix(0, 0)}
-	members, err := NewMerger(client, Options{}, nil, nil).earlierMembers(t.Context(), job, []string{job.ID})
+	members, err := NewMerger(client, Options{}, nil, nil, nil).earlierMembers(t.Context(), job, []string{job.ID})
 	require.NoError(t, err)
 	ranks := map[string]int{}
 	for _, member := range members {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
@@ -41,6 +40,7 @@ type Merger struct {
 	api      *api.Client
 	options  Options
 	out, err io.Writer
+	notify   func(message string)
 	turn     sync.Mutex
 
 	// known and ranks have every member seen so far, and open those that may have more to read.
@@ -54,10 +54,11 @@ type Merger struct {
 	problem error
 }
 
-// NewMerger returns one that has read nothing.
-func NewMerger(client *api.Client, o Options, out, err io.Writer) *Merger {
+// NewMerger returns a merger that copies the members' standard output to out and their standard
+// error to err. It calls notify to tell the user of output that doesn't exist.
+func NewMerger(client *api.Client, o Options, out, err io.Writer, notify func(message string)) *Merger {
 	o.Tail = max(o.Tail, AllLines)
-	return &Merger{api: client, options: o, out: out, err: err, known: map[string]bool{}, ranks: map[int]bool{}}
+	return &Merger{api: client, options: o, out: out, err: err, notify: notify, known: map[string]bool{}, ranks: map[int]bool{}}
 }
 
 // Read prints what is new, given the latest report on the job. It reports whether that was all
@@ -135,8 +136,8 @@ func (m *Merger) add(namespace string, members []report.Member) {
 
 func (m *Merger) newStream(member report.Member, task, kind string, lines *Lines) *stream {
 	return &stream{task: task, kind: kind, tail: m.options.Tail, lines: lines, sizes: map[int]int64{}, gone: func(files string) {
-		fmt.Fprintln(m.err, cli.Printable(fmt.Sprintf(
-			"Output of rank %d is missing here: Nomad has removed %s. The task's logs block says how much it keeps.", member.Rank, files)))
+		m.notify(fmt.Sprintf(
+			"Output of rank %d is missing here: Nomad has removed %s. The task's logs block says how much it keeps.", member.Rank, files))
 	}}
 }
 
@@ -204,6 +205,6 @@ func (m *Merger) Close(job *report.Job) error {
 	if job.State == report.Starting && job.Reason != "" {
 		note += ": " + job.Reason
 	}
-	fmt.Fprintln(m.err, cli.Printable(note+"."))
+	m.notify(note + ".")
 	return nil
 }

@@ -70,7 +70,8 @@ func (l *rotatingLog) follow(t *testing.T, job *report.Job) func(oldest int, fil
 	client, err := api.NewClient(&api.Config{Address: server.URL})
 	require.NoError(t, err)
 	var out strings.Builder
-	merger := NewMerger(client, Options{Follow: true, Latest: true, NoPrefix: true, Rank: AllRanks, Tail: AllLines}, &out, &out)
+	merger := NewMerger(client, Options{Follow: true, Latest: true, NoPrefix: true, Rank: AllRanks, Tail: AllLines}, &out, &out,
+		func(message string) { fmt.Fprintln(&out, message) })
 	return func(oldest int, files ...string) string {
 		l.Lock()
 		l.oldest, l.files = oldest, files

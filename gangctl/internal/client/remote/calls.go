@@ -29,10 +29,10 @@ func get[T any](ctx context.Context, c *Client, path string, offline func(loop.V
 	if errInspect != nil {
 		return answer, fmt.Errorf("%w; nor could its records be read: %w", err, errInspect)
 	}
-	if !c.noted {
-		fmt.Fprintln(c.notes, "No controller answered, so this is read from Nomad. Start one with gangctl agent, or set CARAVAN_ADDR.")
+	if !c.toldOffline {
+		c.notify("No controller answered, so this is read from Nomad. Start one with gangctl agent, or set CARAVAN_ADDR.")
 	}
-	c.noted = true
+	c.toldOffline = true
 	return offline(view), nil
 }
 
@@ -50,12 +50,12 @@ func jobQuery(key jobspec.Key) string {
 // Jobs lists the jobs of the chosen namespace, or of all that the user may read.
 func (c *Client) Jobs(ctx context.Context) ([]report.Job, error) {
 	query, within := c.scope()
-	return get(ctx, c, "/v1/jobs"+query, func(v loop.View) []report.Job { return v.Jobs(within) })
+	return get(ctx, c, report.RouteJobs+query, func(v loop.View) []report.Job { return v.Jobs(within) })
 }
 
 // Job reports on one job. If there is none, the error is a StatusError with 404.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
-	job, err := get(ctx, c, "/v1/job"+jobQuery(key), func(v loop.View) *report.Job { return v.Job(key) })
+	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(v loop.View) *report.Job { return v.Job(key) })
 	if job == nil && err == nil {
 		err = &StatusError{http.StatusNotFound, fmt.Sprintf("there is no held job %s", key)}
 	}
@@ -64,31 +64,31 @@ func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) 
 
 // JobFromController is Job, but fails where no controller answers.
 func (c *Client) JobFromController(ctx context.Context, key jobspec.Key) (*report.Job, error) {
-	job, err := get[report.Job](ctx, c, "/v1/job"+jobQuery(key), nil)
+	job, err := get[report.Job](ctx, c, report.RouteJob+jobQuery(key), nil)
 	return &job, err
 }
 
 // GPUs lists the GPUs.
 func (c *Client) GPUs(ctx context.Context) ([]report.GPU, error) {
-	return get(ctx, c, "/v1/gpus", func(v loop.View) []report.GPU { return v.GPUs(func(string) bool { return true }) })
+	return get(ctx, c, report.RouteGPUs, func(v loop.View) []report.GPU { return v.GPUs(func(string) bool { return true }) })
 }
 
 // Queues lists the queues.
 func (c *Client) Queues(ctx context.Context) ([]report.Queue, error) {
-	return get[[]report.Queue](ctx, c, "/v1/queues", nil)
+	return get[[]report.Queue](ctx, c, report.RouteQueues, nil)
 }
 
 // Usage lists the GPU time that has been spent.
 func (c *Client) Usage(ctx context.Context) ([]report.Usage, error) {
 	query, within := c.scope()
-	return get(ctx, c, "/v1/usage"+query, func(v loop.View) []report.Usage { return v.Usage(within) })
+	return get(ctx, c, report.RouteUsage+query, func(v loop.View) []report.Usage { return v.Usage(within) })
 }
 
 // Update changes a job without restarting it.
 func (c *Client) Update(ctx context.Context, key jobspec.Key, update report.Update) (job *report.Job, err error) {
 	body, err := json.Marshal(update)
 	if err == nil {
-		err = c.call(ctx, http.MethodPost, "/v1/job/update"+jobQuery(key), body, &job)
+		err = c.call(ctx, http.MethodPost, report.RouteUpdate+jobQuery(key), body, &job)
 	}
 	return job, err
 }
@@ -98,7 +98,7 @@ func (c *Client) Plan(ctx context.Context, job *jobspec.Job) (plan report.Plan, 
 	job.Spec.Source.Canonicalize()
 	body, err := json.Marshal(job.Spec.Source)
 	if err == nil {
-		err = c.call(ctx, http.MethodPost, "/v1/plan", body, &plan)
+		err = c.call(ctx, http.MethodPost, report.RoutePlan, body, &plan)
 	}
 	return plan, err
 }

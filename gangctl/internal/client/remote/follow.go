@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/backoff"
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
@@ -30,7 +29,7 @@ func (c *Client) Follow(ctx context.Context, key jobspec.Key, done func(*report.
 		case errors.As(err, &refusal) && refusal.Status < http.StatusInternalServerError:
 			return nil, err
 		case err != nil && !failing && ctx.Err() == nil:
-			fmt.Fprintln(c.notes, cli.Printable("Still trying: "+err.Error()))
+			c.notify("Still trying: " + err.Error())
 		}
 		if failing = err != nil; !backoff.Sleep(ctx, wait) {
 			return nil, fmt.Errorf("stopped following %s, which goes on", key)

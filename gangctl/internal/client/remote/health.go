@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"caravan/gangctl/internal/report"
-	"caravan/gangctl/internal/server/leader"
 )
 
 // StateNamespace is where the controller keeps its lock and records.
@@ -20,9 +19,9 @@ func (c *Client) LeaderHealth(ctx context.Context) (report.Health, error) {
 	if err != nil || health.Leader {
 		return health, err
 	}
-	if address, _ := leader.Address(ctx, c.Nomad, c.stateNamespace); address != "" {
+	if address, _ := report.LeaderAddress(ctx, c.Nomad, c.stateNamespace); address != "" {
 		var other report.Health
-		if c.callAt(ctx, address, http.MethodGet, "/v1/health", nil, &other) == nil {
+		if c.callAt(ctx, address, http.MethodGet, report.RouteHealth, nil, &other) == nil {
 			return other, nil
 		}
 	}
@@ -30,7 +29,7 @@ func (c *Client) LeaderHealth(ctx context.Context) (report.Health, error) {
 }
 
 func (c *Client) health(ctx context.Context) (health report.Health, err error) {
-	err = c.call(ctx, http.MethodGet, "/v1/health", nil, &health)
+	err = c.call(ctx, http.MethodGet, report.RouteHealth, nil, &health)
 	if refusal := new(StatusError); errors.As(err, &refusal) && json.Unmarshal([]byte(refusal.Text), &health) == nil {
 		return health, nil
 	}

@@ -8,36 +8,34 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/server/httpapi"
-	"caravan/gangctl/internal/server/leader"
+	"caravan/gangctl/internal/report"
 )
 
 // ErrNoController says that no controller could answer.
 var ErrNoController = errors.New("no controller answered")
 
-// Flags are those that say how to reach Nomad and the controller.
-type Flags struct {
-	Nomad   *cli.Nomad
-	address string
-}
-
-// NewFlags declares them.
-func NewFlags(flags *flag.FlagSet) *Flags {
-	f := &Flags{Nomad: cli.NomadFlags(flags)}
-	flags.StringVar(&f.address, "controller", "", "`URL` of a controller (CARAVAN_ADDR; by default Nomad is asked where the leader is)")
-	return f
+// Options say how to reach Nomad and the controller, and on whose behalf.
+type Options struct {
+	Nomad *api.Client
+	// HTTP sends the requests to the controller.
+	HTTP *http.Client
+	// Address is the controller's URL. If it is empty, the client asks Nomad where the leader is.
+	Address string
+	// Token is the user's Nomad token, and Namespace the namespace that the user chose, if any.
+	Token, Namespace string
+	// StateNamespace is where the controller keeps its lock and records. Empty means the default.
+	StateNamespace string
+	// Notify gets a sentence for the user when an answer is late or doesn't come from a controller.
+	Notify func(message string)
 }
 
 // Client asks the controller in the user's name.
@@ -48,29 +46,20 @@ type Client struct {
 
 	address, stateNamespace, token string
 	http                           *http.Client
-	// notes gets what the user should know about where an answer came from.
-	notes io.Writer
-	noted bool
+	notify                         func(message string)
+	// toldOffline is set once the user has been told that answers are read from Nomad.
+	toldOffline bool
 }
 
-// Connect returns a client. It makes no request yet.
-func (f *Flags) Connect(notes io.Writer) (*Client, error) {
-	client, err := f.Nomad.Client()
-	if err != nil {
-		return nil, err
-	}
-	httpClient, err := f.Nomad.HTTPClient()
-	if err != nil {
-		return nil, err
-	}
+// New returns a client. It makes no request yet.
+func New(o Options) *Client {
+	httpClient := *o.HTTP
 	// The token must go only where the user sent it.
 	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	settings := f.Nomad.Config()
 	return &Client{
-		Nomad: nomad.New(client), Namespace: settings.Namespace, token: settings.SecretID, http: httpClient, notes: notes,
-		address:        cmp.Or(f.address, os.Getenv("CARAVAN_ADDR")),
-		stateNamespace: cmp.Or(os.Getenv("CARAVAN_STATE_NAMESPACE"), config.Default().StateNamespace),
-	}, nil
+		Nomad: nomad.New(o.Nomad), Namespace: o.Namespace, token: o.Token, http: &httpClient, notify: o.Notify,
+		address: o.Address, stateNamespace: cmp.Or(o.StateNamespace, config.Default().StateNamespace),
+	}
 }
 
 // HomeNamespace is where a job goes that names no namespace.
@@ -103,13 +92,13 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, out
 			return err
 		}
 	}
-	address, errFind := leader.Address(ctx, c.Nomad, c.stateNamespace)
+	address, errFind := report.LeaderAddress(ctx, c.Nomad, c.stateNamespace)
 	switch {
 	case nomad.Status(errFind) == http.StatusForbidden && c.address == "":
-		if err = c.callAt(ctx, httpapi.DefaultAddress, method, path, body, out); errors.Is(err, ErrNoController) {
-			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", leader.Path, err)
+		if err = c.callAt(ctx, report.DefaultAddress, method, path, body, out); errors.Is(err, ErrNoController) {
+			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", report.LeaderVariable, err)
 		}
-		c.address = httpapi.DefaultAddress
+		c.address = report.DefaultAddress
 		return err
 	case errFind != nil && c.address == "":
 		return fmt.Errorf("find the controller: %w", errFind)
@@ -124,7 +113,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, out
 }
 
 func (c *Client) callAt(ctx context.Context, address, method, path string, body []byte, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, httpapi.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, report.RequestTimeout)
 	defer cancel()
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -133,7 +122,7 @@ func (c *Client) callAt(ctx context.Context, address, method, path string, body 
 	if err != nil {
 		return fmt.Errorf("ask the controller: %w", err)
 	}
-	request.Header.Set(httpapi.TokenHeader, c.token)
+	request.Header.Set(report.TokenHeader, c.token)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoController, err)

@@ -3,14 +3,13 @@ package remote
 import (
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/jobspec"
@@ -21,21 +20,17 @@ var train = jobspec.Key{Namespace: "default", ID: "train"}
 
 // connect returns a client of two stand-ins. Without a controller, none is named.
 func connect(t *testing.T, nomad, controller http.HandlerFunc) *Client {
-	t.Setenv("CARAVAN_ADDR", "")
-	var args []string
-	for name, handler := range map[string]http.HandlerFunc{"-address": nomad, "-controller": controller} {
-		if handler != nil {
-			server := httptest.NewServer(handler)
-			t.Cleanup(server.Close)
-			args = append(args, name, server.URL)
+	serve := func(handler http.HandlerFunc) string {
+		if handler == nil {
+			return ""
 		}
+		server := httptest.NewServer(handler)
+		t.Cleanup(server.Close)
+		return server.URL
 	}
-	flags := flag.NewFlagSet("", flag.ContinueOnError)
-	connection := NewFlags(flags)
-	require.NoError(t, flags.Parse(args))
-	client, err := connection.Connect(io.Discard)
+	client, err := api.NewClient(&api.Config{Address: serve(nomad)})
 	require.NoError(t, err)
-	return client
+	return New(Options{Nomad: client, HTTP: &http.Client{}, Address: serve(controller), Notify: func(string) {}})
 }
 
 func TestFollowWaitsForTheRunThatWasSubmittedLast(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
 	"unicode"
@@ -15,6 +16,11 @@ func Printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// LinePrinter returns a function that prints a message to w as one Printable line.
+func LinePrinter(w io.Writer) func(message string) {
+	return func(message string) { fmt.Fprintln(w, Printable(message)) }
 }
 
 // printableLines is Printable for a text that keeps its lines.

@@ -13,6 +13,7 @@ import (
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/nomad"
 )
 
@@ -33,7 +34,7 @@ func Command() cli.Command {
 		Summary: "Check a cluster, and say how to fix what is wrong.",
 		Help:    help,
 		Setup: func(flags *flag.FlagSet) cli.Action {
-			connection := remote.NewFlags(flags)
+			connection := connect.ControllerFlags(flags)
 			asJSON := flags.Bool("json", false, "print JSON")
 			return func(ctx context.Context, std cli.Streams, _ []string) error {
 				client, err := connection.Connect(std.Err)

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"caravan/gangctl/internal/member/member/membertest"
+	"caravan/gangctl/internal/member/peers/peerstest"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/gate"
 )
@@ -22,7 +22,7 @@ func beginCheckpoint(t *testing.T, members ...step.Env) {
 }
 
 func TestACheckpointEndsTheRunAndTheNextAttemptResumes(t *testing.T) {
-	members, dir := membertest.Gang(t, 2), t.TempDir()
+	members, dir := peerstest.Gang(t, 2), t.TempDir()
 	args := []string{"-kj1", "--retries", "2", "--resume", "--joblog", dir + "/log",
 		"echo {} >>" + dir + "/started; echo {}; [ {} = 2 -o -n \"$LATER\" ] && exit; echo >" + dir + "/{}; " + untilCheckpoint + "; exit $GANG_RANK",
 		":::", "1", "2", "3", "4", "5"}
@@ -40,13 +40,13 @@ func TestACheckpointEndsTheRunAndTheNextAttemptResumes(t *testing.T) {
 	assert.Subset(t, strings.Split(got.err, "\n"), []string{"1", "3"})
 	assert.ElementsMatch(t, []string{"1", "2", "3"}, strings.Fields(read(t, dir+"/started")))
 
-	members = membertest.Gang(t, 2)
+	members = peerstest.Gang(t, 2)
 	members[0] = members[0].With("LATER=1")
 	assert.Equal(t, outcome{out: "1\n3\n4\n5\n"}, everywhere(t, members, "", args...))
 }
 
 func TestTheStepsOfAMemberThatSavesGoToThoseThatStay(t *testing.T) {
-	for name, members := range map[string][]step.Env{"first": membertest.Gang(t, 2), "added": membertest.Grown(t, 1, 1)} {
+	for name, members := range map[string][]step.Env{"first": peerstest.Gang(t, 2), "added": peerstest.Grown(t, 1, 1)} {
 		t.Run(name, func(t *testing.T) {
 			busy, left, log := temp(t, "busy"), temp(t, "left"), temp(t, "log")
 			args := []string{"-kj1", "--joblog", log,

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"caravan/gangctl/internal/member/member"
+	"caravan/gangctl/internal/member/peers"
+	"caravan/gangctl/internal/member/protocol"
 	"caravan/gangctl/internal/member/step"
-	"caravan/gangctl/internal/member/wire"
 	"caravan/internal/gate"
 )
 
@@ -22,7 +22,7 @@ const startWait = 10 * time.Second
 // crew is the members that one run uses.
 type crew struct {
 	*invocation
-	gang       *member.Gang
+	gang       *peers.Gang
 	recruiting sync.WaitGroup
 
 	mu       sync.Mutex
@@ -33,12 +33,12 @@ type crew struct {
 type recruit struct {
 	rank     int
 	host     *host
-	links    []*member.Link
+	links    []*peers.Link
 	capacity step.Capacity
 	err      error
 }
 
-func newCrew(v *invocation, g *member.Gang) *crew { return &crew{invocation: v, gang: g} }
+func newCrew(v *invocation, g *peers.Gang) *crew { return &crew{invocation: v, gang: g} }
 
 // gather is a hostFinder.
 func (c *crew) gather(ctx context.Context) ([]*host, <-chan *host, error) {
@@ -85,8 +85,8 @@ func (c *crew) gather(ctx context.Context) ([]*host, <-chan *host, error) {
 
 const howToServe = "members join when they run the same command or gangctl member serve, and --local uses this member alone"
 
-func (c *crew) recruit(ctx context.Context, peer gate.Peer, open wire.Open) recruit {
-	r := recruit{rank: peer.Rank, links: []*member.Link{c.gang.Link(peer, open)}}
+func (c *crew) recruit(ctx context.Context, peer gate.Peer, open protocol.Open) recruit {
+	r := recruit{rank: peer.Rank, links: []*peers.Link{c.gang.Link(peer, open)}}
 	r.capacity, r.err = r.links[0].Connect(ctx)
 	if slots := c.slots(r.capacity); r.err == nil && slots > 0 {
 		for len(r.links) < slots {

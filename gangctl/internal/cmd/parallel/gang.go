@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"caravan/gangctl/internal/member/member"
+	"caravan/gangctl/internal/member/peers"
 	"caravan/gangctl/internal/member/step"
 )
 
@@ -19,7 +19,7 @@ func (v *invocation) confined() bool {
 }
 
 // inGang leads or serves, as the member's place says. A nested run always leads.
-func (v *invocation) inGang(ctx context.Context, r *recipe, g *member.Gang) (int, error) {
+func (v *invocation) inGang(ctx context.Context, r *recipe, g *peers.Gang) (int, error) {
 	if v.env.Get(step.EnvDepth) != "" {
 		if v.env.Get(step.EnvHoldsCPUs) != "" {
 			v.need.CPUs = 0
@@ -53,7 +53,7 @@ func (v *invocation) inGang(ctx context.Context, r *recipe, g *member.Gang) (int
 }
 
 // follow serves one run. It succeeds whatever the steps did, since the leader reports that.
-func (v *invocation) follow(ctx context.Context, server *member.Server) error {
+func (v *invocation) follow(ctx context.Context, server *peers.Server) error {
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"caravan/gangctl/internal/member/member/membertest"
+	"caravan/gangctl/internal/member/peers/peerstest"
 	"caravan/gangctl/internal/member/step"
 )
 
@@ -35,7 +35,7 @@ func withGPUs(members []step.Env, milli string) []step.Env {
 }
 
 func TestStepsSpreadOverTheGangRunAfterRun(t *testing.T) {
-	members, log := withGPUs(membertest.Gang(t, 3), "500"), temp(t, "log")
+	members, log := withGPUs(peerstest.Gang(t, 3), "500"), temp(t, "log")
 	for range 2 {
 		got := everywhere(t, members, numbers(6), "--joblog", log, "-gpus", "0.25", "-N0", meet(t, 6)+"; echo $GANG_RANK:$CUDA_VISIBLE_DEVICES")
 		require.Zero(t, got.status, got.err)
@@ -45,7 +45,7 @@ func TestStepsSpreadOverTheGangRunAfterRun(t *testing.T) {
 }
 
 func TestMembersGetArgumentsAndFunctionsButKeepTheirCredentials(t *testing.T) {
-	members := membertest.Gang(t, 2)
+	members := peerstest.Gang(t, 2)
 	members[0] = members[0].With("BASH_FUNC_show%%=() { printf '<%s>' \"$1\"; }", "NOMAD_TOKEN=secret", "OUT="+members[0].Get("NOMAD_TASK_DIR")+"/out")
 	got := everywhere(t, members, "", slices.Concat([]string{"-k", "show", ":::"}, awkward())...)
 	assert.Equal(t, outcome{out: "<" + strings.Join(awkward(), "><") + ">"}, got)
@@ -56,7 +56,7 @@ func TestMembersGetArgumentsAndFunctionsButKeepTheirCredentials(t *testing.T) {
 }
 
 func TestNestedRunsShareTheGangWithoutOverbooking(t *testing.T) {
-	members, locks := withGPUs(membertest.Gang(t, 2), "500"), t.TempDir()
+	members, locks := withGPUs(peerstest.Gang(t, 2), "500"), t.TempDir()
 	members[0] = members[0].With("INNER=" + meet(t, 2) + "; mkdir " + locks + "/$CUDA_VISIBLE_DEVICES && sleep 0.05 && rmdir " + locks + "/$CUDA_VISIBLE_DEVICES && echo $GANG_RANK; :")
 	got := everywhere(t, members, numbers(3), "-N0", `$NESTED -gpus 0.5 "$INNER" ::: a b c`)
 	require.Empty(t, got.err)
@@ -66,14 +66,14 @@ func TestNestedRunsShareTheGangWithoutOverbooking(t *testing.T) {
 }
 
 func TestANestedRunStaysInItsParentsShare(t *testing.T) {
-	members := withGPUs(membertest.Gang(t, 2), "500")
+	members := withGPUs(peerstest.Gang(t, 2), "500")
 	got := everywhere(t, members, numbers(2), "-gpus", "0.5", "-N0",
 		`OUTER=$CUDA_VISIBLE_DEVICES $NESTED -gpus 0.25 -N0 '`+meet(t, 4)+`; echo $OUTER=$CUDA_VISIBLE_DEVICES' ::: a b`)
 	assert.ElementsMatch(t, strings.Fields("GPU-0=GPU-0 GPU-0=GPU-0 GPU-1=GPU-1 GPU-1=GPU-1"), strings.Fields(got.out), got.err)
 }
 
 func TestTwoRunsAtOnceOnEveryMember(t *testing.T) {
-	members, together := membertest.Gang(t, 2), meet(t, 4)
+	members, together := peerstest.Gang(t, 2), meet(t, 4)
 	other := make(chan outcome)
 	go func() { other <- everywhere(t, members, "", "-kj1", together+"; echo", ":::", "a", "b") }()
 	assert.Equal(t, outcome{out: "c\nd\n"}, everywhere(t, members, "", "-kj1", together+"; echo", ":::", "c", "d"))
@@ -81,7 +81,7 @@ func TestTwoRunsAtOnceOnEveryMember(t *testing.T) {
 }
 
 func TestALostMembersStepsRunElsewhere(t *testing.T) {
-	members, pid, log := membertest.Gang(t, 2), temp(t, "pid"), temp(t, "log")
+	members, pid, log := peerstest.Gang(t, 2), temp(t, "pid"), temp(t, "log")
 	args := []string{"-kj1", "--joblog", log, "[ $GANG_RANK = 0 ] || { echo lost; echo $$ >" + pid + "; exec sleep 600; }; echo", ":::", "a", "b", "c"}
 	ctx, stop := context.WithCancel(t.Context())
 	follower, leader := call{env: members[1]}.begin(ctx, args...), call{env: members[0]}.begin(t.Context(), args...)
@@ -97,14 +97,14 @@ func TestALostMembersStepsRunElsewhere(t *testing.T) {
 
 func TestHaltEndsStepsOnOtherMembers(t *testing.T) {
 	pid := temp(t, "pid")
-	got := everywhere(t, membertest.Gang(t, 2), "", "-j1", "--halt", "now,fail=1", ":::",
+	got := everywhere(t, peerstest.Gang(t, 2), "", "-j1", "--halt", "now,fail=1", ":::",
 		"until [ -s "+pid+" ]; do sleep 0.02; done; exit 9", "echo $$ >"+pid+"; exec sleep 600")
 	assert.Equal(t, 9, got.status)
 	requireEnded(t, pid)
 }
 
 func TestALateMemberJoinsTheRun(t *testing.T) {
-	members, started := membertest.Gang(t, 2), temp(t, "started")
+	members, started := peerstest.Gang(t, 2), temp(t, "started")
 	args := []string{"--member-wait", "0.2", "-kj1", "echo >" + started + "; " + meet(t, 2) + "; echo $GANG_RANK; :", ":::", "a", "b"}
 	leader := call{env: members[0]}.begin(t.Context(), args...)
 	requireFile(t, started)
@@ -115,7 +115,7 @@ func TestALateMemberJoinsTheRun(t *testing.T) {
 }
 
 func TestAddedMembersRunStepsAndEndWithTheRun(t *testing.T) {
-	members, started := membertest.Grown(t, 1, 2), temp(t, "started")
+	members, started := peerstest.Grown(t, 1, 2), temp(t, "started")
 	args := []string{"-j1", "-N0", "echo >" + started + "; " + meet(t, 3) + "; echo $GANG_RANK", ":::", "a", "b", "c"}
 	leader := call{env: members[0]}.begin(t.Context(), args...)
 	requireFile(t, started)
@@ -128,32 +128,32 @@ func TestAddedMembersRunStepsAndEndWithTheRun(t *testing.T) {
 }
 
 func TestNestedRunsUseAnAddedMemberOnce(t *testing.T) {
-	members := membertest.Grown(t, 1, 1)
+	members := peerstest.Grown(t, 1, 1)
 	members[0] = members[0].With("INNER=echo $GANG_RANK {%}; " + meet(t, 4) + "; :")
 	got := everywhere(t, members, numbers(2), "-j1", "-N0", meet(t, 2)+`; $NESTED -j1 "$INNER" ::: a b`)
 	assert.ElementsMatch(t, []string{"0 1", "0 1", "1 2", "1 2", ""}, strings.Split(got.out, "\n"), got.err)
 }
 
 func TestAMemberAddedAfterTheRunEnds(t *testing.T) {
-	got := call{env: membertest.Grown(t, 1, 1)[1]}.run("--member-wait", "0", "echo", ":::", "a")
+	got := call{env: peerstest.Grown(t, 1, 1)[1]}.run("--member-wait", "0", "echo", ":::", "a")
 	assert.Zero(t, got.status)
 	assert.Contains(t, got.err, "rank 0 has no work for it")
 }
 
 func TestARefusedRunStillReleasesTheMembers(t *testing.T) {
-	got := everywhere(t, withGPUs(membertest.Gang(t, 2), "250"), "", "-gpus", "0.5", "echo", ":::", "a")
+	got := everywhere(t, withGPUs(peerstest.Gang(t, 2), "250"), "", "-gpus", "0.5", "echo", ":::", "a")
 	assert.Equal(t, statusError, got.status)
 	assert.Contains(t, got.err, "fits on no member that serves steps: rank 0 has 2 cores and GPU shares of 250 milli")
 }
 
 func TestLocalIgnoresTheGang(t *testing.T) {
-	assert.Equal(t, outcome{out: "1 a\n"}, call{env: membertest.Gang(t, 2)[1]}.run("--local", "$NESTED echo $GANG_RANK ::: {}", ":::", "a"))
+	assert.Equal(t, outcome{out: "1 a\n"}, call{env: peerstest.Gang(t, 2)[1]}.run("--local", "$NESTED echo $GANG_RANK ::: {}", ":::", "a"))
 }
 
 func TestARestartedGangResumesOnlyItsOwnLog(t *testing.T) {
 	log, fixed := temp(t, "log"), temp(t, "fixed")
 	attempt := func(job, number string, flags ...string) outcome {
-		env := membertest.Gang(t, 1)[0].With("NOMAD_JOB_ID="+job, "GANG_ATTEMPT="+number)
+		env := peerstest.Gang(t, 1)[0].With("NOMAD_JOB_ID="+job, "GANG_ATTEMPT="+number)
 		return call{env: env}.run(append(flags, "-k", "--joblog", log, "echo {}; [ {} = a -o -e "+fixed+" ]", ":::", "a", "b")...)
 	}
 	assert.Equal(t, outcome{out: "a\nb\n", status: 1}, attempt("one", "1"))

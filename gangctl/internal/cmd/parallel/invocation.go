@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"caravan/gangctl/internal/cmd/parallel/input"
-	"caravan/gangctl/internal/member/member"
+	"caravan/gangctl/internal/member/parallel/input"
+	"caravan/gangctl/internal/member/peers"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/names"
 )
@@ -43,8 +43,8 @@ func (v *invocation) start(ctx context.Context) (int, error) {
 	if v.local || v.confined() {
 		return v.lead(ctx, r, v.thisMachine)
 	}
-	g, err := member.Load(v.env)
-	if errors.Is(err, member.ErrNoGang) {
+	g, err := peers.Load(v.env)
+	if errors.Is(err, peers.ErrNoGang) {
 		return v.lead(ctx, r, v.thisMachine)
 	}
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"caravan/gangctl/internal/cmd/parallel/joblog"
+	"caravan/gangctl/internal/member/parallel/joblog"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/gate"
 )

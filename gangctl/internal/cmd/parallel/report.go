@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"caravan/gangctl/internal/cmd/parallel/joblog"
+	"caravan/gangctl/internal/member/parallel/joblog"
 )
 
 // report prints finished steps and then logs them, so that a logged step's output is never lost.

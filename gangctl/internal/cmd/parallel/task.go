@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"caravan/gangctl/internal/cmd/parallel/expand"
-	"caravan/gangctl/internal/cmd/parallel/input"
+	"caravan/gangctl/internal/member/parallel/expand"
+	"caravan/gangctl/internal/member/parallel/input"
 	"caravan/gangctl/internal/member/step"
 )
 

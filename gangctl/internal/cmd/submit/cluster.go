@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/client/remote"
-	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
@@ -76,11 +76,11 @@ func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 // checkWithController asks for the controller's plan, and warns of a job that could never start.
 // It refuses only a job whose queue, priority or topology the controller's config forbids. If no
 // controller answers, the job is accepted, and turns out invalid later if it is.
-func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *commands.Warnings) error {
+func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *jobs.Warnings) error {
 	needsConfig := r.priority != 0 || r.queue+r.topology+r.preferredTopology != ""
 	if !needsConfig {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, commands.AdviceTimeout)
+		ctx, cancel = context.WithTimeout(ctx, jobs.AdviceTimeout)
 		defer cancel()
 	}
 	plan, err := r.planAlone(ctx, client, job)

@@ -14,7 +14,8 @@ import (
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
-	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/connect"
+	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 )
@@ -32,7 +33,7 @@ and is retried alone. Resources are for each member. No shell sees the command.
   gangctl submit -n 2 -gang -exclusive -gpus all -framework pytorch -- torchrun train.py
   gangctl submit -n 100 -max-parallel 10 -after-success train -script evaluate.sh`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
-			connection, o := remote.NewFlags(flags), newOptions(flags)
+			connection, o := connect.ControllerFlags(flags), newOptions(flags)
 			printOnly := flags.Bool("print", false, "print the jobspec, and submit nothing")
 			wait := flags.Bool("wait", false, "wait for the job, and exit as gangctl wait does")
 			return func(ctx context.Context, std cli.Streams, args []string) error {
@@ -44,7 +45,7 @@ and is retried alone. Resources are for each member. No shell sees the command.
 				if err != nil {
 					return err
 				}
-				warnings := commands.NewWarnings(std.Err)
+				warnings := jobs.NewWarnings(std.Err)
 				warnings.Print(r.cautions()...)
 				if !*printOnly {
 					err = r.checkPool(ctx, client)
@@ -66,7 +67,7 @@ and is retried alone. Resources are for each member. No shell sees the command.
 				if _, err = fmt.Fprintln(std.Out, key.ID); err != nil || !*wait {
 					return err
 				}
-				return commands.Await(ctx, client, key, std.Err, warnings)
+				return jobs.Await(ctx, client, key, std.Err, warnings)
 			}
 		},
 	}
@@ -108,7 +109,7 @@ func newID(name string) string {
 	return stem + "-" + strings.ToLower(rand.Text()[:8])
 }
 
-func (r *request) register(ctx context.Context, client *remote.Client, warnings *commands.Warnings) (jobspec.Key, error) {
+func (r *request) register(ctx context.Context, client *remote.Client, warnings *jobs.Warnings) (jobspec.Key, error) {
 	source := &api.JobSubmission{Source: r.hcl(), Format: "hcl2"}
 	job, err := parse(ctx, client, source.Source)
 	if err == nil {
@@ -117,7 +118,7 @@ func (r *request) register(ctx context.Context, client *remote.Client, warnings 
 	if err != nil {
 		return jobspec.Key{}, err
 	}
-	return job.Key, commands.Register(ctx, client, nomad.Submission{Job: job, Source: source, OnlyNew: true}, warnings)
+	return job.Key, jobs.Register(ctx, client, nomad.Submission{Job: job, Source: source, OnlyNew: true}, warnings)
 }
 
 func parse(ctx context.Context, client *remote.Client, source string) (*jobspec.Job, error) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/client/remote"
-	"caravan/gangctl/internal/cmd/commands"
+	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
 )
@@ -25,7 +25,7 @@ const (
 
 // size asks the controller for the nodes that suit the job, if the flags leave anything to them.
 // printing says that the jobspec is only shown, so that its reader can still change it.
-func (r *request) size(ctx context.Context, client *remote.Client, printing bool, warnings *commands.Warnings) error {
+func (r *request) size(ctx context.Context, client *remote.Client, printing bool, warnings *jobs.Warnings) error {
 	byDefault := r.memoryMiB == 0
 	if byDefault {
 		r.memoryMiB = leastMemoryMiB

@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/gate"
 )
@@ -25,16 +24,17 @@ const (
 	daemonGrace = 10 * time.Second
 )
 
-func serve(ctx context.Context, l *launcher) error {
+// Serve runs the command on the leading member. All members serve its steps until it has ended.
+func (l *Launcher) Serve(ctx context.Context) error {
 	if l.env.Get(gate.EnvFramework) == "mpi" {
-		return serveMPI(ctx, l)
+		return l.serveMPI(ctx)
 	}
 	return l.run(ctx, nil, program{argv: l.args})
 }
 
 // run serves steps and keeps daemons running until the leader's main program has ended, and
 // returns its result there. A daemon that ends earlier fails the member.
-func (l *launcher) run(ctx context.Context, daemons []program, main program) error {
+func (l *Launcher) run(ctx context.Context, daemons []program, main program) error {
 	// These are for the main program, and must not end the members that only work for it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGQUIT)
 
@@ -63,7 +63,7 @@ func (l *launcher) run(ctx context.Context, daemons []program, main program) err
 			server.LeaveAtCheckpoint(ctx)
 		}
 		if err := server.Follow(ctx, startLimit); err != nil {
-			fmt.Fprintln(l.std.Err, "gangctl member:", err)
+			fmt.Fprintln(l.stderr, "gangctl member:", err)
 		}
 		err = context.Cause(ctx)
 	}
@@ -73,12 +73,12 @@ func (l *launcher) run(ctx context.Context, daemons []program, main program) err
 	return cmp.Or(server.Wait(), err)
 }
 
-func (l *launcher) lead(ctx context.Context, main program) error {
+func (l *Launcher) lead(ctx context.Context, main program) error {
 	cmd, err := l.command(ctx, main)
 	if err != nil {
 		return err
 	}
-	cmd.Stdin = l.std.In
+	cmd.Stdin = l.stdin
 	cmd.Cancel = func() error {
 		if errors.Is(context.Cause(ctx), errDaemon) {
 			return cmd.Process.Signal(syscall.SIGTERM)
@@ -93,10 +93,10 @@ func (l *launcher) lead(ctx context.Context, main program) error {
 		return err
 	case !cmd.ProcessState.Success():
 		// The others stay: the gang has failed, and is stopped as a whole.
-		return cli.Exit(step.StatusOf(cmd.ProcessState))
+		return ExitStatus(step.StatusOf(cmd.ProcessState))
 	case cause == nil:
 		if err := l.gang.Release(context.WithoutCancel(ctx), true, releaseWait, nil); err != nil {
-			fmt.Fprintln(l.std.Err, "gangctl member:", err)
+			fmt.Fprintln(l.stderr, "gangctl member:", err)
 		}
 	}
 	return nil
@@ -106,11 +106,11 @@ var errDaemon = errors.New("ended before the job did")
 
 // keep runs a daemon until ctx ends. One that says when it has started gets three tries at that:
 // Ray gives its own processes a fixed time, which a cold or busy machine may need more than.
-func (l *launcher) keep(ctx context.Context, daemon program) error {
+func (l *Launcher) keep(ctx context.Context, daemon program) error {
 	const tries = 3
 	err := l.runDaemon(ctx, daemon)
 	for try := 1; try < tries && ctx.Err() == nil && daemon.stdout != nil && daemon.stdout.words != nil; try++ {
-		fmt.Fprintf(l.std.Err, "gangctl member: %s did not start; trying again\n", daemon.argv[0])
+		fmt.Fprintf(l.stderr, "gangctl member: %s did not start; trying again\n", daemon.argv[0])
 		daemon.after = nil
 		err = l.runDaemon(ctx, daemon)
 	}
@@ -121,7 +121,7 @@ func (l *launcher) keep(ctx context.Context, daemon program) error {
 }
 
 // runDaemon ends all that the daemon started before it returns.
-func (l *launcher) runDaemon(ctx context.Context, daemon program) error {
+func (l *Launcher) runDaemon(ctx context.Context, daemon program) error {
 	cmd, err := l.command(ctx, daemon)
 	if err != nil {
 		return err

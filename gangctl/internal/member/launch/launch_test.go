@@ -12,18 +12,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"caravan/gangctl/internal/cmd/cli"
-	"caravan/gangctl/internal/member/member"
-	"caravan/gangctl/internal/member/member/membertest"
+	"caravan/gangctl/internal/member/peers"
+	"caravan/gangctl/internal/member/peers/peerstest"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/gate"
 )
 
-func newLauncher(t *testing.T, env step.Env, args ...string) (*launcher, *bytes.Buffer) {
-	gang, err := member.Load(env)
+func newLauncher(t *testing.T, env step.Env, args ...string) (*Launcher, *bytes.Buffer) {
+	gang, err := peers.Load(env)
 	require.NoError(t, err)
 	var out bytes.Buffer
-	return &launcher{gang: gang, env: env, std: cli.Streams{Out: &out, Err: os.Stderr}, args: args}, &out
+	return &Launcher{gang: gang, env: env, stdout: &out, stderr: os.Stderr, args: args}, &out
 }
 
 func patiently(t *testing.T) context.Context {
@@ -33,28 +32,28 @@ func patiently(t *testing.T) context.Context {
 }
 
 func TestRshRunsOnAMemberUntilRankZerosCommandEnds(t *testing.T) {
-	ctx, members := patiently(t), membertest.Gang(t, 2)
+	ctx, members := patiently(t), peerstest.Gang(t, 2)
 	follower, followerOut := newLauncher(t, members[1], "echo", "ran")
 	followed := make(chan error)
-	go func() { followed <- serve(ctx, follower) }()
+	go func() { followed <- follower.Serve(ctx) }()
 
 	client, out := newLauncher(t, members[0], "gang-1", "echo", "$GANG_RANK;", "exit 3")
-	assert.Equal(t, cli.Exit(3), rsh(ctx, client))
+	assert.Equal(t, ExitStatus(3), client.RemoteShell(ctx))
 	assert.Equal(t, "1\n", out.String())
 
 	leader, out := newLauncher(t, members[0], "echo", "ran")
-	require.NoError(t, serve(ctx, leader))
+	require.NoError(t, leader.Serve(ctx))
 	require.NoError(t, <-followed)
 	assert.Equal(t, "ran\n", out.String())
 	assert.Empty(t, followerOut.String())
 }
 
 func TestAnAddedMemberEndsWithRankZerosCommand(t *testing.T) {
-	ctx, members, end := patiently(t), membertest.Grown(t, 1, 1), filepath.Join(t.TempDir(), "end")
+	ctx, members, end := patiently(t), peerstest.Grown(t, 1, 1), filepath.Join(t.TempDir(), "end")
 	ended := make(chan error)
 	for _, env := range members {
 		l, _ := newLauncher(t, env, "sh", "-c", `until [ -e "$0" ]; do sleep 0.02; done`, end)
-		go func() { ended <- serve(ctx, l) }()
+		go func() { ended <- l.Serve(ctx) }()
 	}
 	watcher, _ := newLauncher(t, members[0])
 	watching, joined := context.WithCancel(ctx)
@@ -65,22 +64,22 @@ func TestAnAddedMemberEndsWithRankZerosCommand(t *testing.T) {
 }
 
 func TestRshReachesOnlyMembers(t *testing.T) {
-	members := membertest.Gang(t, 2)
+	members := peerstest.Gang(t, 2)
 	for host, want := range map[string]string{"gang-2": "is no member of this gang", "127.0.0.1": "2 members have the address"} {
 		l, _ := newLauncher(t, members[0], host, "true")
-		assert.ErrorContains(t, rsh(patiently(t), l), want)
+		assert.ErrorContains(t, l.RemoteShell(patiently(t)), want)
 	}
 }
 
 func TestTheLeaderEndsAsItsCommandDoes(t *testing.T) {
-	l, _ := newLauncher(t, membertest.Gang(t, 1)[0], "sh", "-c", "exit 7")
-	assert.Equal(t, cli.Exit(7), serve(patiently(t), l))
+	l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], "sh", "-c", "exit 7")
+	assert.Equal(t, ExitStatus(7), l.Serve(patiently(t)))
 }
 
 func TestSignalsReachTheCommand(t *testing.T) {
 	for _, name := range []string{"HUP", "QUIT", "USR1", "ALRM", "XCPU", "WINCH"} {
-		l, _ := newLauncher(t, membertest.Gang(t, 1)[0], "sh", "-c", `trap 'exit 7' $0; kill -s $0 $PPID; while :; do sleep 0.02; done`, name)
-		assert.Equal(t, cli.Exit(7), serve(patiently(t), l), name)
+		l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], "sh", "-c", `trap 'exit 7' $0; kill -s $0 $PPID; while :; do sleep 0.02; done`, name)
+		assert.Equal(t, ExitStatus(7), l.Serve(patiently(t)), name)
 	}
 }
 
@@ -93,25 +92,25 @@ func TestAWarningDoesNotEndAMemberThatOnlyServes(t *testing.T) {
 		require.NoError(t, err, string(out))
 		return
 	}
-	ctx, members := patiently(t), membertest.Gang(t, 2)
+	ctx, members := patiently(t), peerstest.Gang(t, 2)
 	follower, _ := newLauncher(t, members[1])
 	followed := make(chan error)
-	go func() { followed <- serve(ctx, follower) }()
+	go func() { followed <- follower.Serve(ctx) }()
 	client, _ := newLauncher(t, members[0], "gang-1", "kill -s HUP $PPID; kill -s QUIT $PPID")
-	require.Equal(t, cli.Exit(0), rsh(ctx, client))
+	require.Equal(t, ExitStatus(0), client.RemoteShell(ctx))
 	require.NoError(t, client.gang.Release(ctx, true, releaseWait, nil))
 	require.NoError(t, <-followed)
 }
 
 func TestADaemonThatEndsFailsItsMember(t *testing.T) {
-	for _, env := range membertest.Gang(t, 2) {
+	for _, env := range peerstest.Gang(t, 2) {
 		l, _ := newLauncher(t, env)
 		assert.ErrorIs(t, l.run(patiently(t), []program{{argv: []string{"true"}}}, program{argv: []string{"sleep", "600"}}), errDaemon)
 	}
 }
 
 func TestADaemonGetsThreeTriesToStart(t *testing.T) {
-	l, out := newLauncher(t, membertest.Gang(t, 1)[0])
+	l, out := newLauncher(t, peerstest.Gang(t, 1)[0])
 	daemon := program{argv: []string{"echo", "no"}, stdout: watch(out, "started")}
 	require.ErrorIs(t, l.keep(patiently(t), daemon), errDaemon)
 	daemon.argv[1] = "started"
@@ -123,12 +122,12 @@ func TestMPIStartsAProcessForEachGPU(t *testing.T) {
 	bin := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(bin, "mpirun"), []byte("#!/bin/sh\necho mpirun \"$@\"; cat $PRTE_MCA_prte_default_hostfile\n"), 0o700))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
-	env := membertest.Gang(t, 1)[0]
+	env := peerstest.Gang(t, 1)[0]
 	l, _ := newLauncher(t, env, "prog")
-	require.ErrorContains(t, mpi(patiently(t), l), `gang_framework = "mpi"`)
+	require.ErrorContains(t, l.MPI(patiently(t)), `gang_framework = "mpi"`)
 
 	l, out := newLauncher(t, env.With(gate.EnvFramework+"=mpi"), "prog", "arg")
 	l.gang.Workers[0].GPUs = 4
-	require.NoError(t, mpi(patiently(t), l))
+	require.NoError(t, l.MPI(patiently(t)))
 	assert.Equal(t, "mpirun -n 4 prog arg\ngang-0 slots=4\n", out.String())
 }

@@ -11,12 +11,12 @@ import (
 	"strconv"
 	"strings"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/gate"
 )
 
-func mpi(ctx context.Context, l *launcher) error {
+// MPI runs the command as one MPI world over all members.
+func (l *Launcher) MPI(ctx context.Context) error {
 	if err := l.needFramework("mpi"); err != nil {
 		return err
 	}
@@ -24,11 +24,11 @@ func mpi(ctx context.Context, l *launcher) error {
 		_, slots := hostFile(l.gang.Workers)
 		l.args = append([]string{"mpirun", "-n", strconv.Itoa(slots)}, l.args...)
 	}
-	return serve(ctx, l)
+	return l.Serve(ctx)
 }
 
-// serveMPI is serve, with a host file that mpirun finds by itself.
-func serveMPI(ctx context.Context, l *launcher) error {
+// serveMPI is Serve with a host file, which mpirun finds through its environment.
+func (l *Launcher) serveMPI(ctx context.Context) error {
 	dir, err := os.MkdirTemp(l.env.Get("NOMAD_TASK_DIR"), "mpi-")
 	if err != nil {
 		return fmt.Errorf("make a folder for Open MPI: %w", err)
@@ -54,7 +54,7 @@ func hostFile(members []gate.Peer) (text string, slots int) {
 	return lines.String(), slots
 }
 
-func (l *launcher) needFramework(name string) error {
+func (l *Launcher) needFramework(name string) error {
 	if l.env.Get(gate.EnvFramework) != name {
 		return fmt.Errorf("the job's meta must have gang_framework = %q", name)
 	}
@@ -64,8 +64,9 @@ func (l *launcher) needFramework(name string) error {
 	return nil
 }
 
-// rsh is what Open MPI calls to start its daemon on a member.
-func rsh(ctx context.Context, l *launcher) error {
+// RemoteShell stands in for ssh: the first argument names a member, and the others are shell text to
+// run there. Open MPI calls it to start its daemons.
+func (l *Launcher) RemoteShell(ctx context.Context) error {
 	if len(l.args) < 2 {
 		return errors.New("needs a host and a command")
 	}
@@ -83,18 +84,18 @@ func rsh(ctx context.Context, l *launcher) error {
 	defer cancel()
 	var result step.Result
 	if _, err = link.Connect(connecting); err == nil {
-		result, err = link.Run(ctx, step.Spec{Command: l.remoteCommand()}, l.std.Out, l.std.Err)
+		result, err = link.Run(ctx, step.Spec{Command: l.remoteCommand()}, l.stdout, l.stderr)
 	}
 	if err != nil {
 		return fmt.Errorf("rank %d: %w", peer.Rank, err)
 	}
-	return cli.Exit(result.Status())
+	return ExitStatus(result.Status())
 }
 
 // remoteCommand joins its words as ssh does. Open MPI names its files by the machine, so members
 // that share one must keep them apart. Its daemon stays attached, so that it ends with mpirun
 // and its errors are seen.
-func (l *launcher) remoteCommand() string {
+func (l *Launcher) remoteCommand() string {
 	const apart = `d=$(mktemp -d) && m=$(mktemp -d /dev/shm/mpi-XXXXXX 2>/dev/null || mktemp -d) || exit
 trap 'rm -rf "$d" "$m"' EXIT
 export TMPDIR="$d" OMPI_MCA_btl_sm_backing_directory="$m" OMPI_MCA_btl_vader_backing_directory="$m" OMPI_MCA_osc_sm_backing_directory="$m"

@@ -21,7 +21,7 @@ type program struct {
 	stdout *watcher
 }
 
-func (l *launcher) command(ctx context.Context, p program) (*exec.Cmd, error) {
+func (l *Launcher) command(ctx context.Context, p program) (*exec.Cmd, error) {
 	if p.after != nil {
 		waiting, cancel := context.WithTimeout(ctx, startLimit)
 		defer cancel()
@@ -30,7 +30,7 @@ func (l *launcher) command(ctx context.Context, p program) (*exec.Cmd, error) {
 		}
 	}
 	cmd := exec.CommandContext(ctx, p.argv[0], p.argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = l.env, l.std.Out, l.std.Err
+	cmd.Env, cmd.Stdout, cmd.Stderr = l.env, l.stdout, l.stderr
 	if p.stdout != nil {
 		cmd.Stdout = p.stdout
 	}

@@ -13,7 +13,8 @@ import (
 	"caravan/internal/gate"
 )
 
-func ray(ctx context.Context, l *launcher) error {
+// Ray runs a Ray head and the command on rank 0, and a Ray worker on each other member.
+func (l *Launcher) Ray(ctx context.Context) error {
 	if err := l.needFramework("ray"); err != nil {
 		return err
 	}
@@ -22,7 +23,7 @@ func ray(ctx context.Context, l *launcher) error {
 		return err
 	}
 	// Ray opens its ports well before a driver can connect, so only its words tell when.
-	started, head := watch(l.std.Out, "Ray runtime started"), l.env.Get("RAY_ADDRESS")
+	started, head := watch(l.stdout, "Ray runtime started"), l.env.Get("RAY_ADDRESS")
 	l.env = l.env.With("PYTHONUNBUFFERED=1")
 	turn := filepath.Join(os.TempDir(), fmt.Sprintf("gangctl-ray-%d-%s.lock", os.Getuid(), head))
 	defer os.Remove(turn)
@@ -44,7 +45,7 @@ func ray(ctx context.Context, l *launcher) error {
 	return l.run(ctx, []program{node}, program{argv: l.args, after: started.wait})
 }
 
-func (l *launcher) awaitMaster(ctx context.Context) error {
+func (l *Launcher) awaitMaster(ctx context.Context) error {
 	link := l.gang.Link(l.gang.Workers[0], l.gang.Request(step.Need{}, "/"))
 	defer link.Close()
 	if _, err := link.Connect(ctx); err != nil {
@@ -76,7 +77,7 @@ func takeTurn(ctx context.Context, path string, done <-chan struct{}) error {
 // stopCloudDetection keeps Ray's head from asking cloud metadata addresses where it runs, which
 // it does even with usage statistics off, unless the home folder has this file. A home folder
 // that is not the task's own is left alone.
-func (l *launcher) stopCloudDetection() {
+func (l *Launcher) stopCloudDetection() {
 	if home := l.env.Get("HOME"); l.gang.OwnsPath(home) {
 		if file, err := os.OpenFile(filepath.Join(home, "ray_bootstrap_config.yaml"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
 			_, _ = file.WriteString("{}\n") // Ray takes an empty file as well.
@@ -86,7 +87,7 @@ func (l *launcher) stopCloudDetection() {
 }
 
 // isMaster reports whether this member has the rendezvous.
-func (l *launcher) isMaster() bool { return l.gang.Self.Rank == l.gang.Workers[0].Rank }
+func (l *Launcher) isMaster() bool { return l.gang.Self.Rank == l.gang.Workers[0].Rank }
 
 // rayArgs keeps a node to the member's ports and resources. Ray would take the whole machine.
 func rayArgs(self gate.Peer, capacity step.Capacity, env step.Env) []string {

@@ -10,7 +10,8 @@ import (
 	"caravan/gangctl/internal/member/step"
 )
 
-func spark(ctx context.Context, l *launcher) error {
+// Spark runs a Spark master and the command on rank 0, and a Spark worker on each other member.
+func (l *Launcher) Spark(ctx context.Context) error {
 	if err := l.needFramework("spark"); err != nil {
 		return err
 	}

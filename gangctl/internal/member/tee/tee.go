@@ -1,10 +1,7 @@
-// Package tee is gangctl member tee, which keeps the files of gangctl submit -output.
+// Package tee runs a command and appends its output to a file, for gangctl submit -output.
 package tee
 
 import (
-	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -13,37 +10,32 @@ import (
 	"sync"
 	"time"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/member/step"
 )
 
 // lingering is how long output is awaited from processes that the command left behind.
 const lingering = 10 * time.Second
 
-// Command returns "gangctl member tee".
-func Command() cli.Command {
-	return cli.Command{
-		Name: "tee", Args: "FILE -- COMMAND [ARG...]",
-		Summary: "Run COMMAND, and append its output to FILE as well.",
-		Help:    "It passes signals on, and exits as COMMAND does. If FILE can't be written later on, COMMAND runs on.",
-		Setup: func(*flag.FlagSet) cli.Action {
-			return func(_ context.Context, std cli.Streams, args []string) error {
-				if len(args) < 2 {
-					return errors.New("give a file and a command")
-				}
-				file, err := open(args[0])
-				if err != nil {
-					return fmt.Errorf("open the output file: %w", err)
-				}
-				defer file.Close()
-				kept := &keeper{file: file, complaints: std.Err}
-				cmd := exec.Command(args[1], args[2:]...)
-				cmd.Stdin, cmd.WaitDelay = std.In, lingering
-				cmd.Stdout, cmd.Stderr = io.MultiWriter(kept, std.Out), io.MultiWriter(kept, std.Err)
-				return run(cmd)
-			}
-		},
+// statusNotFound is a shell's exit status for a command that can't be started.
+const statusNotFound = 127
+
+// Run runs argv, copies its output to stdout and stderr and to the end of the file at path, and
+// returns its exit status. It returns an error only if the file can't be opened.
+func Run(path string, argv []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error) {
+	file, err := open(path)
+	if err != nil {
+		return 0, fmt.Errorf("open the output file: %w", err)
 	}
+	defer file.Close()
+	kept := &keeper{file: file, complaints: stderr}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.WaitDelay = stdin, lingering
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(kept, stdout), io.MultiWriter(kept, stderr)
+	if err := step.RunRelayingSignals(cmd); cmd.ProcessState == nil {
+		fmt.Fprintf(cmd.Stderr, "gangctl: %v\n", err)
+		return statusNotFound, nil
+	}
+	return step.StatusOf(cmd.ProcessState), nil
 }
 
 func open(path string) (*os.File, error) {
@@ -65,13 +57,4 @@ func (k *keeper) Write(data []byte) (int, error) {
 		k.once.Do(func() { fmt.Fprintf(k.complaints, "gangctl: the output file is incomplete: %v\n", err) })
 	}
 	return len(data), nil
-}
-
-func run(cmd *exec.Cmd) error {
-	const statusNotFound = 127
-	if err := step.RunRelayingSignals(cmd); cmd.ProcessState == nil {
-		fmt.Fprintf(cmd.Stderr, "gangctl: %v\n", err)
-		return cli.Exit(statusNotFound)
-	}
-	return cli.Exit(step.StatusOf(cmd.ProcessState))
 }

@@ -1,8 +1,13 @@
+// Package agent is the controller's process. It stands for election, runs the controller while it
+// leads, and serves the HTTP API.
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"sync"
@@ -11,8 +16,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/nomad"
@@ -25,9 +30,43 @@ import (
 
 const patience = 5 * time.Second
 
+// Options say how to run an agent.
+type Options struct {
+	// ConfigFile is read at the start and on SIGHUP. If it is empty, the defaults apply.
+	ConfigFile string
+	Listen     ListenOptions
+	Nomad      Connection
+	// Log receives the log.
+	Log io.Writer
+}
+
+// Connection says how to reach Nomad and the other controllers.
+type Connection interface {
+	// Config returns the settings for Nomad's API. The caller may change them.
+	Config() *api.Config
+	// Client returns a client of Nomad with those settings.
+	Client() (*api.Client, error)
+	// HTTPClient returns a client for the API of another controller.
+	HTTPClient() (*http.Client, error)
+}
+
+// Run runs an agent until the context ends.
+func Run(ctx context.Context, o Options) error {
+	a := &agent{configFile: o.ConfigFile, listen: o.Listen}
+	cfg, err := a.readConfig()
+	if err != nil {
+		return err
+	}
+	a.config, a.listen.Bind = cfg, cmp.Or(a.listen.Bind, cfg.Bind)
+	a.log = hclog.New(&hclog.LoggerOptions{
+		Name: "gangctl", Output: o.Log, Level: hclog.LevelFromString(cfg.LogLevel), JSONFormat: cfg.LogJSON,
+	})
+	return a.run(ctx, o.Nomad)
+}
+
 type agent struct {
 	configFile string
-	listen     listenFlags
+	listen     ListenOptions
 	log        hclog.Logger
 	client     *nomad.Client
 	stats      *gpustats.Cache
@@ -48,7 +87,7 @@ type hooks struct {
 	*webhooks.Notifier
 }
 
-func (a *agent) run(ctx context.Context, connection *cli.Nomad) error {
+func (a *agent) run(ctx context.Context, connection Connection) error {
 	client, err := connection.Client()
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func TestAReloadAtTheEndOfATermHoldsForTheNext(t *testing.T) {
 
 func TestTheAddressThatOthersAreGiven(t *testing.T) {
 	for _, advertise := range []string{"", "https://caravan.example:4656/prefix"} {
-		listener, address, err := listenFlags{bind: "127.0.0.1:0", advertise: advertise}.open()
+		listener, address, err := ListenOptions{Bind: "127.0.0.1:0", Advertise: advertise}.open()
 		require.NoError(t, err)
 		assert.Equal(t, cmp.Or(advertise, "http://"+listener.Addr().String()), address)
 		require.NoError(t, listener.Close())
@@ -59,13 +59,13 @@ func TestTheAddressThatOthersAreGiven(t *testing.T) {
 }
 
 func TestBadListenFlagsAreNamed(t *testing.T) {
-	for flags, want := range map[listenFlags]string{
-		{advertise: "caravan.example:4656"}: "-advertise",
-		{advertise: "10.0.0.1:4656"}:        "-advertise",
-		{clientCA: "ca.pem"}:                "needs both -http-cert and -http-key",
-		{cert: "no.pem", key: "no-key.pem"}: "-http-cert no.pem",
+	for flags, want := range map[ListenOptions]string{
+		{Advertise: "caravan.example:4656"}: "-advertise",
+		{Advertise: "10.0.0.1:4656"}:        "-advertise",
+		{ClientCA: "ca.pem"}:                "needs both -http-cert and -http-key",
+		{Cert: "no.pem", Key: "no-key.pem"}: "-http-cert no.pem",
 	} {
-		flags.bind = "127.0.0.1:0"
+		flags.Bind = "127.0.0.1:0"
 		_, _, err := flags.open()
 		assert.ErrorContains(t, err, want)
 	}

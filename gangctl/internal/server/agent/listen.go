@@ -11,26 +11,28 @@ import (
 	"os"
 	"strconv"
 
-	"caravan/gangctl/internal/server/httpapi"
+	"caravan/gangctl/internal/report"
 )
 
-// listenFlags say how the HTTP API is served.
-type listenFlags struct {
-	bind, advertise     string
-	cert, key, clientCA string
+// ListenOptions say how the HTTP API is served.
+type ListenOptions struct {
+	// Bind is the host and port to listen on, and Advertise the URL that others are given.
+	Bind, Advertise string
+	// Cert and Key are the files for HTTPS. With ClientCA, callers must show a certificate that it signed.
+	Cert, Key, ClientCA string
 }
 
 // open returns the listener, and the URL at which others reach it.
-func (f listenFlags) open() (net.Listener, string, error) {
-	if u, err := url.Parse(f.advertise); f.advertise != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return nil, "", fmt.Errorf("-advertise: %q is not a URL such as \"https://caravan-1.example.com:4656\"", f.advertise)
+func (f ListenOptions) open() (net.Listener, string, error) {
+	if u, err := url.Parse(f.Advertise); f.Advertise != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return nil, "", fmt.Errorf("-advertise: %q is not a URL such as \"https://caravan-1.example.com:4656\"", f.Advertise)
 	}
 	secure, err := f.tlsConfig()
 	if err != nil {
 		return nil, "", err
 	}
-	listener, err := net.Listen("tcp", cmp.Or(f.bind, httpapi.DefaultAddress))
-	if err != nil && f.bind == "" {
+	listener, err := net.Listen("tcp", cmp.Or(f.Bind, report.DefaultAddress))
+	if err != nil && f.Bind == "" {
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
 	}
 	if err != nil {
@@ -44,30 +46,30 @@ func (f listenFlags) open() (net.Listener, string, error) {
 	if secure != nil {
 		listener, scheme = tls.NewListener(listener, secure), "https://"
 	}
-	return listener, cmp.Or(f.advertise, scheme+net.JoinHostPort(host, strconv.Itoa(bound.Port))), nil
+	return listener, cmp.Or(f.Advertise, scheme+net.JoinHostPort(host, strconv.Itoa(bound.Port))), nil
 }
 
 // tlsConfig returns nil for plain HTTP.
-func (f listenFlags) tlsConfig() (*tls.Config, error) {
-	if f.cert == "" && f.key == "" && f.clientCA == "" {
+func (f ListenOptions) tlsConfig() (*tls.Config, error) {
+	if f.Cert == "" && f.Key == "" && f.ClientCA == "" {
 		return nil, nil
 	}
-	if f.cert == "" || f.key == "" {
+	if f.Cert == "" || f.Key == "" {
 		return nil, errors.New("HTTPS needs both -http-cert and -http-key")
 	}
-	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
 	if err != nil {
-		return nil, fmt.Errorf("load -http-cert %s and -http-key %s: %w", f.cert, f.key, err)
+		return nil, fmt.Errorf("load -http-cert %s and -http-key %s: %w", f.Cert, f.Key, err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if f.clientCA != "" {
-		pem, err := os.ReadFile(f.clientCA)
+	if f.ClientCA != "" {
+		pem, err := os.ReadFile(f.ClientCA)
 		if err != nil {
 			return nil, fmt.Errorf("load -http-client-ca: %w", err)
 		}
 		config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.RequireAndVerifyClientCert
 		if !config.ClientCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("load -http-client-ca: %s has no certificate", f.clientCA)
+			return nil, fmt.Errorf("load -http-client-ca: %s has no certificate", f.ClientCA)
 		}
 	}
 	return config, nil

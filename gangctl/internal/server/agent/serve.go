@@ -10,17 +10,15 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/dashboard"
 	"caravan/gangctl/internal/server/httpapi"
-	"caravan/gangctl/internal/server/leader"
 	"caravan/gangctl/internal/server/metrics"
 	"caravan/internal/version"
 )
 
-func (a *agent) server(connection *cli.Nomad, listener net.Listener) (*http.Server, error) {
+func (a *agent) server(connection Connection, listener net.Listener) (*http.Server, error) {
 	settings := connection.Config()
 	settings.SecretID = ""
 	anonymous, err := api.NewClient(settings)
@@ -33,8 +31,8 @@ func (a *agent) server(connection *cli.Nomad, listener net.Listener) (*http.Serv
 	}
 	routes := &httpapi.Server{
 		Anonymous: anonymous, Leading: a.leading.Load, Health: a.health, Transport: peers.Transport,
-		LeaderAddress: func(ctx context.Context) (string, error) { return leader.Address(ctx, a.client, a.namespace) },
-		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.advertise == "",
+		LeaderAddress: func(ctx context.Context) (string, error) { return report.LeaderAddress(ctx, a.client, a.namespace) },
+		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
 		Metrics:       a.hooks.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
 	}
 	return &http.Server{
@@ -47,7 +45,7 @@ func (a *agent) health(ctx context.Context) report.Health {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	health := report.Health{OK: true, Version: version.Number}
-	_, err := leader.Address(ctx, a.client, a.namespace)
+	_, err := report.LeaderAddress(ctx, a.client, a.namespace)
 	if c := a.leading.Load(); c != nil {
 		health.Leader, err = true, errors.Join(err, c.Look(ctx, 0, func(loop.View) {}))
 	}

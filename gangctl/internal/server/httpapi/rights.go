@@ -15,10 +15,8 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 )
-
-// TokenHeader carries the caller's Nomad token.
-const TokenHeader = "X-Nomad-Token"
 
 // rights finds out what callers may read by asking Nomad in their name, so that Nomad's ACLs are
 // the only ones.
@@ -51,7 +49,7 @@ const (
 
 // token prefers Nomad's own header, as Nomad does.
 func token(r *http.Request) string {
-	own := r.Header.Get(TokenHeader)
+	own := r.Header.Get(report.TokenHeader)
 	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); own == "" && strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(bearer)
 	}

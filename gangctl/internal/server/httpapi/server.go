@@ -18,14 +18,7 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// DefaultAddress is where the API listens unless it is told otherwise.
-const DefaultAddress = "127.0.0.1:4656"
-
-const (
-	// RequestTimeout is the longest that the API takes to answer.
-	RequestTimeout  = 10 * time.Second
-	forwardedHeader = "X-Caravan-Forwarded"
-)
+const forwardedHeader = "X-Caravan-Forwarded"
 
 // Server has what the routes need.
 type Server struct {
@@ -49,15 +42,20 @@ func (s *Server) Handler() http.Handler {
 	s.rights = rights{anonymous: s.Anonymous, granted: map[grant]time.Time{}}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
-		"GET /v1/jobs": s.jobs, "GET /v1/job": s.job, "POST /v1/job/update": s.update, "POST /v1/plan": s.plan,
-		"GET /v1/gpus": s.gpus, "GET /v1/queues": s.queues, "GET /v1/usage": s.usage,
+		"GET " + report.RouteJobs:    s.jobs,
+		"GET " + report.RouteJob:     s.job,
+		"POST " + report.RouteUpdate: s.update,
+		"POST " + report.RoutePlan:   s.plan,
+		"GET " + report.RouteGPUs:    s.gpus,
+		"GET " + report.RouteQueues:  s.queues,
+		"GET " + report.RouteUsage:   s.usage,
 	} {
 		mux.Handle(pattern, s.onLeader(route))
 	}
-	mux.HandleFunc("GET /v1/health", s.health)
-	mux.Handle("GET /v1/metrics", s.Metrics)
+	mux.HandleFunc("GET "+report.RouteHealth, s.health)
+	mux.Handle("GET "+report.RouteMetrics, s.Metrics)
 	mux.Handle("GET /metrics", s.Metrics)
-	mux.HandleFunc("GET /v1/gpu-use", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET "+report.RouteGPUUse, func(w http.ResponseWriter, r *http.Request) {
 		if err := s.rights.nodes(r); err != nil {
 			fail(w, err)
 			return
@@ -71,7 +69,7 @@ func (s *Server) Handler() http.Handler {
 			return
 		}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		ctx, cancel := context.WithTimeout(r.Context(), RequestTimeout)
+		ctx, cancel := context.WithTimeout(r.Context(), report.RequestTimeout)
 		defer cancel()
 		mux.ServeHTTP(w, r.WithContext(ctx))
 	}))

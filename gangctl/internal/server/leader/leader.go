@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,13 +16,10 @@ import (
 
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 )
 
 const (
-	// Path is the lock's variable.
-	Path        = "caravan/leader"
-	addressItem = "address"
-
 	// Nomad frees a lock after twice its TTL and then its delay: 21 s. The lease ends well before.
 	lockTTL    = "10s"
 	lockDelay  = "1s"
@@ -34,29 +29,10 @@ const (
 	leastPause = 250 * time.Millisecond
 )
 
-// Address returns the URL of the leader's HTTP API, or of the last one's. It is "" if there has
-// been none, or the variable holds no URL.
-func Address(ctx context.Context, client *nomad.Client, namespace string) (string, error) {
-	address, _, err := client.Read(ctx, nomad.Variable{Namespace: namespace, Path: Path, Item: addressItem})
-	if !isAddress(address) {
-		return "", err
-	}
-	return address, err
-}
-
-// isAddress reports whether a text is a URL with a host. Its scheme may be left out.
-func isAddress(text string) bool {
-	if !strings.Contains(text, "://") {
-		text = "http://" + text
-	}
-	address, err := url.Parse(text)
-	return err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
-}
-
 // Candidate stands for election.
 type Candidate struct {
 	API *api.Client
-	// Namespace has the lock, and Address is what Address returns while this candidate leads.
+	// Namespace has the lock, and Address is what report.LeaderAddress returns while this candidate leads.
 	Namespace, Address string
 	Log                hclog.Logger
 }
@@ -83,7 +59,7 @@ func (c Candidate) Campaign(ctx context.Context) (*Term, error) {
 			continue
 		}
 		wait = backoff.Longer(wait, leastPause, 4*time.Second)
-		c.Log.Error("could not take the lock", "namespace", c.Namespace, "variable", Path, "error", err, "retry_in", wait)
+		c.Log.Error("could not take the lock", "namespace", c.Namespace, "variable", report.LeaderVariable, "error", err, "retry_in", wait)
 		backoff.Sleep(ctx, wait)
 	}
 	return nil, ctx.Err()
@@ -97,13 +73,13 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 	quick, cancelQuick := context.WithTimeout(ctx, lease/2)
 	defer cancelQuick()
 	variables, query := c.API.Variables(), &api.QueryOptions{Namespace: c.Namespace, WaitTime: longestWait}
-	before, _, err := variables.Peek(Path, query.WithContext(quick))
+	before, _, err := variables.Peek(report.LeaderVariable, query.WithContext(quick))
 	if err != nil {
 		return nil, err
 	}
 	sent := time.Now()
 	lock, _, err := variables.AcquireLock(&api.Variable{
-		Namespace: c.Namespace, Path: Path, Items: api.VariableItems{addressItem: c.Address},
+		Namespace: c.Namespace, Path: report.LeaderVariable, Items: api.VariableItems{report.LeaderAddressItem: c.Address},
 		Lock: &api.VariableLock{TTL: lockTTL, LockDelay: lockDelay},
 	}, c.options(quick))
 	if err == nil {
@@ -118,7 +94,7 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 	}
 	for before != nil {
 		asked := time.Now()
-		now, meta, err := variables.Peek(Path, query.WithContext(ctx))
+		now, meta, err := variables.Peek(report.LeaderVariable, query.WithContext(ctx))
 		if err != nil || now == nil || now.ModifyIndex != before.ModifyIndex || time.Since(sent) > longestWait/2 {
 			return nil, err
 		}
@@ -133,11 +109,11 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 // noteReplaced logs that the lock's variable had something other than a controller's address. The
 // values stay out of the log, since somebody may have put a secret there by mistake.
 func (c Candidate) noteReplaced(before *api.Variable) {
-	if before == nil || len(before.Items) == 0 || len(before.Items) == 1 && isAddress(before.Items[addressItem]) {
+	if before == nil || len(before.Items) == 0 || len(before.Items) == 1 && report.IsAddress(before.Items[report.LeaderAddressItem]) {
 		return
 	}
 	c.Log.Warn("the lock's variable held something other than an address, which is replaced",
-		"variable", Path, "items", slices.Sorted(maps.Keys(before.Items)))
+		"variable", report.LeaderVariable, "items", slices.Sorted(maps.Keys(before.Items)))
 }
 
 func (c Candidate) options(ctx context.Context) *api.WriteOptions {
@@ -206,7 +182,7 @@ func (t *Term) disarm(ctx context.Context) error {
 // Resign frees the lock, so that another controller can lead at once.
 func (t *Term) Resign(ctx context.Context) error {
 	t.renewed.Store(&time.Time{})
-	lock := &api.Variable{Namespace: t.lock.Namespace, Path: Path, Lock: t.lock.Lock}
+	lock := &api.Variable{Namespace: t.lock.Namespace, Path: report.LeaderVariable, Lock: t.lock.Lock}
 	if _, _, err := t.candidate.API.Variables().ReleaseLock(lock, t.candidate.options(ctx)); err != nil && !taken(err) {
 		return fmt.Errorf("release the lock: %w", err)
 	}

@@ -12,12 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/harness"
+	"caravan/gangctl/internal/report"
 )
 
 func TestAnEarlyLossOfTheLockEndsOnlyOneTerm(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(1, 0), NoController: true})
 	// This lock runs out after 20 s and is released in its delay, at whose end Nomad frees the next.
-	lock := &api.Variable{Namespace: api.DefaultNamespace, Path: Path, Lock: &api.VariableLock{TTL: lockTTL, LockDelay: "15s"}}
+	lock := &api.Variable{Namespace: api.DefaultNamespace, Path: report.LeaderVariable, Lock: &api.VariableLock{TTL: lockTTL, LockDelay: "15s"}}
 	lock, _, err := c.API.Variables().AcquireLock(lock, nil)
 	require.NoError(t, err)
 	time.Sleep(25 * time.Second)

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 )
 
 // answers is a transport that answers at once, with one status for reads and one for writes.
@@ -71,7 +72,7 @@ func TestACampaignPausesWhateverNomadAnswers(t *testing.T) {
 func TestADamagedLockNamesNoLeaderAndIsTaken(t *testing.T) {
 	var log strings.Builder
 	candidate := (&answers{read: http.StatusOK, write: http.StatusOK, address: "{not an address"}).candidate(t, &log)
-	address, err := Address(t.Context(), nomad.New(candidate.API), "default")
+	address, err := report.LeaderAddress(t.Context(), nomad.New(candidate.API), "default")
 	require.NoError(t, err)
 	assert.Empty(t, address)
 	_, err = candidate.Campaign(t.Context())

@@ -1,0 +1,43 @@
+package connect
+
+import (
+	"cmp"
+	"flag"
+	"io"
+	"os"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
+)
+
+// Controller holds the flags that say how to reach Nomad and the controller.
+type Controller struct {
+	nomad   *Nomad
+	address string
+}
+
+// ControllerFlags declares the flags of NomadFlags, and -controller.
+func ControllerFlags(flags *flag.FlagSet) *Controller {
+	c := &Controller{nomad: NomadFlags(flags)}
+	flags.StringVar(&c.address, "controller", "", "`URL` of a controller (CARAVAN_ADDR; by default Nomad is asked where the leader is)")
+	return c
+}
+
+// Connect returns a client that prints its messages for the user to notes. It makes no request yet.
+func (c *Controller) Connect(notes io.Writer) (*remote.Client, error) {
+	client, err := c.nomad.Client()
+	if err != nil {
+		return nil, err
+	}
+	httpClient, err := c.nomad.HTTPClient()
+	if err != nil {
+		return nil, err
+	}
+	settings := c.nomad.Config()
+	return remote.New(remote.Options{
+		Nomad: client, HTTP: httpClient, Token: settings.SecretID, Namespace: settings.Namespace,
+		Address:        cmp.Or(c.address, os.Getenv("CARAVAN_ADDR")),
+		StateNamespace: os.Getenv("CARAVAN_STATE_NAMESPACE"),
+		Notify:         cli.LinePrinter(notes),
+	}), nil
+}

@@ -1,0 +1,55 @@
+// Package format prints tables, numbers and times in the same way for all commands.
+package format
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/internal/names"
+)
+
+// Print writes answer as JSON if asJSON is set, and otherwise calls show.
+func Print[T any](w io.Writer, asJSON bool, answer T, show func(io.Writer, T) error) error {
+	if !asJSON {
+		return show(w, answer)
+	}
+	return cli.PrintJSON(w, answer)
+}
+
+// Table lines up columns. Nothing is written until Flush.
+type Table struct{ *tabwriter.Writer }
+
+// NewTable returns a table that writes to w.
+func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+// Row adds a line. Cells are made Printable, and an empty one shows as "-" unless it is the last.
+func (t Table) Row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if texts[i] = cli.Printable(fmt.Sprint(cell)); texts[i] == "" && i < len(cells)-1 {
+			texts[i] = "-"
+		}
+	}
+	fmt.Fprintln(t, strings.Join(texts, "\t"))
+}
+
+// Number formats a value with at most three decimals and no trailing zeros.
+func Number(value float64) string {
+	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(value, 'f', 3, 64), "0"), ".")
+}
+
+// GPUs formats an amount in milli as a number of GPUs.
+func GPUs(milli int) string { return Number(float64(milli) / names.WholeGPU) }
+
+// Time formats a moment in the local time zone. The zero time gives "".
+func Time(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return at.Local().Format(time.DateTime)
+}

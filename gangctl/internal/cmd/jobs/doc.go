@@ -1,0 +1,3 @@
+// Package jobs has the commands that act on jobs: run, plan, status, logs, wait, cancel, exec and
+// update. It also has the parts of them that gangctl submit shares.
+package jobs

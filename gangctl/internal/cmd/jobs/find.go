@@ -1,0 +1,29 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/connect"
+	"caravan/gangctl/internal/report"
+)
+
+// findAll finds every job before anything is done to one.
+func findAll(ctx context.Context, connection *connect.Controller, std cli.Streams, given []string) (*remote.Client, []*report.Job, error) {
+	if len(given) == 0 {
+		return nil, nil, errors.New("name a job")
+	}
+	client, err := connection.Connect(std.Err)
+	if err != nil {
+		return nil, nil, err
+	}
+	jobs := make([]*report.Job, len(given))
+	for i, name := range given {
+		if jobs[i], err = client.Find(ctx, name); err != nil {
+			return nil, nil, err
+		}
+	}
+	return client, jobs, nil
+}

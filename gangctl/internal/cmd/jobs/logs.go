@@ -1,0 +1,60 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+
+	"caravan/gangctl/internal/client/logs"
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/connect"
+	"caravan/gangctl/internal/report"
+)
+
+// Logs returns "gangctl logs".
+func Logs() cli.Command {
+	return cli.Command{
+		Name: "logs", Args: "JOB",
+		Summary: "Print the output of all members, each line with its rank.",
+		Help: `Their standard output and standard error go to this command's. Earlier attempts come first.
+JOB is an ID, or a name for its newest job.`,
+		Setup: func(flags *flag.FlagSet) cli.Action {
+			connection, o := connect.ControllerFlags(flags), logs.Options{}
+			flags.BoolVar(&o.Follow, "f", false, "follow the job to its end, through restarts and new members")
+			flags.IntVar(&o.Rank, "rank", logs.AllRanks, "only the member with this `rank`")
+			flags.StringVar(&o.Task, "task", "", "only this `task` (default: the main ones)")
+			flags.BoolVar(&o.Latest, "latest", false, "leave out the attempts before the current one")
+			flags.IntVar(&o.Tail, "tail", logs.AllLines, "start at the last `lines` of each output")
+			flags.BoolVar(&o.NoPrefix, "no-prefix", false, "leave out the ranks")
+			return func(ctx context.Context, std cli.Streams, args []string) error {
+				switch {
+				case len(args) != 1:
+					return errors.New("name one job")
+				case o.Tail < logs.AllLines:
+					return fmt.Errorf("-tail is %d: give a number of lines", o.Tail)
+				}
+				client, jobs, err := findAll(ctx, connection, std, args)
+				if err != nil {
+					return err
+				}
+				job := jobs[0]
+				if o.Rank < logs.AllRanks || job.Size > 0 && o.Rank >= job.Size {
+					return fmt.Errorf("%s has the ranks 0 to %d, and not %d", job.ID, job.Size-1, o.Rank)
+				}
+				merger := logs.NewMerger(client.Nomad.API(), o, std.Out, std.Err, cli.LinePrinter(std.Err))
+				if !o.Follow {
+					merger.Read(ctx, job)
+					return cmp.Or(ctx.Err(), merger.Close(job))
+				}
+				job, err = client.Follow(ctx, remote.KeyOf(job), func(j *report.Job) bool { return merger.Read(ctx, j) })
+				if err != nil {
+					return err
+				}
+				return merger.Close(job)
+			}
+		},
+	}
+}

@@ -1,0 +1,64 @@
+package jobs
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/report"
+)
+
+// slowStart is how long a job is starting before its reason is shown, and the least time between
+// two such reasons. A usual start is over sooner.
+const slowStart = 5 * time.Second
+
+// narrator prints a line whenever a job's state or attempt changes, and what a slow start waits for.
+type narrator struct {
+	to io.Writer
+	// everyReason also prints each new reason of a job that waits or runs.
+	everyReason bool
+
+	last    report.Job
+	line    string
+	printed time.Time
+}
+
+func (n *narrator) tell(job report.Job, now time.Time) {
+	moved, starting := job.State != n.last.State || job.Attempt != n.last.Attempt, job.State == report.Starting
+	if moved && starting {
+		job.Reason = ""
+	}
+	line := progress(&job)
+	if moved || line != n.line && (starting && now.Sub(n.printed) >= slowStart || !starting && n.everyReason) {
+		fmt.Fprintln(n.to, line)
+		n.last, n.line, n.printed = job, line, now
+	}
+}
+
+// progress says in one line where a job stands.
+func progress(job *report.Job) string {
+	line := fmt.Sprintf("%s is %s", job.ID, job.State)
+	switch {
+	case job.State == report.Succeeded || job.State == report.Failed:
+		line = fmt.Sprintf("%s has %s", job.ID, job.State)
+	case job.State == report.Running && job.Attempt > 0:
+		line += fmt.Sprintf(", attempt %d", job.Attempt)
+	}
+	if job.Reason != "" {
+		line += ": " + job.Reason
+	}
+	return cli.Printable(line)
+}
+
+// exitFor returns nil for a job that has succeeded, and else a cli.Exit with its failed command's
+// exit code, or with 1.
+func exitFor(job *report.Job) error {
+	switch {
+	case job.State == report.Succeeded:
+		return nil
+	case job.ExitCode > 0 && job.ExitCode < 256:
+		return cli.Exit(job.ExitCode)
+	}
+	return cli.Exit(1)
+}

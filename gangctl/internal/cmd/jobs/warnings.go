@@ -1,0 +1,62 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+)
+
+// AdviceTimeout is how long a submission waits for an answer that it needs only for its warnings.
+const AdviceTimeout = 3 * time.Second
+
+// Warnings prints each of a job's warnings once, however many places it comes from.
+type Warnings struct {
+	to    io.Writer
+	shown map[string]bool
+	// sharesNode says that one began with report.MembersShareNode.
+	sharesNode bool
+}
+
+// NewWarnings returns one that has printed nothing.
+func NewWarnings(to io.Writer) *Warnings { return &Warnings{to: to, shown: map[string]bool{}} }
+
+// Print prints those that are new.
+func (w *Warnings) Print(warnings ...string) {
+	for _, warning := range warnings {
+		w.sharesNode = w.sharesNode || strings.HasPrefix(warning, report.MembersShareNode)
+		superseded := w.sharesNode && strings.HasPrefix(warning, report.MembersMayShareNode)
+		if !w.shown[warning] && !superseded {
+			fmt.Fprintln(w.to, cli.Printable("Warning: "+warning))
+		}
+		w.shown[warning] = true
+	}
+}
+
+// Register submits a job, and prints what Nomad, the jobspec and the controller give cause to warn of.
+func Register(ctx context.Context, client *remote.Client, submission nomad.Submission, warnings *Warnings) error {
+	fromNomad, err := client.Nomad.SubmitForUser(ctx, submission)
+	if err != nil {
+		return err
+	}
+	warnings.Print(fromNomad...)
+	// The job is accepted, so what fails from here on only leaves warnings to gangctl status.
+	ctx, cancel := context.WithTimeout(ctx, AdviceTimeout)
+	defer cancel()
+	job := submission.Job
+	// Nomad's copy has the defaults filled in, as the one that the controller judges.
+	if stored, err := client.Nomad.Job(ctx, job.Key); err == nil && stored != nil && stored.Spec != nil {
+		job = stored
+	}
+	warnings.Print(job.Spec.Differences()...)
+	if status, err := client.JobFromController(ctx, job.Key); err == nil {
+		warnings.Print(status.Warnings...)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package peers lets the members of a gang run steps for each other.
+package peers
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+
+	"caravan/gangctl/internal/member/protocol"
+	"caravan/gangctl/internal/member/step"
+	"caravan/internal/gate"
+)
+
+// ErrNoGang says that this process runs outside any gang.
+var ErrNoGang = errors.New("this command runs inside a gang, and " + gate.EnvPeersFile + " is not set")
+
+// Gang is the gang as one member sees it.
+type Gang struct {
+	Self gate.Peer
+	// All is in rank order. Workers are its ranked members, which run steps.
+	All, Workers []gate.Peer
+
+	env step.Env
+	tls *tls.Config
+}
+
+// Load reads what the gate gave the member that has env.
+func Load(env step.Env) (*Gang, error) {
+	path := env.Get(gate.EnvPeersFile)
+	if path == "" {
+		return nil, ErrNoGang
+	}
+	peers, err := readPeers(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the gang's members from %s: %w", path, err)
+	}
+	secret, err := os.ReadFile(env.Get(gate.EnvSecretFile))
+	if err != nil {
+		return nil, fmt.Errorf("read the gang's secret from %s: %w", gate.EnvSecretFile, err)
+	}
+	g := &Gang{Self: peers.Members[peers.Self], All: peers.Members, env: env}
+	g.Workers = slices.DeleteFunc(slices.Clone(g.All), func(p gate.Peer) bool { return !p.Ranked })
+	g.tls, err = protocol.TLS(bytes.TrimSpace(secret))
+	return g, err
+}
+
+func readPeers(path string) (gate.Peers, error) {
+	var peers gate.Peers
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &peers)
+	}
+	switch {
+	case err != nil:
+		return peers, err
+	case peers.Version != 1:
+		return peers, fmt.Errorf("its format is version %d, and this gangctl knows 1; upgrade it", peers.Version)
+	case peers.Self < 0 || peers.Self >= len(peers.Members):
+		return peers, errors.New("this member is not among them")
+	case slices.ContainsFunc(peers.Members, func(p gate.Peer) bool { return len(p.Ports) <= gate.StepPort }):
+		return peers, errors.New("a member has no port for steps")
+	}
+	return peers, nil
+}
+
+// Leads reports whether this member gives out work: the first ranked member does, and so does
+// an unranked one, which is then a launcher that takes none itself.
+func (g *Gang) Leads() bool { return !g.Self.Ranked || g.Self.Rank == g.Workers[0].Rank }
+
+func address(p gate.Peer) string {
+	return net.JoinHostPort(p.Address, strconv.Itoa(p.Ports[gate.StepPort]))
+}

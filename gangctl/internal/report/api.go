@@ -1,0 +1,26 @@
+package report
+
+import "time"
+
+// The paths of the controller's HTTP API.
+const (
+	RouteJobs    = "/v1/jobs"
+	RouteJob     = "/v1/job"
+	RouteUpdate  = "/v1/job/update"
+	RoutePlan    = "/v1/plan"
+	RouteGPUs    = "/v1/gpus"
+	RouteGPUUse  = "/v1/gpu-use"
+	RouteQueues  = "/v1/queues"
+	RouteUsage   = "/v1/usage"
+	RouteHealth  = "/v1/health"
+	RouteMetrics = "/v1/metrics"
+)
+
+const (
+	// DefaultAddress is where the API listens unless it is told otherwise.
+	DefaultAddress = "127.0.0.1:4656"
+	// TokenHeader carries the caller's Nomad token.
+	TokenHeader = "X-Nomad-Token"
+	// RequestTimeout is the longest that the API takes to answer.
+	RequestTimeout = 10 * time.Second
+)
