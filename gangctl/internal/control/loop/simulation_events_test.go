@@ -13,7 +13,7 @@ import (
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 )
 
@@ -216,13 +216,13 @@ func (w *world) disturbCluster() {
 		w.nomad.Disconnect(node)
 	}
 	if trouble.kind != "" {
-		w.log.Info("NODE: "+string(trouble.kind), "node", model.NodeID(node))
+		w.log.Info("NODE: "+string(trouble.kind), "node", nomadtest.NodeID(node))
 		w.troubles = append(w.troubles, trouble)
 	}
 }
 
 func (w *world) endTrouble(t *nodeTrouble) {
-	w.log.Info("NODE: back", "node", model.NodeID(t.node))
+	w.log.Info("NODE: back", "node", nomadtest.NodeID(t.node))
 	t.to = time.Now()
 	if t.kind == drains {
 		w.nomad.EndDrain(t.node)

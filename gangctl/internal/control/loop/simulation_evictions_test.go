@@ -9,7 +9,7 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/names"
 )
 
@@ -17,7 +17,7 @@ import (
 const preemptorStartsWithin = 2 * time.Minute
 
 // interrupted is when a member whose command ran was first signalled or given up, or zero.
-func interrupted(m model.Member) time.Time {
+func interrupted(m nomadtest.Member) time.Time {
 	c := last(m)
 	at := earliest(c.Signalled, m.Dismissed, m.Deleted)
 	if !by(c.Started, at) || by(c.Ended, at) {
@@ -48,7 +48,7 @@ func (a *audit) checkInterruptions(t *attempt) {
 }
 
 // askedToStop reports whether the user had done something that stops a member.
-func (a *audit) askedToStop(t *attempt, m model.Member, at time.Time) bool {
+func (a *audit) askedToStop(t *attempt, m nomadtest.Member, at time.Time) bool {
 	j, since := t.job, t.placed().Add(-lag)
 	withdrawn := slices.ContainsFunc(j.acts, func(act act) bool {
 		return by(act.at, at) && (act.revision > t.revision || act.revision == t.revision && (act.verb == stopped || act.verb == purged))
@@ -61,7 +61,7 @@ func (a *audit) askedToStop(t *attempt, m model.Member, at time.Time) bool {
 
 // endedByItself reports whether the attempt had failed, finished, run out of time or never got going.
 func (a *audit) endedByItself(t *attempt, at time.Time) bool {
-	return t.outOfTime(at) || by(t.done(false), at) || a.collectedUnseen(t) || t.has(func(m model.Member) bool {
+	return t.outOfTime(at) || by(t.done(false), at) || a.collectedUnseen(t) || t.has(func(m nomadtest.Member) bool {
 		// With in_order, a later group may time out while the first runs. A member without a gate may
 		// start just as it times out, and an outage can hold its stop up.
 		decided := at.Add(-lag)
@@ -80,7 +80,7 @@ func (a *audit) endedByItself(t *attempt, at time.Time) bool {
 func (a *audit) releaseWentAstray(t *attempt, at time.Time) bool {
 	spoiled := 0
 	for _, w := range a.spoiled {
-		toMember := t.has(func(m model.Member) bool { return strings.HasSuffix(w.path, m.Alloc+"/signal") })
+		toMember := t.has(func(m nomadtest.Member) bool { return strings.HasSuffix(w.path, m.Alloc+"/signal") })
 		if toMember && by(w.at, at) && w.at.After(at.Add(-startTimeout-lag)) {
 			spoiled++
 		}
@@ -91,10 +91,10 @@ func (a *audit) releaseWentAstray(t *attempt, at time.Time) bool {
 // lostANode reports whether trouble with a node ends the attempt. A drain leaves a batch job until
 // its deadline, and a job that is never to be replaced waits for a node that is cut off.
 func (a *audit) lostANode(t *attempt, at time.Time) bool {
-	return t.has(func(m model.Member) bool {
+	return t.has(func(m nomadtest.Member) bool {
 		return slices.ContainsFunc(a.troubles, func(trouble *nodeTrouble) bool {
 			switch {
-			case model.NodeID(trouble.node) != m.Node || !trouble.overlaps(m.Placed, earliest(at, m.Released)):
+			case nomadtest.NodeID(trouble.node) != m.Node || !trouble.overlaps(m.Placed, earliest(at, m.Released)):
 				return false
 			case trouble.kind == drains:
 				return t.job.service || by(trouble.deadline, at)
@@ -173,12 +173,12 @@ func (a *audit) roomChanged(j *job, from, to time.Time) bool {
 	return a.troubled("", from, to, drains, crashedNodes, disconnections) ||
 		slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) }) ||
 		slices.ContainsFunc(a.attempts, func(t *attempt) bool {
-			return (t.job.unheld || t.job.mayPreempt(j, to)) && t.has(func(m model.Member) bool { return m.Placed.After(from) && by(m.Placed, to) })
+			return (t.job.unheld || t.job.mayPreempt(j, to)) && t.has(func(m nomadtest.Member) bool { return m.Placed.After(from) && by(m.Placed, to) })
 		})
 }
 
 // delayed reports whether an outage or the wire may have held up the stop of a member within a time.
-func (a *audit) delayed(m model.Member, from, to time.Time) bool {
+func (a *audit) delayed(m nomadtest.Member, from, to time.Time) bool {
 	decision := record.Path(jobspec.Key{Namespace: api.DefaultNamespace, ID: m.Job})
 	return a.outageWithin(from, to) || slices.ContainsFunc(a.spoiled, func(w spoiledWrite) bool {
 		concerned := w.job == m.Job || strings.HasSuffix(w.path, decision) || strings.Contains(w.path, m.Alloc)
@@ -188,7 +188,7 @@ func (a *audit) delayed(m model.Member, from, to time.Time) bool {
 
 // checkGrace: a victim that asked for a checkpoint gets its signal before it is stopped. Its time runs
 // from the decision, so an outage can use it up, and so can the loss of the decision or the signal.
-func (a *audit) checkGrace(t *attempt, m model.Member, at time.Time) {
+func (a *audit) checkGrace(t *attempt, m nomadtest.Member, at time.Time) {
 	c := last(m)
 	if !t.job.checkpoints || a.delayed(m, at.Add(-checkpointGrace-lag), at) || !by(c.Started, at.Add(-checkpointGrace)) {
 		return
@@ -218,18 +218,18 @@ func (a *audit) checkKeepsRoom(t *attempt) {
 		from = earliest(from, j.acts[update].at)
 	}
 	to := earliest(attempts[i].placed(), from.Add(keepRoom))
-	wasWhole := !t.has(func(m model.Member) bool { return !runs(m, from.Add(-1)) || by(interrupted(m), from.Add(-1)) })
+	wasWhole := !t.has(func(m nomadtest.Member) bool { return !runs(m, from.Add(-1)) || by(interrupted(m), from.Add(-1)) })
 	if !wasWhole || j.did(from.Add(-lag), to, touched, scaled, stopped, purged) || t.outOfTime(to) || a.collectedDuringOutage(t, from, to) ||
 		a.preemptedAnyway(t, from, to) ||
-		t.has(func(m model.Member) bool {
+		t.has(func(m nomadtest.Member) bool {
 			return a.troubled(m.Node, from.Add(-lag), to, drains, crashedNodes, disconnections)
 		}) ||
 		j.queue != "" && slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) }) {
 		return
 	}
-	takes := func(other model.Member) bool {
+	takes := func(other nomadtest.Member) bool {
 		// Nomad places a stranger unasked, and the gate turns it away at once.
-		return other.Refused != model.RefusedStranger && other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m model.Member) bool {
+		return other.Refused != nomadtest.RefusedStranger && other.Placed.After(from) && other.Placed.Before(to) && t.has(func(m nomadtest.Member) bool {
 			// A member that finishes before Nomad has heard of the crash gives its GPU up like any other.
 			gaveUp := finished(m, false) && by(m.Reported, heard)
 			return !gaveUp && m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
@@ -253,5 +253,5 @@ func (a *audit) preemptedAnyway(t *attempt, from, to time.Time) bool {
 // collectedDuringOutage reports whether a new controller may have had no way to learn what room an
 // attempt had.
 func (a *audit) collectedDuringOutage(t *attempt, from, to time.Time) bool {
-	return a.outageWithin(from, to) && t.has(func(m model.Member) bool { return by(m.Deleted, to) })
+	return a.outageWithin(from, to) && t.has(func(m nomadtest.Member) bool { return by(m.Deleted, to) })
 }

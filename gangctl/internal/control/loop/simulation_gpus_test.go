@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
 )
@@ -32,9 +32,9 @@ func (w *world) pickGPUOptions(j *job) {
 }
 
 // together reports whether the commands of two members ran on one GPU at the same time.
-func together(a, b model.Member) bool {
-	overlaps := func(a, b model.Member) bool {
-		return slices.ContainsFunc(a.Commands, func(c model.Command) bool { return runs(b, c.Started) && holds(b, c.Started) })
+func together(a, b nomadtest.Member) bool {
+	overlaps := func(a, b nomadtest.Member) bool {
+		return slices.ContainsFunc(a.Commands, func(c nomadtest.Command) bool { return runs(b, c.Started) && holds(b, c.Started) })
 	}
 	return a.Alloc != b.Alloc && a.Shares[0].GPU == b.Shares[0].GPU && (overlaps(a, b) || overlaps(b, a))
 }
@@ -50,7 +50,7 @@ func (a *audit) checkDistinct(t *attempt) {
 			continue
 		}
 		for _, m := range t.members {
-			if other.has(func(peer model.Member) bool {
+			if other.has(func(peer nomadtest.Member) bool {
 				return (specGroup(peer) == specGroup(m) || t.job.framework != "") && together(m, peer)
 			}) {
 				a.broken(3, t.job, "asked for different GPUs, and %.8s had %s with another member", m.Alloc, m.Shares[0].GPU)
@@ -62,7 +62,7 @@ func (a *audit) checkDistinct(t *attempt) {
 
 // checkExclusiveMode: a GPU in that mode gets no fraction.
 func (a *audit) checkExclusiveMode(t *attempt) {
-	if t.has(func(m model.Member) bool {
+	if t.has(func(m nomadtest.Member) bool {
 		return m.Shares[0].GPU == a.exclusiveGPU && m.Shares[0].Milli < names.WholeGPU
 	}) {
 		a.broken(3, t.job, "got a fraction of %s, which is in exclusive mode", a.exclusiveGPU)
@@ -95,8 +95,8 @@ func (a *audit) checkSharingIsTold(j *job) {
 		return job != nil && strings.Contains(strings.Join(job.Warnings, " "), "NCCL refuses two ranks on one GPU")
 	}
 	prefers := j.framework != "" && j.distinct == ""
-	shareAny := a.anyMember(j, func(m model.Member) bool {
-		return a.anyMember(j, func(peer model.Member) bool {
+	shareAny := a.anyMember(j, func(m nomadtest.Member) bool {
+		return a.anyMember(j, func(peer nomadtest.Member) bool {
 			return peer.Token == m.Token && peer.Alloc != m.Alloc && peer.Shares[0].GPU == m.Shares[0].GPU
 		})
 	})
@@ -107,10 +107,10 @@ func (a *audit) checkSharingIsTold(j *job) {
 		return
 	}
 	if s := a.lasting(lag, func(s sample) bool {
-		works := func(m model.Member) bool { return runs(m, s.at) && holds(m, s.at) && !by(m.Dismissed, s.at) }
+		works := func(m nomadtest.Member) bool { return runs(m, s.at) && holds(m, s.at) && !by(m.Dismissed, s.at) }
 		job := s.jobs[j.id]
-		return job != nil && job.State == report.Running && !warned(job) && a.anyMember(j, func(m model.Member) bool {
-			return works(m) && a.anyMember(j, func(peer model.Member) bool { return works(peer) && together(m, peer) })
+		return job != nil && job.State == report.Running && !warned(job) && a.anyMember(j, func(m nomadtest.Member) bool {
+			return works(m) && a.anyMember(j, func(peer nomadtest.Member) bool { return works(peer) && together(m, peer) })
 		})
 	}); s != nil {
 		a.broken(8, j, "has had two ranks on one GPU for long at %s, and no warning", s.at)

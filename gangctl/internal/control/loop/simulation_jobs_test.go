@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec/jobtest"
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/names"
 )
 
@@ -265,16 +265,16 @@ func refuseForbidden(job *api.Job) error {
 	return nil
 }
 
-func (w *world) traitsOf(m model.Member) *traits {
+func (w *world) traitsOf(m nomadtest.Member) *traits {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	return &w.jobs[slices.IndexFunc(w.jobs, func(j *job) bool { return j.id == m.Env[envJob] })].traits
 }
 
 // program says what a command does. One that is stopped often exits with 0, as real ones do.
-func (w *world) program(m model.Member) model.Program {
+func (w *world) program(m nomadtest.Member) nomadtest.Program {
 	j, d := w.traitsOf(m), w.luck
-	p := model.Program{
+	p := nomadtest.Program{
 		Length: d.upTo(j.length), Saves: oneOf(d, 0, time.Second, 3*time.Second),
 		Lingers: oneOf(d, 0, 0, time.Second, time.Minute), StopCode: oneOf(d, 0, 0, 130),
 	}
@@ -293,7 +293,7 @@ func (w *world) program(m model.Member) model.Program {
 	return p
 }
 
-func (w *world) preparation(m model.Member) time.Duration {
+func (w *world) preparation(m nomadtest.Member) time.Duration {
 	j, d := w.traitsOf(m), w.luck
 	// The member with the obstacle is the first of the group that starts last, where there is an order.
 	unlucky := m.Number == 0 && (m.Group == "a") != j.inOrder && specGroup(m) == m.Group

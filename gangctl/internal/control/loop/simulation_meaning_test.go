@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 )
 
 // checkMeaning checks what a jobspec's blocks mean under plain Nomad. That an update in place, a
@@ -25,7 +25,7 @@ func (a *audit) checkRetries(t *attempt) {
 		return
 	}
 	at := t.members[i].Reported
-	if t.has(func(m model.Member) bool {
+	if t.has(func(m nomadtest.Member) bool {
 		return by(interrupted(m), at.Add(lag)) && !t.solo() && m.Dismissed.Before(at)
 	}) ||
 		!last(t.members[i]).Signalled.IsZero() || a.unknowable(t.members[i]) || a.lostANode(t, at.Add(lag)) ||
@@ -43,7 +43,7 @@ func (a *audit) checkRetries(t *attempt) {
 // checkRestartsInPlace: the only member of a gang that Nomad is asked to restart starts again where it is.
 func (a *audit) checkRestartsInPlace(t *attempt) {
 	m := t.members[0]
-	if t.solo() && len(t.members) == 1 && last(m).Ending == model.Restarted && m.Refused != "" {
+	if t.solo() && len(t.members) == 1 && last(m).Ending == nomadtest.Restarted && m.Refused != "" {
 		a.broken(8, t.job, "was asked to restart in place, and its task was refused")
 	}
 }
@@ -56,7 +56,7 @@ func (a *audit) checkMigration(t *attempt) {
 		at := interrupted(m)
 		early := slices.ContainsFunc(a.troubles, func(d *nodeTrouble) bool {
 			healthy := by(last(m).Started, d.from.Add(-2*minHealthyTime))
-			return healthy && d.kind == drains && model.NodeID(d.node) == m.Node && d.overlaps(at, at) && at.Before(d.deadline)
+			return healthy && d.kind == drains && nomadtest.NodeID(d.node) == m.Node && d.overlaps(at, at) && at.Before(d.deadline)
 		})
 		if !early || a.askedToStop(t, m, at) || a.preempted(t, at) {
 			return time.Time{}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 )
 
@@ -43,9 +43,9 @@ func (t *attempt) outOfTime(at time.Time) bool {
 // its node does if the node was back so soon that Nomad tried to start it again. So does a group that
 // times out after those before it have run.
 func (t *attempt) failed() bool {
-	return t.has(func(m model.Member) bool {
+	return t.has(func(m nomadtest.Member) bool {
 		stuck := t.job.inOrder && !t.started().IsZero() && len(m.Commands) == 0 && m.Dismissed.Sub(m.Placed) >= startTimeout
-		return stuck || crashed(m) || last(m).Ending == model.Died && m.Refused != "" || t.job.service && last(m).Ending == model.Saved
+		return stuck || crashed(m) || last(m).Ending == nomadtest.Died && m.Refused != "" || t.job.service && last(m).Ending == nomadtest.Saved
 	})
 }
 
@@ -58,7 +58,7 @@ func (a *audit) mayHaveFailed(j *job, revision int) bool {
 			if t.failed() {
 				failures++
 			}
-			late := t.has(func(m model.Member) bool { return t.outOfTime(m.Released.Add(lag)) })
+			late := t.has(func(m nomadtest.Member) bool { return t.outOfTime(m.Released.Add(lag)) })
 			if late || a.collectedUnseen(t) || failures > j.maxRestarts || j.unheld && (t.failed() || t.has(a.unknowable)) {
 				return true
 			}
@@ -87,7 +87,7 @@ func (a *audit) checkOutcome(j *job) {
 		a.broken(6, j, "failed, though it had restarts and time left, or had finished: %s", job.Reason)
 	case job.State == report.Cancelled && !j.withdrawn() && !a.mayBeCancelled(j):
 		a.broken(6, j, "was cancelled, though nobody stopped it: %s", job.Reason)
-	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m model.Member) bool { return last(m).ExitCode == job.ExitCode }):
+	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m nomadtest.Member) bool { return last(m).ExitCode == job.ExitCode }):
 		a.broken(6, j, "failed with the exit code %d, which none of its commands had", job.ExitCode)
 	}
 }
@@ -127,7 +127,7 @@ func (a *audit) checkClaims(j *job) {
 			return
 		}
 		for _, shown := range job.Members {
-			if shown.Status == "complete" && a.anyMember(j, func(m model.Member) bool { return m.Alloc == shown.AllocID && last(m).Ending == model.Stopped }) {
+			if shown.Status == "complete" && a.anyMember(j, func(m nomadtest.Member) bool { return m.Alloc == shown.AllocID && last(m).Ending == nomadtest.Stopped }) {
 				a.broken(6, j, "shows the member %.8s as complete at %s, which was stopped", shown.AllocID, s.at)
 				return
 			}

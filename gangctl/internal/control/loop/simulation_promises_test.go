@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
 )
@@ -70,16 +70,16 @@ func (a *audit) checkStartsWhole(t *attempt) {
 }
 
 // holds reports whether a member held GPUs on a node that Nomad could reach.
-func holds(m model.Member, at time.Time) bool {
+func holds(m nomadtest.Member, at time.Time) bool {
 	return by(m.Placed, at) && !by(m.Released, at) && !by(m.OutOfTouch, at)
 }
 
-func runs(m model.Member, at time.Time) bool {
-	return slices.ContainsFunc(m.Commands, func(c model.Command) bool { return by(c.Started, at) && !by(c.Ended, at) })
+func runs(m nomadtest.Member, at time.Time) bool {
+	return slices.ContainsFunc(m.Commands, func(c nomadtest.Command) bool { return by(c.Started, at) && !by(c.Ended, at) })
 }
 
-func (a *audit) anyMember(j *job, wanted func(model.Member) bool) bool {
-	return slices.ContainsFunc(a.members, func(m model.Member) bool { return m.Env[envJob] == j.id && wanted(m) })
+func (a *audit) anyMember(j *job, wanted func(nomadtest.Member) bool) bool {
+	return slices.ContainsFunc(a.members, func(m nomadtest.Member) bool { return m.Env[envJob] == j.id && wanted(m) })
 }
 
 // checkWaitsEmptyHanded: a job that waits holds nothing, but for members that Nomad is stopping.
@@ -87,7 +87,7 @@ func (a *audit) checkWaitsEmptyHanded(j *job) {
 	if s := a.lasting(checkpointGrace+2*lag, func(s sample) bool {
 		job := s.jobs[j.id]
 		return job != nil && !j.independent && job.State == report.Queued &&
-			a.anyMember(j, func(m model.Member) bool { return holds(m, s.at) && !by(m.Dismissed, s.at) })
+			a.anyMember(j, func(m nomadtest.Member) bool { return holds(m, s.at) && !by(m.Dismissed, s.at) })
 	}); s != nil {
 		a.broken(1, j, "holds GPUs at %s, and has long been queued: %s", s.at, s.jobs[j.id].Reason)
 	}
@@ -97,7 +97,7 @@ func (a *audit) checkWaitsEmptyHanded(j *job) {
 // chose, and no GPU is shared out past its size.
 func (a *audit) checkGPUs(t *attempt) {
 	for _, m := range t.members {
-		if m.Refused == model.RefusedBooking {
+		if m.Refused == nomadtest.RefusedBooking {
 			a.broken(3, t.job, "was booked %v, which the controller didn't choose", m.Shares)
 		}
 		if len(m.Commands) == 0 {
@@ -151,7 +151,7 @@ func (a *audit) orphaned(j *job) bool {
 // checkNotLost: once the faults have ended, every job comes to an end, and nothing of it stays behind.
 func (a *audit) checkNotLost(j *job) {
 	switch job := a.final(j); {
-	case a.anyMember(j, func(m model.Member) bool { return m.Released.IsZero() }):
+	case a.anyMember(j, func(m nomadtest.Member) bool { return m.Released.IsZero() }):
 		a.broken(4, j, "still has an allocation at the end: %+v", job)
 	case job == nil && !j.withdrawn():
 		a.broken(4, j, "was lost")
@@ -173,7 +173,7 @@ func (a *audit) checkReasons(j *job) {
 	if s := a.lasting(lag, func(s sample) bool {
 		job := s.jobs[j.id]
 		return job != nil && job.State == report.Running && job.Reason == "" && len(job.Warnings) == 0 &&
-			!a.anyMember(j, func(m model.Member) bool { return runs(m, s.at) })
+			!a.anyMember(j, func(m nomadtest.Member) bool { return runs(m, s.at) })
 	}); s != nil {
 		a.broken(5, j, "is said to run at %s, with no reason, though none of its commands has for long", s.at)
 	}
@@ -181,7 +181,7 @@ func (a *audit) checkReasons(j *job) {
 		job := s.jobs[j.id]
 		return job != nil && j.queue == spareQueue && !job.State.Ended() &&
 			slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(s.at, s.at) }) &&
-			!a.anyMember(j, func(m model.Member) bool { return by(m.Placed, s.at) && !by(m.Released, s.at) }) &&
+			!a.anyMember(j, func(m nomadtest.Member) bool { return by(m.Placed, s.at) && !by(m.Released, s.at) }) &&
 			!strings.Contains(job.Reason+strings.Join(job.Warnings, " "), spareQueue)
 	}); s != nil {
 		a.broken(5, j, "doesn't say at %s that its queue is gone: %q", s.at, s.jobs[j.id].Reason)

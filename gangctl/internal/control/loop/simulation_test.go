@@ -23,7 +23,7 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/sched"
 )
 
@@ -61,7 +61,7 @@ type world struct {
 	choices, luck *dice
 	// gpuChoices are those about the use of GPUs, which leave the others as they are.
 	gpuChoices *dice
-	nomad      *model.Nomad
+	nomad      *nomadtest.Nomad
 	user       *nomad.Client
 	log        hclog.Logger
 	leader     atomic.Pointer[term]
@@ -104,7 +104,7 @@ func simulate(t *testing.T, seed uint64) {
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: model.New(seed, nodes, gpusPerNode)}
+	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
 	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
 	w.gpuChoices = newDice(seed, 4)
 	w.features.pickGPUFeatures(w.gpuChoices, strings.Split(*without, ","))
@@ -112,7 +112,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.exclusiveGPU = w.nomad.MakeExclusive(w.gpuChoices.intN(nodes), w.gpuChoices.intN(gpusPerNode))
 	}
 	w.nomad.Program, w.nomad.Preparation, w.nomad.Refuse = w.program, w.preparation, refuseForbidden
-	w.user = nomad.New(model.Client(w.nomad))
+	w.user = nomad.New(nomadtest.Client(w.nomad))
 	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: clock})
 	log.RegisterSink(w)
 	w.log = log
@@ -166,7 +166,7 @@ func (w *world) quiet() bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(w.nomad.History(), func(m model.Member) bool { return m.Released.IsZero() })
+	return !slices.ContainsFunc(w.nomad.History(), func(m nomadtest.Member) bool { return m.Released.IsZero() })
 }
 
 func (w *world) checkNothingIsLeft() {
@@ -208,7 +208,7 @@ func (w *world) lead(ctx context.Context) {
 			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
 			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
 		}
-		c, err := loop.New(w.config.Load(), nomad.New(model.Client(wire)), w.log, noHooks{})
+		c, err := loop.New(w.config.Load(), nomad.New(nomadtest.Client(wire)), w.log, noHooks{})
 		if assert.NoError(w, err) {
 			w.leader.Store(&term{c, wire})
 			c.Run(alive)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/gate"
 )
 
@@ -28,7 +28,7 @@ type audit struct {
 	samples []sample
 	logged  []loggedReason
 
-	members  []model.Member
+	members  []nomadtest.Member
 	attempts []*attempt
 }
 
@@ -40,7 +40,7 @@ type attempt struct {
 	groups []group
 	// part is the rank of an independent member, or "".
 	part    string
-	members []model.Member
+	members []nomadtest.Member
 }
 
 func (w *world) audit() *audit {
@@ -78,29 +78,31 @@ func (a *audit) next(t *attempt) []*attempt {
 }
 
 // specGroup is the group of the jobspec that a member is of, also if it was added by growth.
-func specGroup(m model.Member) string {
+func specGroup(m nomadtest.Member) string {
 	name, _, _ := strings.Cut(m.Group, "--")
 	return name
 }
 
-func added(m model.Member) bool { return specGroup(m) != m.Group }
+func added(m nomadtest.Member) bool { return specGroup(m) != m.Group }
 
 // last is the zero Command for a member that never ran one.
-func last(m model.Member) model.Command {
+func last(m nomadtest.Member) nomadtest.Command {
 	if len(m.Commands) == 0 {
-		return model.Command{}
+		return nomadtest.Command{}
 	}
 	return m.Commands[len(m.Commands)-1]
 }
 
 // finished reports whether a member did its work. One that ignored a signal and then exited with 0
 // can't be told from one that saved, so it may count either way: sure leaves it out.
-func finished(m model.Member, sure bool) bool {
+func finished(m nomadtest.Member, sure bool) bool {
 	c := last(m)
-	return c.Ending == model.Exited && c.ExitCode == 0 && (!sure || c.Signalled.IsZero() && !m.SignalledEarly)
+	return c.Ending == nomadtest.Exited && c.ExitCode == 0 && (!sure || c.Signalled.IsZero() && !m.SignalledEarly)
 }
 
-func crashed(m model.Member) bool { return last(m).Ending == model.Exited && last(m).ExitCode != 0 }
+func crashed(m nomadtest.Member) bool {
+	return last(m).Ending == nomadtest.Exited && last(m).ExitCode != 0
+}
 
 // by reports whether something had happened by a time.
 func by(happened, at time.Time) bool { return !happened.IsZero() && !happened.After(at) }
@@ -127,7 +129,7 @@ func (t *attempt) started() (first time.Time) {
 	return first
 }
 
-func (t *attempt) has(wanted func(model.Member) bool) bool {
+func (t *attempt) has(wanted func(nomadtest.Member) bool) bool {
 	return slices.ContainsFunc(t.members, wanted)
 }
 
@@ -183,7 +185,7 @@ func (t *attempt) done(sure bool) (at time.Time) {
 				}
 			case finished(m, sure):
 				finishers, firstFinish, lastFinish = finishers+1, earliest(firstFinish, c.Ended), latest(lastFinish, c.Ended)
-			case c.Ended.IsZero(), sure && (crashed(m) || c.Ending == model.Died || g.min == 0):
+			case c.Ended.IsZero(), sure && (crashed(m) || c.Ending == nomadtest.Died || g.min == 0):
 				return time.Time{}
 			default:
 				lastCut = latest(lastCut, earliest(c.Signalled, c.Told, c.Ended, m.Dismissed))
@@ -195,7 +197,7 @@ func (t *attempt) done(sure bool) (at time.Time) {
 		at = latest(at, lastFinish)
 	}
 	// The deciding group may exit with 0 just because the others have saved.
-	if sure && t.job.success != "" && t.has(func(m model.Member) bool { return by(last(m).Signalled, at.Add(lag)) }) {
+	if sure && t.job.success != "" && t.has(func(m nomadtest.Member) bool { return by(last(m).Signalled, at.Add(lag)) }) {
 		return time.Time{}
 	}
 	return at
@@ -210,7 +212,7 @@ func latest(a, b time.Time) time.Time {
 
 // unknowable reports whether no controller could have learned how a member ended: Nomad never heard
 // of it in time, or collected it around an outage. This is the promises' one limit on outcomes.
-func (a *audit) unknowable(m model.Member) bool {
+func (a *audit) unknowable(m nomadtest.Member) bool {
 	if len(m.Commands) == 0 {
 		return false
 	}
@@ -225,7 +227,7 @@ func (a *audit) unknowable(m model.Member) bool {
 // collectedUnseen reports whether a member of an attempt was collected before a controller could
 // record its end.
 func (a *audit) collectedUnseen(t *attempt) bool {
-	return t.has(func(m model.Member) bool {
+	return t.has(func(m nomadtest.Member) bool {
 		lostUnseen := !m.OutOfTouch.IsZero() && by(m.Deleted, m.OutOfTouch.Add(lag)) && a.outageWithin(m.OutOfTouch, m.Deleted.Add(lag))
 		return lostUnseen || !m.Reported.IsZero() && m.OutOfTouch.IsZero() && a.unknowable(m)
 	})
@@ -238,7 +240,7 @@ func (a *audit) outageWithin(from, to time.Time) bool {
 // troubled reports whether a node had some kind of trouble within a time. "" is any node.
 func (a *audit) troubled(node string, from, to time.Time, kinds ...feature) bool {
 	return slices.ContainsFunc(a.troubles, func(t *nodeTrouble) bool {
-		return (node == "" || node == model.NodeID(t.node)) && slices.Contains(kinds, t.kind) && t.overlaps(from, to)
+		return (node == "" || node == nomadtest.NodeID(t.node)) && slices.Contains(kinds, t.kind) && t.overlaps(from, to)
 	})
 }
 

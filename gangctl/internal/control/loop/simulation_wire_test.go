@@ -16,7 +16,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 )
 
 // dice is a seeded source of faults that all goroutines share.
@@ -44,7 +44,7 @@ func (d *dice) upTo(most time.Duration) time.Duration { return time.Duration(d.i
 // wire is one controller's bad connection to Nomad.
 type wire struct {
 	*dice
-	nomad *model.Nomad
+	nomad *nomadtest.Nomad
 	// kill ends the controller. From then on only what is already on its way arrives.
 	kill context.CancelFunc
 	// deadly lets the wire kill the controller and break its event stream.

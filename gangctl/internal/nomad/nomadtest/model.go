@@ -1,8 +1,8 @@
-// Package model is a small Nomad for tests: one namespace, GPUs as the only resource, and groups
+// Package nomadtest is a model of Nomad for tests: one namespace, GPUs as the only resource, and groups
 // of one task whose command only takes time. It speaks Nomad's HTTP API, so the whole controller
 // can run against it, and it keeps a history of what each command really did. A test compares its
 // behaviour with a real agent's.
-package model
+package nomadtest
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package model_test
+package nomadtest_test
 
 import (
 	"strconv"
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/e2e/harness"
-	"caravan/gangctl/internal/nomad/model"
+	"caravan/gangctl/internal/nomad/nomadtest"
 )
 
 // cluster is one node with two GPUs, in the model or for real.
@@ -35,19 +35,19 @@ func behaves(t *testing.T, c cluster) {
 
 func TestTheModel(t *testing.T) {
 	t.Parallel()
-	n := model.New(1, 1, 2)
-	n.Program = func(m model.Member) model.Program {
+	n := nomadtest.New(1, 1, 2)
+	n.Program = func(m nomadtest.Member) nomadtest.Program {
 		seconds, _ := strconv.Atoi(m.Env[envSeconds]) // The script has set it.
-		program := model.Program{Length: time.Duration(seconds) * time.Second, StopCode: 130}
+		program := nomadtest.Program{Length: time.Duration(seconds) * time.Second, StopCode: 130}
 		if m.Job == stubbornJob {
 			program.Lingers = time.Hour
 		}
 		return program
 	}
-	n.Preparation = func(model.Member) time.Duration { return time.Hour }
+	n.Preparation = func(nomadtest.Member) time.Duration { return time.Hour }
 	go n.Run(t.Context())
 	behaves(t, cluster{
-		api: model.Client(n), collect: n.Collect,
+		api: nomadtest.Client(n), collect: n.Collect,
 		drain: func() { n.Drain(0, time.Hour) }, endDrain: func() { n.EndDrain(0) }, disconnect: func() { n.Disconnect(0) },
 	})
 }
