@@ -79,7 +79,7 @@ func (s *Spec) Admit(plan Plan) ([]byte, error) {
 			group := &s.Groups[i]
 			s.admitGroup(root.at("TaskGroups", group.Name), group, group.Name, plan, pins)
 			mark.Groups = append(mark.Groups, MarkedGroup{
-				Name: group.Name, From: i, Count: pins.Count, Want: pins.Want, Asked: group.Count,
+				Name: group.Name, SpecIndex: i, Count: pins.Count, Want: pins.Want, Asked: group.Count,
 			})
 		}
 		return setMark(job, at, mark)

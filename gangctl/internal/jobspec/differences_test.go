@@ -159,7 +159,7 @@ func TestAWarningComesOnceForAllGroupsAndNotForDerivedJobs(t *testing.T) {
 	require.Contains(t, warnings[0], `group "g" and 2 more: spread`)
 
 	spec := jobtest.Read(t, s.job).Spec
-	raw, err := spec.Derive(spec.PartGroups("token")[0].Part, 0)
+	raw, err := spec.Derive(spec.DerivedGroups("token")[0].DerivedID, 0)
 	require.NoError(t, err)
 	part, err := jobspec.Read(raw)
 	require.NoError(t, err)

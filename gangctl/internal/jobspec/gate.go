@@ -38,11 +38,11 @@ func GateOwner(namespace, variable string) (Key, bool) {
 // gatesHaveVariables reports whether GateHasVariable holds for every group that the job may get.
 func (s *Spec) gatesHaveVariables() bool {
 	id := valueOr(s.Source.ID, "")
-	if s.Kind == Template {
+	if s.Kind == Launcher {
 		id += "/dispatch-1234567890-12345678"
 	}
 	if s.Kind != Gang {
-		id = Part{Parent: Key{ID: id}, Group: launchGroup, Tag: "abcdef"}.Key().ID
+		id = DerivedID{Parent: Key{ID: id}, Group: launchGroup, Tag: "abcdef"}.Key().ID
 	}
 	return !slices.ContainsFunc(s.Groups, func(group Group) bool {
 		if s.Options.Grow {
@@ -52,10 +52,10 @@ func (s *Spec) gatesHaveVariables() bool {
 	})
 }
 
-// Prepares reports whether a member can pass the gate and yet be kept from starting, as by a
+// NeedsPreparation reports whether a member can pass the gate and yet be kept from starting, as by a
 // template, a download or a prestart task. Members with shared IPC count too: a node's driver must
 // have met all of them before it runs the first.
-func (s *Spec) Prepares() bool {
+func (s *Spec) NeedsPreparation() bool {
 	return !s.Solo() && (!s.gatesHaveVariables() || s.Options.SharedIPC) || slices.ContainsFunc(s.Groups, func(group Group) bool {
 		return group.KeepsDisk() || len(group.Source.Volumes) > 0 || slices.ContainsFunc(group.Source.Tasks, taskPrepares)
 	})
@@ -70,8 +70,8 @@ func hasHook(task *api.Task, hook string) bool {
 	return !task.Lifecycle.Empty() && task.Lifecycle.Hook == hook
 }
 
-// SetsUp reports whether a task must have ended before the main tasks start.
-func SetsUp(task *api.Task) bool {
+// IsSetupTask reports whether a task must have ended before the main tasks start.
+func IsSetupTask(task *api.Task) bool {
 	return hasHook(task, api.TaskLifecycleHookPrestart) && !task.Lifecycle.Sidecar
 }
 
@@ -80,7 +80,7 @@ func SetsUp(task *api.Task) bool {
 func (s *Spec) AwaitsRelease(group *Group, task *api.Task) bool {
 	ourMain := func(t *api.Task) bool { return t.Lifecycle.Empty() && t.Driver == names.Driver }
 	poststart := hasHook(task, api.TaskLifecycleHookPoststart) && task.Driver == names.Driver
-	return (ourMain(task) || poststart && slices.ContainsFunc(group.Source.Tasks, ourMain)) && s.Size() > 1 && s.Prepares()
+	return (ourMain(task) || poststart && slices.ContainsFunc(group.Source.Tasks, ourMain)) && s.Size() > 1 && s.NeedsPreparation()
 }
 
 // WaitsForPeers reports whether a prestart task names what it would need to reach other members.

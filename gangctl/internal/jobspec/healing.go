@@ -51,9 +51,9 @@ func (s *Spec) RestartsInPlace(group *Group, task string) bool {
 	return s.Size() == 1 || !slices.Contains(group.MainTasks(), task)
 }
 
-// MovesItself reports whether Nomad's drainer must be kept from moving the job's only member: a
+// MovedByController reports whether Nomad's drainer must be kept from moving the job's only member: a
 // replica, which must take turns with its siblings, or a service whose disk is to follow it.
-func (s *Spec) MovesItself() bool {
+func (s *Spec) MovedByController() bool {
 	return s.Service() && s.Size() == 1 && len(s.Groups) == 1 && (s.Derived() || s.Groups[0].MigratesDisk())
 }
 
@@ -75,7 +75,7 @@ func (s *Spec) disableSelfHealing(e editor, group *Group) {
 	if s.Service() && !s.Derived() {
 		e.set("Update", noDeployments())
 	}
-	if s.MovesItself() {
+	if s.MovedByController() {
 		e.child("Migrate").set("MaxParallel", 0)
 	}
 }

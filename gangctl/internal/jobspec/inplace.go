@@ -57,8 +57,8 @@ func impliedByNomad(c any) bool {
 	return slices.Contains([]string{"${attr.os.signals}", "${attr.nomad.service_discovery}", "${attr.consul.version}", "${attr.nomad.version}"}, target)
 }
 
-// DiffersInPlace reports whether a running job can become a valid other one without a restart.
-func (s *Spec) DiffersInPlace(other *Spec) bool {
+// CanUpdateInPlaceTo reports whether a running job can become a valid other one without a restart.
+func (s *Spec) CanUpdateInPlaceTo(other *Spec) bool {
 	if s.Problem != nil || other.Problem != nil || essence(s.Raw) != essence(other.Raw) {
 		return false
 	}
@@ -87,7 +87,7 @@ func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
 			if err != nil {
 				return err
 			}
-			group := &to.Groups[marked.From]
+			group := &to.Groups[marked.SpecIndex]
 			e := editor{target: job, log: &mark.Edits}.at("TaskGroups", marked.Name)
 			if e.target == nil {
 				return errors.New("update a job in place: the admitted job has lost a group")

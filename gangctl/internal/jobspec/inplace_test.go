@@ -50,7 +50,7 @@ func TestAChangeInPlaceGivesWhatAdmittingItWould(t *testing.T) {
 		"disconnect": func(j *api.Job) { j.TaskGroups[0].Disconnect = &api.DisconnectStrategy{Replace: new(false)} },
 	} {
 		changed := server(t, change)
-		require.True(t, admitted.Spec.DiffersInPlace(changed.Spec), name)
+		require.True(t, admitted.Spec.CanUpdateInPlaceTo(changed.Spec), name)
 		raw, err := admitted.UpdateInPlace(changed.Spec)
 		require.NoError(t, err, name)
 		updated, got := readBoth(t, raw)
@@ -71,7 +71,7 @@ func TestOtherChangesAreNotInPlace(t *testing.T) {
 		"connect":    func(j *api.Job) { j.TaskGroups[0].Services[0].Connect = &api.ConsulConnect{Native: true} },
 		"rank's tag": func(j *api.Job) { j.TaskGroups[0].Services[0].Tags = []string{"${GANG_RANK}"} },
 	} {
-		require.False(t, running.Spec.DiffersInPlace(server(t, change).Spec), name)
+		require.False(t, running.Spec.CanUpdateInPlaceTo(server(t, change).Spec), name)
 	}
 }
 
@@ -117,9 +117,9 @@ func TestAGateHasAVariableOnlyWhereThePathCanBeServed(t *testing.T) {
 }
 
 func TestAPartsIDHoldsAnyGroupName(t *testing.T) {
-	part := jobspec.Part{Parent: jobspec.Key{ID: "a.b/c"}, Group: "my group/1", Number: 7, Tag: "abcdef"}
+	part := jobspec.DerivedID{Parent: jobspec.Key{ID: "a.b/c"}, Group: "my group/1", Number: 7, Tag: "abcdef"}
 	require.NotContains(t, part.Key().ID, " ")
-	read, ok := jobspec.PartOf(part.Key())
+	read, ok := jobspec.ParseDerivedID(part.Key())
 	require.True(t, ok)
 	require.Equal(t, part, read)
 }
@@ -129,7 +129,7 @@ func TestAReplicaOfTheFirstReleaseKeepsItsUnfilledIndex(t *testing.T) {
 		j.SetMeta("gang_mode", "independent")
 		j.TaskGroups[0].Tasks[0].Config["args"] = []any{"--shard=${NOMAD_ALLOC_INDEX}"}
 	}).Spec
-	part := jobspec.Part{Parent: jobspec.Key{ID: "server"}, Group: "g", Number: 1, Tag: "abcdef"}
+	part := jobspec.DerivedID{Parent: jobspec.Key{ID: "server"}, Group: "g", Number: 1, Tag: "abcdef"}
 	raw, err := parent.Derive(part, 1)
 	require.NoError(t, err)
 	for _, shard := range []string{"--shard=1", "--shard=${NOMAD_ALLOC_INDEX}"} {

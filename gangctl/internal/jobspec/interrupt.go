@@ -15,8 +15,8 @@ const interruptPrefix = "caravan-interrupt/"
 // InterruptKey names the job that ends the downloads of an allocation.
 func InterruptKey(namespace, allocID string) Key { return Key{namespace, interruptPrefix + allocID} }
 
-// Interrupts returns the ID of the allocation whose downloads a job is there to end, or "".
-func (j *Job) Interrupts() string {
+// InterruptedAlloc returns the ID of the allocation whose downloads a job is there to end, or "".
+func (j *Job) InterruptedAlloc() string {
 	if allocID, found := strings.CutPrefix(j.ID, interruptPrefix); found && j.Form == Plain && j.Name == names.InterruptTask {
 		return allocID
 	}

@@ -71,8 +71,8 @@ type Job struct {
 	// Mark is set for an Admitted job, and Scaled says that somebody has since changed a count.
 	Mark   *Mark
 	Scaled bool
-	// StrayKeys are the gang_* keys of a Plain job.
-	StrayKeys []string
+	// IgnoredOptions are the gang_* keys of a Plain job.
+	IgnoredOptions []string
 	// PlainGroups has the groups of a Plain job that comes to an end: a batch or a sysbatch job.
 	PlainGroups []Group
 	// otherDrivers has the driver of each task that ours doesn't run, by its group and its name.
@@ -124,7 +124,7 @@ func Read(raw []byte) (*Job, error) {
 		job.Form, job.Raw = Held, raw
 		job.readHeld(&source)
 	default:
-		job.StrayKeys = optionKeys(&source)
+		job.IgnoredOptions = optionKeys(&source)
 		if job.Type == api.JobTypeBatch || job.Type == api.JobTypeSysbatch {
 			job.PlainGroups = outline(&source)
 		}

@@ -32,16 +32,16 @@ type Mark struct {
 	Groups []MarkedGroup `json:"groups"`
 	Hold   object        `json:"hold"`
 	Edits  []edit        `json:"edits"`
-	// Closed makes it a constraint that no node meets. Nomad then places nothing, and leaves what runs alone.
-	Closed bool `json:"closed,omitempty"`
+	// PlacementBlocked makes it a constraint that no node meets. Nomad then places nothing, and leaves what runs alone.
+	PlacementBlocked bool `json:"closed,omitempty"`
 }
 
 // MarkedGroup is a group of an admitted job.
 type MarkedGroup struct {
 	Name string `json:"name"`
-	// From is the index in the jobspec of this group, or of the one that it was added to.
-	From  int  `json:"from"`
-	Added bool `json:"added,omitempty"`
+	// SpecIndex is the index in the jobspec of this group, or of the one that it was added to.
+	SpecIndex int  `json:"from"`
+	Added     bool `json:"added,omitempty"`
 	// Count is as registered, Want is what it is to reach, and Asked is the jobspec's.
 	Count int `json:"count"`
 	Want  int `json:"want"`
@@ -73,7 +73,7 @@ func (m *Mark) constraint() (object, error) {
 		return nil, fmt.Errorf("write the admission mark: %w", err)
 	}
 	operator := "is_set"
-	if m.Closed {
+	if m.PlacementBlocked {
 		operator = "is_not_set"
 	}
 	return constraint(markPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), operator, ""), nil
@@ -138,7 +138,7 @@ func unadmit(admitted []byte) (held []byte, mark *Mark, err error) {
 			kept = append(kept, group)
 		}
 		job["TaskGroups"] = kept
-		if slices.ContainsFunc(mark.Groups, func(g MarkedGroup) bool { return g.From < 0 || g.From >= len(kept) }) {
+		if slices.ContainsFunc(mark.Groups, func(g MarkedGroup) bool { return g.SpecIndex < 0 || g.SpecIndex >= len(kept) }) {
 			return errors.New("the admitted job has lost a group")
 		}
 		if err := undo(job, mark.Edits); err != nil {

@@ -20,8 +20,8 @@ import (
 // parentMeta is in the meta of each derived job.
 const parentMeta = "caravan_parent"
 
-// Part names a derived job: one independent member, or all of a launch.
-type Part struct {
+// DerivedID names a derived job: one independent member, or all of a launch.
+type DerivedID struct {
 	Parent Key
 	// Group and Number are the member's. A launch's part has launchGroup and 0.
 	Group  string
@@ -35,79 +35,79 @@ const launchGroup = "gang"
 var partID = regexp.MustCompile(`(?s)^(.+)/([^/]+)-(0|[1-9][0-9]{0,5})-([0-9a-f]{6})$`)
 
 // Key is the derived job's. The group's name is escaped, since it may have slashes and spaces.
-func (p Part) Key() Key {
+func (p DerivedID) Key() Key {
 	return Key{p.Parent.Namespace, fmt.Sprintf("%s/%s-%d-%s", p.Parent.ID, url.PathEscape(p.Group), p.Number, p.Tag)}
 }
 
-// PartOf is the inverse of Part.Key. It goes by the ID alone.
-func PartOf(key Key) (Part, bool) {
+// ParseDerivedID is the inverse of Part.Key. It goes by the ID alone.
+func ParseDerivedID(key Key) (DerivedID, bool) {
 	match := partID.FindStringSubmatch(key.ID)
 	if match == nil {
-		return Part{}, false
+		return DerivedID{}, false
 	}
 	number, _ := strconv.Atoi(match[3]) // The pattern allows only digits.
 	group, err := url.PathUnescape(match[2])
-	return Part{Parent: Key{key.Namespace, match[1]}, Group: group, Number: number, Tag: match[4]}, err == nil
+	return DerivedID{Parent: Key{key.Namespace, match[1]}, Group: group, Number: number, Tag: match[4]}, err == nil
 }
 
 // Derived reports whether the job says that it is a part of another.
 func (s *Spec) Derived() bool { return s.Source.Meta[parentMeta] != "" }
 
-// PartGroup is a run of parts that differ only in their numbers.
-type PartGroup struct {
+// DerivedGroup is a run of parts that differ only in their numbers.
+type DerivedGroup struct {
 	// Part is the one with the number 0.
-	Part
+	DerivedID
 	Count int
-	// First is the rank of that part among all the job's.
-	First int
+	// FirstRank is the rank of that part among all the job's.
+	FirstRank int
 	// Update and Migrate are the group's blocks, or nil.
 	Update  *api.UpdateStrategy
 	Migrate *api.MigrateStrategy
-	// Revision is a fingerprint of what one of a service's replicas runs. Essence leaves out of that
+	// Revision is a fingerprint of what one of a service's replicas runs. RestartFingerprint leaves out of that
 	// what can be changed in place.
-	Revision, Essence string
+	Revision, RestartFingerprint string
 }
 
-// PartGroups returns what an Independent job or a Launch runs as, in a run with a token. A group's
+// DerivedGroups returns what an Independent job or a Launch runs as, in a run with a token. A group's
 // tag stays the same while nothing but counts and other groups change.
-func (s *Spec) PartGroups(token string) []PartGroup {
+func (s *Spec) DerivedGroups(token string) []DerivedGroup {
 	key := Key{valueOr(s.Source.Namespace, api.DefaultNamespace), valueOr(s.Source.ID, "")}
 	if s.Kind == Launch {
-		return []PartGroup{{Part: Part{Parent: key, Group: launchGroup, Tag: Tag(token, "")}, Count: 1}}
+		return []DerivedGroup{{DerivedID: DerivedID{Parent: key, Group: launchGroup, Tag: DerivedTag(token, "")}, Count: 1}}
 	}
-	var groups []PartGroup
+	var groups []DerivedGroup
 	first := 0
 	for _, group := range s.Groups {
-		groups = append(groups, PartGroup{
-			Part:  Part{Parent: key, Group: group.Name, Tag: Tag(token, group.revision)},
-			Count: group.Count, First: first, Update: group.Source.Update, Migrate: group.Source.Migrate,
-			Revision: group.revision, Essence: s.essences[group.Name],
+		groups = append(groups, DerivedGroup{
+			DerivedID: DerivedID{Parent: key, Group: group.Name, Tag: DerivedTag(token, group.revision)},
+			Count:     group.Count, FirstRank: first, Update: group.Source.Update, Migrate: group.Source.Migrate,
+			Revision: group.revision, RestartFingerprint: s.essences[group.Name],
 		})
 		first += group.Count
 	}
 	return groups
 }
 
-// Tag is that of the parts which run what has a fingerprint, in the run with a token.
-func Tag(token, fingerprint string) string {
+// DerivedTag is that of the parts which run what has a fingerprint, in the run with a token.
+func DerivedTag(token, fingerprint string) string {
 	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(token+fingerprint)))
 }
 
 func (s *Spec) setRevisions() {
 	s.essences = map[string]string{}
 	for i := range s.Groups {
-		raw, _ := s.derive(Part{Group: s.Groups[i].Name}, 0, 0, false) // Raw has been decoded before.
+		raw, _ := s.derive(DerivedID{Group: s.Groups[i].Name}, 0, 0, false) // Raw has been decoded before.
 		s.Groups[i].revision, s.essences[s.Groups[i].Name] = fingerprint(raw), essence(raw)
 	}
 }
 
 // Derive returns the JSON of a part, which is a held job like any other.
-func (s *Spec) Derive(part Part, rank int) ([]byte, error) {
+func (s *Spec) Derive(part DerivedID, rank int) ([]byte, error) {
 	return s.derive(part, rank, s.Size(), true)
 }
 
 // DeriveAgain returns the JSON of a part that exists, with the rank and the size that it was made with.
-func (s *Spec) DeriveAgain(part Part, was *Spec) ([]byte, error) {
+func (s *Spec) DeriveAgain(part DerivedID, was *Spec) ([]byte, error) {
 	if was.Size() != 1 || len(was.Groups[0].Source.Tasks) == 0 {
 		return nil, fmt.Errorf("derive job %s again: somebody has changed it", part.Key())
 	}
@@ -130,7 +130,7 @@ func (s *Spec) DeriveAgain(part Part, was *Spec) ([]byte, error) {
 }
 
 // derive makes a revision, which is the same for all of a group's members, if size is 0 and fillIndex false.
-func (s *Spec) derive(part Part, rank, size int, fillIndex bool) ([]byte, error) {
+func (s *Spec) derive(part DerivedID, rank, size int, fillIndex bool) ([]byte, error) {
 	return rewrite(s.Raw, func(job object) error {
 		for _, field := range slices.Concat(serverFields(), []string{"ParentID", "ParameterizedJob", "Dispatched", "DispatchIdempotencyToken", "Payload"}) {
 			delete(job, field)
@@ -254,9 +254,9 @@ func (s *Spec) checkIndependent(found *problems) {
 	}
 }
 
-// Park returns the JSON of an independent service with Nomad's deployments turned off. The job
+// DisableDeployments returns the JSON of an independent service with Nomad's deployments turned off. The job
 // stays unplaceable, and its deployment, which would never end, no longer blocks "nomad job scale".
-func (s *Spec) Park() ([]byte, error) {
+func (s *Spec) DisableDeployments() ([]byte, error) {
 	at := slices.IndexFunc(s.Source.Constraints, isHold)
 	if at < 0 {
 		return nil, errors.New("park a job: it has no hold")
@@ -267,7 +267,7 @@ func (s *Spec) Park() ([]byte, error) {
 			e := editor{target: job, log: &mark.Edits}.at("TaskGroups", group.Name)
 			e.insert("Constraints", 0, constraint(HoldAttribute, "is_set", ""))
 			e.set("Update", noDeployments())
-			mark.Groups = append(mark.Groups, MarkedGroup{Name: group.Name, From: i, Count: group.Count, Asked: group.Count})
+			mark.Groups = append(mark.Groups, MarkedGroup{Name: group.Name, SpecIndex: i, Count: group.Count, Asked: group.Count})
 		}
 		return setMark(job, at, mark)
 	})

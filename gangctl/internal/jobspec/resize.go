@@ -16,15 +16,15 @@ func IsAddedTo(group, name string) bool {
 	return found && err == nil
 }
 
-// Close returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike the
+// BlockPlacement returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike the
 // held form it keeps the added groups. Resize opens it again.
-func (j *Job) Close() ([]byte, error) {
+func (j *Job) BlockPlacement() ([]byte, error) {
 	return nextVersion(j.Raw, func(job object) error {
 		mark, at, err := findMark(job)
 		if err != nil {
 			return err
 		}
-		mark.Closed = true
+		mark.PlacementBlocked = true
 		return setMark(job, at, mark)
 	})
 }
@@ -42,7 +42,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 		if err != nil {
 			return err
 		}
-		mark.Closed = false
+		mark.PlacementBlocked = false
 		for name, count := range counts {
 			marked, ok := mark.group(name)
 			if group := named(job["TaskGroups"], name); ok && group != nil {
@@ -59,7 +59,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 			j.Spec.admitGroup(added, group, name, grow, pins)
 			added.target["Name"] = name
 			job["TaskGroups"] = append(list(job["TaskGroups"]), added.target)
-			mark.Groups = append(mark.Groups, MarkedGroup{Name: name, From: i, Added: true, Count: pins.Count, Want: pins.Want})
+			mark.Groups = append(mark.Groups, MarkedGroup{Name: name, SpecIndex: i, Added: true, Count: pins.Count, Want: pins.Want})
 		}
 		return setMark(job, at, mark)
 	})

@@ -25,8 +25,8 @@ const (
 	// Launch is a child of a periodic or parameterized job. Nomad lets nobody register those
 	// again, so it runs as a derived job.
 	Launch
-	// Template is a periodic or parameterized job, which itself never runs.
-	Template
+	// Launcher is a periodic or parameterized job, which itself never runs.
+	Launcher
 )
 
 // MaxIndependent is the most members that a job may have with gang_mode = "independent".
@@ -73,7 +73,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 	}
 	switch {
 	case source.Periodic != nil, source.ParameterizedJob != nil && !source.Dispatched:
-		spec.Kind = Template
+		spec.Kind = Launcher
 	case spec.Options.Independent:
 		spec.Kind = Independent
 	case valueOr(source.ParentID, "") != "":
@@ -119,11 +119,11 @@ func (s *Spec) check(found *problems) {
 var route = regexp.MustCompile(`^\.\.?$|/(evaluate|allocations|evaluations|periodic/force|plan|summary|dispatch|dispatch/payload|` +
 	`versions|revert|deployments?|stable|scale|services|submission|actions?|tag)$`)
 
-// Unreachable reports whether Nomad's API can't serve a job with an ID, nor stop it.
-func Unreachable(id string) bool { return route.MatchString(id) }
+// IDClashesWithRoute reports whether Nomad's API can't serve a job with an ID, nor stop it.
+func IDClashesWithRoute(id string) bool { return route.MatchString(id) }
 
 func (s *Spec) checkNames(found *problems) {
-	if id := valueOr(s.Source.ID, ""); Unreachable(id) {
+	if id := valueOr(s.Source.ID, ""); IDClashesWithRoute(id) {
 		found.add("Nomad's API takes the end of the job ID %q for a route: rename the job", id)
 	}
 	if !s.Options.Independent && s.Size() > gate.MaxSealedMembers && !s.gatesHaveVariables() {

@@ -73,8 +73,8 @@ func TestAServicesTagsSurviveScalingButNoOtherChange(t *testing.T) {
 	tag := func(count int, milli uint64) string {
 		job := jobtest.Held("j", jobtest.Group("g", count, jobtest.Task("t", milli)))
 		job.Type, job.Meta = new("service"), map[string]string{"gang_mode": "independent"}
-		part := jobtest.Read(t, job).Spec.PartGroups("run")[0].Part
-		back, ok := jobspec.PartOf(part.Key())
+		part := jobtest.Read(t, job).Spec.DerivedGroups("run")[0].DerivedID
+		back, ok := jobspec.ParseDerivedID(part.Key())
 		require.True(t, ok)
 		require.Equal(t, part, back)
 		return part.Tag

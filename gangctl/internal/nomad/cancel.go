@@ -10,7 +10,7 @@ import (
 // Cancel is Stop for a user. It also stops a held job whose ID ends like one of Nomad's routes,
 // which "nomad job stop" can't, by registering it again as stopped.
 func (c *Client) Cancel(ctx context.Context, key jobspec.Key) error {
-	if !jobspec.Unreachable(key.ID) {
+	if !jobspec.IDClashesWithRoute(key.ID) {
 		return c.Stop(ctx, key, false)
 	}
 	job, err := c.anyJob(ctx, key)

@@ -31,7 +31,7 @@ func (c *Client) jobAt(ctx context.Context, key jobspec.Key, index uint64) (*job
 }
 
 func (c *Client) job(ctx context.Context, key jobspec.Key, query string) (*jobspec.Job, error) {
-	if jobspec.Unreachable(key.ID) {
+	if jobspec.IDClashesWithRoute(key.ID) {
 		return nil, nil
 	}
 	var raw json.RawMessage

@@ -126,7 +126,7 @@ func (m *Mirror) ReadJobs(ctx context.Context, c *Client, keys []jobspec.Key) er
 // anyJob also reads a job whose ID ends like one of Nomad's routes, so that its submitter can be told
 // to rename it. The route of its versions still works.
 func (c *Client) anyJob(ctx context.Context, key jobspec.Key) (*jobspec.Job, error) {
-	if !jobspec.Unreachable(key.ID) || !strings.Contains(key.ID, "/") {
+	if !jobspec.IDClashesWithRoute(key.ID) || !strings.Contains(key.ID, "/") {
 		return c.Job(ctx, key)
 	}
 	var out struct{ Versions []json.RawMessage }

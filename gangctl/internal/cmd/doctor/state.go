@@ -13,8 +13,8 @@ import (
 func (e *exam) checkState(ctx context.Context) {
 	const check = "state"
 	store := record.NewStore(e.remote.Nomad, e.remote.StateNamespace())
-	_, errUsage := store.Usage(ctx)
-	_, errWorkload := store.Workload(ctx)
+	_, errUsage := store.LoadUsage(ctx)
+	_, errWorkload := store.LoadWorkload(ctx)
 	for _, err := range []error{errUsage, errWorkload} {
 		var unreadable *record.Unreadable
 		if !errors.As(err, &unreadable) {
@@ -26,7 +26,7 @@ func (e *exam) checkState(ctx context.Context) {
 		}
 		e.add(levelWarning, check, fmt.Sprintf("The variable %s can't be read: %v.", unreadable.Path, unreadable.Err), fix)
 	}
-	if copies, _ := store.Damaged(ctx); len(copies) > 0 {
+	if copies, _ := store.DamagedCopies(ctx); len(copies) > 0 {
 		e.add(levelWarning, check, "The controller has replaced damaged variables, and kept copies: "+some(copies)+".",
 			`Read them with "nomad var get", and then remove them with "nomad var purge".`)
 	}

@@ -3,38 +3,37 @@ package life
 import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 // End ends the run. Whatever is still running is then stopped with the job.
-func (g *Gang) End(outcome report.State, reason string) *Action {
-	r := g.Edit()
+func (g *Gang) End(outcome record.Outcome, reason string) *Action {
+	r := g.EditRecord()
 	r.Reason = reason
 	if r.Phase == record.Split && g.Job.Spec.Service() {
-		r.Spec = g.Job.Spec.Fingerprint
+		r.Fingerprint = g.Job.Spec.Fingerprint
 	} else if r.Phase != record.Split {
 		g.closeAttempt(r)
 	}
-	r.Phase, r.Outcome, r.Ended, r.EndIndex = record.Done, outcome, g.Now, g.lastSubmitted()
-	r.Former, r.Reviving = nil, false
+	r.Phase, r.Outcome, r.Ended, r.EndIndex = record.Done, outcome, g.Now, g.LastSubmitted()
+	r.PreviousRoom, r.Recreating = nil, false
 	r.Current.Token, r.Current.Secret, r.Current.Gated, r.Current.Growing = "", "", false, nil
-	if outcome != report.Failed {
+	if outcome != record.Failed {
 		r.Current.ExitCode = 0
 	}
 	return &Action{CloseGates: g.gates(), Save: r}
 }
 
-func (g *Gang) cancelled() *Action { return g.End(report.Cancelled, "the job was stopped") }
+func (g *Gang) cancelled() *Action { return g.End(record.Cancelled, "the job was stopped") }
 
 // succeed ends a run whose last member ended at an index.
 func (g *Gang) succeed(index uint64) *Action {
-	action := g.End(report.Succeeded, "")
+	action := g.End(record.Succeeded, "")
 	// A change in place that came just before the end asks for no new run.
-	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Spec && g.Job.Index <= index && g.Admitted != nil &&
-		g.Admitted.Spec.DiffersInPlace(submitted) {
-		action.Save.Spec = submitted.Fingerprint
+	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && g.Job.Index <= index && g.Admitted != nil &&
+		g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
+		action.Save.Fingerprint = submitted.Fingerprint
 	}
-	if g.Ours(g.Job) && !g.Job.Stop {
+	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.
 		action.Save.Current.Token = g.Record.Current.Token
 	} else if index > 0 && !g.Job.Stop {
@@ -49,14 +48,14 @@ func (g *Gang) done() *Action {
 	switch {
 	case g.Job.Stop && r.Current.Token != "":
 		// If the user starts the job again, that version must not be taken for ours.
-		r = g.Edit()
+		r = g.EditRecord()
 		r.Current.Token = ""
 		return &Action{Save: r}
-	case g.Job.Stop, g.Ours(g.Job) && !g.Job.Mark.Closed && len(g.staying()) == 0:
+	case g.Job.Stop, g.IsCurrentAdmission(g.Job) && !g.Job.Mark.PlacementBlocked && len(g.staying()) == 0:
 		return nil
-	case g.Ours(g.Job):
-	case g.lastSubmitted() <= r.EndIndex && (g.Job.Form == jobspec.Admitted || !g.changed()):
-	case !refusesRerun(g.Job.Spec, r.Spec, r.Outcome):
+	case g.IsCurrentAdmission(g.Job):
+	case g.LastSubmitted() <= r.EndIndex && (g.Job.Form == jobspec.Admitted || !g.changed()):
+	case !refusesRerun(g.Job.Spec, r.Fingerprint, r.Outcome):
 		return &Action{Save: g.fresh()}
 	}
 	// A held job would stay pending for ever, and never be collected.
@@ -65,26 +64,27 @@ func (g *Gang) done() *Action {
 	return action
 }
 
-// Evict records that a job is to be stopped for taking GPUs without the hold. The job must have
+// StopUnheld records that a job is to be stopped for taking GPUs without the hold. The job must have
 // been stopped by the time that Next is called again.
-func (g *Gang) Evict() *Action {
-	action := g.End(report.Cancelled, "it took GPUs without the hold, which this cluster doesn't allow: "+
+func (g *Gang) StopUnheld() *Action {
+	action := g.End(record.Cancelled, "it took GPUs without the hold, which this cluster doesn't allow: "+
 		"add the hold, or submit it with gangctl run")
 	action.Save.Unheld = true
 	return action
 }
 
-// Foresee edits the record as a controller would for a run that has ended, or been asked for again.
-// It is for showing a job while none leads.
-func (g *Gang) Foresee() {
+// ExpectedRecord returns the record as a controller would leave it for a run that has ended, or has been
+// asked for again, and otherwise the record as it is. It is for showing a job while no controller leads.
+func (g *Gang) ExpectedRecord() *record.Record {
 	if g.Record == nil || g.Job == nil {
-		return
+		return g.Record
 	}
 	switch a := g.Next(); {
 	case a == nil:
-	case a.Forget, g.Job.CreateIndex != g.Record.CreateIndex:
-		g.Record = nil
+	case a.DeleteRecord, g.Job.CreateIndex != g.Record.CreateIndex:
+		return nil
 	case a.Save != nil && (a.Save.Phase == record.Done) != (g.Phase() == record.Done):
-		g.Record = a.Save
+		return a.Save
 	}
+	return g.Record
 }

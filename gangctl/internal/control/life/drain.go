@@ -16,9 +16,9 @@ func (g *Gang) draining(alloc *nomad.Alloc) bool {
 	return node != nil && node.DrainStrategy != nil
 }
 
-// Drained returns a member of a running service that must leave its draining node, or nil. Nomad's
+// MemberToDrain returns a member of a running service that must leave its draining node, or nil. Nomad's
 // drainer wouldn't move it: that waits for a verdict on its health, which a gang's members may never get.
-func (g *Gang) Drained() *nomad.Alloc {
+func (g *Gang) MemberToDrain() *nomad.Alloc {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Running || !g.Spec().Service() ||
 		!slices.ContainsFunc(g.AttemptAllocs(), g.draining) {
 		return nil
@@ -33,31 +33,32 @@ func (g *Gang) Drained() *nomad.Alloc {
 
 // leaveDrain stops the gang of a Drained member, unless it is a replica whose turn hasn't come.
 func (g *Gang) leaveDrain([]Member) *Action {
-	alloc := g.Drained()
-	if alloc == nil || g.AwaitsTurn {
+	alloc := g.MemberToDrain()
+	if alloc == nil || g.AwaitsDrainTurn {
 		return nil
 	}
 	action := g.Stop(record.Displaced, g.describe(alloc)+" was stopped by a drain")
 	// Nomad copies a disk between nodes only if it replaces an allocation that still runs.
-	if g.Spec().MovesItself() && g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
+	if g.Spec().MovedByController() && g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
 		action.Save.Current.HandOverUntil = g.Now.Add(g.Timing.StartTimeout)
 	}
 	return action
 }
 
-// HandsOver reports whether an allocation is left running for the next attempt to replace.
-func (g *Gang) HandsOver(alloc *nomad.Alloc) bool {
+// HandsOverDisk reports whether an allocation is left running for the next attempt to replace.
+func (g *Gang) HandsOverDisk(alloc *nomad.Alloc) bool {
 	return g.Record != nil && g.Now.Before(g.Record.Current.HandOverUntil) && g.Phase() != record.Done &&
 		alloc.Live() && !alloc.Leaving && !alloc.Lost() && g.draining(alloc)
 }
 
-func (g *Gang) handsOver() bool { return slices.ContainsFunc(g.Allocs, g.HandsOver) }
+func (g *Gang) handsOver() bool { return slices.ContainsFunc(g.Allocs, g.HandsOverDisk) }
 
-// PaceDrain tells the replicas of a service that must stay on their draining nodes for now, so that
+// DrainWaiters returns the replicas of a service that must stay on their draining nodes for now, so that
 // no more of a group are down than its migrate block allows.
-func (g *Gang) PaceDrain(parts []Part) {
+func (g *Gang) DrainWaiters(parts []DerivedJob) map[jobspec.Key]bool {
+	waiters := map[jobspec.Key]bool{}
 	for _, group := range g.drainGroups(parts) {
-		up, drained := map[int]bool{}, []Part(nil)
+		up, drained := map[int]bool{}, []DerivedJob(nil)
 		for _, p := range parts {
 			if p.Group != group.Group || p.Number >= group.Count || !p.Active() || p.Phase() != record.Running {
 				continue
@@ -65,7 +66,7 @@ func (g *Gang) PaceDrain(parts []Part) {
 			// As in Nomad, a verdict of either kind counts: a replica that stays unhealthy stalls no drain.
 			if slices.ContainsFunc(p.Members(), func(m Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil }) {
 				up[p.Number] = true
-				if p.Drained() != nil {
+				if p.MemberToDrain() != nil {
 					drained = append(drained, p)
 				}
 			}
@@ -73,16 +74,19 @@ func (g *Gang) PaceDrain(parts []Part) {
 		// Those that are not yet up can move at no cost.
 		spare := *cmp.Or(cmp.Or(group.Migrate, &api.MigrateStrategy{}).MaxParallel, new(1)) - (group.Count - len(up))
 		for i, p := range drained {
-			p.AwaitsTurn = i >= spare
+			if i >= spare {
+				waiters[p.Key()] = true
+			}
 		}
 	}
+	return waiters
 }
 
 // drainGroups is PartGroups, unless the jobspec submitted last is invalid. Then the replicas that there
 // are move one at a time.
-func (g *Gang) drainGroups(parts []Part) []jobspec.PartGroup {
+func (g *Gang) drainGroups(parts []DerivedJob) []jobspec.DerivedGroup {
 	if g.Problem() == nil {
-		return g.PartGroups()
+		return g.DerivedGroups()
 	}
 	counts := map[string]int{}
 	for _, p := range parts {
@@ -90,9 +94,9 @@ func (g *Gang) drainGroups(parts []Part) []jobspec.PartGroup {
 			counts[p.Group] = max(counts[p.Group], p.Number+1)
 		}
 	}
-	var groups []jobspec.PartGroup
+	var groups []jobspec.DerivedGroup
 	for name, count := range counts {
-		groups = append(groups, jobspec.PartGroup{Part: jobspec.Part{Group: name}, Count: count})
+		groups = append(groups, jobspec.DerivedGroup{DerivedID: jobspec.DerivedID{Group: name}, Count: count})
 	}
 	return groups
 }

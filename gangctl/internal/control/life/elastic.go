@@ -16,7 +16,7 @@ import (
 func (g *Gang) CanGrow() bool {
 	return g.Phase() == record.Running && g.Admitted != nil && len(g.Record.Current.Growing) == 0 && len(g.preparingGroups()) == 0 &&
 		len(g.Admitted.Mark.Groups) < gate.MaxMembers/8 &&
-		g.CanShrink() && len(g.Surplus()) == 0
+		g.CanShrink() && len(g.SurplusAllocs()) == 0
 }
 
 // CanShrink reports whether members may be let go. Once one has finished, those that stay can no
@@ -27,7 +27,7 @@ func (g *Gang) CanShrink() bool {
 
 // Grow adds a group for each entry of a plan that wants members.
 func (g *Gang) Grow(plan jobspec.Plan) *Action {
-	r, admitted := g.Edit(), g.Admitted
+	r, admitted := g.EditRecord(), g.Admitted
 	for i, group := range plan.Groups {
 		if group.Want > 0 {
 			number := len(admitted.Mark.Groups) + len(r.Current.Growing)
@@ -35,8 +35,7 @@ func (g *Gang) Grow(plan jobspec.Plan) *Action {
 		}
 	}
 	r.Current.GrowingSince = g.Now
-	counts := g.counts()
-	return &Action{Save: r, Register: func() ([]byte, error) { return admitted.Resize(counts, plan) }}
+	return &Action{Save: r, Register: &JobVersion{Rewrite: Resize, From: admitted, Counts: g.counts(), Plan: plan}}
 }
 
 // finishGrowing makes members of the added groups once those are ready, or gives them up.
@@ -46,12 +45,12 @@ func (g *Gang) finishGrowing([]Member) *Action {
 		return nil
 	}
 	var p progress
-	if g.Ours(g.Job) {
+	if g.IsCurrentAdmission(g.Job) {
 		p = g.progress(slices.DeleteFunc(slices.Clone(g.Job.Mark.Groups), func(m jobspec.MarkedGroup) bool {
 			return !slices.Contains(current.Growing, m.Name)
 		}))
 	}
-	r := g.Edit()
+	r := g.EditRecord()
 	r.Current.Growing = nil
 	switch {
 	case !g.CanShrink():
@@ -70,7 +69,7 @@ func (g *Gang) finishGrowing([]Member) *Action {
 // cameTooLate reports whether an added member has ended without having run a command. It has then
 // taken none of the gang's work with it.
 func (g *Gang) cameTooLate(m Member) bool {
-	group := g.SpecGroup(m.From)
+	group := g.SpecGroup(m.SpecIndex)
 	if m.Alloc == nil || group == nil || group.Name == m.Group || m.Alloc.Live() || m.Alloc.Lost() {
 		return false
 	}
@@ -82,12 +81,12 @@ func (g *Gang) cameTooLate(m Member) bool {
 
 // Shrink keeps so many members of each of the jobspec's groups.
 func (g *Gang) Shrink(keep []int, reason string) *Action {
-	r, left := g.Edit(), slices.Clone(keep)
-	r.Current.Shrunk = reason
+	r, left := g.EditRecord(), slices.Clone(keep)
+	r.Current.ShrinkReason = reason
 	for i := range r.Current.Groups {
 		group := &r.Current.Groups[i]
-		drop(r, group, min(len(group.Members), left[group.From]))
-		left[group.From] -= len(group.Members)
+		drop(r, group, min(len(group.Members), left[group.SpecIndex]))
+		left[group.SpecIndex] -= len(group.Members)
 	}
 	r.Current.Growing = nil
 	if r.Current.Shrinking = g.RanCommands(); r.Current.Shrinking {
@@ -114,12 +113,12 @@ func (g *Gang) finishShrinking(members []Member) *Action {
 		return nil
 	case g.cutShort():
 		return g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
-	case len(g.Surplus()) > 0, slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && m.Alloc.Lost() }):
+	case len(g.SurplusAllocs()) > 0, slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && m.Alloc.Lost() }):
 		// One that is out of touch may have finished unheard.
 		return nil
 	}
-	r := g.Edit()
-	r.Current.Shrinking, r.Current.Dropped, r.Current.Signal, r.Current.StopAt = false, nil, "", time.Time{}
+	r := g.EditRecord()
+	r.Current.Shrinking, r.Current.Dropped, r.Current.GraceSignal, r.Current.StopAt = false, nil, "", time.Time{}
 	return &Action{Save: r}
 }
 
@@ -137,13 +136,13 @@ func (g *Gang) cutShort() bool {
 	}
 	if slices.ContainsFunc(g.Record.Current.Dropped, func(id string) bool { return !known[id] }) {
 		// Nomad has collected one, so nothing tells that it had left in time.
-		return slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded && (deciding < 0 || m.From == deciding) })
+		return slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded && (deciding < 0 || m.SpecIndex == deciding) })
 	}
 	return slices.ContainsFunc(outsiders, func(dropped *nomad.Alloc) bool {
 		from := g.GroupOf(dropped)
-		finished := g.succeeded(Member{From: from, Alloc: dropped}) && !g.toldToSave(dropped)
+		finished := g.succeeded(Member{SpecIndex: from, Alloc: dropped}) && !g.toldToSave(dropped)
 		return !finished && (deciding < 0 || from == deciding) && slices.ContainsFunc(members, func(m Member) bool {
-			return m.From == from && m.Succeeded && (m.Alloc == nil || dropped.Live() || endedBefore(m.Alloc, dropped))
+			return m.SpecIndex == from && m.Succeeded && (m.Alloc == nil || dropped.Live() || endedBefore(m.Alloc, dropped))
 		})
 	})
 }
@@ -169,8 +168,8 @@ func (g *Gang) dropAdded(members []Member) *Action {
 		return nil
 	}
 	for _, m := range members {
-		if group := g.SpecGroup(m.From); group != nil && group.Name != m.Group && !m.Succeeded {
-			r := g.Edit()
+		if group := g.SpecGroup(m.SpecIndex); group != nil && group.Name != m.Group && !m.Succeeded {
+			r := g.EditRecord()
 			i := slices.IndexFunc(r.Current.Groups, func(stored record.Group) bool { return stored.Name == m.Group })
 			drop(r, &r.Current.Groups[i], 0)
 			r.Current.Groups[i].Stage, r.Current.Shrinking = "", true
@@ -199,8 +198,8 @@ func (g *Gang) counts() map[string]int {
 	return counts
 }
 
-// Surplus returns the attempt's live allocations that are no members and aren't about to be.
-func (g *Gang) Surplus() []*nomad.Alloc {
+// SurplusAllocs returns the attempt's live allocations that are no members and aren't about to be.
+func (g *Gang) SurplusAllocs() []*nomad.Alloc {
 	return slices.DeleteFunc(g.outsiders(), func(a *nomad.Alloc) bool { return !a.Live() })
 }
 
@@ -222,7 +221,7 @@ func (g *Gang) resize([]Member) *Action {
 		return nil
 	}
 	admitted, counts := g.Admitted, g.counts()
-	differs := admitted.Mark.Closed || slices.ContainsFunc(admitted.Mark.Groups, func(group jobspec.MarkedGroup) bool {
+	differs := admitted.Mark.PlacementBlocked || slices.ContainsFunc(admitted.Mark.Groups, func(group jobspec.MarkedGroup) bool {
 		count, fixed := counts[group.Name]
 		return fixed && count != group.Count
 	})
@@ -230,7 +229,7 @@ func (g *Gang) resize([]Member) *Action {
 	if !differs && !readmit {
 		return nil
 	}
-	surplus := slices.DeleteFunc(g.Surplus(), func(a *nomad.Alloc) bool { return a.Leaving })
+	surplus := slices.DeleteFunc(g.SurplusAllocs(), func(a *nomad.Alloc) bool { return a.Leaving })
 	if g.Job.Form == jobspec.Held && !readmit && len(surplus) == 0 {
 		return nil
 	}
@@ -249,5 +248,5 @@ func (g *Gang) resize([]Member) *Action {
 		}
 		return g.stop(surplus)
 	}
-	return &Action{Register: func() ([]byte, error) { return admitted.Resize(counts, jobspec.Plan{}) }}
+	return &Action{Register: &JobVersion{Rewrite: Resize, From: admitted, Counts: counts}}
 }

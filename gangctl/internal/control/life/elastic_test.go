@@ -11,7 +11,6 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/admission"
 )
 
@@ -33,7 +32,7 @@ func TestAnAddedMemberIsNotReleasedIntoAFinishedGang(t *testing.T) {
 	s.finish(first...)
 	s.set(added, "t", nomad.Task{Started: s.Now})
 	require.Empty(t, s.signals)
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestAStoppedGangIsDoneUnlessAnAddedMemberHadJoinedIt(t *testing.T) {
@@ -46,7 +45,7 @@ func TestAStoppedGangIsDoneUnlessAnAddedMemberHadJoinedIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, first, added := grown(t)
-			s.Resend = s.Now.Add(time.Second)
+			s.ResendAt = s.Now.Add(time.Second)
 			s.set(added, "t", nomad.Task{Started: s.Now})
 			s.finish(first...)
 			s.do(s.Stop(record.Preempted, "it was preempted"))
@@ -75,7 +74,7 @@ func TestAChangeInPlaceCostsAGrownGangOnlyItsAddedMembers(t *testing.T) {
 	added.Leaving = true
 	s.settle()
 	require.Equal(t, record.Running, s.Phase())
-	require.Equal(t, s.Job.Spec.Fingerprint, s.Record.Spec)
+	require.Equal(t, s.Job.Spec.Fingerprint, s.Record.Fingerprint)
 }
 
 func TestAMemberThatNeverRanIsNotWaitedForToSave(t *testing.T) {

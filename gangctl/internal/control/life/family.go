@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 const (
@@ -17,14 +17,14 @@ const (
 	keptParts = 500
 )
 
-// Part is a derived job, or what is left of one.
-type Part struct {
-	jobspec.Part
+// DerivedJob is a derived job, or what is left of one.
+type DerivedJob struct {
+	jobspec.DerivedID
 	*Gang
 }
 
 // Outcome is how the part has ended, or "" if it hasn't.
-func (p Part) Outcome() report.State {
+func (p DerivedJob) Outcome() record.Outcome {
 	if p.Record != nil && p.Record.Phase == record.Done {
 		return p.Record.Outcome
 	}
@@ -32,29 +32,29 @@ func (p Part) Outcome() report.State {
 }
 
 // Active reports whether the part waits or runs, and hasn't been told to stop.
-func (p Part) Active() bool { return p.Outcome() == "" && p.Job != nil && !p.Job.Stop }
+func (p DerivedJob) Active() bool { return p.Outcome() == "" && p.Job != nil && !p.Job.Stop }
 
 // Orders are what to do about a job's parts.
 type Orders struct {
-	Start       []Start
+	Start       []DerivedStart
 	Stop, Purge []jobspec.Key
 	// Update has running parts that are to get the job's latest changes in place, and Then follows
 	// once they all have.
-	Update []Start
+	Update []DerivedStart
 	Then   *Action
 }
 
-// Start registers a part. Replaces is its job, if it has one.
-type Start struct {
-	jobspec.Part
+// DerivedStart registers a part. Replaces is its job, if it has one.
+type DerivedStart struct {
+	jobspec.DerivedID
 	Rank     int
 	Replaces *jobspec.Job
 }
 
 // Split starts the run of an Admissible job that runs as parts.
 func (g *Gang) Split() *Action {
-	r := g.Edit()
-	r.Phase, r.Family, r.Current = record.Split, &record.Family{Token: g.NewPlan().Token}, record.Attempt{Started: g.Now}
+	r := g.EditRecord()
+	r.Phase, r.DerivedJobs, r.Current = record.Split, &record.DerivedJobs{Token: g.NewPlan().Token}, record.Attempt{Started: g.Now}
 	return &Action{Save: r}
 }
 
@@ -66,43 +66,46 @@ func (g *Gang) split() *Action {
 		return g.cancelled()
 	case g.Problem() != nil:
 		return nil
-	case spec.Kind == jobspec.Gang, !spec.Service() && spec.Fingerprint != g.Record.Spec:
+	case spec.Kind == jobspec.Gang, !spec.Service() && spec.Fingerprint != g.Record.Fingerprint:
 		return &Action{Save: g.fresh()}
 	case spec.Service() && g.Job.Form == jobspec.Held:
-		return &Action{Register: spec.Park}
+		return &Action{Register: &JobVersion{Rewrite: DisableDeployments, From: g.Job}}
 	}
 	return nil
 }
 
-// Direct returns what to do about the parts of a job. The action comes first: the end of a part
-// is recorded before anything can make Nomad forget it.
-func (g *Gang) Direct(parts []Part) (*Action, Orders) {
+// NextForDerived returns what to do about the derived jobs of g, which may be nil. The action is on the
+// parent, and comes first: the end of a derived job is recorded before anything can make Nomad forget it.
+// wake is the first moment at which the answer may change with the same facts, or zero.
+func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orders, wake time.Time) {
 	if g == nil || g.Job == nil || g.Phase() != record.Split {
-		return nil, Orders{Stop: activeKeys(parts)}
+		return nil, Orders{Stop: activeKeys(derived)}, time.Time{}
 	}
 	if g.Problem() != nil {
-		return nil, Orders{}
+		return nil, Orders{}, time.Time{}
 	}
-	groups := g.PartGroups()
-	if g.Job.Spec.Service() {
-		return g.directService(groups, parts)
+	groups := g.DerivedGroups()
+	if !g.Job.Spec.Service() {
+		action, orders = g.directBatch(groups, derived)
+		return action, orders, time.Time{}
 	}
-	return g.directBatch(groups, parts)
+	action, orders = g.directService(groups, derived)
+	return action, orders, g.nextProgressDeadline(groups, derived)
 }
 
-// PartGroups returns what a valid job runs as, from the phase Split on.
-func (g *Gang) PartGroups() []jobspec.PartGroup {
-	family := g.Record.Family
-	groups := g.Job.Spec.PartGroups(family.Token)
+// DerivedGroups returns what a valid job runs as, from the phase Split on.
+func (g *Gang) DerivedGroups() []jobspec.DerivedGroup {
+	family := g.Record.DerivedJobs
+	groups := g.Job.Spec.DerivedGroups(family.Token)
 	for i, group := range groups {
 		if family.FirstTags != nil {
-			groups[i].Tag = cmp.Or(family.FirstTags[group.Essence], jobspec.Tag(family.Token, group.Essence))
+			groups[i].Tag = cmp.Or(family.FirstTags[group.RestartFingerprint], jobspec.DerivedTag(family.Token, group.RestartFingerprint))
 		}
 	}
 	return groups
 }
 
-func activeKeys(parts []Part) []jobspec.Key {
+func activeKeys(parts []DerivedJob) []jobspec.Key {
 	var keys []jobspec.Key
 	for _, p := range parts {
 		if p.Active() {
@@ -114,30 +117,30 @@ func activeKeys(parts []Part) []jobspec.Key {
 
 // RankOf returns a part's rank, or -1 if the job has no such member. current says that the part
 // is of this run and version.
-func RankOf(groups []jobspec.PartGroup, p jobspec.Part) (rank int, current bool) {
-	i := slices.IndexFunc(groups, func(group jobspec.PartGroup) bool { return group.Group == p.Group })
+func RankOf(groups []jobspec.DerivedGroup, p jobspec.DerivedID) (rank int, current bool) {
+	i := slices.IndexFunc(groups, func(group jobspec.DerivedGroup) bool { return group.Group == p.Group })
 	if i < 0 || p.Number >= groups[i].Count {
 		return -1, false
 	}
-	return groups[i].First + p.Number, groups[i].Tag == p.Tag
+	return groups[i].FirstRank + p.Number, groups[i].Tag == p.Tag
 }
 
-// Awaits reports whether the job has yet to record the end of a part, whose record must then stay.
-func (g *Gang) Awaits(p jobspec.Part) bool {
+// AwaitsOutcomeOf reports whether the job has yet to record the end of a part, whose record must then stay.
+func (g *Gang) AwaitsOutcomeOf(p jobspec.DerivedID) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Job.Spec.Service() {
 		return false
 	}
-	rank, current := RankOf(g.PartGroups(), p)
-	return g.Problem() != nil || current && !g.Record.Family.Ended(rank)
+	rank, current := RankOf(g.DerivedGroups(), p)
+	return g.Problem() != nil || current && !g.Record.DerivedJobs.Ended(rank)
 }
 
-// Wants reports whether a part may start. A registration that arrives late can make one that has
+// MayStartDerived reports whether a part may start. A registration that arrives late can make one that has
 // already run, or is of an earlier run.
-func (g *Gang) Wants(p jobspec.Part) bool {
+func (g *Gang) MayStartDerived(p jobspec.DerivedID) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
 		return false
 	}
-	return g.Job.Spec.Service() || g.Awaits(p)
+	return g.Job.Spec.Service() || g.AwaitsOutcomeOf(p)
 }
 
 // room counts the parts that may still be started.
@@ -146,7 +149,7 @@ type room struct {
 	waiting map[string]int
 }
 
-func (g *Gang) room(parts []Part) *room {
+func (g *Gang) room(parts []DerivedJob) *room {
 	r := &room{total: g.Job.Spec.Options.MaxParallel, waiting: map[string]int{}}
 	if r.total == 0 {
 		r.total = 2 * jobspec.MaxIndependent
@@ -170,26 +173,26 @@ func (r *room) take(group string) bool {
 	return true
 }
 
-func (g *Gang) directBatch(groups []jobspec.PartGroup, parts []Part) (*Action, Orders) {
+func (g *Gang) directBatch(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Action, Orders) {
 	var orders Orders
 	var succeeded []jobspec.Key
-	r, news, exists := g.Edit(), false, map[int]bool{}
+	r, news, exists := g.EditRecord(), false, map[int]bool{}
 	for _, p := range parts {
-		rank, current := RankOf(groups, p.Part)
-		if !current || r.Family.Ended(rank) && p.Active() {
-			orders.Stop = append(orders.Stop, activeKeys([]Part{p})...)
+		rank, current := RankOf(groups, p.DerivedID)
+		if !current || r.DerivedJobs.Ended(rank) && p.Active() {
+			orders.Stop = append(orders.Stop, activeKeys([]DerivedJob{p})...)
 			continue
 		}
 		exists[rank] = true
-		if p.Outcome() != "" && !r.Family.Ended(rank) {
+		if p.Outcome() != "" && !r.DerivedJobs.Ended(rank) {
 			g.account(r, rank, p)
 			news = true
-		} else if p.Outcome() == report.Succeeded && p.Job != nil {
+		} else if p.Outcome() == record.Succeeded && p.Job != nil {
 			succeeded = append(succeeded, p.Key())
 		}
 	}
 	last := groups[len(groups)-1]
-	if total := last.First + last.Count; total > 0 && r.Family.Succeeded.Count()+r.Family.Failed.Count() == total {
+	if total := last.FirstRank + last.Count; total > 0 && r.DerivedJobs.Succeeded.Count()+r.DerivedJobs.Failed.Count() == total {
 		return g.endFamily(r, total, parts), orders
 	}
 	if news {
@@ -198,11 +201,11 @@ func (g *Gang) directBatch(groups []jobspec.PartGroup, parts []Part) (*Action, O
 	orders.Purge = succeeded[:max(0, len(succeeded)-keptParts)]
 	room := g.room(parts)
 	for _, group := range groups {
-		for part := group.Part; part.Number < group.Count; part.Number++ {
-			if rank := group.First + part.Number; exists[rank] || r.Family.Ended(rank) {
+		for part := group.DerivedID; part.Number < group.Count; part.Number++ {
+			if rank := group.FirstRank + part.Number; exists[rank] || r.DerivedJobs.Ended(rank) {
 				continue
 			} else if room.take(group.Group) {
-				orders.Start = append(orders.Start, Start{Part: part, Rank: rank})
+				orders.Start = append(orders.Start, DerivedStart{DerivedID: part, Rank: rank})
 			} else {
 				break
 			}
@@ -212,29 +215,29 @@ func (g *Gang) directBatch(groups []jobspec.PartGroup, parts []Part) (*Action, O
 }
 
 // account notes the end of a part, and why the first one failed.
-func (g *Gang) account(r *record.Record, rank int, p Part) {
-	if p.Outcome() == report.Succeeded {
-		r.Family.Succeeded.Add(rank)
+func (g *Gang) account(r *record.Record, rank int, p DerivedJob) {
+	if p.Outcome() == record.Succeeded {
+		r.DerivedJobs.Succeeded.Add(rank)
 		return
 	}
-	if r.Family.Failed.Count() == 0 {
+	if r.DerivedJobs.Failed.Count() == 0 {
 		r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
 			r.Reason = fmt.Sprintf("rank %d (%s)", rank, r.Reason)
 		}
 	}
-	r.Family.Failed.Add(rank)
+	r.DerivedJobs.Failed.Add(rank)
 }
 
-func (g *Gang) endFamily(r *record.Record, total int, parts []Part) *Action {
+func (g *Gang) endFamily(r *record.Record, total int, parts []DerivedJob) *Action {
 	ended := *g
 	ended.Record = r
-	failed := r.Family.Failed.Count()
+	failed := r.DerivedJobs.Failed.Count()
 	switch {
 	case failed == 0:
-		return ended.End(report.Succeeded, "")
+		return ended.End(record.Succeeded, "")
 	case g.Job.Spec.Kind == jobspec.Launch && len(parts) == 1:
 		return ended.End(parts[0].Outcome(), r.Reason)
 	}
-	return ended.End(report.Failed, fmt.Sprintf("%d of %d members failed; the first was %s", failed, total, r.Reason))
+	return ended.End(record.Failed, fmt.Sprintf("%d of %d members failed; the first was %s", failed, total, r.Reason))
 }

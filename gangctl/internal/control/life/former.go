@@ -17,27 +17,27 @@ import (
 
 // former describes the room of an attempt that is ending, or that of the one before if this one
 // never got past the gate.
-func (g *Gang) former(cause record.Cause) *record.Former {
+func (g *Gang) former(cause record.Cause) *record.PreviousRoom {
 	current := &g.Record.Current
 	if len(current.Groups) == 0 {
-		return g.Record.Former
+		return g.Record.PreviousRoom
 	}
-	former := &record.Former{Since: max(current.HeldIndex, current.LastAlloc), Counts: map[string]int{}}
+	former := &record.PreviousRoom{Since: max(current.HeldIndex, current.LastAllocIndex), Counts: map[string]int{}}
 	for _, group := range current.Groups {
 		former.Counts[group.Name] = len(group.Members)
 	}
 	former.Indexes = g.memberIndexes()
-	if cause != record.Preempted && cause != record.Stalled && cause != record.Setback {
+	if cause != record.Preempted && cause != record.PreparationFailed && cause != record.PlacementFailed {
 		former.KeepUntil = g.Now.Add(g.Timing.KeepRoom)
 	}
 	return former
 }
 
-// FormerRoom returns the allocations whose place a gang that is stopping or waiting should get again,
+// PreviousRoom returns the allocations whose place a gang that is stopping or waiting should get again,
 // and until when that is kept for it.
-func (g *Gang) FormerRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
+func (g *Gang) PreviousRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 	r := cmp.Or(g.Record, &record.Record{Submitted: g.Job.Submitted})
-	former := r.Former
+	former := r.PreviousRoom
 	if g.Phase() == record.Stopping {
 		former = g.former(r.Current.Cause)
 	}
@@ -64,29 +64,44 @@ func (g *Gang) FormerRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 	return allocs, keepUntil
 }
 
-// StandIn returns a stopping gang that keeps the room of one which can't yet do so itself, or nil.
-// That is a gang which Nomad has collected in mid-run, or whose stop is unsaved since a write failed.
+// StandIn returns a gang in the phase Stopping that keeps the room of one which can't yet do so itself,
+// or nil. That is a gang which Nomad has collected in mid-run, or one whose stop isn't saved because a
+// write has failed.
 func (g *Gang) StandIn(writeFailed bool) *Gang {
-	if g.Record == nil {
+	if g.Job != nil && writeFailed {
+		return g.unsavedStandIn()
+	}
+	return g.collectedStandIn()
+}
+
+func (g *Gang) collectedStandIn() *Gang {
+	if g.Record == nil || g.Record.Phase == record.Done || g.Record.Phase == record.Split {
 		return nil
 	}
-	phase := g.Record.Phase
-	switch collected := g.perhapsCollected(); {
-	case collected != nil && phase != record.Done && phase != record.Split:
-		standIn := *g
-		standIn.Job, standIn.Record = collected, g.Edit()
-		if !standIn.Finished() {
-			standIn.Record.Phase = record.Stopping
-			return &standIn
-		}
-	case g.Job != nil && phase == record.Running && writeFailed:
-		if next := g.Next(); next != nil && next.Save != nil && next.Save.Phase == record.Stopping {
-			standIn := *g
-			standIn.Record = next.Save
-			return &standIn
-		}
+	collected := g.perhapsCollected()
+	if collected == nil {
+		return nil
 	}
-	return nil
+	standIn := *g
+	standIn.Job, standIn.Record = collected, g.EditRecord()
+	if standIn.Finished() {
+		return nil
+	}
+	standIn.Record.Phase = record.Stopping
+	return &standIn
+}
+
+func (g *Gang) unsavedStandIn() *Gang {
+	if g.Record == nil || g.Record.Phase != record.Running {
+		return nil
+	}
+	next := g.Next()
+	if next == nil || next.Save == nil || next.Save.Phase != record.Stopping {
+		return nil
+	}
+	standIn := *g
+	standIn.Record = next.Save
+	return &standIn
 }
 
 // perhapsCollected returns a job that has left Nomad as it was last, unless it is known to be purged.
@@ -114,7 +129,7 @@ func (g *Gang) disks(group *jobspec.Group, since uint64) map[int]*nomad.Alloc {
 	}
 	earlier := g.Predecessors
 	// A job that is run again after its end starts with empty disks, as under Nomad.
-	if g.Record != nil && g.Record.Former != nil {
+	if g.Record != nil && g.Record.PreviousRoom != nil {
 		earlier = slices.Concat(earlier, g.Allocs)
 	}
 	disks := map[int]*nomad.Alloc{}
@@ -138,7 +153,7 @@ func (g *Gang) disks(group *jobspec.Group, since uint64) map[int]*nomad.Alloc {
 		return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), a.Number-b.Number)
 	})
 	for number := 0; len(added) > 0; number++ {
-		if !g.Record.Former.HadMember(group.Name, number) {
+		if !g.Record.PreviousRoom.HadMember(group.Name, number) {
 			disks[number], added = added[0], added[1:]
 		}
 	}
@@ -148,10 +163,10 @@ func (g *Gang) disks(group *jobspec.Group, since uint64) map[int]*nomad.Alloc {
 // wasAddedTo reports whether an allocation was a member that growth had added to a group, when the
 // last attempt ended.
 func (g *Gang) wasAddedTo(group *jobspec.Group, alloc *nomad.Alloc) bool {
-	if g.Record == nil || g.Record.Former == nil {
+	if g.Record == nil || g.Record.PreviousRoom == nil {
 		return false
 	}
-	former := g.Record.Former
+	former := g.Record.PreviousRoom
 	return alloc.CreateIndex > former.Since && former.HadMember(alloc.Group, alloc.Number) &&
 		jobspec.IsAddedTo(group.Name, alloc.Group) && g.Job.Spec.GroupIndex(alloc.Group) < 0
 }
@@ -174,7 +189,7 @@ func (g *Gang) shareDisks(members []Member, from int) (taken map[*nomad.Alloc]*n
 	if group == nil || !group.KeepsDisk() {
 		return nil, nil
 	}
-	disks := g.disks(group, max(g.Record.Current.HeldIndex, g.Record.Current.LastAlloc))
+	disks := g.disks(group, max(g.Record.Current.HeldIndex, g.Record.Current.LastAllocIndex))
 	if g.Spec().Options.RanksByTopology {
 		return g.shareDisksByRank(members, from, disks)
 	}
@@ -207,15 +222,15 @@ func (g *Gang) shareDisks(members []Member, from int) (taken map[*nomad.Alloc]*n
 	return taken, left
 }
 
-// DisksLeftBehind returns a warning for each group of a running gang that has started without its data.
-func (g *Gang) DisksLeftBehind() []string {
+// DiskWarnings returns a warning for each group of a running gang that has started without its data.
+func (g *Gang) DiskWarnings() []string {
 	var warnings []string
 	for from, group := range g.Spec().Groups {
 		if !group.KeepsDisk() {
 			continue
 		}
 		for _, m := range g.Members() {
-			if trouble := diskTrouble(m); m.From == from && trouble != "" {
+			if trouble := diskTrouble(m); m.SpecIndex == from && trouble != "" {
 				warnings = append(warnings, fmt.Sprintf("%s started without the data of its ephemeral_disk: %.300s", g.describe(m.Alloc), trouble))
 				break
 			}

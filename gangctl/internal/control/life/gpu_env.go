@@ -72,9 +72,9 @@ func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []b
 	return bookings
 }
 
-// OrdinalsInDoubt reports whether a task under another driver would count all of a node's GPUs, of which
+// OrdinalsUnreliable reports whether a task under another driver would count all of a node's GPUs, of which
 // one is faulty or not on offer. If that has left the bus or is in MIG mode, CUDA's numbers are not the indexes.
-func OrdinalsInDoubt(task *api.Task, node *nomad.Node) bool {
+func OrdinalsUnreliable(task *api.Task, node *nomad.Node) bool {
 	odd := slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty || gpu.Index >= len(node.GPUs) })
 	mig := slices.ContainsFunc(node.OtherDevices, func(name string) bool { return strings.Contains(name, "MIG") })
 	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs && (odd || mig)
@@ -84,7 +84,7 @@ func OrdinalsInDoubt(task *api.Task, node *nomad.Node) bool {
 // unknown it returns nil: a wrong number would be somebody else's GPU.
 func ordinalEnv(task *api.Task, node *nomad.Node, bookings []booking.Booking) map[string]string {
 	access := jobspec.GPUAccessOf(task)
-	if access == jobspec.UnknownGPUs || len(bookings) == 0 || OrdinalsInDoubt(task, node) {
+	if access == jobspec.UnknownGPUs || len(bookings) == 0 || OrdinalsUnreliable(task, node) {
 		return nil
 	}
 	var numbers []string

@@ -67,9 +67,9 @@ func TestSharesAreOfTheUsableMemory(t *testing.T) {
 
 func TestAGapInANodesIndexesPutsOrdinalsInDoubt(t *testing.T) {
 	task := &api.Task{Driver: "raw_exec"}
-	require.False(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 1}}}))
-	require.True(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 2}}}))
-	require.True(t, OrdinalsInDoubt(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}}, OtherDevices: []string{"nvidia/gpu/NVIDIA A100 MIG 1g.5gb"}}))
+	require.False(t, OrdinalsUnreliable(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 1}}}))
+	require.True(t, OrdinalsUnreliable(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 2}}}))
+	require.True(t, OrdinalsUnreliable(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}}, OtherDevices: []string{"nvidia/gpu/NVIDIA A100 MIG 1g.5gb"}}))
 }
 
 func TestALimitedContainerIsToldTheSizeOfItsPool(t *testing.T) {

@@ -38,7 +38,7 @@ func (g *Gang) gpuInDoubt(last bool) bool {
 // AwaitsGPUFault reports whether a failure is not judged yet, since its GPU may still be reported faulty.
 func (g *Gang) AwaitsGPUFault() bool {
 	r := g.Record
-	return r.Current.Cause == record.Failure && g.Now.Before(r.Current.DoubtUntil) && g.gpuInDoubt(g.outOfRestarts())
+	return r.Current.Cause == record.MemberFailed && g.Now.Before(r.Current.GPUFaultDeadline) && g.gpuInDoubt(g.outOfRestarts())
 }
 
 // suspects returns the GPUs of the member that failed first.
@@ -59,18 +59,23 @@ func suspects(members []Member) []string {
 	return uuids
 }
 
-// owedRestart reports whether the last failure has turned out to be a GPU's. A task crashes at
-// once, and Nomad takes some seconds to report the fault.
-func (g *Gang) owedRestart() bool {
+// refundDeadline is until when the last restart is given back if one of the record's SuspectGPUs turns
+// out to be faulty, or zero. A task crashes at once, and Nomad takes some seconds to report the fault.
+func (g *Gang) refundDeadline() time.Time {
 	const reportedWithin = time.Minute
 	r := g.Record
-	if r == nil || len(r.Suspects) == 0 || len(r.Past) == 0 || r.Phase == record.Done || g.Now.Sub(r.Past[len(r.Past)-1].Ended) > reportedWithin {
-		return false
+	if r == nil || len(r.SuspectGPUs) == 0 || len(r.PastAttempts) == 0 || r.Phase == record.Done {
+		return time.Time{}
 	}
-	for _, node := range g.Nodes {
-		if slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty && slices.Contains(r.Suspects, gpu.UUID) }) {
-			return true
-		}
-	}
-	return false
+	return r.PastAttempts[len(r.PastAttempts)-1].Ended.Add(reportedWithin)
+}
+
+// owedRestart reports whether the last failure has turned out to be a GPU's.
+func (g *Gang) owedRestart() bool {
+	return g.Now.Before(g.refundDeadline()) && slices.ContainsFunc(g.Allocs, func(alloc *nomad.Alloc) bool {
+		node := g.Nodes[alloc.NodeID]
+		return node != nil && slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool {
+			return gpu.Faulty && slices.Contains(g.Record.SuspectGPUs, gpu.UUID)
+		})
+	})
 }

@@ -10,11 +10,11 @@ import (
 // other job. The record follows the job, so a crash between the two writes loses nothing.
 func (g *Gang) updateInPlace(members []Member) *Action {
 	submitted, admitted := g.Job.Spec, g.Admitted
-	if submitted.Fingerprint == g.Record.Spec || g.Problem() != nil || admitted == nil || g.Job.Scaled {
+	if submitted.Fingerprint == g.Record.Fingerprint || g.Problem() != nil || admitted == nil || g.Job.Scaled {
 		return nil
 	}
 	held := g.Job.Form == jobspec.Held
-	if !g.Ours(g.Job) && (!held || !admitted.Spec.DiffersInPlace(submitted)) {
+	if !g.IsCurrentAdmission(g.Job) && (!held || !admitted.Spec.CanUpdateInPlaceTo(submitted)) {
 		return nil
 	}
 	if action := g.dropAdded(members); action != nil {
@@ -26,9 +26,9 @@ func (g *Gang) updateInPlace(members []Member) *Action {
 	}
 	// A new version would make Nomad place finished members again, so then the job stays held.
 	if held && !slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded }) {
-		return &Action{Register: func() ([]byte, error) { return admitted.UpdateInPlace(submitted) }}
+		return &Action{Register: &JobVersion{Rewrite: UpdateInPlace, From: admitted, To: submitted}}
 	}
-	r := g.Edit()
-	r.Spec = submitted.Fingerprint
+	r := g.EditRecord()
+	r.Fingerprint = submitted.Fingerprint
 	return &Action{Save: r}
 }

@@ -21,94 +21,53 @@ type Timing struct {
 	PreemptGrace, MaxGrace        time.Duration
 }
 
-// Topology knows the cluster's levels.
-type Topology interface {
-	// Domains returns a node's domain at each level above the node itself, widest first.
-	Domains(*nomad.Node) []string
-}
-
-// Gang is what is known of a job.
+// Gang is what is known of one job. Its methods only read: they change neither the Gang nor anything
+// that it points to, so several goroutines may use it, or copies of it, at once. A copy that must stay
+// as it is needs only a Memory.Clone, provided that the caller replaces the other facts whole.
 type Gang struct {
 	Now    time.Time
 	Timing Timing
-	// Topology may be nil if there are no levels.
-	Topology Topology
-	// Job is nil if Nomad has none, and Record is nil if none is stored.
+	// Levels has the Nomad target, such as "${meta.rack}", of each level of the topology above the
+	// node, widest first.
+	Levels []string
+	// Job is nil if Nomad has no such job, and Record is nil if none is stored.
 	Job    *jobspec.Job
 	Record *record.Record
+	// Allocs are the job's allocations, oldest first.
 	Allocs []*nomad.Alloc
-	Nodes  map[string]*nomad.Node
-	// Resubmitted, Settled and Removal are as the mirror has them.
+	// Nodes is by ID. Only the nodes of the allocations in Allocs and in Predecessors are read, whether
+	// those have ended or not. It may hold others, and a change to one of those changes no answer.
+	Nodes map[string]*nomad.Node
+
+	// Removal, Resubmitted and Settled are as the mirror of Nomad has them.
 	Removal     *nomad.Removal
 	Resubmitted uint64
 	Settled     bool
-	// Earlier is how a job with the same ID ended before Nomad collected it, or nil.
-	Earlier *record.Ending
-	// Refused is what the config has against a jobspec that the user has submitted during the run.
-	Refused error
-	// Awaited says that the job is a part whose parent has yet to record its end.
-	Awaited bool
-	// AwaitsTurn says that the job is a replica which must stay on its draining node for now.
-	AwaitsTurn bool
-	// SiblingsStall says that the job is a part whose like have failed to start, and ParentSubmitted is
-	// the index of its parent's latest registration.
-	SiblingsStall   bool
+	// HistoryEntry is how a job with the same ID ended before Nomad collected it, or nil.
+	HistoryEntry *record.Ending
+	// ConfigProblem is what the controller's config has against a jobspec that the user has submitted
+	// during the run.
+	ConfigProblem error
+	// MissingSince is since when MissesJobOrMember has been true, or zero.
+	MissingSince time.Time
+
+	// The facts from here to Predecessors are set only for a derived job.
+
+	// ParentAwaitsOutcome says that the parent has yet to record how this job has ended.
+	ParentAwaitsOutcome bool
+	// AwaitsDrainTurn says that the job is among its parent's DrainWaiters.
+	AwaitsDrainTurn bool
+	// SiblingsFailedToStart says that the job is among those that its parent finds BarredBySiblings.
+	SiblingsFailedToStart bool
+	// ParentSubmitted is the parent's LastSubmitted.
 	ParentSubmitted uint64
-	// AwaitsExit says that the job is a part which must not start yet, since one that it replaces is
-	// still exiting. As under Nomad, the two never run side by side.
-	AwaitsExit bool
+	// AwaitsPredecessorExit says that the job must not start yet, since one that it replaces is still
+	// exiting. As under Nomad, the two never run side by side.
+	AwaitsPredecessorExit bool
 	// Predecessors are the allocations of the replicas that this one replaces, oldest first.
 	Predecessors []*nomad.Alloc
-	// Missed is since when the gang Misses something, or zero.
-	Missed time.Time
+
 	Memory
-}
-
-// Memory is what the controller remembers of an attempt without storing it. A new controller
-// starts without it, which at worst repeats an action or rolls a start back.
-type Memory struct {
-	// Admitted is the attempt's latest admitted job. The user may since have replaced it.
-	Admitted *jobspec.Job
-	// Stages are the plans that are still to be registered.
-	Stages []jobspec.Plan
-	// Opened has the groups whose gates have been written.
-	Opened map[string]bool
-	// Present has the IDs of the allocations that their clients were found to have, and Stopped
-	// of those that were sent a stop.
-	Present, Stopped map[string]bool
-	// Signalled has the signals that have arrived. After one that failed, none is due until Resend.
-	Signalled map[Signal]bool
-	Resend    time.Time
-}
-
-// NewMemory returns that of an attempt of which nothing is known.
-func NewMemory() Memory {
-	return Memory{Opened: map[string]bool{}, Present: map[string]bool{}, Stopped: map[string]bool{}, Signalled: map[Signal]bool{}}
-}
-
-// Action is what to do next. Its parts are done in the order of the fields.
-type Action struct {
-	// CloseGates names the groups whose gate variables are to be deleted.
-	CloseGates []string
-	// Remember goes to the history, and Forget deletes the record.
-	Remember *record.Record
-	Forget   bool
-	Save     *record.Record
-	// Register builds the job's next version.
-	Register func() ([]byte, error)
-	// Create builds a job that Nomad no longer has.
-	Create func() ([]byte, error)
-	// NextStage says that Register is the first of Memory.Stages.
-	NextStage bool
-	// Revert is a version to go back to, and StopJob stops a job that can't be registered again.
-	Revert  *uint64
-	StopJob bool
-	// Open has an encoded roster for each group whose gate is to open.
-	Open    map[string]string
-	Signals []Signal
-	Stop    []*nomad.Alloc
-	// IfRefused, if set, is what must be done even if Nomad refuses to register the job.
-	IfRefused *Action
 }
 
 // Next returns nil when there is nothing to do until the facts change, or until Wake.
@@ -116,11 +75,11 @@ func (g *Gang) Next() *Action {
 	switch {
 	case g.Record != nil && !g.recordApplies():
 		return g.removed()
-	case g.Job == nil, g.Job.Form == jobspec.Plain, g.Job.Spec.Kind == jobspec.Template, jobspec.Unreachable(g.Job.ID):
+	case g.Job == nil, g.Job.Form == jobspec.Plain, g.Job.Spec.Kind == jobspec.Launcher, jobspec.IDClashesWithRoute(g.Job.ID):
 		return nil
 	case g.owedRestart():
-		r := g.Edit()
-		r.Restarts, r.Suspects = r.Restarts-1, nil
+		r := g.EditRecord()
+		r.Restarts, r.SuspectGPUs = r.Restarts-1, nil
 		return &Action{Save: r}
 	}
 	switch g.Phase() {
@@ -139,33 +98,6 @@ func (g *Gang) Next() *Action {
 	}
 }
 
-// Wake is when Next may change its answer though the facts haven't, or zero.
-func (g *Gang) Wake() time.Time {
-	if g.Record == nil {
-		return time.Time{}
-	}
-	current := &g.Record.Current
-	times := []time.Time{current.StopAt, current.HandOverUntil, g.Missed.Add(eventLag)}
-	switch phase := g.Phase(); {
-	case g.Job == nil || g.Job.Spec == nil:
-	case phase == record.Starting:
-		times = append(times, g.placedBy())
-	case phase == record.Stopping:
-		times = append(times, current.DoubtUntil)
-	case phase == record.Running && len(current.Growing) > 0:
-		times = append(times, current.GrowingSince.Add(g.Timing.StartTimeout))
-	case phase == record.Running && len(g.preparingGroups()) > 0:
-		times = append(times, g.preparedBy())
-	}
-	var first time.Time
-	for _, at := range times {
-		if at.After(g.Now) && (first.IsZero() || at.Before(first)) {
-			first = at
-		}
-	}
-	return first
-}
-
 // Phase is the record's, except that an admission which never reached Nomad doesn't count.
 // Its record stays as it is: the registration may yet arrive, and must then be recognised.
 func (g *Gang) Phase() record.Phase {
@@ -176,7 +108,7 @@ func (g *Gang) Phase() record.Phase {
 }
 
 func (g *Gang) recordApplies() bool {
-	if g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex || g.Record.Reviving {
+	if g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex || g.Record.Recreating {
 		return false
 	}
 	if g.Record.Unheld {
@@ -185,8 +117,8 @@ func (g *Gang) recordApplies() bool {
 	return g.Job.Form != jobspec.Plain
 }
 
-// Ours reports whether a job is the admitted form of the current attempt.
-func (g *Gang) Ours(job *jobspec.Job) bool {
+// IsCurrentAdmission reports whether a job is the admitted form of the current attempt.
+func (g *Gang) IsCurrentAdmission(job *jobspec.Job) bool {
 	return g.Record != nil && job != nil && job.Form == jobspec.Admitted && job.Spec.Raw != nil &&
 		job.Mark.Token != "" && job.Mark.Token == g.Record.Current.Token
 }
@@ -199,8 +131,8 @@ func (g *Gang) Spec() *jobspec.Spec {
 	return g.Job.Spec
 }
 
-// Edit returns a copy of the record to change, or a new one.
-func (g *Gang) Edit() *record.Record {
+// EditRecord returns a copy of the record to change, or a new one.
+func (g *Gang) EditRecord() *record.Record {
 	if g.Record != nil {
 		return g.Record.Clone()
 	}
@@ -214,7 +146,7 @@ func (g *Gang) fresh() *record.Record {
 		Submitted: g.Job.Submitted, Phase: record.Queued,
 	}
 	if g.Job.Spec != nil {
-		r.Spec, r.Derived = g.Job.Spec.Fingerprint, g.Job.Spec.Derived()
+		r.Fingerprint, r.Derived = g.Job.Spec.Fingerprint, g.Job.Spec.Derived()
 	}
 	if g.Record != nil {
 		r.Index = g.Record.Index
@@ -223,21 +155,24 @@ func (g *Gang) fresh() *record.Record {
 }
 
 // Problem is what makes the job, as it was last submitted, invalid.
-func (g *Gang) Problem() error { return cmp.Or(g.Job.Spec.Problem, g.Refused) }
+func (g *Gang) Problem() error { return cmp.Or(g.Job.Spec.Problem, g.ConfigProblem) }
 
 // changed reports whether the job is a valid jobspec other than the one that the run is of.
 // An invalid one leaves a running gang alone: a slip of the keyboard shouldn't cost a run.
 func (g *Gang) changed() bool {
 	if g.Job.Form == jobspec.Admitted {
-		return !g.Ours(g.Job) || g.Job.Scaled
+		return !g.IsCurrentAdmission(g.Job) || g.Job.Scaled
 	}
-	return g.Problem() == nil && g.Job.Spec.Fingerprint != g.Record.Spec
+	return g.Problem() == nil && g.Job.Spec.Fingerprint != g.Record.Fingerprint
 }
 
+// hold registers the job's held form, stopped or not. A job that Nomad launched can only be stopped.
 func (g *Gang) hold(stop bool) *Action {
-	job := g.Job
-	if job.ParentID != "" {
+	switch {
+	case g.Job.ParentID != "":
 		return &Action{StopJob: true}
+	case stop:
+		return &Action{Register: &JobVersion{Rewrite: HoldAndStop, From: g.Job}}
 	}
-	return &Action{Register: func() ([]byte, error) { return job.Hold(stop) }}
+	return &Action{Register: &JobVersion{Rewrite: Hold, From: g.Job}}
 }

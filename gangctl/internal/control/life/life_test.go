@@ -14,7 +14,6 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/admission"
 	"caravan/internal/names"
 )
@@ -55,13 +54,13 @@ func (s *story) register(raw []byte) {
 	require.NoError(s, err)
 	s.index++
 	job.Index, s.Job = s.index, job
-	if s.Ours(job) {
+	if s.IsCurrentAdmission(job) {
 		s.Admitted = job
 	}
 }
 
 func (s *story) admit() {
-	s.Memory = NewMemory()
+	s.Memory = NewMemory("secret")
 	s.do(s.Admit(jobtest.Plan(s.Job.Spec, s.NewPlan().Token), "default"))
 }
 
@@ -69,21 +68,21 @@ func (s *story) do(a *Action) {
 	if a.Save != nil {
 		s.Record = a.Save
 	}
-	for _, build := range []func() ([]byte, error){a.Register, a.Create} {
-		if build != nil {
-			raw, err := build()
+	for _, version := range []*JobVersion{a.Register, a.Create} {
+		if version != nil {
+			raw, err := version.JSON()
 			require.NoError(s, err)
 			s.register(raw)
 		}
 	}
-	for group := range a.Open {
-		s.Opened[group], s.opened = true, s.opened+1
+	for group := range a.OpenGates {
+		s.OpenedGates[group], s.opened = true, s.opened+1
 	}
 	for _, signal := range a.Signals {
 		i := slices.IndexFunc(s.Allocs, func(a *nomad.Alloc) bool { return a.ID == signal.Alloc })
 		s.Signalled[signal], s.signals = true, append(s.signals, fmt.Sprint(signal.Name, " ", s.Allocs[i].Number))
 	}
-	for _, alloc := range a.Stop {
+	for _, alloc := range a.StopAllocs {
 		alloc.Leaving = true
 		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Killed: true, Exited: true})
 	}
@@ -104,15 +103,22 @@ func (s *story) place(count int) []*nomad.Alloc { return s.placeIn("g", count) }
 
 func (s *story) placeIn(group string, count int) []*nomad.Alloc {
 	for number := range count {
-		s.index++
-		s.Allocs = append(s.Allocs, &nomad.Alloc{
-			ID: fmt.Sprint("alloc-", s.index), Group: group, Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
-			Tasks:    map[string]nomad.Task{names.GateTask: {SetUp: true}},
-			Holdings: &nomad.Holdings{GPUs: []nomad.TaskShare{{Task: "t", UUID: "GPU-a", Milli: 500}}},
-		})
+		s.addAlloc(group, number)
 	}
 	s.settle()
 	return s.Allocs[len(s.Allocs)-count:]
+}
+
+// addAlloc places one member on the node "n", ready at its gate.
+func (s *story) addAlloc(group string, number int) *nomad.Alloc {
+	s.index++
+	alloc := &nomad.Alloc{
+		ID: fmt.Sprint("alloc-", s.index), Group: group, Number: number, NodeID: "n", CreateIndex: s.index, Status: api.AllocClientStatusPending,
+		Tasks:    map[string]nomad.Task{names.GateTask: {SetUp: true}},
+		Holdings: &nomad.Holdings{GPUs: []nomad.TaskShare{{Task: "t", UUID: "GPU-a", Milli: 500}}},
+	}
+	s.Allocs = append(s.Allocs, alloc)
+	return alloc
 }
 
 func (s *story) end(alloc *nomad.Alloc, status string, task nomad.Task) {
@@ -159,7 +165,7 @@ func TestFailuresWaitLongerEachTimeAndThenEndTheJob(t *testing.T) {
 	s.crash(s.place(2)[0])
 	s.Now = s.Wake()
 	s.settle()
-	require.Equal(t, report.Failed, s.Record.Outcome)
+	require.Equal(t, record.Failed, s.Record.Outcome)
 	require.Equal(t, 9, s.Record.Current.ExitCode)
 	require.True(t, s.Job.Stop)
 }
@@ -167,7 +173,7 @@ func TestFailuresWaitLongerEachTimeAndThenEndTheJob(t *testing.T) {
 func TestACrashBesideALostNodeUsesUpNoRestart(t *testing.T) {
 	s := admitted(t, map[string]string{"gang_max_restarts": "0"})
 	members := s.place(2)
-	s.Stopped = map[string]bool{members[1].ID: true}
+	s.StopSent = map[string]bool{members[1].ID: true}
 	s.crash(members[0])
 	require.Equal(t, record.Stopping, s.Phase())
 	s.end(members[1], api.AllocClientStatusLost, nomad.Task{})
@@ -199,7 +205,7 @@ func TestOnlyASubmissionAfterTheEndRunsTheJobAgain(t *testing.T) {
 		}
 		s.settle()
 		require.Equal(t, late, s.Admissible())
-		require.Equal(t, !late, s.Record.Outcome == report.Succeeded)
+		require.Equal(t, !late, s.Record.Outcome == record.Succeeded)
 	}
 }
 
@@ -208,21 +214,21 @@ func TestMembersCollectedUnseenAreNotRunAgain(t *testing.T) {
 	s.place(2)
 	s.Allocs = nil
 	s.settle()
-	require.Equal(t, report.Failed, s.Record.Outcome)
+	require.Equal(t, record.Failed, s.Record.Outcome)
 }
 
 func TestAnInvalidSubmissionCostsNeitherTheRunNorItsOutcome(t *testing.T) {
 	s := admitted(t, nil)
 	members := s.place(2)
 	s.register(jobtest.Read(t, jobtest.Held("j", jobtest.Group("g", 2, jobtest.Task("t", 500))).SetMeta("gang_queue", "typo")).Raw)
-	s.Refused = errors.New("there is no such queue")
+	s.ConfigProblem = errors.New("there is no such queue")
 	s.settle()
 	require.Equal(t, record.Running, s.Phase())
 	for _, alloc := range members {
 		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	}
 	s.settle()
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestTheLastFailureWaitsForWordOfAFaultyGPU(t *testing.T) {
@@ -238,10 +244,10 @@ func TestAnOnlyMemberThatFinishesDuringItsRollbackIsNotRunAgain(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.do(s.Next())
 	require.Equal(t, record.Stopping, s.Phase())
-	s.Stopped = map[string]bool{fmt.Sprint("alloc-", s.index+1): true}
+	s.StopSent = map[string]bool{fmt.Sprint("alloc-", s.index+1): true}
 	s.end(s.place(1)[0], api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	s.settle()
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestALostNodeThatReturnsInTimeEndsTheJob(t *testing.T) {
@@ -256,7 +262,7 @@ func TestALostNodeThatReturnsInTimeEndsTheJob(t *testing.T) {
 		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	}
 	s.settle()
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestNomadsReplacementOfAnOnlyMemberCanFinishTheJob(t *testing.T) {
@@ -266,18 +272,18 @@ func TestNomadsReplacementOfAnOnlyMemberCanFinishTheJob(t *testing.T) {
 	s.end(lost, api.AllocClientStatusLost, nomad.Task{})
 	s.end(replacement, api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	s.settle()
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestAWarningWaitsForEachTaskToStart(t *testing.T) {
 	s := admitted(t, map[string]string{"gang_walltime": "2h", "gang_warn": "SIGUSR1@1h"})
 	for _, alloc := range s.place(2) {
-		require.Nil(t, s.Warn())
+		require.Nil(t, s.WarnOfWalltime())
 		alloc.Tasks["t"] = nomad.Task{Started: s.Now}
-		s.do(s.Warn())
+		s.do(s.WarnOfWalltime())
 		require.False(t, s.Record.Current.Warned)
 	}
-	s.do(s.Warn())
+	s.do(s.WarnOfWalltime())
 	require.True(t, s.Record.Current.Warned)
 	require.Equal(t, []string{"SIGUSR1 0", "SIGUSR1 1"}, s.signals)
 }
@@ -287,7 +293,7 @@ func TestAWarnedGangStillGetsItsGraceSignal(t *testing.T) {
 	s.Timing.PreemptSignal, s.Timing.PreemptGrace = "SIGUSR1", time.Minute
 	members := s.place(2)
 	members[0].Tasks["t"] = nomad.Task{Started: s.Now}
-	s.do(s.Warn())
+	s.do(s.WarnOfWalltime())
 	s.do(s.Stop(record.Preempted, ""))
 	s.settle()
 	members[1].Tasks["t"] = nomad.Task{Started: s.Now}
@@ -309,26 +315,26 @@ func TestAMemberPlacedWithTheHeldVersionUsesUpNoRestart(t *testing.T) {
 func TestOnlyMembersWithNothingToSetUpAreAskedFor(t *testing.T) {
 	s := admitted(t, nil)
 	for number := range 2 {
-		require.Empty(t, s.Unreported(), "the gang isn't placed whole")
+		require.Empty(t, s.UnreportedAllocs(), "the gang isn't placed whole")
 		s.Allocs = append(s.Allocs, &nomad.Alloc{ID: fmt.Sprint(number), Group: "g", Number: number, CreateIndex: 9, Holdings: &nomad.Holdings{}})
 	}
 	s.settle()
-	require.Equal(t, s.Allocs, s.Unreported())
+	require.Equal(t, s.Allocs, s.UnreportedAllocs())
 
 	purged := *s.Gang
 	purged.Job = nil
-	require.Empty(t, purged.Unreported())
+	require.Empty(t, purged.UnreportedAllocs())
 
 	s.Allocs[0].Preempts = true
-	require.Empty(t, s.Unreported())
+	require.Empty(t, s.UnreportedAllocs())
 	s.Allocs[0].Preempts = false
 	s.SpecGroup(0).Source.Volumes = map[string]*api.VolumeRequest{"data": {}}
-	require.Empty(t, s.Unreported())
+	require.Empty(t, s.UnreportedAllocs())
 
-	s.Present["0"] = true
+	s.SeenOnClient["0"] = true
 	s.settle()
 	require.Zero(t, s.opened)
-	s.Present["1"] = true
+	s.SeenOnClient["1"] = true
 	s.settle()
 	require.Equal(t, 1, s.opened)
 }
@@ -336,14 +342,14 @@ func TestOnlyMembersWithNothingToSetUpAreAskedFor(t *testing.T) {
 func TestARunsEndAndTheNextShowWithoutAController(t *testing.T) {
 	s := admitted(t, nil)
 	s.Now = s.Now.Add(time.Hour)
-	s.Foresee()
+	s.Record = s.ExpectedRecord()
 	require.Equal(t, record.Starting, s.Phase(), "nobody rolls it back")
 
 	s.Job.Stop = true
-	s.Foresee()
-	require.Equal(t, report.Cancelled, s.Record.Outcome)
+	s.Record = s.ExpectedRecord()
+	require.Equal(t, record.Cancelled, s.Record.Outcome)
 
 	s.register(s.Job.Spec.Raw)
-	s.Foresee()
+	s.Record = s.ExpectedRecord()
 	require.Equal(t, record.Queued, s.Phase())
 }

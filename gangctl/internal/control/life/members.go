@@ -9,16 +9,15 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
 )
 
 // Member is a member of the current attempt.
 type Member struct {
 	// Group is its name in the admitted job, and From its index in the jobspec.
-	Group string
-	From  int
-	Rank  int
+	Group     string
+	SpecIndex int
+	Rank      int
 	// Alloc is nil once Nomad has collected it.
 	Alloc     *nomad.Alloc
 	ShortID   string
@@ -40,7 +39,7 @@ func (g *Gang) Members() []Member {
 	members := make([]Member, 0, len(attempt))
 	for _, group := range g.Record.Current.Groups {
 		for i, stored := range group.Members {
-			m := Member{Group: group.Name, From: group.From, Alloc: allocs[stored.Alloc], ShortID: stored.Alloc, recorded: stored.Succeeded}
+			m := Member{Group: group.Name, SpecIndex: group.SpecIndex, Alloc: allocs[stored.Alloc], ShortID: stored.Alloc, recorded: stored.Succeeded}
 			m.Rank, m.Succeeded = group.RankOf(i, len(members)), m.recorded || g.succeeded(m)
 			members = append(members, m)
 		}
@@ -75,8 +74,8 @@ func (g *Gang) GroupOf(alloc *nomad.Alloc) int {
 	if g.Admitted != nil {
 		for _, group := range g.Admitted.Mark.Groups {
 			// The job may have been submitted again with fewer groups.
-			if group.Name == alloc.Group && group.From < len(g.Spec().Groups) {
-				return group.From
+			if group.Name == alloc.Group && group.SpecIndex < len(g.Spec().Groups) {
+				return group.SpecIndex
 			}
 		}
 	}
@@ -85,7 +84,7 @@ func (g *Gang) GroupOf(alloc *nomad.Alloc) int {
 
 // succeeded goes by exit codes, since Nomad also calls a killed allocation complete.
 func (g *Gang) succeeded(m Member) bool {
-	group := g.SpecGroup(m.From)
+	group := g.SpecGroup(m.SpecIndex)
 	if m.Alloc == nil || group == nil || g.Spec().Service() || m.Alloc.Status == api.AllocClientStatusFailed {
 		return false
 	}
@@ -96,17 +95,29 @@ func (g *Gang) succeeded(m Member) bool {
 	return !slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Succeeded() })
 }
 
-// Status is a member's as the report has it.
-func (g *Gang) Status(m Member) string {
+// Interruption is what has cut a member short that Nomad calls complete.
+type Interruption int
+
+// The interruptions.
+const (
+	NotInterrupted Interruption = iota
+	// Stopped is a member that was told to stop, and exited in time.
+	Stopped
+	// Killed is a member that outlasted its kill_timeout.
+	Killed
+)
+
+// Interruption is for a member that has an allocation.
+func (g *Gang) Interruption(m Member) Interruption {
 	switch {
 	case m.Alloc.Status != api.AllocClientStatusComplete || m.Succeeded && !g.toldToSave(m.Alloc):
-		return m.Alloc.Status
+		return NotInterrupted
 	case anyTask(m.Alloc, nomad.Task.KilledOutright):
-		return report.MemberKilled
+		return Killed
 	case m.Alloc.Leaving || g.toldToSave(m.Alloc) || anyTask(m.Alloc, func(t nomad.Task) bool { return t.Killed }):
-		return report.MemberStopped
+		return Stopped
 	}
-	return m.Alloc.Status
+	return NotInterrupted
 }
 
 // complete reports whether the members that decide the job have all succeeded, and at which index.
@@ -118,7 +129,7 @@ func (g *Gang) complete(members []Member) (complete bool, index uint64) {
 		return false, 0
 	}
 	for _, m := range members {
-		if deciding >= 0 && m.From != deciding || g.cameTooLate(m) {
+		if deciding >= 0 && m.SpecIndex != deciding || g.cameTooLate(m) {
 			continue
 		}
 		if !m.Succeeded {

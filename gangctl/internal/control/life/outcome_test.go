@@ -9,7 +9,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/admission"
 )
 
@@ -35,10 +34,10 @@ func TestAShrunkGangSucceedsWithThoseThatStay(t *testing.T) {
 	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
 	allocs := s.place(4)
 	s.do(s.Shrink([]int{2}, ""))
-	s.do(&Action{Stop: allocs[2:]})
+	s.do(&Action{StopAllocs: allocs[2:]})
 	s.finish(allocs[:2]...)
 	s.settle()
-	require.Equal(t, report.Succeeded, s.Record.Outcome)
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
 }
 
 func TestAShrinkIsNoSuccessWithoutProofThatTheOthersLeftFirst(t *testing.T) {
@@ -77,7 +76,7 @@ func TestMembersThatSaveHaveNotFinished(t *testing.T) {
 	s.finish(allocs[1])
 	s.settle()
 	require.True(t, s.Admissible(), "the grace ends early, and the job runs again")
-	former, _ := s.FormerRoom()
+	former, _ := s.PreviousRoom()
 	require.Empty(t, former, "a victim keeps no room")
 }
 
@@ -108,14 +107,14 @@ func TestAJobThatIsCollectedAtOnceKeepsItsOutcome(t *testing.T) {
 	s.finish(s.place(2)...)
 	s.collect()
 	s.do(s.Next())
-	require.Equal(t, report.Succeeded, s.Next().Remember.Outcome)
+	require.Equal(t, record.Succeeded, s.Next().AddToHistory.Outcome)
 }
 
 func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
 	s.collect()
-	former, until := s.StandIn(false).FormerRoom()
+	former, until := s.StandIn(false).PreviousRoom()
 	require.Equal(t, s.Allocs, former)
 	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
 	s.settle()
@@ -127,10 +126,10 @@ func TestACrashedJobThatAReadFindsGoneKeepsItsRoomUntilItsEvent(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
 	job := s.Job
-	s.Job, s.Missed = nil, s.Now
+	s.Job, s.MissingSince = nil, s.Now
 	standIn := s.StandIn(false)
 	require.NotNil(t, standIn)
-	former, _ := standIn.FormerRoom()
+	former, _ := standIn.PreviousRoom()
 	require.Equal(t, s.Allocs, former)
 
 	s.Removal = &nomad.Removal{Job: job}
@@ -145,18 +144,18 @@ func TestACrashThatCannotBeSavedKeepsTheWholeRoom(t *testing.T) {
 	s.finish(allocs[0])
 	require.Nil(t, s.StandIn(true))
 	s.end(allocs[1], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
-	former, _ := s.StandIn(true).FormerRoom()
+	former, _ := s.StandIn(true).PreviousRoom()
 	require.Equal(t, allocs, former)
 }
 
 func TestAJobThatAListMissesWaitsForItsEvents(t *testing.T) {
 	s := admitted(t, nil)
 	s.place(2)
-	s.Job, s.Missed = nil, s.Now
-	require.True(t, s.Misses())
+	s.Job, s.MissingSince = nil, s.Now
+	require.True(t, s.MissesJobOrMember())
 	require.Nil(t, s.Next())
 	s.Now = s.Wake()
-	require.Equal(t, report.Cancelled, s.Next().Save.Outcome)
+	require.Equal(t, record.Cancelled, s.Next().Save.Outcome)
 }
 
 func TestARestartThatWasAskedForIsNoFailureAndKeepsTheRoom(t *testing.T) {
@@ -165,11 +164,11 @@ func TestARestartThatWasAskedForIsNoFailureAndKeepsTheRoom(t *testing.T) {
 	s.set(allocs[0], "t", nomad.Task{Started: s.Now, RestartAsked: "Template with change_mode restart re-rendered", Restarting: true})
 	require.True(t, s.Admissible())
 	require.Zero(t, s.Record.Restarts)
-	former, until := s.FormerRoom()
+	former, until := s.PreviousRoom()
 	require.Equal(t, allocs, former)
 	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
 	s.wait(s.Timing.KeepRoom)
-	former, _ = s.FormerRoom()
+	former, _ = s.PreviousRoom()
 	require.Empty(t, former)
 }
 
@@ -185,9 +184,9 @@ func TestMaxRunDurationIsNotRetried(t *testing.T) {
 	s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Killed: true, Exited: true})
 	alloc.TimedOut = true
 	s.settle()
-	require.Equal(t, report.Failed, s.Record.Outcome)
+	require.Equal(t, record.Failed, s.Record.Outcome)
 	require.Contains(t, s.Record.Reason, "max_run_duration")
-	require.Equal(t, report.MemberStopped, s.Status(s.Members()[0]))
+	require.Equal(t, Stopped, s.Interruption(s.Members()[0]))
 }
 
 func TestADisconnectedMemberIsWaitedForIfItsGroupSaysSo(t *testing.T) {
@@ -203,6 +202,6 @@ func TestADisconnectedMemberIsWaitedForIfItsGroupSaysSo(t *testing.T) {
 
 func TestARecordThatWasLeftBehindChangesNoOutcome(t *testing.T) {
 	s := admitted(t, nil)
-	s.Job, s.Record.CreateIndex, s.Earlier = nil, 7, &record.Ending{CreateIndex: 7, Outcome: report.Succeeded}
-	require.Equal(t, &Action{Forget: true}, s.Next())
+	s.Job, s.Record.CreateIndex, s.HistoryEntry = nil, 7, &record.Ending{CreateIndex: 7, Outcome: record.Succeeded}
+	require.Equal(t, &Action{DeleteRecord: true}, s.Next())
 }

@@ -2,7 +2,6 @@ package life
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 func (g *Gang) queued() *Action {
@@ -25,18 +23,18 @@ func (g *Gang) queued() *Action {
 		return g.hold(false)
 	case g.Record == nil && spec.Problem != nil:
 		return nil
-	case g.Record != nil && g.Record.Spec != spec.Fingerprint:
+	case g.Record != nil && g.Record.Fingerprint != spec.Fingerprint:
 		return &Action{Save: g.restarted(g.Record)}
-	case g.Record == nil && g.Earlier != nil && refusesRerun(spec, g.Earlier.Spec, g.Earlier.Outcome):
-		action := g.End(g.Earlier.Outcome, `it has run before, and gang_rerun is "never"`)
-		action.Save.Ended, action.Save.Current.ExitCode = g.Earlier.Ended, g.Earlier.ExitCode
-		if g.Earlier.Reason != "" {
-			action.Save.Reason += "; " + g.Earlier.Reason
+	case g.Record == nil && g.HistoryEntry != nil && refusesRerun(spec, g.HistoryEntry.Spec, g.HistoryEntry.Outcome):
+		action := g.End(g.HistoryEntry.Outcome, `it has run before, and gang_rerun is "never"`)
+		action.Save.Ended, action.Save.Current.ExitCode = g.HistoryEntry.Ended, g.HistoryEntry.ExitCode
+		if g.HistoryEntry.Reason != "" {
+			action.Save.Reason += "; " + g.HistoryEntry.Reason
 		}
 		return action
 	}
 	if complete, _ := g.complete(g.Members()); complete {
-		return g.succeed(g.lastSubmitted())
+		return g.succeed(g.LastSubmitted())
 	}
 	if r := g.Record; r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) > 0 && !g.late(r.Current.Admitted) {
 		// The admission has reached Nomad after all, and the job's event is on its way.
@@ -48,23 +46,23 @@ func (g *Gang) queued() *Action {
 // restarted returns the record for a changed jobspec, which goes on counting attempts.
 func (g *Gang) restarted(old *record.Record) *record.Record {
 	r := g.fresh()
-	r.Attempt, r.Past, r.Former = old.Attempt, old.Past, old.Former
+	r.Attempt, r.PastAttempts, r.PreviousRoom = old.Attempt, old.PastAttempts, old.PreviousRoom
 	return r
 }
 
-func refusesRerun(spec *jobspec.Spec, ran string, outcome report.State) bool {
-	return spec.Options.NeverRerun && spec.Fingerprint == ran && outcome != report.Cancelled
+func refusesRerun(spec *jobspec.Spec, ran string, outcome record.Outcome) bool {
+	return spec.Options.NeverRerun && spec.Fingerprint == ran && outcome != record.Cancelled
 }
 
 // Admissible reports whether the job waits, with nothing left of an earlier attempt.
 func (g *Gang) Admissible() bool {
-	return g.Phase() == record.Queued && g.Job.Form == jobspec.Held && !g.Job.Stop && !g.Lingers()
+	return g.Phase() == record.Queued && g.Job.Form == jobspec.Held && !g.Job.Stop && !g.HoldsResources()
 }
 
-// Lingers reports whether an allocation of the job still holds its resources.
-func (g *Gang) Lingers() bool {
+// HoldsResources reports whether an allocation of the job still holds its resources.
+func (g *Gang) HoldsResources() bool {
 	for _, alloc := range g.Allocs {
-		if alloc.Live() && (!alloc.Lost() || g.awaitsNode(alloc)) && !g.HandsOver(alloc) {
+		if alloc.Live() && (!alloc.Lost() || g.awaitsNode(alloc)) && !g.HandsOverDisk(alloc) {
 			return true
 		}
 	}
@@ -78,11 +76,11 @@ func (g *Gang) NewPlan() jobspec.Plan {
 		return jobspec.Plan{Token: g.Record.Current.Token, Attempt: g.Record.Attempt, Secret: g.Record.Current.Secret}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", g.Job.Namespace, g.Job.ID, g.Job.Index, g.Job.Submitted.UnixNano()))
-	r := g.Edit()
+	r := g.EditRecord()
 	plan := jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: r.Attempt + 1, Previous: g.previousOfSolo()}
 	if !g.Job.Spec.Solo() {
 		// An earlier admission of the same held job may yet arrive, and its gates know its secret.
-		plan.Secret = rand.Text()
+		plan.Secret = g.SpareSecret
 		if r.Current.Token == plan.Token {
 			plan.Secret = cmp.Or(r.Current.Secret, plan.Secret)
 		}
@@ -92,13 +90,13 @@ func (g *Gang) NewPlan() jobspec.Plan {
 
 // Admit starts an attempt with the first of its plans. The others belong in Memory.Stages.
 func (g *Gang) Admit(plan jobspec.Plan, queue string) *Action {
-	r, spec := g.Edit(), g.Job.Spec
+	r, spec := g.EditRecord(), g.Job.Spec
 	r.Phase = record.Starting
 	r.Current = record.Attempt{
-		Token: plan.Token, HeldIndex: g.Job.Index, LastAlloc: g.lastAlloc(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
+		Token: plan.Token, HeldIndex: g.Job.Index, LastAllocIndex: g.lastAlloc(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
 		Secret: plan.Secret, HandOverUntil: r.Current.HandOverUntil,
 	}
-	return &Action{Save: r, Register: func() ([]byte, error) { return spec.Admit(plan) }}
+	return &Action{Save: r, Register: &JobVersion{Rewrite: Admit, From: g.Job, Plan: plan}}
 }
 
 // lastAlloc is the index of the newest allocation that is not of the coming attempt. It can be
@@ -107,7 +105,7 @@ func (g *Gang) lastAlloc() uint64 {
 	switch {
 	case g.Record != nil && g.Record.Current.HeldIndex == g.Job.Index:
 		// The same job was admitted before, and what has been placed since may be of that.
-		return g.Record.Current.LastAlloc
+		return g.Record.Current.LastAllocIndex
 	case len(g.Allocs) == 0:
 		return 0
 	}
@@ -124,43 +122,53 @@ const (
 // MayPreempt is false for a gang whose last starts came to nothing, until it has run or is submitted
 // again: others would be stopped in vain.
 func (g *Gang) MayPreempt() bool {
-	return !g.SiblingsStall && (g.Record == nil || g.Record.FalseStarts < ownFault || max(g.lastSubmitted(), g.ParentSubmitted) > g.Record.FalseStartIndex)
+	return !g.SiblingsFailedToStart && !g.keepsFailingToStart(g.ParentSubmitted)
 }
 
-// ShareFalseStarts keeps all of a group's parts from preempting once one of them may not, unless another
-// has run. They would each stop somebody in vain.
-func (g *Gang) ShareFalseStarts(parts []Part) {
+// keepsFailingToStart reports whether too many starts have come to nothing since the job, or its parent,
+// was last submitted.
+func (g *Gang) keepsFailingToStart(parentSubmitted uint64) bool {
+	r := g.Record
+	return r != nil && r.FailedStartScore >= ownFault && max(g.LastSubmitted(), parentSubmitted) <= r.FailedStartIndex
+}
+
+// BarredBySiblings returns the derived jobs that may not preempt because another of their group and
+// version may not, while none of those has run. They would each stop somebody in vain.
+func (g *Gang) BarredBySiblings(derived []DerivedJob) map[jobspec.Key]bool {
 	type version struct{ group, tag string }
-	stalled, ran := map[version]bool{}, map[version]bool{}
-	for _, p := range parts {
-		p.SiblingsStall, p.ParentSubmitted = false, g.lastSubmitted()
-		if p.Job == nil {
+	failed, ran := map[version]bool{}, map[version]bool{}
+	for _, d := range derived {
+		if d.Job == nil {
 			continue
 		}
-		v := version{p.Group, p.Tag}
-		stalled[v] = stalled[v] || !p.MayPreempt()
-		ran[v] = ran[v] || p.Outcome() == report.Succeeded || p.Phase() == record.Running && p.RanCommands()
+		v := version{d.Group, d.Tag}
+		failed[v] = failed[v] || d.keepsFailingToStart(g.LastSubmitted())
+		ran[v] = ran[v] || d.Outcome() == record.Succeeded || d.Phase() == record.Running && d.RanCommands()
 	}
-	for _, p := range parts {
-		p.SiblingsStall = stalled[version{p.Group, p.Tag}] && !ran[version{p.Group, p.Tag}]
+	barred := map[jobspec.Key]bool{}
+	for _, d := range derived {
+		if v := (version{d.Group, d.Tag}); failed[v] && !ran[v] {
+			barred[d.Key()] = true
+		}
 	}
+	return barred
 }
 
 // noteFalseStart keeps count of the attempts in a row that didn't get all their commands started.
 func (g *Gang) noteFalseStart(r *record.Record, cause record.Cause, members []Member) {
 	unstarted := len(members) == 0 || !g.RanCommands() || slices.ContainsFunc(members, func(m Member) bool {
-		group := g.SpecGroup(m.From)
+		group := g.SpecGroup(m.SpecIndex)
 		// An added member may fail to start in a gang that runs well.
 		return m.Alloc != nil && (m.Alloc.Status == api.AllocClientStatusFailed || g.stageOf(m.Group) != "") && group != nil && group.Name == m.Group &&
 			!slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
 	})
 	switch {
-	case cause == record.Setback:
-		r.FalseStarts += badLuck
-	case cause == record.Stalled, unstarted && (cause == record.Failure || cause == record.Restarted):
-		r.FalseStarts += ownFault
+	case cause == record.PlacementFailed:
+		r.FailedStartScore += badLuck
+	case cause == record.PreparationFailed, unstarted && (cause == record.MemberFailed || cause == record.RestartRequested):
+		r.FailedStartScore += ownFault
 	case !unstarted:
-		r.FalseStarts = 0
+		r.FailedStartScore = 0
 	}
-	r.FalseStartIndex = g.lastSubmitted()
+	r.FailedStartIndex = g.LastSubmitted()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/control/fit"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -27,9 +28,14 @@ type Position struct {
 	GPU int
 }
 
-// PositionOf describes a member with some GPUs, given by UUID. domains is as a Topology returns it.
-func PositionOf(group int, node *nomad.Node, domains, gpus []string) Position {
-	p := Position{Group: group, Path: append(slices.Clip(domains), node.Name, node.ID), GPU: -1}
+// PositionOf describes a member with some GPUs, given by UUID. levels is as in Gang.Levels.
+func PositionOf(group int, node *nomad.Node, levels, gpus []string) Position {
+	p := Position{Group: group, GPU: -1}
+	for _, level := range levels {
+		domain, _ := fit.Resolve(level, node) // The nodes without a value count as one domain.
+		p.Path = append(p.Path, domain)
+	}
+	p.Path = append(p.Path, node.Name, node.ID)
 	for _, uuid := range gpus {
 		if i := node.GPUIndex(uuid); i >= 0 && (p.GPU < 0 || node.GPUs[i].Index < p.GPU) {
 			p.GPU = node.GPUs[i].Index
@@ -83,14 +89,11 @@ func (g *Gang) positionOf(from int, alloc *nomad.Alloc) Position {
 	if node == nil {
 		return Position{Group: from, Path: []string{alloc.NodeID}}
 	}
-	var domains, gpus []string
-	if g.Topology != nil {
-		domains = g.Topology.Domains(node)
-	}
+	var gpus []string
 	for _, b := range alloc.Holdings.GPUs {
 		gpus = append(gpus, b.UUID)
 	}
-	return PositionOf(from, node, domains, gpus)
+	return PositionOf(from, node, g.Levels, gpus)
 }
 
 // ranked returns groups that are about to join those of a record, each with its members in rank order.
@@ -104,21 +107,21 @@ func (g *Gang) ranked(r *record.Record, groups []record.Group) []record.Group {
 	var owners []*record.Group
 	for i := range groups {
 		group := &groups[i]
-		for _, alloc := range g.Placed(group.Name)[:len(group.Members)] {
-			positions, owners = append(positions, g.positionOf(group.From, alloc)), append(owners, group)
+		for _, alloc := range g.PlacedAllocs(group.Name)[:len(group.Members)] {
+			positions, owners = append(positions, g.positionOf(group.SpecIndex, alloc)), append(owners, group)
 		}
 		members, group.Members = append(members, group.Members...), nil
 	}
 	free := takeFreeRanks(r.Current.Groups)
 	for _, i := range TopologyOrder(g.Spec(), positions) {
 		group := owners[i]
-		group.Members, group.Ranks = append(group.Members, members[i]), append(group.Ranks, free.take(group.From))
+		group.Members, group.Ranks = append(group.Members, members[i]), append(group.Ranks, free.take(group.SpecIndex))
 	}
 	// What is still vacant stays on record.
 	for i := range r.Current.Groups {
 		group := &r.Current.Groups[i]
-		group.Ranks = append(group.Ranks, free.vacant[group.From]...)
-		delete(free.vacant, group.From)
+		group.Ranks = append(group.Ranks, free.vacant[group.SpecIndex]...)
+		delete(free.vacant, group.SpecIndex)
 	}
 	return groups
 }
@@ -139,10 +142,10 @@ func takeFreeRanks(groups []record.Group) *freeRanks {
 		held := min(len(group.Members), len(group.Ranks))
 		for _, rank := range group.Ranks[held:] {
 			if rank < free.next {
-				free.vacant[group.From] = append(free.vacant[group.From], rank)
+				free.vacant[group.SpecIndex] = append(free.vacant[group.SpecIndex], rank)
 			}
 		}
-		slices.Sort(free.vacant[group.From])
+		slices.Sort(free.vacant[group.SpecIndex])
 		group.Ranks = group.Ranks[:held:held]
 	}
 	return free
@@ -189,7 +192,7 @@ func (g *Gang) rankOf(alloc *nomad.Alloc) int {
 func (g *Gang) shareDisksByRank(members []Member, from int, disks map[int]*nomad.Alloc) (taken map[*nomad.Alloc]*nomad.Alloc, left []*nomad.Alloc) {
 	// A larger attempt before the last may have left more disks. Those come last.
 	age := func(disk *nomad.Alloc) int {
-		if former := g.Record.Former; former != nil && disk.CreateIndex <= former.Since {
+		if former := g.Record.PreviousRoom; former != nil && disk.CreateIndex <= former.Since {
 			return 1
 		}
 		return 0
@@ -221,11 +224,11 @@ func (g *Gang) shareDisksByRank(members []Member, from int, disks map[int]*nomad
 }
 
 // memberIndexes is record.Former.Indexes for the current attempt.
-func (g *Gang) memberIndexes() map[string]record.Ranks {
+func (g *Gang) memberIndexes() map[string]record.BitSet {
 	if !g.Spec().Options.RanksByTopology {
 		return nil
 	}
-	indexes := map[string]record.Ranks{}
+	indexes := map[string]record.BitSet{}
 	for _, m := range g.Members() {
 		if m.Alloc != nil {
 			set := indexes[m.Group]
@@ -245,8 +248,8 @@ func (g *Gang) shrinkByRank(surplus []*nomad.Alloc) (action *Action, wait bool) 
 	if !slices.ContainsFunc(surplus, func(a *nomad.Alloc) bool { return g.keepsRankedMembers(a.Group) }) {
 		return nil, false
 	}
-	if job := g.Job; job.Form == jobspec.Admitted && !job.Mark.Closed {
-		return &Action{Register: job.Close}, true
+	if job := g.Job; job.Form == jobspec.Admitted && !job.Mark.PlacementBlocked {
+		return &Action{Register: &JobVersion{Rewrite: BlockPlacement, From: job}}, true
 	}
 	return g.stop(surplus), true
 }

@@ -23,18 +23,13 @@ import (
 
 func TestMain(m *testing.M) { seeded.Main(m, 300) }
 
-// racks is a topology with one level.
-type racks struct{}
-
-func (racks) Domains(node *nomad.Node) []string { return []string{node.Meta["rack"]} }
-
 // inRacks is a gang on the nodes a to d, of four GPUs each. a and c are in one rack, b and d in another.
 func inRacks(t *testing.T, count int, change func(*api.Job)) *story {
 	s := admittedAs(t, count, func(job *api.Job) {
 		job.SetMeta("gang_rank_order", "topology")
 		change(job)
 	})
-	s.Topology = racks{}
+	s.Levels = []string{"${meta.rack}"}
 	for i, name := range []string{"a", "b", "c", "d"} {
 		node := &nomad.Node{Node: api.Node{ID: name, Name: name, Meta: map[string]string{"rack": strconv.Itoa(i % 2), names.NodeMetaAddress: name}}}
 		for index := range 4 {
@@ -84,7 +79,7 @@ func (s *story) failOver() {
 	require.NoError(s, err)
 	s.Record, err = record.Decode(string(text))
 	require.NoError(s, err)
-	s.Memory = NewMemory()
+	s.Memory = NewMemory("another secret")
 	s.Admitted = s.Job
 }
 
@@ -169,17 +164,17 @@ func TestTheHighestRanksGoAndNomadReplacesNone(t *testing.T) {
 	s.settle()
 	s.do(s.Shrink([]int{2}, ""))
 	s.do(s.Next())
-	require.True(t, s.Job.Mark.Closed)
+	require.True(t, s.Job.Mark.PlacementBlocked)
 	require.Equal(t, 4, *s.Job.Spec.Source.TaskGroups[0].Count)
 	require.Equal(t, 4, s.Job.Mark.Groups[0].Count, "a lower count would stop ranks 2 and 0")
 	s.failOver()
 	s.settle()
 	require.Equal(t, []bool{false, true, false, true}, []bool{s.Allocs[0].Live(), s.Allocs[1].Live(), s.Allocs[2].Live(), s.Allocs[3].Live()})
-	require.False(t, s.Job.Mark.Closed)
+	require.False(t, s.Job.Mark.PlacementBlocked)
 	require.Equal(t, 2, s.Job.Mark.Groups[0].Count)
 
 	s.crash(s.Allocs[1])
-	room, _ := s.FormerRoom()
+	room, _ := s.PreviousRoom()
 	require.Equal(t, []*nomad.Alloc{s.Allocs[1], s.Allocs[3]}, room)
 }
 
@@ -240,7 +235,7 @@ func TestTheDisksOfAddedMembersGoToTheNextAttempt(t *testing.T) {
 			alloc.Tasks[names.GateTask] = nomad.Task{Exited: true, Ended: true}
 		}
 		// The attempt shrank to two members, and then grew by two.
-		s.Record.Former, s.Record.Current.LastAlloc = &record.Former{Counts: map[string]int{"g": 2, "g--1": 2}}, s.index
+		s.Record.PreviousRoom, s.Record.Current.LastAllocIndex = &record.PreviousRoom{Counts: map[string]int{"g": 2, "g--1": 2}}, s.index
 		var members []Member
 		for number := range 4 {
 			members = append(members, Member{Group: "g", Alloc: &nomad.Alloc{Number: number, NodeID: "a"}})
@@ -269,5 +264,5 @@ func TestEachRankFindsItsOwnDisk(t *testing.T) {
 		disks = append(disks, s.gpuOf(entry.Previous))
 	}
 	require.Equal(t, []string{"a0", "a1", "b0"}, disks)
-	require.Empty(t, s.DisksLeftBehind())
+	require.Empty(t, s.DiskWarnings())
 }

@@ -21,7 +21,7 @@ import (
 
 // prepare marks groups that are about to pass the gate.
 func (g *Gang) prepare(r *record.Record, groups []record.Group) []record.Group {
-	if g.Spec().Prepares() {
+	if g.Spec().NeedsPreparation() {
 		r.Current.PreparingSince, r.Current.Downloading = g.Now, false
 		for i := range groups {
 			groups[i].Stage = record.Preparing
@@ -50,7 +50,7 @@ type delay struct {
 
 // delayOf returns nil once Nomad has started all of a member's main tasks.
 func (g *Gang) delayOf(m Member) *delay {
-	group := g.SpecGroup(m.From)
+	group := g.SpecGroup(m.SpecIndex)
 	if m.Alloc == nil || group == nil || m.Succeeded || mainStarted(group, m.Alloc) {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (g *Gang) delayOf(m Member) *delay {
 			return &delay{text: fmt.Sprintf("task %q of %s is downloading %s", task.Name, who, state.Awaits), long: true}
 		case state.Awaits != "":
 			return &delay{text: fmt.Sprintf("task %q of %s waits for a template (%.200s)", task.Name, who, state.Awaits)}
-		case jobspec.SetsUp(task) && !state.Started.IsZero() && !state.Ended:
+		case jobspec.IsSetupTask(task) && !state.Started.IsZero() && !state.Ended:
 			found = &delay{
 				text: fmt.Sprintf("the prestart task %q of %s is running", task.Name, who),
 				long: true, forPeers: found.forPeers || g.Spec().WaitsForPeers(task),
@@ -137,8 +137,8 @@ func (p preparation) String() string {
 	return text
 }
 
-// Preparation says what the gang's members wait for behind the open gate, or returns "".
-func (g *Gang) Preparation() string {
+// PreparationStatus says what the gang's members wait for behind the open gate, or returns "".
+func (g *Gang) PreparationStatus() string {
 	if g.Phase() != record.Running || len(g.preparingGroups()) == 0 {
 		return ""
 	}
@@ -184,12 +184,12 @@ func (g *Gang) release(members []Member) *Action {
 		return at("")
 	case mayRun && !releasing && len(signals) > 0:
 		return at(record.Releasing)
-	case releasing && len(signals) > 0 && !g.Now.Before(g.Resend):
+	case releasing && len(signals) > 0 && !g.Now.Before(g.ResendAt):
 		return &Action{Signals: signals}
 	case g.RanCommands() && !g.begun():
 		return &Action{Save: g.begin()}
 	case long != g.Record.Current.Downloading:
-		r := g.Edit()
+		r := g.EditRecord()
 		r.Current.PreparingSince, r.Current.Downloading = g.Now, long
 		return &Action{Save: r}
 	case g.Now.Before(g.preparedBy()):
@@ -201,14 +201,14 @@ func (g *Gang) release(members []Member) *Action {
 // begun reports whether the record has the time at which the attempt's first command ran.
 func (g *Gang) begun() bool {
 	current := &g.Record.Current
-	return current.Begun || slices.ContainsFunc(current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing })
+	return current.CommandsStarted || slices.ContainsFunc(current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing })
 }
 
 // begin returns a copy of the record whose walltime counts from now, unless it has begun to.
 func (g *Gang) begin() *record.Record {
-	r := g.Edit()
+	r := g.EditRecord()
 	if !g.begun() {
-		r.Current.Started, r.Current.Begun = g.Now, true
+		r.Current.Started, r.Current.CommandsStarted = g.Now, true
 	}
 	return r
 }
@@ -221,7 +221,7 @@ func (g *Gang) added(groups []string) bool {
 // giveUp lets added members go, or rolls the whole start back.
 func (g *Gang) giveUp(p preparation, unreached int) *Action {
 	if g.added(p.groups) {
-		r := g.Edit()
+		r := g.EditRecord()
 		for i, group := range r.Current.Groups {
 			if slices.Contains(p.groups, group.Name) {
 				r.Current.Groups[i].Members, r.Current.Groups[i].Stage = nil, ""
@@ -231,12 +231,12 @@ func (g *Gang) giveUp(p preparation, unreached int) *Action {
 		return &Action{Save: r}
 	}
 	if len(p.delays) == 0 {
-		return g.Stop(record.Setback, fmt.Sprintf("the clients of %d members didn't answer for %s", unreached, g.preparationLimit()))
+		return g.Stop(record.PlacementFailed, fmt.Sprintf("the clients of %d members didn't answer for %s", unreached, g.preparationLimit()))
 	}
-	cause := record.Stalled
+	cause := record.PreparationFailed
 	// Another attempt would repeat work that is done, or that must never be retried.
 	if g.RanCommands() && (!g.CanShrink() || g.Spec().Options.MaxRestarts == 0) {
-		cause = record.Failure
+		cause = record.MemberFailed
 	}
 	return g.Stop(cause, fmt.Sprintf("only %s were ready to start after %s: %s", p.count(), g.preparationLimit(), p.delays[0].text))
 }
@@ -256,7 +256,7 @@ func (g *Gang) releaseSignals(members []Member) []Signal {
 
 // keptBack names a main task of a member whose command waits for the release, or returns "".
 func (g *Gang) keptBack(m Member) string {
-	group := g.SpecGroup(m.From)
+	group := g.SpecGroup(m.SpecIndex)
 	if m.Alloc == nil || group == nil || !g.knowsOurSignals(m.Alloc) {
 		return ""
 	}
@@ -270,7 +270,7 @@ func (g *Gang) keptBack(m Member) string {
 
 // unreleased reports whether our driver still keeps an allocation's commands back.
 func (g *Gang) unreleased(alloc *nomad.Alloc) bool {
-	return g.stageOf(alloc.Group) == record.Preparing && g.keptBack(Member{From: g.GroupOf(alloc), Alloc: alloc}) != ""
+	return g.stageOf(alloc.Group) == record.Preparing && g.keptBack(Member{SpecIndex: g.GroupOf(alloc), Alloc: alloc}) != ""
 }
 
 // knowsOurSignals is false on a node whose driver is of the first release.
@@ -300,7 +300,7 @@ func (g *Gang) RanCommands() bool {
 
 // runsUnreleased reports whether a member has started a main task that our driver doesn't keep back.
 func (g *Gang) runsUnreleased(m Member) bool {
-	group := g.SpecGroup(m.From)
+	group := g.SpecGroup(m.SpecIndex)
 	return m.Alloc != nil && group != nil && slices.ContainsFunc(group.Source.Tasks, func(task *api.Task) bool {
 		free := !g.Spec().AwaitsRelease(group, task) || !g.knowsOurSignals(m.Alloc)
 		return task.Lifecycle.Empty() && free && !m.Alloc.Tasks[task.Name].Started.IsZero()

@@ -31,13 +31,13 @@ func TestNoCommandIsReleasedUntilAllCouldStart(t *testing.T) {
 	s.Now = s.Now.Add(time.Second)
 	s.set(allocs[1], "t", nomad.Task{Started: s.Now})
 	require.Equal(t, []string{admission.ReleaseSignal + " 0", admission.ReleaseSignal + " 1"}, s.signals)
-	require.Empty(t, s.Preparation())
+	require.Empty(t, s.PreparationStatus())
 	require.Equal(t, s.Now, s.Record.Current.Started, "the walltime counts from the release")
 }
 
 func TestNoCommandIsReleasedWhileAMemberIsUnaccountedFor(t *testing.T) {
 	s, allocs := templated(t, func(*api.TaskGroup) {})
-	s.Allocs, s.Missed = allocs[:1], s.Now
+	s.Allocs, s.MissingSince = allocs[:1], s.Now
 	s.settle()
 	require.Empty(t, s.signals)
 	require.Equal(t, record.Running, s.Phase())
@@ -46,7 +46,7 @@ func TestNoCommandIsReleasedWhileAMemberIsUnaccountedFor(t *testing.T) {
 func TestAMissingTemplateRollsBackAndEndsPreemption(t *testing.T) {
 	s, allocs := templated(t, func(*api.TaskGroup) {})
 	s.set(allocs[1], "t", nomad.Task{Awaits: "Missing: nomad.var.block(x)"})
-	require.Contains(t, s.Preparation(), `1 of 2 members are ready to start: task "t" of g[1]`)
+	require.Contains(t, s.PreparationStatus(), `1 of 2 members are ready to start: task "t" of g[1]`)
 	s.wait(time.Minute)
 	require.True(t, s.Admissible())
 	require.Contains(t, s.Record.Reason, "Missing: nomad.var.block(x)")
@@ -61,7 +61,7 @@ func TestADownloadHasALimitOfItsOwn(t *testing.T) {
 	s, allocs := templated(t, func(*api.TaskGroup) {})
 	s.set(allocs[1], "t", nomad.Task{Downloading: true, Awaits: "its artifacts"})
 	s.wait(time.Hour - time.Second)
-	require.Contains(t, s.Preparation(), "is downloading its artifacts; the limit is 1h")
+	require.Contains(t, s.PreparationStatus(), "is downloading its artifacts; the limit is 1h")
 	s.wait(time.Second)
 	require.True(t, s.Admissible())
 }
@@ -110,7 +110,7 @@ func TestRestartsThatEachStartAsksForAreDelayed(t *testing.T) {
 
 func TestAGateThatCannotBeOpenedEndsInARollback(t *testing.T) {
 	s, _ := templated(t, func(*api.TaskGroup) {})
-	clear(s.Opened)
+	clear(s.OpenedGates)
 	s.Now = s.Now.Add(time.Minute)
 	require.Equal(t, record.Stopping, s.Next().Save.Phase)
 }

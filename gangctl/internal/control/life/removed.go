@@ -4,16 +4,15 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/record"
-	"caravan/gangctl/internal/report"
 )
 
 // eventLag is how long to wait for the events about a job or a member that a read has found gone.
 // They say how it ended, and can be seconds behind the read when many jobs end at once.
 const eventLag = 10 * time.Second
 
-// Misses reports whether Nomad no longer has the job of an attempt, or one of its members, and no
+// MissesJobOrMember reports whether Nomad no longer has the job of an attempt, or one of its members, and no
 // event has said what became of that.
-func (g *Gang) Misses() bool {
+func (g *Gang) MissesJobOrMember() bool {
 	switch r := g.Record; {
 	case r == nil || r.Phase == record.Done || r.Phase == record.Split || r.Phase == record.Queued:
 		return false
@@ -33,24 +32,24 @@ func (g *Gang) toldOfRemoval() bool {
 	return g.Removal != nil && g.Removal.Job.CreateIndex == g.Record.CreateIndex && g.Removal.Job.Spec != nil
 }
 
-func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.Missed.Add(eventLag)) }
+func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.MissingSince.Add(eventLag)) }
 
-// Remembered reports whether the history has the end of the record's job, or of a later one. A write that
+// InHistory reports whether the history has the end of the record's job, or of a later one. A write that
 // arrived late has then left the record behind.
-func (g *Gang) Remembered() bool {
-	return g.Earlier != nil && g.Earlier.CreateIndex > 0 && g.Earlier.CreateIndex >= g.Record.CreateIndex
+func (g *Gang) InHistory() bool {
+	return g.HistoryEntry != nil && g.HistoryEntry.CreateIndex > 0 && g.HistoryEntry.CreateIndex >= g.Record.CreateIndex
 }
 
 // removed is the life of a record whose job is gone, or is no longer ours.
 func (g *Gang) removed() *Action {
 	r := g.Record
 	switch {
-	case r.Reviving && g.Job != nil && g.Job.Spec != nil:
-		r = g.Edit()
-		r.Reviving, r.CreateIndex = false, g.Job.CreateIndex
+	case r.Recreating && g.Job != nil && g.Job.Spec != nil:
+		r = g.EditRecord()
+		r.Recreating, r.CreateIndex = false, g.Job.CreateIndex
 		return &Action{Save: r}
-	case g.Remembered():
-		return &Action{CloseGates: g.gates(), Forget: true}
+	case g.InHistory():
+		return &Action{CloseGates: g.gates(), DeleteRecord: true}
 	case r.Phase == record.Done || r.Unheld || g.Job != nil && g.Job.CreateIndex == r.CreateIndex:
 	case g.awaitsEvents():
 		return nil
@@ -59,12 +58,12 @@ func (g *Gang) removed() *Action {
 	default:
 		return g.lastStep()
 	}
-	if g.Awaited && r.Phase == record.Done {
+	if g.ParentAwaitsOutcome && r.Phase == record.Done {
 		return nil
 	}
-	action := &Action{CloseGates: g.gates(), Forget: true}
+	action := &Action{CloseGates: g.gates(), DeleteRecord: true}
 	if r.Phase == record.Done && !r.Unheld && !r.Derived && (g.Job == nil || g.Job.CreateIndex != r.CreateIndex) {
-		action.Remember = r
+		action.AddToHistory = r
 	}
 	return action
 }
@@ -75,8 +74,7 @@ func (g *Gang) lastStep() *Action {
 	if !g.toldOfRemoval() {
 		return g.endUnseen("Nomad no longer has the job: it was purged, or collected before its result was read")
 	}
-	last := *g
-	last.Job, last.Settled, last.Missed = g.Removal.Job, true, time.Time{}
+	last := g.asLastSeen()
 	action := last.Next()
 	switch {
 	case action != nil && action.Save != nil && action.Register == nil && (g.Removal.Collected || last.Finished()):
@@ -85,13 +83,20 @@ func (g *Gang) lastStep() *Action {
 		return g.endUnseen("the job was purged")
 	}
 	// It has attempts left, or has yet to be judged, so it must not be lost.
-	r := g.Edit()
-	r.Reviving = true
+	r := g.EditRecord()
+	r.Recreating = true
 	if g.Job != nil {
 		// A write of ours that arrived late has made the part again.
 		return &Action{Save: r}
 	}
-	return &Action{Save: r, Create: func() ([]byte, error) { return last.Job.Hold(false) }}
+	return &Action{Save: r, Create: &JobVersion{Rewrite: Hold, From: last.Job}}
+}
+
+// asLastSeen returns the gang with the job that the event of its removal had.
+func (g *Gang) asLastSeen() *Gang {
+	last := *g
+	last.Job, last.Settled, last.MissingSince = g.Removal.Job, true, time.Time{}
+	return &last
 }
 
 // Finished reports whether the members that decide the job have all succeeded.
@@ -107,8 +112,8 @@ func (g *Gang) Finished() bool {
 
 // endUnseen ends the run of a job that isn't there to be asked.
 func (g *Gang) endUnseen(reason string) *Action {
-	r := g.Edit()
-	r.Phase, r.Outcome, r.Ended, r.Reason, r.Reviving = record.Done, report.Cancelled, g.Now, reason, false
+	r := g.EditRecord()
+	r.Phase, r.Outcome, r.Ended, r.Reason, r.Recreating = record.Done, record.Cancelled, g.Now, reason, false
 	r.Current = record.Attempt{Started: r.Current.Started}
 	return &Action{CloseGates: g.gates(), Save: r}
 }

@@ -11,24 +11,23 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 // slot is one member of an independent service: its part of this version, and older ones.
 type slot struct {
-	current *Part
-	older   []Part
+	current *DerivedJob
+	older   []DerivedJob
 }
 
 // serving reports whether the part runs, and Nomad hasn't found it unhealthy.
-func (p Part) serving() bool {
+func (p DerivedJob) serving() bool {
 	return p.Active() && p.Phase() == record.Running && p.RanCommands() && !slices.ContainsFunc(p.Members(), func(m Member) bool {
 		return m.Alloc == nil || m.Alloc.Healthy != nil && !*m.Alloc.Healthy
 	})
 }
 
 // healthy goes by the part's own deployment, which applies the update block's checks and times.
-func (p Part) healthy(update *api.UpdateStrategy) bool {
+func (p DerivedJob) healthy(update *api.UpdateStrategy) bool {
 	if !p.serving() {
 		return false
 	}
@@ -39,24 +38,61 @@ func (p Part) healthy(update *api.UpdateStrategy) bool {
 	return alloc.Healthy != nil
 }
 
-// unhealthy reports whether a new version's part has shown that it won't do.
-func (p Part) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
-	deadline := setting(update.ProgressDeadline)
-	return p.Outcome() == report.Failed || p.Active() && !p.healthy(update) &&
-		(p.Record != nil && p.Record.Restarts > 0 || p.Phase() == record.Running && p.RanCommands() && !p.serving() ||
-			deadline > 0 && p.Edit().Attempt <= 1 && now.Sub(p.Edit().Submitted) > deadline)
+// unhealthy reports whether the replica of a new version has shown that it won't do.
+func (p DerivedJob) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
+	if p.Outcome() == record.Failed {
+		return true
+	}
+	if !p.Active() || p.healthy(update) {
+		return false
+	}
+	restarted := p.Record != nil && p.Record.Restarts > 0
+	failsChecks := p.Phase() == record.Running && p.RanCommands() && !p.serving()
+	deadline := p.progressDeadline(update)
+	return restarted || failsChecks || !deadline.IsZero() && !now.Before(deadline)
+}
+
+// progressDeadline is when an Active replica must be healthy, or zero. It binds only the first attempt.
+func (p DerivedJob) progressDeadline(update *api.UpdateStrategy) time.Time {
+	limit := setting(update.ProgressDeadline)
+	switch {
+	case limit <= 0, p.Record != nil && p.Record.Attempt > 1:
+		return time.Time{}
+	case p.Record != nil:
+		return p.Record.Submitted.Add(limit)
+	}
+	return p.Job.Submitted.Add(limit)
+}
+
+// nextProgressDeadline is the next moment at which a replica that isn't healthy reverts the job, or zero.
+func (g *Gang) nextProgressDeadline(groups []jobspec.DerivedGroup, replicas []DerivedJob) time.Time {
+	if !g.revertible() {
+		return time.Time{}
+	}
+	wake := alarm{now: g.Now}
+	for _, group := range groups {
+		if group.Update == nil || !setting(group.Update.AutoRevert) {
+			continue
+		}
+		for _, replica := range replicas {
+			if replica.Group == group.Group && replica.Tag == group.Tag && replica.Active() && !replica.healthy(group.Update) {
+				wake.at(replica.progressDeadline(group.Update))
+			}
+		}
+	}
+	return wake.first
 }
 
 func setting[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
-func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action, Orders) {
+func (g *Gang) directService(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Action, Orders) {
 	if action, orders := g.revise(groups, parts); action != nil || orders.Then != nil {
 		return action, orders
 	}
 	var orders Orders
 	slots := make([]slot, g.Job.Spec.Size())
 	for _, p := range parts {
-		switch rank, current := RankOf(groups, p.Part); {
+		switch rank, current := RankOf(groups, p.DerivedID); {
 		case p.Job == nil && (p.Outcome() != "" || !current):
 		case current:
 			slots[rank].current = &p
@@ -66,19 +102,19 @@ func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action,
 			orders.Stop = append(orders.Stop, p.Key())
 		}
 	}
-	r, room := g.Edit(), g.room(parts)
+	r, room := g.EditRecord(), g.room(parts)
 	healthy, failed := 0, 0
 	for _, group := range groups {
 		group.Update = cmp.Or(group.Update, &api.UpdateStrategy{})
-		own := slots[group.First : group.First+group.Count]
+		own := slots[group.FirstRank : group.FirstRank+group.Count]
 		for _, s := range own {
 			switch {
 			case s.current == nil:
 			case s.current.healthy(group.Update):
 				healthy++
 			case setting(group.Update.AutoRevert) && g.revertible() && s.current.unhealthy(group.Update, g.Now):
-				return &Action{Revert: &r.Family.HealthyVersion}, Orders{}
-			case s.current.Outcome() == report.Failed:
+				return &Action{Revert: &r.DerivedJobs.HealthyVersion}, Orders{}
+			case s.current.Outcome() == record.Failed:
 				failed, r.Reason = failed+1, s.current.Record.Reason
 			}
 		}
@@ -86,9 +122,9 @@ func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action,
 	}
 	switch {
 	case failed > 0 && failed == len(slots):
-		return g.End(report.Failed, fmt.Sprintf("all %d members failed; the last: %s", failed, r.Reason)), orders
-	case healthy == len(slots) && g.Job.Form == jobspec.Admitted && r.Family.HealthyVersion != g.Job.Version:
-		r.Family.HealthyVersion, r.Family.HealthyTags = g.Job.Version, tags(groups)
+		return g.End(record.Failed, fmt.Sprintf("all %d members failed; the last: %s", failed, r.Reason)), orders
+	case healthy == len(slots) && g.Job.Form == jobspec.Admitted && r.DerivedJobs.HealthyVersion != g.Job.Version:
+		r.DerivedJobs.HealthyVersion, r.DerivedJobs.HealthyTags = g.Job.Version, tags(groups)
 		r.Reason = ""
 		return &Action{Save: r}, orders
 	}
@@ -96,33 +132,33 @@ func (g *Gang) directService(groups []jobspec.PartGroup, parts []Part) (*Action,
 }
 
 // revise passes changes that need no restart on to the running replicas.
-func (g *Gang) revise(groups []jobspec.PartGroup, parts []Part) (*Action, Orders) {
-	family, revisions := g.Record.Family, map[string]string{}
+func (g *Gang) revise(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Action, Orders) {
+	family, revisions := g.Record.DerivedJobs, map[string]string{}
 	for _, group := range groups {
 		revisions[group.Group] = group.Revision
 	}
 	if maps.Equal(revisions, family.Revisions) {
 		return nil, Orders{}
 	}
-	r := g.Edit()
-	r.Family.Revisions = revisions
+	r := g.EditRecord()
+	r.DerivedJobs.Revisions = revisions
 	if family.FirstTags == nil {
-		r.Family.FirstTags = map[string]string{}
+		r.DerivedJobs.FirstTags = map[string]string{}
 		for _, group := range groups {
-			r.Family.FirstTags[group.Essence] = group.Tag
+			r.DerivedJobs.FirstTags[group.RestartFingerprint] = group.Tag
 		}
 		return &Action{Save: r}, Orders{}
 	}
 	orders := Orders{Then: &Action{Save: r}}
 	for _, p := range parts {
-		if _, current := RankOf(groups, p.Part); current && p.Active() && revisions[p.Group] != family.Revisions[p.Group] {
-			orders.Update = append(orders.Update, Start{Part: p.Part, Replaces: p.Job})
+		if _, current := RankOf(groups, p.DerivedID); current && p.Active() && revisions[p.Group] != family.Revisions[p.Group] {
+			orders.Update = append(orders.Update, DerivedStart{DerivedID: p.DerivedID, Replaces: p.Job})
 		}
 	}
 	return nil, orders
 }
 
-func tags(groups []jobspec.PartGroup) []string {
+func tags(groups []jobspec.DerivedGroup) []string {
 	var list []string
 	for _, group := range groups {
 		list = append(list, group.Tag)
@@ -132,13 +168,13 @@ func tags(groups []jobspec.PartGroup) []string {
 
 // revertible reports whether an earlier version was healthy, and differs in more than its counts.
 func (g *Gang) revertible() bool {
-	family := g.Record.Family
-	return family.HealthyTags != nil && !slices.Equal(family.HealthyTags, tags(g.PartGroups()))
+	family := g.Record.DerivedJobs
+	return family.HealthyTags != nil && !slices.Equal(family.HealthyTags, tags(g.DerivedGroups()))
 }
 
 // roll fills a group's empty slots, and moves the others to the current version: the canaries
 // beside the old parts, and once those are healthy, max_parallel at a time in their place.
-func roll(group jobspec.PartGroup, slots []slot, room *room, orders *Orders) {
+func roll(group jobspec.DerivedGroup, slots []slot, room *room, orders *Orders) {
 	canaries := min(setting(group.Update.Canary), len(slots))
 	budget, promoted := cmp.Or(setting(group.Update.MaxParallel), len(slots)), true
 	for number, s := range slots {
@@ -149,7 +185,7 @@ func roll(group jobspec.PartGroup, slots []slot, room *room, orders *Orders) {
 		promoted = promoted && (number >= canaries || !wanting)
 	}
 	for number, s := range slots {
-		absent := s.current == nil || s.current.Outcome() == report.Cancelled
+		absent := s.current == nil || s.current.Outcome() == record.Cancelled
 		replace := len(s.older) > 0 && promoted && (number < canaries || budget > 0)
 		if replace && number >= canaries {
 			budget--
@@ -158,7 +194,7 @@ func roll(group jobspec.PartGroup, slots []slot, room *room, orders *Orders) {
 			orders.Stop = append(orders.Stop, activeKeys(s.older)...)
 		}
 		if absent && (replace || len(s.older) == 0 || number < canaries) && room.take(group.Group) {
-			start := Start{Part: group.Part, Rank: group.First + number}
+			start := DerivedStart{DerivedID: group.DerivedID, Rank: group.FirstRank + number}
 			if start.Number = number; s.current != nil {
 				start.Replaces = s.current.Job
 			}

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
 	"caravan/internal/names"
 )
@@ -25,30 +25,30 @@ func (g *Gang) openGates(members []Member) *Action {
 	open := map[string]string{}
 	turn := len(g.Spec().Groups)
 	for _, m := range members {
-		if m.Succeeded || m.Alloc == nil || m.From > turn {
+		if m.Succeeded || m.Alloc == nil || m.SpecIndex > turn {
 			continue
 		}
 		if g.Spec().Options.InOrder && !g.commandsRun(m) {
-			turn = m.From
+			turn = m.SpecIndex
 		}
-		if _, listed := open[m.Group]; listed || g.Opened[m.Group] || m.Alloc.Tasks[names.GateTask].Ended {
+		if _, listed := open[m.Group]; listed || g.OpenedGates[m.Group] || m.Alloc.Tasks[names.GateTask].Ended {
 			continue
 		}
 		text, err := g.roster(members, m.Group).Encode()
 		if err != nil {
-			return g.End(report.Failed, err.Error())
+			return g.End(record.Failed, err.Error())
 		}
 		open[m.Group] = text
 	}
 	if len(open) == 0 {
 		return nil
 	}
-	return &Action{Open: open}
+	return &Action{OpenGates: open}
 }
 
 // commandsRun reports whether a member's main tasks have started, and none is kept back.
 func (g *Gang) commandsRun(m Member) bool {
-	return g.stageOf(m.Group) == "" && mainStarted(g.SpecGroup(m.From), m.Alloc)
+	return g.stageOf(m.Group) == "" && mainStarted(g.SpecGroup(m.SpecIndex), m.Alloc)
 }
 
 // roster describes the gang to the members of one group.
@@ -64,12 +64,12 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 	disks, _ := g.shareDisks(members, max(0, spec.GroupIndex(reader)))
 	r.Members = g.vacancies()
 	for _, m := range members {
-		entry := gate.Member{Alloc: m.ShortID, Group: m.From, Ports: make([]int, gate.PortCount(r.Framework))}
+		entry := gate.Member{Alloc: m.ShortID, Group: m.SpecIndex, Ports: make([]int, gate.PortCount(r.Framework))}
 		if m.Alloc != nil {
 			g.locate(&entry, m.Alloc)
 		}
 		if m.Alloc != nil && m.Group == reader {
-			entry.Env = g.gpuEnv(&spec.Groups[m.From], m.Alloc)
+			entry.Env = g.gpuEnv(&spec.Groups[m.SpecIndex], m.Alloc)
 			if disk := disks[m.Alloc]; disk != nil {
 				entry.Previous = gate.ShortID(disk.ID)
 			}
@@ -90,7 +90,7 @@ func (g *Gang) vacancies() []gate.Member {
 	for _, group := range groups {
 		for _, rank := range group.Ranks {
 			if rank < len(entries) {
-				entries[rank].Group = group.From
+				entries[rank].Group = group.SpecIndex
 			}
 		}
 	}

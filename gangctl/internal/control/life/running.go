@@ -7,7 +7,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 func (g *Gang) running() *Action {
@@ -22,7 +21,7 @@ func (g *Gang) running() *Action {
 		return action
 	}
 	if g.changed() {
-		return g.Stop(record.Changed, "the jobspec has changed")
+		return g.Stop(record.JobspecChanged, "the jobspec has changed")
 	}
 	steps := []func([]Member) *Action{g.dropAdded, g.watch, g.finishShrinking, g.recordSuccesses, g.leaveDrain}
 	// Nothing starts while it is unknown what has become of a member.
@@ -50,13 +49,13 @@ func (g *Gang) watch(members []Member) *Action {
 		case m.Alloc == nil:
 			missing++
 		case m.Alloc.TimedOut:
-			return g.End(report.Failed, g.describe(m.Alloc)+" has reached its max_run_duration")
+			return g.End(record.Failed, g.describe(m.Alloc)+" has reached its max_run_duration")
 		default:
 			worst = graver(worst, g.troubleOf(m.Alloc))
 		}
 	}
 	switch {
-	case worst != nil && !live && g.Job.Form == jobspec.Held && g.lastSubmitted() > lastEnd && !g.Spec().Service():
+	case worst != nil && !live && g.Job.Form == jobspec.Held && g.LastSubmitted() > lastEnd && !g.Spec().Service():
 		return g.Stop(record.Resubmitted, worst.reason)
 	case worst != nil:
 		return g.stopFor(worst)
@@ -66,7 +65,7 @@ func (g *Gang) watch(members []Member) *Action {
 		return g.Stop(record.Displaced, fmt.Sprintf("Nomad no longer has %d of %d members", missing, len(members)))
 	}
 	// They may all have succeeded, so running them again is not ours to decide.
-	return g.End(report.Failed, fmt.Sprintf("Nomad collected %d of %d members before their results were read", missing, len(members)))
+	return g.End(record.Failed, fmt.Sprintf("Nomad collected %d of %d members before their results were read", missing, len(members)))
 }
 
 // recordSuccesses keeps what Nomad's garbage collection could take.
@@ -74,7 +73,7 @@ func (g *Gang) recordSuccesses(members []Member) *Action {
 	if !slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded && !m.recorded }) {
 		return nil
 	}
-	r := g.Edit()
+	r := g.EditRecord()
 	for _, group := range r.Current.Groups {
 		for i := range group.Members {
 			group.Members[i].Succeeded, members = members[0].Succeeded, members[1:]
@@ -85,5 +84,5 @@ func (g *Gang) recordSuccesses(members []Member) *Action {
 
 func (g *Gang) late(since time.Time) bool { return !g.Now.Before(since.Add(g.Timing.StartTimeout)) }
 
-// lastSubmitted is the index of the job's latest registration.
-func (g *Gang) lastSubmitted() uint64 { return max(g.Job.Index, g.Resubmitted) }
+// LastSubmitted is the index of the job's latest registration.
+func (g *Gang) LastSubmitted() uint64 { return max(g.Job.Index, g.Resubmitted) }

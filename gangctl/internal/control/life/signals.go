@@ -38,7 +38,7 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 				continue
 			}
 			done = false
-			if !state.Started.IsZero() && !state.Restarting && !g.unreleased(alloc) && !g.Now.Before(g.Resend) {
+			if !state.Started.IsZero() && !state.Restarting && !g.unreleased(alloc) && !g.Now.Before(g.ResendAt) {
 				due = append(due, signal)
 			}
 		}
@@ -49,16 +49,16 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 	return action, done
 }
 
-// Warn returns the next step of the walltime warning, or nil. It is recorded only after the
+// WarnOfWalltime returns the next step of the walltime warning, or nil. It is recorded only after the
 // signals: sent twice, one does less harm than lost.
-func (g *Gang) Warn() *Action {
+func (g *Gang) WarnOfWalltime() *Action {
 	occasion := "warning"
-	if walltime := g.Record.Update.Walltime; walltime != nil {
+	if walltime := g.Record.Overrides.Walltime; walltime != nil {
 		occasion += fmt.Sprint(" of ", *walltime)
 	}
 	action, done := g.signals(g.staying(), g.Spec().Options.WarnSignal, occasion)
 	if done {
-		action = &Action{Save: g.Edit()}
+		action = &Action{Save: g.EditRecord()}
 		action.Save.Current.Warned = true
 	}
 	return action
@@ -75,13 +75,13 @@ func (g *Gang) Checkpoint() (signal string, grace time.Duration) {
 
 func (g *Gang) grantGrace(r *record.Record) {
 	if signal, grace := g.Checkpoint(); signal != "" {
-		r.Current.Signal, r.Current.StopAt = signal, g.Now.Add(grace)
+		r.Current.GraceSignal, r.Current.StopAt = signal, g.Now.Add(grace)
 	}
 }
 
 // toldToSave reports whether an allocation has had the signal that comes before its stop.
 func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
-	signal := g.Record.Current.Signal
+	signal := g.Record.Current.GraceSignal
 	return signal != "" && anyTask(alloc, func(t nomad.Task) bool {
 		return slices.Contains(t.Signals, signal) || slices.Contains(t.Signals, admission.ToHandlers+signal)
 	})
@@ -90,14 +90,14 @@ func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
 // nobodySaves reports whether our driver has found no handler for that signal in any task that got it.
 // One member without a handler must live on while the others save.
 func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
-	sent := admission.ToHandlers + g.Record.Current.Signal
+	sent := admission.ToHandlers + g.Record.Current.GraceSignal
 	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
 		group := g.SpecGroup(g.GroupOf(alloc))
 		// One whose command has yet to run has nothing to save.
-		if group != nil && g.Spec().Prepares() && (!mainStarted(group, alloc) || g.unreleased(alloc)) {
+		if group != nil && g.Spec().NeedsPreparation() && (!mainStarted(group, alloc) || g.unreleased(alloc)) {
 			return false
 		}
-		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.Opened[alloc.Group] {
+		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.OpenedGates[alloc.Group] {
 			return false
 		}
 		return group == nil || slices.ContainsFunc(group.MainTasks(), func(task string) bool {
@@ -113,7 +113,7 @@ func (g *Gang) killings(members []Member) string {
 		if m.Alloc == nil || m.Succeeded {
 			continue
 		}
-		if group := g.SpecGroup(m.From); group != nil && g.toldToSave(m.Alloc) &&
+		if group := g.SpecGroup(m.SpecIndex); group != nil && g.toldToSave(m.Alloc) &&
 			slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return m.Alloc.Tasks[task].Killed }) {
 			late++
 		}
@@ -124,7 +124,7 @@ func (g *Gang) killings(members []Member) string {
 	text := ""
 	if late > 0 {
 		_, grace := g.Checkpoint()
-		text = fmt.Sprintf("; %d of %d members still ran %s after %s, and had to be killed", late, len(members), grace, g.Record.Current.Signal)
+		text = fmt.Sprintf("; %d of %d members still ran %s after %s, and had to be killed", late, len(members), grace, g.Record.Current.GraceSignal)
 	}
 	if killed > 0 {
 		text += fmt.Sprintf("; %d of %d members outlasted their kill_timeout, and were killed by SIGKILL", killed, len(members))
@@ -138,6 +138,6 @@ func (g *Gang) grace(allocs []*nomad.Alloc) (action *Action, wait bool) {
 	if len(allocs) == 0 || !g.Now.Before(current.StopAt) || g.nobodySaves(allocs) {
 		return nil, false
 	}
-	action, _ = g.signals(allocs, current.Signal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))
+	action, _ = g.signals(allocs, current.GraceSignal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))
 	return action, true
 }

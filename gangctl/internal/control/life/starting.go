@@ -2,7 +2,6 @@ package life
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
@@ -24,9 +23,9 @@ func (g *Gang) starting() *Action {
 	case g.Job.Stop:
 		return g.cancelled()
 	case g.changed():
-		return g.Stop(record.Changed, "the jobspec has changed")
+		return g.Stop(record.JobspecChanged, "the jobspec has changed")
 	case g.Admitted == nil:
-		return g.Stop(record.Changed, "the job was submitted again as it was being admitted")
+		return g.Stop(record.JobspecChanged, "the job was submitted again as it was being admitted")
 	}
 	p := g.progress(g.Admitted.Mark.Groups)
 	switch {
@@ -34,18 +33,17 @@ func (g *Gang) starting() *Action {
 		return g.stopFor(p.trouble)
 	case p.ready == p.wanted:
 		r := g.started()
-		r.Current.Groups, r.Current.Secret = g.prepare(r, g.ranked(r, p.groups)), cmp.Or(r.Current.Secret, rand.Text())
+		r.Current.Groups, r.Current.Secret = g.prepare(r, g.ranked(r, p.groups)), cmp.Or(r.Current.Secret, g.SpareSecret)
 		return &Action{Save: r}
 	case !g.Now.Before(g.placedBy()):
-		return g.Stop(record.Setback, fmt.Sprintf("only %d of %d members were ready after %s",
+		return g.Stop(record.PlacementFailed, fmt.Sprintf("only %d of %d members were ready after %s",
 			p.ready, p.wanted, g.placedBy().Sub(g.Record.Current.Admitted)))
 	case p.placed == p.wanted, !g.Settled:
 		return nil
-	case p.placed == p.registered && len(g.Stages) > 0 && g.Ours(g.Job):
-		spec, plan := g.Admitted.Spec, g.Stages[0]
-		return &Action{Register: func() ([]byte, error) { return spec.Admit(plan) }, NextStage: true}
+	case p.placed == p.registered && len(g.Stages) > 0 && g.IsCurrentAdmission(g.Job):
+		return &Action{Register: &JobVersion{Rewrite: Admit, From: g.Admitted, Plan: g.Stages[0]}, NextStage: true}
 	}
-	return g.Stop(record.Setback, fmt.Sprintf("Nomad placed only %d of %d members", p.placed, p.wanted))
+	return g.Stop(record.PlacementFailed, fmt.Sprintf("Nomad placed only %d of %d members", p.placed, p.wanted))
 }
 
 // adoptSolo makes a member of the first allocation of a job without a gate. That is running, or
@@ -70,7 +68,7 @@ func (g *Gang) placedBy() time.Time {
 }
 
 func (g *Gang) started() *record.Record {
-	r := g.Edit()
+	r := g.EditRecord()
 	r.Phase, r.Attempt, r.Reason, r.Current.Started = record.Running, r.Attempt+1, "", g.Now
 	r.Current.HandOverUntil = time.Time{}
 	return r
@@ -81,7 +79,7 @@ func (g *Gang) AttemptAllocs() []*nomad.Alloc {
 	if g.Record == nil || g.Record.Current.HeldIndex == 0 {
 		return nil
 	}
-	since := max(g.Record.Current.HeldIndex, g.Record.Current.LastAlloc)
+	since := max(g.Record.Current.HeldIndex, g.Record.Current.LastAllocIndex)
 	first := slices.IndexFunc(g.Allocs, func(a *nomad.Alloc) bool { return a.CreateIndex > since })
 	if first < 0 {
 		return nil
@@ -99,7 +97,7 @@ type progress struct {
 func (g *Gang) progress(groups []jobspec.MarkedGroup) progress {
 	var p progress
 	for _, group := range groups {
-		placed := g.Placed(group.Name)
+		placed := g.PlacedAllocs(group.Name)
 		p.wanted, p.registered = p.wanted+group.Want, p.registered+group.Count
 		placed = placed[:min(len(placed), group.Count)]
 		for _, alloc := range placed {
@@ -109,7 +107,7 @@ func (g *Gang) progress(groups []jobspec.MarkedGroup) progress {
 			}
 			p.trouble = graver(p.trouble, g.troubleOf(alloc))
 		}
-		p.groups = append(p.groups, record.Group{Name: group.Name, From: group.From, Members: membersOf(placed)})
+		p.groups = append(p.groups, record.Group{Name: group.Name, SpecIndex: group.SpecIndex, Members: membersOf(placed)})
 	}
 	return p
 }
@@ -119,19 +117,19 @@ func (g *Gang) ready(alloc *nomad.Alloc) bool {
 		// The roster comes by signal, which only a running task gets.
 		return !alloc.Tasks[names.GateTask].Started.IsZero()
 	}
-	return alloc.Tasks[names.GateTask].SetUp || g.Present[alloc.ID]
+	return alloc.Tasks[names.GateTask].SetUp || g.SeenOnClient[alloc.ID]
 }
 
-// Unreported returns the members of a placed gang that aren't known to be ready, if each of them
+// UnreportedAllocs returns the members of a placed gang that aren't known to be ready, if each of them
 // is as good as ready once its client has it.
-func (g *Gang) Unreported() []*nomad.Alloc {
+func (g *Gang) UnreportedAllocs() []*nomad.Alloc {
 	if g.Phase() != record.Starting || !g.Record.Current.Gated || g.Admitted == nil || !g.recordApplies() {
 		return nil
 	}
 	var unreported []*nomad.Alloc
 	for _, group := range g.Admitted.Mark.Groups {
-		placed := g.Placed(group.Name)
-		if len(placed) < group.Want || g.SpecGroup(group.From).NeedsSetUp() || !jobspec.GateHasVariable(g.Job.ID, group.Name) ||
+		placed := g.PlacedAllocs(group.Name)
+		if len(placed) < group.Want || g.SpecGroup(group.SpecIndex).NeedsSetUp() || !jobspec.GateHasVariable(g.Job.ID, group.Name) ||
 			slices.ContainsFunc(placed, func(a *nomad.Alloc) bool { return a.Preempts }) {
 			return nil
 		}
@@ -140,8 +138,8 @@ func (g *Gang) Unreported() []*nomad.Alloc {
 	return unreported
 }
 
-// Placed returns the attempt's allocations of a group that Nomad means to keep, by their indexes.
-func (g *Gang) Placed(group string) []*nomad.Alloc {
+// PlacedAllocs returns the attempt's allocations of a group that Nomad means to keep, by their indexes.
+func (g *Gang) PlacedAllocs(group string) []*nomad.Alloc {
 	var placed []*nomad.Alloc
 	for _, alloc := range g.AttemptAllocs() {
 		if alloc.Group == group && !alloc.Leaving {

@@ -8,16 +8,15 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 )
 
 // Stop ends the attempt. What comes of that is decided once every member has exited.
 func (g *Gang) Stop(cause record.Cause, reason string) *Action {
-	r := g.Edit()
+	r := g.EditRecord()
 	r.Phase, r.Reason, r.Current.Cause, r.Current.Growing = record.Stopping, reason, cause, nil
 	r.Current.StopAt, r.Current.HandOverUntil = time.Time{}, time.Time{}
 	if !r.Current.Shrinking {
-		r.Current.Signal = ""
+		r.Current.GraceSignal = ""
 	}
 	if cause == record.Preempted && g.Record.Phase == record.Running && g.RanCommands() {
 		g.grantGrace(r)
@@ -28,8 +27,8 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 func (g *Gang) stopFor(t *trouble) *Action {
 	action := g.Stop(t.cause, t.reason)
 	action.Save.Current.ExitCode = t.exitCode
-	if t.cause == record.Failure {
-		action.Save.Current.DoubtUntil = g.Now.Add(faultReportedWithin)
+	if t.cause == record.MemberFailed {
+		action.Save.Current.GPUFaultDeadline = g.Now.Add(faultReportedWithin)
 	}
 	return action
 }
@@ -62,7 +61,7 @@ func (g *Gang) stopping() *Action {
 	if action, wait := g.grace(g.staying()); wait {
 		return action
 	}
-	if action := g.stopAll(); action != nil || g.Lingers() || !g.Settled {
+	if action := g.stopAll(); action != nil || g.HoldsResources() || !g.Settled {
 		return action
 	}
 	return g.conclude()
@@ -72,7 +71,7 @@ func (g *Gang) stopping() *Action {
 func (g *Gang) staying() []*nomad.Alloc {
 	var staying []*nomad.Alloc
 	for _, alloc := range g.Allocs {
-		if alloc.Live() && !alloc.Leaving && !g.HandsOver(alloc) {
+		if alloc.Live() && !alloc.Leaving && !g.HandsOverDisk(alloc) {
 			staying = append(staying, alloc)
 		}
 	}
@@ -90,8 +89,8 @@ func (g *Gang) stopAll() *Action { return g.stop(g.staying()) }
 
 // stop returns nil if each of the allocations has been sent its stop.
 func (g *Gang) stop(allocs []*nomad.Alloc) *Action {
-	if due := slices.DeleteFunc(allocs, func(a *nomad.Alloc) bool { return g.Stopped[a.ID] }); len(due) > 0 {
-		return &Action{Stop: due}
+	if due := slices.DeleteFunc(allocs, func(a *nomad.Alloc) bool { return g.StopSent[a.ID] }); len(due) > 0 {
+		return &Action{StopAllocs: due}
 	}
 	return nil
 }
@@ -106,11 +105,11 @@ func (g *Gang) outOfRestarts() bool {
 func (g *Gang) finalCause(members []Member) (record.Cause, string) {
 	r := g.Record
 	// A resubmitted job is a new run, unless it says that it never runs twice.
-	if r.Current.Cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Spec, report.Failed) {
-		return record.Failure, r.Reason
+	if r.Current.Cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Fingerprint, record.Failed) {
+		return record.MemberFailed, r.Reason
 	}
 	for _, m := range members {
-		if m.Alloc != nil && !m.Succeeded && r.Current.Cause == record.Failure {
+		if m.Alloc != nil && !m.Succeeded && r.Current.Cause == record.MemberFailed {
 			if t := g.misfortune(m.Alloc); t != nil {
 				return t.cause, t.reason
 			}
@@ -121,20 +120,20 @@ func (g *Gang) finalCause(members []Member) (record.Cause, string) {
 
 // conclude decides what follows an attempt whose members have all exited.
 func (g *Gang) conclude() *Action {
-	r, members := g.Edit(), g.Members()
-	if complete, _ := g.complete(members); complete && r.Current.Cause != record.Changed {
-		return g.succeed(g.lastSubmitted())
+	r, members := g.EditRecord(), g.Members()
+	if complete, _ := g.complete(members); complete && r.Current.Cause != record.JobspecChanged {
+		return g.succeed(g.LastSubmitted())
 	}
 	cause, reason := g.finalCause(members)
 	switch {
-	case cause != record.Failure:
+	case cause != record.MemberFailed:
 	case g.AwaitsGPUFault():
 		return nil
 	case g.outOfRestarts() && !g.changed():
-		return g.End(report.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
+		return g.End(record.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
 	}
-	r.Reason, r.Former, r.Suspects = reason+g.killings(members), g.former(cause), nil
-	if len(members) > 0 && !g.RanCommands() && cause != record.Failure {
+	r.Reason, r.PreviousRoom, r.SuspectGPUs = reason+g.killings(members), g.former(cause), nil
+	if len(members) > 0 && !g.RanCommands() && cause != record.MemberFailed {
 		// GANG_ATTEMPT and the list of attempts are about those that ran.
 		r.Attempt, r.Current.Started = r.Attempt-1, time.Time{}
 	}
@@ -146,18 +145,18 @@ func (g *Gang) conclude() *Action {
 		r = g.fresh()
 	case g.changed():
 		r, last = g.restarted(r), record.Attempt{}
-	case cause == record.Failure:
-		r.Restarts, r.Suspects = r.Restarts+1, suspects(members)
+	case cause == record.MemberFailed:
+		r.Restarts, r.SuspectGPUs = r.Restarts+1, suspects(members)
 		g.backOff(r)
-	case cause == record.Setback, cause == record.Stalled:
+	case cause == record.PlacementFailed, cause == record.PreparationFailed:
 		g.backOff(r)
-	case cause == record.Restarted:
+	case cause == record.RestartRequested:
 		g.backOffIfRepeated(r)
 	}
 	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause, Promise: last.Promise}
 	if cause == record.Displaced && !last.Shrinking {
 		// A lost node may yet return with word that its members had finished.
-		r.Current.HeldIndex, r.Current.LastAlloc, r.Current.Groups = last.HeldIndex, last.LastAlloc, last.Groups
+		r.Current.HeldIndex, r.Current.LastAllocIndex, r.Current.Groups = last.HeldIndex, last.LastAllocIndex, last.Groups
 		r.Current.HandOverUntil = last.HandOverUntil
 	}
 	return &Action{CloseGates: g.gates(), Save: r}
@@ -166,17 +165,17 @@ func (g *Gang) conclude() *Action {
 // backOff delays the next start, twice as long with each mishap in a row.
 func (g *Gang) backOff(r *record.Record) {
 	wait := g.Timing.RestartDelay
-	for range min(r.Streak, 30) {
+	for range min(r.BackoffCount, 30) {
 		wait = min(2*wait, g.Timing.MaxRestartDelay)
 	}
-	r.Streak, r.NotBefore = r.Streak+1, g.Now.Add(wait)
+	r.BackoffCount, r.NotBefore = r.BackoffCount+1, g.Now.Add(wait)
 }
 
 // backOffIfRepeated delays all but the first of the restarts that Nomad is asked for soon after a start.
 // A template that lists the gang's own services changes with every attempt.
 func (g *Gang) backOffIfRepeated(r *record.Record) {
-	if r.Streak == 0 || g.Now.Sub(g.Record.Current.Started) > g.Timing.StartTimeout {
-		r.Streak = 1
+	if r.BackoffCount == 0 || g.Now.Sub(g.Record.Current.Started) > g.Timing.StartTimeout {
+		r.BackoffCount = 1
 		return
 	}
 	g.backOff(r)
@@ -191,10 +190,10 @@ func (g *Gang) closeAttempt(r *record.Record) {
 		return
 	}
 	if g.Now.Sub(started) > 2*g.Timing.MaxRestartDelay {
-		r.Streak = 0
+		r.BackoffCount = 0
 	}
-	r.Past = append(r.Past, report.Attempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)})
-	r.Past = r.Past[max(0, len(r.Past)-remembered):]
+	r.PastAttempts = append(r.PastAttempts, record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)})
+	r.PastAttempts = r.PastAttempts[max(0, len(r.PastAttempts)-remembered):]
 }
 
 // gates names the groups that may have a gate variable.

@@ -29,9 +29,9 @@ func graver(a, b *trouble) *trouble {
 	switch {
 	case a == nil:
 		return b
-	case b == nil, a.cause != record.Failure:
+	case b == nil, a.cause != record.MemberFailed:
 		return a
-	case b.cause != record.Failure, b.first < a.first:
+	case b.cause != record.MemberFailed, b.first < a.first:
 		return b
 	}
 	return a
@@ -89,7 +89,7 @@ func (g *Gang) askedRestart(alloc *nomad.Alloc) *trouble {
 		inPlace := group != nil && g.Spec().RestartsInPlace(group, name) && (!task.Failed || !task.Restarting)
 		if task.RestartAsked != "" && !inPlace {
 			return &trouble{
-				cause:  record.Restarted,
+				cause:  record.RestartRequested,
 				reason: fmt.Sprintf("Nomad was asked to restart task %q of %s: %.200s", name, g.describe(alloc), task.RestartAsked),
 			}
 		}
@@ -106,8 +106,8 @@ func (g *Gang) awaitsNode(alloc *nomad.Alloc) bool {
 	return group != nil && group.Source != nil && group.OutlastsDisconnection()
 }
 
-// Disconnected says which members' nodes the gang waits for, or returns "".
-func (g *Gang) Disconnected() string {
+// DisconnectionStatus says which members' nodes the gang waits for, or returns "".
+func (g *Gang) DisconnectionStatus() string {
 	away := slices.DeleteFunc(slices.Clone(g.Allocs), func(a *nomad.Alloc) bool { return !g.awaitsNode(a) })
 	if len(away) == 0 {
 		return ""
@@ -130,7 +130,7 @@ func (g *Gang) unadmitted(alloc *nomad.Alloc) bool {
 
 // failure is for an allocation that is known not to have succeeded.
 func (g *Gang) failure(alloc *nomad.Alloc) *trouble {
-	t := &trouble{cause: record.Failure, first: cmp.Or(alloc.EndIndex, alloc.ModifyIndex)}
+	t := &trouble{cause: record.MemberFailed, first: cmp.Or(alloc.EndIndex, alloc.ModifyIndex)}
 	if !alloc.Live() {
 		t.reason = g.describe(alloc) + " ended without success"
 	}
@@ -145,7 +145,7 @@ func (g *Gang) failure(alloc *nomad.Alloc) *trouble {
 	}
 	// Nomad checks a task's health from its start, though our driver may still keep its command back.
 	if anyTask(alloc, func(task nomad.Task) bool { return task.Unhealthy }) && !g.RanCommands() {
-		t.cause, t.exitCode = record.Stalled, 0
+		t.cause, t.exitCode = record.PreparationFailed, 0
 		t.reason += ", before its command had started: give check_restart a grace that outlasts the other members' downloads"
 	}
 	return t

@@ -39,11 +39,7 @@ func (c *Controller) advance(ctx context.Context, gangs []*gang) {
 }
 
 func (c *Controller) wakeFor(g *gang) {
-	for _, at := range []time.Time{g.Wake(), g.Resend} {
-		if at.After(g.Now) {
-			c.wakeAt(at)
-		}
-	}
+	c.wakeAt(g.Wake())
 }
 
 // work does tasks side by side. An error holds up only its own gang.
@@ -106,18 +102,18 @@ func (c *Controller) act(ctx context.Context, g *gang, a *life.Action) error {
 			return errors.Join(err, c.despiteRefusal(ctx, g, a, err))
 		}
 	}
-	if err := c.openGates(ctx, g, a.Open); err != nil {
+	if err := c.openGates(ctx, g, a.OpenGates); err != nil {
 		return err
 	}
-	for group := range a.Open {
-		g.Opened[group] = true
+	for group := range a.OpenGates {
+		g.OpenedGates[group] = true
 	}
 	c.signal(ctx, g, a.Signals)
-	if err := each(ctx, a.Stop, c.client.StopAlloc); err != nil {
+	if err := each(ctx, a.StopAllocs, c.client.StopAlloc); err != nil {
 		return err
 	}
-	for _, alloc := range a.Stop {
-		g.Stopped[alloc.ID] = true
+	for _, alloc := range a.StopAllocs {
+		g.StopSent[alloc.ID] = true
 	}
 	g.backoff = 0
 	return nil
@@ -136,25 +132,27 @@ func (c *Controller) despiteRefusal(ctx context.Context, g *gang, a *life.Action
 }
 
 func (c *Controller) writeRecord(ctx context.Context, g *gang, a *life.Action) error {
-	if a.Remember != nil {
-		if err := c.history.Add(ctx, a.Remember); err != nil {
+	if a.AddToHistory != nil {
+		if err := c.history.Add(ctx, a.AddToHistory); err != nil {
 			return err
 		}
 	}
 	switch {
-	case a.Forget:
+	case a.DeleteRecord:
 		if err := c.store.Delete(ctx, g.Record); err != nil {
 			return err
 		}
+		g.Record = nil
 	case a.Save != nil:
-		if err := c.store.Save(ctx, a.Save); err != nil {
+		saved, err := c.store.Save(ctx, a.Save)
+		if err != nil {
 			return err
 		}
-		c.announce(g, a.Save)
+		c.announce(g, saved)
+		g.Record = saved
 	default:
 		return nil
 	}
-	g.Record = a.Save
 	c.refresh(g, g.Job, time.Now())
 	return nil
 }
@@ -168,8 +166,8 @@ func (c *Controller) announce(g *gang, r *record.Record) {
 	switch r.Phase {
 	case record.Running:
 		since := r.Submitted
-		if len(r.Past) > 0 {
-			since = r.Past[len(r.Past)-1].Ended
+		if len(r.PastAttempts) > 0 {
+			since = r.PastAttempts[len(r.PastAttempts)-1].Ended
 		}
 		c.hooks.Started(r.Current.Queue, r.Current.Started.Sub(since))
 	case record.Stopping:
@@ -203,11 +201,11 @@ func (c *Controller) writeJob(ctx context.Context, g *gang, a *life.Action) (_ *
 	case a.Create != nil:
 		c.log.Warn("Nomad collected a job in mid-run, which is registered anew", "namespace", g.key.Namespace, "job", g.key.ID)
 		var raw []byte
-		if raw, err = a.Create(); err == nil {
+		if raw, err = a.Create.JSON(); err == nil {
 			err = c.client.CreateFrom(ctx, g.key, raw, nil)
 		}
 	default:
-		raw, err := a.Register()
+		raw, err := a.Register.JSON()
 		if err != nil {
 			return nil, err
 		}
@@ -230,7 +228,7 @@ func (c *Controller) signal(ctx context.Context, g *gang, signals []life.Signal)
 	for i, err := range failures {
 		g.Signalled[signals[i]] = err == nil
 		if err != nil {
-			g.Resend = time.Now().Add(patience)
+			g.ResendAt = time.Now().Add(patience)
 			c.log.Warn("could not signal a member", "namespace", g.key.Namespace, "job", g.key.ID, "error", err, "retry_in", patience)
 		}
 	}

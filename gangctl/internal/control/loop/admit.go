@@ -96,7 +96,7 @@ func (c *Controller) nomadAgrees(ctx context.Context, g *gang, plans []jobspec.P
 	switch {
 	case g.refusal != nil && g.refusal.suspect:
 		agrees, err = q.accepts(ctx)
-	case g.description.demand.NeedsNomadPlan || g.Record != nil && g.Record.Current.Cause == record.Setback:
+	case g.description.demand.NeedsNomadPlan || g.Record != nil && g.Record.Current.Cause == record.PlacementFailed:
 		agrees, err = q.places(ctx)
 	default:
 		return true, nil

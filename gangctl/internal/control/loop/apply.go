@@ -6,7 +6,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 )
 
@@ -30,7 +29,7 @@ func (c *Controller) apply(ctx context.Context) {
 	}
 	for _, id := range c.decision.Warnings {
 		if g := take(id); g != nil && g.Phase() == record.Running {
-			if action := g.Warn(); action != nil {
+			if action := g.WarnOfWalltime(); action != nil {
 				tasks = append(tasks, c.acts(g, action))
 			}
 		}
@@ -65,9 +64,9 @@ func (c *Controller) apply(ctx context.Context) {
 func (c *Controller) stop(g *gang, stop sched.Stop) task {
 	switch {
 	case stop.Kind == sched.Cancel:
-		return c.acts(g, g.End(report.Cancelled, stop.Reason))
+		return c.acts(g, g.End(record.Cancelled, stop.Reason))
 	case stop.Kind == sched.Timeout:
-		return c.acts(g, g.End(report.Failed, stop.Reason))
+		return c.acts(g, g.End(record.Failed, stop.Reason))
 	case stop.Kind == sched.Shrink && g.Phase() == record.Running:
 		c.log.Info("job is shrinking", "namespace", g.key.Namespace, "job", g.key.ID, "reason", stop.Reason)
 		c.hooks.Stopped(record.Preempted)

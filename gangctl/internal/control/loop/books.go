@@ -10,7 +10,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
 	"caravan/internal/sched"
 )
@@ -45,13 +44,13 @@ type rate struct {
 
 // loadBooks goes on without a statistic that can't be decoded, since scheduling needs neither.
 func (c *Controller) loadBooks(ctx context.Context) error {
-	usage, err := c.store.Usage(ctx)
+	usage, err := c.store.LoadUsage(ctx)
 	if errors.As(err, new(*record.Unreadable)) {
 		c.log.Error("the usage starts afresh, since what is stored can't be read", "error", err)
 	} else if err != nil {
 		return err
 	}
-	workload, err := c.store.Workload(ctx)
+	workload, err := c.store.LoadWorkload(ctx)
 	if err != nil && !errors.As(err, new(*record.Unreadable)) {
 		return err
 	}
@@ -99,7 +98,7 @@ func (c *Controller) keepBooks(s *snapshot, now time.Time) {
 }
 
 // total returns an account's entry in the usage. One that has none gets one that starts at since.
-func (b *books) total(a account, since time.Time) *report.Usage {
+func (b *books) total(a account, since time.Time) *record.UsageTotal {
 	if b.places == nil {
 		b.places = make(map[account]int, len(b.usage.Totals))
 		for i, total := range b.usage.Totals {
@@ -108,7 +107,7 @@ func (b *books) total(a account, since time.Time) *report.Usage {
 	}
 	if _, known := b.places[a]; !known {
 		b.places[a] = len(b.usage.Totals)
-		b.usage.Totals = append(b.usage.Totals, report.Usage{Queue: a.queue, Namespace: a.namespace, Since: since.UTC()})
+		b.usage.Totals = append(b.usage.Totals, record.UsageTotal{Queue: a.queue, Namespace: a.namespace, Since: since.UTC()})
 	}
 	return &b.usage.Totals[b.places[a]]
 }

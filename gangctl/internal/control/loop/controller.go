@@ -16,7 +16,6 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 )
 
@@ -90,7 +89,7 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 		mirror: nomad.NewMirror(), scheduler: scheduler, gangs: map[jobspec.Key]*gang{}, unreadable: map[string]string{},
 		queueFor: cfg.Sched.QueueFinder(), requests: make(chan func()), cycled: make(chan struct{}),
 		interruptions: map[string]interruption{},
-		plain:         plainEndings{noted: map[jobspec.Key]uint64{}, unsaved: map[jobspec.Key]report.State{}},
+		plain:         plainEndings{noted: map[jobspec.Key]uint64{}, unsaved: map[jobspec.Key]record.Outcome{}},
 	}
 	c.mirror.Needed = c.needsAllocs
 	return c, nil

@@ -15,8 +15,8 @@ func (c *Controller) dependencies(g *gang) []sched.Dependency {
 	for _, a := range g.Spec().Options.After {
 		key := jobspec.Key{Namespace: g.key.Namespace, ID: a.Job}
 		state := c.outcome(key)
-		if g.Record != nil && g.Record.After[a.Job] != "" {
-			state = g.Record.After[a.Job]
+		if g.Record != nil && g.Record.DependencyOutcomes[a.Job] != "" {
+			state = report.State(g.Record.DependencyOutcomes[a.Job])
 		}
 		outcome := map[report.State]sched.Outcome{
 			report.Succeeded: sched.Succeeded, report.Failed: sched.Failed, report.Cancelled: sched.Cancelled, "": sched.Unknown,
@@ -32,7 +32,7 @@ func (c *Controller) outcome(key jobspec.Key) report.State {
 	if g := c.gangs[key]; g != nil {
 		// A record that is about to be replaced is of an earlier run.
 		if g.Record != nil && g.Record.Phase == record.Done && g.trouble == nil {
-			return g.Record.Outcome
+			return report.State(g.Record.Outcome)
 		}
 		return report.Running
 	}
@@ -48,13 +48,13 @@ func (c *Controller) outcome(key jobspec.Key) report.State {
 // remembered returns how the last job with an ID has ended, with or without the hold, or "".
 func (c *Controller) remembered(key jobspec.Key) report.State {
 	if outcome, unsaved := c.plain.unsaved[key]; unsaved {
-		return outcome
+		return report.State(outcome)
 	}
 	switch held, plain := c.history.Find(key), c.history.FindPlain(key); {
 	case plain != nil && (held == nil || plain.Ended.After(held.Ended)):
-		return plain.Outcome
+		return report.State(plain.Outcome)
 	case held != nil:
-		return held.Outcome
+		return report.State(held.Outcome)
 	}
 	return ""
 }
@@ -67,16 +67,16 @@ func (c *Controller) keepOutcomes(ctx context.Context) {
 		if !g.held() || len(g.Job.Spec.Options.After) == 0 || g.trouble != nil || !g.Admissible() {
 			continue
 		}
-		r, news := g.Edit(), false
+		r, news := g.EditRecord(), false
 		for _, a := range g.Job.Spec.Options.After {
 			state := c.outcome(jobspec.Key{Namespace: g.key.Namespace, ID: a.Job})
-			if r.After[a.Job] != "" || state == "" || !state.Ended() {
+			if r.DependencyOutcomes[a.Job] != "" || state == "" || !state.Ended() {
 				continue
 			}
-			if r.After == nil {
-				r.After = map[string]report.State{}
+			if r.DependencyOutcomes == nil {
+				r.DependencyOutcomes = map[string]record.Outcome{}
 			}
-			r.After[a.Job], news = state, true
+			r.DependencyOutcomes[a.Job], news = record.Outcome(state), true
 		}
 		if news {
 			tasks = append(tasks, c.acts(g, &life.Action{Save: r}))

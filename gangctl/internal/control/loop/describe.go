@@ -12,7 +12,6 @@ import (
 	"caravan/gangctl/internal/control/fit"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 	"caravan/internal/suggest"
 )
@@ -21,7 +20,7 @@ import (
 type description struct {
 	spec    *jobspec.Spec
 	cluster *fit.Cluster
-	update  report.Update
+	update  record.Overrides
 
 	// gang lacks all that depends on the job's life.
 	gang    sched.Gang
@@ -38,9 +37,9 @@ func (c *Controller) describe(g *gang) *description {
 	if !g.held() {
 		return nil
 	}
-	var update report.Update
+	var update record.Overrides
 	if r := cmp.Or(c.parent(g), g).Record; r != nil {
-		update = r.Update
+		update = r.Overrides
 	}
 	if d := g.description; d == nil || d.spec != g.Spec() || d.cluster != c.cluster || d.update != update {
 		g.description = c.describeSpec(g, update)
@@ -48,7 +47,7 @@ func (c *Controller) describe(g *gang) *description {
 	return g.description
 }
 
-func (c *Controller) describeSpec(g *gang, update report.Update) *description {
+func (c *Controller) describeSpec(g *gang, update record.Overrides) *description {
 	job, spec := g.Job, g.Spec()
 	d := &description{spec: spec, cluster: c.cluster, update: update, problem: spec.Problem}
 	o := &spec.Options
@@ -113,7 +112,7 @@ func (c *Controller) checkConfig(namespace string, spec *jobspec.Spec, queue str
 
 // refused returns what the config has against a job that differs from the one that runs.
 func (c *Controller) refused(job *jobspec.Job, r *record.Record) error {
-	if c.offline || r == nil || job == nil || job.Spec == nil || job.Spec.Fingerprint == r.Spec {
+	if c.offline || r == nil || job == nil || job.Spec == nil || job.Spec.Fingerprint == r.Fingerprint {
 		return nil
 	}
 	_, err := c.checkConfig(job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)

@@ -17,7 +17,7 @@ import (
 // newGang notes whether a job's ID is that of a part.
 func newGang(key jobspec.Key) *gang {
 	g := &gang{key: key}
-	if part, ok := jobspec.PartOf(key); ok {
+	if part, ok := jobspec.ParseDerivedID(key); ok {
 		g.part = &part
 	}
 	return g
@@ -39,18 +39,18 @@ func (c *Controller) parent(g *gang) *gang {
 	if !g.derived() {
 		return nil
 	}
-	if parent := c.gangs[g.part.Parent]; parent != nil && parent.Record != nil && parent.Record.Family != nil {
+	if parent := c.gangs[g.part.Parent]; parent != nil && parent.Record != nil && parent.Record.DerivedJobs != nil {
 		return parent
 	}
 	return nil
 }
 
-func (c *Controller) parts(parent jobspec.Key) []life.Part {
-	var parts []life.Part
+func (c *Controller) parts(parent jobspec.Key) []life.DerivedJob {
+	var parts []life.DerivedJob
 	for _, g := range c.families[parent] {
 		// One that was purged before it was ever admitted can be made again.
 		if g.held() || g.Job == nil && g.Phase() != record.Queued {
-			parts = append(parts, life.Part{Part: *g.part, Gang: &g.Gang})
+			parts = append(parts, life.DerivedJob{DerivedID: *g.part, Gang: &g.Gang})
 		}
 	}
 	return parts
@@ -76,7 +76,8 @@ func (c *Controller) directFamilies(ctx context.Context) {
 			g = newGang(key)
 			c.refresh(g, c.mirror.Entry(key).Job, time.Now())
 		}
-		action, orders := g.Direct(c.parts(key))
+		action, orders, wake := g.NextForDerived(c.parts(key))
+		c.wakeAt(wake)
 		if action == nil && c.readyToSplit(g) {
 			action = g.Split()
 		}
@@ -99,7 +100,7 @@ func (c *Controller) directFamilies(ctx context.Context) {
 }
 
 func (c *Controller) readyToSplit(g *gang) bool {
-	if !g.held() || g.Job.Spec.Kind == jobspec.Gang || g.Job.Spec.Kind == jobspec.Template {
+	if !g.held() || g.Job.Spec.Kind == jobspec.Gang || g.Job.Spec.Kind == jobspec.Launcher {
 		return false
 	}
 	return g.Admissible() && c.describe(g).problem == nil && dependenciesMet(c.dependencies(g))
@@ -122,13 +123,13 @@ func (c *Controller) direct(ctx context.Context, g *gang, action *life.Action, o
 		return err
 	}
 	if orders.Then != nil {
-		if err := each(ctx, orders.Update, func(ctx context.Context, update life.Start) error { return c.updatePart(ctx, g, update) }); err != nil {
+		if err := each(ctx, orders.Update, func(ctx context.Context, update life.DerivedStart) error { return c.updatePart(ctx, g, update) }); err != nil {
 			return err
 		}
 		return c.act(ctx, g, orders.Then)
 	}
-	return each(ctx, orders.Start, func(ctx context.Context, start life.Start) error {
-		raw, err := g.Job.Spec.Derive(start.Part, start.Rank)
+	return each(ctx, orders.Start, func(ctx context.Context, start life.DerivedStart) error {
+		raw, err := g.Job.Spec.Derive(start.DerivedID, start.Rank)
 		switch {
 		case err != nil:
 		case start.Replaces != nil:
@@ -146,8 +147,8 @@ func (c *Controller) direct(ctx context.Context, g *gang, action *life.Action, o
 }
 
 // updatePart submits a part again, as its parent now has it. The part's own life does the rest.
-func (c *Controller) updatePart(ctx context.Context, parent *gang, update life.Start) error {
-	raw, err := parent.Job.Spec.DeriveAgain(update.Part, update.Replaces.Spec)
+func (c *Controller) updatePart(ctx context.Context, parent *gang, update life.DerivedStart) error {
+	raw, err := parent.Job.Spec.DeriveAgain(update.DerivedID, update.Replaces.Spec)
 	if err != nil {
 		c.log.Warn("a replica is replaced, since it can't be changed in place", "namespace", parent.key.Namespace, "job", parent.key.ID, "error", err)
 		return c.client.Stop(ctx, update.Key(), false)

@@ -152,7 +152,7 @@ func (f *fleet) start(g *gang, members []sched.Member) {
 	plan, stages := g.NewPlan(), pin.Plan(choice).Stages
 	plan.Groups = stages[len(stages)-1]
 	action := g.Admit(plan, g.description.gang.Queue)
-	raw, err := action.Register()
+	raw, err := action.Register.JSON()
 	require.NoError(f.t, err)
 	entry, group := f.mirror.Entry(f.register(raw)), record.Group{Name: "w"}
 	for number, m := range members {

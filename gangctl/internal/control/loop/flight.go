@@ -36,7 +36,7 @@ func (g *gang) inFlight() *flight {
 	}
 	placed := 0
 	for _, group := range groups {
-		placed += len(g.Placed(group))
+		placed += len(g.PlacedAllocs(group))
 	}
 	if len(groups) == 0 || placed >= len(g.flight.members) {
 		g.flight = nil

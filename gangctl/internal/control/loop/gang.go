@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,7 @@ import (
 type gang struct {
 	key jobspec.Key
 	// part is set if the ID is that of a derived job.
-	part *jobspec.Part
+	part *jobspec.DerivedID
 	life.Gang
 	// token is that of the attempt which Memory is about.
 	token string
@@ -47,7 +48,7 @@ func (g *gang) held() bool { return g.Job != nil && g.Job.Spec != nil }
 // load reads what earlier controllers have stored. It comes before the first list, so that the
 // mirror is never older than a record.
 func (c *Controller) load(ctx context.Context) (err error) {
-	records, unreadable, err := c.store.Except(ctx, nil)
+	records, unreadable, err := c.store.LoadAllExcept(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func (c *Controller) sweepRecords(ctx context.Context) error {
 	for key, g := range c.gangs {
 		known[record.Path(key)] = g.Record != nil || g.trouble != nil
 	}
-	records, unreadable, err := c.store.Except(ctx, known)
+	records, unreadable, err := c.store.LoadAllExcept(ctx, known)
 	if err != nil {
 		return err
 	}
@@ -105,10 +106,10 @@ func (c *Controller) needsAllocs(key jobspec.Key) (since uint64, needed bool) {
 		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && c.plain.noted[key] != job.Index
 	case g.Record == nil || g.Record.Phase == record.Done:
 		return 0, false
-	case g.Record.Former != nil:
-		return g.Record.Former.Since, true
+	case g.Record.PreviousRoom != nil:
+		return g.Record.PreviousRoom.Since, true
 	}
-	return g.Record.Current.LastAlloc, true
+	return g.Record.Current.LastAllocIndex, true
 }
 
 // observe brings the gangs up to date with the mirror.
@@ -156,29 +157,29 @@ func (c *Controller) unreadableRecord(key jobspec.Key) string {
 func (c *Controller) refresh(g *gang, job *jobspec.Job, now time.Time) {
 	entry := c.mirror.Entry(g.key)
 	g.Now, g.Job, g.Allocs, g.Nodes, g.Resubmitted = now, job, entry.Allocs, c.mirror.Nodes, entry.Resubmitted
-	g.Refused = c.refused(job, g.Record)
+	g.ConfigProblem = c.refused(job, g.Record)
 	g.Settled = job != nil && c.mirror.Settled(job)
-	g.Removal, g.Timing, g.Topology = entry.Removal, c.timing(), View{c}
-	g.Earlier = nil
+	g.Removal, g.Timing, g.Levels = entry.Removal, c.timing(), c.levels()
+	g.HistoryEntry = nil
 	if r := g.Record; r == nil && job != nil && job.Spec != nil && job.Spec.Options.NeverRerun ||
 		r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
-		g.Earlier = c.history.Find(g.key)
+		g.HistoryEntry = c.history.Find(g.key)
 	}
 	token := ""
 	if g.Record != nil {
 		token = g.Record.Current.Token
 	}
-	if token != g.token || g.Stopped == nil {
+	if token != g.token || g.StopSent == nil {
 		g.token, g.flight, g.called = token, nil, false
-		g.Memory = life.NewMemory()
+		g.Memory = life.NewMemory(rand.Text())
 	}
-	if g.Ours(job) {
+	if g.IsCurrentAdmission(job) {
 		g.Admitted = job
 	}
-	if !g.Misses() {
-		g.Missed = time.Time{}
-	} else if g.Missed.IsZero() {
-		g.Missed = now
+	if !g.MissesJobOrMember() {
+		g.MissingSince = time.Time{}
+	} else if g.MissingSince.IsZero() {
+		g.MissingSince = now
 	}
 }
 
@@ -219,7 +220,7 @@ func (c *Controller) findAdmitted(ctx context.Context, g *gang) error {
 		}
 	}
 	job, err := c.client.JobOf(ctx, latest)
-	if g.Ours(job) {
+	if g.IsCurrentAdmission(job) {
 		g.Admitted = job
 	}
 	return err

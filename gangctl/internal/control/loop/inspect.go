@@ -24,7 +24,7 @@ func Inspect(ctx context.Context, cfg *config.Config, client *nomad.Client) (Vie
 	}
 	c.observe()
 	for _, g := range c.gangs {
-		g.Foresee()
+		g.Record = g.ExpectedRecord()
 	}
 	c.takeSnapshot()
 	return View{c}, nil

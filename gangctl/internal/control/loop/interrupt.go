@@ -46,7 +46,7 @@ func (c *Controller) interruptDownloads(ctx context.Context) {
 	var due []*nomad.Alloc
 	var jobs []*jobspec.Job
 	for key, entry := range c.mirror.Entries {
-		if entry.Job != nil && entry.Job.Interrupts() != "" {
+		if entry.Job != nil && entry.Job.InterruptedAlloc() != "" {
 			jobs = append(jobs, entry.Job)
 		}
 		for _, alloc := range entry.Allocs {
@@ -73,7 +73,7 @@ func (c *Controller) interruptDownloads(ctx context.Context) {
 		return c.client.Submit(ctx, jobspec.InterruptKey(alloc.Job.Namespace, alloc.ID), raw, nil)
 	})
 	errPurge := each(ctx, jobs, func(ctx context.Context, job *jobspec.Job) error {
-		if stuck[job.Interrupts()] {
+		if stuck[job.InterruptedAlloc()] {
 			return nil
 		}
 		return c.client.Stop(ctx, job.Key, true)

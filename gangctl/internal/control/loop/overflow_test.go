@@ -39,7 +39,7 @@ func TestJobsPastTheLimitWaitOutsideTheLine(t *testing.T) {
 	require.Equal(t, report.Queued, status.State)
 	require.Contains(t, status.Reason, "6 jobs wait, and max_waiting lets 4 into the line")
 
-	f.gangs[flood[3]].Record = f.gangs[flood[3]].Edit()
+	f.gangs[flood[3]].Record = f.gangs[flood[3]].EditRecord()
 	f.gangs[flood[3]].Record.Phase, f.gangs[flood[3]].Record.Attempt = record.Queued, 1
 	require.Contains(t, inLine(), "flood3", "a gang that has run keeps its place")
 

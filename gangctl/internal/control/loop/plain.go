@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
@@ -18,7 +19,7 @@ import (
 type plainEndings struct {
 	// noted has the index of the version that each has ended with.
 	noted   map[jobspec.Key]uint64
-	unsaved map[jobspec.Key]report.State
+	unsaved map[jobspec.Key]record.Outcome
 	saved   time.Time
 }
 
@@ -93,8 +94,8 @@ func (c *Controller) notePlainEndings() {
 			outcome = report.Cancelled
 		}
 		// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
-		if known := c.remembered(key); job.Interrupts() == "" && (known == "" || known != outcome && (len(entry.Allocs) > 0 || entry.Job == nil)) {
-			p.unsaved[key] = outcome
+		if known := c.remembered(key); job.InterruptedAlloc() == "" && (known == "" || known != outcome && (len(entry.Allocs) > 0 || entry.Job == nil)) {
+			p.unsaved[key] = record.Outcome(outcome)
 		}
 	}
 	maps.DeleteFunc(p.noted, func(key jobspec.Key, _ uint64) bool { return c.mirror.Entries[key] == nil })

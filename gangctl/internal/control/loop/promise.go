@@ -77,6 +77,6 @@ func (g *gang) stillOwed(promised, admitted bool) bool {
 	case phase == record.Queued:
 		return promised || admitted
 	default:
-		return phase == record.Starting || phase == record.Stopping && g.Record.Current.Cause == record.Setback
+		return phase == record.Starting || phase == record.Stopping && g.Record.Current.Cause == record.PlacementFailed
 	}
 }

@@ -22,8 +22,8 @@ func TestAPreemptorIsOwedItsRoomUntilItRuns(t *testing.T) {
 	}
 	assert.True(t, in(record.Queued, "").stillOwed(false, true), "its admission waits for another's placement")
 	assert.True(t, in(record.Starting, "").stillOwed(false, false))
-	assert.True(t, in(record.Stopping, record.Setback).stillOwed(false, false))
-	assert.False(t, in(record.Stopping, record.Stalled).stillOwed(false, false))
+	assert.True(t, in(record.Stopping, record.PlacementFailed).stillOwed(false, false))
+	assert.False(t, in(record.Stopping, record.PreparationFailed).stillOwed(false, false))
 	assert.False(t, in(record.Running, "").stillOwed(false, false))
 	assert.False(t, in(record.Queued, "").stillOwed(false, false), "it no longer fits")
 

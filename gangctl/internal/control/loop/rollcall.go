@@ -23,7 +23,7 @@ func (c *Controller) callRolls(ctx context.Context) {
 		if g.called || c.rollCalls == mostRollCalls {
 			continue
 		}
-		members, present := g.Unreported(), g.Present
+		members, present := g.UnreportedAllocs(), g.SeenOnClient
 		if len(members) == 0 || len(members) > mostCalled {
 			continue
 		}

@@ -22,8 +22,8 @@ func (c *Controller) gatherFamilies() {
 		if g.derived() {
 			c.families[g.part.Parent] = append(c.families[g.part.Parent], g)
 			parent := c.parent(g)
-			g.AwaitsTurn, g.AwaitsExit = false, false
-			g.Awaited = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.Awaits(*g.part))
+			g.AwaitsDrainTurn, g.AwaitsPredecessorExit = false, false
+			g.ParentAwaitsOutcome = parent != nil && (parent.trouble != nil || g.Phase() != record.Queued && parent.AwaitsOutcomeOf(*g.part))
 		}
 	}
 	for key, parts := range c.families {
@@ -47,11 +47,17 @@ func (c *Controller) relateSiblings(parent *gang, parts []*gang) {
 			first = i + 1
 		}
 	}
-	if slices.ContainsFunc(parts, func(p *gang) bool { return p.SiblingsStall || p.Record != nil && p.Record.FalseStarts > 0 }) {
-		parent.ShareFalseStarts(c.parts(parent.key))
+	if slices.ContainsFunc(parts, func(p *gang) bool { return p.SiblingsFailedToStart || p.Record != nil && p.Record.FailedStartScore > 0 }) {
+		barred := parent.BarredBySiblings(c.parts(parent.key))
+		for _, p := range parts {
+			p.SiblingsFailedToStart, p.ParentSubmitted = barred[p.key], parent.LastSubmitted()
+		}
 	}
-	if slices.ContainsFunc(parts, func(p *gang) bool { return p.Drained() != nil }) {
-		parent.PaceDrain(c.parts(parent.key))
+	if slices.ContainsFunc(parts, func(p *gang) bool { return p.MemberToDrain() != nil }) {
+		waiters := parent.DrainWaiters(c.parts(parent.key))
+		for _, p := range parts {
+			p.AwaitsDrainTurn = waiters[p.key]
+		}
 	}
 }
 
@@ -76,7 +82,7 @@ func relateVersions(parent *gang, versions []*gang) {
 	slices.SortFunc(predecessors, func(a, b *nomad.Alloc) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 	for _, p := range versions {
 		if !stopped(p) {
-			p.AwaitsExit = exiting
+			p.AwaitsPredecessorExit = exiting
 			// They stay known after Nomad has collected their jobs.
 			if len(predecessors) > 0 {
 				p.Predecessors = predecessors
@@ -128,7 +134,7 @@ func (c *Controller) takeTurns(s *snapshot, g, parent *gang, described *sched.Ga
 		}
 		// Two that preempted at once could both make room on the same GPU.
 		if sibling.Phase() == record.Queued && sibling.Job != nil && sibling.Admissible() && !promised(g) {
-			goesFirst := sibling.part.Number < g.part.Number && sibling.MayPreempt() && !sibling.AwaitsExit && seconds(sibling.notBefore()) <= s.Now
+			goesFirst := sibling.part.Number < g.part.Number && sibling.MayPreempt() && !sibling.AwaitsPredecessorExit && seconds(sibling.notBefore()) <= s.Now
 			described.DefersPreemption = described.DefersPreemption || goesFirst || promised(sibling)
 		}
 	}

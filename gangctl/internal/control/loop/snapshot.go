@@ -63,7 +63,7 @@ func (c *Controller) newSnapshot(now time.Time, further []sched.Group) *snapshot
 		if standIn := g.StandIn(g.trouble != nil); standIn != nil {
 			g = &gang{key: g.key, part: g.part, Gang: *standIn, description: g.description, trouble: errStandIn}
 		}
-		if g.overflow || !g.held() || g.Phase() == record.Done && !g.Lingers() {
+		if g.overflow || !g.held() || g.Phase() == record.Done && !g.HoldsResources() {
 			continue
 		}
 		gangs = append(gangs, g)
@@ -107,14 +107,14 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 		current := &g.Record.Current
 		described.Phase, described.Members = sched.Active, c.activeMembers(s, g)
 		described.Started, described.Warned = seconds(cmp.Or(current.Started, current.Admitted)), current.Warned
-		described.Grow, described.Preparing = d.spec.Options.Grow && g.CanGrow(), !g.RanCommands() && d.spec.Prepares()
+		described.Grow, described.Preparing = d.spec.Options.Grow && g.CanGrow(), !g.RanCommands() && d.spec.NeedsPreparation()
 		if slices.ContainsFunc(described.Groups, func(group sched.Group) bool { return group.Min > 0 }) && !g.CanShrink() {
 			described.Groups = slices.Clone(described.Groups)
 			for i := range described.Groups {
 				described.Groups[i].Min = 0
 			}
 		}
-	case g.Lingers(), phase == record.Stopping:
+	case g.HoldsResources(), phase == record.Stopping:
 		described.Phase = sched.Stopping
 		for _, alloc := range g.Allocs {
 			described.Members = c.addMember(s, described.Members, g, alloc, true)
@@ -125,11 +125,11 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 	default:
 		described.After = c.dependencies(g)
 		// A job that runs as parts is in line only for the verdict on its dependencies.
-		if d.spec.Kind == jobspec.Template || d.spec.Kind != jobspec.Gang && dependenciesMet(described.After) {
+		if d.spec.Kind == jobspec.Launcher || d.spec.Kind != jobspec.Gang && dependenciesMet(described.After) {
 			return nil
 		}
 		if parent := c.parent(g); parent != nil {
-			if !parent.Wants(*g.part) {
+			if !parent.MayStartDerived(*g.part) {
 				return nil
 			}
 			c.amongSiblings(s, g, parent, &described)
@@ -138,7 +138,7 @@ func (c *Controller) schedGang(s *snapshot, g *gang) *sched.Gang {
 			return nil
 		}
 		described.NoPreempt = !g.MayPreempt()
-		if g.AwaitsExit {
+		if g.AwaitsPredecessorExit {
 			described.NotBefore = s.Now + listInterval.Seconds()
 		}
 		c.addFormer(s, g, &described)
@@ -153,7 +153,7 @@ func (c *Controller) addFormer(s *snapshot, g *gang, described *sched.Gang) {
 	if g.Record == nil && len(g.Predecessors) == 0 {
 		return
 	}
-	allocs, keepUntil := g.FormerRoom()
+	allocs, keepUntil := g.PreviousRoom()
 	described.KeepUntil = seconds(keepUntil)
 	for _, alloc := range allocs {
 		if m, known := c.room(s, alloc); known {
@@ -162,7 +162,7 @@ func (c *Controller) addFormer(s *snapshot, g *gang, described *sched.Gang) {
 			described.FormerPlaced = max(described.FormerPlaced, alloc.CreateIndex)
 		}
 		// Its successor takes over its place in the queue's quota, and nobody else can have its node.
-		s.counted[alloc] = s.counted[alloc] || g.HandsOver(alloc)
+		s.counted[alloc] = s.counted[alloc] || g.HandsOverDisk(alloc)
 	}
 }
 

@@ -1,17 +1,11 @@
 package loop
 
-import (
-	"caravan/gangctl/internal/control/fit"
-	"caravan/gangctl/internal/nomad"
-)
-
-// Domains implements life.Topology.
-func (v View) Domains(node *nomad.Node) []string {
-	levels := v.c.config.Levels
+// levels returns life.Gang.Levels.
+func (c *Controller) levels() []string {
 	// The last level is the node itself.
-	domains := make([]string, len(levels)-1)
-	for i := range domains {
-		domains[i], _ = fit.Resolve(levels[i].Attribute, node)
+	levels := make([]string, len(c.config.Levels)-1)
+	for i := range levels {
+		levels[i] = c.config.Levels[i].Attribute
 	}
-	return domains
+	return levels
 }

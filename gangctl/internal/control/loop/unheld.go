@@ -22,7 +22,7 @@ func (c *Controller) evictUnheld(ctx context.Context) {
 		c.gangs[key] = g
 		c.refresh(g, entry.Job, time.Now())
 		tasks = append(tasks, task{g, func(ctx context.Context) error {
-			if err := c.act(ctx, g, g.Evict()); err != nil {
+			if err := c.act(ctx, g, g.StopUnheld()); err != nil {
 				return err
 			}
 			if err := c.client.Stop(ctx, key, false); err != nil {

@@ -30,7 +30,7 @@ func (c *Controller) update(ctx context.Context, key jobspec.Key, update report.
 		return Refusal(fmt.Sprintf("there is no held job %s", key))
 	case c.parent(g) != nil:
 		return Refusal(fmt.Sprintf("job %s is a part of %s: update that", key, g.part.Parent))
-	case g.Job.Spec.Kind == jobspec.Template:
+	case g.Job.Spec.Kind == jobspec.Launcher:
 		return Refusal(fmt.Sprintf("job %s only launches others: update a launch, or submit a changed jobspec", key))
 	case g.Phase() == record.Done:
 		return Refusal(fmt.Sprintf("job %s has ended", key))
@@ -39,17 +39,17 @@ func (c *Controller) update(ctx context.Context, key jobspec.Key, update report.
 	case update.Walltime != nil && *update.Walltime < 0:
 		return Refusal("the walltime is negative: give a length of time, or 0 for none")
 	}
-	r := g.Edit()
+	r := g.EditRecord()
 	if update.Walltime != nil {
-		r.Update.Walltime, r.Current.Warned = update.Walltime, false
+		r.Overrides.Walltime, r.Current.Warned = update.Walltime, false
 	}
 	if update.Priority != nil {
-		r.Update.Priority = update.Priority
+		r.Overrides.Priority = update.Priority
 	}
 	if update.Queue != nil {
-		r.Update.Queue = update.Queue
+		r.Overrides.Queue = update.Queue
 	}
-	d := c.describeSpec(g, r.Update)
+	d := c.describeSpec(g, r.Overrides)
 	if d.problem != nil {
 		return Refusal(d.problem.Error())
 	}

@@ -117,7 +117,12 @@ func (v View) Queues() []report.Queue {
 
 // Usage reports the GPU time of the namespaces that pass.
 func (v View) Usage(namespace func(string) bool) []report.Usage {
-	totals := slices.DeleteFunc(append([]report.Usage{}, v.c.books.usage.Totals...), func(u report.Usage) bool { return !namespace(u.Namespace) })
+	totals := []report.Usage{}
+	for _, total := range v.c.books.usage.Totals {
+		if namespace(total.Namespace) {
+			totals = append(totals, report.Usage(total))
+		}
+	}
 	slices.SortFunc(totals, func(a, b report.Usage) int {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Namespace, b.Namespace))
 	})

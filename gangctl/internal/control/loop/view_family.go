@@ -13,13 +13,13 @@ import (
 
 // reportFamily completes the report on a job that runs, or ran, as parts.
 func (c *Controller) reportFamily(g *gang, out *report.Job) {
-	family, spec := g.Record.Family, g.Job.Spec
+	family, spec := g.Record.DerivedJobs, g.Job.Spec
 	if problem := g.Problem(); problem != nil {
 		out.State = cmp.Or(out.State, report.Running)
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
 		return
 	}
-	groups := g.PartGroups()
+	groups := g.DerivedGroups()
 	counts := &report.Parts{Succeeded: family.Succeeded.Count(), Failed: family.Failed.Count()}
 	for _, group := range groups {
 		counts.Total += group.Count

@@ -57,13 +57,13 @@ func (v View) Job(key jobspec.Key) *report.Job {
 	case g != nil && g.held():
 		c.reportGang(g, out)
 	case g != nil && g.Record != nil && g.Record.Unheld:
-		out.State, out.Reason, out.Ended = g.Record.Outcome, g.Record.Reason, g.Record.Ended
+		out.State, out.Reason, out.Ended = report.State(g.Record.Outcome), g.Record.Reason, g.Record.Ended
 	case c.unreadableRecord(key) != "":
 		out.State, out.Reason = report.Invalid, c.unreadableRecord(key)
-	case len(job.StrayKeys) > 0:
+	case len(job.IgnoredOptions) > 0:
 		out.State = plainOutcome(job, entry.Allocs)
 		out.Warnings = []string{fmt.Sprintf("the job has %s but not the hold, so Nomad places it alone and the keys do nothing: "+
-			"add the hold, or submit it with gangctl run", strings.Join(job.StrayKeys, ", "))}
+			"add the hold, or submit it with gangctl run", strings.Join(job.IgnoredOptions, ", "))}
 	default:
 		return nil
 	}
@@ -73,7 +73,7 @@ func (v View) Job(key jobspec.Key) *report.Job {
 // reportRemoved is for a job that Nomad doesn't have.
 func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job {
 	ending := c.history.Find(key)
-	if g := c.gangs[key]; g != nil && g.Record != nil && !g.Record.Unheld && !g.Remembered() {
+	if g := c.gangs[key]; g != nil && g.Record != nil && !g.Record.Unheld && !g.InHistory() {
 		if g.Record.Phase != record.Done {
 			out.State, out.Attempt, out.Reason = report.Running, g.Record.Attempt, "Nomad no longer has the job, and its result is being read"
 			return out
@@ -87,7 +87,7 @@ func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job
 	if ending == nil {
 		return nil
 	}
-	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = ending.Outcome, ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
+	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = report.State(ending.Outcome), ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
 	out.Reason = cmp.Or(ending.Reason, "Nomad no longer has the job")
 	return out
 }
@@ -95,10 +95,13 @@ func (c *Controller) reportRemoved(key jobspec.Key, out *report.Job) *report.Job
 func (c *Controller) reportGang(g *gang, out *report.Job) {
 	d, r := c.describe(g), g.Record
 	if r == nil {
-		r = g.Edit()
+		r = g.EditRecord()
 	}
 	out.Queue, out.Priority, out.WalltimeSeconds = cmp.Or(d.gang.Queue, r.Current.Queue), d.gang.Priority, d.gang.Walltime
-	out.Attempt, out.Restarts, out.Attempts, out.Submitted = r.Attempt, r.Restarts, r.Past, r.Submitted
+	out.Attempt, out.Restarts, out.Submitted = r.Attempt, r.Restarts, r.Submitted
+	for _, past := range r.PastAttempts {
+		out.Attempts = append(out.Attempts, report.Attempt(past))
+	}
 	out.Size, out.Warnings = d.spec.Size(), slices.Clone(d.warnings)
 	for _, group := range d.gang.Groups {
 		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
@@ -118,9 +121,9 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 	case record.Stopping:
 		out.State, out.Reason = report.Queued, r.Reason+"; "+c.stoppingDelay(g)
 	case record.Done:
-		out.State, out.Reason, out.ExitCode = r.Outcome, r.Reason, r.Current.ExitCode
+		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, c.reportMembers(g)
-		if problem := g.Problem(); problem != nil && g.Job.Spec.Fingerprint != r.Spec {
+		if problem := g.Problem(); problem != nil && g.Job.Spec.Fingerprint != r.Fingerprint {
 			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
 		}
 	}
@@ -130,7 +133,7 @@ func (c *Controller) reportGang(g *gang, out *report.Job) {
 		out.Warnings = append(out.Warnings, c.waitingWarnings(d)...)
 	}
 	out.Warnings = append(out.Warnings, sharedGPUWarnings(d, out.Members)...)
-	if r.Family != nil {
+	if r.DerivedJobs != nil {
 		out.Started = r.Current.Started
 		c.reportFamily(g, out)
 	}
@@ -147,11 +150,11 @@ func (c *Controller) reportRunning(g *gang, out *report.Job) {
 	if !g.RanCommands() {
 		out.State, out.Started = report.Starting, time.Time{}
 	}
-	out.Reason = cmp.Or(g.Disconnected(), g.Preparation(), shrinkage(g))
-	if g.AwaitsTurn {
+	out.Reason = cmp.Or(g.DisconnectionStatus(), g.PreparationStatus(), shrinkage(g))
+	if g.AwaitsDrainTurn {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}
-	out.Warnings = append(out.Warnings, g.DisksLeftBehind()...)
+	out.Warnings = append(out.Warnings, g.DiskWarnings()...)
 	if problem := g.Problem(); problem != nil {
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())
 	}
@@ -160,11 +163,11 @@ func (c *Controller) reportRunning(g *gang, out *report.Job) {
 // shrinkage says why a gang has fewer members than it asks for, if it was shrunk.
 func shrinkage(g *gang) string {
 	current, members := &g.Record.Current, len(g.Members())
-	if current.Shrunk == "" || members == g.Spec().Size() {
+	if current.ShrinkReason == "" || members == g.Spec().Size() {
 		return ""
 	}
-	text := fmt.Sprintf("%d of %d members run; %s", members, g.Spec().Size(), current.Shrunk)
-	if leaving := len(g.Surplus()); leaving > 0 {
+	text := fmt.Sprintf("%d of %d members run; %s", members, g.Spec().Size(), current.ShrinkReason)
+	if leaving := len(g.SurplusAllocs()); leaving > 0 {
 		text += fmt.Sprintf("; it waits for %d more to exit", leaving)
 	}
 	return text
@@ -177,13 +180,13 @@ func (c *Controller) stoppingDelay(g *gang) string {
 	text := fmt.Sprintf("it waits for %d of its members to exit", len(live))
 	switch {
 	case len(live) == 0 && g.AwaitsGPUFault():
-		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.DoubtUntil).Seconds())
-	case g.Disconnected() != "":
-		return g.Disconnected()
+		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.GPUFaultDeadline).Seconds())
+	case g.DisconnectionStatus() != "":
+		return g.DisconnectionStatus()
 	case slices.ContainsFunc(live, c.stuckInDownload):
 		return text + ", and Nomad can't interrupt a download"
 	case time.Now().Before(current.StopAt):
-		return fmt.Sprintf("%s, which have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.Signal)
+		return fmt.Sprintf("%s, which have another %.0f s to save after %s", text, time.Until(current.StopAt).Seconds(), current.GraceSignal)
 	}
 	return text
 }
@@ -199,7 +202,7 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 	case d.problem != nil:
 		out.State, out.Reason = report.Invalid, d.problem.Error()
 		return
-	case d.spec.Kind == jobspec.Template:
+	case d.spec.Kind == jobspec.Launcher:
 		out.State, out.Reason = report.Running, "each of its launches is queued as a job of its own"
 	case c.offline:
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
@@ -210,17 +213,17 @@ func (c *Controller) reportWait(g *gang, r *record.Record, out *report.Job) {
 			c.waiting, c.config.MaxWaiting)
 	case g.refusal != nil && g.refusal.reason != "":
 		out.Reason = g.refusal.reason
-	case g.AwaitsExit:
+	case g.AwaitsPredecessorExit:
 		out.Reason = "0 of 1 members can start until the one that it replaces has exited"
 	case waiting && time.Now().Before(g.notBefore()) && wait.Position == 0:
 		out.Reason = fmt.Sprintf("%s, for another %.0f s", wait.Reason, math.Ceil(time.Until(g.notBefore()).Seconds()))
 	case waiting:
 		out.Reason = wait.Reason
-	case g.Disconnected() != "":
-		out.Reason = g.Disconnected()
+	case g.DisconnectionStatus() != "":
+		out.Reason = g.DisconnectionStatus()
 	case out.Size == 0:
 		out.Reason = "every group has a count of 0"
-	case g.Lingers():
+	case g.HoldsResources():
 		out.Reason = fmt.Sprintf("0 of %d members can start until those of an earlier version have exited", out.Size)
 	default:
 		out.Reason = fmt.Sprintf("%d of %d members fit, and are next to be admitted", out.Size, out.Size)
@@ -243,10 +246,17 @@ func (c *Controller) reportMembers(g *gang) []report.Member {
 
 func (c *Controller) reportMember(g *gang, m life.Member) report.Member {
 	out := report.Member{
-		Group: m.Group, Rank: m.Rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: g.Status(m), Job: g.key.ID,
+		Group: m.Group, Rank: m.Rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: m.Alloc.Status, Job: g.key.ID,
 		GPUs: []report.Share{},
 	}
-	if group := g.SpecGroup(m.From); group != nil {
+	switch g.Interruption(m) {
+	case life.Stopped:
+		out.Status = report.MemberStopped
+	case life.Killed:
+		out.Status = report.MemberKilled
+	case life.NotInterrupted:
+	}
+	if group := g.SpecGroup(m.SpecIndex); group != nil {
 		out.Group, out.Tasks = group.Name, group.MainTasks()
 	}
 	if node := c.mirror.Nodes[m.Alloc.NodeID]; node != nil {

@@ -79,7 +79,7 @@ func (c *Controller) plannedMembers(spec *jobspec.Spec, members []sched.Member) 
 			uuids = append(uuids, node.GPUs[b.GPU].UUID)
 			member.GPUs = append(member.GPUs, report.Share{UUID: node.GPUs[b.GPU].UUID, Milli: b.Milli})
 		}
-		out, positions = append(out, member), append(positions, life.PositionOf(m.Group, node, View{c}.Domains(node), uuids))
+		out, positions = append(out, member), append(positions, life.PositionOf(m.Group, node, c.levels(), uuids))
 	}
 	if !spec.Options.RanksByTopology || spec.Options.Independent {
 		return out

@@ -30,7 +30,7 @@ type sitedMember struct {
 func (c *Controller) placedWarnings(g *gang) []string {
 	var members []sitedMember
 	for _, m := range g.Members() {
-		if group := g.SpecGroup(m.From); group != nil && m.Alloc != nil && c.mirror.Nodes[m.Alloc.NodeID] != nil {
+		if group := g.SpecGroup(m.SpecIndex); group != nil && m.Alloc != nil && c.mirror.Nodes[m.Alloc.NodeID] != nil {
 			sited := sitedMember{group: group, node: c.mirror.Nodes[m.Alloc.NodeID]}
 			if m.Group != group.Name {
 				sited.added = m.Group
@@ -232,7 +232,7 @@ func betterShape(milli, gpusPerNode int) (members, gpus int) {
 }
 
 func ordinalsInDoubt(m sitedMember) bool {
-	return slices.ContainsFunc(m.group.Source.Tasks, func(t *api.Task) bool { return m.group.SharesOf(t.Name) > 0 && life.OrdinalsInDoubt(t, m.node) })
+	return slices.ContainsFunc(m.group.Source.Tasks, func(t *api.Task) bool { return m.group.SharesOf(t.Name) > 0 && life.OrdinalsUnreliable(t, m.node) })
 }
 
 // oldDriverWarnings is for keys that the driver of a member's node doesn't know, and so ignores.

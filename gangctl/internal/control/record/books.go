@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/report"
 	"caravan/internal/placement"
 )
 
@@ -29,7 +28,17 @@ type Usage struct {
 	At      time.Time `json:"at"`
 	// Recent is sched.Snapshot.Usage.
 	Recent map[string]float64 `json:"recent"`
-	Totals []report.Usage     `json:"totals"`
+	Totals []UsageTotal       `json:"totals"`
+}
+
+// UsageTotal is the GPU time that one namespace has spent in one queue since a moment.
+type UsageTotal struct {
+	Queue          string    `json:"queue"`
+	Namespace      string    `json:"namespace"`
+	Since          time.Time `json:"since"`
+	BookedGPUHours float64   `json:"booked_gpu_hours"`
+	// UsedGPUHours is the booked time weighted by the GPUs' sampled utilisation.
+	UsedGPUHours float64 `json:"used_gpu_hours"`
 }
 
 // Workload is what the placement policy has learned, from the jobs up to the Raft index Seen.
@@ -39,8 +48,8 @@ type Workload struct {
 	Learned json.RawMessage `json:"learned"`
 }
 
-// Usage loads the usage. It is empty if it was never stored, or if the error is an *Unreadable.
-func (s *Store) Usage(ctx context.Context) (Usage, error) {
+// LoadUsage loads the usage. It is empty if it was never stored, or if the error is an *Unreadable.
+func (s *Store) LoadUsage(ctx context.Context) (Usage, error) {
 	text, index, err := s.client.Read(ctx, s.variable(usagePath))
 	if err != nil || index == 0 {
 		return Usage{}, err
@@ -49,8 +58,8 @@ func (s *Store) Usage(ctx context.Context) (Usage, error) {
 	return usage, err
 }
 
-// Workload loads the workload. It is empty if it was never stored, or if the error is an *Unreadable.
-func (s *Store) Workload(ctx context.Context) (Workload, error) {
+// LoadWorkload loads the workload. It is empty if it was never stored, or if the error is an *Unreadable.
+func (s *Store) LoadWorkload(ctx context.Context) (Workload, error) {
 	var workload Workload
 	if _, err := s.read(ctx, workloadPath, workloadVersion, &workload); err != nil {
 		return Workload{}, err
@@ -138,8 +147,8 @@ func versionOf(text []byte) int {
 	return head.Version
 }
 
-// Damaged returns the paths of the copies that were kept of variables that couldn't be decoded.
-func (s *Store) Damaged(ctx context.Context) ([]string, error) {
+// DamagedCopies returns the paths of the copies that were kept of variables that couldn't be decoded.
+func (s *Store) DamagedCopies(ctx context.Context) ([]string, error) {
 	return s.client.Paths(ctx, s.namespace, damagedPrefix)
 }
 

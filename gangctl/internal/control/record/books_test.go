@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 )
 
 // variableServer stands in for Nomad's variables, with their limit on size.
@@ -75,7 +74,7 @@ func largeUsage(seed uint64, pairs int) Usage {
 	for i := range pairs {
 		queue := fmt.Sprintf("department-of-vision-%016x", uint64(i%1000)*0x9e3779b97f4a7c15)
 		usage.Recent[queue] = random.Float64()
-		usage.Totals = append(usage.Totals, report.Usage{
+		usage.Totals = append(usage.Totals, UsageTotal{
 			Queue: queue, Namespace: fmt.Sprint("team-", i), Since: time.Unix(1e9, random.Int64N(1e18)).UTC(),
 			BookedGPUHours: random.Float64(), UsedGPUHours: random.Float64(),
 		})
@@ -93,7 +92,7 @@ func saveUsage(t *testing.T, store *Store, usage Usage) (keptAt string) {
 
 func requireUsage(t *testing.T, store *Store, want Usage) {
 	t.Helper()
-	got, err := store.Usage(t.Context())
+	got, err := store.LoadUsage(t.Context())
 	require.NoError(t, err)
 	require.True(t, assert.ObjectsAreEqual(want, got), "the usage of %s differs from the one of %s", got.At, want.At)
 }
@@ -101,7 +100,7 @@ func requireUsage(t *testing.T, store *Store, want Usage) {
 func TestTheReleasedUsageOpensAndGrows(t *testing.T) {
 	v, store := newVariableServer(t)
 	v.put(usagePath, api.VariableItems{item: fixture(t, "usage-v1")})
-	released, err := store.Usage(t.Context())
+	released, err := store.LoadUsage(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, saveUsage(t, store, released))
 	assert.JSONEq(t, fixture(t, "usage-v1"), v.stored[usagePath].Items[item], "the release must still read a usage that fits")
@@ -118,7 +117,7 @@ func TestPagedUsageOpens(t *testing.T) {
 	for path, content := range variables {
 		v.put(path, api.VariableItems{item: strings.Trim(string(content), `"`)})
 	}
-	usage, err := store.Usage(t.Context())
+	usage, err := store.LoadUsage(t.Context())
 	require.NoError(t, err)
 	assert.JSONEq(t, fixture(t, "usage-v1"), encode(t, usage))
 }
@@ -146,7 +145,7 @@ func TestADamagedStatisticIsKeptAndReplaced(t *testing.T) {
 		v, store := newVariableServer(t)
 		v.put(usagePath, items)
 		v.put(workloadPath, items)
-		usage, err := store.Usage(t.Context())
+		usage, err := store.LoadUsage(t.Context())
 		require.ErrorAs(t, err, new(*Unreadable), items)
 		assert.Zero(t, usage)
 
@@ -165,10 +164,10 @@ func TestDamagedPagesAreKept(t *testing.T) {
 	saveUsage(t, store, largeUsage(1, 2000))
 	second := v.stored[usagePath+"/a/1"].Items
 	delete(v.stored, usagePath+"/a/0")
-	_, err := store.Usage(t.Context())
+	_, err := store.LoadUsage(t.Context())
 	require.ErrorContains(t, err, "its page caravan/usage/a/0 is missing")
 	v.put(usagePath+"/a/0", second)
-	_, err = store.Usage(t.Context())
+	_, err = store.LoadUsage(t.Context())
 	require.ErrorContains(t, err, "unpack its pages")
 	assert.Equal(t, second, v.stored[saveUsage(t, store, largeUsage(2, 2000))+"/a/1"].Items)
 }

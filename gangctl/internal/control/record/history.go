@@ -11,7 +11,6 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 )
 
 // A job's page goes by the first hex digits of its hash. Version 1 had 16 pages of held jobs, named
@@ -34,13 +33,13 @@ type Ending struct {
 	Job  string `json:"job"`
 	Spec string `json:"spec,omitempty"`
 	// CreateIndex is that of a held job.
-	CreateIndex uint64       `json:"create_index,omitempty"`
-	Outcome     report.State `json:"outcome"`
-	Ended       time.Time    `json:"ended"`
-	ExitCode    int          `json:"exit_code,omitempty"`
-	Reason      string       `json:"reason,omitempty"`
-	Attempt     int          `json:"attempt,omitempty"`
-	Restarts    int          `json:"restarts,omitempty"`
+	CreateIndex uint64    `json:"create_index,omitempty"`
+	Outcome     Outcome   `json:"outcome"`
+	Ended       time.Time `json:"ended"`
+	ExitCode    int       `json:"exit_code,omitempty"`
+	Reason      string    `json:"reason,omitempty"`
+	Attempt     int       `json:"attempt,omitempty"`
+	Restarts    int       `json:"restarts,omitempty"`
 }
 
 type page struct {
@@ -113,7 +112,7 @@ func (h *History) find(job string, paths ...string) *Ending {
 // Ending is what the history keeps of a record in the phase Done.
 func (r *Record) Ending() Ending {
 	return Ending{
-		Job: hash(r.Key()), Spec: r.Spec, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
+		Job: hash(r.Key()), Spec: r.Fingerprint, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }
@@ -125,7 +124,7 @@ func (h *History) Add(ctx context.Context, r *Record) error {
 }
 
 // AddPlain remembers the outcomes of jobs without the hold, with one write for each page.
-func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]report.State, now time.Time) error {
+func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome, now time.Time) error {
 	pages := map[string][]Ending{}
 	for key, outcome := range outcomes {
 		ending := Ending{Job: hash(key), Outcome: outcome, Ended: now.UTC().Truncate(time.Second)}

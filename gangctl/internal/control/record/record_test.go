@@ -2,15 +2,17 @@ package record
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
 )
 
@@ -38,7 +40,70 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	require.Equal(t, []Member{{"aaaaaaaa-aaaa", true}, {"bbbbbbbb-bbbb", false}}, r.Current.Groups[0].Members)
 	r, err = Decode(fixture(t, "family-v1"))
 	require.NoError(t, err)
-	require.Equal(t, []bool{true, false, true}, []bool{r.Family.Succeeded.Has(0), r.Family.Succeeded.Has(1), r.Family.Succeeded.Has(2)})
+	require.Equal(t, []bool{true, false, true}, []bool{r.DerivedJobs.Succeeded.Has(0), r.DerivedJobs.Succeeded.Has(1), r.DerivedJobs.Succeeded.Has(2)})
+}
+
+// The fixtures were written by the code that still stored the API's types.
+func TestStoredBytesStayTheSame(t *testing.T) {
+	for name, target := range map[string]any{
+		"record-v2-every-field": &Record{}, "record-v1-empty-fields": &Record{}, "usage-v1-every-field": &Usage{},
+	} {
+		require.NoError(t, decode(fixture(t, name), recordVersion, target), name)
+		require.Equal(t, fixture(t, name), encode(t, target)+"\n", name)
+	}
+}
+
+func TestStoredWordsStayTheSame(t *testing.T) {
+	require.Equal(t, "[queued starting running stopping split done]", fmt.Sprint([]Phase{Queued, Starting, Running, Stopping, Split, Done}))
+	require.Equal(t, "[succeeded failed cancelled]", fmt.Sprint([]Outcome{Succeeded, Failed, Cancelled}))
+	require.Equal(t, "[preparing releasing]", fmt.Sprint([]Stage{Preparing, Releasing}))
+	require.Equal(t, "[setback stalled failure restarted displaced preempted changed resubmitted]", fmt.Sprint([]Cause{
+		PlacementFailed, PreparationFailed, MemberFailed, RestartRequested, Displaced, Preempted, JobspecChanged, Resubmitted,
+	}))
+}
+
+// overwrite sets all that can be reached from a value to zero, except what Clone may share. It fails
+// at a field that is zero already, so that a new field must be given a value in the fixture.
+func overwrite(t *testing.T, v reflect.Value, path string) {
+	require.False(t, v.IsZero(), "the fixture has no %s", path)
+	switch v.Interface().(type) {
+	case time.Time, *PreviousRoom, Overrides:
+		v.SetZero()
+		return
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.Pointer:
+		overwrite(t, v.Elem(), path)
+	case kind == reflect.Struct:
+		for field, value := range v.Fields() {
+			overwrite(t, value, path+"."+field.Name)
+		}
+	case kind == reflect.Slice:
+		overwrite(t, v.Index(0), path)
+	case kind == reflect.Map:
+		v.Clear()
+	default:
+		v.SetZero()
+	}
+}
+
+func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
+	r, err := Decode(fixture(t, "record-v2-every-field"))
+	require.NoError(t, err)
+	r.Index = 1
+	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
+	require.Equal(t, fixture(t, "record-v2-every-field"), encode(t, r)+"\n")
+}
+
+func TestSavingLeavesTheGivenRecordAlone(t *testing.T) {
+	_, store := newVariableServer(t)
+	given := &Record{ID: "train", Phase: Queued}
+	saved, err := store.Save(t.Context(), given)
+	require.NoError(t, err)
+	require.Equal(t, &Record{ID: "train", Phase: Queued}, given)
+	loaded, err := store.Load(t.Context(), given.Key())
+	require.NoError(t, err)
+	require.Equal(t, loaded, saved)
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
@@ -55,12 +120,12 @@ func TestImpossibleRanksAreRefused(t *testing.T) {
 
 func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	const variableSize = 64 << 10
-	gang := &Record{Past: slices.Repeat([]report.Attempt{{Reason: strings.Repeat("x", 500)}}, 10)}
+	gang := &Record{PastAttempts: slices.Repeat([]PastAttempt{{Reason: strings.Repeat("x", 500)}}, 10)}
 	gang.Current.Groups = []Group{{Members: slices.Repeat([]Member{{"aaaaaaaa-aaaa", true}}, gate.MaxMembers)}}
 	gang.Current.Groups[0].Ranks = slices.Repeat([]int{gate.MaxMembers - 1}, gate.MaxMembers)
-	array := &Record{Family: &Family{}}
-	array.Family.Succeeded.Add(jobspec.MaxIndependent)
-	array.Family.Failed.Add(jobspec.MaxIndependent)
+	array := &Record{DerivedJobs: &DerivedJobs{}}
+	array.DerivedJobs.Succeeded.Add(jobspec.MaxIndependent)
+	array.DerivedJobs.Failed.Add(jobspec.MaxIndependent)
 	var history page
 	require.NoError(t, decode(fixture(t, "history-v1"), 1, &history))
 	history.Endings[0].Reason = strings.Repeat("<", 500)

@@ -53,8 +53,8 @@ func (u *Unreadable) Unwrap() error { return u.Err }
 // Path is where a job's record is stored.
 func Path(key jobspec.Key) string { return jobsPrefix + hash(key) }
 
-// Except returns every record but those at some paths, and apart from them the ones that it couldn't decode.
-func (s *Store) Except(ctx context.Context, known map[string]bool) ([]*Record, []*Unreadable, error) {
+// LoadAllExcept returns every record but those at some paths, and apart from them the ones that it couldn't decode.
+func (s *Store) LoadAllExcept(ctx context.Context, known map[string]bool) ([]*Record, []*Unreadable, error) {
 	paths, err := s.client.Paths(ctx, s.namespace, jobsPrefix)
 	if err != nil {
 		return nil, nil, err
@@ -102,10 +102,14 @@ func (s *Store) load(ctx context.Context, path string) (*Record, *Unreadable, er
 	return nil, &Unreadable{Path: path, Err: problem}, nil
 }
 
-// Save stores a record, and sets its Index.
-func (s *Store) Save(ctx context.Context, r *Record) error {
-	r.Version = r.oldestVersion()
-	return s.write(ctx, Path(r.Key()), r, &r.Index)
+// Save stores a record, and returns it as it is now stored, with its new Index. It doesn't change r.
+func (s *Store) Save(ctx context.Context, r *Record) (*Record, error) {
+	stored := *r
+	stored.Version = r.oldestVersion()
+	if err := s.write(ctx, Path(r.Key()), &stored, &stored.Index); err != nil {
+		return nil, err
+	}
+	return &stored, nil
 }
 
 // Delete removes a stored record.

@@ -42,12 +42,12 @@ func New(state func() *State) *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.5, 3, 14),
 		}, []string{"queue"}),
 		stops: map[record.Cause]prometheus.Counter{
-			record.Setback:   rollbacks,
-			record.Stalled:   rollbacks,
-			record.Restarted: counter("caravan_requested_restarts_total", "Attempts ended because Nomad was asked to restart a task, as by a changed template."),
-			record.Preempted: counter("caravan_preemptions_total", "Gangs that were stopped or shrunk to make room."),
-			record.Failure:   counter("caravan_failures_total", "Attempts that ended because a member failed."),
-			record.Displaced: counter("caravan_displacements_total", "Attempts ended by a drain, a lost node or a faulty GPU."),
+			record.PlacementFailed:   rollbacks,
+			record.PreparationFailed: rollbacks,
+			record.RestartRequested:  counter("caravan_requested_restarts_total", "Attempts ended because Nomad was asked to restart a task, as by a changed template."),
+			record.Preempted:         counter("caravan_preemptions_total", "Gangs that were stopped or shrunk to make room."),
+			record.MemberFailed:      counter("caravan_failures_total", "Attempts that ended because a member failed."),
+			record.Displaced:         counter("caravan_displacements_total", "Attempts ended by a drain, a lost node or a faulty GPU."),
 		},
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 func TestEachStopIsCountedByItsCause(t *testing.T) {
 	m := New(func() *State { return nil })
-	for _, cause := range []record.Cause{record.Setback, record.Stalled, record.Restarted, record.Changed} {
+	for _, cause := range []record.Cause{record.PlacementFailed, record.PreparationFailed, record.RestartRequested, record.JobspecChanged} {
 		m.Stopped(cause)
 	}
 	w := httptest.NewRecorder()
