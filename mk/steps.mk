@@ -7,4 +7,4 @@ test-frameworks: build ## Install the real frameworks from conda-forge, and run 
 	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" scripts/test-frameworks.sh -test.run '/$(ONLY)'
 
 bench-steps: build ## Measure gangctl parallel against GNU parallel and Nomad jobs; ONLY=Host, Gang or Memory picks one
-	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x -timeout 2h -p 1 ./gangctl/internal/cmd/parallel ./e2e/steps
+	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x -timeout 2h -p 1 ./gangctl/internal/member/parallel ./e2e/steps

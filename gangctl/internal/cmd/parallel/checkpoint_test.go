@@ -26,7 +26,7 @@ func TestACheckpointEndsTheRunAndTheNextAttemptResumes(t *testing.T) {
 	args := []string{"-kj1", "--retries", "2", "--resume", "--joblog", dir + "/log",
 		"echo {} >>" + dir + "/started; echo {}; [ {} = 2 -o -n \"$LATER\" ] && exit; echo >" + dir + "/{}; " + untilCheckpoint + "; exit $GANG_RANK",
 		":::", "1", "2", "3", "4", "5"}
-	follower, leader := call{env: members[1]}.begin(t.Context(), args...), call{env: members[0]}.begin(t.Context(), args...)
+	follower, leader := call{env: members[1]}.runInBackground(t.Context(), args...), call{env: members[0]}.runInBackground(t.Context(), args...)
 	requireFile(t, dir+"/1")
 	requireFile(t, dir+"/3")
 	beginCheckpoint(t, members...)
@@ -42,7 +42,7 @@ func TestACheckpointEndsTheRunAndTheNextAttemptResumes(t *testing.T) {
 
 	members = peerstest.Gang(t, 2)
 	members[0] = members[0].With("LATER=1")
-	assert.Equal(t, outcome{out: "1\n3\n4\n5\n"}, everywhere(t, members, "", args...))
+	assert.Equal(t, outcome{out: "1\n3\n4\n5\n"}, runOnAllMembers(t, members, "", args...))
 }
 
 func TestTheStepsOfAMemberThatSavesGoToThoseThatStay(t *testing.T) {
@@ -51,7 +51,7 @@ func TestTheStepsOfAMemberThatSavesGoToThoseThatStay(t *testing.T) {
 			busy, left, log := temp(t, "busy"), temp(t, "left"), temp(t, "log")
 			args := []string{"-kj1", "--joblog", log,
 				"if [ $GANG_RANK = 0 ]; then " + awaitFile(left) + "; else echo {} >>" + busy + "; " + untilCheckpoint + "; fi; echo {}", ":::", "a", "b", "c"}
-			follower, leader := call{env: members[1]}.begin(t.Context(), args...), call{env: members[0]}.begin(t.Context(), args...)
+			follower, leader := call{env: members[1]}.runInBackground(t.Context(), args...), call{env: members[0]}.runInBackground(t.Context(), args...)
 			requireFile(t, busy)
 			beginCheckpoint(t, members[1])
 			assert.Contains(t, (<-follower).err, "stopped for a checkpoint")

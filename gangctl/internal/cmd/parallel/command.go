@@ -1,4 +1,5 @@
-// Package parallel is gangctl parallel: many small steps, on one machine or across a gang.
+// Package parallel is the command "gangctl parallel". It reads a command line as GNU parallel does,
+// and hands it to member/parallel.
 package parallel
 
 import (
@@ -14,6 +15,7 @@ import (
 	"text/tabwriter"
 
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/member/parallel"
 )
 
 // statusError is GNU parallel's exit status for anything but failed steps.
@@ -45,7 +47,8 @@ func Command() cli.Command {
 }
 
 func action(ctx context.Context, std cli.Streams, args []string) error {
-	// Steps have their own process groups, so this process must live to end them.
+	// Steps have their own process groups. This process must survive a broken pipe or a signal for
+	// long enough to end them.
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
@@ -58,9 +61,8 @@ func action(ctx context.Context, std cli.Streams, args []string) error {
 	return cli.Exit(invoke(ctx, std, args, os.Environ()))
 }
 
-// invoke is the whole command, and returns its exit status.
+// invoke parses args, runs the steps, prints any error, and returns the exit status.
 func invoke(ctx context.Context, std cli.Streams, args, env []string) int {
-	c := newConsole(std.Out, std.Err)
 	o, err := parse(args)
 	status := 0
 	switch {
@@ -68,18 +70,18 @@ func invoke(ctx context.Context, std cli.Streams, args, env []string) int {
 	case o.help:
 		err = printUsage(std.Out, o)
 	default:
-		status, err = (&invocation{options: o, env: env, stdin: std.In, console: c}).start(ctx)
+		status, err = parallel.Run(ctx, o.Options, env, std.In, std.Out, std.Err)
 	}
 	if err == nil {
 		return status
 	}
 	if !errors.Is(err, syscall.EPIPE) {
-		c.warnf("%v", err)
+		fmt.Fprintf(std.Err, "gangctl parallel: %v\n", err)
 	}
 	return statusError
 }
 
-func printUsage(w io.Writer, o *options) error {
+func printUsage(w io.Writer, o *commandLine) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = io.WriteString(table, usage) // Flush returns the same error.
 	for _, opt := range o.table() {
@@ -87,16 +89,16 @@ func printUsage(w io.Writer, o *options) error {
 		for i, name := range names {
 			names[i] = "--"[:min(len(name), 2)] + name
 		}
-		fmt.Fprintf(table, "  %s %s\t%s\n", strings.Join(names, ", "), opt.arg, opt.help)
+		fmt.Fprintf(table, "  %s %s\t%s\n", strings.Join(names, ", "), opt.valueName, opt.help)
 	}
 	return table.Flush()
 }
 
 func flagNames() map[string]string {
 	flags := map[string]string{}
-	for _, opt := range new(options).table() {
+	for _, opt := range new(commandLine).table() {
 		for name := range strings.FieldsSeq(opt.names) {
-			flags["--"[:min(len(name), 2)]+name] = opt.arg
+			flags["--"[:min(len(name), 2)]+name] = opt.valueName
 		}
 	}
 	return flags

@@ -43,12 +43,12 @@ func TestGNUGivesTheSame(t *testing.T) {
 		stdin string
 		args  []string
 	}{
-		{args: slices.Concat(words("printf '<%s>' :::"), awkward())},
-		{args: slices.Concat([]string{"-q", "printf", "<%s>", "a {} b", ":::"}, awkward())},
-		{args: slices.Concat(words("-n3 echo x{}y {2} :::"), awkward())},
-		{args: slices.Concat(words("-N3 echo x{}y {2} :::"), awkward())},
+		{args: slices.Concat(words("printf '<%s>' :::"), awkwardValues())},
+		{args: slices.Concat([]string{"-q", "printf", "<%s>", "a {} b", ":::"}, awkwardValues())},
+		{args: slices.Concat(words("-n3 echo x{}y {2} :::"), awkwardValues())},
+		{args: slices.Concat(words("-N3 echo x{}y {2} :::"), awkwardValues())},
 		{args: slices.Concat(words("echo {.} {/} {//} {/.} {#} {%} :::"), paths)},
-		{stdin: strings.Join(awkward(), "\n"), args: words("echo x")},
+		{stdin: strings.Join(awkwardValues(), "\n"), args: words("echo x")},
 		{stdin: "a\nb\x00c d\x00", args: words("-0 echo")},
 		{stdin: "a\n\nb\n", args: words("-r echo")},
 		{stdin: "a,b,c", args: words("-d , echo")},

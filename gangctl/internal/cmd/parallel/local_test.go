@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"caravan/gangctl/internal/member/parallel"
 	"caravan/gangctl/internal/member/step"
 )
 
@@ -38,7 +39,7 @@ func TestCommands(t *testing.T) {
 }
 
 func TestArgumentsArriveByteForByte(t *testing.T) {
-	values := append(awkward(), "new\nline")
+	values := append(awkwardValues(), "new\nline")
 	want := outcome{out: "<" + strings.Join(values, "><") + ">"}
 	// The first is the shell's own, and the second mostly starts without a shell.
 	for _, printf := range []string{"printf", "env printf"} {
@@ -134,7 +135,7 @@ func TestAPipeWithNoOtherEndHoldsNothingUp(t *testing.T) {
 }
 
 func TestOutputIsGroupedAndOrdered(t *testing.T) {
-	got := run("-j3", "echo {}; "+meet(t, 3)+"; echo {}; echo {} >&2", ":::", "a", "b", "c")
+	got := run("-j3", "echo {}; "+barrier(t, 3)+"; echo {}; echo {} >&2", ":::", "a", "b", "c")
 	assert.Regexp(t, `^(a\na\n|b\nb\n|c\nc\n){3}$`, got.out)
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, strings.Fields(got.err))
 
@@ -150,7 +151,7 @@ func TestTags(t *testing.T) {
 
 func TestSlotsLimitHowManyRun(t *testing.T) {
 	dir := t.TempDir()
-	got := call{stdin: numbers(30)}.run("--max-procs", "3", "mkdir "+dir+"/{%} && "+meet(t, 3)+" && echo $PARALLEL_JOBSLOT && rmdir "+dir+"/{%}")
+	got := call{stdin: numbers(30)}.run("--max-procs", "3", "mkdir "+dir+"/{%} && "+barrier(t, 3)+" && echo $PARALLEL_JOBSLOT && rmdir "+dir+"/{%}")
 	require.Zero(t, got.status, got.err)
 	assert.Equal(t, []string{"1", "2", "3"}, slices.Compact(slices.Sorted(strings.FieldsSeq(got.out))))
 }
@@ -168,7 +169,7 @@ func TestExitStatus(t *testing.T) {
 	} {
 		assert.Equal(t, want, run(strings.Fields("-j1 "+line)...).status, line)
 	}
-	assert.Equal(t, manyFailures, call{stdin: numbers(120)}.run("false").status)
+	assert.Equal(t, parallel.StatusManyFailures, call{stdin: numbers(120)}.run("false").status)
 }
 
 func TestHaltNowEndsRunningStepsAndSoonLetsThemFinish(t *testing.T) {
@@ -189,8 +190,8 @@ func TestTimeoutKillsAStepThatIgnoresSIGTERM(t *testing.T) {
 	log, pid := temp(t, "log"), temp(t, "pid")
 	// A try that is ended before it has set its trap shows nothing, so the next gets longer.
 	var got outcome
-	for timeout := 250 * time.Millisecond; !filled(pid); timeout *= 2 {
-		require.Less(t, timeout, patience)
+	for timeout := 250 * time.Millisecond; !isNonEmptyFile(pid); timeout *= 2 {
+		require.Less(t, timeout, testTimeout)
 		got = run("--timeout", timeout.String(), "--joblog", log, ":::", "trap '' TERM; echo so far; sleep 600 & echo $! >"+pid+"; wait")
 	}
 	assert.Equal(t, 1, got.status)
@@ -233,7 +234,7 @@ func TestAnInterruptEndsNestedStepsAndLogsNoneOfThem(t *testing.T) {
 	t.Parallel()
 	log, pid := temp(t, "log"), temp(t, "pid")
 	ctx, interrupt := context.WithCancel(t.Context())
-	done := call{}.begin(ctx, "-j1", "--joblog", log, ":::", "true", `$NESTED ::: 'trap "" TERM; echo $$ >`+pid+`; exec sleep 600'`)
+	done := call{}.runInBackground(ctx, "-j1", "--joblog", log, ":::", "true", `$NESTED ::: 'trap "" TERM; echo $$ >`+pid+`; exec sleep 600'`)
 	requireFile(t, pid)
 	interrupt()
 	assert.Equal(t, statusError, (<-done).status)
@@ -265,7 +266,7 @@ func TestAScriptWithoutAnInterpreterLineRuns(t *testing.T) {
 
 func TestStepsArePackedOnShares(t *testing.T) {
 	c := call{stdin: numbers(6), env: step.Env{"CUDA_VISIBLE_DEVICES=A,B", "CARAVAN_GPU_MILLI=500,1000", "CARAVAN_GPU_MEMORY_MIB=8000,40000"}}
-	got := c.run("-gpus", "0.25", "-N0", meet(t, 6)+"; echo $CUDA_VISIBLE_DEVICES:$CARAVAN_GPU_MILLI:$CARAVAN_GPU_MEMORY_MIB")
+	got := c.run("-gpus", "0.25", "-N0", barrier(t, 6)+"; echo $CUDA_VISIBLE_DEVICES:$CARAVAN_GPU_MILLI:$CARAVAN_GPU_MEMORY_MIB")
 	assert.ElementsMatch(t, []string{"A:250:4000", "A:250:4000", "B:250:10000", "B:250:10000", "B:250:10000", "B:250:10000"}, strings.Fields(got.out))
 }
 

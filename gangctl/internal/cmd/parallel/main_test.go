@@ -19,7 +19,7 @@ import (
 	"caravan/gangctl/internal/member/step"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 // TestMain lets steps run this binary as gangctl parallel, by the name $NESTED.
 func TestMain(m *testing.M) {
@@ -44,7 +44,7 @@ type call struct {
 }
 
 func (c call) runIn(ctx context.Context, args ...string) outcome {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
 	self, _ := os.Executable()
 	env := step.Env{"PATH=" + os.Getenv("PATH"), "NESTED=" + self}.With(c.env...)
@@ -55,7 +55,7 @@ func (c call) runIn(ctx context.Context, args ...string) outcome {
 
 func (c call) run(args ...string) outcome { return c.runIn(context.Background(), args...) }
 
-func (c call) begin(ctx context.Context, args ...string) <-chan outcome {
+func (c call) runInBackground(ctx context.Context, args ...string) <-chan outcome {
 	done := make(chan outcome, 1)
 	go func() { done <- c.runIn(ctx, args...) }()
 	return done
@@ -89,19 +89,19 @@ func column(t *testing.T, path string, index int) []string {
 // awaitFile is shell text that waits for a file.
 func awaitFile(path string) string { return "until [ -e " + path + " ]; do sleep 0.02; done" }
 
-// meet is shell text that waits until n steps have run it, which shows that they run at once.
-func meet(t *testing.T, n int) string {
+// barrier is shell text that waits until n steps have run it, which shows that they run at once.
+func barrier(t *testing.T, n int) string {
 	dir := t.TempDir()
 	return fmt.Sprintf("touch %s/$$; until [ $(ls %s | wc -l) -ge %d ]; do sleep 0.02; done", dir, dir, n)
 }
 
-func filled(path string) bool {
+func isNonEmptyFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Size() > 0
 }
 
 func requireFile(t *testing.T, path string) {
-	require.Eventually(t, func() bool { return filled(path) }, patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return isNonEmptyFile(path) }, testTimeout, 10*time.Millisecond)
 }
 
 // requireEnded checks the process whose ID a step wrote to a file.
@@ -111,12 +111,12 @@ func requireEnded(t *testing.T, pidFile string) {
 	require.Eventually(t, func() bool {
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		return syscall.Kill(pid, 0) != nil || bytes.Contains(stat, []byte(") Z "))
-	}, patience, 10*time.Millisecond)
+	}, testTimeout, 10*time.Millisecond)
 }
 
 func temp(t *testing.T, name string) string { return filepath.Join(t.TempDir(), name) }
 
-func awkward() []string {
+func awkwardValues() []string {
 	return []string{
 		"a b", "it's", "", `"x`, "t\tb", "é", "*", "'", "a'", "''a", "~", "a=b", "$HOME", "`id`", "$(id)", "{}", "{#}",
 		`back\slash`, "-n", " lead", "trail ", "#", "!", ";", "&", "|", "\xff\xfe", "${x}", "{{",

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/member/parallel"
 	"caravan/internal/suggest"
 )
 
 // parse reads a command line as GNU parallel does, and also takes long options with one dash.
-func parse(args []string) (*options, error) {
-	o := &options{maxArgs: -1, memberWait: time.Minute}
+func parse(args []string) (*commandLine, error) {
+	o := &commandLine{Options: parallel.Options{MaxArgs: -1, MemberWait: time.Minute}}
 	p := parser{args: args, known: map[string]option{}}
 	for _, opt := range o.table() {
 		for name := range strings.FieldsSeq(opt.names) {
@@ -30,7 +31,7 @@ func parse(args []string) (*options, error) {
 	if err := o.readSources(p.args); err != nil {
 		return nil, err
 	}
-	return o, o.check()
+	return o, o.Check()
 }
 
 type parser struct {
@@ -48,7 +49,7 @@ func (p *parser) option(word string) error {
 	spelled, value, hasValue := strings.Cut(word, "=")
 	name := strings.TrimPrefix(spelled[1:], "-")
 	if opt, ok := p.known[name]; ok {
-		if opt.arg != "" && word[2:] == "=" { // As in -d=, where it is the value.
+		if opt.valueName != "" && word[2:] == "=" { // As in -d=, where it is the value.
 			value = "="
 		}
 		return p.apply(spelled, opt, value, hasValue)
@@ -60,9 +61,9 @@ func (p *parser) option(word string) error {
 		opt, ok := p.known[word[i:i+1]]
 		rest := word[i+1:]
 		switch {
-		case !ok, opt.arg != "" && looksLong(name):
+		case !ok, opt.valueName != "" && looksLong(name):
 			return p.unsupported(spelled)
-		case opt.arg != "":
+		case opt.valueName != "":
 			return p.apply("-"+word[i:i+1], opt, rest, rest != "")
 		}
 		if err := opt.set(""); err != nil {
@@ -72,18 +73,19 @@ func (p *parser) option(word string) error {
 	return nil
 }
 
-// looksLong tells a long option with one dash, such as -delimeter, from -d with a value.
+// looksLong reports whether name is more likely a long option with one dash, such as -delimeter, than
+// a short option with its value attached.
 func looksLong(name string) bool {
 	return len(name) > 3 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz-") == ""
 }
 
 func (p *parser) apply(spelled string, opt option, value string, hasValue bool) error {
 	switch {
-	case opt.arg == "" && hasValue:
+	case opt.valueName == "" && hasValue:
 		return fmt.Errorf("option %s takes no value", spelled)
-	case opt.arg != "" && !hasValue && len(p.args) == 0:
+	case opt.valueName != "" && !hasValue && len(p.args) == 0:
 		return fmt.Errorf("option %s needs a value", spelled)
-	case opt.arg != "" && !hasValue:
+	case opt.valueName != "" && !hasValue:
 		value = p.take()
 	}
 	if err := opt.set(value); err != nil {
@@ -118,28 +120,28 @@ func untilSeparator(words []string) (before, rest []string) {
 }
 
 // readSources reads the command and the sources after it. With none, the source is standard input.
-func (o *options) readSources(words []string) error {
-	o.command, words = untilSeparator(words)
+func (o *commandLine) readSources(words []string) error {
+	o.Command, words = untilSeparator(words)
 	for len(words) > 0 {
 		separator, linked := strings.CutSuffix(words[0], "+")
-		if linked && len(o.sources) == 0 {
+		if linked && len(o.Sources) == 0 {
 			return fmt.Errorf("%s has no source before it to pair with", words[0])
 		}
 		var values []string
 		values, words = untilSeparator(words[1:])
 		if separator == ":::" {
-			o.sources = append(o.sources, sourceSpec{values: values, linked: linked})
+			o.Sources = append(o.Sources, parallel.Source{Values: values, Linked: linked})
 			continue
 		}
 		if len(values) == 0 || slices.Contains(values, "") {
 			return fmt.Errorf("%s needs the name of a file", separator)
 		}
 		for _, file := range values {
-			o.sources = append(o.sources, sourceSpec{file: file, linked: linked})
+			o.Sources = append(o.Sources, parallel.Source{File: file, Linked: linked})
 		}
 	}
-	if len(o.sources) == 0 {
-		o.sources = []sourceSpec{{file: "-"}}
+	if len(o.Sources) == 0 {
+		o.Sources = []parallel.Source{{File: "-"}}
 	}
 	return nil
 }

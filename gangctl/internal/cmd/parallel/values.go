@@ -1,6 +1,7 @@
 package parallel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -8,16 +9,14 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"caravan/gangctl/internal/member/parallel"
 )
 
-const (
-	// maxSlots is the most steps of one run on one member at once.
-	maxSlots = 4096
-	// manySlots is what -j 0 means.
-	manySlots = 256
-)
+// slotsForZeroJobs is how many steps -j 0 runs at once.
+const slotsForZeroJobs = 256
 
-func text(value string) (string, error) {
+func nonEmpty(value string) (string, error) {
 	if value == "" {
 		return "", errors.New("must not be empty")
 	}
@@ -28,10 +27,10 @@ func parseReplacement(value string) (string, error) {
 	if !utf8.ValidString(value) {
 		return "", errors.New("must be UTF-8")
 	}
-	return text(value)
+	return nonEmpty(value)
 }
 
-func count(least int) func(string) (int, error) {
+func wholeNumberFrom(least int) func(string) (int, error) {
 	const most = 1_000_000
 	return func(value string) (int, error) {
 		n, err := strconv.Atoi(value)
@@ -42,23 +41,47 @@ func count(least int) func(string) (int, error) {
 	}
 }
 
-func parseJobs(value string, cores int) (int, error) {
+// parseJobs reads the value of -j, and returns it as a function of a member's cores.
+func parseJobs(value string) (func(cores int) int, error) {
 	digits, percent := strings.CutSuffix(value, "%")
 	n, err := strconv.Atoi(digits)
 	relative := strings.IndexAny(digits, "+-") == 0
 	switch {
 	case err != nil, percent && relative:
-		return 0, errors.New("must be a whole number, or N%, +N or -N of the cores")
-	case n > maxSlots:
-		return 0, fmt.Errorf("must be at most %d", maxSlots)
-	case percent:
-		n = (cores*n + 99) / 100
-	case relative:
-		n += cores
-	case n == 0:
-		n = manySlots
+		return nil, errors.New("must be a whole number, or N%, +N or -N of the cores")
+	case n > parallel.MaxSlots:
+		return nil, fmt.Errorf("must be at most %d", parallel.MaxSlots)
 	}
-	return min(max(n, 1), maxSlots), nil
+	return func(cores int) int {
+		slots := n
+		switch {
+		case percent:
+			slots = (cores*n + 99) / 100
+		case relative:
+			slots = cores + n
+		case n == 0:
+			slots = slotsForZeroJobs
+		}
+		return min(max(slots, 1), parallel.MaxSlots)
+	}, nil
+}
+
+func parseHalt(value string) (parallel.HaltPolicy, error) {
+	if value == "never" || value == "0" {
+		return parallel.HaltPolicy{}, nil
+	}
+	value = cmp.Or(map[string]string{"1": "soon,fail=1", "2": "now,fail=1"}[value], value)
+	wrong := errors.New("must be never, or now or soon with a condition, as in now,fail=1, soon,success=3 or soon,done=20%")
+	match := regexp.MustCompile(`^(now|soon),(fail|success|done)=(?:(\d+)|(\d+\.?\d*)%)$`).FindStringSubmatch(value)
+	if match == nil {
+		return parallel.HaltPolicy{}, wrong
+	}
+	h := parallel.HaltPolicy{Now: match[1] == "now", On: match[2], Percent: match[4] != ""}
+	h.Limit, _ = strconv.ParseFloat(match[3]+match[4], 64) // Too many digits give infinity.
+	if h.Limit == 0 || h.Percent && h.Limit > 100 {
+		return parallel.HaltPolicy{}, wrong
+	}
+	return h, nil
 }
 
 // parseDuration reads seconds, or numbers with the units ms, s, m, h and d.
@@ -84,5 +107,5 @@ func parseDelimiter(value string) (string, error) {
 	if unescaped, err := strconv.Unquote(`"` + value + `"`); err == nil {
 		value = unescaped
 	}
-	return text(value)
+	return nonEmpty(value)
 }

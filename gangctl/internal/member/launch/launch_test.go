@@ -25,14 +25,14 @@ func newLauncher(t *testing.T, env step.Env, args ...string) (*Launcher, *bytes.
 	return &Launcher{gang: gang, env: env, stdout: &out, stderr: os.Stderr, args: args}, &out
 }
 
-func patiently(t *testing.T) context.Context {
+func contextWithTimeout(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func TestRshRunsOnAMemberUntilRankZerosCommandEnds(t *testing.T) {
-	ctx, members := patiently(t), peerstest.Gang(t, 2)
+	ctx, members := contextWithTimeout(t), peerstest.Gang(t, 2)
 	follower, followerOut := newLauncher(t, members[1], "echo", "ran")
 	followed := make(chan error)
 	go func() { followed <- follower.Serve(ctx) }()
@@ -49,7 +49,7 @@ func TestRshRunsOnAMemberUntilRankZerosCommandEnds(t *testing.T) {
 }
 
 func TestAnAddedMemberEndsWithRankZerosCommand(t *testing.T) {
-	ctx, members, end := patiently(t), peerstest.Grown(t, 1, 1), filepath.Join(t.TempDir(), "end")
+	ctx, members, end := contextWithTimeout(t), peerstest.Grown(t, 1, 1), filepath.Join(t.TempDir(), "end")
 	ended := make(chan error)
 	for _, env := range members {
 		l, _ := newLauncher(t, env, "sh", "-c", `until [ -e "$0" ]; do sleep 0.02; done`, end)
@@ -67,19 +67,19 @@ func TestRshReachesOnlyMembers(t *testing.T) {
 	members := peerstest.Gang(t, 2)
 	for host, want := range map[string]string{"gang-2": "is no member of this gang", "127.0.0.1": "2 members have the address"} {
 		l, _ := newLauncher(t, members[0], host, "true")
-		assert.ErrorContains(t, l.RemoteShell(patiently(t)), want)
+		assert.ErrorContains(t, l.RemoteShell(contextWithTimeout(t)), want)
 	}
 }
 
 func TestTheLeaderEndsAsItsCommandDoes(t *testing.T) {
 	l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], "sh", "-c", "exit 7")
-	assert.Equal(t, ExitStatus(7), l.Serve(patiently(t)))
+	assert.Equal(t, ExitStatus(7), l.Serve(contextWithTimeout(t)))
 }
 
 func TestSignalsReachTheCommand(t *testing.T) {
 	for _, name := range []string{"HUP", "QUIT", "USR1", "ALRM", "XCPU", "WINCH"} {
 		l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], "sh", "-c", `trap 'exit 7' $0; kill -s $0 $PPID; while :; do sleep 0.02; done`, name)
-		assert.Equal(t, ExitStatus(7), l.Serve(patiently(t)), name)
+		assert.Equal(t, ExitStatus(7), l.Serve(contextWithTimeout(t)), name)
 	}
 }
 
@@ -92,7 +92,7 @@ func TestAWarningDoesNotEndAMemberThatOnlyServes(t *testing.T) {
 		require.NoError(t, err, string(out))
 		return
 	}
-	ctx, members := patiently(t), peerstest.Gang(t, 2)
+	ctx, members := contextWithTimeout(t), peerstest.Gang(t, 2)
 	follower, _ := newLauncher(t, members[1])
 	followed := make(chan error)
 	go func() { followed <- follower.Serve(ctx) }()
@@ -105,16 +105,16 @@ func TestAWarningDoesNotEndAMemberThatOnlyServes(t *testing.T) {
 func TestADaemonThatEndsFailsItsMember(t *testing.T) {
 	for _, env := range peerstest.Gang(t, 2) {
 		l, _ := newLauncher(t, env)
-		assert.ErrorIs(t, l.run(patiently(t), []program{{argv: []string{"true"}}}, program{argv: []string{"sleep", "600"}}), errDaemon)
+		assert.ErrorIs(t, l.run(contextWithTimeout(t), []program{{argv: []string{"true"}}}, program{argv: []string{"sleep", "600"}}), errDaemonEnded)
 	}
 }
 
 func TestADaemonGetsThreeTriesToStart(t *testing.T) {
 	l, out := newLauncher(t, peerstest.Gang(t, 1)[0])
-	daemon := program{argv: []string{"echo", "no"}, stdout: watch(out, "started")}
-	require.ErrorIs(t, l.keep(patiently(t), daemon), errDaemon)
+	daemon := program{argv: []string{"echo", "no"}, stdout: watchOutput(out, "started")}
+	require.ErrorIs(t, l.superviseDaemon(contextWithTimeout(t), daemon), errDaemonEnded)
 	daemon.argv[1] = "started"
-	require.ErrorIs(t, l.keep(patiently(t), daemon), errDaemon)
+	require.ErrorIs(t, l.superviseDaemon(contextWithTimeout(t), daemon), errDaemonEnded)
 	assert.Equal(t, "no\nno\nno\nstarted\n", out.String())
 }
 
@@ -124,10 +124,10 @@ func TestMPIStartsAProcessForEachGPU(t *testing.T) {
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	env := peerstest.Gang(t, 1)[0]
 	l, _ := newLauncher(t, env, "prog")
-	require.ErrorContains(t, l.MPI(patiently(t)), `gang_framework = "mpi"`)
+	require.ErrorContains(t, l.MPI(contextWithTimeout(t)), `gang_framework = "mpi"`)
 
 	l, out := newLauncher(t, env.With(gate.EnvFramework+"=mpi"), "prog", "arg")
 	l.gang.Workers[0].GPUs = 4
-	require.NoError(t, l.MPI(patiently(t)))
+	require.NoError(t, l.MPI(contextWithTimeout(t)))
 	assert.Equal(t, "mpirun -n 4 prog arg\ngang-0 slots=4\n", out.String())
 }

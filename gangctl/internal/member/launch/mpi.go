@@ -17,7 +17,7 @@ import (
 
 // MPI runs the command as one MPI world over all members.
 func (l *Launcher) MPI(ctx context.Context) error {
-	if err := l.needFramework("mpi"); err != nil {
+	if err := l.requireFramework("mpi"); err != nil {
 		return err
 	}
 	if len(l.args) > 0 && !slices.Contains([]string{"mpirun", "mpiexec", "prterun", "orterun"}, filepath.Base(l.args[0])) {
@@ -54,7 +54,7 @@ func hostFile(members []gate.Peer) (text string, slots int) {
 	return lines.String(), slots
 }
 
-func (l *Launcher) needFramework(name string) error {
+func (l *Launcher) requireFramework(name string) error {
 	if l.env.Get(gate.EnvFramework) != name {
 		return fmt.Errorf("the job's meta must have gang_framework = %q", name)
 	}
@@ -78,7 +78,7 @@ func (l *Launcher) RemoteShell(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	link := l.gang.Link(peer, l.gang.Request(step.Need{}, dir))
+	link := l.gang.Link(peer, l.gang.NewRequest(step.Need{}, dir))
 	defer link.Close()
 	connecting, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
@@ -96,13 +96,13 @@ func (l *Launcher) RemoteShell(ctx context.Context) error {
 // that share one must keep them apart. Its daemon stays attached, so that it ends with mpirun
 // and its errors are seen.
 func (l *Launcher) remoteCommand() string {
-	const apart = `d=$(mktemp -d) && m=$(mktemp -d /dev/shm/mpi-XXXXXX 2>/dev/null || mktemp -d) || exit
+	const separateFolders = `d=$(mktemp -d) && m=$(mktemp -d /dev/shm/mpi-XXXXXX 2>/dev/null || mktemp -d) || exit
 trap 'rm -rf "$d" "$m"' EXIT
 export TMPDIR="$d" OMPI_MCA_btl_sm_backing_directory="$m" OMPI_MCA_btl_vader_backing_directory="$m" OMPI_MCA_osc_sm_backing_directory="$m"
 `
 	text := strings.Join(l.args[1:], " ")
 	if regexp.MustCompile(`\b(prted|orted) `).MatchString(text) {
-		return apart + strings.Replace(text, " --daemonize", "", 1)
+		return separateFolders + strings.Replace(text, " --daemonize", "", 1)
 	}
 	return text
 }

@@ -15,17 +15,17 @@ import (
 // program is something that a member runs.
 type program struct {
 	argv []string
-	// after, if set, returns when the program can start.
-	after func(context.Context) error
+	// waitUntilReady, if set, blocks until what the program depends on is up.
+	waitUntilReady func(context.Context) error
 	// stdout, if set, notices when the program says that it has started.
-	stdout *watcher
+	stdout *outputWatcher
 }
 
 func (l *Launcher) command(ctx context.Context, p program) (*exec.Cmd, error) {
-	if p.after != nil {
+	if p.waitUntilReady != nil {
 		waiting, cancel := context.WithTimeout(ctx, startLimit)
 		defer cancel()
-		if err := p.after(waiting); err != nil {
+		if err := p.waitUntilReady(waiting); err != nil {
 			return nil, err
 		}
 	}
@@ -37,8 +37,8 @@ func (l *Launcher) command(ctx context.Context, p program) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-// listening waits until an address accepts connections.
-func listening(address string) func(context.Context) error {
+// untilListening returns a function that waits until address accepts connections.
+func untilListening(address string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return poll(ctx, address, func() bool {
 			conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, "tcp", address)
@@ -56,29 +56,30 @@ func poll(ctx context.Context, what string, done func() bool) error {
 	return nil
 }
 
-// watcher passes output on, and notices some words in it.
-type watcher struct {
-	to    io.Writer
-	words []byte // Nil once seen.
-	tail  []byte
-	seen  chan struct{}
+// outputWatcher passes output on, and closes seen when a phrase first appears in it.
+type outputWatcher struct {
+	to     io.Writer
+	phrase []byte // Nil once seen.
+	tail   []byte
+	seen   chan struct{}
 }
 
-func watch(to io.Writer, words string) *watcher {
-	return &watcher{to: to, words: []byte(words), seen: make(chan struct{})}
+func watchOutput(to io.Writer, phrase string) *outputWatcher {
+	return &outputWatcher{to: to, phrase: []byte(phrase), seen: make(chan struct{})}
 }
 
-func (w *watcher) Write(p []byte) (int, error) {
-	if w.words != nil {
-		if w.tail = append(w.tail[max(len(w.tail)-len(w.words), 0):], p...); bytes.Contains(w.tail, w.words) {
-			w.words = nil
+func (w *outputWatcher) Write(p []byte) (int, error) {
+	if w.phrase != nil {
+		w.tail = append(w.tail[max(len(w.tail)-len(w.phrase), 0):], p...)
+		if bytes.Contains(w.tail, w.phrase) {
+			w.phrase = nil
 			close(w.seen)
 		}
 	}
 	return w.to.Write(p)
 }
 
-func (w *watcher) wait(ctx context.Context) error {
+func (w *outputWatcher) wait(ctx context.Context) error {
 	select {
 	case <-w.seen:
 		return nil

@@ -15,26 +15,26 @@ import (
 
 // Ray runs a Ray head and the command on rank 0, and a Ray worker on each other member.
 func (l *Launcher) Ray(ctx context.Context) error {
-	if err := l.needFramework("ray"); err != nil {
+	if err := l.requireFramework("ray"); err != nil {
 		return err
 	}
 	capacity, err := step.CapacityOf(l.env)
 	if err != nil {
 		return err
 	}
-	// Ray opens its ports well before a driver can connect, so only its words tell when.
-	started, head := watch(l.stdout, "Ray runtime started"), l.env.Get("RAY_ADDRESS")
+	// Ray opens its ports well before a driver can connect, so only its output shows when it is ready.
+	started, head := watchOutput(l.stdout, "Ray runtime started"), l.env.Get("RAY_ADDRESS")
 	l.env = l.env.With("PYTHONUNBUFFERED=1")
-	turn := filepath.Join(os.TempDir(), fmt.Sprintf("gangctl-ray-%d-%s.lock", os.Getuid(), head))
-	defer os.Remove(turn)
+	startLock := filepath.Join(os.TempDir(), fmt.Sprintf("gangctl-ray-%d-%s.lock", os.Getuid(), head))
+	defer os.Remove(startLock)
 	node := program{argv: rayArgs(l.gang.Self, capacity, l.env), stdout: started}
-	node.after = func(waiting context.Context) error {
+	node.waitUntilReady = func(waiting context.Context) error {
 		if !l.isMaster() {
 			if err := l.awaitMaster(waiting); err != nil {
 				return err
 			}
 		}
-		return takeTurn(waiting, turn, started.seen)
+		return lockUntil(waiting, startLock, started.seen)
 	}
 	if l.isMaster() {
 		node.argv = append(node.argv, "--head", "--port="+strconv.Itoa(l.gang.Self.Ports[gate.RendezvousPort]), "--include-dashboard=false", "--disable-usage-stats")
@@ -42,11 +42,11 @@ func (l *Launcher) Ray(ctx context.Context) error {
 	} else {
 		node.argv = append(node.argv, "--address="+head)
 	}
-	return l.run(ctx, []program{node}, program{argv: l.args, after: started.wait})
+	return l.run(ctx, []program{node}, program{argv: l.args, waitUntilReady: started.wait})
 }
 
 func (l *Launcher) awaitMaster(ctx context.Context) error {
-	link := l.gang.Link(l.gang.Workers[0], l.gang.Request(step.Need{}, "/"))
+	link := l.gang.Link(l.gang.Workers[0], l.gang.NewRequest(step.Need{}, "/"))
 	defer link.Close()
 	if _, err := link.Connect(ctx); err != nil {
 		return fmt.Errorf("wait for the head: %w", err)
@@ -54,9 +54,10 @@ func (l *Launcher) awaitMaster(ctx context.Context) error {
 	return nil
 }
 
-// takeTurn locks a file until done is closed. Nodes that share a temporary folder choose the
-// same names for their sockets if they start at the same time.
-func takeTurn(ctx context.Context, path string, done <-chan struct{}) error {
+// lockUntil waits for a lock on a file, and holds it until done is closed. It makes Ray nodes start
+// one at a time: nodes that share a temporary folder and start together choose the same names for
+// their sockets.
+func lockUntil(ctx context.Context, path string, done <-chan struct{}) error {
 	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return err
@@ -86,7 +87,7 @@ func (l *Launcher) stopCloudDetection() {
 	}
 }
 
-// isMaster reports whether this member has the rendezvous.
+// isMaster reports whether this member runs the framework's head or master.
 func (l *Launcher) isMaster() bool { return l.gang.Self.Rank == l.gang.Workers[0].Rank }
 
 // rayArgs keeps a node to the member's ports and resources. Ray would take the whole machine.

@@ -12,7 +12,7 @@ import (
 
 // Spark runs a Spark master and the command on rank 0, and a Spark worker on each other member.
 func (l *Launcher) Spark(ctx context.Context) error {
-	if err := l.needFramework("spark"); err != nil {
+	if err := l.requireFramework("spark"); err != nil {
 		return err
 	}
 	capacity, err := step.CapacityOf(l.env)
@@ -37,14 +37,14 @@ func (l *Launcher) Spark(ctx context.Context) error {
 		class = filepath.Join(home, "bin", class)
 	}
 	url := l.env.Get("SPARK_MASTER_URL")
-	master := listening(strings.TrimPrefix(url, "spark://"))
+	master := untilListening(strings.TrimPrefix(url, "spark://"))
 	var daemons []program
 	if l.isMaster() {
 		daemons = append(daemons, program{argv: []string{class, "org.apache.spark.deploy.master.Master"}})
 	}
 	// The driver's member lends its memory to executors only where there is no other.
 	if !l.isMaster() || len(l.gang.Workers) == 1 {
-		daemons = append(daemons, program{argv: []string{class, "org.apache.spark.deploy.worker.Worker", url}, after: master})
+		daemons = append(daemons, program{argv: []string{class, "org.apache.spark.deploy.worker.Worker", url}, waitUntilReady: master})
 	}
-	return l.run(ctx, daemons, program{argv: l.args, after: master})
+	return l.run(ctx, daemons, program{argv: l.args, waitUntilReady: master})
 }

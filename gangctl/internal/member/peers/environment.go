@@ -10,24 +10,24 @@ import (
 	"caravan/gangctl/internal/member/step"
 )
 
-// ownVariables describe one member, or are its credentials. They never travel with a step.
-// A name that ends in _ is a prefix.
-const ownVariables = "NOMAD_ GANG_ CARAVAN_ NVIDIA_ CUDA_MPS_ CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER NCCL_HOSTID RANK HOSTNAME TMPDIR " +
+// memberOnlyVariables describe one member, or hold its credentials, so they are never sent with a
+// step. A name that ends in _ is a prefix.
+const memberOnlyVariables = "NOMAD_ GANG_ CARAVAN_ NVIDIA_ CUDA_MPS_ CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER NCCL_HOSTID RANK HOSTNAME TMPDIR " +
 	"VAULT_TOKEN CONSUL_TOKEN CONSUL_HTTP_TOKEN PET_NODE_RANK PET_LOCAL_ADDR TF_CONFIG JAX_PROCESS_ID DMLC_TASK_ID SPARK_LOCAL_IP"
 
-func travels(entry string) bool {
+func isForwarded(entry string) bool {
 	key, _, _ := strings.Cut(entry, "=")
-	return strings.HasPrefix(key, "CARAVAN_STEP_") || !slices.ContainsFunc(strings.Fields(ownVariables), func(own string) bool {
+	return strings.HasPrefix(key, "CARAVAN_STEP_") || !slices.ContainsFunc(strings.Fields(memberOnlyVariables), func(own string) bool {
 		return key == own || strings.HasSuffix(own, "_") && strings.HasPrefix(key, own)
 	})
 }
 
-// folders returns the host's paths of the task's folder and of the allocation's shared one. They
-// are empty in a container, whose paths are the same on every member. An isolated task knows
-// them only as its working folder and its home.
+// folders returns the host's paths of the task's folder and of the allocation's shared folder. They
+// are empty in a container, whose paths are the same on every member. An isolated task can find them
+// only in its working folder and in HOME.
 func folders(env step.Env) [2]string {
 	alloc := "/" + env.Get("NOMAD_ALLOC_ID") + "/"
-	dir, _ := os.Getwd() // Without it, the other two remain.
+	dir, _ := os.Getwd() // If this fails, the other two paths are still tried.
 	for _, path := range []string{env.Get("NOMAD_TASK_DIR"), env.Get("HOME"), dir} {
 		if parent, _, found := strings.Cut(path, alloc); found && alloc != "//" {
 			return [2]string{parent + alloc + env.Get("NOMAD_TASK_NAME"), parent + alloc + "alloc"}
@@ -42,19 +42,21 @@ func (g *Gang) OwnsPath(path string) bool {
 	return task != "" && strings.HasPrefix(path+"/", task+"/") || strings.HasPrefix(path+"/", "/local/") && g.env.Get("NOMAD_TASK_DIR") == "/local"
 }
 
-// Request describes steps that each book need, and start in dir with this process's environment.
-func (g *Gang) Request(need step.Need, dir string) protocol.Open {
+// NewRequest returns a request for steps that each book need, and start in dir with this process's
+// environment.
+func (g *Gang) NewRequest(need step.Need, dir string) protocol.Open {
 	open := protocol.Open{Need: need, Dir: []byte(dir), Folders: folders(g.env)}
 	for _, entry := range g.env {
-		if travels(entry) {
+		if isForwarded(entry) {
 			open.Env = append(open.Env, []byte(entry))
 		}
 	}
 	return open
 }
 
-// adopt returns the environment and the folder that a request's steps have on this member.
-func (g *Gang) adopt(open protocol.Open) (step.Env, string, error) {
+// localize returns the environment and the working folder of a request's steps on this member. Paths
+// in the sender's task and allocation folders are replaced by this member's.
+func (g *Gang) localize(open protocol.Open) (step.Env, string, error) {
 	var pairs []string
 	for i, own := range folders(g.env) {
 		if own != "" && open.Folders[i] != "" {

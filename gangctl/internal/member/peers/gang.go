@@ -23,14 +23,14 @@ var ErrNoGang = errors.New("this command runs inside a gang, and " + gate.EnvPee
 // Gang is the gang as one member sees it.
 type Gang struct {
 	Self gate.Peer
-	// All is in rank order. Workers are its ranked members, which run steps.
+	// All has every member, in rank order. Workers has the ranked ones, which run steps.
 	All, Workers []gate.Peer
 
 	env step.Env
 	tls *tls.Config
 }
 
-// Load reads what the gate gave the member that has env.
+// Load reads the list of members and the gang's secret, which the gate wrote to files that env names.
 func Load(env step.Env) (*Gang, error) {
 	path := env.Get(gate.EnvPeersFile)
 	if path == "" {
@@ -69,9 +69,9 @@ func readPeers(path string) (gate.Peers, error) {
 	return peers, nil
 }
 
-// Leads reports whether this member gives out work: the first ranked member does, and so does
-// an unranked one, which is then a launcher that takes none itself.
-func (g *Gang) Leads() bool { return !g.Self.Ranked || g.Self.Rank == g.Workers[0].Rank }
+// IsLeader reports whether this member hands out steps. The first ranked member does. So does an
+// unranked member, which is a launcher and runs no steps itself.
+func (g *Gang) IsLeader() bool { return !g.Self.Ranked || g.Self.Rank == g.Workers[0].Rank }
 
 func address(p gate.Peer) string {
 	return net.JoinHostPort(p.Address, strconv.Itoa(p.Ports[gate.StepPort]))

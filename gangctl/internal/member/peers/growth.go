@@ -14,20 +14,23 @@ import (
 	"caravan/internal/gate"
 )
 
-// A member knows only those that the gang had when it started. So one that an elastic gang adds
-// joins the server of the first worker, where runs look for it, and ends when that server does.
+// A member knows only the members that the gang had when it started. A member that an elastic gang
+// adds later therefore announces itself to the first worker's server. Runs ask that server for new
+// members, and the added member ends when that server does.
 
-// added reports whether the gang grew by this member, which gave it a group of its own in Nomad.
-func (g *Gang) added() bool {
+// wasAdded reports whether this member was added to a running gang. Such a member has a Nomad group of
+// its own.
+func (g *Gang) wasAdded() bool {
 	group := g.env.Get("NOMAD_GROUP_NAME")
 	return group != "" && group != g.Self.Group
 }
 
-// Follow returns when the server takes no more clients. An added member may have come after the
-// work was over, so it stops its server and says why if the first worker is silent for patience.
-func (s *Server) Follow(ctx context.Context, patience time.Duration) error {
+// WaitForRelease returns when the server takes no more clients. A member that was added may have come
+// after the work was over. If the first worker does not answer it for timeout, it stops its server and
+// returns an error that says so.
+func (s *Server) WaitForRelease(ctx context.Context, timeout time.Duration) error {
 	g := s.gang
-	if !g.added() || g.Leads() {
+	if !g.wasAdded() || g.IsLeader() {
 		<-s.stopped
 		return nil
 	}
@@ -41,16 +44,17 @@ func (s *Server) Follow(ctx context.Context, patience time.Duration) error {
 		case <-ctx.Done():
 		}
 	}()
-	for heard := time.Now(); ; {
+	for lastAnswer := time.Now(); ; {
 		conn, err := g.dial(ctx, g.Workers[0])
 		if err == nil {
 			_, err = exchange(ctx, conn, protocol.KindJoin, g.Self, io.Discard, io.Discard)
-			heard, _ = time.Now(), conn.Close() // The request has had its answer, or has failed.
+			lastAnswer = time.Now()
+			_ = conn.Close() // The request has had its answer, or has failed.
 		}
 		switch {
-		case err == nil, !pause(s.stopped):
+		case err == nil, !sleepBeforeRetry(s.stopped):
 			return nil
-		case !errors.Is(err, step.ErrLost), time.Since(heard) > patience:
+		case !errors.Is(err, step.ErrLost), time.Since(lastAnswer) > timeout:
 			return fmt.Errorf("the gang grew by this member, but rank %d has no work for it: %w", g.Workers[0].Rank, err)
 		}
 	}
@@ -62,7 +66,7 @@ func (g *Gang) WatchGrowth(ctx context.Context, found func(gate.Peer)) {
 	for {
 		peer, err := g.nextJoined(ctx, known)
 		if err != nil {
-			if pause(ctx.Done()) {
+			if sleepBeforeRetry(ctx.Done()) {
 				continue
 			}
 			return
@@ -102,8 +106,8 @@ func (c *session) join(ctx context.Context, frame protocol.Frame) error {
 	if err != nil {
 		return err
 	}
-	c.server.joined.add(&peer)
-	defer c.server.joined.remove(&peer)
+	c.server.added.add(&peer)
+	defer c.server.added.remove(&peer)
 	select {
 	case <-c.server.stopped:
 	case <-ctx.Done():
@@ -120,7 +124,7 @@ func (c *session) watch(ctx context.Context, frame protocol.Frame) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		peer, grown := c.server.joined.other(known)
+		peer, grown := c.server.added.firstUnknown(known)
 		if peer != nil {
 			return c.out.Encode(protocol.KindPeer, peer)
 		}
@@ -134,38 +138,40 @@ func (c *session) watch(ctx context.Context, frame protocol.Frame) error {
 	return ctx.Err()
 }
 
-// joined is the added members that follow a server. It is safe for concurrent use.
-type joined struct {
-	mu    sync.Mutex
-	peers []*gate.Peer
-	grown chan struct{} // Nil while nobody has waited.
+// addedMembers lists the added members that have announced themselves to a server. It is safe for
+// concurrent use.
+type addedMembers struct {
+	mu     sync.Mutex
+	peers  []*gate.Peer
+	joined chan struct{} // Nil while nobody has waited.
 }
 
-func (j *joined) add(peer *gate.Peer) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.peers = append(j.peers, peer)
-	if j.grown != nil {
-		close(j.grown)
-		j.grown = nil
+func (a *addedMembers) add(peer *gate.Peer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.peers = append(a.peers, peer)
+	if a.joined != nil {
+		close(a.joined)
+		a.joined = nil
 	}
 }
 
-func (j *joined) remove(peer *gate.Peer) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.peers = slices.DeleteFunc(j.peers, func(p *gate.Peer) bool { return p == peer })
+func (a *addedMembers) remove(peer *gate.Peer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.peers = slices.DeleteFunc(a.peers, func(p *gate.Peer) bool { return p == peer })
 }
 
-// other returns a member whose address isn't known, or else a channel that the next to join closes.
-func (j *joined) other(known []string) (*gate.Peer, <-chan struct{}) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if i := slices.IndexFunc(j.peers, func(p *gate.Peer) bool { return !slices.Contains(known, address(*p)) }); i >= 0 {
-		return j.peers[i], nil
+// firstUnknown returns a member whose address is not in known. If there is none, it returns a channel
+// that is closed when the next member joins.
+func (a *addedMembers) firstUnknown(known []string) (*gate.Peer, <-chan struct{}) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if i := slices.IndexFunc(a.peers, func(p *gate.Peer) bool { return !slices.Contains(known, address(*p)) }); i >= 0 {
+		return a.peers[i], nil
 	}
-	if j.grown == nil {
-		j.grown = make(chan struct{})
+	if a.joined == nil {
+		a.joined = make(chan struct{})
 	}
-	return nil, j.grown
+	return nil, a.joined
 }

@@ -17,12 +17,12 @@ import (
 // killWait is how long a member may take to end a step.
 const killWait = 10 * time.Second
 
-// Link runs one step at a time on a member. It connects when first used.
-// An error that wraps step.ErrLost is the connection's, and any other the request's.
+// Link runs one step at a time on a member. It connects when first used. An error that wraps
+// step.ErrLost means that the connection failed. Any other means that the request did.
 type Link struct {
-	gang *Gang
-	peer gate.Peer
-	open protocol.Open
+	gang    *Gang
+	peer    gate.Peer
+	request protocol.Open
 
 	mu       sync.Mutex
 	conn     *tls.Conn
@@ -31,17 +31,17 @@ type Link struct {
 
 // Link returns a link to a member, for the steps of a request.
 func (g *Gang) Link(peer gate.Peer, open protocol.Open) *Link {
-	return &Link{gang: g, peer: peer, open: open}
+	return &Link{gang: g, peer: peer, request: open}
 }
 
-func lost(err error) error { return fmt.Errorf("%w: %w", step.ErrLost, err) }
+func asLost(err error) error { return fmt.Errorf("%w: %w", step.ErrLost, err) }
 
 func (g *Gang) dial(ctx context.Context, peer gate.Peer) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := (&tls.Dialer{Config: g.tls}).DialContext(ctx, "tcp", address(peer))
 	if err != nil {
-		return nil, lost(err)
+		return nil, asLost(err)
 	}
 	return conn.(*tls.Conn), nil
 }
@@ -55,13 +55,13 @@ func exchange(ctx context.Context, conn *tls.Conn, kind protocol.Kind, request a
 	}
 	defer context.AfterFunc(ctx, hangUp)()
 	if err := protocol.NewWriter(conn).Encode(kind, request); err != nil {
-		return protocol.Frame{}, lost(err)
+		return protocol.Frame{}, asLost(err)
 	}
 	for {
 		frame, err := protocol.Read(conn)
 		switch {
 		case err != nil:
-			return frame, lost(err)
+			return frame, asLost(err)
 		case frame.Kind == protocol.KindError:
 			return frame, errors.New(string(frame.Payload))
 		case frame.Kind == protocol.KindStdout:
@@ -73,16 +73,16 @@ func exchange(ctx context.Context, conn *tls.Conn, kind protocol.Kind, request a
 		}
 		if err != nil {
 			hangUp()
-			_, _ = io.Copy(io.Discard, conn) // Only its end matters.
+			_, _ = io.Copy(io.Discard, conn) // This waits for the member to close its half.
 			return frame, err
 		}
 	}
 }
 
-// persist repeats try while it can't reach the member, until ctx ends.
-func persist(ctx context.Context, try func() error) error {
+// retryWhileUnreachable repeats try while it can't reach the member, until ctx ends.
+func retryWhileUnreachable(ctx context.Context, try func() error) error {
 	err := try()
-	for errors.Is(err, step.ErrLost) && pause(ctx.Done()) {
+	for errors.Is(err, step.ErrLost) && sleepBeforeRetry(ctx.Done()) {
 		if next := try(); ctx.Err() == nil || next == nil {
 			err = next
 		}
@@ -94,7 +94,7 @@ func persist(ctx context.Context, try func() error) error {
 func (l *Link) Connect(ctx context.Context) (step.Capacity, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := persist(ctx, func() error { return l.connect(ctx) })
+	err := retryWhileUnreachable(ctx, func() error { return l.connect(ctx) })
 	return l.capacity, err
 }
 
@@ -103,7 +103,7 @@ func (l *Link) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	answer, err := exchange(ctx, conn, protocol.KindOpen, l.open, io.Discard, io.Discard)
+	answer, err := exchange(ctx, conn, protocol.KindOpen, l.request, io.Discard, io.Discard)
 	if err == nil {
 		err = answer.Decode(protocol.KindCapacity, &l.capacity)
 	}
@@ -115,17 +115,17 @@ func (l *Link) connect(ctx context.Context) error {
 	return nil
 }
 
-func (l *Link) request(ctx context.Context, kind protocol.Kind, request any, stdout, stderr io.Writer) (answer protocol.Frame, err error) {
+func (l *Link) send(ctx context.Context, kind protocol.Kind, send any, stdout, stderr io.Writer) (answer protocol.Frame, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conn == nil {
 		// The port is closed for a moment when one server of the member takes over from another.
 		limited, cancel := context.WithTimeout(ctx, killWait)
-		err = persist(limited, func() error { return l.connect(ctx) })
+		err = retryWhileUnreachable(limited, func() error { return l.connect(ctx) })
 		cancel()
 	}
 	if err == nil {
-		answer, err = exchange(ctx, l.conn, kind, request, stdout, stderr)
+		answer, err = exchange(ctx, l.conn, kind, send, stdout, stderr)
 	}
 	if err != nil {
 		l.disconnect()
@@ -133,10 +133,10 @@ func (l *Link) request(ctx context.Context, kind protocol.Kind, request any, std
 	return answer, err
 }
 
-// Run is step.Runner's, on the member.
+// Run runs a step on the member, as step.Runner.Run does on this machine.
 func (l *Link) Run(ctx context.Context, spec step.Spec, stdout, stderr io.Writer) (result step.Result, err error) {
 	run := protocol.Run{Command: []byte(spec.Command), Seq: spec.Seq, Slot: spec.Slot, Timeout: spec.Timeout, Resumable: spec.Resumable}
-	answer, err := l.request(ctx, protocol.KindRun, run, stdout, stderr)
+	answer, err := l.send(ctx, protocol.KindRun, run, stdout, stderr)
 	switch {
 	case err != nil:
 		return result, err
@@ -149,9 +149,9 @@ func (l *Link) Run(ctx context.Context, spec step.Spec, stdout, stderr io.Writer
 	return result, err
 }
 
-// AwaitRoom is step.Runner's, on the member.
+// AwaitRoom returns when a step would fit on the member.
 func (l *Link) AwaitRoom(ctx context.Context) error {
-	_, err := l.request(ctx, protocol.KindAwait, nil, io.Discard, io.Discard)
+	_, err := l.send(ctx, protocol.KindAwait, nil, io.Discard, io.Discard)
 	return err
 }
 

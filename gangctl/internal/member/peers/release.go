@@ -12,12 +12,12 @@ import (
 	"caravan/internal/gate"
 )
 
-// Release tells the other workers that a run is over, or with final that all are. It keeps
-// trying those that don't answer for patience, since a late one would otherwise wait forever.
-// It tries only once for the ranks that are gone.
-func (g *Gang) Release(ctx context.Context, final bool, patience time.Duration, gone map[int]bool) error {
+// Release tells the other workers that one run is over or, with final, that no more will follow. A
+// worker that doesn't answer is tried until timeout, since one that starts late would otherwise wait
+// forever. Those in lostRanks are tried only once.
+func (g *Gang) Release(ctx context.Context, final bool, timeout time.Duration, lostRanks map[int]bool) error {
 	// A try that has begun goes on, so that a member that is only slow is told.
-	trying, cancel := context.WithTimeout(ctx, patience)
+	trying, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	problems := make([]error, len(g.Workers))
 	var all sync.WaitGroup
@@ -27,9 +27,9 @@ func (g *Gang) Release(ctx context.Context, final bool, patience time.Duration, 
 		}
 		all.Go(func() {
 			try := func() error { return g.release(ctx, peer, final) }
-			if gone[peer.Rank] {
+			if lostRanks[peer.Rank] {
 				_ = try() // Its loss has been reported.
-			} else if err := persist(trying, try); err != nil {
+			} else if err := retryWhileUnreachable(trying, try); err != nil {
 				problems[i] = fmt.Errorf("rank %d was not told that the work is over: %w", peer.Rank, err)
 			}
 		})
@@ -47,7 +47,7 @@ func (g *Gang) release(ctx context.Context, peer gate.Peer, final bool) error {
 	}
 	defer conn.Close()
 	if _, err := exchange(ctx, conn, protocol.KindRelease, protocol.Release{Final: final}, io.Discard, io.Discard); err != nil {
-		return lost(err) // A refusal means that the member's next server is the one to tell.
+		return asLost(err) // A refusal means that the member's next server is the one to tell.
 	}
 	return nil
 }

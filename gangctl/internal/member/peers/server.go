@@ -17,11 +17,11 @@ const handshakeTimeout = 30 * time.Second
 
 // Server runs steps for the members of its gang, within this member's share.
 type Server struct {
-	gang   *Gang
-	ledger *step.Ledger
-	// oneRun makes any release the end. Otherwise only a final one is.
+	gang      *Gang
+	allocator *step.Allocator
+	// oneRun makes the server stop at the first release. Otherwise it stops only at a final one.
 	oneRun bool
-	joined joined
+	added  addedMembers
 	// leaving is closed to end each connection as soon as it runs no step.
 	leaving chan struct{}
 
@@ -40,7 +40,7 @@ func (g *Gang) Serve(ctx context.Context, oneRun bool) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{gang: g, ledger: step.NewLedger(capacity), oneRun: oneRun, stopped: make(chan struct{}), done: make(chan struct{})}
+	s := &Server{gang: g, allocator: step.NewAllocator(capacity), oneRun: oneRun, stopped: make(chan struct{}), done: make(chan struct{})}
 	s.leaving = make(chan struct{})
 	if s.listener, err = s.listen(ctx); err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (s *Server) awaitPort(ctx context.Context) (listener net.Listener, err erro
 		}
 		listener = s.listener
 		s.mu.Unlock()
-		if listener != nil || err != nil || !pause(s.stopped) {
+		if listener != nil || err != nil || !sleepBeforeRetry(s.stopped) {
 			return listener, err
 		}
 	}
@@ -96,7 +96,7 @@ func (s *Server) accept(ctx context.Context) error {
 		switch {
 		case err == nil:
 			sessions.Go(func() { s.handle(ctx, tls.Server(conn, s.gang.tls)) })
-		case !pause(s.stopped): // Other errors, such as too many open files, pass.
+		case !sleepBeforeRetry(s.stopped): // While the server runs, errors such as too many open files are temporary.
 			return nil
 		}
 	}
@@ -108,7 +108,7 @@ func (s *Server) handle(ctx context.Context, conn *tls.Conn) {
 	handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if conn.HandshakeContext(handshake) == nil {
-		s.converse(ctx, conn)
+		s.serveSession(ctx, conn)
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *Server) isStopped() bool {
 	}
 }
 
-// Stop takes no more clients.
+// Stop closes the port. Clients that are connected may go on.
 func (s *Server) Stop() { s.stop() }
 
 // LeaveAtCheckpoint makes the server end once this member's checkpoint has begun and its steps have
@@ -164,8 +164,8 @@ func (s *Server) Wait() error {
 	}
 }
 
-// pause waits between two tries, and reports whether another should follow.
-func pause(done <-chan struct{}) bool {
+// sleepBeforeRetry waits between two tries, and reports whether another should follow.
+func sleepBeforeRetry(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return false

@@ -40,7 +40,7 @@ func tryStep(t *testing.T, g *Gang, conn net.Conn) bool {
 	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	proof := filepath.Join(t.TempDir(), "proof")
 	out := protocol.NewWriter(conn)
-	_ = out.Encode(protocol.KindOpen, g.Request(step.Need{}, "/")) // A refusal may come at any point.
+	_ = out.Encode(protocol.KindOpen, g.NewRequest(step.Need{}, "/")) // A refusal may come at any point.
 	_ = out.Encode(protocol.KindRun, protocol.Run{Command: []byte("touch " + proof)})
 	for frame, err := protocol.Read(conn); err == nil && frame.Kind != protocol.KindResult; {
 		frame, err = protocol.Read(conn)
@@ -75,10 +75,10 @@ func TestOnlyMembersStartSteps(t *testing.T) {
 
 func TestAClientRefusesAnotherGangsServer(t *testing.T) {
 	_, err := newGang(t).dial(t.Context(), serving(t).Self)
-	require.ErrorIs(t, err, protocol.ErrStranger)
+	require.ErrorIs(t, err, protocol.ErrNotAMember)
 }
 
-func TestAMemberThatAnswersIsReleasedHoweverShortThePatience(t *testing.T) {
+func TestAMemberThatAnswersIsReleasedHoweverShortTheTimeout(t *testing.T) {
 	members := peerstest.Gang(t, 2)
 	leader, err := Load(members[0])
 	require.NoError(t, err)
@@ -133,9 +133,9 @@ func FuzzSession(f *testing.F) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	f.Fuzz(func(t *testing.T, data []byte) {
-		ledger := step.NewLedger(step.Capacity{CPUs: 1, GPUs: []step.Share{{Milli: 500}}})
+		allocator := step.NewAllocator(step.Capacity{CPUs: 1, GPUs: []step.Share{{Milli: 500}}})
 		var answers bytes.Buffer
-		c := session{server: &Server{gang: g, ledger: ledger, stopped: make(chan struct{})}, out: protocol.NewWriter(&answers)}
+		c := session{server: &Server{gang: g, allocator: allocator, stopped: make(chan struct{})}, out: protocol.NewWriter(&answers)}
 		for requests := bytes.NewReader(data); ; {
 			frame, err := protocol.Read(requests)
 			if err != nil || c.answer(ctx, frame) != nil {

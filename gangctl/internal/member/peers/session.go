@@ -17,8 +17,9 @@ type session struct {
 	runner *step.Runner // Nil before the Open.
 }
 
-// converse returns when the client or this member has left, and the step has ended.
-func (s *Server) converse(serving context.Context, conn io.ReadWriter) {
+// serveSession answers the requests of one connection. It returns when either end has left and no step
+// of the connection is running.
+func (s *Server) serveSession(serving context.Context, conn io.ReadWriter) {
 	ctx, cancel := context.WithCancel(serving)
 	defer cancel()
 	requests := make(chan protocol.Frame)
@@ -95,12 +96,12 @@ func (c *session) open(frame protocol.Frame) error {
 	if err := open.Check(); err != nil {
 		return err
 	}
-	env, dir, err := c.server.gang.adopt(open)
+	env, dir, err := c.server.gang.localize(open)
 	if err != nil {
 		return err
 	}
-	c.runner = step.NewRunner(c.server.ledger, open.Need, env, dir)
-	return c.out.Encode(protocol.KindCapacity, c.server.ledger.Capacity())
+	c.runner = step.NewRunner(c.server.allocator, open.Need, env, dir)
+	return c.out.Encode(protocol.KindCapacity, c.server.allocator.Capacity())
 }
 
 func (c *session) run(ctx context.Context, frame protocol.Frame) error {

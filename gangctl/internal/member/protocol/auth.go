@@ -18,18 +18,18 @@ import (
 )
 
 const (
-	protocol = "caravan-steps/1"
-	// minSecret keeps an empty or cut file from becoming a key that anyone can derive.
-	minSecret = 16
+	version = "caravan-steps/1"
+	// minSecretBytes keeps an empty or cut file from becoming a key that anyone can derive.
+	minSecretBytes = 16
 )
 
-// ErrStranger says that the other end does not know the gang's secret.
-var ErrStranger = errors.New("the other end is no member of this gang")
+// ErrNotAMember says that the other end does not know the gang's secret.
+var ErrNotAMember = errors.New("the other end is no member of this gang")
 
 // TLS returns the configuration for both ends.
 func TLS(secret []byte) (*tls.Config, error) {
-	if len(secret) < minSecret {
-		return nil, fmt.Errorf("the gang's secret has %d bytes, and needs at least %d", len(secret), minSecret)
+	if len(secret) < minSecretBytes {
+		return nil, fmt.Errorf("the gang's secret has %d bytes, and needs at least %d", len(secret), minSecretBytes)
 	}
 	seed, err := hkdf.Key(sha256.New, secret, nil, "caravan step key", ed25519.SeedSize)
 	if err != nil {
@@ -45,16 +45,16 @@ func TLS(secret []byte) (*tls.Config, error) {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		NextProtos:             []string{protocol},
+		NextProtos:             []string{version},
 		SessionTicketsDisabled: true,
 		ClientAuth:             tls.RequireAnyClientCert,
 		InsecureSkipVerify:     true, // There is no chain and no name: VerifyConnection pins the key.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return ErrStranger
+				return ErrNotAMember
 			}
-			if state.NegotiatedProtocol != protocol {
-				return fmt.Errorf("the other end does not speak %s; give all members the same gangctl", protocol)
+			if state.NegotiatedProtocol != version {
+				return fmt.Errorf("the other end does not speak %s; give all members the same gangctl", version)
 			}
 			return nil
 		},

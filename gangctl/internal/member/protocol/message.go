@@ -24,7 +24,8 @@ const (
 	KindRelease Kind = 4
 	// KindJoin holds the gate.Peer of an added member, and is answered with KindOK when the server stops.
 	KindJoin Kind = 5
-	// KindWatch holds a list of HOST:PORT, and is answered with KindPeer when a member with another has joined.
+	// KindWatch holds the HOST:PORT of each member that the client knows, and is answered with
+	// KindPeer when another member has joined.
 	KindWatch Kind = 6
 
 	KindOK       Kind = 16
@@ -44,11 +45,12 @@ type Open struct {
 	Need step.Need `json:"need"`
 	Env  [][]byte  `json:"env"`
 	Dir  []byte    `json:"dir"`
-	// Folders are the client's own task and allocation folders. The member puts its own in their place.
+	// Folders are the client's task and allocation folders. The server replaces them with its own in
+	// Env and Dir.
 	Folders [2]string `json:"folders"`
 }
 
-// Check refuses what no client sends.
+// Check returns an error for values that no real client sends.
 func (o Open) Check() error {
 	const most = 1 << 30
 	if o.Need.Milli < 0 || o.Need.CPUs < 0 || o.Need.Milli > most || o.Need.CPUs > most {
@@ -60,7 +62,7 @@ func (o Open) Check() error {
 	return nil
 }
 
-// Run is a step.Spec.
+// Run asks for one step. Its fields are those of step.Spec.
 type Run struct {
 	Command   []byte        `json:"command"`
 	Seq       int64         `json:"seq"`

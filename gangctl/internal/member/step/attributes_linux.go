@@ -2,9 +2,9 @@ package step
 
 import "syscall"
 
-// attributes give a step a process group of its own, so that all it starts can be ended with it.
+// processAttributes give a step a process group of its own, so that all it starts can be ended with it.
 // Its first process also ends if this one is killed, since a resumed run would start it again.
 // The kernel ties that to the starting thread, which Go ends only if a goroutine has locked it.
-func attributes() *syscall.SysProcAttr {
+func processAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

@@ -27,15 +27,15 @@ type Capacity struct {
 	GPUs []Share `json:"gpus"`
 }
 
-// Fits returns how many steps fit at once, and at most limit.
+// Fits returns how many steps with need n can run at once, up to limit.
 func (c Capacity) Fits(n Need, limit int) int {
 	if n.CPUs > 0 {
 		limit = min(limit, c.CPUs/n.CPUs)
 	}
-	if gpus, each := n.split(); gpus > 0 {
+	if gpus, milliPerGPU := n.split(); gpus > 0 {
 		places := 0
 		for _, share := range c.GPUs {
-			places += share.Milli / each
+			places += share.Milli / milliPerGPU
 		}
 		limit = min(limit, places/gpus)
 	}

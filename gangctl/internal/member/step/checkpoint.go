@@ -19,7 +19,7 @@ var ErrCheckpoint = errors.New("stopped for a checkpoint")
 // signal itself goes only to the steps. Outside Nomad the path is empty, and no checkpoint comes.
 type Checkpoint string
 
-// CheckpointOf returns that of the member that has env.
+// CheckpointOf returns the Checkpoint of the member whose environment is env.
 func CheckpointOf(env Env) Checkpoint {
 	if shared := env.Get("NOMAD_ALLOC_DIR"); shared != "" {
 		return Checkpoint(filepath.Join(shared, gate.CheckpointFile))
@@ -27,7 +27,8 @@ func CheckpointOf(env Env) Checkpoint {
 	return ""
 }
 
-// Begun is true from before any step hears the signal.
+// Begun reports whether the checkpoint has begun. The driver writes the file before it signals any
+// step.
 func (c Checkpoint) Begun() bool {
 	if c == "" {
 		return false

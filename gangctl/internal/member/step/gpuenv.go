@@ -10,13 +10,13 @@ import (
 	"caravan/internal/names"
 )
 
-// gpuEnv returns the variables that show a step so many milli of each of the shares, and no other
-// GPU. env is that of the member, which has all of the shares.
-func gpuEnv(shares []Share, each int, env Env) []string {
+// gpuEnv returns the variables that give a step milliPerGPU of each of the shares, and show it no
+// other GPU. env is the member's environment.
+func gpuEnv(shares []Share, milliPerGPU int, env Env) []string {
 	var ids, uuids, milli, memory, limits, vars []string
 	for position, share := range shares {
-		ids, uuids, milli = append(ids, share.ID), append(uuids, cmp.Or(share.UUID, share.ID)), append(milli, strconv.Itoa(each))
-		if mib := share.MemoryMiB * each / share.Milli; share.MemoryMiB > 0 {
+		ids, uuids, milli = append(ids, share.ID), append(uuids, cmp.Or(share.UUID, share.ID)), append(milli, strconv.Itoa(milliPerGPU))
+		if mib := share.MemoryMiB * milliPerGPU / share.Milli; share.MemoryMiB > 0 {
 			memory, limits = append(memory, strconv.Itoa(mib)), append(limits, fmt.Sprintf("%d=%dM", position, mib))
 		}
 	}
@@ -26,11 +26,11 @@ func gpuEnv(shares []Share, each int, env Env) []string {
 	set(names.EnvNvidiaDevices, uuids...)
 	set(names.EnvGPUMilli, milli...)
 	set(names.EnvGPUMemory, memory...)
-	if share := shares[0]; each < share.Milli && share.MemoryMiB > 1 {
-		vars = append(vars, poolEnv(poolFraction(share, each, env), env)...)
+	if share := shares[0]; milliPerGPU < share.Milli && share.MemoryMiB > 1 {
+		vars = append(vars, poolEnv(poolFraction(share, milliPerGPU, env), env)...)
 	}
 	if env.Get("CUDA_MPS_PIPE_DIRECTORY") != "" {
-		set("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", strconv.Itoa((each+9)/10))
+		set("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", strconv.Itoa((milliPerGPU+9)/10))
 		if len(limits) > 0 {
 			set("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT", limits...)
 		}
@@ -38,32 +38,33 @@ func gpuEnv(shares []Share, each int, env Env) []string {
 	return vars
 }
 
-// poolEnv sizes the frameworks' pools for a step. It replaces what the driver set for the whole member,
-// and keeps what the job chose.
+// poolEnv returns the variables that size the frameworks' GPU memory pools for a step. It replaces the
+// values that the driver set for the whole member, and keeps those that the job set.
 func poolEnv(fraction float64, env Env) (vars []string) {
 	own := env.Get(booking.EnvFraction)
 	ownFraction, _ := strconv.ParseFloat(own, 64) // A member with whole GPUs has none.
-	drivers, chosen := booking.PoolEnvOf(ownFraction, nil), map[string]string{}
+	setByDriver, setByJob := booking.PoolEnvOf(ownFraction, nil), map[string]string{}
 	for _, entry := range env {
-		if key, value, _ := strings.Cut(entry, "="); key != booking.EnvFraction && value != drivers[key] {
-			chosen[key] = value
+		if key, value, _ := strings.Cut(entry, "="); key != booking.EnvFraction && value != setByDriver[key] {
+			setByJob[key] = value
 		}
 	}
-	steps := booking.PoolEnvOf(fraction, chosen)
-	for key, value := range steps {
+	stepVars := booking.PoolEnvOf(fraction, setByJob)
+	for key, value := range stepVars {
 		vars = append(vars, key+"="+value)
 	}
 	const setting = booking.PyTorchFraction + ":"
 	for _, key := range booking.PyTorchVariables {
-		if own != "" && strings.Contains(chosen[key], setting+own) {
-			vars = append(vars, key+"="+strings.Replace(chosen[key], setting+own, setting+steps[booking.EnvFraction], 1))
+		if own != "" && strings.Contains(setByJob[key], setting+own) {
+			vars = append(vars, key+"="+strings.Replace(setByJob[key], setting+own, setting+stepVars[booking.EnvFraction], 1))
 		}
 	}
 	return vars
 }
 
-// poolFraction is booking.EnvFraction for a part of a share. The member's own value tells what CUDA
-// reports as the total, which under a hard limit is only the share.
+// poolFraction returns the value of booking.EnvFraction for a step that has milli of a share. The
+// fraction is of the total memory that CUDA reports, which under a hard limit is only the share. That
+// total is worked out from the member's own value.
 func poolFraction(share Share, milli int, env Env) float64 {
 	totalMiB := float64(share.MemoryMiB) * names.WholeGPU / float64(share.Milli)
 	if own, err := strconv.ParseFloat(env.Get(booking.EnvFraction), 64); err == nil && own > 0 && share.Milli < names.WholeGPU {

@@ -11,13 +11,13 @@ import (
 
 // Need is what each step books. The zero value books nothing.
 type Need struct {
-	// Milli is up to 1000 of one GPU, or whole thousands.
+	// Milli is a part of one GPU, up to 1000, or a multiple of 1000 for several whole GPUs.
 	Milli int `json:"milli"`
 	CPUs  int `json:"cpus"`
 }
 
-// split returns on how many GPUs the need lies, and how much on each.
-func (n Need) split() (gpus, each int) {
+// split returns how many GPUs the need takes, and how many milli of each.
+func (n Need) split() (gpus, milliPerGPU int) {
 	return (n.Milli + names.WholeGPU - 1) / names.WholeGPU, min(n.Milli, names.WholeGPU)
 }
 

@@ -12,10 +12,10 @@ import (
 // maxPipe is the most that a pipe holds, unless root raises it.
 const maxPipe = 1 << 20
 
-// pipe copies what a step writes to input.
+// pipe copies all that a step writes to writeEnd to a writer.
 type pipe struct {
-	input, output *os.File
-	copied        chan error
+	writeEnd, readEnd *os.File
+	copied            chan error
 }
 
 func newPipe(to io.Writer) (*pipe, error) {
@@ -23,7 +23,7 @@ func newPipe(to io.Writer) (*pipe, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a step: %w", err)
 	}
-	p := &pipe{input: input, output: output, copied: make(chan error, 1)}
+	p := &pipe{writeEnd: input, readEnd: output, copied: make(chan error, 1)}
 	go func() {
 		err := p.copy(to)
 		_ = output.Close() // A step that writes on gets SIGPIPE, and does not block.
@@ -35,15 +35,15 @@ func newPipe(to io.Writer) (*pipe, error) {
 // finish returns when all that the ended step wrote is copied. It does not wait for processes
 // that the step left in the background.
 func (p *pipe) finish() error {
-	_ = p.input.Close()
-	_ = p.output.SetReadDeadline(time.Now()) // It fails if the copy has ended.
+	_ = p.writeEnd.Close()
+	_ = p.readEnd.SetReadDeadline(time.Now()) // It fails if the copy has ended.
 	return <-p.copied
 }
 
 func (p *pipe) copy(to io.Writer) error {
 	buffer := make([]byte, 512) // Most small steps write less.
 	for {
-		n, err := p.output.Read(buffer)
+		n, err := p.readEnd.Read(buffer)
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -69,7 +69,7 @@ func grown(buffer []byte, used int) []byte {
 
 // drain copies what is in the pipe now.
 func (p *pipe) drain(to io.Writer, buffer []byte) error {
-	raw, err := p.output.SyscallConn()
+	raw, err := p.readEnd.SyscallConn()
 	if err != nil {
 		return err
 	}

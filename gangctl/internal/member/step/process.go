@@ -20,7 +20,7 @@ func (r *Runner) execute(ctx context.Context, spec Spec, env Env, stdout, stderr
 		return Result{}, errors.Join(err, out.finish())
 	}
 	result := Result{Start: time.Now()}
-	process, err := r.start(spec.Command, env, out.input, errs.input)
+	process, err := r.start(spec.Command, env, out.writeEnd, errs.writeEnd)
 	if err == nil {
 		err = r.wait(ctx, process, spec.Timeout, &result)
 	}
@@ -33,8 +33,8 @@ func (r *Runner) start(command string, env Env, stdout, stderr *os.File) (*os.Pr
 		return nil, fmt.Errorf("start a step: %w", err)
 	}
 	defer null.Close()
-	attr := &os.ProcAttr{Dir: r.dir, Env: env, Files: []*os.File{null, stdout, stderr}, Sys: attributes()}
-	if path, argv := r.shell.direct(command); path != "" {
+	attr := &os.ProcAttr{Dir: r.dir, Env: env, Files: []*os.File{null, stdout, stderr}, Sys: processAttributes()}
+	if path, argv := r.shell.withoutShell(command); path != "" {
 		if process, err := os.StartProcess(path, argv, attr); err == nil {
 			return process, nil
 		}
@@ -55,13 +55,13 @@ func (r *Runner) wait(ctx context.Context, process *os.Process, timeout time.Dur
 		defer cancel()
 	}
 	ended, pid := make(chan struct{}), process.Pid
-	disarm := context.AfterFunc(limited, func() {
+	cancelKill := context.AfterFunc(limited, func() {
 		EndGroup(pid, r.grace)
 		close(ended)
 	})
 	state, err := process.Wait()
 	result.Runtime = time.Since(result.Start)
-	if !disarm() {
+	if !cancelKill() {
 		<-ended
 		result.Exit, result.Signal = -1, int(syscall.SIGTERM)
 		return ctx.Err()

@@ -54,27 +54,28 @@ func (r Result) Status() int {
 
 // Runner starts the steps of one run. It is safe for concurrent use.
 type Runner struct {
-	ledger *Ledger
-	need   Need
-	env    Env
-	dir    string
-	shell  *shell
-	grace  time.Duration
+	allocator *Allocator
+	need      Need
+	env       Env
+	dir       string
+	shell     *shell
+	grace     time.Duration
 
 	checkpoint Checkpoint
 }
 
 // NewRunner returns a runner whose steps each book need, and start in dir with env.
-func NewRunner(ledger *Ledger, need Need, env Env, dir string) *Runner {
+func NewRunner(allocator *Allocator, need Need, env Env, dir string) *Runner {
 	depth, _ := strconv.Atoi(env.Get(EnvDepth)) // Unset outside a step.
 	depth = max(depth, 0) + 1
 	env = env.With(EnvDepth + "=" + strconv.Itoa(depth))
 	if dir != "" {
 		env = env.With("PWD=" + dir)
 	}
-	// A nested run must have killed its steps before it is killed itself.
+	// The grace shrinks with depth, so that a nested run has killed its steps before it is killed
+	// itself.
 	grace := 2 * time.Second / time.Duration(min(depth, 16))
-	return &Runner{ledger: ledger, need: need, env: env, dir: dir, shell: newShell(env), grace: grace, checkpoint: CheckpointOf(env)}
+	return &Runner{allocator: allocator, need: need, env: env, dir: dir, shell: newShell(env), grace: grace, checkpoint: CheckpointOf(env)}
 }
 
 // Run runs a step to its end. If ctx ends first, Run ends the step and returns ctx's error.
@@ -85,12 +86,12 @@ func (r *Runner) Run(ctx context.Context, spec Spec, stdout, stderr io.Writer) (
 	if spec.Resumable && r.checkpoint.Begun() {
 		return Result{}, ErrCheckpoint
 	}
-	gpus, ok := r.ledger.book(r.need)
+	gpus, ok := r.allocator.book(r.need)
 	if !ok {
 		return Result{}, ErrFull
 	}
-	defer r.ledger.free(r.need, gpus)
-	env := r.env.With(append(r.ledger.describe(r.need, gpus, r.env),
+	defer r.allocator.free(r.need, gpus)
+	env := r.env.With(append(r.allocator.bookingEnv(r.need, gpus, r.env),
 		EnvSeq+"="+strconv.FormatInt(spec.Seq, 10), EnvSlot+"="+strconv.Itoa(spec.Slot))...)
 	result, err := r.execute(ctx, spec, env, stdout, stderr)
 	if err == nil && spec.Resumable && r.checkpoint.Begun() {
@@ -112,4 +113,4 @@ func stoppedFromOutside(r Result) bool {
 }
 
 // AwaitRoom returns when a step would fit. Another run may still take the room first.
-func (r *Runner) AwaitRoom(ctx context.Context) error { return r.ledger.await(ctx, r.need) }
+func (r *Runner) AwaitRoom(ctx context.Context) error { return r.allocator.awaitRoom(ctx, r.need) }

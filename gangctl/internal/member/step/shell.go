@@ -11,18 +11,21 @@ import (
 	"caravan/gangctl/internal/member/loginshell"
 )
 
-// shellWords mean something else to the shell than a program of the same name would do.
-const shellWords = ". : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc " +
+// shellBuiltins are the keywords and built-in commands that only the shell can run correctly, even if
+// a program has the same name.
+const shellBuiltins = ". : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc " +
 	"declare dirs disown do done elif else enable esac eval exec exit export fc fg fi for function getopts hash help " +
 	"history if in jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select set " +
 	"shift shopt source suspend test then time times trap type typeset ulimit umask unalias unset until wait while"
 
-// shell is the program that reads steps' commands, and the way around it for plain ones.
+// shell is the program that runs steps' commands. It also knows which commands can be started without
+// it.
 type shell struct {
 	path string
 	env  Env
-	// always is set where the user has chosen a shell, or a file for it to read first.
-	always bool
+	// required is set if the user has chosen a shell, or a file for it to read first. Every command
+	// then goes through the shell.
+	required bool
 	// programs maps a name to its path, or to "" if the shell must run it.
 	programs sync.Map
 }
@@ -30,17 +33,17 @@ type shell struct {
 func newShell(env Env) *shell {
 	chosen := env.Get("PARALLEL_SHELL")
 	return &shell{
-		path:   cmp.Or(lookPath(cmp.Or(chosen, "bash"), env), chosen, "/bin/sh"),
-		env:    env,
-		always: chosen != "" || env.Get("BASH_ENV") != "" && env.Get("BASH_ENV") != loginshell.BashEnv,
+		path:     cmp.Or(lookPath(cmp.Or(chosen, "bash"), env), chosen, "/bin/sh"),
+		env:      env,
+		required: chosen != "" || env.Get("BASH_ENV") != "" && env.Get("BASH_ENV") != loginshell.BashEnv,
 	}
 }
 
-// direct returns the program and arguments of a command that needs no shell, or else "".
+// withoutShell returns the program and arguments of a command that needs no shell, or else "".
 // Starting bash costs more than most small programs do.
-func (s *shell) direct(command string) (path string, argv []string) {
+func (s *shell) withoutShell(command string) (path string, argv []string) {
 	argv = plainWords(command)
-	if s.always || len(argv) == 0 || strings.Contains(argv[0], "=") {
+	if s.required || len(argv) == 0 || strings.Contains(argv[0], "=") {
 		return "", nil
 	}
 	name := argv[0]
@@ -56,7 +59,7 @@ func (s *shell) direct(command string) (path string, argv []string) {
 	}
 	_, function := s.env.Lookup("BASH_FUNC_" + name + "%%")
 	_, oldFunction := s.env.Lookup("BASH_FUNC_" + name + "()")
-	if !function && !oldFunction && !slices.Contains(strings.Fields(shellWords), name) {
+	if !function && !oldFunction && !slices.Contains(strings.Fields(shellBuiltins), name) {
 		if path = lookPath(name, s.env); path == "" {
 			return "", nil // Not kept: a run may name any number of programs that don't exist.
 		}

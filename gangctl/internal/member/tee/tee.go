@@ -13,8 +13,8 @@ import (
 	"caravan/gangctl/internal/member/step"
 )
 
-// lingering is how long output is awaited from processes that the command left behind.
-const lingering = 10 * time.Second
+// backgroundOutputWait is how long output is awaited from processes that the command left behind.
+const backgroundOutputWait = 10 * time.Second
 
 // statusNotFound is a shell's exit status for a command that can't be started.
 const statusNotFound = 127
@@ -27,10 +27,10 @@ func Run(path string, argv []string, stdin io.Reader, stdout, stderr io.Writer) 
 		return 0, fmt.Errorf("open the output file: %w", err)
 	}
 	defer file.Close()
-	kept := &keeper{file: file, complaints: stderr}
+	fileCopy := &bestEffortWriter{file: file, warnings: stderr}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.WaitDelay = stdin, lingering
-	cmd.Stdout, cmd.Stderr = io.MultiWriter(kept, stdout), io.MultiWriter(kept, stderr)
+	cmd.Stdin, cmd.WaitDelay = stdin, backgroundOutputWait
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(fileCopy, stdout), io.MultiWriter(fileCopy, stderr)
 	if err := step.RunRelayingSignals(cmd); cmd.ProcessState == nil {
 		fmt.Fprintf(cmd.Stderr, "gangctl: %v\n", err)
 		return statusNotFound, nil
@@ -45,16 +45,17 @@ func open(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 }
 
-// keeper writes to the file. It never fails, since a full disk must not end a run.
-type keeper struct {
-	file       io.Writer
-	complaints io.Writer
-	once       sync.Once
+// bestEffortWriter writes to the output file. It warns of the first failure and never returns an
+// error, since a full disk must not end a run.
+type bestEffortWriter struct {
+	file     io.Writer
+	warnings io.Writer
+	once     sync.Once
 }
 
-func (k *keeper) Write(data []byte) (int, error) {
-	if _, err := k.file.Write(data); err != nil {
-		k.once.Do(func() { fmt.Fprintf(k.complaints, "gangctl: the output file is incomplete: %v\n", err) })
+func (w *bestEffortWriter) Write(data []byte) (int, error) {
+	if _, err := w.file.Write(data); err != nil {
+		w.once.Do(func() { fmt.Fprintf(w.warnings, "gangctl: the output file is incomplete: %v\n", err) })
 	}
 	return len(data), nil
 }

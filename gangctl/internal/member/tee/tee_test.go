@@ -14,11 +14,11 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space") }
 
 func TestAFullDiskIsReportedOnce(t *testing.T) {
-	var complaints strings.Builder
-	kept := &keeper{file: fullDisk{}, complaints: &complaints}
+	var warnings strings.Builder
+	writer := &bestEffortWriter{file: fullDisk{}, warnings: &warnings}
 	for range 2 {
-		_, err := kept.Write([]byte("x"))
+		_, err := writer.Write([]byte("x"))
 		require.NoError(t, err)
 	}
-	assert.Equal(t, "gangctl: the output file is incomplete: no space\n", complaints.String())
+	assert.Equal(t, "gangctl: the output file is incomplete: no space\n", warnings.String())
 }

@@ -11,9 +11,9 @@ import (
 
 // Options say how a command is read.
 type Options struct {
-	// Whole is the replacement string for the unchanged arguments, "{}" if empty.
-	Whole string
-	// QuoteWords keeps each word of the command from the shell.
+	// Placeholder is the replacement string for the unchanged arguments, "{}" if empty.
+	Placeholder string
+	// QuoteWords quotes each word of the command, so that the shell does not interpret it.
 	QuoteWords bool
 	// RepeatWord repeats the word around a replacement string for each argument.
 	RepeatWord bool
@@ -21,10 +21,10 @@ type Options struct {
 
 // Template is a parsed command.
 type Template struct {
-	words [][]part
+	words [][]token
 	opts  Options
-	// raw is set when the arguments are the command, so that they are not quoted.
-	raw bool
+	// unquoted is set when the arguments are the command, so that they are not quoted.
+	unquoted bool
 }
 
 // Parse reads a command. One without replacement strings gets the arguments at its end.
@@ -37,26 +37,26 @@ func Parse(command []string, opts Options) (*Template, error) {
 		command = strings.Split(text, " ")
 	}
 	t := &Template{opts: opts}
-	pattern := fieldPattern(cmp.Or(opts.Whole, "{}"))
+	pattern := replacementPattern(cmp.Or(opts.Placeholder, "{}"))
 	for _, word := range command {
-		t.words = append(t.words, parseParts(word, pattern))
+		t.words = append(t.words, parseTokens(word, pattern))
 	}
-	if !slices.ContainsFunc(slices.Concat(t.words...), func(p part) bool { return p.field }) {
-		t.words = append(t.words, []part{{field: true}})
+	if !slices.ContainsFunc(slices.Concat(t.words...), func(p token) bool { return p.isReplacement }) {
+		t.words = append(t.words, []token{{isReplacement: true}})
 	}
-	t.raw = !opts.QuoteWords && startsWithField(t.words[0])
+	t.unquoted = !opts.QuoteWords && startsWithReplacement(t.words[0])
 	return t, nil
 }
 
 // Text parses a template whose values are never quoted, such as a tag.
-func Text(text, whole string) *Template {
-	return &Template{words: [][]part{parseParts(text, fieldPattern(cmp.Or(whole, "{}")))}, raw: true}
+func Text(text, placeholder string) *Template {
+	return &Template{words: [][]token{parseTokens(text, replacementPattern(cmp.Or(placeholder, "{}")))}, unquoted: true}
 }
 
-// startsWithField reports whether a replacement string is part of the program's name.
-func startsWithField(word []part) bool {
+// startsWithReplacement reports whether a replacement string is part of the program's name.
+func startsWithReplacement(word []token) bool {
 	for _, p := range word {
-		if p.field {
+		if p.isReplacement {
 			return true
 		}
 		if strings.ContainsAny(p.literal, "=\t\n;|&<>()") {
@@ -70,7 +70,7 @@ func startsWithField(word []part) bool {
 func (t *Template) Expand(v Values) string {
 	words := make([]string, 0, len(t.words))
 	for _, word := range t.words {
-		if !t.opts.RepeatWord || len(v.Args) < 2 || !slices.ContainsFunc(word, part.takesAll) {
+		if !t.opts.RepeatWord || len(v.Args) < 2 || !slices.ContainsFunc(word, token.takesAll) {
 			words = append(words, t.expandWord(word, v, v))
 			continue
 		}
@@ -81,8 +81,9 @@ func (t *Template) Expand(v Values) string {
 	return strings.Join(words, " ")
 }
 
-// expandWord takes the replacement strings that stand for all arguments from each, and others from v.
-func (t *Template) expandWord(word []part, v, each Values) string {
+// expandWord fills in one word. Replacement strings that stand for all arguments get their values from
+// each, and the others from v.
+func (t *Template) expandWord(word []token, v, each Values) string {
 	var done []string
 	var current strings.Builder
 	filled := len(word) == 0
@@ -91,7 +92,7 @@ func (t *Template) expandWord(word []part, v, each Values) string {
 		switch {
 		case p.takesAll():
 			values = p.values(each)
-		case p.field:
+		case p.isReplacement:
 			values = p.values(v)
 		}
 		for i, value := range values {
@@ -99,7 +100,7 @@ func (t *Template) expandWord(word []part, v, each Values) string {
 				done = append(done, current.String())
 				current.Reset()
 			}
-			if p.field && !t.raw && !t.opts.QuoteWords {
+			if p.isReplacement && !t.unquoted && !t.opts.QuoteWords {
 				value = Quote(value)
 			}
 			current.WriteString(value)

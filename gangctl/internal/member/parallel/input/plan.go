@@ -52,7 +52,8 @@ func (p Plan) Steps() Rows {
 				continue
 			}
 			args = append(args, p.split(row)...)
-			if taken++; taken < p.RowsPerStep {
+			taken++
+			if taken < p.RowsPerStep {
 				continue
 			}
 			if !yield(args, nil) {

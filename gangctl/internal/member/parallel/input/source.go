@@ -37,7 +37,7 @@ func Stream(name string, r io.Reader, delimiter string) *Source {
 	return &Source{name: name, stream: r, delimiter: delimiter}
 }
 
-// File is Stream for a path.
+// File is a source that reads values from a file, as Stream does.
 func File(path, delimiter string) (*Source, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -50,7 +50,7 @@ func File(path, delimiter string) (*Source, error) {
 	return s, nil
 }
 
-// Reads reports whether the values come from a regular file, and from this one.
+// Reads reports whether the values come from the regular file other.
 func (s *Source) Reads(other os.FileInfo) bool {
 	file, ok := s.stream.(*os.File)
 	if !ok {
@@ -77,7 +77,7 @@ func (s *Source) store() error {
 		return fmt.Errorf("store %s: %w", s.name, err)
 	}
 	removal := os.Remove(file.Name())
-	// Reading the values on the way ends at the first bad one, which may be endless.
+	// Checking the values while copying stops the copy at the first bad one, which may be endless.
 	s.scan(io.TeeReader(s.stream, file), func(_ string, bad error) bool {
 		err = bad
 		return true

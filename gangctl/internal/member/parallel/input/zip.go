@@ -15,7 +15,8 @@ func single(s *Source) Rows {
 	}
 }
 
-// zip pairs the sources' values. It ends with the shortest source, or with wrap the longest.
+// zip pairs the sources' values. It ends with the shortest source. With wrap it ends with the longest,
+// and the shorter ones start again.
 func zip(sources []*Source, wrap bool) Rows {
 	if len(sources) == 1 {
 		return single(sources[0])

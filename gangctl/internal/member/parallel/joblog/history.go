@@ -15,7 +15,7 @@ import (
 const maxLine = 1 << 20
 
 // History says which steps a log has. It takes a few bits a step. The zero value has none.
-type History struct{ logged, succeeded bits }
+type History struct{ logged, succeeded bitSet }
 
 // Logged reports whether the step has ended before.
 func (h History) Logged(seq int64) bool { return h.logged.has(seq) }
@@ -23,10 +23,10 @@ func (h History) Logged(seq int64) bool { return h.logged.has(seq) }
 // Succeeded reports whether any run of the step succeeded.
 func (h History) Succeeded(seq int64) bool { return h.succeeded.has(seq) }
 
-type bits map[int64]uint64
+type bitSet map[int64]uint64
 
-func (b bits) has(n int64) bool { return b[n/64]&(1<<(n%64)) != 0 }
-func (b bits) add(n int64)      { b[n/64] |= 1 << (n % 64) }
+func (b bitSet) has(n int64) bool { return b[n/64]&(1<<(n%64)) != 0 }
+func (b bitSet) add(n int64)      { b[n/64] |= 1 << (n % 64) }
 
 // Read returns the history in the log at path, which need not exist.
 func Read(path string) (History, error) {
@@ -34,11 +34,11 @@ func Read(path string) (History, error) {
 	return h, err
 }
 
-// Resume is Read, and continues the log. It mends a last line that a crash cut short.
-// A file that is no job log is left as it is.
+// Resume returns the history as Read does, and opens the log for appending. It repairs a last line
+// that a crash cut short. A file that is not a job log is left as it is.
 func Resume(path string) (*Log, History, error) {
 	h, end, err := read(path)
-	if err == nil && end.torn {
+	if err == nil && end.cutShort {
 		err = os.Truncate(path, end.offset)
 	}
 	if err != nil {
@@ -51,23 +51,24 @@ func Resume(path string) (*Log, History, error) {
 	return log, h, err
 }
 
-// ending describes what follows a log's last newline, at offset.
-type ending struct {
-	offset             int64
-	torn, unterminated bool
+// logTail describes the text after a log's last newline, which starts at offset. It may be part of an
+// entry (cutShort), or a whole entry that lacks its newline (unterminated).
+type logTail struct {
+	offset                 int64
+	cutShort, unterminated bool
 }
 
-func read(path string) (History, ending, error) {
-	h := History{logged: bits{}, succeeded: bits{}}
+func read(path string) (History, logTail, error) {
+	h := History{logged: bitSet{}, succeeded: bitSet{}}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return h, ending{}, fmt.Errorf("resume from %s: it is not a regular file", path)
+		return h, logTail{}, fmt.Errorf("resume from %s: it is not a regular file", path)
 	}
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return h, ending{}, nil
+		return h, logTail{}, nil
 	}
 	if err != nil {
-		return h, ending{}, fmt.Errorf("resume: %w", err)
+		return h, logTail{}, fmt.Errorf("resume: %w", err)
 	}
 	defer file.Close()
 	end, err := h.scan(bufio.NewReaderSize(file, maxLine))
@@ -77,7 +78,7 @@ func read(path string) (History, ending, error) {
 	return h, end, nil
 }
 
-func (h History) scan(r *bufio.Reader) (end ending, err error) {
+func (h History) scan(r *bufio.Reader) (end logTail, err error) {
 	for number := 1; ; number++ {
 		raw, err := r.ReadSlice('\n')
 		line, last := string(raw), errors.Is(err, io.EOF)
@@ -87,9 +88,9 @@ func (h History) scan(r *bufio.Reader) (end ending, err error) {
 		case err != nil && !last:
 			return end, err
 		}
-		valid := h.note(line)
-		end.torn = !valid && last && (number > 1 || strings.HasPrefix(header, line))
-		if !valid && !end.torn {
+		valid := h.addLine(line)
+		end.cutShort = !valid && last && (number > 1 || strings.HasPrefix(header, line))
+		if !valid && !end.cutShort {
 			return end, notALog(number)
 		}
 		if last {
@@ -105,8 +106,8 @@ func notALog(line int) error {
 		line, strings.Join(strings.Fields(header), " "))
 }
 
-// note records a line, and reports whether it belongs in a log.
-func (h History) note(line string) bool {
+// addLine records a line, and reports whether it belongs in a log.
+func (h History) addLine(line string) bool {
 	line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
 	if line == "" || line == strings.TrimSpace(header) {
 		return true

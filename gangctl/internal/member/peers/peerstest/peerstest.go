@@ -19,7 +19,8 @@ import (
 // Gang passes members through the real gate, and returns each one's environment. Each has two cores.
 func Gang(t testing.TB, size int) []step.Env { return Grown(t, size, 0) }
 
-// Grown is Gang for one that started with first members, and then grew by more, one at a time.
+// Grown is like Gang, for a gang that started with first members and then grew by more members, one at
+// a time.
 func Grown(t testing.TB, first, more int) []step.Env {
 	size := first + more
 	roster := gate.Roster{Attempt: 1, Secret: rand.Text(), Groups: []gate.Group{{Name: "worker", Ranked: true, Tasks: []gate.Task{{Name: "main"}}}}}

@@ -16,8 +16,8 @@ type console struct {
 	out, err io.Writer
 	terminal bool
 
-	mu    sync.Mutex
-	drawn bool
+	mu          sync.Mutex
+	barOnScreen bool
 }
 
 func newConsole(out, err io.Writer) *console {
@@ -29,12 +29,13 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+// exclusively calls write while nothing else is printed, after erasing the progress bar.
 func (c *console) exclusively(write func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.drawn {
+	if c.barOnScreen {
 		fmt.Fprint(c.err, "\r\x1b[K")
-		c.drawn = false
+		c.barOnScreen = false
 	}
 	return write()
 }
@@ -46,7 +47,8 @@ func (c *console) warnf(format string, args ...any) {
 	})
 }
 
-// progressInterval is long where each report stays as a line in a log.
+// progressInterval is the time between progress reports. It is long without a terminal, where each
+// report stays as a line.
 func (c *console) progressInterval() time.Duration {
 	if c.terminal {
 		return 200 * time.Millisecond
@@ -55,9 +57,9 @@ func (c *console) progressInterval() time.Duration {
 }
 
 func (c *console) showProgress(line string, last bool) {
-	_ = c.exclusively(func() error { // As for a warning.
-		c.drawn = c.terminal && !last
-		if !c.drawn {
+	_ = c.exclusively(func() error { // A progress line that can't be printed stops nothing.
+		c.barOnScreen = c.terminal && !last
+		if !c.barOnScreen {
 			line += "\n"
 		}
 		_, err := io.WriteString(c.err, line)
@@ -65,8 +67,9 @@ func (c *console) showProgress(line string, last bool) {
 	})
 }
 
-// progressLine reports t, which has taken elapsed, after skipped steps that an earlier run did.
-func progressLine(t tally, skipped int64, elapsed time.Duration) string {
+// progressLine formats the progress bar. This run has taken elapsed for the steps in t, and has
+// skipped others that an earlier run did.
+func progressLine(t stepCounts, skipped int64, elapsed time.Duration) string {
 	const width = 24
 	done, part := t.done+skipped, 1.0
 	if t.total > 0 {

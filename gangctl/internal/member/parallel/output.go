@@ -6,25 +6,25 @@ import (
 	"io"
 )
 
-// stream takes one output of one run of a step.
-type stream struct {
+// stepOutput receives the standard output or the standard error of one try of a step.
+type stepOutput struct {
 	console  *console
 	to       io.Writer
-	grouping grouping
+	grouping Grouping
 	// tag starts each line.
-	tag  string
-	held spool
-	size int64
+	tag     string
+	pending outputBuffer
+	size    int64
 }
 
-func (s *stream) Write(p []byte) (int, error) {
+func (s *stepOutput) Write(p []byte) (int, error) {
 	s.size += int64(len(p))
 	ready := 0
 	switch s.grouping {
-	case byStep:
-	case byLine:
+	case ByStep:
+	case ByLine:
 		ready = bytes.LastIndexByte(p, '\n') + 1
-	case atOnce:
+	case Ungrouped:
 		ready = len(p)
 	}
 	if ready > 0 {
@@ -32,13 +32,13 @@ func (s *stream) Write(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	n, err := s.held.Write(p[ready:])
+	n, err := s.pending.Write(p[ready:])
 	return ready + n, err
 }
 
-// flush prints what is held, and then more. The caller has the console to itself.
-func (s *stream) flush(more []byte) error {
-	defer s.held.reset()
+// flush prints the pending output, followed by more. The caller must be inside console.exclusively.
+func (s *stepOutput) flush(more []byte) error {
+	defer s.pending.reset()
 	if s.tag == "" {
 		return s.print(s.to, more)
 	}
@@ -49,8 +49,8 @@ func (s *stream) flush(more []byte) error {
 	return buffered.Flush()
 }
 
-func (s *stream) print(w io.Writer, more []byte) error {
-	err := s.held.copyTo(w)
+func (s *stepOutput) print(w io.Writer, more []byte) error {
+	err := s.pending.copyTo(w)
 	if err == nil && len(more) > 0 {
 		_, err = w.Write(more)
 	}

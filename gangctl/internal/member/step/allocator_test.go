@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestALedgerBooksExactlyWhatFits(t *testing.T) {
+func TestAnAllocatorBooksExactlyWhatFits(t *testing.T) {
 	milli := rapid.SampledFrom([]int{100, 250, 333, 500, 1000})
 	for seed := range 300 {
 		c := Capacity{CPUs: rapid.IntRange(1, 16).Example(seed)}
@@ -16,8 +16,8 @@ func TestALedgerBooksExactlyWhatFits(t *testing.T) {
 			c.GPUs = append(c.GPUs, Share{Milli: m})
 		}
 		need := Need{Milli: rapid.OneOf(milli, rapid.Just(2000)).Example(seed + 1), CPUs: seed % 3}
-		ledger, used, steps := NewLedger(c), make([]int, len(c.GPUs)), 0
-		for gpus, ok := ledger.book(need); ok; gpus, ok = ledger.book(need) {
+		allocator, used, steps := NewAllocator(c), make([]int, len(c.GPUs)), 0
+		for gpus, ok := allocator.book(need); ok; gpus, ok = allocator.book(need) {
 			steps++
 			for _, i := range gpus {
 				used[i] += need.Milli / len(gpus)
@@ -34,7 +34,7 @@ func TestAStepGetsItsOwnMPSLimits(t *testing.T) {
 	c, err := CapacityOf(env)
 	require.NoError(t, err)
 	assert.Equal(t, 4, c.CPUs)
-	assert.Subset(t, NewLedger(c).describe(Need{Milli: 125}, []int{0}, env),
+	assert.Subset(t, NewAllocator(c).bookingEnv(Need{Milli: 125}, []int{0}, env),
 		[]string{"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=13", "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=2000M"})
 
 	_, err = CapacityOf(env.With("CUDA_VISIBLE_DEVICES=A,B"))
@@ -49,7 +49,7 @@ func TestAStepKeepsItsMembersWayOfNamingGPUs(t *testing.T) {
 	} {
 		c, err := CapacityOf(env.With("CUDA_VISIBLE_DEVICES=" + visible))
 		require.NoError(t, err)
-		assert.Subset(t, NewLedger(c).describe(Need{Milli: 1000}, []int{1}, env), want)
+		assert.Subset(t, NewAllocator(c).bookingEnv(Need{Milli: 1000}, []int{1}, env), want)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"caravan/gangctl/internal/member/parallel/joblog"
 )
 
-// report prints finished steps and then logs them, so that a logged step's output is never lost.
-type report struct {
+// resultPrinter prints finished steps and then logs them, so that a logged step's output is never lost.
+type resultPrinter struct {
 	console   *console
 	log       *joblog.Log // Nil without --joblog.
 	keepOrder bool
@@ -19,7 +19,7 @@ type report struct {
 	next    int64
 }
 
-func (r *report) add(t *task) error {
+func (r *resultPrinter) add(t *task) error {
 	if !r.keepOrder {
 		return r.print(t)
 	}
@@ -34,8 +34,8 @@ func (r *report) add(t *task) error {
 	return nil
 }
 
-// flush prints the steps that wait for one that will never finish.
-func (r *report) flush() error {
+// flush prints the steps that are still waiting for an earlier one, which will now never finish.
+func (r *resultPrinter) flush() error {
 	for _, order := range slices.Sorted(maps.Keys(r.waiting)) {
 		if err := r.print(r.waiting[order]); err != nil {
 			return err
@@ -45,13 +45,14 @@ func (r *report) flush() error {
 	return nil
 }
 
-// printUnfinished prints all that a step wrote as standard error, since its next run gives its output.
-func (r *report) printUnfinished(t *task) error {
+// printUnfinished prints the output of a step that will run again. All of it goes to standard error,
+// since standard output gets that of the next try.
+func (r *resultPrinter) printUnfinished(t *task) error {
 	t.stdout.to = t.stderr.to
 	return r.console.exclusively(func() error { return errors.Join(t.stdout.flush(nil), t.stderr.flush(nil)) })
 }
 
-func (r *report) print(t *task) error {
+func (r *resultPrinter) print(t *task) error {
 	if t.result.TimedOut() {
 		r.console.warnf("step %d timed out: %s", t.seq, t.command)
 	}

@@ -31,19 +31,20 @@ type slot struct {
 	uses          int64
 }
 
-// slots returns how many steps a member with this capacity runs at once. 0 means that none fits.
-func (o *options) slots(c step.Capacity) int {
+// slotCount returns how many steps a member with this capacity runs at once. 0 means that none fits.
+func (o *Options) slotCount(c step.Capacity) int {
 	limit := c.CPUs
 	switch {
-	case o.jobs != "":
-		limit, _ = parseJobs(o.jobs, c.CPUs) // setJobs has checked it.
-	case o.need != step.Need{}:
-		limit = maxSlots
+	case o.Jobs != nil:
+		limit = o.Jobs(c.CPUs)
+	case o.Need != step.Need{}:
+		limit = MaxSlots
 	}
-	return c.Fits(o.need, limit)
+	return c.Fits(o.Need, limit)
 }
 
-// idleSlots is a heap that gives every host's first slot before any host's second, and lets hosts take turns.
+// idleSlots is a heap of the free slots. It yields every host's first slot before any host's second,
+// and among those the least used.
 type idleSlots []*slot
 
 func (s idleSlots) Len() int      { return len(s) }

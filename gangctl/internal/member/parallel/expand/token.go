@@ -13,19 +13,21 @@ type Values struct {
 	Slot int
 }
 
-// part is literal text, or else one replacement string.
-type part struct {
-	literal string
-	field   bool
+// token is literal text, or else one replacement string.
+type token struct {
+	literal       string
+	isReplacement bool
 	// position counts arguments from 1, or from -1 at the end. 0 is all of them.
 	position int
 	// form is what follows the position: "", ".", "/", "//", "/.", "#" or "%".
 	form string
 }
 
-func (p part) takesAll() bool { return p.field && p.position == 0 && p.form != "#" && p.form != "%" }
+func (p token) takesAll() bool {
+	return p.isReplacement && p.position == 0 && p.form != "#" && p.form != "%"
+}
 
-func (p part) values(v Values) []string {
+func (p token) values(v Values) []string {
 	switch p.form {
 	case "#":
 		return []string{strconv.FormatInt(v.Seq, 10)}
@@ -45,18 +47,18 @@ func (p part) values(v Values) []string {
 	}
 	values := make([]string, len(args))
 	for i, arg := range args {
-		values[i] = reshape(arg, p.form)
+		values[i] = applyForm(arg, p.form)
 	}
 	return values
 }
 
-func reshape(arg, form string) string {
+func applyForm(arg, form string) string {
 	base := strings.LastIndexByte(arg, '/') + 1
 	switch form {
 	case "/":
 		return arg[base:]
 	case "/.":
-		return reshape(arg[base:], ".")
+		return applyForm(arg[base:], ".")
 	case "//":
 		return dirname(arg)
 	case ".":
@@ -67,7 +69,7 @@ func reshape(arg, form string) string {
 	return arg
 }
 
-// dirname is the program of that name. Unlike path.Dir, it cleans nothing.
+// dirname does what the dirname program does. Unlike path.Dir, it does not clean the path.
 func dirname(arg string) string {
 	trimmed := strings.TrimRight(arg, "/")
 	dir := strings.TrimRight(trimmed[:strings.LastIndexByte(trimmed, '/')+1], "/")
@@ -80,25 +82,26 @@ func dirname(arg string) string {
 	return "."
 }
 
-// fieldPattern matches replacement strings. whole is the one for the unchanged arguments.
-func fieldPattern(whole string) *regexp.Regexp {
-	return regexp.MustCompile(regexp.QuoteMeta(whole) + `|\{([#%]|\.|//|/\.|/)\}|\{(-?\d{1,9})(\.|//|/\.|/)?\}`)
+// replacementPattern matches all replacement strings. placeholder is the one that stands for the
+// unchanged arguments.
+func replacementPattern(placeholder string) *regexp.Regexp {
+	return regexp.MustCompile(regexp.QuoteMeta(placeholder) + `|\{([#%]|\.|//|/\.|/)\}|\{(-?\d{1,9})(\.|//|/\.|/)?\}`)
 }
 
-func parseParts(text string, pattern *regexp.Regexp) []part {
-	var parts []part
+func parseTokens(text string, pattern *regexp.Regexp) []token {
+	var parts []token
 	end := 0
 	for _, m := range pattern.FindAllStringSubmatchIndex(text, -1) {
 		group := func(i int) string { return text[max(m[2*i], 0):max(m[2*i+1], 0)] }
 		if m[0] > end {
-			parts = append(parts, part{literal: text[end:m[0]]})
+			parts = append(parts, token{literal: text[end:m[0]]})
 		}
 		position, _ := strconv.Atoi(group(2)) // No position is 0.
-		parts = append(parts, part{field: true, position: position, form: group(1) + group(3)})
+		parts = append(parts, token{isReplacement: true, position: position, form: group(1) + group(3)})
 		end = m[1]
 	}
 	if end < len(text) {
-		parts = append(parts, part{literal: text[end:]})
+		parts = append(parts, token{literal: text[end:]})
 	}
 	return parts
 }

@@ -30,9 +30,8 @@ func (heapProbe) AwaitRoom(context.Context) error { return nil }
 // heapOver returns the live heap in bytes after a tenth of the steps, and at their end. The input,
 // the ordering and the job log are real.
 func heapOver(t testing.TB, steps int64) (early, late float64) {
-	o, err := parse([]string{"--keep-order", "--joblog", os.DevNull, "echo"})
-	require.NoError(t, err)
-	r, err := newRecipe(o)
+	o := &Options{Command: []string{"echo"}, Sources: []Source{{File: "-"}}, MaxArgs: -1, KeepOrder: true, JobLog: os.DevNull}
+	builder, err := newTaskBuilder(o)
 	require.NoError(t, err)
 	values, feed := io.Pipe()
 	go func() {
@@ -42,8 +41,8 @@ func heapOver(t testing.TB, steps int64) (early, late float64) {
 		feed.Close()
 	}()
 	probe := heapProbe{steps / 10: {}, steps: {}}
-	v := &invocation{options: o, stdin: values, console: newConsole(io.Discard, io.Discard)}
-	status, err := v.lead(t.Context(), r, func(context.Context) ([]*host, <-chan *host, error) {
+	v := &invocation{Options: o, stdin: values, console: newConsole(io.Discard, io.Discard)}
+	status, err := v.runSteps(t.Context(), builder, func(context.Context) ([]*host, <-chan *host, error) {
 		return []*host{{executors: []executor{probe}}}, nil, nil
 	})
 	require.NoError(t, err)

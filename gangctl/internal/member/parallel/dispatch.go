@@ -16,38 +16,39 @@ const maxWaiting = 4096
 
 // dispatcher hands steps to slots until the input ends. One goroutine owns all its fields.
 type dispatcher struct {
-	recipe  *recipe
-	console *console
-	report  *report
-	tasks   <-chan *task // Nil once the input has ended.
-	hosts   <-chan *host
+	builder   *taskBuilder
+	console   *console
+	results   *resultPrinter
+	tasks     <-chan *task // Nil once the input has ended.
+	lateHosts <-chan *host
 	// checkpoint is that of this member. When it begins, the whole run stops.
 	checkpoint step.Checkpoint
 
-	ready   []*task
-	idle    idleSlots
-	slots   int // How many slots there have been.
-	living  int // How many hosts are not lost.
-	running int
-	pause   <-chan time.Time // Not nil during --delay.
-	ended   chan *task
-	roomy   chan *slot
+	ready     []*task
+	idle      idleSlots
+	slotCount int // Counts the slots of all hosts, lost ones included.
+	liveHosts int // Counts the hosts that are not lost.
+	running   int
+	delay     <-chan time.Time // Not nil during --delay.
+	ended     chan *task
+	hasRoom   chan *slot
 
-	tally tally
-	// stopping is set when no more steps start, and kill ends those that run.
-	stopping bool
-	kill     context.CancelFunc
+	counts stepCounts
+	// stopping is set once no more steps may start. killSteps ends those that are running.
+	stopping  bool
+	killSteps context.CancelFunc
 	// haltStatus is the exit status that --halt chose, or -1.
 	haltStatus int
 	err        error
 }
 
-// run returns when no step is running. tick calls for a progress report.
-func (d *dispatcher) run(ctx context.Context, tick <-chan time.Time, progress func(tally)) {
-	ctx, d.kill = context.WithCancel(ctx)
-	defer d.kill()
-	d.ended, d.roomy, d.haltStatus = make(chan *task), make(chan *slot), -1
-	saving := d.checkpoint.Watch(ctx)
+// run hands out steps until there are no more or the run stops, and returns when none is running. It
+// calls progress on each tick.
+func (d *dispatcher) run(ctx context.Context, tick <-chan time.Time, progress func(stepCounts)) {
+	ctx, d.killSteps = context.WithCancel(ctx)
+	defer d.killSteps()
+	d.ended, d.hasRoom, d.haltStatus = make(chan *task), make(chan *slot), -1
+	checkpointBegun := d.checkpoint.Watch(ctx)
 	for killed := ctx.Done(); ; {
 		d.startReady(ctx)
 		if d.running == 0 && (d.stopping || d.tasks == nil && len(d.ready) == 0) {
@@ -58,30 +59,30 @@ func (d *dispatcher) run(ctx context.Context, tick <-chan time.Time, progress fu
 			d.accept(t, ok)
 		case t := <-d.ended:
 			d.running--
-			d.settle(ctx, t)
-		case s := <-d.roomy:
+			d.handleEnded(ctx, t)
+		case s := <-d.hasRoom:
 			heap.Push(&d.idle, s)
-		case h := <-d.hosts:
-			d.join(h)
-		case <-d.pause:
-			d.pause = nil
+		case h := <-d.lateHosts:
+			d.addHost(h)
+		case <-d.delay:
+			d.delay = nil
 		case <-tick:
-			progress(d.tally)
-		case <-saving:
+			progress(d.counts)
+		case <-checkpointBegun:
 			d.fail(step.ErrCheckpoint)
-			saving = nil
+			checkpointBegun = nil
 		case <-killed:
 			d.stopping, killed = true, nil
 		}
 	}
-	if err := d.report.flush(); d.err == nil {
+	if err := d.results.flush(); d.err == nil {
 		d.err = err
 	}
 }
 
-// input is nil while another step would only wait.
+// input returns the channel of new tasks, or nil while a new task could not be started anyway.
 func (d *dispatcher) input() <-chan *task {
-	if d.stopping || len(d.ready) > 0 || len(d.report.waiting) >= maxWaiting {
+	if d.stopping || len(d.ready) > 0 || len(d.results.waiting) >= maxWaiting {
 		return nil
 	}
 	return d.tasks
@@ -98,7 +99,8 @@ func (d *dispatcher) accept(t *task, ok bool) {
 	}
 }
 
-// fail lets the running steps finish, so that their work is kept.
+// fail records the first error and starts no more steps. The running steps may finish, so that their
+// work is kept.
 func (d *dispatcher) fail(err error) {
 	d.stopping = true
 	if d.err == nil {
@@ -106,16 +108,16 @@ func (d *dispatcher) fail(err error) {
 	}
 }
 
-func (d *dispatcher) join(h *host) {
-	d.living++
+func (d *dispatcher) addHost(h *host) {
+	d.liveHosts++
 	for index, e := range h.executors {
-		d.slots++
-		heap.Push(&d.idle, &slot{executor: e, host: h, index: index, number: d.slots})
+		d.slotCount++
+		heap.Push(&d.idle, &slot{executor: e, host: h, index: index, number: d.slotCount})
 	}
 }
 
 func (d *dispatcher) startReady(ctx context.Context) {
-	for !d.stopping && d.pause == nil && len(d.ready) > 0 && len(d.idle) > 0 {
+	for !d.stopping && d.delay == nil && len(d.ready) > 0 && len(d.idle) > 0 {
 		if d.checkpoint.Begun() {
 			d.fail(step.ErrCheckpoint)
 			return
@@ -126,12 +128,12 @@ func (d *dispatcher) startReady(ctx context.Context) {
 		}
 		t := d.ready[0]
 		d.ready, t.slot = d.ready[1:], s
-		if err := d.recipe.prepare(t, s.number, d.console); err != nil {
+		if err := d.builder.prepare(t, s.number, d.console); err != nil {
 			d.fail(err)
 			return
 		}
-		if d.recipe.delay > 0 {
-			d.pause = time.After(d.recipe.delay)
+		if d.builder.Delay > 0 {
+			d.delay = time.After(d.builder.Delay)
 		}
 		s.uses++
 		d.running++
@@ -141,18 +143,20 @@ func (d *dispatcher) startReady(ctx context.Context) {
 
 func (d *dispatcher) execute(ctx context.Context, t *task) {
 	t.err = nil
-	if d.recipe.verbose {
+	if d.builder.Verbose {
 		_, t.err = io.WriteString(&t.stdout, t.command+"\n")
 		t.stdout.size = 0
 	}
 	if t.err == nil {
-		spec := step.Spec{Command: t.command, Seq: t.seq, Slot: t.slot.number, Timeout: d.recipe.timeout, Resumable: true}
+		spec := step.Spec{Command: t.command, Seq: t.seq, Slot: t.slot.number, Timeout: d.builder.Timeout, Resumable: true}
 		t.result, t.err = t.slot.Run(ctx, spec, &t.stdout, &t.stderr)
 	}
 	d.ended <- t
 }
 
-func (d *dispatcher) settle(ctx context.Context, t *task) {
+// handleEnded takes a task back from its slot. A task that could not run to its end there is queued
+// again.
+func (d *dispatcher) handleEnded(ctx context.Context, t *task) {
 	switch {
 	case t.err == nil:
 		heap.Push(&d.idle, t.slot)
@@ -162,22 +166,22 @@ func (d *dispatcher) settle(ctx context.Context, t *task) {
 		d.stopping = true
 	case errors.Is(t.err, step.ErrFull):
 		go d.awaitRoom(ctx, t.slot)
-		d.again(t)
+		d.requeue(t)
 	case errors.Is(t.err, step.ErrCheckpoint):
-		if err := d.report.printUnfinished(t); err != nil {
+		if err := d.results.printUnfinished(t); err != nil {
 			d.fail(err)
 		}
 		fallthrough
 	case errors.Is(t.err, step.ErrLost):
-		d.lose(t.slot.host, t.err)
-		d.again(t)
+		d.markLost(t.slot.host, t.err)
+		d.requeue(t)
 	default:
 		t.discardOutput()
 		d.fail(fmt.Errorf("step %d: %w", t.seq, t.err))
 	}
 }
 
-func (d *dispatcher) again(t *task) {
+func (d *dispatcher) requeue(t *task) {
 	t.discardOutput()
 	d.ready = append(d.ready, t)
 }
@@ -185,12 +189,12 @@ func (d *dispatcher) again(t *task) {
 func (d *dispatcher) awaitRoom(ctx context.Context, s *slot) {
 	_ = s.AwaitRoom(ctx) // The slot's next step meets the same error.
 	select {
-	case d.roomy <- s:
+	case d.hasRoom <- s:
 	case <-ctx.Done():
 	}
 }
 
-func (d *dispatcher) lose(h *host, err error) {
+func (d *dispatcher) markLost(h *host, err error) {
 	if h.lost {
 		return
 	}
@@ -199,7 +203,8 @@ func (d *dispatcher) lose(h *host, err error) {
 		d.fail(step.ErrCheckpoint)
 		return
 	}
-	if d.living--; d.living == 0 {
+	d.liveHosts--
+	if d.liveHosts == 0 {
 		d.fail(fmt.Errorf("no member is left to run steps: %s: %w", h.name, err))
 		return
 	}
@@ -208,24 +213,25 @@ func (d *dispatcher) lose(h *host, err error) {
 
 func (d *dispatcher) finish(t *task) {
 	if t.result.Failed() {
-		if t.failures++; t.failures < d.recipe.attempts && !d.stopping {
-			d.again(t)
+		t.failures++
+		if t.failures < d.builder.Tries && !d.stopping {
+			d.requeue(t)
 			return
 		}
-		d.tally.failed++
+		d.counts.failed++
 	}
-	d.tally.done++
-	if err := d.report.add(t); err != nil {
+	d.counts.done++
+	if err := d.results.add(t); err != nil {
 		d.fail(err)
-		d.kill()
+		d.killSteps()
 	}
-	status, stop := d.recipe.halt.reached(d.tally, t.result)
+	status, stop := d.builder.Halt.reached(d.counts, t.result)
 	if !stop || d.stopping {
 		return
 	}
 	d.stopping, d.haltStatus = true, status
 	d.console.warnf("halting after step %d, which ended with status %d: %s", t.seq, t.result.Status(), t.command)
-	if d.recipe.halt.now {
-		d.kill()
+	if d.builder.Halt.Now {
+		d.killSteps()
 	}
 }
