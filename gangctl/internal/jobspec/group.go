@@ -104,7 +104,7 @@ func (g *Group) addShares(task *api.Task, where string, found *problems) {
 		}
 		shares = append(shares, slices.Repeat([]Share{share}, min(max(1, milli/names.WholeGPU), maxShares+1))...)
 	}
-	if memory := parseTaskOptions(task, where, found); memory > 0 {
+	if memory := parseTaskOptions(task, where, found).gpuMemoryMiB; memory > 0 {
 		if len(shares) == 0 {
 			shares = []Share{{Task: task.Name, Block: len(g.Shares)}}
 		}

@@ -1,29 +1,24 @@
 package jobspec
 
 import (
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/hashicorp/nomad/api"
 
 	"caravan/internal/gate"
 	"caravan/internal/names"
 	"caravan/internal/sched"
-	"caravan/internal/suggest"
 )
 
-const optionPrefix = "gang_"
+// This file declares every gang_* option. docs/development.md says how to add one.
 
 // Unlimited is the MaxRestarts of a gang that restarts for ever.
 const Unlimited = -1
 
-const defaultBatchRestarts = 3
-
-// Options are the gang_* keys of a job's meta. docs/jobspec.md describes them.
+// Options are the values of the gang_* keys in a job's meta. docs/jobspec.md describes them.
 type Options struct {
+	// Scheduling has the options that go to the scheduler as they are. Its other fields are zero.
+	Scheduling sched.Gang
+
 	Queue       string
 	Independent bool
 	// MaxParallel limits how many independent members run at once, unless it is 0.
@@ -31,23 +26,21 @@ type Options struct {
 	MaxRestarts int
 	NeverRerun  bool
 	Walltime    time.Duration
-	WarnSignal  string
-	WarnBefore  time.Duration
+	// WarnSignal, if set, is sent WarnBefore the walltime ends.
+	WarnSignal string
+	WarnBefore time.Duration
 	// CheckpointSignal, if set, is sent CheckpointGrace before members are stopped for another job.
 	CheckpointSignal string
 	CheckpointGrace  time.Duration
 	After            []After
-	Topology         sched.Topology
-	InOrder          bool
+	// InOrder starts each group only when those before it have started.
+	InOrder bool
 	// Success is the group whose end ends the job, or "" for all.
 	Success    string
 	Framework  string
 	Grow       bool
-	Protected  bool
-	Exclusive  bool
 	Throughput map[string]float64
 	JobType    string
-	MixModels  bool
 	// DistinctGPUs is "true", "false", or "" to leave it to the framework.
 	DistinctGPUs string
 	// RanksByTopology makes each node's and each domain's ranks consecutive.
@@ -63,128 +56,100 @@ type After struct {
 	On  sched.Condition
 }
 
-// setters read the keys of one level of a jobspec.
-type setters map[string]func(value string) error
-
-func (o *Options) setters() setters {
-	return setters{
-		"gang_queue":              text(&o.Queue),
-		"gang_mode":               either(&o.Independent, "gang", "independent"),
-		"gang_max_parallel":       integer(&o.MaxParallel, 1),
-		"gang_max_restarts":       integer(&o.MaxRestarts, 0),
-		"gang_rerun":              either(&o.NeverRerun, "always", "never"),
-		"gang_walltime":           duration(&o.Walltime),
-		"gang_warn":               warning(&o.WarnSignal, &o.WarnBefore),
-		"gang_checkpoint":         warning(&o.CheckpointSignal, &o.CheckpointGrace),
-		"gang_after_success":      jobList(&o.After, sched.AfterSuccess),
-		"gang_after_failure":      jobList(&o.After, sched.AfterFailure),
-		"gang_after_any":          jobList(&o.After, sched.AfterAny),
-		"gang_topology_required":  text(&o.Topology.Required),
-		"gang_topology_preferred": text(&o.Topology.Preferred),
-		"gang_startup":            either(&o.InOrder, "any_order", "in_order"),
-		"gang_success":            text(&o.Success),
-		"gang_framework":          oneOf(&o.Framework, gate.Frameworks()),
-		"gang_grow":               either(&o.Grow, "false", "true"),
-		"gang_preemptible":        either(&o.Protected, "true", "false"),
-		"gang_exclusive":          either(&o.Exclusive, "false", "true"),
-		"gang_throughput":         speeds(&o.Throughput),
-		"gang_job_type":           text(&o.JobType),
-		"gang_mix_models":         either(&o.MixModels, "false", "true"),
-		"gang_distinct_gpus":      oneOf(&o.DistinctGPUs, []string{"true", "false"}),
-		"gang_rank_order":         either(&o.RanksByTopology, "index", "topology"),
-		"gang_ipc":                either(&o.SharedIPC, "private", "shared"),
-		"gang_gpu_ids":            oneOf(&o.GPUIDs, []string{names.GPUIDsUUIDs, names.GPUIDsOrdinals}),
-	}
+// taskOptions are the values of the gang_* keys in a task's meta. Those of a group are in its Group.
+type taskOptions struct {
+	gpuMemoryMiB int
 }
 
-func (g *Group) setters(unranked *bool) setters {
-	return setters{
-		"gang_ranked":             either(unranked, "true", "false"),
-		"gang_min":                integer(&g.Min, 1),
-		"gang_topology_required":  text(&g.Topology.Required),
-		"gang_topology_preferred": text(&g.Topology.Preferred),
-	}
+// Option declares one gang_* key.
+type Option struct {
+	Key string
+	// Flag, if set, is the flag of "gangctl submit" that writes the key into the job's meta. Help is its
+	// text, in which backquotes name the value, as for the package flag.
+	Flag, Help string
+
+	// job, group and task read the value in the meta of such a block. They are nil where the key must not stand.
+	job, group, task *optionValue
+	// parentOnly keeps the key out of the jobs that are derived from this one.
+	parentOnly bool
 }
 
-func taskSetters(memoryMiB *int) setters { return setters{"gang_gpu_memory": mebibytes(memoryMiB)} }
-
-func parseJobOptions(job *api.Job, found *problems) Options {
-	o := Options{MaxRestarts: Unlimited}
-	if valueOr(job.Type, "") == api.JobTypeBatch {
-		o.MaxRestarts = defaultBatchRestarts
+// declareOptions returns all options, set up to store what they read in o, g and t.
+func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
+	return []Option{
+		{Key: "gang_queue", job: name(&o.Queue), Flag: "queue", Help: "`queue` (default: the namespace's)"},
+		{Key: "gang_mode", job: either(&o.Independent, "gang", "independent"), parentOnly: true},
+		{
+			Key: "gang_max_parallel", job: integer(&o.MaxParallel, 1), parentOnly: true,
+			Flag: "max-parallel", Help: "most `members` of an array that run at once",
+		},
+		{
+			Key: "gang_max_restarts", job: integer(&o.MaxRestarts, 0),
+			Flag: "retries", Help: "`restarts` after a failure, of the gang or of each member of an array (default 3)",
+		},
+		{Key: "gang_rerun", job: either(&o.NeverRerun, "always", "never"), parentOnly: true},
+		{
+			Key: "gang_walltime", job: duration(&o.Walltime),
+			Flag: "walltime", Help: "longest `time` that an attempt may run, such as 90m, 2d or 02:00:00",
+		},
+		{
+			Key: "gang_warn", job: signalAndTime(&o.WarnSignal, &o.WarnBefore),
+			Flag: "warn", Help: "`SIGNAL@TIME` to send before the walltime ends, such as SIGUSR1@5m",
+		},
+		{
+			Key: "gang_checkpoint", job: signalAndTime(&o.CheckpointSignal, &o.CheckpointGrace),
+			Flag: "checkpoint", Help: "`SIGNAL@TIME` to send before the job is preempted, and the time to save, such as SIGUSR1@2m",
+		},
+		{
+			Key: "gang_after_success", job: jobList(&o.After, sched.AfterSuccess), parentOnly: true,
+			Flag: "after-success", Help: "start once these `jobs` have succeeded: IDs or names, with commas between",
+		},
+		{
+			Key: "gang_after_failure", job: jobList(&o.After, sched.AfterFailure), parentOnly: true,
+			Flag: "after-failure", Help: "start once these `jobs` have failed",
+		},
+		{
+			Key: "gang_after_any", job: jobList(&o.After, sched.AfterAny), parentOnly: true,
+			Flag: "after-any", Help: "start once these `jobs` have ended",
+		},
+		{
+			Key: "gang_topology_required", job: name(&o.Scheduling.Topology.Required), group: name(&g.Topology.Required),
+			Flag: "topology", Help: "keep all members within one domain of a `level`, such as rack",
+		},
+		{
+			Key: "gang_topology_preferred", job: name(&o.Scheduling.Topology.Preferred), group: name(&g.Topology.Preferred),
+			Flag: "topology-preferred", Help: "keep them within one domain of a `level` if they fit",
+		},
+		{Key: "gang_startup", job: either(&o.InOrder, "any_order", "in_order")},
+		{Key: "gang_success", job: name(&o.Success)},
+		{
+			Key: "gang_framework", job: oneOf(&o.Framework, gate.Frameworks()...),
+			Flag: "framework", Help: "set up the rendezvous of a `framework`: " + strings.Join(gate.Frameworks(), ", "),
+		},
+		{Key: "gang_grow", job: either(&o.Grow, "false", "true")},
+		{Key: "gang_preemptible", job: either(&o.Scheduling.Protected, "true", "false")},
+		{Key: "gang_exclusive", job: either(&o.Scheduling.Exclusive, "false", "true"), Flag: "exclusive", Help: "take whole nodes"},
+		{Key: "gang_throughput", job: speeds(&o.Throughput)},
+		{Key: "gang_job_type", job: name(&o.JobType)},
+		{Key: "gang_mix_models", job: either(&o.Scheduling.MixModels, "false", "true")},
+		{
+			Key: "gang_distinct_gpus", job: oneOf(&o.DistinctGPUs, "true", "false"),
+			Flag: "distinct-gpus", Help: "keep members on different GPUs, as NCCL needs; =false lets them share one (default: by the framework)",
+		},
+		{
+			Key: "gang_rank_order", job: either(&o.RanksByTopology, "index", "topology"),
+			Flag: "rank-order", Help: "order of a gang's ranks, `index|topology`: topology makes each node's and each rack's consecutive (default index)",
+		},
+		{
+			Key: "gang_ipc", job: either(&o.SharedIPC, "private", "shared"),
+			Flag: "ipc", Help: "`private|shared`: shared lets isolated members of one node use NVLink and shared memory (default private)",
+		},
+		{
+			Key: "gang_gpu_ids", job: oneOf(&o.GPUIDs, names.GPUIDsUUIDs, names.GPUIDsOrdinals),
+			Flag: "gpu-ids", Help: "how CUDA_VISIBLE_DEVICES names GPUs, `uuids|ordinals` (default: the node's)",
+		},
+		{Key: "gang_min", group: integer(&g.Min, 1)},
+		{Key: "gang_ranked", group: onByDefault(&g.Ranked)},
+		{Key: "gang_gpu_memory", task: mebibytes(&t.gpuMemoryMiB)},
 	}
-	if slices.ContainsFunc(job.TaskGroups, func(group *api.TaskGroup) bool { return neverRetries(job, group) }) {
-		o.MaxRestarts = 0
-	}
-	o.setters().apply(job.Meta, "the job", found)
-	if o.Success == "all" {
-		o.Success = ""
-	}
-	if o.Throughput != nil && o.JobType != "" {
-		found.add("the job has both gang_throughput and gang_job_type: keep one")
-	}
-	if o.MaxParallel > 0 && !o.Independent {
-		found.add(`gang_max_parallel needs gang_mode = "independent": a gang runs all its members at once`)
-	}
-	if o.Walltime > 0 && o.WarnBefore >= o.Walltime {
-		found.add("gang_warn comes %s before the end of a walltime of %s: make it shorter", o.WarnBefore, o.Walltime)
-	}
-	return o
-}
-
-func parseGroupOptions(g *Group, found *problems) {
-	var unranked bool
-	g.setters(&unranked).apply(g.Source.Meta, fmt.Sprintf("group %q", g.Name), found)
-	g.Ranked = !unranked
-	if g.Min > g.Count {
-		found.add("gang_min of group %q is %d, above its count of %d: lower it, or raise the count", g.Name, g.Min, g.Count)
-	}
-}
-
-func parseTaskOptions(task *api.Task, where string, found *problems) (memoryMiB int) {
-	taskSetters(&memoryMiB).apply(task.Meta, where, found)
-	return memoryMiB
-}
-
-func (s setters) apply(meta map[string]string, where string, found *problems) {
-	for _, key := range slices.Sorted(maps.Keys(meta)) {
-		if !strings.HasPrefix(key, optionPrefix) {
-			continue
-		}
-		set, known := s[key]
-		if !known {
-			found.add("%s has %s", where, misplaced(key))
-		} else if err := set(strings.TrimSpace(meta[key])); err != nil {
-			found.add("%s of %s is %.80q: %v", key, where, meta[key], err)
-		}
-	}
-}
-
-// misplaced explains a key that isn't known where it stands.
-func misplaced(key string) string {
-	var known []string
-	for _, level := range []struct {
-		name string
-		keys setters
-	}{{"the job", new(Options).setters()}, {"a group", new(Group).setters(nil)}, {"a task", taskSetters(nil)}} {
-		if level.keys[key] != nil {
-			return fmt.Sprintf("%s, which belongs in the meta of %s: move it there", key, level.name)
-		}
-		known = slices.AppendSeq(known, maps.Keys(level.keys))
-	}
-	return fmt.Sprintf("the unknown key %.80q: did you mean %s?", key, suggest.Nearest(key, known))
-}
-
-// optionKeys returns the gang_* keys anywhere in a job, sorted.
-func optionKeys(job *api.Job) []string {
-	keys := slices.Collect(maps.Keys(job.Meta))
-	for _, group := range job.TaskGroups {
-		keys = slices.AppendSeq(keys, maps.Keys(group.Meta))
-		for _, task := range group.Tasks {
-			keys = slices.AppendSeq(keys, maps.Keys(task.Meta))
-		}
-	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, optionPrefix) })
-	slices.Sort(keys)
-	return slices.Compact(keys)
 }

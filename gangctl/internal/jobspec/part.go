@@ -138,8 +138,10 @@ func (s *Spec) derive(part DerivedID, rank, size int, fillIndex bool) ([]byte, e
 		job["ID"] = part.Key().ID
 		meta := editor{target: job, log: new([]edit)}.child("Meta").target
 		meta[parentMeta] = cmp.Or(part.Parent.ID, "-")
-		for _, key := range []string{"gang_mode", "gang_max_parallel", "gang_rerun", "gang_after_success", "gang_after_failure", "gang_after_any"} {
-			delete(meta, key)
+		for _, option := range AllOptions() {
+			if option.parentOnly {
+				delete(meta, option.Key)
+			}
 		}
 		s.carryPayload(job)
 		s.carryParentID(job)
@@ -236,7 +238,7 @@ func narrowToMember(group editor, number, rank, size int) {
 
 func (s *Spec) checkIndependent(found *problems) {
 	o := &s.Options
-	together := o.Success != "" || o.InOrder || o.Grow || o.Topology.Required != ""
+	together := o.Success != "" || o.InOrder || o.Grow || o.Scheduling.Topology.Required != ""
 	for _, group := range s.Groups {
 		together = together || group.Min > 0 || group.Topology.Required != ""
 		if u := group.Source.Update; u != nil && valueOr(u.Canary, 0) > 0 && !valueOr(u.AutoPromote, false) {

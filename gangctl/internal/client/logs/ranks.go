@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
@@ -17,7 +17,7 @@ import (
 
 // ranksByTopology reports whether the ranks of a job's members don't follow from their indexes.
 func ranksByTopology(spec *api.Job) bool {
-	return strings.TrimSpace(spec.Meta["gang_rank_order"]) == "topology" && (len(spec.TaskGroups) > 1 || *spec.TaskGroups[0].Count > 1)
+	return jobspec.OptionsOf(spec).RanksByTopology && (len(spec.TaskGroups) > 1 || *spec.TaskGroups[0].Count > 1)
 }
 
 // readRanks gives some members of earlier attempts the ranks that their gates were told, which

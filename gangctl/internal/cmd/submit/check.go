@@ -57,14 +57,15 @@ func (r *request) conflicts() (problems []string) {
 			problems = append(problems, problem)
 		}
 	}
-	refuse(r.array() && r.framework != "", "-framework needs -gang: the members of an array don't meet")
-	refuse(r.array() && r.topology+r.preferredTopology != "", "a topology needs -gang: the members of an array are placed one by one")
-	refuse(r.array() && r.rankOrder == "topology", "-rank-order needs -gang: the members of an array go by their indexes")
-	refuse(r.array() && r.ipc == "shared", "-ipc needs -gang: the members of an array don't meet")
-	refuse(r.allGPUs && !r.exclusive, "-gpus all needs -exclusive, which takes whole nodes: add it, or give a number")
-	refuse(r.gpuIDs+r.distinctGPUs != "" && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
-	refuse(r.gang && r.maxParallel > 0, "-max-parallel is for arrays: a gang runs all its members at once")
-	refuse(r.steps && (r.framework == "ray" || r.framework == "spark"), "-steps doesn't go with Ray or Spark, whose members run their own workers")
+	framework := r.gangOptions.framework()
+	refuse(r.array() && framework != "", "-framework needs -gang: the members of an array don't meet")
+	refuse(r.array() && r.gangOptions.hasTopology(), "a topology needs -gang: the members of an array are placed one by one")
+	refuse(r.array() && r.gangOptions["gang_rank_order"] == "topology", "-rank-order needs -gang: the members of an array go by their indexes")
+	refuse(r.array() && r.gangOptions.sharesIPC(), "-ipc needs -gang: the members of an array don't meet")
+	refuse(r.allGPUs && !r.gangOptions.hasAny("gang_exclusive"), "-gpus all needs -exclusive, which takes whole nodes: add it, or give a number")
+	refuse(r.gangOptions.hasAny("gang_gpu_ids", "gang_distinct_gpus") && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
+	refuse(r.gang && r.gangOptions.hasAny("gang_max_parallel"), "-max-parallel is for arrays: a gang runs all its members at once")
+	refuse(r.steps && (framework == "ray" || framework == "spark"), "-steps doesn't go with Ray or Spark, whose members run their own workers")
 	refuse(r.cores > 0 && r.megahertz > 0, "give -cpus or -cpu, not both")
 	refuse(r.gpuModels != nil && !r.hasGPUs(), "-gpu-model needs -gpus or -gpu-memory")
 	refuse(r.gpuMemoryMiB > 0 && r.milli%names.WholeGPU != 0, "-gpu-memory and a fraction in -gpus both size the share: keep one")
@@ -73,13 +74,10 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.image == "" && r.noEntrypoint, "-no-entrypoint needs -image")
 	refuse(r.image != "" && r.unveil != nil, "-unveil doesn't go with -image: use -volume")
 	refuse(r.image != "" && r.output != "" && !r.outputIsOnVolume(), "with -image, -output must lie in a writable -volume, or it ends with the container")
-	for _, notice := range []struct{ flag, value string }{{"-warn", r.warn}, {"-checkpoint", r.checkpoint}} {
-		if notice.value == "" {
-			continue
-		}
-		signal, lead, _ := strings.Cut(notice.value, "@")
+	for _, option := range r.gangOptions.given(jobspec.SignalAndTime) {
+		signal, lead, _ := strings.Cut(r.gangOptions[option.Key], "@")
 		_, err := timespan.Positive(lead)
-		refuse(err != nil || !strings.HasPrefix(signal, "SIG"), notice.flag+" takes a signal and a time, such as SIGUSR1@5m")
+		refuse(err != nil || !strings.HasPrefix(signal, "SIG"), "-"+option.Flag+" takes a signal and a time, such as SIGUSR1@5m")
 		refuse(signal == "SIGURG" && r.output != "", "SIGURG doesn't reach a command that has -output: choose another signal")
 		refuse(r.role() != nil && slices.Contains([]string{"SIGURG", "SIGINT", "SIGTERM"}, signal),
 			signal+" can't warn a command that other members serve: choose another signal, such as SIGUSR1")

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -18,25 +20,18 @@ import (
 
 // resolveDependencies replaces names by IDs, and refuses a job that doesn't exist.
 func (r *request) resolveDependencies(ctx context.Context, client *remote.Client) error {
-	for _, after := range r.dependencies() {
-		for i, given := range after.jobs {
+	for _, option := range r.gangOptions.given(jobspec.JobList) {
+		var ids []string
+		for given := range strings.SplitSeq(r.gangOptions[option.Key], ",") {
 			id, err := findDependency(ctx, client, given)
 			if err != nil {
-				return fmt.Errorf("-after-%s: %w", after.on, err)
+				return fmt.Errorf("-%s: %w", option.Flag, err)
 			}
-			after.jobs[i] = id
+			ids = append(ids, id)
 		}
+		r.gangOptions[option.Key] = strings.Join(ids, ",")
 	}
 	return nil
-}
-
-type dependency struct {
-	on   string
-	jobs []string
-}
-
-func (o *options) dependencies() []dependency {
-	return []dependency{{"success", o.afterSuccess}, {"failure", o.afterFailure}, {"any", o.afterAny}}
 }
 
 func findDependency(ctx context.Context, client *remote.Client, given string) (string, error) {
@@ -77,7 +72,7 @@ func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 // It refuses only a job whose queue, priority or topology the controller's config forbids. If no
 // controller answers, the job is accepted, and turns out invalid later if it is.
 func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *jobs.Warnings) error {
-	needsConfig := r.priority != 0 || r.queue+r.topology+r.preferredTopology != ""
+	needsConfig := r.priority != 0 || r.gangOptions.hasAny("gang_queue") || r.gangOptions.hasTopology()
 	if !needsConfig {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, jobs.AdviceTimeout)
@@ -99,7 +94,7 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 	if !r.array() {
 		warnings.Print(plan.Warnings...)
 	}
-	if err != nil && r.gang && r.count > 1 && r.hasGPUs() && !r.allGPUs && (r.ipc != "shared" || r.image != "") {
+	if err != nil && r.gang && r.count > 1 && r.hasGPUs() && !r.allGPUs && (!r.gangOptions.sharesIPC() || r.image != "") {
 		warnings.Print(report.MembersMayShareNode + ", and if they are isolated or containers, would then talk by TCP and not by NVLink: " +
 			"the controller gave no plan, so see gangctl status")
 	}
@@ -109,7 +104,10 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 // alone returns the job without its dependencies, and one member in place of an array.
 func (r *request) alone() *request {
 	probe := *r
-	probe.afterSuccess, probe.afterFailure, probe.afterAny = nil, nil, nil
+	probe.gangOptions = maps.Clone(r.gangOptions)
+	for _, option := range r.gangOptions.given(jobspec.JobList) {
+		delete(probe.gangOptions, option.Key)
+	}
 	if r.array() {
 		probe.count = 1
 	}

@@ -102,27 +102,14 @@ func (r *request) hcl() string {
 func volumeLabel(index int) string { return "volume" + strconv.Itoa(index) }
 
 func (r *request) meta() map[string]string {
-	meta := map[string]string{
-		"gang_queue": r.queue, "gang_walltime": r.walltime, "gang_warn": r.warn, "gang_framework": r.framework,
-		"gang_checkpoint": r.checkpoint, "gang_topology_required": r.topology, "gang_topology_preferred": r.preferredTopology,
-		"gang_rank_order": r.rankOrder, "gang_ipc": r.ipc, "gang_gpu_ids": r.gpuIDs, "gang_distinct_gpus": r.distinctGPUs,
-	}
-	for _, after := range r.dependencies() {
-		meta["gang_after_"+after.on] = strings.Join(after.jobs, ",")
-	}
+	meta := map[string]string{}
+	maps.Copy(meta, r.gangOptions)
 	if r.array() {
 		meta["gang_mode"] = "independent"
+	} else {
+		// An array of one runs as a plain job, for which the key would be an error.
+		delete(meta, "gang_max_parallel")
 	}
-	if r.array() && r.maxParallel > 0 {
-		meta["gang_max_parallel"] = strconv.Itoa(r.maxParallel)
-	}
-	if r.retries != usualRetries {
-		meta["gang_max_restarts"] = strconv.Itoa(r.retries)
-	}
-	if r.exclusive {
-		meta["gang_exclusive"] = "true"
-	}
-	maps.DeleteFunc(meta, func(_, value string) bool { return value == "" })
 	return meta
 }
 

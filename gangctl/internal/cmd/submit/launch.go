@@ -47,11 +47,11 @@ var loginFlag = regexp.MustCompile(`^(-[a-z]*l[a-z]*|--login)$`)
 
 // role returns what divides the work among members that don't all run the command.
 func (r *request) role() []string {
-	switch {
+	switch framework := r.gangOptions.framework(); {
 	case r.steps:
 		return []string{"gangctl", "member", "serve", "--"}
-	case r.framework == "mpi", r.framework == "ray", r.framework == "spark":
-		return []string{"gangctl", "member", r.framework, "--"}
+	case framework == "mpi", framework == "ray", framework == "spark":
+		return []string{"gangctl", "member", framework, "--"}
 	}
 	return nil
 }
@@ -69,7 +69,7 @@ func (r *request) program() []string {
 // literalEnv returns the variables that the task's env block can hold.
 func (r *request) literalEnv() map[string]string {
 	env := map[string]string{}
-	if r.count == 1 && !r.gang && r.framework == "" {
+	if r.count == 1 && !r.gang && r.gangOptions.framework() == "" {
 		// An array of one runs as a plain job, and its script should not have to know.
 		env = map[string]string{gate.EnvIndex: "0", gate.EnvCount: "1", gate.EnvGangRank: "0", gate.EnvGangSize: "1"}
 	}

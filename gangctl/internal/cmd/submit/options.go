@@ -2,37 +2,25 @@ package submit
 
 import (
 	"flag"
-	"strings"
 	"time"
 
-	"caravan/internal/gate"
-	"caravan/internal/names"
 	"caravan/internal/timespan"
 )
 
-// usualRetries leaves the number to the controller.
-const usualRetries = -1
-
 // options are the flags. A zero value means that one wasn't given.
 type options struct {
+	gangOptions                 gangOptions
 	name                        string
-	count, maxParallel, retries int
-	gang, steps, exclusive      bool
-	framework                   string
+	count                       int
+	gang, steps                 bool
 	milli, gpuMemoryMiB         int
 	allGPUs                     bool
-	rankOrder, ipc              string
-	gpuIDs, distinctGPUs        string
 	gpuModels                   []string
 	cores, megahertz, memoryMiB int
-	pool, queue                 string
+	pool                        string
 	priority                    int
-	walltime, warn              string
-	checkpoint, killSignal      string
+	killSignal                  string
 	killTimeout                 time.Duration
-	topology, preferredTopology string
-	afterSuccess, afterFailure  []string
-	afterAny                    []string
 	env                         map[string]string
 	workdir, image, imageDriver string
 	noEntrypoint                bool
@@ -44,10 +32,10 @@ type options struct {
 }
 
 func newOptions(flags *flag.FlagSet) *options {
-	o := &options{count: 1, retries: usualRetries, env: map[string]string{}}
+	o := &options{count: 1, gangOptions: gangOptions{}, env: map[string]string{}}
+	o.gangOptions.addFlags(flags)
 	o.shapeFlags(flags)
 	o.resourceFlags(flags)
-	o.orderFlags(flags)
 	o.stopFlags(flags)
 	o.taskFlags(flags)
 	return o
@@ -59,45 +47,21 @@ func (o *options) shapeFlags(flags *flag.FlagSet) {
 	flags.Func("N", "the same as -n `number`", into(&o.count, atLeast(1)))
 	flags.BoolVar(&o.gang, "gang", false, "start all members together, and restart them together")
 	flags.BoolVar(&o.steps, "steps", false, "a gang whose rank 0 runs the command, while all members serve its calls of gangctl parallel")
-	flags.Func("framework", "set up the rendezvous of a `framework`: "+strings.Join(gate.Frameworks(), ", "), into(&o.framework, oneOf(gate.Frameworks()...)))
-	flags.Func("rank-order", "order of a gang's ranks, `index|topology`: topology makes each node's and each rack's consecutive (default index)",
-		into(&o.rankOrder, oneOf("index", "topology")))
-	flags.Func("ipc", "`private|shared`: shared lets isolated members of one node use NVLink and shared memory (default private)",
-		into(&o.ipc, oneOf("private", "shared")))
-	flags.Func("max-parallel", "most `members` of an array that run at once", into(&o.maxParallel, atLeast(1)))
-	flags.Func("retries", "`restarts` after a failure, of the gang or of each member of an array (default 3)", into(&o.retries, atLeast(0)))
 }
 
 func (o *options) resourceFlags(flags *flag.FlagSet) {
 	flags.Func("gpus", "`GPUs`: 0.001 to 1 of one, a whole number, or with -exclusive all of a node's", o.setGPUs)
-	flags.Func("gpu-ids", "how CUDA_VISIBLE_DEVICES names GPUs, `uuids|ordinals` (default: the node's)",
-		into(&o.gpuIDs, oneOf(names.GPUIDsUUIDs, names.GPUIDsOrdinals)))
-	flags.BoolFunc("distinct-gpus", "keep members on different GPUs, as NCCL needs; =false lets them share one (default: by the framework)",
-		into(&o.distinctGPUs, truth))
 	flags.Func("gpu-memory", "a share of one GPU by its `size`, such as 10GiB; with whole -gpus, the least that each has", into(&o.gpuMemoryMiB, size))
 	flags.Func("gpu-model", "GPU `models` that will do, such as A100,H100", list(&o.gpuModels))
 	flags.Func("cpus", "`cores` to reserve", into(&o.cores, atLeast(1)))
 	flags.Func("cpu", "share of the CPU, in `MHz` (default 100)", into(&o.megahertz, atLeast(1)))
 	flags.Func("memory", "`size` of memory, such as 16GiB; a bare number is MiB (default 1GiB, or up to 16GiB for each GPU)", into(&o.memoryMiB, memory))
-	flags.BoolVar(&o.exclusive, "exclusive", false, "take whole nodes")
 	flags.Func("pool", "Nomad node `pool`", into(&o.pool, label))
 	flags.Func("P", "the same as -pool `pool`", into(&o.pool, label))
-	flags.Func("topology", "keep all members within one domain of a `level`, such as rack", into(&o.topology, label))
-	flags.Func("topology-preferred", "keep them within one domain of a `level` if they fit", into(&o.preferredTopology, label))
-}
-
-func (o *options) orderFlags(flags *flag.FlagSet) {
-	flags.Func("queue", "`queue` (default: the namespace's)", into(&o.queue, label))
 	flags.Func("priority", "`priority`, from 1 to 100 (default 50)", into(&o.priority, between(1, 100)))
-	flags.Func("walltime", "longest `time` that an attempt may run, such as 90m, 2d or 02:00:00", into(&o.walltime, duration))
-	flags.Func("warn", "`SIGNAL@TIME` to send before the walltime ends, such as SIGUSR1@5m", into(&o.warn, label))
-	flags.Func("after-success", "start once these `jobs` have succeeded: IDs or names, with commas between", list(&o.afterSuccess))
-	flags.Func("after-failure", "start once these `jobs` have failed", list(&o.afterFailure))
-	flags.Func("after-any", "start once these `jobs` have ended", list(&o.afterAny))
 }
 
 func (o *options) stopFlags(flags *flag.FlagSet) {
-	flags.Func("checkpoint", "`SIGNAL@TIME` to send before the job is preempted, and the time to save, such as SIGUSR1@2m", into(&o.checkpoint, label))
 	flags.Func("kill-signal", "the `signal` that tells a member to stop (default SIGINT, and SIGTERM with -image)", into(&o.killSignal, killSignal))
 	flags.Func("kill-timeout", "`time` from that signal to SIGKILL (default 5s); Nomad's clients cap it at their max_kill_timeout, 30s by default",
 		into(&o.killTimeout, timespan.Positive))

@@ -71,14 +71,6 @@ func oneOf(choices ...string) func(string) (string, error) {
 	}
 }
 
-func truth(text string) (string, error) {
-	value, err := strconv.ParseBool(text)
-	if err != nil {
-		return "", errors.New("write true or false")
-	}
-	return strconv.FormatBool(value), nil
-}
-
 // setGPUs takes "all" for one GPU, until the nodes are known.
 func (o *options) setGPUs(text string) (err error) {
 	if o.allGPUs = text == "all"; o.allGPUs {

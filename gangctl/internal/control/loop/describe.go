@@ -51,12 +51,10 @@ func (c *Controller) describeSpec(g *gang, update record.Overrides) *description
 	job, spec := g.Job, g.Spec()
 	d := &description{spec: spec, cluster: c.cluster, update: update, problem: spec.Problem}
 	o := &spec.Options
-	d.gang = sched.Gang{
-		ID: job.String(), Namespace: job.Namespace, Queue: *cmp.Or(update.Queue, &o.Queue),
-		Priority: *cmp.Or(update.Priority, spec.Source.Priority, &job.Priority),
-		Walltime: cmp.Or(update.Walltime, &o.Walltime).Seconds(), WarnBefore: o.WarnBefore.Seconds(),
-		Protected: o.Protected, Exclusive: o.Exclusive, Topology: o.Topology, MixModels: o.MixModels,
-	}
+	d.gang = o.Scheduling
+	d.gang.ID, d.gang.Namespace, d.gang.Queue = job.String(), job.Namespace, *cmp.Or(update.Queue, &o.Queue)
+	d.gang.Priority = *cmp.Or(update.Priority, spec.Source.Priority, &job.Priority)
+	d.gang.Walltime, d.gang.WarnBefore = cmp.Or(update.Walltime, &o.Walltime).Seconds(), o.WarnBefore.Seconds()
 	if spec.Problem != nil {
 		return d
 	}
@@ -93,7 +91,7 @@ func (c *Controller) checkConfig(namespace string, spec *jobspec.Spec, queue str
 		problems = append(problems, fmt.Errorf("gang_job_type is %q, which the controller's throughput table lacks; the nearest is %q",
 			jobType, suggest.Nearest(jobType, slices.Collect(maps.Keys(table)))))
 	}
-	topologies := []sched.Topology{spec.Options.Topology}
+	topologies := []sched.Topology{spec.Options.Scheduling.Topology}
 	for _, group := range spec.Groups {
 		topologies = append(topologies, group.Topology)
 	}

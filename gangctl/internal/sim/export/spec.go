@@ -11,7 +11,6 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/sim/trace"
-	"caravan/internal/timespan"
 )
 
 // describe adds what only the jobspec says, if Nomad still has that version.
@@ -30,12 +29,11 @@ func describe(job *trace.Job, a attempt, versions []*api.Job, models []string) {
 	if spec.Priority != nil {
 		job.Priority = *spec.Priority
 	}
-	job.Queue, job.Topology = spec.Meta["gang_queue"], spec.Meta["gang_topology_required"]
-	if walltime, err := timespan.Parse(strings.TrimSpace(spec.Meta["gang_walltime"])); err == nil {
-		job.Walltime = max(walltime.Round(time.Second).Seconds(), 0)
-	}
+	options := jobspec.OptionsOf(spec)
+	job.Queue, job.Topology = options.Queue, options.Scheduling.Topology.Required
+	job.Walltime = options.Walltime.Round(time.Second).Seconds()
 	if group := spec.LookupTaskGroup(a.group); group != nil {
-		job.Topology = cmp.Or(group.Meta["gang_topology_required"], job.Topology)
+		job.Topology = cmp.Or(jobspec.GroupOf(group).Topology.Required, job.Topology)
 		job.Models = acceptedModels(group, models)
 	}
 }
