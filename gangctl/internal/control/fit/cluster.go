@@ -1,94 +1,107 @@
-// Package fit tells the scheduler what Nomad would say of a job on each node, load aside.
+// Package fit works out where Nomad would allow a job to run, and gives the answer in the scheduler's
+// terms. It repeats those of Nomad's checks that don't depend on what already runs on a node.
 package fit
 
 import (
-	"encoding/json"
-	"regexp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
-	"unique"
 
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/names"
 	"caravan/internal/sched"
 )
 
-// Cluster is one version of the nodes. It isn't safe for concurrent use, but its fields are.
+// Cluster is the nodes at one moment. When a node changes, the caller makes a new Cluster.
+//
+// A Cluster is safe for concurrent use. Its fields and all that its methods return are immutable, and
+// are shared between callers: copy a slice or a map before you change it. No method changes its arguments.
 type Cluster struct {
-	// Nodes and Sched have the same nodes in the same order.
+	// Nodes and Sched have the same nodes in the same order: as Nomad describes them, and as the
+	// scheduler needs them. A node index, here and in the scheduler, refers to that order.
 	Nodes []*nomad.Node
 	Sched []sched.Node
-	// Index finds a node by ID.
+	// Index has the node index of each node ID.
 	Index map[string]int
 
-	matcher
-	// memo keeps what was worked out for one group, for the next that asks the same.
-	memo map[key]any
+	matcher matcher
+	cache   cache
 }
 
-// NewCluster describes nodes. levels has the attribute of each level of the topology.
+// NewCluster returns a Cluster of nodes that nobody changes afterwards. levels has the node attribute
+// of each level of the topology, such as "${meta.rack}".
 func NewCluster(nodes []*nomad.Node, levels []string) *Cluster {
-	c := &Cluster{
-		Nodes: nodes, Index: make(map[string]int, len(nodes)),
-		matcher: matcher{patterns: map[string]*regexp.Regexp{}}, memo: map[key]any{},
-	}
+	c := &Cluster{Nodes: nodes, Index: make(map[string]int, len(nodes))}
 	for i, node := range nodes {
 		c.Index[node.ID] = i
-		described := sched.Node{ID: node.ID, Name: node.Name, Pool: node.NodePool, Capacity: node.Capacity, CoreCPU: node.CoreCPU}
-		for _, level := range levels {
-			domain, _ := Resolve(level, node)
-			described.Domains = append(described.Domains, domain)
-		}
-		for _, gpu := range node.GPUs {
-			described.GPUs = append(described.GPUs, sched.GPU{
-				UUID: gpu.UUID, Model: gpu.Model, Unusable: gpu.Trouble != "", Links: links(node, &gpu),
-			})
-		}
-		c.Sched = append(c.Sched, described)
+		c.Sched = append(c.Sched, schedNode(node, levels))
 	}
 	return c
 }
 
-// links returns how close a GPU is to each of its node's, or nil if it doesn't say.
-func links(node *nomad.Node, gpu *nomad.GPU) []int {
-	text := gpu.Text(names.AttrLinks)
-	if text == "" {
+func schedNode(node *nomad.Node, levels []string) sched.Node {
+	result := sched.Node{ID: node.ID, Name: node.Name, Pool: node.NodePool, Capacity: node.Capacity, CoreCPU: node.CoreCPU}
+	for _, level := range levels {
+		domain, _ := Resolve(level, node)
+		result.Domains = append(result.Domains, domain)
+	}
+	for _, gpu := range node.GPUs {
+		result.GPUs = append(result.GPUs, sched.GPU{
+			UUID: gpu.UUID, Model: gpu.Model, Unusable: gpu.Trouble != "", Links: linkScores(node, &gpu),
+		})
+	}
+	return result
+}
+
+// linkScores returns how well a GPU is connected to each GPU of its node, in the order of node.GPUs.
+// It returns nil if the device plugin reports no links.
+func linkScores(node *nomad.Node, gpu *nomad.GPU) []int {
+	links := gpu.Text(names.AttrLinks)
+	if links == "" {
 		return nil
 	}
-	closeness := map[string]int{}
-	for _, item := range items(text) {
-		index, score, _ := strings.Cut(item, ":")
-		closeness[index], _ = strconv.Atoi(score)
+	scoreByIndex := map[string]int{}
+	for _, link := range splitList(links) {
+		index, score, _ := strings.Cut(link, ":")
+		scoreByIndex[index], _ = strconv.Atoi(score) // A score that can't be read counts as no link.
 	}
 	scores := make([]int, len(node.GPUs))
 	for i, other := range node.GPUs {
-		scores[i] = closeness[strconv.Itoa(other.Index)]
+		scores[i] = scoreByIndex[strconv.Itoa(other.Index)]
 	}
 	return scores
 }
 
-// remember returns what compute returned for an equal question, and calls it if there was none.
-func remember[T any](c *Cluster, compute func() T, question ...any) T {
-	return recall(c, keyOf(question...), compute)
-}
-
-// key stands for a question in any Cluster. Equal ones share their text.
-type key = unique.Handle[string]
-
-func keyOf(question ...any) key {
-	text, _ := json.Marshal(question) // Questions are parts of a job, which came as JSON.
-	return unique.Make(string(text))
-}
-
-func recall[T any](c *Cluster, k key, compute func() T) T {
-	const mostAnswers = 4096
-	answer, ok := c.memo[k].(T)
-	if !ok {
-		if len(c.memo) >= mostAnswers {
-			clear(c.memo)
+// Models returns the cluster's GPU models, sorted.
+func (c *Cluster) Models() []string {
+	return cached(c, keyOf("models"), func() []string {
+		models := map[string]bool{}
+		for _, node := range c.Nodes {
+			for _, gpu := range node.GPUs {
+				models[gpu.Model] = true
+			}
 		}
-		answer = compute()
-		c.memo[k] = answer
-	}
-	return answer
+		return slices.Clip(slices.Sorted(maps.Keys(models)))
+	})
+}
+
+func (c *Cluster) gpuCount() int {
+	return cached(c, keyOf("GPU count"), func() (count int) {
+		for _, node := range c.Nodes {
+			count += len(node.GPUs)
+		}
+		return count
+	})
+}
+
+// attributeByNode returns an attribute's value on each node, or "" where it has none.
+func (c *Cluster) attributeByNode(attribute string) []string {
+	return cached(c, keyOf("attribute", attribute), func() []string {
+		values := make([]string, len(c.Nodes))
+		for i, node := range c.Nodes {
+			values[i], _ = Resolve(attribute, node)
+		}
+		return values
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/nomad/api"
@@ -13,20 +14,29 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// Resolve returns the value on a node of one side of a constraint, and whether it has one.
-func Resolve(target string, node *nomad.Node) (string, bool) {
-	name, variable := strings.CutPrefix(target, "${")
-	if !variable {
-		return target, true
+// rule is the condition of a constraint or of an affinity. Each side is a literal, or a variable
+// such as "${meta.rack}".
+type rule struct{ left, operator, right string }
+
+func constraintRule(c *api.Constraint) rule { return rule{c.LTarget, c.Operand, c.RTarget} }
+
+func affinityRule(a *api.Affinity) rule { return rule{a.LTarget, a.Operand, a.RTarget} }
+
+// Resolve returns what one side of a constraint stands for on a node. A literal stands for itself.
+// found is false for a variable that the node doesn't have.
+func Resolve(side string, node *nomad.Node) (value string, found bool) {
+	name, isVariable := strings.CutPrefix(side, "${")
+	if !isVariable {
+		return side, true
 	}
 	name = strings.TrimSuffix(name, "}")
 	switch scope, key, _ := strings.Cut(name, "."); scope {
 	case "attr":
-		value, ok := node.Attributes[key]
-		return value, ok
+		value, found = node.Attributes[key]
+		return value, found
 	case "meta":
-		value, ok := node.Meta[key]
-		return value, ok
+		value, found = node.Meta[key]
+		return value, found
 	}
 	switch name {
 	case "node.unique.id":
@@ -43,15 +53,18 @@ func Resolve(target string, node *nomad.Node) (string, bool) {
 	return "", false
 }
 
-// matcher evaluates constraints and affinities, and keeps the patterns that it has compiled.
+// matcher evaluates rules as Nomad does. It is safe for concurrent use, and its zero value is ready.
 type matcher struct {
-	patterns map[string]*regexp.Regexp
+	// regexps maps a pattern to its *regexp.Regexp, which is nil if the pattern is invalid.
+	regexps sync.Map
 }
 
-func (m *matcher) node(left, operator, right string, node *nomad.Node) bool {
-	l, hasLeft := Resolve(left, node)
-	r, hasRight := Resolve(right, node)
-	switch operator {
+// nodeMeets reports whether a rule holds for a node. distinct_hosts and distinct_property hold for
+// every node here, and become a sched.Limit.
+func (m *matcher) nodeMeets(node *nomad.Node, r rule) bool {
+	left, hasLeft := Resolve(r.left, node)
+	right, hasRight := Resolve(r.right, node)
+	switch r.operator {
 	case api.ConstraintDistinctHosts, api.ConstraintDistinctProperty:
 		return true
 	case api.ConstraintAttributeIsSet:
@@ -59,32 +72,33 @@ func (m *matcher) node(left, operator, right string, node *nomad.Node) bool {
 	case api.ConstraintAttributeIsNotSet:
 		return !hasLeft
 	case "!=", "not":
-		return l != r
+		return left != right
 	case "=", "==", "is":
-		return hasLeft && hasRight && l == r
+		return hasLeft && hasRight && left == right
 	case "<", "<=", ">", ">=":
-		return hasLeft && hasRight && ordered(operator, compareText(l, r))
+		return hasLeft && hasRight && orderMeets(r.operator, compareNumbersOrText(left, right))
 	}
-	return hasLeft && hasRight && m.text(l, operator, r)
+	return hasLeft && hasRight && m.textMeets(left, r.operator, right)
 }
 
-// compareText compares as whole numbers if it can, then as numbers, and then as text.
-func compareText(left, right string) int {
-	li, errLeft := strconv.ParseInt(left, 10, 64)
-	ri, errRight := strconv.ParseInt(right, 10, 64)
-	if errLeft == nil && errRight == nil {
-		return cmp.Compare(li, ri)
+// compareNumbersOrText compares two values as integers if both are, else as floats if both are, and
+// else as text.
+func compareNumbersOrText(left, right string) int {
+	leftInt, leftErr := strconv.ParseInt(left, 10, 64)
+	rightInt, rightErr := strconv.ParseInt(right, 10, 64)
+	if leftErr == nil && rightErr == nil {
+		return cmp.Compare(leftInt, rightInt)
 	}
-	lf, errLeft := strconv.ParseFloat(left, 64)
-	rf, errRight := strconv.ParseFloat(right, 64)
-	if errLeft == nil && errRight == nil {
-		return cmp.Compare(lf, rf)
+	leftFloat, leftErr := strconv.ParseFloat(left, 64)
+	rightFloat, rightErr := strconv.ParseFloat(right, 64)
+	if leftErr == nil && rightErr == nil {
+		return cmp.Compare(leftFloat, rightFloat)
 	}
 	return cmp.Compare(left, right)
 }
 
-// ordered reports whether the result of a comparison meets an operator.
-func ordered(operator string, order int) bool {
+// orderMeets reports whether the result of a comparison such as cmp.Compare meets an operator.
+func orderMeets(operator string, order int) bool {
 	switch operator {
 	case "<":
 		return order < 0
@@ -102,61 +116,72 @@ func ordered(operator string, order int) bool {
 	return false
 }
 
-// text evaluates the operators that nodes and devices share.
-func (m *matcher) text(left, operator, right string) bool {
+// textMeets evaluates the operators on text, which mean the same for nodes and for devices.
+func (m *matcher) textMeets(left, operator, right string) bool {
 	switch operator {
 	case api.ConstraintRegex:
-		return m.matches(right, left)
+		return m.matchesRegexp(right, left)
 	case api.ConstraintVersion:
-		have, err := version.NewVersion(left)
-		want, errWant := version.NewConstraint(right)
-		return err == nil && errWant == nil && want.Check(have)
+		return meetsVersion(left, right)
 	case api.ConstraintSemver:
 		return meetsSemver(left, right)
 	case api.ConstraintSetContains, api.ConstraintSetContainsAll:
-		have := items(left)
-		return !slices.ContainsFunc(items(right), func(item string) bool { return !slices.Contains(have, item) })
+		have := splitList(left)
+		return !slices.ContainsFunc(splitList(right), func(item string) bool { return !slices.Contains(have, item) })
 	case api.ConstraintSetContainsAny:
-		have := items(left)
-		return slices.ContainsFunc(items(right), func(item string) bool { return slices.Contains(have, item) })
+		have := splitList(left)
+		return slices.ContainsFunc(splitList(right), func(item string) bool { return slices.Contains(have, item) })
 	}
 	return false
 }
 
-func (m *matcher) matches(pattern, text string) bool {
-	compiled, seen := m.patterns[pattern]
-	if !seen {
-		compiled, _ = regexp.Compile(pattern) // A bad pattern matches nothing, as in Nomad.
-		m.patterns[pattern] = compiled
+func (m *matcher) matchesRegexp(pattern, text string) bool {
+	stored, found := m.regexps.Load(pattern)
+	if !found {
+		stored, _ = regexp.Compile(pattern) // An invalid pattern matches nothing, as in Nomad.
+		m.regexps.Store(pattern, stored)
 	}
+	compiled := stored.(*regexp.Regexp)
 	return compiled != nil && compiled.MatchString(text)
 }
 
-// glob matches text against a pattern in which only "*" is special.
-func (m *matcher) glob(pattern, text string) bool {
-	return m.matches("^"+strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")+"$", text)
+// matchesGlob matches text against a pattern in which only "*" is special.
+func (m *matcher) matchesGlob(pattern, text string) bool {
+	return m.matchesRegexp("^"+strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")+"$", text)
 }
 
-// meetsSemver differs from a version constraint in that prereleases are ordered like any other.
-func meetsSemver(have, wanted string) bool {
+// meetsVersion evaluates the operator "version", under which a prerelease meets no bound that is a release.
+func meetsVersion(have, bounds string) bool {
 	v, err := version.NewVersion(have)
 	if err != nil {
 		return false
 	}
-	for _, term := range items(wanted) {
+	constraints, err := version.NewConstraint(bounds)
+	return err == nil && constraints.Check(v)
+}
+
+// meetsSemver evaluates the operator "semver", under which a prerelease is ordered like any other version.
+func meetsSemver(have, bounds string) bool {
+	v, err := version.NewVersion(have)
+	if err != nil {
+		return false
+	}
+	for _, term := range splitList(bounds) {
 		number := strings.TrimLeft(term, "<>=!")
+		operator := strings.TrimSuffix(term, number)
 		bound, err := version.NewSemver(strings.TrimSpace(number))
-		if err != nil || !ordered(strings.TrimSuffix(term, number), v.Compare(bound)) {
+		if err != nil || !orderMeets(operator, v.Compare(bound)) {
 			return false
 		}
 	}
 	return true
 }
 
-func items(set string) []string {
-	parts := strings.Split(set, ",")
-	for i := range parts {
-		parts[i] = strings.TrimSpace(parts[i])
+// splitList returns the items of a comma-separated list, without the spaces around them.
+func splitList(list string) []string {
+	items := strings.Split(list, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
 	}
-	return parts
+	return items
 }
