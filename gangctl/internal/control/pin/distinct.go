@@ -5,42 +5,46 @@ import (
 	"caravan/internal/sched"
 )
 
-// keepDistinct leaves each GPU of a Choice.Distinct group too few slices for a second share. What
-// is free there now doesn't count, since a neighbour may exit before Nomad places the group.
-func (p *Pins) keepDistinct() {
+// pinDistinctShares offers each share of a Choice.Distinct group too few slices of its GPU for a second
+// share. It ignores how little is free there now, since another job may exit before Nomad places the group.
+func (p *Pins) pinDistinctShares() {
 	if len(p.choice.Distinct) == 0 {
 		return
 	}
-	sharing, shared := p.sharing(), false
+	sharesAGPU := p.blocksSharingAGPU()
+	listsSlicesOfASharedGPU := false
 	for _, g := range p.groups {
 		for _, b := range g.blocks {
 			switch {
-			case !p.choice.Distinct[g.index] || g.perNode == 1 || 2*b.milli > names.WholeGPU:
-			case 2*b.milli == names.WholeGPU && !sharing[b]:
-				b.halved = true
+			case !p.choice.Distinct[g.index] || g.maxPerNode == 1 || 2*b.milli > names.WholeGPU:
+				// Two shares on one GPU are either allowed or impossible.
+			case 2*b.milli == names.WholeGPU && !sharesAGPU[b]:
+				b.excludesOneSlice = true
 			default:
-				b.sliced, shared = true, shared || sharing[b]
+				b.listsSlices = true
+				listsSlicesOfASharedGPU = listsSlicesOfASharedGPU || sharesAGPU[b]
 			}
 		}
 	}
-	if shared {
-		p.pinSharedGPUs()
+	if listsSlicesOfASharedGPU {
+		p.pinSharedGPUsToSlices()
 	}
 }
 
-// Nomad's work on pins to slices is counted in listed IDs that it reads, at 35 to 55 ns each.
+// The time that Nomad spends on pins to slices is counted in reads of a listed ID, which take 35 to 55 ns each.
 const (
-	// mostWork leaves a wide margin to the minute after which Nomad starts an evaluation again.
-	mostWork = 4.5e8
-	// barredWork is that for one slice of a halved block that is ruled out by name.
-	barredWork = 14
+	// maxReads takes about 20 s, well within the minute after which Nomad starts an evaluation again.
+	maxReads = 4.5e8
+	// readsPerExclusion is the cost of the one ID that a block of half a GPU excludes on each GPU.
+	readsPerExclusion = 14
 )
 
-// DistinctGroup is what decides how long Nomad takes to place a group on different GPUs.
+// DistinctGroup has the facts that decide how long Nomad takes to place a group on different GPUs.
 type DistinctGroup struct {
 	Members, SliceMilli int
-	Shares              []sched.Share
-	// Groups counts those of the gang that have several members with fractions.
+	// Shares is what one member asks for.
+	Shares []sched.Share
+	// Groups counts the gang's groups that have several members with fractions. They divide Nomad's time.
 	Groups int
 	// SharesGPUs says that fractions of other groups may be on the same GPUs.
 	SharesGPUs bool
@@ -48,27 +52,29 @@ type DistinctGroup struct {
 	ComparesAllNodes bool
 }
 
-// MostPerNode returns the most members on one node that Nomad places in good time, or 0 for any
-// number. One on each node needs no pins to slices.
+// MostPerNode returns the most members on one node that Nomad can place within maxReads, or 0 if
+// there is no limit. It is at least 1, since one member on each node needs no pins to slices.
 func (g DistinctGroup) MostPerNode() int {
-	listed := 0
+	listLength := 0
 	for _, share := range g.Shares {
 		switch {
 		case 2*share.Milli > names.WholeGPU:
+			// No GPU holds two such shares, so they need no pins to slices.
 		case 2*share.Milli == names.WholeGPU && !g.SharesGPUs:
-			listed += g.Members * barredWork
+			listLength += g.Members * readsPerExclusion
 		default:
-			listed += g.Members * share.Milli / g.SliceMilli
+			listLength += g.Members * share.Milli / g.SliceMilli
 		}
 	}
-	// For each member, Nomad reads the list once for every slice of the GPUs that it tries.
-	perGPU := float64(g.Members) * float64(listed) * float64(names.WholeGPU/g.SliceMilli)
-	affordable := mostWork / float64(max(g.Groups, 1))
+	// For each member, Nomad reads the list once for every slice of each GPU that it tries.
+	readsPerGPUTried := float64(g.Members) * float64(listLength) * float64(names.WholeGPU/g.SliceMilli)
+	budget := maxReads / float64(max(g.Groups, 1))
 	switch {
-	case perGPU*float64(g.Members) <= affordable:
+	case readsPerGPUTried*float64(g.Members) <= budget:
 		return 0
 	case g.ComparesAllNodes:
 		return 1
 	}
-	return max(1, int(affordable/perGPU/2))
+	const nodesTried = 2
+	return max(1, int(budget/readsPerGPUTried/nodesTried))
 }

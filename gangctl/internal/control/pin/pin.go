@@ -1,10 +1,11 @@
-// Package pin turns the scheduler's choice of nodes and GPUs into constraints for Nomad.
+// Package pin turns the scheduler's choice of nodes and GPUs into pins: constraints that make Nomad
+// place a gang there.
 //
-// All members of a group share its constraints, so those can only name sets, which Nomad may
-// divide as it likes. A group alone always fits its sets, but it can take room that was meant
-// for another. Where that could happen, the groups are placed in stages behind the closed gate,
-// and where no order is safe, shares are pinned to slices. So are shares that must be on different
-// GPUs, if one GPU could hold two of them.
+// All members of a group share its constraints, so a pin can only name a set of nodes or GPUs, among
+// which Nomad divides the members as it likes. A group always fits its sets on its own, but it can take
+// room that was meant for another group. Where that could happen, the groups are placed in stages
+// while the gate is closed, and where no order of stages is safe, shares are pinned to single slices.
+// Shares that must be on different GPUs are pinned to slices too, if one GPU could hold two of them.
 package pin
 
 import (
@@ -15,23 +16,26 @@ import (
 	"caravan/internal/sched"
 )
 
-// Choice is the scheduler's choice for a gang.
+// Choice is where the scheduler has put the members of a gang.
 type Choice struct {
+	// Nodes has all nodes of the cluster. A node index refers to it.
 	Nodes   []sched.Node
 	Members []sched.Member
-	// SliceMilli is the slice size of each variant of each group.
+	// SliceMilli is the size of a slice, by group and then by variant.
 	SliceMilli [][]int
-	// Room has what is free before the gang is placed, for each node with a member.
+	// Room has what is free before the gang is placed, by the index of each node that has a member.
 	Room map[int]sched.NodeRoom
-	// Distinct has the groups whose shares are on different GPUs, and are to stay so.
+	// Distinct has the indexes of the groups whose shares are on different GPUs, and must stay so.
 	Distinct map[int]bool
 }
 
-// Pins is how to get a Choice placed.
+// Pins says how to make Nomad place a Choice. It is not safe for concurrent use.
 type Pins struct {
-	// Stages are registered in order, each once the one before is placed.
+	// Stages has versions of the job, each as a plan for every group. They are registered in order,
+	// each once Nomad has placed the one before.
 	Stages [][]jobspec.GroupPlan
-	// SliceNodes are the nodes whose slices must be given to UseSlices.
+	// SliceNodes has the indexes of the nodes on which shares are pinned to slices. If there are any,
+	// the stages are complete only after UseSlices.
 	SliceNodes []int
 
 	choice Choice
@@ -40,48 +44,52 @@ type Pins struct {
 
 // Plan works out the pins of a choice.
 func Plan(choice Choice) *Pins {
-	p := &Pins{choice: choice, groups: tally(choice)}
-	p.keepDistinct()
-	layers, stuck := p.layers()
-	if len(stuck) > 0 {
-		p.pinSharedGPUs()
-		layers, stuck = p.layers()
+	p := &Pins{choice: choice, groups: groupsOf(choice)}
+	p.pinDistinctShares()
+	batches, unordered := p.safeOrder()
+	if len(unordered) > 0 {
+		p.pinSharedGPUsToSlices()
+		batches, unordered = p.safeOrder()
 	}
 	p.SliceNodes = p.sliceNodes()
+
+	// placed counts the members in the stages so far, by group and then by node.
 	placed := make([]map[int]int, len(p.groups))
 	for i := range placed {
 		placed[i] = map[int]int{}
 	}
-	stage := func(groups []*group, on func(node int) bool) {
+	addStage := func(groups []*group, includes func(node int) bool) {
 		for _, g := range groups {
-			for node, count := range g.members {
-				if on(node) {
+			for node, count := range g.membersByNode {
+				if includes(node) {
 					placed[g.index][node] = count
 				}
 			}
 		}
-		p.Stages = append(p.Stages, p.stage(placed))
+		p.Stages = append(p.Stages, p.groupPlans(placed))
 	}
-	// Once a node has all its members, a later one that strays there takes nobody's room.
-	for _, contested := range p.contested(stuck) {
-		stage(stuck, func(node int) bool { return node == contested })
+	// Groups without a safe order fill their contested nodes one at a time. Once a node has all its
+	// members, a later member that Nomad puts there takes nobody's room.
+	for _, contested := range p.contestedNodes(unordered) {
+		addStage(unordered, func(node int) bool { return node == contested })
 	}
-	for _, layer := range slices.Insert(layers, 0, stuck) {
-		if slices.ContainsFunc(layer, func(g *group) bool { return len(placed[g.index]) < len(g.members) }) {
-			stage(layer, func(int) bool { return true })
+	for _, batch := range slices.Insert(batches, 0, unordered) {
+		if slices.ContainsFunc(batch, func(g *group) bool { return len(placed[g.index]) < len(g.membersByNode) }) {
+			addStage(batch, func(int) bool { return true })
 		}
 	}
 	return p
 }
 
-// NeedsNodesToItself reports whether nothing else may be placed on the gang's nodes meanwhile: Nomad may
-// divide the members otherwise than chosen, or they need particular slices.
+// NeedsNodesToItself reports whether nothing else may be admitted to the gang's nodes until Nomad has
+// placed it. That is so if Nomad may divide the members differently from the choice, or if they need
+// particular slices.
 func (p *Pins) NeedsNodesToItself() bool {
-	return len(p.SliceNodes) > 0 || slices.ContainsFunc(p.groups, p.loose)
+	return len(p.SliceNodes) > 0 || slices.ContainsFunc(p.groups, p.mayBeDividedDifferently)
 }
 
-// stage returns the plan that has the given members placed.
-func (p *Pins) stage(placed []map[int]int) []jobspec.GroupPlan {
+// groupPlans returns one stage, given how many members of each group it has on each node.
+func (p *Pins) groupPlans(placed []map[int]int) []jobspec.GroupPlan {
 	plans := make([]jobspec.GroupPlan, len(p.groups))
 	for i, g := range p.groups {
 		plan := jobspec.GroupPlan{Want: g.count}
@@ -89,14 +97,14 @@ func (p *Pins) stage(placed []map[int]int) []jobspec.GroupPlan {
 			plan.Count += placed[i][node]
 			plan.Nodes = append(plan.Nodes, p.choice.Nodes[node].ID)
 		}
-		if len(g.members) > 1 {
-			plan.PerNode = g.perNode
+		if len(g.membersByNode) > 1 {
+			plan.PerNode = g.maxPerNode
 		}
 		for _, b := range g.blocks {
 			share := jobspec.SharePlan{Milli: b.milli, SliceMilli: g.sliceMilli, GPUs: p.uuids(b.sortedGPUs())}
-			if len(g.blocks) > 1 && g.perNode > 1 {
-				for _, set := range b.order {
-					share.Order = append(share.Order, p.uuids(set))
+			if len(g.blocks) > 1 && g.maxPerNode > 1 {
+				for _, gpus := range b.gpusByPosition {
+					share.Order = append(share.Order, p.uuids(gpus))
 				}
 			}
 			plan.Shares = append(plan.Shares, share)
@@ -106,10 +114,10 @@ func (p *Pins) stage(placed []map[int]int) []jobspec.GroupPlan {
 	return plans
 }
 
-func (p *Pins) uuids(gpus []gpu) []string {
+func (p *Pins) uuids(gpus []gpuRef) []string {
 	uuids := make([]string, len(gpus))
-	for i, g := range gpus {
-		uuids[i] = p.choice.Nodes[g.node].GPUs[g.index].UUID
+	for i, gpu := range gpus {
+		uuids[i] = p.choice.Nodes[gpu.node].GPUs[gpu.index].UUID
 	}
 	return uuids
 }

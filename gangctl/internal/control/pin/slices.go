@@ -2,86 +2,126 @@ package pin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
 
-// Nomad reads a block's whole list of slices once for every free slice of its GPUs. It does that
-// several times faster if the list is a regexp, but then also allows each ID that is the start of a
-// listed one: with "gpu-17" comes "gpu-1". Where that would do harm, such an ID is ruled out by name.
+// pinSharedGPUsToSlices lists the slices of every block that shares a GPU with another. Doing that for
+// only some of them would not be enough, since Nomad picks the slices of the others at random.
+func (p *Pins) pinSharedGPUsToSlices() {
+	for b := range p.blocksSharingAGPU() {
+		b.listsSlices = true
+	}
+}
 
-// UseSlices completes the stages, given the free and the taken slice IDs of each GPU of SliceNodes, by UUID.
-func (p *Pins) UseSlices(free, taken map[string][]string) error {
-	pools := map[string]*pool{}
+// blocksSharingAGPU returns the set of blocks that have a GPU in common with another block.
+func (p *Pins) blocksSharingAGPU() map[*block]bool {
+	lastBlockOn, sharing := map[gpuRef]*block{}, map[*block]bool{}
 	for _, g := range p.groups {
-		for s, b := range g.blocks {
-			if !b.sliced && !b.halved {
+		for _, b := range g.blocks {
+			for gpu := range b.sharesByGPU {
+				if other := lastBlockOn[gpu]; other != nil {
+					sharing[b], sharing[other] = true, true
+				}
+				lastBlockOn[gpu] = b
+			}
+		}
+	}
+	return sharing
+}
+
+func (p *Pins) sliceNodes() []int {
+	var nodes []int
+	for _, g := range p.groups {
+		if slices.ContainsFunc(g.blocks, (*block).pinnedToSlices) {
+			nodes = slices.AppendSeq(nodes, maps.Keys(g.membersByNode))
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+// UseSlices writes slice IDs into the stages. free and taken have the slice IDs of each GPU of the
+// SliceNodes, by UUID. It fails if a GPU has fewer free slices than the choice needs.
+func (p *Pins) UseSlices(free, taken map[string][]string) error {
+	slicesByUUID := map[string]*gpuSlices{}
+	for _, g := range p.groups {
+		for blockIndex, b := range g.blocks {
+			if !b.pinnedToSlices() {
 				continue
 			}
-			var allowed, barred []string
-			gpus := b.sortedGPUs()
+			var listed, excluded []string
+			gpus, slicesPerShare := b.sortedGPUs(), b.milli/g.sliceMilli
 			for i, uuid := range p.uuids(gpus) {
-				if pools[uuid] == nil {
-					pools[uuid] = &pool{free: slices.Sorted(slices.Values(free[uuid])), taken: slices.Sorted(slices.Values(taken[uuid]))}
+				if slicesByUUID[uuid] == nil {
+					slicesByUUID[uuid] = &gpuSlices{free: slices.Sorted(slices.Values(free[uuid])), taken: slices.Sorted(slices.Values(taken[uuid]))}
 				}
-				pool, each := pools[uuid], b.milli/g.sliceMilli
-				need := b.shares[gpus[i]] * each
-				if left := len(pool.free) - pool.dealt; left < need {
-					return fmt.Errorf("GPU %s has %d free slices, and the plan needs %d", uuid, left, need)
+				onGPU, needed := slicesByUUID[uuid], b.sharesByGPU[gpus[i]]*slicesPerShare
+				if left := len(onGPU.free) - onGPU.assigned; left < needed {
+					return fmt.Errorf("GPU %s has %d free slices, and the plan needs %d", uuid, left, needed)
 				}
-				if b.halved {
-					barred = append(barred, pool.spare())
+				if b.excludesOneSlice {
+					excluded = append(excluded, onGPU.spareSlice())
 					continue
 				}
-				ids, not := pool.deal(need, each)
-				allowed, barred = append(allowed, ids...), append(barred, not...)
+				listedHere, excludedHere := onGPU.assign(needed, slicesPerShare)
+				listed = append(listed, listedHere...)
+				excluded = append(excluded, excludedHere...)
 			}
 			for _, stage := range p.Stages {
-				share := &stage[g.index].Shares[s]
-				share.Slices, share.NotSlices = allowed, barred
+				share := &stage[g.index].Shares[blockIndex]
+				share.Slices, share.NotSlices = listed, excluded
 			}
 		}
 	}
 	return nil
 }
 
-// pool is the slices of one GPU. Both lists are sorted, so an ID comes before those that start with it.
-type pool struct {
+// gpuSlices is the slice IDs of one GPU. Both lists are sorted, so an ID comes before those that start with it.
+type gpuSlices struct {
 	free, taken []string
-	// dealt counts the free slices that blocks have been given.
-	dealt int
+	// assigned counts the slices at the start of free that blocks have been given.
+	assigned int
 }
 
-// spare returns a slice that half of the GPU can do without.
-func (p *pool) spare() string {
-	if len(p.taken) > 0 {
-		return p.taken[0]
+// spareSlice returns a slice that a share of half the GPU can do without.
+func (s *gpuSlices) spareSlice() string {
+	if len(s.taken) > 0 {
+		return s.taken[0]
 	}
-	return p.free[0]
+	return s.free[0]
 }
 
-// deal gives a block its slices. It also returns those to bar of the ones that come with them: the
-// slices of other blocks, and enough of the taken ones that no further share fits if they come free.
-func (p *pool) deal(need, perShare int) (ids, barred []string) {
-	others, ids := p.free[:p.dealt], p.free[p.dealt:p.dealt+need]
-	p.dealt += need
-	comesWith := func(id string) bool {
-		at, _ := slices.BinarySearch(ids, id)
-		return at < len(ids) && strings.HasPrefix(ids[at], id)
+// assign gives a block the next free slices, and returns the IDs that its pin must list and exclude.
+//
+// Nomad reads a block's whole list once for every free slice of its GPUs. That is several times faster
+// if the list is matched by a regexp, but then each ID that is a prefix of a listed one is allowed too:
+// "gpu-17" lets in "gpu-1". Such an ID is excluded by name if it belongs to another block. Those of
+// taken slices, which may come free, are excluded as far as needed to leave no room for a further share.
+func (s *gpuSlices) assign(count, slicesPerShare int) (listed, excluded []string) {
+	ofOtherBlocks := s.free[:s.assigned]
+	listed = s.free[s.assigned : s.assigned+count]
+	s.assigned += count
+	isPrefixOfListed := func(id string) bool {
+		at, _ := slices.BinarySearch(listed, id)
+		return at < len(listed) && strings.HasPrefix(listed[at], id)
 	}
-	for _, id := range others {
-		if comesWith(id) {
-			barred = append(barred, id)
+	for _, id := range ofOtherBlocks {
+		if isPrefixOfListed(id) {
+			excluded = append(excluded, id)
 		}
 	}
-	harmless := perShare - 1
-	for _, id := range p.taken {
-		if !comesWith(id) {
+	takenAndAllowed := 0
+	for _, id := range s.taken {
+		if !isPrefixOfListed(id) {
 			continue
 		}
-		if harmless--; harmless < 0 {
-			barred = append(barred, id)
+		if takenAndAllowed < slicesPerShare-1 {
+			takenAndAllowed++
+		} else {
+			excluded = append(excluded, id)
 		}
 	}
-	return ids, barred
+	return listed, excluded
 }
