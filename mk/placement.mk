@@ -1,6 +1,6 @@
 .PHONY: bench-placement fuzz-traces
 
-bench-placement: ## Measure the placement policies; DATA names the folder of the openb_*.csv files
+bench-placement: ## Fail if a placement policy has got worse; DATA names the folder of the openb_*.csv files
 	CGO_ENABLED=0 $(GO) build -o bin/gangctl ./gangctl
 	$(GO) run ./gangctl/internal/sim/bench -data '$(DATA)' $(BENCHFLAGS)
 

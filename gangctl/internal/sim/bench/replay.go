@@ -9,8 +9,8 @@ import (
 	"caravan/internal/sched"
 )
 
-// loaded is a workload for a loaded replay: 90% offered load on 40 equal nodes of 8 GPUs.
-type loaded struct {
+// loadedWorkload is replayed at 90% offered load on 40 equal nodes of 8 GPUs.
+type loadedWorkload struct {
 	name string
 	node trace.Node
 	jobs func(seed uint64) []trace.Job
@@ -18,16 +18,16 @@ type loaded struct {
 
 const replayJobs = 5000
 
-func (b *bench) loadedWorkloads() ([]loaded, error) {
+func (b *bench) loadedWorkloads() ([]loadedWorkload, error) {
 	// The commonest node of the published cluster.
 	node := trace.Node{CPU: 96000, Memory: 384 << 10, GPUs: make([]string, 8)}
-	var workloads []loaded
+	var workloads []loadedWorkload
 	for _, mix := range trace.Mixes() {
 		sizes, err := trace.Sizes(mix)
 		if err != nil {
 			return nil, err
 		}
-		workloads = append(workloads, loaded{mix, node, func(seed uint64) []trace.Job {
+		workloads = append(workloads, loadedWorkload{mix, node, func(seed uint64) []trace.Job {
 			return trace.Generator{Sizes: sizes, Seed: seed}.Jobs(replayJobs)
 		}})
 	}
@@ -37,10 +37,10 @@ func (b *bench) loadedWorkloads() ([]loaded, error) {
 	}
 	trace.SortByArrival(jobs)
 	return append(workloads,
-		loaded{"default", node, func(seed uint64) []trace.Job { return dealArrivals(jobs, seed) }},
+		loadedWorkload{"default", node, func(seed uint64) []trace.Job { return dealArrivals(jobs, seed) }},
 		// A few jobs of many months are most of the trace's load, so it leaves the cluster half
 		// idle. Its tasks with generated times do fill the cluster.
-		loaded{"default, generated times", node, func(seed uint64) []trace.Job {
+		loadedWorkload{"default, generated times", node, func(seed uint64) []trace.Job {
 			timed, random := workloads[0].jobs(seed), trace.Random(seed, 5)
 			for i, times := range timed {
 				timed[i] = jobs[random.IntN(len(jobs))]
@@ -63,7 +63,7 @@ func dealArrivals(jobs []trace.Job, seed uint64) []trace.Job {
 	return dealt
 }
 
-func (b *bench) meanWait(w loaded, policy string) (mean float64, err error) {
+func (b *bench) meanWait(w loadedWorkload, policy string) (mean float64, err error) {
 	options := replay.Options{Nodes: trace.Servers(40, w.node), Config: sched.DefaultConfig()}
 	options.Config.Policy = policy
 	for seed := range uint64(b.seeds) {
@@ -79,23 +79,25 @@ func (b *bench) meanWait(w loaded, policy string) (mean float64, err error) {
 	return mean, nil
 }
 
-func (b *bench) replay() error {
+// replay runs each loaded workload through the whole scheduler.
+func (b *bench) replay() ([]figure, error) {
 	workloads, err := b.loadedWorkloads()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	table := b.table("Loaded replays: mean wait in seconds", "\tbestfit\tfgd\tfgd-plus\t")
-	margin := &target{text: "% by which fgd-plus waits less than the better of fgd and bestfit", least: -2}
+	table := b.startTable("Loaded replays: mean wait in seconds", "\tbestfit\tfgd\tfgd-plus\t")
+	var figures []figure
 	for _, w := range workloads {
-		var waits [3]float64
-		for i, policy := range []string{placement.BestFit, placement.FGD, placement.FGDPlus} {
-			if waits[i], err = b.meanWait(w, policy); err != nil {
-				return err
+		fmt.Fprintf(table, "%s\t", w.name)
+		for _, policy := range []string{placement.BestFit, placement.FGD, placement.FGDPlus} {
+			wait, err := b.meanWait(w, policy)
+			if err != nil {
+				return nil, err
 			}
+			fmt.Fprintf(table, "%.1f\t", wait)
+			figures = append(figures, figure{name: w.name + ", " + policy + ", mean wait in seconds", value: wait, lowerIsBetter: true})
 		}
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t\n", w.name, waits[0], waits[1], waits[2])
-		better := min(waits[0], waits[1])
-		margin.add(w.name, 100*(better-waits[2])/max(better, 1e-9))
+		fmt.Fprintln(table)
 	}
-	return b.judge(table, margin)
+	return figures, table.Flush()
 }

@@ -9,7 +9,7 @@ import (
 	"caravan/gangctl/internal/sim/trace"
 )
 
-// drawnSites is how many random sites are judged, from seed 1 on. To tune a policy, use sites from
+// drawnSites is how many random sites are measured, from seed 1 on. To tune a policy, use sites from
 // seed 1000 on, so that these stay unseen.
 const drawnSites = 24
 
@@ -39,26 +39,27 @@ func drawSite(seed uint64) site {
 		})
 		s.nodes = append(s.nodes, trace.Servers((100+random.IntN(500))/gpus, kinds[k])...)
 	}
-	fractions, multiples := pick(random, 0, 0.2, 0.5, 0.8), pick(random, 0.05, 0.2, 0.5)
-	cpuOnly, picky, hunger := pick(random, 0, 0.1, 0.2), pick(random, 0, 0, 0.15, 0.3), pick(random, 0.4, 0.6, 0.8)
-	grain := pick(random, 10, 50, 125, 250)
+	fractionRate, multiGPURate := pick(random, 0, 0.2, 0.5, 0.8), pick(random, 0.05, 0.2, 0.5)
+	// hostDemand is a typical task's part of a node's CPU and memory, relative to its part of the GPUs.
+	cpuOnlyRate, oneModelRate, hostDemand := pick(random, 0, 0.1, 0.2), pick(random, 0, 0, 0.15, 0.3), pick(random, 0.4, 0.6, 0.8)
+	milliStep := pick(random, 10, 50, 125, 250)
 	for rank := range pick(random, 8, 20, 50, 100) {
-		home := pick(random, kinds...)
+		sizedFor := pick(random, kinds...)
 		job := trace.Job{Members: 1, GPUs: 1, Milli: 1000}
-		if random.Float64() < fractions {
-			job.Milli = grain * (1 + random.IntN(900/grain))
-		} else if random.Float64() < multiples {
-			job.GPUs = min(pick(random, 2, 2, 2, 3, 4, 4, 8), len(home.GPUs))
+		if random.Float64() < fractionRate {
+			job.Milli = milliStep * (1 + random.IntN(900/milliStep))
+		} else if random.Float64() < multiGPURate {
+			job.GPUs = min(pick(random, 2, 2, 2, 3, 4, 4, 8), len(sizedFor.GPUs))
 		}
 		part := func(whole int64) int64 {
-			fair := float64(job.GPUs*job.Milli) / float64(1000*len(home.GPUs))
-			return int64(float64(whole) * min(fair*hunger*math.Exp(0.5*random.NormFloat64()), 1))
+			gpuPart := float64(job.GPUs*job.Milli) / float64(1000*len(sizedFor.GPUs))
+			return int64(float64(whole) * min(gpuPart*hostDemand*math.Exp(0.5*random.NormFloat64()), 1))
 		}
-		job.CPU, job.Memory = part(home.CPU), part(home.Memory)
-		if rank > 0 && random.Float64() < cpuOnly {
+		job.CPU, job.Memory = part(sizedFor.CPU), part(sizedFor.Memory)
+		if rank > 0 && random.Float64() < cpuOnlyRate {
 			job.GPUs, job.Milli = 0, 0
-		} else if rank > 2 && random.Float64() < picky {
-			job.Models = home.GPUs[:1]
+		} else if rank > 2 && random.Float64() < oneModelRate {
+			job.Models = sizedFor.GPUs[:1]
 		}
 		s.jobs = append(s.jobs, slices.Repeat([]trace.Job{job}, 1500/(rank+3))...)
 	}
@@ -82,27 +83,27 @@ func stockSites() (sites []site, err error) {
 	return sites, nil
 }
 
-func (b *bench) unseen() error {
+// unseen fills generated clusters with generated workloads, on which no policy was tuned.
+func (b *bench) unseen() ([]figure, error) {
 	sites, err := stockSites()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for seed := range uint64(drawnSites) {
 		sites = append(sites, drawSite(seed+1))
 	}
-	table := b.table("Generated clusters and workloads, measured as the published ones are", "\t130%: "+fieldHeader)
-	ratio := &target{text: "allocation of fgd-plus in % of the better of fgd and bestfit", least: 98}
-	var mean field
+	table := b.startTable("Generated clusters and workloads, measured as the published ones are", "\t130%: "+fillScoresHeader)
+	var figures []figure
+	var mean fillScores
 	for _, s := range sites {
-		f, err := b.compete(s.nodes, s.jobs)
+		scores, err := b.fillWithEachPolicy(s.nodes, s.jobs)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		fmt.Fprintf(table, "%s\t%v\n", s.name, f)
-		mean.add(f, 1/float64(len(sites)))
-		ratio.add(s.name+", 130%", 100*min(f.learning.end, f.told.end)/max(f.fgd.end, f.bestFit.end))
-		ratio.add(s.name+", 100%", 100*min(f.learning.full, f.told.full)/max(f.fgd.full, f.bestFit.full))
+		fmt.Fprintf(table, "%s\t%v\n", s.name, scores)
+		mean.add(scores, 1/float64(len(sites)))
+		figures = append(figures, scores.figures(s.name)...)
 	}
 	fmt.Fprintf(table, "mean\t%v\n", mean)
-	return b.judge(table, ratio)
+	return figures, table.Flush()
 }
