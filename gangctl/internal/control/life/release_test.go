@@ -98,6 +98,26 @@ func TestARollbackThatRepeatsFinishedWorkUsesARestart(t *testing.T) {
 	require.False(t, s.MayPreempt())
 }
 
+func TestACrashDuringARollbackEndsOnlyAJobThatMayNotBeRestarted(t *testing.T) {
+	for maxRestarts, want := range map[string]record.Phase{"0": record.Done, "1": record.Queued} {
+		s := admittedAs(t, 1, func(job *api.Job) {
+			job.SetMeta("gang_max_restarts", maxRestarts)
+			job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new("x"), DestPath: new("local/x")}}
+		})
+		alloc := s.place(1)[0]
+		// The stop is slow to arrive, and the template renders first.
+		s.StopSent[alloc.ID] = true
+		s.wait(time.Minute)
+		require.Equal(t, record.PreparationFailed, s.Record.Current.Cause)
+		s.end(alloc, api.AllocClientStatusFailed, nomad.Task{Started: s.Now, Failed: true, Exited: true, ExitCode: 127})
+		s.settle()
+		s.wait(time.Minute)
+		require.Equal(t, want, s.Phase())
+		require.Zero(t, s.Record.Restarts)
+		require.Equal(t, want == record.Done, s.Record.Outcome == record.Failed && s.Record.Current.ExitCode == 127)
+	}
+}
+
 func TestRestartsThatEachStartAsksForAreDelayed(t *testing.T) {
 	s := admitted(t, nil)
 	for _, delayed := range []bool{false, true} {

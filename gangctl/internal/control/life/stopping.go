@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -118,11 +120,31 @@ func (g *Gang) finalCause(members []Member) (record.Cause, string) {
 	return r.Current.Cause, r.Reason
 }
 
+// crashDuringRollback returns the failure of a command that began after its start had been given up, if
+// the job may not be restarted. The rollback alone would run that command a second time.
+func (g *Gang) crashDuringRollback(members []Member) *trouble {
+	cause := g.Record.Current.Cause
+	if cause != record.PlacementFailed && cause != record.PreparationFailed || g.Spec().Options.MaxRestarts != 0 {
+		return nil
+	}
+	for _, m := range members {
+		if g.runsUnreleased(m) && m.Alloc.Status == api.AllocClientStatusFailed {
+			if t := g.failure(m.Alloc); t != nil && t.cause == record.MemberFailed {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
 // conclude decides what follows an attempt whose members have all exited.
 func (g *Gang) conclude() *Action {
 	r, members := g.EditRecord(), g.Members()
 	if complete, _ := g.complete(members); complete && r.Current.Cause != record.JobspecChanged {
 		return g.succeed(g.LastSubmitted())
+	}
+	if crash := g.crashDuringRollback(members); crash != nil {
+		return g.stopFor(crash)
 	}
 	cause, reason := g.finalCause(members)
 	switch {
