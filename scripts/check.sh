@@ -13,6 +13,16 @@ no_nomad_module() {
   fi
 }
 
+# The linter knows the packages for tests by name. This also finds one that it hasn't been told of.
+programs_have_no_test_code() {
+  local packages
+  packages=$(go list -deps ./gangctl ./device ./driver) || return
+  if grep -E '^testing$|^caravan/(e2e/|.*test$)' <<<"$packages"; then
+    echo "the programs must not import these packages, which are for tests" >&2
+    return 1
+  fi
+}
+
 gangctl_builds_for_macos() {
   CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./gangctl
 }
@@ -56,7 +66,7 @@ for linter in golangci-lint ruff mypy; do
 done
 
 status=0
-for check in no_nomad_module go_is_clean python_is_clean python_in_jobspecs_is_clean gangctl_builds_for_macos; do
+for check in no_nomad_module programs_have_no_test_code go_is_clean python_is_clean python_in_jobspecs_is_clean gangctl_builds_for_macos; do
   echo "==> ${check//_/ }"
   "$check" || status=1
 done
