@@ -66,9 +66,13 @@ func clusterFaults() []fault {
 		{"kill the Nomad leader", on(raft), func(s strike) { s.deposeServer(true) }},
 		{"pause the Nomad leader", on(raft), func(s strike) { s.deposeServer(false) }},
 		{"kill a client", on(oneNode), func(s strike) { s.node.Kill(); time.Sleep(outage); s.c.Restart(s.node) }},
-		{"pause a client", on(oneNode), func(s strike) { s.node.Pause(); time.Sleep(outage); s.node.Resume() }},
+		{"pause a client", on(oneNode), func(s strike) { harness.Pause(s.node); time.Sleep(outage); harness.Resume(s.node) }},
 		{"disconnect a node", on(oneNode), strike.disconnect},
-		{"power a node off", on(oneNode), func(s strike) { require.NoError(s.t, s.node.PowerOff()); time.Sleep(outage); s.c.Restart(s.node) }},
+		{"power a node off", on(oneNode), func(s strike) {
+			require.NoError(s.t, harness.PowerOff(s.node))
+			time.Sleep(outage)
+			s.c.Restart(s.node)
+		}},
 		{"drain a node at once", on(oneNode), func(s strike) { s.drain(time.Second) }},
 		{"drain a node gently", on(oneNode), func(s strike) { s.drain(time.Hour) }},
 		{"kill a driver", on(oneNode), func(s strike) { s.c.KillPlugin(s.node, names.DriverPlugin) }},
@@ -93,11 +97,11 @@ func (s strike) leadingController() (leader *localcluster.Controller) {
 
 // depose keeps a controller down until another leads. A paused one then wakes with its old plans.
 func (s strike) depose(leader *localcluster.Controller, kill bool) {
-	if leader.Pause(); kill {
+	if harness.Pause(leader); kill {
 		leader.Kill()
 	}
 	s.c.Eventually("another controller to lead", func() bool { return s.leadingController() != leader })
-	if leader.Resume(); kill {
+	if harness.Resume(leader); kill {
 		s.c.Restart(leader)
 	}
 }
@@ -174,11 +178,11 @@ func (s strike) deposeServer(kill bool) {
 		return leader
 	}
 	leader := leaderOtherThan(nil)
-	if leader.Pause(); kill {
+	if harness.Pause(leader); kill {
 		leader.Kill()
 	}
 	leaderOtherThan(leader)
-	if leader.Resume(); kill {
+	if harness.Resume(leader); kill {
 		s.c.Restart(leader)
 	}
 	require.NoError(s.t, leader.WaitReady(s.t.Context()))
@@ -186,7 +190,7 @@ func (s strike) deposeServer(kill bool) {
 
 // disconnect silences a client until Nomad gives it up. Its tasks go on.
 func (s strike) disconnect() {
-	s.node.Pause()
+	harness.Pause(s.node)
 	s.nomad.do(s.t, s.node.Name+" to be down", func(client *api.Client) error {
 		nodes, _, err := client.Nodes().PrefixList(s.node.ID[:8])
 		if len(nodes) == 1 && nodes[0].Status != api.NodeStatusDown {
@@ -194,7 +198,7 @@ func (s strike) disconnect() {
 		}
 		return err
 	})
-	s.node.Resume()
+	harness.Resume(s.node)
 	require.NoError(s.t, s.node.WaitReady(s.t.Context()))
 }
 
@@ -212,7 +216,7 @@ func (s strike) drain(deadline time.Duration) {
 
 func (s strike) pausePlugin(plugin string) {
 	var pid int
-	s.c.Eventually(plugin+" to run", func() bool { pid = s.node.PluginPID(plugin); return pid != 0 })
+	s.c.Eventually(plugin+" to run", func() bool { pid = harness.PluginPID(s.node, plugin); return pid != 0 })
 	require.NoError(s.t, syscall.Kill(pid, syscall.SIGSTOP))
 	time.Sleep(outage)
 	require.NoError(s.t, syscall.Kill(pid, syscall.SIGCONT))

@@ -129,7 +129,7 @@ func TestPluginWaitsForNVML(t *testing.T) {
 	})
 
 	c.Run("a bad config stops the agent", func(t *testing.T, c *harness.Cluster) {
-		c.Node(3).Stop()
+		harness.Stop(c.Node(3))
 		require.NoError(t, c.Node(3).Configure(harness.NodeSpec{NoDriver: true, DeviceConfig: "slice_milli = 7"}))
 		require.NoError(t, c.Node(3).Start())
 		waitLog(c, 3, "config.slice_milli: 7 is not 1, 10 or 50")

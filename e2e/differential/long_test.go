@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"caravan/e2e/harness"
 	"caravan/e2e/probe"
 )
 
@@ -50,7 +51,7 @@ func TestReboot(t *testing.T) {
 	}
 	c := startCluster(t, "")
 	compare(c, "caravan", scenarios, func(map[string]*run) {
-		require.NoError(t, c.Node(1).PowerOff())
+		require.NoError(t, harness.PowerOff(c.Node(1)))
 		c.Restart(c.Node(1))
 	})
 }

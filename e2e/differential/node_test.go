@@ -85,8 +85,8 @@ func testDisconnection(t *testing.T, driver string) {
 	setEligible(c, 2, false)
 	compare(c, driver, scenarios, func(runs map[string]*run) {
 		setEligible(c, 2, true)
-		c.Node(1).Pause()
-		defer c.Node(1).Resume()
+		harness.Pause(c.Node(1))
+		defer harness.Resume(c.Node(1))
 		for _, way := range []string{plain, gang, independent} {
 			for _, name := range []string{"past lost_after", "no disconnect block", "keep the original"} {
 				r := runs[name+"/"+way]

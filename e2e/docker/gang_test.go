@@ -128,7 +128,7 @@ func testClientRestarts(t *testing.T, r containers.Rig) {
 	r.WaitAllocs("survives", 2, "running")
 	r.WaitAllocs("dies", 2, "running")
 
-	r.Node(1).Stop()
+	harness.Stop(r.Node(1))
 	requestExit(r, dying[1], 3)
 	r.Eventually("the container to end", func() bool { return docker(t, "ps", "--quiet", "--filter", "name="+dying[1].AllocID) == "" })
 	r.Restart(r.Node(1))

@@ -165,7 +165,7 @@ func TestSoundClusterAndTokens(t *testing.T) {
 
 	c.Controller().Kill()
 	expect(t, c, "gangctl", finding{Level: "error", Message: "controller", Fix: "gangctl agent"})
-	c.Servers[0].Stop()
+	harness.Stop(c.Servers[0])
 	expect(t, c.WithEnv("NOMAD_ADDR="+c.Node(1).Address), "gangctl", on("error", "have no leader", "majority"))
 	expect(t, c, "gangctl", on("error", "doesn't answer", "NOMAD_ADDR"))
 }

@@ -39,7 +39,7 @@ func testConfinedRoot(t *testing.T, c *harness.Cluster) {
 
 func testPowerCut(t *testing.T, c *harness.Cluster) {
 	a := start(t, c, "", job{script: idle, group: soloPorts + "restart {\n attempts = 2\n delay = \"100ms\"\n}", admission: &admission.Task{Token: t.Name(), Solo: true}})
-	require.NoError(t, c.Node(1).PowerOff())
+	require.NoError(t, harness.PowerOff(c.Node(1)))
 	c.Restart(c.Node(1))
 	assert.True(t, a.wait("main").Failed)
 	assert.Contains(t, a.events("main"), "refused a second start")
@@ -52,7 +52,7 @@ func testCannotIsolate(t *testing.T, c *harness.Cluster) {
 	setpriv, err := exec.LookPath("setpriv")
 	require.NoError(t, err)
 	node := c.Node(1)
-	node.Stop()
+	harness.Stop(node)
 	node.Args = append([]string{setpriv, "--bounding-set=-sys_admin"}, node.Args...)
 	require.NoError(t, node.Start())
 	c.Eventually("the driver to be unhealthy", func() bool { return !nodeInfo(t, c).Drivers[names.Driver].Healthy })

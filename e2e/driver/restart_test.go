@@ -32,7 +32,7 @@ func testRestarts(t *testing.T, c *harness.Cluster) {
 	c.KillPlugin(node, names.DriverPlugin)
 	c.Eventually("exec to work again", func() bool { return survivor.exec("true").Code == 0 })
 
-	plugin := node.PluginPID(names.DriverPlugin)
+	plugin := harness.PluginPID(node, names.DriverPlugin)
 	node.Kill()
 	require.NoError(t, syscall.Kill(plugin, syscall.SIGKILL))
 	unseen.touch("go")

@@ -15,10 +15,10 @@ import (
 func TestTwoGangsTheSizeOfTheCluster(t *testing.T) {
 	c := start(t, 2, 2)
 	// The controller finds both in one cycle.
-	c.Controller().Pause()
+	harness.Pause(c.Controller())
 	first := submitPuppet(t, c, "first", "members=4", "milli=1000")
 	second := submitPuppet(t, c, "second", "members=4", "milli=1000")
-	c.Controller().Resume()
+	harness.Resume(c.Controller())
 
 	gang := first.waitStarts(4, 4)
 	waitReason(c, second.name, "0 of 4")

@@ -54,7 +54,7 @@ func killWhileClientIsDown(t *testing.T, c *harness.Cluster, member started) {
 		return task != nil && task.State == "running"
 	})
 	node := c.NodeOf(member.alloc)
-	node.Stop()
+	harness.Stop(node)
 	require.NoError(t, syscall.Kill(member.pid, syscall.SIGKILL))
 	c.Eventually("the member to die", func() bool { return !member.alive() })
 	c.Restart(node)
@@ -68,7 +68,7 @@ func TestLostNodeMovesTheGangWhole(t *testing.T) {
 	p := submitPuppet(t, c, "gang", "milli=1000", `meta={gang_max_restarts="0"}`)
 	first := p.waitStarts(2, 2)
 
-	require.NoError(t, c.NodeOf(first[0].alloc).PowerOff())
+	require.NoError(t, harness.PowerOff(c.NodeOf(first[0].alloc)))
 	second := p.waitStarts(4, 2)
 	assert.Equal(t, 2, second[0].attempt, "a lost node uses up no restart")
 	assert.False(t, anyAlive(first))

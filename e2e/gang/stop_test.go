@@ -22,13 +22,13 @@ func TestStopCancelsInEveryState(t *testing.T) {
 	}
 
 	c.Run("starting", func(t *testing.T, c *harness.Cluster) {
-		c.Node(1).Pause()
-		defer c.Node(1).Resume()
+		harness.Pause(c.Node(1))
+		defer harness.Resume(c.Node(1))
 		p := submitPuppet(t, c, "starting")
 		c.WaitState(p.name, "starting")
 		c.WaitAllocs(p.name, 2, "pending")
 		c.Nomad("job", "stop", "-detach", p.name)
-		c.Node(1).Resume()
+		harness.Resume(c.Node(1))
 		p.waitHoldsNothing("cancelled")
 		p.startsStay(0)
 	})

@@ -44,10 +44,11 @@ type job struct {
 	request
 	id      string
 	cluster *localcluster.Cluster
+	gangctl string
 }
 
 func (k *kit) submit(ctx context.Context, r request) (*job, error) {
-	j := &job{request: r, id: k.newName("check"), cluster: k.cluster}
+	j := &job{request: r, id: k.newName("check"), cluster: k.cluster, gangctl: k.programs.Gangctl}
 	j.members = max(j.members, 1)
 	j.memoryMB = cmp.Or(j.memoryMB, min(4096, int(k.node.NodeResources.Memory.MemoryMB)/3))
 	k.jobs = append(k.jobs, j)
@@ -186,7 +187,7 @@ func (j *job) awaitLine(ctx context.Context, key string) ([]member, error) {
 
 // status returns the controller's view of the job.
 func (j *job) status(ctx context.Context) string {
-	cmd := exec.CommandContext(ctx, j.cluster.Programs().Gangctl, "status", "-json", j.id)
+	cmd := exec.CommandContext(ctx, j.gangctl, "status", "-json", j.id)
 	cmd.Env = append(localcluster.HostEnv(), j.cluster.Env()...)
 	output, _ := cmd.Output() // The status is then unknown.
 	status := struct{ State, Reason string }{State: "unknown"}

@@ -114,8 +114,8 @@ func TestUpgradeRestartsNothing(t *testing.T) {
 	c.Restart(c.Controller())
 	for program, pid := range map[string]func() int{
 		"gangctl":          c.Controller().PID,
-		names.DevicePlugin: func() int { return c.Node(1).PluginPID(names.DevicePlugin) },
-		names.DriverPlugin: func() int { return c.Node(1).PluginPID(names.DriverPlugin) },
+		names.DevicePlugin: func() int { return harness.PluginPID(c.Node(1), names.DevicePlugin) },
+		names.DriverPlugin: func() int { return harness.PluginPID(c.Node(1), names.DriverPlugin) },
 	} {
 		c.Eventually("the new "+program+" to run", func() bool {
 			running, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid())) // A replaced file shows as deleted.

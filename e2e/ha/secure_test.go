@@ -50,7 +50,7 @@ func TestSecureCluster(t *testing.T) {
 	// This gives blue a job with the name that it must not see above.
 	c.Run("meta and a copied job forge nothing", s.forgesNothing)
 
-	c.Controller().Stop()
+	harness.Stop(c.Controller())
 	s.gang.undisturbed()
 	newJob(t, as(c, "blue", s.blue), "under-the-second-controller", 2).submit().waitRuns(1).finish()
 	s.gang.finish()

@@ -51,11 +51,11 @@ func TestTakeoversAreInTime(t *testing.T) {
 	})
 	contested := newJob(t, c, "contested", 2).submit()
 	c.Eventually("the leader to admit the job", decided.Load)
-	first.Pause()
+	harness.Pause(first)
 	admitsInTime(contested, time.Now())
 	release()
 	<-delivered
-	first.Resume()
+	harness.Resume(first)
 	c.Eventually("the old leader to give up", func() bool { return strings.Contains(first.LogTail(100), "no longer leads") })
 	contested.undisturbed()
 	contested.finish()
@@ -67,7 +67,7 @@ func TestTakeoversAreInTime(t *testing.T) {
 	admitsInTime(waiting, killed)
 
 	c.Restart(second)
-	first.Stop()
+	harness.Stop(first)
 	admitsInTime(newJob(t, c, "handed-over", 2).submit(), time.Now())
 	contested.staysAt(1)
 	running.undisturbed()
@@ -91,7 +91,7 @@ func TestBacksOff(t *testing.T) {
 		forward.ServeHTTP(w, request)
 	}))
 	defer front.Close()
-	defer c.AddController(harness.ControllerSpec{Env: []string{"NOMAD_ADDR=" + front.URL}}).Stop()
+	defer harness.Stop(c.AddController(harness.ControllerSpec{Env: []string{"NOMAD_ADDR=" + front.URL}}))
 	running := newJob(t, c, "running", 2).submit().waitRuns(1)
 
 	// Retries that don't slow down would come at 4 a second for each thing that fails.

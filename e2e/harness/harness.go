@@ -5,11 +5,8 @@
 package harness
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,6 +36,7 @@ func Nodes(count, gpus int) []NodeSpec { return localcluster.Nodes(count, gpus) 
 // Cluster is a local cluster as one test sees it, in one namespace.
 type Cluster struct {
 	*localcluster.Cluster
+	programs  localcluster.Programs
 	t         testing.TB
 	namespace string
 	env       []string
@@ -56,7 +54,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	options.Dir, options.AwaitLeader = TempDir(t), true
 	cluster, err := localcluster.Start(t.Context(), options)
 	require.NoError(t, err)
-	c := &Cluster{Cluster: cluster, t: t, namespace: "default"}
+	c := &Cluster{Cluster: cluster, programs: options.Programs, t: t, namespace: "default"}
 	t.Cleanup(func() {
 		if t.Failed() {
 			c.logState()
@@ -107,6 +105,23 @@ func (c *Cluster) WithEnv(env ...string) *Cluster {
 	return &view
 }
 
+// Programs returns the paths of what the cluster runs.
+func (c *Cluster) Programs() localcluster.Programs { return c.programs }
+
+// Processes returns the servers, the nodes and the controllers.
+func (c *Cluster) Processes() (all []*localcluster.Process) {
+	for _, server := range c.Servers {
+		all = append(all, server.Process)
+	}
+	for _, node := range c.Nodes {
+		all = append(all, node.Process)
+	}
+	for _, controller := range c.Controllers {
+		all = append(all, controller.Process)
+	}
+	return all
+}
+
 // Node returns node-NUMBER, counted from 1.
 func (c *Cluster) Node(number int) *localcluster.Node { return c.Nodes[number-1] }
 
@@ -123,8 +138,9 @@ func (c *Cluster) Controller() *localcluster.Controller { return c.Controllers[0
 // AddNode starts one more client, and waits until it is ready.
 func (c *Cluster) AddNode(spec NodeSpec) *localcluster.Node {
 	c.t.Helper()
-	node, err := c.Cluster.AddNode(c.t.Context(), spec)
+	node, err := c.StartNode(spec)
 	require.NoError(c.t, err)
+	require.NoError(c.t, node.WaitReady(c.t.Context()))
 	return node
 }
 
@@ -142,29 +158,4 @@ func (c *Cluster) Token(name, rules string) string {
 	token, err := c.NewToken(c.t.Context(), name, rules)
 	require.NoError(c.t, err)
 	return token
-}
-
-// Restart stops a server, a node or a controller if it is running, starts it, and waits until it is ready.
-func (c *Cluster) Restart(agent restartable) {
-	c.t.Helper()
-	agent.Stop()
-	require.NoError(c.t, agent.Start())
-	require.NoError(c.t, agent.WaitReady(c.t.Context()))
-}
-
-// KillPlugin kills a plugin of a node, such as names.DriverPlugin. Nomad starts it again by itself.
-func (c *Cluster) KillPlugin(node *localcluster.Node, plugin string) {
-	c.t.Helper()
-	var pid int
-	c.Eventually(fmt.Sprintf("%s to run on %s", plugin, node.Name), func() bool {
-		pid = node.PluginPID(plugin)
-		return pid != 0
-	})
-	require.NoError(c.t, syscall.Kill(pid, syscall.SIGKILL))
-}
-
-type restartable interface {
-	Stop()
-	Start() error
-	WaitReady(context.Context) error
 }

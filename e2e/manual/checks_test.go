@@ -115,7 +115,10 @@ func checkAgentConfig(c *harness.Cluster, config string) error {
 	if node.AgentConfig == "" {
 		return nil
 	}
-	_, err = c.Cluster.AddNode(context.Background(), node)
-	c.Nodes[len(c.Nodes)-1].Stop()
-	return err
+	started, err := c.StartNode(node)
+	if err != nil {
+		return err
+	}
+	defer harness.Stop(started)
+	return started.WaitReady(context.Background())
 }

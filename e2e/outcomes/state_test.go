@@ -58,7 +58,7 @@ func damagedVariables(t *testing.T, c *harness.Cluster) {
 	unlucky, bystander := probe.Submit(c, probe.Job{ID: "unlucky"}), probe.Submit(c, probe.Job{ID: "bystander"})
 	running := append(unlucky.WaitStarts(1), bystander.WaitStarts(1)...)
 	c.WaitState(unlucky.ID, "running")
-	c.Controller().Stop()
+	harness.Stop(c.Controller())
 	record := recordOf(c, unlucky.ID)
 	damaged := []string{record.Path, "caravan/usage", "caravan/workload"}
 	for _, digit := range "0123456789abcdef" {

@@ -96,7 +96,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	endsAs(c, mixed.ID, "succeeded")
 
 	node := c.Node(1)
-	node.Stop()
+	harness.Stop(node)
 	for name, program := range map[string]string{names.DevicePlugin: current.DevicePlugin, names.DriverPlugin: current.DriverPlugin} {
 		link := filepath.Join(node.Dir, "plugins", name)
 		require.NoError(t, os.Remove(link))

@@ -86,7 +86,7 @@ func TestServiceKeepsServing(t *testing.T) {
 	await("v2", 3)
 	require.EqualValues(t, 2, fewest.Load(), "a broken version replaces only one, and is reverted")
 
-	require.NoError(t, c.NodeOf(c.Status(j.id).Members[0].AllocID).PowerOff())
+	require.NoError(t, harness.PowerOff(c.NodeOf(c.Status(j.id).Members[0].AllocID)))
 	c.Eventually("a replica is down", func() bool { return serving(j.out)["v2"] < 3 })
 	await("v2", 3)
 	require.Positive(t, fewest.Load())

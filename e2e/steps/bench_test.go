@@ -74,7 +74,7 @@ func BenchmarkGang(b *testing.B) {
 	require.Equal(b, steps, bytes.Count(logged, []byte("\t0\t0\t/bin/true")))
 	c.WaitState("gang", "succeeded")
 
-	c.Controller().Stop() // Plain Nomad needs none, and should not pay for it.
+	harness.Stop(c.Controller()) // Plain Nomad needs none, and should not pay for it.
 	const jobs, submitters = 100, 4
 	began = time.Now()
 	var all sync.WaitGroup

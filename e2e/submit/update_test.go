@@ -100,7 +100,7 @@ func testRights(t *testing.T, c *harness.Cluster) {
 // testStatistics restarts the controller, so nothing may run beside it.
 func testStatistics(t *testing.T, c *harness.Cluster) {
 	restartWith := func(usage, workload string) {
-		c.Controller().Stop()
+		harness.Stop(c.Controller())
 		for path, text := range map[string]string{"caravan/usage": usage, "caravan/workload": workload} {
 			_, _, err := c.API.Variables().Create(&api.Variable{Path: path, Items: api.VariableItems{"json": text}}, nil)
 			require.NoError(t, err)

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/localcluster/proctree"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -58,7 +60,7 @@ func removeCgroup(path string) error {
 		members, _ := os.ReadFile(filepath.Join(path, "cgroup.procs")) // The next Rmdir reports a failure.
 		for field := range strings.FieldsSeq(string(members)) {
 			if pid, _ := strconv.Atoi(field); pid > 0 {
-				signalAll([]int{pid}, syscall.SIGKILL)
+				proctree.SignalAll([]int{pid}, syscall.SIGKILL)
 			}
 		}
 		time.Sleep(pollInterval)
@@ -85,7 +87,7 @@ func shareCgroups() *os.File {
 // releaseCgroups removes Nomad's empty parent cgroups, unless another cluster or agent needs them.
 func releaseCgroups(lock *os.File) {
 	defer lock.Close()
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || slices.ContainsFunc(listProcesses(), isNomad) {
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || slices.ContainsFunc(proctree.List(), isNomad) {
 		return
 	}
 	parents, _ := filepath.Glob(cgroupRoot + "/*/nomad") // The pattern is well-formed.
@@ -96,7 +98,7 @@ func releaseCgroups(lock *os.File) {
 	}
 }
 
-func isNomad(process processEntry) bool {
-	args := process.args()
+func isNomad(process proctree.Process) bool {
+	args := process.Args()
 	return strings.HasPrefix(filepath.Base(args[0]), "nomad") && len(args) > 1 && slices.Contains([]string{"agent", "executor"}, args[1])
 }

@@ -9,12 +9,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/localcluster/proctree"
 )
 
-// Cluster is a running cluster. Stop, AddNode and AddController must not run concurrently.
+// Cluster is a running cluster. Stop, StartNode and AddController must not run concurrently.
 type Cluster struct {
 	// API talks to the first server with every right.
 	API         *api.Client
@@ -62,12 +63,12 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	for _, spec := range c.config.Nodes {
-		if _, err := c.startNode(spec); err != nil {
+		if _, err := c.StartNode(spec); err != nil {
 			return err
 		}
 	}
 	for _, node := range c.Nodes {
-		if err := node.waitReady(ctx, true); err != nil {
+		if err := node.WaitReady(ctx); err != nil {
 			return err
 		}
 	}
@@ -81,14 +82,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	return controller.waitLeading(ctx)
 }
 
-// Exits yields a process that ended without being stopped or killed through this package.
+// Exits yields a process that ended other than through Process.Kill or Cluster.Stop.
 func (c *Cluster) Exits() <-chan *Process { return c.exits }
-
-// Processes returns the servers, clients and controllers, in the order of their first start.
-func (c *Cluster) Processes() []*Process { return slices.Clone(c.processes) }
-
-// Programs returns the paths of what the cluster runs.
-func (c *Cluster) Programs() Programs { return c.config.Programs }
 
 // LogDir is the folder with a log for each process.
 func (c *Cluster) LogDir() string { return filepath.Join(c.config.Dir, "logs") }
@@ -120,7 +115,7 @@ func (c *Cluster) Stop() error {
 // sweep removes what agents with this cluster's folder have left outside it.
 func (c *Cluster) sweep() error {
 	root := c.statePath()
-	return errors.Join(killAll(root), removeAllocCgroups(c.allocIDs()), unmountUnder(root), removeSharedMemory(root))
+	return errors.Join(proctree.KillAll(root), removeAllocCgroups(c.allocIDs()), unmountUnder(root), removeSharedMemory(root))
 }
 
 func (c *Cluster) allocIDs() []string {

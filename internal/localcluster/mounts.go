@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/localcluster/proctree"
 	"caravan/internal/names"
 )
 
@@ -46,7 +47,7 @@ func unmountUnder(dir string) error {
 func removeSharedMemory(dir string) (err error) {
 	folders, _ := filepath.Glob(names.SharedMemoryPrefix + "*") // The pattern is well-formed.
 	for _, folder := range folders {
-		if owner, _ := os.Readlink(filepath.Join(folder, names.SharedMemoryOwner)); isWithin(owner, dir) {
+		if owner, _ := os.Readlink(filepath.Join(folder, names.SharedMemoryOwner)); proctree.IsWithin(owner, dir) {
 			err = errors.Join(err, os.RemoveAll(folder))
 		}
 	}

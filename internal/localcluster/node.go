@@ -31,16 +31,8 @@ type Node struct {
 	ports   portBlock
 }
 
-// AddNode starts one more client, and waits until it is ready.
-func (c *Cluster) AddNode(ctx context.Context, spec NodeSpec) (*Node, error) {
-	node, err := c.startNode(spec)
-	if err != nil {
-		return nil, err
-	}
-	return node, node.WaitReady(ctx)
-}
-
-func (c *Cluster) startNode(spec NodeSpec) (*Node, error) {
+// StartNode starts one more client, and doesn't wait for it to be ready.
+func (c *Cluster) StartNode(spec NodeSpec) (*Node, error) {
 	ports, err := c.claimPorts()
 	if err != nil {
 		return nil, err
@@ -125,17 +117,16 @@ func (n *Node) linkPlugins() error {
 	return nil
 }
 
-// WaitReady waits until the client answers, and the servers know it as ready, with its
-// drivers and its simulated or real GPUs, healthy or not.
-func (n *Node) WaitReady(ctx context.Context) error { return n.waitReady(ctx, false) }
-
 // IsolationError says that the driver can't isolate tasks as well as a node's spec asks.
 type IsolationError struct{ Cause string }
 
 func (e *IsolationError) Error() string { return e.Cause }
 
-// waitReady can give up early on a new node. What the servers know of another may be from its last run.
-func (n *Node) waitReady(ctx context.Context, isNew bool) error {
+// WaitReady waits until the client answers, and the servers know it as ready, with its
+// drivers and its simulated or real GPUs, healthy or not.
+func (n *Node) WaitReady(ctx context.Context) error {
+	// Only a new node's refusal ends the wait. What the servers know of another may be from its last run.
+	isNew := n.ID == ""
 	config := n.cluster.APIConfig()
 	config.Address = n.Address
 	client, err := api.NewClient(config)
@@ -186,29 +177,4 @@ func (n *Node) lacks(node *api.Node) error {
 		return fmt.Errorf("it offers %d of %d GPUs", gpus, n.spec.GPUs)
 	}
 	return nil
-}
-
-// PluginPID returns the process that the client uses for a plugin, such as names.DriverPlugin,
-// or 0. A client that was killed goes on with the driver of its last run.
-func (n *Node) PluginPID(plugin string) (pid int) {
-	parent := n.PID()
-	for _, process := range listProcesses() {
-		if args := process.args(); len(args) != 1 || !strings.HasSuffix(args[0], "/"+plugin) {
-			continue
-		}
-		if process.parent == parent {
-			return process.pid
-		}
-		if plugin == names.DriverPlugin && process.belongsTo(n.Dir) {
-			pid = process.pid
-		}
-	}
-	return pid
-}
-
-// PowerOff kills the client with its plugins and tasks, as a crash of the machine would.
-func (n *Node) PowerOff() error {
-	n.expectExit()
-	defer n.Kill()
-	return killAll(n.Dir)
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"caravan/internal/localcluster/proctree"
 )
 
 const (
@@ -37,7 +39,7 @@ type Process struct {
 }
 
 func (c *Cluster) newProcess(name string, args, env []string) *Process {
-	own := []string{ownerKey + "=" + c.statePath(name)}
+	own := []string{proctree.OwnerKey + "=" + c.statePath(name)}
 	// Plugins that are killed leave their sockets behind. A socket's path has at most 107 bytes.
 	if sockets := c.statePath("sockets"); len(sockets) < 80 {
 		own = append(own, "PLUGIN_UNIX_SOCKET_DIR="+sockets)
@@ -121,27 +123,6 @@ func (p *Process) Signal(signal syscall.Signal) {
 	defer p.mu.Unlock()
 	if p.process != nil {
 		_ = p.process.Signal(signal) // It fails only if the process has just ended.
-	}
-}
-
-// Pause freezes the process until Resume.
-func (p *Process) Pause() { p.Signal(syscall.SIGSTOP) }
-
-// Resume undoes Pause.
-func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
-
-// Stop asks the process to end and waits for that. A client's tasks go on.
-func (p *Process) Stop() {
-	done := p.expectExit()
-	if done == nil {
-		return
-	}
-	p.Signal(syscall.SIGTERM)
-	p.Resume()
-	select {
-	case <-done:
-	case <-time.After(stopTimeout):
-		p.Kill()
 	}
 }
 

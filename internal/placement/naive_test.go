@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 100) }
+func TestMain(m *testing.M) { seededtest.Main(m, 100) }
 
 // ledger is a cluster kept the plain way: no states, no rankings, no pruning.
 type ledger struct {

@@ -7,10 +7,10 @@ import (
 	"pgregory.net/rapid"
 
 	"caravan/internal/placement"
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 150) }
+func TestMain(m *testing.M) { seededtest.Main(m, 150) }
 
 func pick[T any](t *rapid.T, label string, values ...T) T {
 	return rapid.SampledFrom(values).Draw(t, label)

@@ -15,10 +15,10 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/internal/names"
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 100) }
+func TestMain(m *testing.M) { seededtest.Main(m, 100) }
 
 func drawTask(t *rapid.T, name string) *api.Task {
 	task := jobtest.Task(name, rapid.SliceOfN(rapid.SampledFrom([]uint64{1, 500, 1000, 3000}), 0, 2).Draw(t, "counts")...)

@@ -15,10 +15,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"pgregory.net/rapid"
 
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 100) }
+func TestMain(m *testing.M) { seededtest.Main(m, 100) }
 
 // throughNomad reads a word as a jobspec's string, and then as the client does, as a template.
 func throughNomad(t *rapid.T, word string) string {

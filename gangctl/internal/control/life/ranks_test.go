@@ -18,10 +18,10 @@ import (
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/gate"
 	"caravan/internal/names"
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 300) }
+func TestMain(m *testing.M) { seededtest.Main(m, 300) }
 
 // inRacks is a gang on the nodes a to d, of four GPUs each. a and c are in one rack, b and d in another.
 func inRacks(t *testing.T, count int, change func(*api.Job)) *story {

@@ -9,10 +9,10 @@ import (
 	"pgregory.net/rapid"
 
 	"caravan/internal/sched"
-	"caravan/internal/seeded"
+	"caravan/internal/seededtest"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m, 400) }
+func TestMain(m *testing.M) { seededtest.Main(m, 400) }
 
 // Slices of 50 milli keep the model small, and have IDs of which one is a prefix of another.
 const sliceMilli = 50

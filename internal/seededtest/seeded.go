@@ -1,5 +1,5 @@
-// Package seeded makes a package's property tests repeat.
-package seeded
+// Package seededtest makes a package's property tests repeat.
+package seededtest
 
 import (
 	"flag"
