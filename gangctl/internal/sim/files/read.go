@@ -1,18 +1,10 @@
-// Package files reads the inputs of a simulation, and guards them from its outputs.
+// Package files reads the inputs of a simulation, and keeps its outputs from overwriting them.
 package files
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const maxBytes = 512 << 20
@@ -33,26 +25,4 @@ func Read(path string) ([]byte, error) {
 		return nil, tooLarge
 	}
 	return data, err
-}
-
-// Text returns UTF-8 with "\n" at the end of lines.
-func Text(data []byte) ([]byte, error) {
-	fallback := encoding.Nop
-	if !utf8.Valid(data) {
-		fallback = charmap.Windows1252
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), data)
-	if err != nil {
-		return nil, err
-	}
-	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("not a text file; save it as text, such as CSV, in UTF-8")
-	}
-	for _, end := range []string{"\r\r\n", "\r\n", "\r"} {
-		if bytes.Contains(data, []byte(end)) {
-			data = bytes.ReplaceAll(data, []byte(end), []byte("\n"))
-		}
-	}
-	// DOS marks the end of a file with Ctrl-Z.
-	return bytes.TrimSuffix(data, []byte{0x1a}), nil
 }
