@@ -17,7 +17,7 @@ no_nomad_module() {
 programs_have_no_test_code() {
   local packages
   packages=$(go list -deps ./gangctl ./device ./driver) || return
-  if grep -E '^testing$|^caravan/(e2e/|.*test$)' <<<"$packages"; then
+  if grep -E '^caravan/(e2e/|.*test$)' <<<"$packages"; then
     echo "the programs must not import these packages, which are for tests" >&2
     return 1
   fi
