@@ -12,11 +12,11 @@ import (
 	"caravan/internal/names"
 )
 
-// Plan is how to admit a job.
+// Plan says how to admit a job: for which attempt, and on which nodes and GPUs.
 type Plan struct {
 	Token   string
 	Attempt int
-	// Secret is the roster's. The admitted job has no more than its digest.
+	// Secret is the one that the members get with their roster. The admitted job holds only its digest.
 	Secret string
 	Policy string
 	// Groups has an entry for each of the jobspec's.
@@ -25,7 +25,7 @@ type Plan struct {
 	Address string
 	// OldDrivers says that a chosen node has a driver of the first release.
 	OldDrivers bool
-	// RDMA names the nodes in /dev/infiniband that tasks can use on all of the chosen nodes.
+	// RDMA names the devices in /dev/infiniband that tasks can use on all of the chosen nodes.
 	RDMA []string
 	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
 	Previous string
@@ -33,7 +33,7 @@ type Plan struct {
 
 // GroupPlan pins a group.
 type GroupPlan struct {
-	// Count members are placed now, of the Want that there are to be.
+	// Count is how many members are placed in this stage, and Want is how many there are to be in the end.
 	Count, Want int
 	// Nodes are IDs, and PerNode limits the members on each, unless it is 0.
 	Nodes   []string
@@ -55,7 +55,7 @@ type SharePlan struct {
 	Order [][]string
 }
 
-// attemptMeta is in each admitted group's meta.
+// attemptMeta is the meta key under which each admitted group has the number of its attempt.
 const attemptMeta = "caravan_attempt"
 
 // Admit returns the JSON of the job without its hold, pinned and gated as a plan says.
@@ -66,7 +66,7 @@ func (s *Spec) Admit(plan Plan) ([]byte, error) {
 		return nil, errors.New("admit a job: it has no hold, or the plan is for another")
 	}
 	return nextVersion(s.Raw, func(job object) error {
-		mark := &Mark{Token: plan.Token, Hold: follow(job, []string{"Constraints", strconv.Itoa(at)})}
+		mark := &Mark{Token: plan.Token, Hold: objectAt(job, []string{"Constraints", strconv.Itoa(at)})}
 		root := editor{target: job, log: &mark.Edits}
 		// A jobspec may have the hold twice, as when a tool has added it to one that had it.
 		for i, c := range s.Source.Constraints {
@@ -92,7 +92,8 @@ func setMark(job object, at int, mark *Mark) error {
 	return err
 }
 
-// admitGroup rewrites a group that is registered as name.
+// admitGroup pins a group, turns Nomad's own restarts off, and adds the gate. name is what the group is
+// registered as.
 func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins GroupPlan) {
 	e.target["Count"] = pins.Count
 	e.child("Meta").set(attemptMeta, strconv.Itoa(plan.Attempt))
@@ -118,8 +119,8 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 	if !s.Solo() {
 		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan))
 	}
-	if group.KeepsDisk() && !group.allOurs() && !plan.OldDrivers && named(e.target["Tasks"], names.KeepTask) == nil {
-		e.append("Tasks", keepTask(plan.Token))
+	if group.KeepsDisk() && !group.usesOnlyOurDriver() && !plan.OldDrivers && objectNamed(e.target["Tasks"], names.KeepTask) == nil {
+		e.append("Tasks", diskKeeperTask(plan.Token))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // cdiPrefix starts the name of a GPU in the Container Device Interface.
 const cdiPrefix = "nvidia.com/gpu="
 
-// narrowCDI replaces the GPUs in a podman task's config by those of its shares. That driver
-// ignores what device plugins reserve. Nomad fills in the variables when it starts the task.
+// narrowCDI replaces the GPUs in a podman task's config by those of its shares, because that driver ignores
+// what device plugins reserve. Nomad fills in the variables when it starts the task.
 func narrowCDI(e editor, task *api.Task, shares int) {
 	onlyOtherDevices := shares == 0 && task.Resources != nil && len(task.Resources.Devices) > 0
 	if task.Driver != "podman" || onlyOtherDevices {

@@ -24,7 +24,7 @@ func TestPodmanIsGivenOnlyItsGPUs(t *testing.T) {
 		"docker":       {api.Task{Driver: "docker"}, 1, all, all},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var log []edit
+			var log []undoStep
 			target := object{"Config": object{"devices": test.devices}}
 			narrowCDI(editor{target: target, log: &log}, &test.task, test.shares)
 			require.Equal(t, object{"Config": object{"devices": test.want}}, target)

@@ -11,8 +11,8 @@ import (
 
 const rdmaDir = "/dev/infiniband"
 
-// CommonRDMA returns the value of Plan.RDMA for nodes with these attributes. Docker refuses a device
-// that its node lacks, and NCCL fails on an adapter for which it can't lock memory.
+// CommonRDMA returns Plan.RDMA for nodes with these attributes: the devices that all of them can use. Docker
+// refuses a device that its node lacks, and NCCL fails on an adapter for which it can't lock memory.
 func CommonRDMA(nodes []map[string]string) []string {
 	var common []string
 	for i, attributes := range nodes {
@@ -28,8 +28,8 @@ func CommonRDMA(nodes []map[string]string) []string {
 	return common
 }
 
-// addRDMA gives a Docker task with GPUs in a gang what our own driver gives its tasks: the adapters
-// and locked memory. A task whose config has a word on either is left as it is.
+// addRDMA gives a Docker task with GPUs in a gang what our own driver gives its tasks: the adapters and locked
+// memory. A task whose config already mentions either is left as it is.
 func (s *Spec) addRDMA(e editor, task *api.Task, shares int, devices []string) {
 	if task.Driver != "docker" || shares == 0 || s.Size() < 2 || len(devices) == 0 || task.Config["network_mode"] != "host" ||
 		mentions([]string{rdmaDir, "memlock"}, task.Config["devices"], task.Config["ulimit"]) {

@@ -34,7 +34,7 @@ func TestDockerGetsRDMAUnlessItsConfigSpeaksOfIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config := object{"network_mode": "host"}
 			maps.Copy(config, test.config)
-			var log []edit
+			var log []undoStep
 			target, want := object{"Config": maps.Clone(config)}, maps.Clone(config)
 			maps.Copy(want, test.changes)
 			gang := Spec{Groups: []Group{{Count: 2}}}

@@ -43,14 +43,14 @@ func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shar
 	}
 }
 
-// rendersOnce reports whether a template that we add to a task must be rendered only once. Nomad keeps
-// the variables of either those that are or of the others, so ours must be of the task's own kind.
+// rendersOnce reports whether a template that we add to a task must have "once" set. Nomad keeps the variables
+// either of the templates that have it or of those that don't, so ours must match the task's own.
 func rendersOnce(task object) bool {
 	templates := objects(task["Templates"])
 	return len(templates) > 0 && !slices.ContainsFunc(templates, func(t object) bool { return t["Once"] != true })
 }
 
-// nomadNeedsEnv reports whether Nomad itself may use the gang's variables for a task. If not, our
+// nomadNeedsEnv reports whether Nomad itself may interpolate the gang's variables for a task. If not, our
 // driver sets them without a template, which would cost each member several process starts.
 func (s *Spec) nomadNeedsEnv(group *Group, task *api.Task) bool {
 	for key := range task.Env {
@@ -63,7 +63,7 @@ func (s *Spec) nomadNeedsEnv(group *Group, task *api.Task) bool {
 	return err != nil || len(task.Templates) > 0 || strings.Contains(others.Replace(string(text)), "${")
 }
 
-// pinDevices replaces the blocks that are ours with one for each share.
+// pinDevices replaces the device blocks that our plugin serves with one block for each share.
 func pinDevices(resources editor, task *api.Task, shares []SharePlan) {
 	var blocks []any
 	for i, block := range valueOr(task.Resources, api.Resources{}).Devices {
@@ -114,7 +114,7 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 			Restartable: s.RestartsInPlace(group, task.Name), GPUIDs: s.Options.GPUIDs,
 			SharedIPC: s.Options.SharedIPC && !s.Solo() && len(shares) > 0,
 		}
-		decided.AllOurs, decided.KeepsDisk = decided.Poststop && group.allOurs(), group.KeepsDisk() && group.allOurs()
+		decided.AllOurs, decided.KeepsDisk = decided.Poststop && group.usesOnlyOurDriver(), group.KeepsDisk() && group.usesOnlyOurDriver()
 		for _, share := range shares {
 			decided.Shares = append(decided.Shares, admission.Share{Milli: share.Milli, GPUs: share.GPUs})
 		}
@@ -130,7 +130,8 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 	return env
 }
 
-// soloEnv is what the gate would give the only member, with Nomad filling in the port.
+// soloEnv returns the variables that the gate would give the only member, and leaves the port for Nomad to
+// fill in.
 func soloEnv(task *api.Task, plan Plan) map[string]string {
 	label := gate.PortLabel(gate.RendezvousPort)
 	self := gate.Member{Address: plan.Address, Ports: []int{0}}
@@ -173,9 +174,9 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 func gateTask(jobID, group string, plan Plan) object {
 	if !GateHasVariable(jobID, group) {
 		decided := admission.Task{Token: plan.Token, SecretDigest: gate.Digest(plan.Secret)}
-		return ownTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, decided)
+		return addedTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, decided)
 	}
-	task := ownTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, admission.Task{Token: plan.Token})
+	task := addedTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, admission.Task{Token: plan.Token})
 	task["Templates"] = []any{object{
 		"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(GatePath(jobID, group)) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
 		"DestPath":     gate.RosterFile, "ChangeMode": "noop",
@@ -183,13 +184,14 @@ func gateTask(jobID, group string, plan Plan) object {
 	return task
 }
 
-// keepTask lets our driver see the end of an allocation whose tasks it doesn't all run.
-func keepTask(token string) object {
-	return ownTask(names.KeepTask, api.TaskLifecycleHookPoststop, object{"command": "true"}, admission.Task{Token: token, KeepsDisk: true})
+// diskKeeperTask returns a poststop task that lets our driver keep the disk of an allocation whose tasks it
+// doesn't all run.
+func diskKeeperTask(token string) object {
+	return addedTask(names.KeepTask, api.TaskLifecycleHookPoststop, object{"command": "true"}, admission.Task{Token: token, KeepsDisk: true})
 }
 
-// ownTask returns one that the controller adds to a group, and that runs inside our driver.
-func ownTask(name, hook string, config object, decided admission.Task) object {
+// addedTask returns a task that the controller adds to a group, and that runs inside our driver.
+func addedTask(name, hook string, config object, decided admission.Task) object {
 	return object{
 		"Name": name, "Driver": names.Driver, "Config": config,
 		"Env":           object{admission.EnvKey: decided.Encode()},

@@ -51,7 +51,8 @@ func (d *differences) add(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	i := slices.IndexFunc(d.list, func(known difference) bool { return known.text == text })
 	if i < 0 {
-		i, d.list = len(d.list), append(d.list, difference{text: text})
+		i = len(d.list)
+		d.list = append(d.list, difference{text: text})
 	}
 	if known := &d.list[i]; !slices.Contains(known.groups, d.group) {
 		known.groups = append(known.groups, d.group)
@@ -70,8 +71,8 @@ func (d *differences) warnings() []string {
 	return warnings
 }
 
-// together reports whether the job has several members that start and stop as one.
-func (s *Spec) together() bool { return !s.Options.Independent && s.Size() > 1 }
+// startsTogether reports whether the job has several members that start and stop as one.
+func (s *Spec) startsTogether() bool { return !s.Options.Independent && s.Size() > 1 }
 
 func (s *Spec) placementDifferences(group *Group, found *differences) {
 	source := group.Source
@@ -93,9 +94,9 @@ func (s *Spec) diskDifferences(group *Group, found *differences) {
 	disk := valueOr(group.Source.EphemeralDisk, api.EphemeralDisk{})
 	migrate := valueOr(disk.Migrate, false)
 	switch {
-	case s.together() && s.Options.RanksByTopology && (migrate || valueOr(disk.Sticky, false)):
+	case s.startsTogether() && s.Options.RanksByTopology && (migrate || valueOr(disk.Sticky, false)):
 		found.add("the data of a gang's ephemeral_disk stays on its node, so a rank finds its own only if the gang starts again on the same nodes")
-	case s.together() && (migrate || valueOr(disk.Sticky, false)):
+	case s.startsTogether() && (migrate || valueOr(disk.Sticky, false)):
 		found.add("the data of a gang's ephemeral_disk stays on its node, and may go to a member with another index there: " +
 			"keep what belongs to one member on a volume")
 	case migrate && !s.Service():

@@ -10,8 +10,8 @@ import (
 
 // This file has the differences in the blocks that say when Nomad restarts, replaces or moves a member.
 
-// policies are those blocks of a group, with what it inherits from its job and with Nomad's
-// defaults. No field is nil, except that a batch job has no update and no migrate.
+// policies holds those blocks of a group, with what it inherits from its job and with Nomad's defaults. No
+// field is nil, except that a batch job has no update and no migrate.
 type policies struct {
 	// restarts has an entry for each task.
 	restarts   []*api.RestartPolicy
@@ -41,7 +41,7 @@ func policiesOf(job *api.Job, source *api.TaskGroup) policies {
 	return p
 }
 
-// defaultPolicies has those of a group of one task that sets none, by whether its job is a service.
+// defaultPolicies returns the policies of a group of one task that sets none, by whether its job is a service.
 var defaultPolicies = sync.OnceValue(func() map[bool]policies {
 	bare := &api.TaskGroup{Tasks: []*api.Task{{}}}
 	return map[bool]policies{
@@ -73,11 +73,11 @@ func (s *Spec) policyDifferences(group *Group, found *differences) {
 		switch {
 		case *u.Canary > 0 || *u.AutoRevert:
 			found.add(`a gang has no canaries and no auto_revert, since a change restarts it whole: set gang_mode = "independent" for those`)
-		case s.together() && !reflect.DeepEqual(u, usual.update):
+		case s.startsTogether() && !reflect.DeepEqual(u, usual.update):
 			found.add(`the update block isn't followed, since a change restarts the gang whole: set gang_mode = "independent" to update in turns`)
 		}
 	}
-	if s.together() && !reflect.DeepEqual(asked.migrate, usual.migrate) {
+	if s.startsTogether() && !reflect.DeepEqual(asked.migrate, usual.migrate) {
 		found.add(`the migrate block isn't followed, since a drain moves the gang whole: set gang_mode = "independent" to move in turns`)
 	}
 }

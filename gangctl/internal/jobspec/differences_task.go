@@ -13,8 +13,8 @@ import (
 
 // This file has the differences in what a task is given: its GPUs, its ports and its identity.
 
-// measuredOtherwise has the attributes of NVIDIA's plugin for which ours gives another figure.
-var measuredOtherwise = map[string]string{
+// attributesThatDiffer describes the attributes of NVIDIA's plugin for which our plugin gives another figure.
+var attributesThatDiffer = map[string]string{
 	"${device.attr.power}":         "the GPU's power limit, and not its draw",
 	"${device.attr.cores_clock}":   "the GPU's highest clock, and not its present one",
 	"${device.attr.memory_clock}":  "the GPU's highest clock, and not its present one",
@@ -37,7 +37,7 @@ func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences)
 			targets = append(targets, a.LTarget, a.RTarget)
 		}
 		for _, target := range targets {
-			if figure, differs := measuredOtherwise[target]; differs {
+			if figure, differs := attributesThatDiffer[target]; differs {
 				found.add("%s is %s as under NVIDIA's plugin: check the value against `nomad node status -verbose`", target, figure)
 			}
 		}
@@ -46,7 +46,7 @@ func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences)
 		found.add("task %q has numa.devices, which Caravan doesn't follow when it chooses GPUs: constrain ${device.attr.%s}",
 			task.Name, names.AttrNUMA)
 	}
-	if s.together() && task.Driver == "docker" && len(resources.Networks) > 0 && task.Config["ports"] == nil {
+	if s.startsTogether() && task.Driver == "docker" && len(resources.Networks) > 0 && task.Config["ports"] == nil {
 		found.add("task %q has a network in its resources, beside which docker can't publish the gang's ports: move it to the group", task.Name)
 	}
 	if task.Schedule != nil {
@@ -54,7 +54,8 @@ func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences)
 	}
 }
 
-// visibleDifferences is for a task whose env chooses GPUs, which Caravan replaces by those it booked.
+// visibleDifferences warns of a task whose env chooses GPUs, since Caravan replaces them by those that it has
+// booked.
 func visibleDifferences(task *api.Task, shares int, found *differences) {
 	if shares > 0 {
 		// NVIDIA's plugin replaces NVIDIA_VISIBLE_DEVICES too, and CUDA then counts from 0.
@@ -85,7 +86,8 @@ func ordinals(count int) string {
 	return strings.Join(numbers, ",")
 }
 
-// templateDifferences is for templates that would keep a gang from growing, or from coming to rest.
+// templateDifferences warns of templates that would keep a gang from growing, or would restart it again and
+// again.
 func (s *Spec) templateDifferences(group *Group, task *api.Task, found *differences) {
 	for _, template := range task.Templates {
 		if template == nil {
@@ -104,7 +106,7 @@ func (s *Spec) templateDifferences(group *Group, task *api.Task, found *differen
 	}
 }
 
-// derivedDifferences is for a job that runs as others, whose IDs are not its own.
+// derivedDifferences warns of what depends on the job's own ID, which its derived jobs don't have.
 func (s *Spec) derivedDifferences(group *Group, found *differences) {
 	const derived = "it runs as derived jobs, "
 	services := slices.Clone(group.Source.Services)

@@ -161,8 +161,8 @@ func TestAWarningComesOnceForAllGroupsAndNotForDerivedJobs(t *testing.T) {
 	spec := jobtest.Read(t, s.job).Spec
 	raw, err := spec.Derive(spec.DerivedGroups("token")[0].DerivedID, 0)
 	require.NoError(t, err)
-	part, err := jobspec.Read(raw)
+	derived, err := jobspec.Read(raw)
 	require.NoError(t, err)
-	require.NoError(t, part.Spec.Problem)
-	require.Empty(t, part.Spec.Differences())
+	require.NoError(t, derived.Spec.Problem)
+	require.Empty(t, derived.Spec.Differences())
 }

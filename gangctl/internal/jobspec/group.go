@@ -2,9 +2,7 @@ package jobspec
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -13,7 +11,7 @@ import (
 	"caravan/internal/sched"
 )
 
-// maxShares is the most GPUs and parts of GPUs that one member may ask for.
+// maxShares is the most whole GPUs and fractions that one member may ask for.
 const maxShares = 64
 
 // Group is a group of a held job.
@@ -31,22 +29,6 @@ type Group struct {
 	OtherDevices []string
 	// revision is a fingerprint of what one independent member runs.
 	revision string
-}
-
-// Share is a part of one GPU, or all of it.
-type Share struct {
-	Task string
-	// Either Milli or MemoryMiB is set.
-	Milli     int
-	MemoryMiB int
-	// Name, if set, must be the GPU's model or its UUID.
-	Name        string
-	Constraints []*api.Constraint
-	Affinities  []*api.Affinity
-	// Converted says that the share's block was written for NVIDIA's plugin.
-	Converted bool
-	// Block is the index in Group.Shares of the first share of the same device block.
-	Block int
 }
 
 func parseGroup(source *api.TaskGroup, found *problems) Group {
@@ -82,88 +64,7 @@ func isGatePort(label string) bool {
 	return false
 }
 
-func (g *Group) addShares(task *api.Task, where string, found *problems) {
-	var shares []Share
-	for _, block := range valueOr(task.Resources, api.Resources{}).Devices {
-		unit, name := ourDevice(block)
-		if unit == 0 {
-			g.OtherDevices = append(g.OtherDevices, block.Name)
-			continue
-		}
-		count := valueOr(block.Count, 1)
-		milli := int(min(count, 1<<30)) * unit
-		if milli == 0 || milli > names.WholeGPU && milli%names.WholeGPU != 0 {
-			found.add("%s has a device count of %d: ask for 1 to 1000 milli of one GPU, or for whole thousands; "+
-				"for several shares, write several device blocks", where, count)
-			continue
-		}
-		share := Share{
-			Task: task.Name, Milli: min(milli, names.WholeGPU), Name: name,
-			Constraints: block.Constraints, Affinities: block.Affinities,
-			Converted: deviceLabel(block).kind == names.NvidiaType, Block: len(g.Shares) + len(shares),
-		}
-		shares = append(shares, slices.Repeat([]Share{share}, min(max(1, milli/names.WholeGPU), maxShares+1))...)
-	}
-	if memory := parseTaskOptions(task, where, found).gpuMemoryMiB; memory > 0 {
-		if len(shares) == 0 {
-			shares = []Share{{Task: task.Name, Block: len(g.Shares)}}
-		}
-		if len(shares) > 1 {
-			found.add("%s has gang_gpu_memory, which sizes one share, and asks for %d: remove one or the other", where, len(shares))
-		}
-		shares[0].Milli, shares[0].MemoryMiB = 0, memory
-	}
-	g.Shares = append(g.Shares, shares...)
-}
-
-// label is that of a device block: "type", "vendor/type" or "vendor/type/name".
-type label struct{ vendor, kind, name string }
-
-func deviceLabel(block *api.RequestedDevice) label {
-	parts := strings.SplitN(block.Name, "/", 3)
-	if len(parts) == 1 {
-		return label{kind: parts[0]}
-	}
-	parts = append(parts, "")
-	return label{parts[0], parts[1], parts[2]}
-}
-
-// ourDevice returns the milli that one of a block's count stands for, and the device's name if
-// the block gives one. The milli are 0 for a block that is left to another plugin.
-func ourDevice(block *api.RequestedDevice) (unit int, name string) {
-	switch l := deviceLabel(block); {
-	case l.vendor != names.Vendor && (l.vendor != "" || slices.ContainsFunc(block.Constraints, asksForOtherVendor)):
-		return 0, ""
-	case l.kind != names.NvidiaType:
-		return names.SliceMilli(l.kind), l.name
-	case strings.Contains(l.name, "MIG"), slices.ContainsFunc(block.Constraints, asksForMIG):
-		return 0, ""
-	default:
-		return names.WholeGPU, l.name
-	}
-}
-
-func asksForOtherVendor(c *api.Constraint) bool {
-	if c.LTarget != "${device.vendor}" {
-		return false
-	}
-	switch c.Operand {
-	case "!=", "not":
-		return c.RTarget == names.Vendor
-	case api.ConstraintRegex:
-		ours, err := regexp.MatchString(c.RTarget, names.Vendor)
-		return err == nil && !ours
-	case "=", "==", "is", api.ConstraintSetContains, api.ConstraintSetContainsAll, api.ConstraintSetContainsAny:
-		return !strings.Contains(c.RTarget, names.Vendor)
-	}
-	return false
-}
-
-func asksForMIG(c *api.Constraint) bool {
-	return c.Operand != "!=" && c.Operand != "not" && strings.Contains(c.LTarget+c.RTarget, "MIG")
-}
-
-// MainTasks names the tasks that are neither set-up, sidecars nor clean-up.
+// MainTasks names the tasks that have no lifecycle block.
 func (g *Group) MainTasks() []string {
 	var main []string
 	for _, task := range g.Source.Tasks {
@@ -202,8 +103,8 @@ func (g *Group) FollowsAffinities(share Share) bool {
 	return share.Converted && len(share.Affinities) > 0 && g.Min == 0
 }
 
-// NeedsSetUp reports whether a client has more to prepare for a member than a folder: something
-// that takes time or may fail.
+// NeedsSetUp reports whether a client has more to set up for a member than a folder, and so may be slow or may
+// fail.
 func (g *Group) NeedsSetUp() bool {
 	disk := valueOr(g.Source.EphemeralDisk, api.EphemeralDisk{})
 	return len(g.Source.Volumes) > 0 || len(g.Source.Services) > 0 ||
@@ -213,4 +114,9 @@ func (g *Group) NeedsSetUp() bool {
 // OwnNetwork reports whether a member has a network namespace, as with the mode "bridge".
 func (g *Group) OwnNetwork() bool {
 	return slices.ContainsFunc(g.Source.Networks, func(n *api.NetworkResource) bool { return n.Mode != "" && n.Mode != "host" })
+}
+
+// usesOnlyOurDriver reports whether our driver runs all of the group's tasks.
+func (g *Group) usesOnlyOurDriver() bool {
+	return !slices.ContainsFunc(g.Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
 }

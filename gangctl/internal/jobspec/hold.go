@@ -1,5 +1,11 @@
 package jobspec
 
+import (
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+)
+
 // Hold returns the JSON of the job's held form, stopped or not.
 func (j *Job) Hold(stop bool) ([]byte, error) {
 	raw := j.Spec.Raw
@@ -35,4 +41,28 @@ func WithHold(raw []byte, namespace string) (*Job, error) {
 		return nil, err
 	}
 	return Read(raw)
+}
+
+// HoldAttribute is the attribute that the hold constraint asks for. No node has it, so Nomad places nothing of
+// a held job.
+const HoldAttribute = "${meta.gang_admitted}"
+
+func isHold(c *api.Constraint) bool {
+	return c != nil && c.LTarget == HoldAttribute && slices.Contains([]string{"is_set", "=", "==", "is"}, c.Operand)
+}
+
+// hasHold reports whether a job has the hold. It also finds one that is in the wrong place, so that the user
+// can be told.
+func hasHold(job *api.Job) bool {
+	found := slices.ContainsFunc(job.Constraints, isHold)
+	for _, group := range job.TaskGroups {
+		found = found || groupHasHold(group)
+	}
+	return found
+}
+
+func groupHasHold(group *api.TaskGroup) bool {
+	return slices.ContainsFunc(group.Constraints, isHold) || slices.ContainsFunc(group.Tasks, func(t *api.Task) bool {
+		return slices.ContainsFunc(t.Constraints, isHold)
+	})
 }

@@ -15,7 +15,8 @@ const interruptPrefix = "caravan-interrupt/"
 // InterruptKey names the job that ends the downloads of an allocation.
 func InterruptKey(namespace, allocID string) Key { return Key{namespace, interruptPrefix + allocID} }
 
-// InterruptedAlloc returns the ID of the allocation whose downloads a job is there to end, or "".
+// InterruptedAlloc returns the ID of the allocation whose downloads the job is there to end, or "" for any
+// other job.
 func (j *Job) InterruptedAlloc() string {
 	if allocID, found := strings.CutPrefix(j.ID, interruptPrefix); found && j.Form == Plain && j.Name == names.InterruptTask {
 		return allocID
@@ -23,8 +24,9 @@ func (j *Job) InterruptedAlloc() string {
 	return ""
 }
 
-// InterruptJob returns the JSON of that job: one task under our driver, on the allocation's node, that
-// runs no command. It differs from the one of any other time, so that Nomad runs it again.
+// InterruptJob returns the JSON of a job that ends the downloads of an allocation. It has one task under our
+// driver, on the allocation's node, that runs no command. The time is in its meta, so that Nomad runs it again
+// if it is registered again.
 func InterruptJob(namespace, allocID string, node *api.Node, now time.Time) ([]byte, error) {
 	return json.Marshal(object{
 		"ID": InterruptKey(namespace, allocID).ID, "Name": names.InterruptTask, "Namespace": namespace, "Type": api.JobTypeBatch,

@@ -16,17 +16,14 @@ import (
 	"caravan/internal/names"
 )
 
-// HoldAttribute is what the hold constraint asks for, and no node has.
-const HoldAttribute = "${meta.gang_admitted}"
-
 const statusDead = "dead"
 
-// Form is what Caravan has to do with a job.
+// Form says whether a job is held, admitted, or neither.
 type Form int
 
 // The forms.
 const (
-	// Plain jobs are Nomad's business alone.
+	// Plain jobs have neither the hold nor a mark. Nomad places them by itself.
 	Plain Form = iota
 	// Held jobs have the hold.
 	Held
@@ -71,7 +68,7 @@ type Job struct {
 	// Mark is set for an Admitted job, and Scaled says that somebody has since changed a count.
 	Mark   *Mark
 	Scaled bool
-	// IgnoredOptions are the gang_* keys of a Plain job.
+	// IgnoredOptions are the gang_* keys of a Plain job, where they do nothing.
 	IgnoredOptions []string
 	// PlainGroups has the groups of a Plain job that comes to an end: a batch or a sysbatch job.
 	PlainGroups []Group
@@ -87,8 +84,8 @@ func (j *Job) Driver(group, task string) string {
 // UsesOurDriver reports whether a task of the job is run by our driver.
 func (j *Job) UsesOurDriver(group, task string) bool { return j.Driver(group, task) == names.Driver }
 
-// Read reads a job's JSON as Nomad returns it. What is wrong with it as a gang is in
-// Spec.Problem, and is no error.
+// Read reads a job's JSON as Nomad returns it. What makes the job invalid as a gang is no error here, and is
+// left in Spec.Problem.
 func Read(raw []byte) (*Job, error) {
 	var source api.Job
 	if err := json.Unmarshal(raw, &source); err != nil {
@@ -126,7 +123,7 @@ func Read(raw []byte) (*Job, error) {
 	default:
 		job.IgnoredOptions = optionKeys(&source)
 		if job.Type == api.JobTypeBatch || job.Type == api.JobTypeSysbatch {
-			job.PlainGroups = outline(&source)
+			job.PlainGroups = outlineGroups(&source)
 		}
 	}
 	return job, nil
@@ -138,14 +135,16 @@ func (j *Job) readHeld(source *api.Job) {
 		return
 	}
 	var err error
-	if j.Spec, err = specOf(withoutPreservedPins(j.Raw)); err != nil {
+	j.Spec, err = parseRestoredSpec(withoutPreservedPins(j.Raw))
+	if err != nil {
 		j.Spec = parseSpec(j.Raw, source)
 		j.Spec.Problem = fmt.Errorf("%w; submit the jobspec without -preserve-resources", err)
 	}
 }
 
-// specOf reads a held job that was put together from what an admitted one carries.
-func specOf(held []byte, err error) (*Spec, error) {
+// parseRestoredSpec reads a held job that was restored from what an admitted one carries. err is the error of
+// restoring it, which is passed on.
+func parseRestoredSpec(held []byte, err error) (*Spec, error) {
 	var source api.Job
 	if err == nil {
 		err = json.Unmarshal(held, &source)
@@ -159,8 +158,8 @@ func specOf(held []byte, err error) (*Spec, error) {
 	return parseSpec(held, &source), nil
 }
 
-// outline returns a job's groups with no more of their tasks than DecidingTasks needs.
-func outline(job *api.Job) []Group {
+// outlineGroups returns a job's groups with only as much of their tasks as DecidingTasks needs.
+func outlineGroups(job *api.Job) []Group {
 	var groups []Group
 	for _, group := range job.TaskGroups {
 		bare := &api.TaskGroup{}
@@ -173,14 +172,14 @@ func outline(job *api.Job) []Group {
 }
 
 func (j *Job) readAdmitted(source *api.Job) {
-	held, mark, err := unadmit(j.Raw)
-	spec, err := specOf(held, err)
+	held, mark, err := undoAdmission(j.Raw)
+	spec, err := parseRestoredSpec(held, err)
 	if err != nil {
 		j.Mark = &Mark{}
 		j.Spec = &Spec{Source: source, Problem: fmt.Errorf("%w; submit the jobspec again", err)}
 		return
 	}
-	// The edits are most of a mark, and whoever needs them reads Raw again.
+	// The undo steps are most of a mark's size, and whoever needs them reads Raw again.
 	mark.Hold, mark.Edits = nil, nil
 	j.Mark, j.Spec = mark, spec
 	for _, group := range source.TaskGroups {
@@ -190,7 +189,8 @@ func (j *Job) readAdmitted(source *api.Job) {
 	}
 }
 
-// hasNulls finds what Nomad never returns, but JSON from a user or in a mark can have.
+// hasNulls reports whether a list or map of blocks has a null. Nomad never returns one, but JSON from a user
+// or in a mark can have one.
 func hasNulls(job *api.Job) bool {
 	spreads := func(list []*api.Spread) bool {
 		return slices.ContainsFunc(list, func(s *api.Spread) bool { return s == nil || slices.Contains(s.SpreadTarget, nil) })
@@ -206,30 +206,4 @@ func hasNulls(job *api.Job) bool {
 		return g == nil || rules(g.Constraints, g.Affinities) || spreads(g.Spreads) || slices.Contains(g.Networks, nil) ||
 			slices.Contains(slices.Collect(maps.Values(g.Volumes)), nil) || slices.ContainsFunc(g.Tasks, inTask)
 	})
-}
-
-func isHold(c *api.Constraint) bool {
-	return c != nil && c.LTarget == HoldAttribute && slices.Contains([]string{"is_set", "=", "==", "is"}, c.Operand)
-}
-
-// hasHold also finds a hold that is in the wrong place, so that the user can be told.
-func hasHold(job *api.Job) bool {
-	found := slices.ContainsFunc(job.Constraints, isHold)
-	for _, group := range job.TaskGroups {
-		found = found || groupHasHold(group)
-	}
-	return found
-}
-
-func groupHasHold(group *api.TaskGroup) bool {
-	return slices.ContainsFunc(group.Constraints, isHold) || slices.ContainsFunc(group.Tasks, func(t *api.Task) bool {
-		return slices.ContainsFunc(t.Constraints, isHold)
-	})
-}
-
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
 }

@@ -26,13 +26,14 @@ const (
 // a constraint that every node meets: unlike meta, that can change without restarting anything,
 // and it stays out of the tasks' environment.
 type Mark struct {
-	// Token is the attempt's. A parked job has none.
+	// Token is that of the attempt. It is empty in a mark that DisableDeployments has made.
 	Token string `json:"token"`
 	// Groups has the jobspec's groups in their order, and then those added since.
 	Groups []MarkedGroup `json:"groups"`
 	Hold   object        `json:"hold"`
-	Edits  []edit        `json:"edits"`
-	// PlacementBlocked makes it a constraint that no node meets. Nomad then places nothing, and leaves what runs alone.
+	Edits  []undoStep    `json:"edits"`
+	// PlacementBlocked makes the mark a constraint that no node meets. Nomad then places nothing, and leaves
+	// what runs alone.
 	PlacementBlocked bool `json:"closed,omitempty"`
 }
 
@@ -42,7 +43,8 @@ type MarkedGroup struct {
 	// SpecIndex is the index in the jobspec of this group, or of the one that it was added to.
 	SpecIndex int  `json:"from"`
 	Added     bool `json:"added,omitempty"`
-	// Count is as registered, Want is what it is to reach, and Asked is the jobspec's.
+	// Count is the count as registered, Want is the count that it is to reach, and Asked is the count in the
+	// jobspec.
 	Count int `json:"count"`
 	Want  int `json:"want"`
 	Asked int `json:"asked"`
@@ -58,18 +60,18 @@ func (m *Mark) group(name string) (*MarkedGroup, bool) {
 
 func isMark(c *api.Constraint) bool { return c != nil && strings.HasPrefix(c.LTarget, markPrefix) }
 
-// zippers keeps flate's writers, which take a megabyte each.
-var zippers = sync.Pool{New: func() any {
-	zipper, _ := flate.NewWriter(nil, flate.BestSpeed) // Only the level could be wrong.
-	return zipper
+// compressors keeps flate's writers for reuse, since each takes a megabyte.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := flate.NewWriter(nil, flate.BestSpeed) // Only the level could be wrong.
+	return compressor
 }}
 
 func (m *Mark) constraint() (object, error) {
 	var packed bytes.Buffer
-	zipper := zippers.Get().(*flate.Writer)
-	defer zippers.Put(zipper)
-	zipper.Reset(&packed)
-	if err := errors.Join(json.NewEncoder(zipper).Encode(m), zipper.Close()); err != nil {
+	compressor := compressors.Get().(*flate.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&packed)
+	if err := errors.Join(json.NewEncoder(compressor).Encode(m), compressor.Close()); err != nil {
 		return nil, fmt.Errorf("write the admission mark: %w", err)
 	}
 	operator := "is_set"
@@ -77,10 +79,6 @@ func (m *Mark) constraint() (object, error) {
 		operator = "is_not_set"
 	}
 	return constraint(markPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), operator, ""), nil
-}
-
-func constraint(left, operator, right string) object {
-	return object{"LTarget": left, "Operand": operator, "RTarget": right}
 }
 
 // findMark returns the mark of an admitted job, and its index among the job's constraints.
@@ -101,8 +99,8 @@ func decodeMark(body string) (*Mark, error) {
 	if !ok {
 		return nil, errors.New("the job was admitted by a newer controller")
 	}
-	unzipper := flate.NewReader(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(body)))
-	data, err := io.ReadAll(io.LimitReader(unzipper, maxMarkSize))
+	decompressor := flate.NewReader(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(body)))
+	data, err := io.ReadAll(io.LimitReader(decompressor, maxMarkSize))
 	mark := &Mark{}
 	if err == nil {
 		err = decodeJSON(data, mark)
@@ -116,12 +114,13 @@ func decodeMark(body string) (*Mark, error) {
 	return mark, nil
 }
 
-// unadmit is the inverse of Admit, and of any Resize since. A count that somebody else
-// has changed stays changed.
-func unadmit(admitted []byte) (held []byte, mark *Mark, err error) {
+// undoAdmission is the inverse of Admit, and of any Resize since. A count that somebody else has changed stays
+// changed.
+func undoAdmission(admitted []byte) (held []byte, mark *Mark, err error) {
 	held, err = rewrite(admitted, func(job object) error {
 		var at int
-		if mark, at, err = findMark(job); err != nil {
+		mark, at, err = findMark(job)
+		if err != nil {
 			return err
 		}
 		list(job["Constraints"])[at] = mark.Hold
@@ -153,10 +152,10 @@ func unadmit(admitted []byte) (held []byte, mark *Mark, err error) {
 	return held, mark, err
 }
 
-// widenScaling makes room for a count that was set while the group had no scaling block to
-// limit it. Nomad would refuse the held job otherwise.
+// widenScaling widens a group's scaling block to allow its count, which may have been set while the admitted
+// group had no such block. Nomad would refuse the held job otherwise.
 func widenScaling(group object) {
-	scaling := follow(group, []string{"Scaling"})
+	scaling := objectAt(group, []string{"Scaling"})
 	number := func(value any) (int, bool) {
 		n, err := strconv.Atoi(fmt.Sprint(value))
 		return n, err == nil

@@ -133,7 +133,8 @@ func jobList(target *[]After, on sched.Condition) *optionValue {
 			return fmt.Errorf("name at most %d jobs", maxDependencies)
 		}
 		for id := range strings.SplitSeq(text, ",") {
-			if id = strings.TrimSpace(id); id == "" {
+			id = strings.TrimSpace(id)
+			if id == "" {
 				return errors.New("write job IDs with commas between them")
 			}
 			*target = append(*target, After{Job: id, On: on})

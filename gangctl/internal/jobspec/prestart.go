@@ -10,6 +10,8 @@ import (
 // This file is about the GPUs of prestart tasks under other drivers. They start beside the gate,
 // and so lack the variables that it gives to later tasks.
 
+// startsBesideGate reports whether a task is a prestart task under another driver, which Nomad starts at the
+// same time as the gate.
 func startsBesideGate(task *api.Task) bool {
 	return task.Driver != names.Driver && hasHook(task, api.TaskLifecycleHookPrestart)
 }
@@ -24,7 +26,7 @@ func prestartGPUEnv(group *Group, task *api.Task) map[string]string {
 	return booking.Env(nil)
 }
 
-// prestartDifferences is for such a task with several shares, whose variables only the gate can merge.
+// prestartDifferences warns of such a task with several shares, whose variables only the gate can merge.
 func prestartDifferences(task *api.Task, shares int, found *differences) {
 	if startsBesideGate(task) && shares > 1 {
 		found.add("prestart task %q books %d GPUs, but under %s it is shown only one: make it a main or poststart task, or use the driver %s",

@@ -5,27 +5,27 @@ import (
 	"sync"
 )
 
-// Reader is Read for jobs that come again and again, since Nomad sends one whole whenever its status
-// changes. The zero value is ready, and safe for concurrent use.
+// Reader reads jobs as Read does, and remembers the recent ones, since Nomad sends a whole job again whenever
+// its status changes. The zero value is ready, and safe for concurrent use.
 type Reader struct {
 	mu     sync.Mutex
-	recent map[edition]*Job
+	recent map[versionID]*Job
 }
 
-// edition is the same for two jobs that differ only in their status.
-type edition struct {
+// versionID is equal for two copies of a job that differ only in their status.
+type versionID struct {
 	Key
 	CreateIndex, JobModifyIndex, Version uint64
 	SubmitTime                           int64
 	Stop                                 bool
-	// Payload is packed in an event, and plain in an answer.
+	// Payload is compressed in an event, and plain in the answer to a request.
 	Payload string
 }
 
 // Read returns what the function Read would, except that Raw and Spec may have an earlier status.
 func (r *Reader) Read(raw []byte) (*Job, error) {
 	var head struct {
-		edition
+		versionID
 		Status      string
 		ModifyIndex uint64
 	}
@@ -33,7 +33,7 @@ func (r *Reader) Read(raw []byte) (*Job, error) {
 		return Read(raw)
 	}
 	r.mu.Lock()
-	known := r.recent[head.edition]
+	known := r.recent[head.versionID]
 	r.mu.Unlock()
 	if known != nil {
 		job := *known
@@ -42,17 +42,17 @@ func (r *Reader) Read(raw []byte) (*Job, error) {
 	}
 	job, err := Read(raw)
 	if err == nil {
-		r.keep(head.edition, job)
+		r.keep(head.versionID, job)
 	}
 	return job, err
 }
 
-func (r *Reader) keep(e edition, job *Job) {
+func (r *Reader) keep(e versionID, job *Job) {
 	const mostJobs = 1024
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.recent == nil || len(r.recent) >= mostJobs {
-		r.recent = map[edition]*Job{}
+		r.recent = map[versionID]*Job{}
 	}
 	r.recent[e] = job
 }

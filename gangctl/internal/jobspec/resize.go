@@ -16,8 +16,8 @@ func IsAddedTo(group, name string) bool {
 	return found && err == nil
 }
 
-// BlockPlacement returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike the
-// held form it keeps the added groups. Resize opens it again.
+// BlockPlacement returns an admitted job's JSON in which Nomad replaces no allocation that is stopped. Unlike
+// the held form, it keeps the added groups. Resize lifts the block.
 func (j *Job) BlockPlacement() ([]byte, error) {
 	return nextVersion(j.Raw, func(job object) error {
 		mark, at, err := findMark(job)
@@ -45,7 +45,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 		mark.PlacementBlocked = false
 		for name, count := range counts {
 			marked, ok := mark.group(name)
-			if group := named(job["TaskGroups"], name); ok && group != nil {
+			if group := objectNamed(job["TaskGroups"], name); ok && group != nil {
 				group["Count"], marked.Count, marked.Want = count, count, count
 			}
 		}
@@ -55,7 +55,7 @@ func (j *Job) Resize(counts map[string]int, grow Plan) ([]byte, error) {
 			}
 			group := &j.Spec.Groups[i]
 			name := AddedGroupName(group.Name, len(mark.Groups))
-			added := editor{target: named(held["TaskGroups"], group.Name), log: new([]edit)}
+			added := editor{target: objectNamed(held["TaskGroups"], group.Name), log: new([]undoStep)}
 			j.Spec.admitGroup(added, group, name, grow, pins)
 			added.target["Name"] = name
 			job["TaskGroups"] = append(list(job["TaskGroups"]), added.target)

@@ -6,20 +6,20 @@ import (
 	"caravan/internal/sched"
 )
 
-// What the gate task asks for: the least that Nomad accepts.
+// The gate task asks for the least that Nomad accepts, in MHz and MiB.
 const (
 	gateCPU    = 1
 	gateMemory = 10
 )
 
-// Peak adds up the tasks of an allocation as Nomad does. Set-up, the main tasks and clean-up
-// run one after another, so the largest of the three counts. Reserved cores are never reused.
+// Peak adds up the resources of an allocation's tasks as Nomad does. The prestart, main and poststop tasks run
+// one after another, so the largest of the three sums counts. Reserved cores are never reused.
 type Peak struct {
 	before, during, after sched.Resources
 	cores                 int64
 }
 
-// Add adds a task. One with cores brings no CPU of its own.
+// Add adds a task. One that reserves cores adds no CPU besides.
 func (p *Peak) Add(lifecycle *api.TaskLifecycle, cpu, cores, memory int64) {
 	if cores > 0 {
 		p.cores, cpu = p.cores+cores, 0

@@ -10,7 +10,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/internal/gate"
-	"caravan/internal/names"
 )
 
 // Kind is how a held job runs.
@@ -22,8 +21,8 @@ const (
 	Gang Kind = iota
 	// Independent members each run as a derived job.
 	Independent
-	// Launch is a child of a periodic or parameterized job. Nomad lets nobody register those
-	// again, so it runs as a derived job.
+	// Launch is a child of a periodic or parameterized job. Nomad lets nobody register such a child again, so
+	// it runs as a derived job.
 	Launch
 	// Launcher is a periodic or parameterized job, which itself never runs.
 	Launcher
@@ -42,10 +41,10 @@ type Spec struct {
 	Kind        Kind
 	Options     Options
 	Groups      []Group
-	// Problem makes the job invalid. It gives each cause with its fix.
+	// Problem is set if the job is invalid. It gives each cause with its fix.
 	Problem error
-	// essences has PartGroup.Essence by group.
-	essences map[string]string
+	// restartFingerprints has DerivedGroup.RestartFingerprint by the name of the group.
+	restartFingerprints map[string]string
 }
 
 // problems collects what is wrong with a job.
@@ -84,7 +83,8 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 		spec.checkIndependent(&found)
 	}
 	spec.checkNames(&found)
-	if spec.Problem = found.err(); spec.Problem == nil && spec.Kind == Independent && spec.Service() {
+	spec.Problem = found.err()
+	if spec.Problem == nil && spec.Kind == Independent && spec.Service() {
 		spec.setRevisions()
 	}
 	return spec
@@ -116,11 +116,12 @@ func (s *Spec) check(found *problems) {
 	}
 }
 
-var route = regexp.MustCompile(`^\.\.?$|/(evaluate|allocations|evaluations|periodic/force|plan|summary|dispatch|dispatch/payload|` +
+var routeSuffix = regexp.MustCompile(`^\.\.?$|/(evaluate|allocations|evaluations|periodic/force|plan|summary|dispatch|dispatch/payload|` +
 	`versions|revert|deployments?|stable|scale|services|submission|actions?|tag)$`)
 
-// IDClashesWithRoute reports whether Nomad's API can't serve a job with an ID, nor stop it.
-func IDClashesWithRoute(id string) bool { return route.MatchString(id) }
+// IDClashesWithRoute reports whether Nomad's API would take the end of a job's ID for a route. It can then
+// neither serve the job nor stop it.
+func IDClashesWithRoute(id string) bool { return routeSuffix.MatchString(id) }
 
 func (s *Spec) checkNames(found *problems) {
 	if id := valueOr(s.Source.ID, ""); IDClashesWithRoute(id) {
@@ -132,7 +133,7 @@ func (s *Spec) checkNames(found *problems) {
 	}
 }
 
-// Size is the most members that the job can have.
+// Size returns the most members that the job can have.
 func (s *Spec) Size() int {
 	size := 0
 	for _, group := range s.Groups {
@@ -146,7 +147,7 @@ func (s *Spec) GroupIndex(name string) int {
 	return slices.IndexFunc(s.Groups, func(g Group) bool { return g.Name == name })
 }
 
-// Service reports whether the job is meant to run for ever.
+// Service reports whether the job is a service, which is meant to run for ever.
 func (s *Spec) Service() bool {
 	return valueOr(s.Source.Type, api.JobTypeService) == api.JobTypeService
 }
@@ -156,10 +157,5 @@ func (s *Spec) Solo() bool {
 	if len(s.Groups) != 1 || s.Groups[0].Count != 1 || s.Options.Framework != "" {
 		return false
 	}
-	return s.Groups[0].allOurs()
-}
-
-// allOurs reports whether our driver runs all of the group's tasks.
-func (g *Group) allOurs() bool {
-	return !slices.ContainsFunc(g.Source.Tasks, func(t *api.Task) bool { return t.Driver != names.Driver })
+	return s.Groups[0].usesOnlyOurDriver()
 }

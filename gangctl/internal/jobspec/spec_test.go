@@ -73,11 +73,11 @@ func TestAServicesTagsSurviveScalingButNoOtherChange(t *testing.T) {
 	tag := func(count int, milli uint64) string {
 		job := jobtest.Held("j", jobtest.Group("g", count, jobtest.Task("t", milli)))
 		job.Type, job.Meta = new("service"), map[string]string{"gang_mode": "independent"}
-		part := jobtest.Read(t, job).Spec.DerivedGroups("run")[0].DerivedID
-		back, ok := jobspec.ParseDerivedID(part.Key())
+		derived := jobtest.Read(t, job).Spec.DerivedGroups("run")[0].DerivedID
+		back, ok := jobspec.ParseDerivedID(derived.Key())
 		require.True(t, ok)
-		require.Equal(t, part, back)
-		return part.Tag
+		require.Equal(t, derived, back)
+		return derived.Tag
 	}
 	require.Equal(t, tag(2, 500), tag(5, 500))
 	require.NotEqual(t, tag(2, 500), tag(2, 400))

@@ -5,28 +5,30 @@ import (
 	"caravan/gangctl/internal/jobspec"
 )
 
-// End ends the run. Whatever is still running is then stopped with the job.
+// End ends the run with an outcome. Whatever still runs is then stopped with the job.
 func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	r := g.EditRecord()
 	r.Reason = reason
 	if r.Phase == record.Split && g.Job.Spec.Service() {
 		r.Fingerprint = g.Job.Spec.Fingerprint
 	} else if r.Phase != record.Split {
-		g.closeAttempt(r)
+		g.notePastAttempt(r)
 	}
-	r.Phase, r.Outcome, r.Ended, r.EndIndex = record.Done, outcome, g.Now, g.LastSubmitted()
+	r.Phase, r.Outcome = record.Done, outcome
+	r.Ended, r.EndIndex = g.Now, g.LastSubmitted()
 	r.PreviousRoom, r.Recreating = nil, false
-	r.Current.Token, r.Current.Secret, r.Current.Gated, r.Current.Growing = "", "", false, nil
+	r.Current.Token, r.Current.Secret = "", ""
+	r.Current.Gated, r.Current.Growing = false, nil
 	if outcome != record.Failed {
 		r.Current.ExitCode = 0
 	}
-	return &Action{CloseGates: g.gates(), Save: r}
+	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }
 
-func (g *Gang) cancelled() *Action { return g.End(record.Cancelled, "the job was stopped") }
+func (g *Gang) endAsCancelled() *Action { return g.End(record.Cancelled, "the job was stopped") }
 
-// succeed ends a run whose last member ended at an index.
-func (g *Gang) succeed(index uint64) *Action {
+// endAsSucceeded ends a run whose last member ended at a Raft index.
+func (g *Gang) endAsSucceeded(index uint64) *Action {
 	action := g.End(record.Succeeded, "")
 	// A change in place that came just before the end asks for no new run.
 	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && g.Job.Index <= index && g.Admitted != nil &&
@@ -43,7 +45,8 @@ func (g *Gang) succeed(index uint64) *Action {
 	return action
 }
 
-func (g *Gang) done() *Action {
+// nextWhenDone stops a job whose run has ended, or begins a new run if the job has been submitted again.
+func (g *Gang) nextWhenDone() *Action {
 	r := g.Record
 	switch {
 	case g.Job.Stop && r.Current.Token != "":
@@ -51,12 +54,12 @@ func (g *Gang) done() *Action {
 		r = g.EditRecord()
 		r.Current.Token = ""
 		return &Action{Save: r}
-	case g.Job.Stop, g.IsCurrentAdmission(g.Job) && !g.Job.Mark.PlacementBlocked && len(g.staying()) == 0:
+	case g.Job.Stop, g.IsCurrentAdmission(g.Job) && !g.Job.Mark.PlacementBlocked && len(g.stayingAllocs()) == 0:
 		return nil
 	case g.IsCurrentAdmission(g.Job):
-	case g.LastSubmitted() <= r.EndIndex && (g.Job.Form == jobspec.Admitted || !g.changed()):
+	case g.LastSubmitted() <= r.EndIndex && (g.Job.Form == jobspec.Admitted || !g.jobspecChanged()):
 	case !refusesRerun(g.Job.Spec, r.Fingerprint, r.Outcome):
-		return &Action{Save: g.fresh()}
+		return &Action{Save: g.newRecord()}
 	}
 	// A held job would stay pending for ever, and never be collected.
 	action := g.hold(true)
@@ -64,8 +67,8 @@ func (g *Gang) done() *Action {
 	return action
 }
 
-// StopUnheld records that a job is to be stopped for taking GPUs without the hold. The job must have
-// been stopped by the time that Next is called again.
+// StopUnheld records that a job is to be stopped for taking GPUs without the hold. The caller must stop the
+// job before it calls Next again.
 func (g *Gang) StopUnheld() *Action {
 	action := g.End(record.Cancelled, "it took GPUs without the hold, which this cluster doesn't allow: "+
 		"add the hold, or submit it with gangctl run")

@@ -17,7 +17,8 @@ func (g *Gang) draining(alloc *nomad.Alloc) bool {
 }
 
 // MemberToDrain returns a member of a running service that must leave its draining node, or nil. Nomad's
-// drainer wouldn't move it: that waits for a verdict on its health, which a gang's members may never get.
+// drainer wouldn't move it, because the drainer waits for a verdict on its health, which a gang's members may
+// never get.
 func (g *Gang) MemberToDrain() *nomad.Alloc {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Running || !g.Spec().Service() ||
 		!slices.ContainsFunc(g.AttemptAllocs(), g.draining) {
@@ -31,13 +32,13 @@ func (g *Gang) MemberToDrain() *nomad.Alloc {
 	return nil
 }
 
-// leaveDrain stops the gang of a Drained member, unless it is a replica whose turn hasn't come.
+// leaveDrain stops a gang that has a MemberToDrain, unless it is a replica that must wait for its turn.
 func (g *Gang) leaveDrain([]Member) *Action {
 	alloc := g.MemberToDrain()
 	if alloc == nil || g.AwaitsDrainTurn {
 		return nil
 	}
-	action := g.Stop(record.Displaced, g.describe(alloc)+" was stopped by a drain")
+	action := g.Stop(record.Displaced, g.memberName(alloc)+" was stopped by a drain")
 	// Nomad copies a disk between nodes only if it replaces an allocation that still runs.
 	if g.Spec().MovedByController() && g.Spec().Groups[0].MigratesDisk() && g.RanCommands() {
 		action.Save.Current.HandOverUntil = g.Now.Add(g.Timing.StartTimeout)
@@ -45,21 +46,22 @@ func (g *Gang) leaveDrain([]Member) *Action {
 	return action
 }
 
-// HandsOverDisk reports whether an allocation is left running for the next attempt to replace.
+// HandsOverDisk reports whether an allocation on a draining node is left running, so that Nomad can copy its
+// disk to the allocation of the next attempt.
 func (g *Gang) HandsOverDisk(alloc *nomad.Alloc) bool {
 	return g.Record != nil && g.Now.Before(g.Record.Current.HandOverUntil) && g.Phase() != record.Done &&
 		alloc.Live() && !alloc.Leaving && !alloc.Lost() && g.draining(alloc)
 }
 
-func (g *Gang) handsOver() bool { return slices.ContainsFunc(g.Allocs, g.HandsOverDisk) }
+func (g *Gang) handsOverAnyDisk() bool { return slices.ContainsFunc(g.Allocs, g.HandsOverDisk) }
 
-// DrainWaiters returns the replicas of a service that must stay on their draining nodes for now, so that
-// no more of a group are down than its migrate block allows.
-func (g *Gang) DrainWaiters(parts []DerivedJob) map[jobspec.Key]bool {
+// DrainWaiters returns the replicas of a service that must stay on their draining nodes for now, so that no
+// more replicas of a group are down than its migrate block allows.
+func (g *Gang) DrainWaiters(replicas []DerivedJob) map[jobspec.Key]bool {
 	waiters := map[jobspec.Key]bool{}
-	for _, group := range g.drainGroups(parts) {
+	for _, group := range g.drainGroups(replicas) {
 		up, drained := map[int]bool{}, []DerivedJob(nil)
-		for _, p := range parts {
+		for _, p := range replicas {
 			if p.Group != group.Group || p.Number >= group.Count || !p.Active() || p.Phase() != record.Running {
 				continue
 			}
@@ -71,7 +73,7 @@ func (g *Gang) DrainWaiters(parts []DerivedJob) map[jobspec.Key]bool {
 				}
 			}
 		}
-		// Those that are not yet up can move at no cost.
+		// Replicas that are not yet up don't count as available, so they can move at once.
 		spare := *cmp.Or(cmp.Or(group.Migrate, &api.MigrateStrategy{}).MaxParallel, new(1)) - (group.Count - len(up))
 		for i, p := range drained {
 			if i >= spare {
@@ -82,14 +84,14 @@ func (g *Gang) DrainWaiters(parts []DerivedJob) map[jobspec.Key]bool {
 	return waiters
 }
 
-// drainGroups is PartGroups, unless the jobspec submitted last is invalid. Then the replicas that there
-// are move one at a time.
-func (g *Gang) drainGroups(parts []DerivedJob) []jobspec.DerivedGroup {
+// drainGroups returns the groups whose replicas take turns. If the jobspec that was submitted last is invalid,
+// it makes them up from the replicas that exist, which then move one at a time.
+func (g *Gang) drainGroups(replicas []DerivedJob) []jobspec.DerivedGroup {
 	if g.Problem() == nil {
 		return g.DerivedGroups()
 	}
 	counts := map[string]int{}
-	for _, p := range parts {
+	for _, p := range replicas {
 		if p.Active() {
 			counts[p.Group] = max(counts[p.Group], p.Number+1)
 		}

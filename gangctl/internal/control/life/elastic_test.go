@@ -15,7 +15,7 @@ import (
 )
 
 // grown is a running gang of two with templates, and a third member that has just passed its gate.
-func grown(t *testing.T) (s *story, first []*nomad.Alloc, added *nomad.Alloc) {
+func grown(t *testing.T) (s *scenario, first []*nomad.Alloc, added *nomad.Alloc) {
 	s, first = templated(t, func(group *api.TaskGroup) { group.SetMeta("gang_min", "1") })
 	s.set(first[1], "t", nomad.Task{Started: s.Now})
 	plan := jobtest.Plan(s.Job.Spec, s.NewPlan().Token)

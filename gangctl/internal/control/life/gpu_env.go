@@ -15,8 +15,8 @@ import (
 	"caravan/internal/names"
 )
 
-// gpuEnv does for tasks under other drivers what ours does by itself. They read it through a template,
-// which alone overrides the device plugin's variables.
+// gpuEnv returns, by task, the GPU variables of the tasks under other drivers; our driver sets them by itself.
+// Those tasks read them through a template, since nothing else overrides the device plugin's variables.
 func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[string]string {
 	byTask, node := map[string]map[string]string{}, g.Nodes[alloc.NodeID]
 	for _, task := range group.Source.Tasks {
@@ -38,7 +38,7 @@ func (g *Gang) gpuEnv(group *jobspec.Group, alloc *nomad.Alloc) map[string]map[s
 		if cmp.Or(g.Spec().Options.GPUIDs, node.Attributes[names.NodeAttrGPUIDs]) == names.GPUIDsOrdinals {
 			maps.Copy(env, ordinalEnv(task, node, bookings))
 		}
-		// Left alone, JAX takes most of the GPU, and the guard would kill it.
+		// By default JAX takes most of the GPU's memory, and the driver's guard would kill it.
 		if jobspec.IsContainer(task) && node.Attributes[names.NodeAttrContainers] == "true" {
 			maps.Copy(env, containerPoolEnv(task, bookings, node.Attributes[names.NodeAttrHardLimit] == "ok"))
 		}
@@ -72,16 +72,17 @@ func bookingsOf(task string, alloc *nomad.Alloc, node *nomad.Node) (bookings []b
 	return bookings
 }
 
-// OrdinalsUnreliable reports whether a task under another driver would count all of a node's GPUs, of which
-// one is faulty or not on offer. If that has left the bus or is in MIG mode, CUDA's numbers are not the indexes.
+// OrdinalsUnreliable reports whether CUDA's numbers may differ from the GPUs' indexes for a task under another
+// driver. They may if the task can open all of a node's GPUs, and one of those is faulty or not on offer: CUDA
+// skips a GPU that has left the bus or is in MIG mode.
 func OrdinalsUnreliable(task *api.Task, node *nomad.Node) bool {
 	odd := slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool { return gpu.Faulty || gpu.Index >= len(node.GPUs) })
 	mig := slices.ContainsFunc(node.OtherDevices, func(name string) bool { return strings.Contains(name, "MIG") })
 	return jobspec.GPUAccessOf(task) == jobspec.AllGPUs && (odd || mig)
 }
 
-// ordinalEnv names a task's GPUs by number. CUDA counts those that the task can open, so where those are
-// unknown it returns nil: a wrong number would be somebody else's GPU.
+// ordinalEnv names a task's GPUs by number. CUDA counts the GPUs that the task can open. Where those are
+// unknown it returns nil, since a wrong number would be somebody else's GPU.
 func ordinalEnv(task *api.Task, node *nomad.Node, bookings []booking.Booking) map[string]string {
 	access := jobspec.GPUAccessOf(task)
 	if access == jobspec.UnknownGPUs || len(bookings) == 0 || OrdinalsUnreliable(task, node) {

@@ -45,7 +45,7 @@ func TestOrdinalsCountTheGPUsThatATaskCanOpen(t *testing.T) {
 			})
 			s.Nodes["a"].Attributes = map[string]string{names.NodeAttrGPUIDs: c.ofNode}
 			s.Nodes["a"].GPUs[0].Faulty = c.faulty
-			s.put("g", c.gpus)
+			s.placeOn("g", c.gpus)
 			s.settle()
 			env := s.roster(s.Members(), "g").Members[0].Env["t"]
 			require.Equal(t, c.want, env[names.EnvCUDADevices])
@@ -60,12 +60,12 @@ func TestSharesAreOfTheUsableMemory(t *testing.T) {
 		job.TaskGroups[0].Tasks[0] = jobtest.Task("t", 500, 500)
 		job.TaskGroups[0].Tasks[0].Driver = "docker"
 	})
-	s.put("g", "a0+a1")
+	s.placeOn("g", "a0+a1")
 	s.settle()
 	require.Equal(t, "450,450", s.roster(s.Members(), "g").Members[0].Env["t"][names.EnvGPUMemory])
 }
 
-func TestAGapInANodesIndexesPutsOrdinalsInDoubt(t *testing.T) {
+func TestAGapInANodesIndexesMakesOrdinalsUnreliable(t *testing.T) {
 	task := &api.Task{Driver: "raw_exec"}
 	require.False(t, OrdinalsUnreliable(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 1}}}))
 	require.True(t, OrdinalsUnreliable(task, &nomad.Node{GPUs: []nomad.GPU{{Index: 0}, {Index: 2}}}))
@@ -79,7 +79,7 @@ func TestALimitedContainerIsToldTheSizeOfItsPool(t *testing.T) {
 			task.Driver, task.Env, job.TaskGroups[0].Tasks[0] = "docker", map[string]string{"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, task
 		})
 		s.Nodes["a"].Attributes = map[string]string{names.NodeAttrContainers: strconv.FormatBool(hardLimit != ""), names.NodeAttrHardLimit: hardLimit}
-		s.put("g", "a0")
+		s.placeOn("g", "a0")
 		s.settle()
 		env := s.roster(s.Members(), "g").Members[0].Env["t"]
 		require.Equal(t, want, env["XLA_PYTHON_CLIENT_MEM_FRACTION"])

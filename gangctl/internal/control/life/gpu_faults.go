@@ -12,12 +12,13 @@ import (
 	"caravan/internal/names"
 )
 
-// faultReportedWithin is the device plugin's poll, and Nomad's batching of changes to a node.
+// faultReportedWithin is how long a GPU's fault can take to show in Nomad. It covers the device plugin's
+// polling, and Nomad's batching of changes to a node.
 const faultReportedWithin = 15 * time.Second
 
-// gpuInDoubt reports whether to wait for word of a faulty GPU before judging a failure: the plugin
-// has refused a GPU, or the failure is the last allowed and was on a GPU that can crash a task.
-func (g *Gang) gpuInDoubt(last bool) bool {
+// gpuMayBeAtFault reports whether to wait for the report of a faulty GPU before judging a failure. That is so
+// if the plugin has refused a GPU, or if the failure was on a real GPU and no restart is left.
+func (g *Gang) gpuMayBeAtFault(outOfRestarts bool) bool {
 	return slices.ContainsFunc(g.AttemptAllocs(), func(a *nomad.Alloc) bool {
 		node := g.Nodes[a.NodeID]
 		if a.Status != api.AllocClientStatusFailed || node == nil {
@@ -28,7 +29,7 @@ func (g *Gang) gpuInDoubt(last bool) bool {
 				return true
 			}
 		}
-		return last && slices.ContainsFunc(a.Holdings.GPUs, func(b nomad.TaskShare) bool {
+		return outOfRestarts && slices.ContainsFunc(a.Holdings.GPUs, func(b nomad.TaskShare) bool {
 			i := node.GPUIndex(b.UUID)
 			return i >= 0 && !node.GPUs[i].Simulated()
 		})
@@ -38,11 +39,11 @@ func (g *Gang) gpuInDoubt(last bool) bool {
 // AwaitsGPUFault reports whether a failure is not judged yet, since its GPU may still be reported faulty.
 func (g *Gang) AwaitsGPUFault() bool {
 	r := g.Record
-	return r.Current.Cause == record.MemberFailed && g.Now.Before(r.Current.GPUFaultDeadline) && g.gpuInDoubt(g.outOfRestarts())
+	return r.Current.Cause == record.MemberFailed && g.Now.Before(r.Current.GPUFaultDeadline) && g.gpuMayBeAtFault(g.outOfRestarts())
 }
 
-// suspects returns the GPUs of the member that failed first.
-func suspects(members []Member) []string {
+// suspectGPUs returns the GPUs of the member that failed first.
+func suspectGPUs(members []Member) []string {
 	var first *nomad.Alloc
 	for _, m := range members {
 		if a := m.Alloc; a != nil && a.Status == api.AllocClientStatusFailed && (first == nil || a.EndIndex < first.EndIndex) {
@@ -70,8 +71,9 @@ func (g *Gang) refundDeadline() time.Time {
 	return r.PastAttempts[len(r.PastAttempts)-1].Ended.Add(reportedWithin)
 }
 
-// owedRestart reports whether the last failure has turned out to be a GPU's.
-func (g *Gang) owedRestart() bool {
+// owedRefund reports whether the last failure has turned out to be the fault of a GPU, so that its restart is
+// to be given back.
+func (g *Gang) owedRefund() bool {
 	return g.Now.Before(g.refundDeadline()) && slices.ContainsFunc(g.Allocs, func(alloc *nomad.Alloc) bool {
 		node := g.Nodes[alloc.NodeID]
 		return node != nil && slices.ContainsFunc(node.GPUs, func(gpu nomad.GPU) bool {

@@ -2,6 +2,7 @@ package life
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
@@ -14,7 +15,8 @@ import (
 
 // Member is a member of the current attempt.
 type Member struct {
-	// Group is its name in the admitted job, and From its index in the jobspec.
+	// Group is the name of its group in the admitted job, and SpecIndex is the index of that group, or of the
+	// one that it was added to, in the jobspec.
 	Group     string
 	SpecIndex int
 	Rank      int
@@ -40,7 +42,7 @@ func (g *Gang) Members() []Member {
 	for _, group := range g.Record.Current.Groups {
 		for i, stored := range group.Members {
 			m := Member{Group: group.Name, SpecIndex: group.SpecIndex, Alloc: allocs[stored.Alloc], ShortID: stored.Alloc, recorded: stored.Succeeded}
-			m.Rank, m.Succeeded = group.RankOf(i, len(members)), m.recorded || g.succeeded(m)
+			m.Rank, m.Succeeded = group.RankOf(i, len(members)), m.recorded || g.memberSucceeded(m)
 			members = append(members, m)
 		}
 	}
@@ -50,21 +52,21 @@ func (g *Gang) Members() []Member {
 	return members
 }
 
-// orReplacement returns the allocation that did the work of a member without a gate. If that was
-// lost before it started, the one that Nomad made in its place has run unhindered.
+// orReplacement returns the member whose allocation did the work of a job without a gate. If the first
+// allocation was lost before it started, no gate has kept Nomad's replacement from running.
 func (g *Gang) orReplacement(m Member) Member {
 	for _, alloc := range g.AttemptAllocs() {
-		if other := (Member{Group: m.Group, Alloc: alloc, ShortID: gate.ShortID(alloc.ID), Succeeded: true}); g.succeeded(other) {
+		if other := (Member{Group: m.Group, Alloc: alloc, ShortID: gate.ShortID(alloc.ID), Succeeded: true}); g.memberSucceeded(other) {
 			return other
 		}
 	}
 	return m
 }
 
-// SpecGroup returns the jobspec's group of a member, or nil if the jobspec is no longer known.
-func (g *Gang) SpecGroup(from int) *jobspec.Group {
-	if groups := g.Spec().Groups; from < len(groups) {
-		return &groups[from]
+// SpecGroup returns the jobspec's group at an index, or nil if the jobspec no longer has one there.
+func (g *Gang) SpecGroup(specIndex int) *jobspec.Group {
+	if groups := g.Spec().Groups; specIndex < len(groups) {
+		return &groups[specIndex]
 	}
 	return nil
 }
@@ -82,13 +84,13 @@ func (g *Gang) GroupOf(alloc *nomad.Alloc) int {
 	return max(0, g.Spec().GroupIndex(alloc.Group))
 }
 
-// succeeded goes by exit codes, since Nomad also calls a killed allocation complete.
-func (g *Gang) succeeded(m Member) bool {
+// memberSucceeded goes by exit codes, since Nomad also calls a killed allocation complete.
+func (g *Gang) memberSucceeded(m Member) bool {
 	group := g.SpecGroup(m.SpecIndex)
 	if m.Alloc == nil || group == nil || g.Spec().Service() || m.Alloc.Status == api.AllocClientStatusFailed {
 		return false
 	}
-	// Clean-up tasks get their turn, unless the allocation is being stopped anyway.
+	// The member isn't done until its poststop tasks have run, unless it is being stopped anyway.
 	if m.Alloc.Live() && !m.Alloc.Leaving {
 		return false
 	}
@@ -107,29 +109,30 @@ const (
 	Killed
 )
 
-// Interruption is for a member that has an allocation.
+// Interruption returns what has cut a member short. The member must have an allocation.
 func (g *Gang) Interruption(m Member) Interruption {
 	switch {
-	case m.Alloc.Status != api.AllocClientStatusComplete || m.Succeeded && !g.toldToSave(m.Alloc):
+	case m.Alloc.Status != api.AllocClientStatusComplete || m.Succeeded && !g.gotGraceSignal(m.Alloc):
 		return NotInterrupted
 	case anyTask(m.Alloc, nomad.Task.KilledOutright):
 		return Killed
-	case m.Alloc.Leaving || g.toldToSave(m.Alloc) || anyTask(m.Alloc, func(t nomad.Task) bool { return t.Killed }):
+	case m.Alloc.Leaving || g.gotGraceSignal(m.Alloc) || anyTask(m.Alloc, func(t nomad.Task) bool { return t.Killed }):
 		return Stopped
 	}
 	return NotInterrupted
 }
 
-// complete reports whether the members that decide the job have all succeeded, and at which index.
-func (g *Gang) complete(members []Member) (complete bool, index uint64) {
+// succeededAsWhole reports whether all members that decide the job's outcome have succeeded, and the Raft
+// index at which the last of them ended.
+func (g *Gang) succeededAsWhole(members []Member) (complete bool, index uint64) {
 	deciding := g.Spec().GroupIndex(g.Spec().Options.Success)
 	// A member that exits with 0 on the grace signal has saved its work, not finished it.
-	saved := slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && g.toldToSave(m.Alloc) })
-	if len(members) == 0 || g.cutShort() || saved && g.Record.Phase != record.Running {
+	saved := slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && g.gotGraceSignal(m.Alloc) })
+	if len(members) == 0 || g.shrinkLostWork() || saved && g.Record.Phase != record.Running {
 		return false, 0
 	}
 	for _, m := range members {
-		if deciding >= 0 && m.SpecIndex != deciding || g.cameTooLate(m) {
+		if deciding >= 0 && m.SpecIndex != deciding || g.addedButNeverRan(m) {
 			continue
 		}
 		if !m.Succeeded {
@@ -141,4 +144,51 @@ func (g *Gang) complete(members []Member) (complete bool, index uint64) {
 		}
 	}
 	return complete, index
+}
+
+func anyTask(alloc *nomad.Alloc, is func(nomad.Task) bool) bool {
+	for _, task := range alloc.Tasks {
+		if is(task) {
+			return true
+		}
+	}
+	return false
+}
+
+// memberName names an allocation for a message, as in "worker[3] on node-1".
+func (g *Gang) memberName(alloc *nomad.Alloc) string {
+	where := alloc.NodeID
+	if node := g.Nodes[where]; node != nil {
+		where = node.Name
+	}
+	if rank := g.rankOf(alloc); rank >= 0 {
+		return fmt.Sprintf("%s[%d] (rank %d) on %s", alloc.Group, alloc.Number, rank, where)
+	}
+	return fmt.Sprintf("%s[%d] on %s", alloc.Group, alloc.Number, where)
+}
+
+// AttemptAllocs returns the allocations that were made since the job was admitted.
+func (g *Gang) AttemptAllocs() []*nomad.Alloc {
+	if g.Record == nil || g.Record.Current.HeldIndex == 0 {
+		return nil
+	}
+	since := max(g.Record.Current.HeldIndex, g.Record.Current.LastAllocIndex)
+	first := slices.IndexFunc(g.Allocs, func(a *nomad.Alloc) bool { return a.CreateIndex > since })
+	if first < 0 {
+		return nil
+	}
+	return g.Allocs[first:]
+}
+
+// PlacedAllocs returns the attempt's allocations of a group that Nomad means to keep, in the order of their
+// indexes.
+func (g *Gang) PlacedAllocs(group string) []*nomad.Alloc {
+	var placed []*nomad.Alloc
+	for _, alloc := range g.AttemptAllocs() {
+		if alloc.Group == group && !alloc.Leaving {
+			placed = append(placed, alloc)
+		}
+	}
+	slices.SortStableFunc(placed, func(a, b *nomad.Alloc) int { return a.Number - b.Number })
+	return slices.CompactFunc(placed, func(a, b *nomad.Alloc) bool { return a.Number == b.Number })
 }

@@ -12,13 +12,7 @@ import (
 	"caravan/internal/admission"
 )
 
-func (s *story) finish(allocs ...*nomad.Alloc) {
-	for _, alloc := range allocs {
-		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
-	}
-}
-
-func TestAShrinkThatMembersOutrunIsNoSuccess(t *testing.T) {
+func TestAGangWhoseMembersFinishBeforeTheDroppedOnesExitRunsAgain(t *testing.T) {
 	s := admittedAs(t, 4, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "2") })
 	allocs := s.place(4)
 	require.True(t, s.CanShrink())
@@ -41,7 +35,7 @@ func TestAShrunkGangSucceedsWithThoseThatStay(t *testing.T) {
 }
 
 func TestAShrinkIsNoSuccessWithoutProofThatTheOthersLeftFirst(t *testing.T) {
-	shrunk := func() (s *story, stays, goes *nomad.Alloc) {
+	shrunk := func() (s *scenario, stays, goes *nomad.Alloc) {
 		s = admittedAs(t, 2, func(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "1") })
 		allocs := s.place(2)
 		s.do(s.Shrink([]int{1}, ""))
@@ -76,8 +70,8 @@ func TestMembersThatSaveHaveNotFinished(t *testing.T) {
 	s.finish(allocs[1])
 	s.settle()
 	require.True(t, s.Admissible(), "the grace ends early, and the job runs again")
-	former, _ := s.PreviousRoom()
-	require.Empty(t, former, "a victim keeps no room")
+	previous, _ := s.PreviousRoom()
+	require.Empty(t, previous, "a victim keeps no room")
 }
 
 func TestTheGraceEndsWhenNoMemberHandlesTheSignal(t *testing.T) {
@@ -97,11 +91,6 @@ func TestTheGraceIsCapped(t *testing.T) {
 	require.Equal(t, s.Now.Add(s.Timing.MaxGrace), s.Stop(record.Preempted, "").Save.Current.StopAt)
 }
 
-// collect takes the job away as Nomad's garbage collection does.
-func (s *story) collect() {
-	s.Removal, s.Job = &nomad.Removal{Job: s.Job, Collected: true}, nil
-}
-
 func TestAJobThatIsCollectedAtOnceKeepsItsOutcome(t *testing.T) {
 	s := admitted(t, nil)
 	s.finish(s.place(2)...)
@@ -114,8 +103,8 @@ func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
 	s.collect()
-	former, until := s.StandIn(false).PreviousRoom()
-	require.Equal(t, s.Allocs, former)
+	previous, until := s.StandIn(false).PreviousRoom()
+	require.Equal(t, s.Allocs, previous)
 	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
 	s.settle()
 	require.True(t, s.Admissible())
@@ -129,8 +118,8 @@ func TestACrashedJobThatAReadFindsGoneKeepsItsRoomUntilItsEvent(t *testing.T) {
 	s.Job, s.MissingSince = nil, s.Now
 	standIn := s.StandIn(false)
 	require.NotNil(t, standIn)
-	former, _ := standIn.PreviousRoom()
-	require.Equal(t, s.Allocs, former)
+	previous, _ := standIn.PreviousRoom()
+	require.Equal(t, s.Allocs, previous)
 
 	s.Removal = &nomad.Removal{Job: job}
 	require.Nil(t, s.StandIn(false), "it was purged")
@@ -144,8 +133,8 @@ func TestACrashThatCannotBeSavedKeepsTheWholeRoom(t *testing.T) {
 	s.finish(allocs[0])
 	require.Nil(t, s.StandIn(true))
 	s.end(allocs[1], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})
-	former, _ := s.StandIn(true).PreviousRoom()
-	require.Equal(t, allocs, former)
+	previous, _ := s.StandIn(true).PreviousRoom()
+	require.Equal(t, allocs, previous)
 }
 
 func TestAJobThatAListMissesWaitsForItsEvents(t *testing.T) {
@@ -164,12 +153,12 @@ func TestARestartThatWasAskedForIsNoFailureAndKeepsTheRoom(t *testing.T) {
 	s.set(allocs[0], "t", nomad.Task{Started: s.Now, RestartAsked: "Template with change_mode restart re-rendered", Restarting: true})
 	require.True(t, s.Admissible())
 	require.Zero(t, s.Record.Restarts)
-	former, until := s.PreviousRoom()
-	require.Equal(t, allocs, former)
+	previous, until := s.PreviousRoom()
+	require.Equal(t, allocs, previous)
 	require.Equal(t, s.Now.Add(s.Timing.KeepRoom), until)
 	s.wait(s.Timing.KeepRoom)
-	former, _ = s.PreviousRoom()
-	require.Empty(t, former)
+	previous, _ = s.PreviousRoom()
+	require.Empty(t, previous)
 }
 
 func TestAnOnlyMemberRestartsInPlace(t *testing.T) {

@@ -5,26 +5,25 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"slices"
-
-	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 )
 
-func (g *Gang) queued() *Action {
+// nextWhileQueued clears away what an earlier attempt or version has left. Admitting the gang is up to the
+// scheduler.
+func (g *Gang) nextWhileQueued() *Action {
 	spec := g.Job.Spec
 	switch {
 	case g.Job.Stop:
-		return g.cancelled()
+		return g.endAsCancelled()
 	case g.Job.Form == jobspec.Admitted:
-		// An old version was brought back, or a copy of one was submitted. Its pins are stale.
+		// An old version was brought back, or a copy of one was submitted. Its pins are out of date.
 		return g.hold(false)
 	case g.Record == nil && spec.Problem != nil:
 		return nil
 	case g.Record != nil && g.Record.Fingerprint != spec.Fingerprint:
-		return &Action{Save: g.restarted(g.Record)}
+		return &Action{Save: g.recordForChangedJobspec(g.Record)}
 	case g.Record == nil && g.HistoryEntry != nil && refusesRerun(spec, g.HistoryEntry.Spec, g.HistoryEntry.Outcome):
 		action := g.End(g.HistoryEntry.Outcome, `it has run before, and gang_rerun is "never"`)
 		action.Save.Ended, action.Save.Current.ExitCode = g.HistoryEntry.Ended, g.HistoryEntry.ExitCode
@@ -33,23 +32,25 @@ func (g *Gang) queued() *Action {
 		}
 		return action
 	}
-	if complete, _ := g.complete(g.Members()); complete {
-		return g.succeed(g.LastSubmitted())
+	if complete, _ := g.succeededAsWhole(g.Members()); complete {
+		return g.endAsSucceeded(g.LastSubmitted())
 	}
-	if r := g.Record; r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) > 0 && !g.late(r.Current.Admitted) {
+	if r := g.Record; r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) > 0 && !g.startTimedOut(r.Current.Admitted) {
 		// The admission has reached Nomad after all, and the job's event is on its way.
 		return nil
 	}
 	return g.stopAll()
 }
 
-// restarted returns the record for a changed jobspec, which goes on counting attempts.
-func (g *Gang) restarted(old *record.Record) *record.Record {
-	r := g.fresh()
+// recordForChangedJobspec returns the record for a changed jobspec, which goes on counting attempts.
+func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
+	r := g.newRecord()
 	r.Attempt, r.PastAttempts, r.PreviousRoom = old.Attempt, old.PastAttempts, old.PreviousRoom
 	return r
 }
 
+// refusesRerun reports whether gang_rerun = "never" keeps a jobspec from running, after a run with some
+// fingerprint and outcome.
 func refusesRerun(spec *jobspec.Spec, ran string, outcome record.Outcome) bool {
 	return spec.Options.NeverRerun && spec.Fingerprint == ran && outcome != record.Cancelled
 }
@@ -69,15 +70,15 @@ func (g *Gang) HoldsResources() bool {
 	return false
 }
 
-// NewPlan starts the plan for the next attempt of an Admissible gang, or for growing a running one.
-// The token depends only on the held job, so that two controllers who both admit it agree.
+// NewPlan returns a plan without pins for the next attempt of an Admissible gang, or for growing a running
+// one. The token depends only on the held job, so two controllers that both admit it agree on it.
 func (g *Gang) NewPlan() jobspec.Plan {
 	if g.Phase() == record.Running {
 		return jobspec.Plan{Token: g.Record.Current.Token, Attempt: g.Record.Attempt, Secret: g.Record.Current.Secret}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", g.Job.Namespace, g.Job.ID, g.Job.Index, g.Job.Submitted.UnixNano()))
 	r := g.EditRecord()
-	plan := jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: r.Attempt + 1, Previous: g.previousOfSolo()}
+	plan := jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: r.Attempt + 1, Previous: g.previousDiskOfSolo()}
 	if !g.Job.Spec.Solo() {
 		// An earlier admission of the same held job may yet arrive, and its gates know its secret.
 		plan.Secret = g.SpareSecret
@@ -88,20 +89,21 @@ func (g *Gang) NewPlan() jobspec.Plan {
 	return plan
 }
 
-// Admit starts an attempt with the first of its plans. The others belong in Memory.Stages.
+// Admit starts an attempt with the first of its plans. The caller puts the others into Memory.Stages.
 func (g *Gang) Admit(plan jobspec.Plan, queue string) *Action {
 	r, spec := g.EditRecord(), g.Job.Spec
 	r.Phase = record.Starting
 	r.Current = record.Attempt{
-		Token: plan.Token, HeldIndex: g.Job.Index, LastAllocIndex: g.lastAlloc(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
+		Token: plan.Token, HeldIndex: g.Job.Index, LastAllocIndex: g.lastAllocIndex(), Queue: queue, Admitted: g.Now, Gated: !spec.Solo(),
 		Secret: plan.Secret, HandOverUntil: r.Current.HandOverUntil,
 	}
 	return &Action{Save: r, Register: &JobVersion{Rewrite: Admit, From: g.Job, Plan: plan}}
 }
 
-// lastAlloc is the index of the newest allocation that is not of the coming attempt. It can be
-// later than the held job's: Nomad may finish placing an admitted version after the next has come.
-func (g *Gang) lastAlloc() uint64 {
+// lastAllocIndex returns the Raft index of the newest allocation that doesn't belong to the coming attempt. It
+// can be later than the held job's, since Nomad may finish placing an admitted version after the next version
+// has arrived.
+func (g *Gang) lastAllocIndex() uint64 {
 	switch {
 	case g.Record != nil && g.Record.Current.HeldIndex == g.Job.Index:
 		// The same job was admitted before, and what has been placed since may be of that.
@@ -110,65 +112,4 @@ func (g *Gang) lastAlloc() uint64 {
 		return 0
 	}
 	return g.Allocs[len(g.Allocs)-1].CreateIndex
-}
-
-// Weights of an attempt that ran no command. A gang may preempt while they add up to less than ownFault.
-const (
-	// badLuck is a start that Nomad didn't place in time, as when another job took the room.
-	badLuck  = 1
-	ownFault = 2
-)
-
-// MayPreempt is false for a gang whose last starts came to nothing, until it has run or is submitted
-// again: others would be stopped in vain.
-func (g *Gang) MayPreempt() bool {
-	return !g.SiblingsFailedToStart && !g.keepsFailingToStart(g.ParentSubmitted)
-}
-
-// keepsFailingToStart reports whether too many starts have come to nothing since the job, or its parent,
-// was last submitted.
-func (g *Gang) keepsFailingToStart(parentSubmitted uint64) bool {
-	r := g.Record
-	return r != nil && r.FailedStartScore >= ownFault && max(g.LastSubmitted(), parentSubmitted) <= r.FailedStartIndex
-}
-
-// BarredBySiblings returns the derived jobs that may not preempt because another of their group and
-// version may not, while none of those has run. They would each stop somebody in vain.
-func (g *Gang) BarredBySiblings(derived []DerivedJob) map[jobspec.Key]bool {
-	type version struct{ group, tag string }
-	failed, ran := map[version]bool{}, map[version]bool{}
-	for _, d := range derived {
-		if d.Job == nil {
-			continue
-		}
-		v := version{d.Group, d.Tag}
-		failed[v] = failed[v] || d.keepsFailingToStart(g.LastSubmitted())
-		ran[v] = ran[v] || d.Outcome() == record.Succeeded || d.Phase() == record.Running && d.RanCommands()
-	}
-	barred := map[jobspec.Key]bool{}
-	for _, d := range derived {
-		if v := (version{d.Group, d.Tag}); failed[v] && !ran[v] {
-			barred[d.Key()] = true
-		}
-	}
-	return barred
-}
-
-// noteFalseStart keeps count of the attempts in a row that didn't get all their commands started.
-func (g *Gang) noteFalseStart(r *record.Record, cause record.Cause, members []Member) {
-	unstarted := len(members) == 0 || !g.RanCommands() || slices.ContainsFunc(members, func(m Member) bool {
-		group := g.SpecGroup(m.SpecIndex)
-		// An added member may fail to start in a gang that runs well.
-		return m.Alloc != nil && (m.Alloc.Status == api.AllocClientStatusFailed || g.stageOf(m.Group) != "") && group != nil && group.Name == m.Group &&
-			!slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
-	})
-	switch {
-	case cause == record.PlacementFailed:
-		r.FailedStartScore += badLuck
-	case cause == record.PreparationFailed, unstarted && (cause == record.MemberFailed || cause == record.RestartRequested):
-		r.FailedStartScore += ownFault
-	case !unstarted:
-		r.FailedStartScore = 0
-	}
-	r.FailedStartIndex = g.LastSubmitted()
 }

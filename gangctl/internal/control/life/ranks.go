@@ -2,11 +2,8 @@ package life
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
-
-	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/fit"
 	"caravan/gangctl/internal/control/record"
@@ -15,8 +12,8 @@ import (
 	"caravan/internal/gate"
 )
 
-// This file has gang_rank_order = "topology". Ranks are chosen once, when members are recorded. From
-// then on only the record counts, so no later change to nodes, allocations or the config moves one.
+// This file is about gang_rank_order = "topology". Ranks are chosen once, when the members are recorded. From
+// then on only the record counts, so no later change to nodes, allocations or the config moves a rank.
 
 // Position is where a member runs.
 type Position struct {
@@ -56,7 +53,7 @@ func TopologyOrder(spec *jobspec.Spec, positions []Position) []int {
 	for i := range order {
 		order[i] = i
 	}
-	claim := func(p Position) int {
+	masterOrder := func(p Position) int {
 		if !spec.Groups[p.Group].Ranked {
 			return math.MaxInt
 		}
@@ -64,7 +61,7 @@ func TopologyOrder(spec *jobspec.Spec, positions []Position) []int {
 	}
 	first := slices.MinFunc(order, func(i, j int) int {
 		a, b := positions[i], positions[j]
-		return cmp.Or(cmp.Compare(claim(a), claim(b)), slices.Compare(a.Path, b.Path), cmp.Compare(a.GPU, b.GPU))
+		return cmp.Or(cmp.Compare(masterOrder(a), masterOrder(b)), slices.Compare(a.Path, b.Path), cmp.Compare(a.GPU, b.GPU))
 	})
 	// The more domains a member shares with the first, the earlier it comes.
 	nearness := make([]int, len(positions))
@@ -84,21 +81,21 @@ func TopologyOrder(spec *jobspec.Spec, positions []Position) []int {
 	return order
 }
 
-func (g *Gang) positionOf(from int, alloc *nomad.Alloc) Position {
+func (g *Gang) positionOf(specIndex int, alloc *nomad.Alloc) Position {
 	node := g.Nodes[alloc.NodeID]
 	if node == nil {
-		return Position{Group: from, Path: []string{alloc.NodeID}}
+		return Position{Group: specIndex, Path: []string{alloc.NodeID}}
 	}
 	var gpus []string
 	for _, b := range alloc.Holdings.GPUs {
 		gpus = append(gpus, b.UUID)
 	}
-	return PositionOf(from, node, g.Levels, gpus)
+	return PositionOf(specIndex, node, g.Levels, gpus)
 }
 
-// ranked returns groups that are about to join those of a record, each with its members in rank order.
-// Vacant ranks that it gives out are taken off the record's groups.
-func (g *Gang) ranked(r *record.Record, groups []record.Group) []record.Group {
+// assignRanks puts the members of groups that are about to join a record into rank order. It removes the
+// vacant ranks that it gives out from the record's groups.
+func (g *Gang) assignRanks(r *record.Record, groups []record.Group) []record.Group {
 	if !g.Spec().Options.RanksByTopology {
 		return groups
 	}
@@ -115,7 +112,8 @@ func (g *Gang) ranked(r *record.Record, groups []record.Group) []record.Group {
 	free := takeFreeRanks(r.Current.Groups)
 	for _, i := range TopologyOrder(g.Spec(), positions) {
 		group := owners[i]
-		group.Members, group.Ranks = append(group.Members, members[i]), append(group.Ranks, free.take(group.SpecIndex))
+		group.Members = append(group.Members, members[i])
+		group.Ranks = append(group.Ranks, free.take(group.SpecIndex))
 	}
 	// What is still vacant stays on record.
 	for i := range r.Current.Groups {
@@ -126,7 +124,7 @@ func (g *Gang) ranked(r *record.Record, groups []record.Group) []record.Group {
 	return groups
 }
 
-// freeRanks are those that new members can have.
+// freeRanks holds the ranks that new members can have.
 type freeRanks struct {
 	// vacant has the ranks below next that members have left, in order, by their group in the jobspec.
 	// Only that group gets them again, or the RANK of others would change with who is ranked.
@@ -134,7 +132,7 @@ type freeRanks struct {
 	next   int
 }
 
-// takeFreeRanks leaves each group only the ranks of its members.
+// takeFreeRanks removes the vacant ranks from some groups, and returns them.
 func takeFreeRanks(groups []record.Group) *freeRanks {
 	free := &freeRanks{vacant: map[int][]int{}, next: rankCount(groups)}
 	for i := range groups {
@@ -151,9 +149,9 @@ func takeFreeRanks(groups []record.Group) *freeRanks {
 	return free
 }
 
-func (f *freeRanks) take(from int) int {
-	if vacant := f.vacant[from]; len(vacant) > 0 {
-		f.vacant[from] = vacant[1:]
+func (f *freeRanks) take(specIndex int) int {
+	if vacant := f.vacant[specIndex]; len(vacant) > 0 {
+		f.vacant[specIndex] = vacant[1:]
 		return vacant[0]
 	}
 	f.next++
@@ -185,92 +183,4 @@ func (g *Gang) rankOf(alloc *nomad.Alloc) int {
 		}
 	}
 	return -1
-}
-
-// shareDisksByRank is shareDisks. A node's members take its disks in the order of the ranks, theirs and
-// the former owners', so a gang that starts again on the same nodes finds each rank's data with that rank.
-func (g *Gang) shareDisksByRank(members []Member, from int, disks map[int]*nomad.Alloc) (taken map[*nomad.Alloc]*nomad.Alloc, left []*nomad.Alloc) {
-	// A larger attempt before the last may have left more disks. Those come last.
-	age := func(disk *nomad.Alloc) int {
-		if former := g.Record.PreviousRoom; former != nil && disk.CreateIndex <= former.Since {
-			return 1
-		}
-		return 0
-	}
-	group, taken := g.SpecGroup(from), map[*nomad.Alloc]*nomad.Alloc{}
-	// Members that growth added had the higher ranks, whatever their GPUs.
-	addedAt := func(disk *nomad.Alloc) uint64 {
-		if disk.Group == group.Name {
-			return 0
-		}
-		return disk.CreateIndex
-	}
-	left = slices.SortedFunc(maps.Values(disks), func(a, b *nomad.Alloc) int {
-		return cmp.Or(age(a)-age(b), cmp.Compare(addedAt(a), addedAt(b)), g.positionOf(from, a).GPU-g.positionOf(from, b).GPU, a.Number-b.Number)
-	})
-	for _, m := range members {
-		if m.Alloc == nil || m.Group != group.Name {
-			continue
-		}
-		if m.Alloc.Replaces != "" && group.MigratesDisk() {
-			// Nomad has moved it.
-			left = slices.DeleteFunc(left, func(disk *nomad.Alloc) bool { return disk.Number == m.Alloc.Number })
-		} else if i := slices.IndexFunc(left, func(disk *nomad.Alloc) bool { return disk.NodeID == m.Alloc.NodeID }); i >= 0 {
-			taken[m.Alloc] = left[i]
-			left = slices.Delete(left, i, i+1)
-		}
-	}
-	return taken, slices.DeleteFunc(left, func(disk *nomad.Alloc) bool { return disk.Number >= group.Count })
-}
-
-// memberIndexes is record.Former.Indexes for the current attempt.
-func (g *Gang) memberIndexes() map[string]record.BitSet {
-	if !g.Spec().Options.RanksByTopology {
-		return nil
-	}
-	indexes := map[string]record.BitSet{}
-	for _, m := range g.Members() {
-		if m.Alloc != nil {
-			set := indexes[m.Group]
-			set.Add(m.Alloc.Number)
-			indexes[m.Group] = set
-		}
-	}
-	return indexes
-}
-
-// A lower count makes Nomad stop a group's highest indexes, which under this order aren't its highest
-// ranks. So such a group shrinks in three steps: the job is closed to new allocations, those that must go
-// are stopped one by one, and the job opens again with the lower count.
-
-// shrinkByRank returns the first two steps. wait says that the third isn't due.
-func (g *Gang) shrinkByRank(surplus []*nomad.Alloc) (action *Action, wait bool) {
-	if !slices.ContainsFunc(surplus, func(a *nomad.Alloc) bool { return g.keepsRankedMembers(a.Group) }) {
-		return nil, false
-	}
-	if job := g.Job; job.Form == jobspec.Admitted && !job.Mark.PlacementBlocked {
-		return &Action{Register: &JobVersion{Rewrite: BlockPlacement, From: job}}, true
-	}
-	return g.stop(surplus), true
-}
-
-func (g *Gang) keepsRankedMembers(name string) bool {
-	return slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool {
-		return group.Name == name && group.Ranks != nil && len(group.Members) > 0
-	})
-}
-
-// failedInPlace counts the allocations of a service's group that have failed as they were let go. Nomad
-// goes on counting those, and would stop a member in place of each.
-func (g *Gang) failedInPlace(group string) int {
-	if !g.Spec().Service() || !g.keepsRankedMembers(group) {
-		return 0
-	}
-	count := 0
-	for _, alloc := range g.outsiders() {
-		if alloc.Group == group && alloc.Status == api.AllocClientStatusFailed && alloc.Why == "" {
-			count++
-		}
-	}
-	return count
 }

@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) { seededtest.Main(m, 300) }
 
 // inRacks is a gang on the nodes a to d, of four GPUs each. a and c are in one rack, b and d in another.
-func inRacks(t *testing.T, count int, change func(*api.Job)) *story {
+func inRacks(t *testing.T, count int, change func(*api.Job)) *scenario {
 	s := admittedAs(t, count, func(job *api.Job) {
 		job.SetMeta("gang_rank_order", "topology")
 		change(job)
@@ -40,8 +40,8 @@ func inRacks(t *testing.T, count int, change func(*api.Job)) *story {
 	return s
 }
 
-// put places a group's allocations, in the order of their indexes, on GPUs such as "a0" or "a2+a3".
-func (s *story) put(group, gpus string) {
+// placeOn places a group's allocations, in the order of their indexes, on GPUs such as "a0" or "a2+a3".
+func (s *scenario) placeOn(group, gpus string) {
 	for number, member := range strings.Fields(gpus) {
 		s.index++
 		alloc := &nomad.Alloc{
@@ -56,7 +56,7 @@ func (s *story) put(group, gpus string) {
 }
 
 // gpusByRank reads the roster. A rank that nobody has is "-".
-func (s *story) gpusByRank() string {
+func (s *scenario) gpusByRank() string {
 	var gpus []string
 	for _, entry := range s.roster(s.Members(), "g").Members {
 		gpus = append(gpus, s.gpuOf(entry.Alloc))
@@ -64,7 +64,7 @@ func (s *story) gpusByRank() string {
 	return strings.Join(gpus, " ")
 }
 
-func (s *story) gpuOf(shortID string) string {
+func (s *scenario) gpuOf(shortID string) string {
 	if i := slices.IndexFunc(s.Allocs, func(a *nomad.Alloc) bool { return a.ID == shortID }); i >= 0 {
 		return s.Allocs[i].Holdings.GPUs[0].UUID
 	}
@@ -72,7 +72,7 @@ func (s *story) gpuOf(shortID string) string {
 }
 
 // failOver leaves only what a new controller would read.
-func (s *story) failOver() {
+func (s *scenario) failOver() {
 	stored := s.Record.Clone()
 	stored.Version = 1
 	text, err := json.Marshal(stored)
@@ -83,14 +83,14 @@ func (s *story) failOver() {
 	s.Admitted = s.Job
 }
 
-func (s *story) grow(from int, gpus string) {
+func (s *scenario) grow(specIndex int, gpus string) {
 	plan := jobtest.Plan(s.Job.Spec, s.NewPlan().Token)
 	for i := range plan.Groups {
 		plan.Groups[i].Count, plan.Groups[i].Want = 0, 0
 	}
-	plan.Groups[from].Count, plan.Groups[from].Want = len(strings.Fields(gpus)), len(strings.Fields(gpus))
+	plan.Groups[specIndex].Count, plan.Groups[specIndex].Want = len(strings.Fields(gpus)), len(strings.Fields(gpus))
 	s.do(s.Grow(plan))
-	s.put(s.Record.Current.Growing[0], gpus)
+	s.placeOn(s.Record.Current.Growing[0], gpus)
 	s.settle()
 }
 
@@ -99,7 +99,7 @@ func elastic(job *api.Job) { job.TaskGroups[0].SetMeta("gang_min", "1") }
 func TestRanksGoByRackNodeAndGPUOnlyIfAskedTo(t *testing.T) {
 	for order, want := range map[string]string{"topology": "a0 a1 c2 c3 b0 b3 d1", "index": "b3 a1 d1 c3 b0 a0 c2"} {
 		s := inRacks(t, 7, func(job *api.Job) { job.SetMeta("gang_rank_order", order) })
-		s.put("g", "b3 a1 d1 c3 b0 a0 c2")
+		s.placeOn("g", "b3 a1 d1 c3 b0 a0 c2")
 		s.settle()
 		require.Equal(t, want, s.gpusByRank())
 	}
@@ -107,7 +107,7 @@ func TestRanksGoByRackNodeAndGPUOnlyIfAskedTo(t *testing.T) {
 
 func TestRanksOutlastAFailoverACollectionAndAMovedNode(t *testing.T) {
 	s := inRacks(t, 3, func(*api.Job) {})
-	s.put("g", "b0 c0 a0")
+	s.placeOn("g", "b0 c0 a0")
 	s.settle()
 	s.end(s.Allocs[2], api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	s.settle()
@@ -124,9 +124,9 @@ func TestTheMasterIsOfTheFirstRankedGroup(t *testing.T) {
 		job.TaskGroups[0].SetMeta("gang_ranked", "false")
 		job.AddTaskGroup(jobtest.Group("chief", 1, jobtest.Task("t", 500))).AddTaskGroup(jobtest.Group("worker", 3, jobtest.Task("t", 500)))
 	})
-	s.put("g", "a0")
-	s.put("chief", "d2")
-	s.put("worker", "a1 b0 d0")
+	s.placeOn("g", "a0")
+	s.placeOn("chief", "d2")
+	s.placeOn("worker", "a1 b0 d0")
 	s.settle()
 	require.Equal(t, "d2 d0 b0 a0 a1", s.gpusByRank())
 	env := s.roster(s.Members(), "worker").Env(4, gate.Task{})
@@ -160,7 +160,7 @@ func TestEveryDomainsRanksAreConsecutive(t *testing.T) {
 
 func TestTheHighestRanksGoAndNomadReplacesNone(t *testing.T) {
 	s := inRacks(t, 4, elastic)
-	s.put("g", "b1 a1 b0 a0")
+	s.placeOn("g", "b1 a1 b0 a0")
 	s.settle()
 	s.do(s.Shrink([]int{2}, ""))
 	s.do(s.Next())
@@ -178,9 +178,9 @@ func TestTheHighestRanksGoAndNomadReplacesNone(t *testing.T) {
 	require.Equal(t, []*nomad.Alloc{s.Allocs[1], s.Allocs[3]}, room)
 }
 
-func TestAGangThatEndsWhileClosedIsNotLeftPending(t *testing.T) {
+func TestAGangThatEndsWhilePlacementIsBlockedIsNotLeftPending(t *testing.T) {
 	s := inRacks(t, 2, elastic)
-	s.put("g", "b0 a0")
+	s.placeOn("g", "b0 a0")
 	s.settle()
 	s.do(s.Shrink([]int{1}, ""))
 	s.do(s.Next())
@@ -192,7 +192,7 @@ func TestAGangThatEndsWhileClosedIsNotLeftPending(t *testing.T) {
 
 func TestAServiceKeepsTheCountOfAMemberThatFailedAsItLeft(t *testing.T) {
 	s := inRacks(t, 3, func(job *api.Job) { elastic(job); job.Type = new(api.JobTypeService) })
-	s.put("g", "c0 b0 a0")
+	s.placeOn("g", "c0 b0 a0")
 	s.settle()
 	s.do(s.Shrink([]int{1}, ""))
 	s.crash(s.Allocs[0])
@@ -205,8 +205,8 @@ func TestAddedMembersTakeTheRanksThatTheirGroupHasLeft(t *testing.T) {
 		elastic(job)
 		job.AddTaskGroup(jobtest.Group("other", 1, jobtest.Task("t", 500)))
 	})
-	s.put("g", "c1 a1 c0 a0")
-	s.put("other", "b0")
+	s.placeOn("g", "c1 a1 c0 a0")
+	s.placeOn("other", "b0")
 	s.settle()
 	s.do(s.Shrink([]int{1, 1}, ""))
 	s.settle()
@@ -228,9 +228,9 @@ func TestTheDisksOfAddedMembersGoToTheNextAttempt(t *testing.T) {
 			job.SetMeta("gang_rank_order", order)
 			job.TaskGroups[0].EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)}
 		})
-		s.put("g", "a2 a3 b0 b1")
+		s.placeOn("g", "a2 a3 b0 b1")
 		s.settle()
-		s.put("g--1", "a0 a1")
+		s.placeOn("g--1", "a0 a1")
 		for _, alloc := range s.Allocs {
 			alloc.Tasks[names.GateTask] = nomad.Task{Exited: true, Ended: true}
 		}
@@ -240,7 +240,7 @@ func TestTheDisksOfAddedMembersGoToTheNextAttempt(t *testing.T) {
 		for number := range 4 {
 			members = append(members, Member{Group: "g", Alloc: &nomad.Alloc{Number: number, NodeID: "a"}})
 		}
-		taken, left := s.shareDisks(members, 0)
+		taken, left := s.assignDisks(members, 0)
 		require.Empty(t, left)
 		for rank, want := range []string{"a2", "a3", "a0", "a1"} {
 			require.Equal(t, want, s.gpuOf(taken[members[rank].Alloc].ID), order)
@@ -250,14 +250,14 @@ func TestTheDisksOfAddedMembersGoToTheNextAttempt(t *testing.T) {
 
 func TestEachRankFindsItsOwnDisk(t *testing.T) {
 	s := inRacks(t, 3, func(job *api.Job) { job.TaskGroups[0].EphemeralDisk = &api.EphemeralDisk{Sticky: new(true)} })
-	s.put("g", "a1 b0 a0")
+	s.placeOn("g", "a1 b0 a0")
 	s.settle()
 	for _, alloc := range s.Allocs {
 		alloc.Tasks[names.GateTask] = nomad.Task{Exited: true, Ended: true}
 	}
 	s.crash(s.Allocs[0])
 	s.admit()
-	s.put("g", "a2 a3 b1")
+	s.placeOn("g", "a2 a3 b1")
 	s.settle()
 	var disks []string
 	for _, entry := range s.roster(s.Members(), "g").Members {

@@ -13,7 +13,7 @@ import (
 )
 
 // templated is a gang of two behind an open gate, of which the first member's task has started.
-func templated(t *testing.T, change func(*api.TaskGroup)) (*story, []*nomad.Alloc) {
+func templated(t *testing.T, change func(*api.TaskGroup)) (*scenario, []*nomad.Alloc) {
 	s := admittedAs(t, 2, func(job *api.Job) {
 		job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new("x"), DestPath: new("local/x")}}
 		change(job.TaskGroups[0])

@@ -11,13 +11,13 @@ import (
 const eventLag = 10 * time.Second
 
 // MissesJobOrMember reports whether Nomad no longer has the job of an attempt, or one of its members, and no
-// event has said what became of that.
+// event has said what became of it.
 func (g *Gang) MissesJobOrMember() bool {
 	switch r := g.Record; {
 	case r == nil || r.Phase == record.Done || r.Phase == record.Split || r.Phase == record.Queued:
 		return false
 	case g.Job == nil || g.Job.CreateIndex != r.CreateIndex:
-		return !g.toldOfRemoval()
+		return !g.sawRemoval()
 	case g.Job.Spec == nil || r.Phase != record.Running:
 		return false
 	}
@@ -28,20 +28,22 @@ func (g *Gang) MissesJobOrMember() bool {
 	return len(g.AttemptAllocs()) < stored
 }
 
-func (g *Gang) toldOfRemoval() bool {
+// sawRemoval reports whether an event has told of the removal of the record's job.
+func (g *Gang) sawRemoval() bool {
 	return g.Removal != nil && g.Removal.Job.CreateIndex == g.Record.CreateIndex && g.Removal.Job.Spec != nil
 }
 
+// awaitsEvents reports whether the events about what is missing may still arrive.
 func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.MissingSince.Add(eventLag)) }
 
-// InHistory reports whether the history has the end of the record's job, or of a later one. A write that
-// arrived late has then left the record behind.
+// InHistory reports whether the history has the end of the record's job, or of a later job with its ID. The
+// record has then been left behind by a write that arrived late.
 func (g *Gang) InHistory() bool {
 	return g.HistoryEntry != nil && g.HistoryEntry.CreateIndex > 0 && g.HistoryEntry.CreateIndex >= g.Record.CreateIndex
 }
 
-// removed is the life of a record whose job is gone, or is no longer ours.
-func (g *Gang) removed() *Action {
+// nextWithoutJob returns the next step for a record whose job is gone, or is no longer a held or admitted one.
+func (g *Gang) nextWithoutJob() *Action {
 	r := g.Record
 	switch {
 	case r.Recreating && g.Job != nil && g.Job.Spec != nil:
@@ -49,30 +51,30 @@ func (g *Gang) removed() *Action {
 		r.Recreating, r.CreateIndex = false, g.Job.CreateIndex
 		return &Action{Save: r}
 	case g.InHistory():
-		return &Action{CloseGates: g.gates(), DeleteRecord: true}
+		return &Action{CloseGates: g.gatedGroups(), DeleteRecord: true}
 	case r.Phase == record.Done || r.Unheld || g.Job != nil && g.Job.CreateIndex == r.CreateIndex:
 	case g.awaitsEvents():
 		return nil
 	case r.Derived && r.Phase == record.Queued:
-		// Its parent makes it again.
+		// A derived job that only waited is registered again by its parent.
 	default:
-		return g.lastStep()
+		return g.continueRemovedJob()
 	}
 	if g.ParentAwaitsOutcome && r.Phase == record.Done {
 		return nil
 	}
-	action := &Action{CloseGates: g.gates(), DeleteRecord: true}
+	action := &Action{CloseGates: g.gatedGroups(), DeleteRecord: true}
 	if r.Phase == record.Done && !r.Unheld && !r.Derived && (g.Job == nil || g.Job.CreateIndex != r.CreateIndex) {
 		action.AddToHistory = r
 	}
 	return action
 }
 
-// lastStep moves on the run of a job that has left Nomad. Nomad may collect a job the moment that
+// continueRemovedJob moves on the run of a job that has left Nomad. Nomad may collect a job the moment that
 // its last member has ended, so the run goes on by what the events have told.
-func (g *Gang) lastStep() *Action {
-	if !g.toldOfRemoval() {
-		return g.endUnseen("Nomad no longer has the job: it was purged, or collected before its result was read")
+func (g *Gang) continueRemovedJob() *Action {
+	if !g.sawRemoval() {
+		return g.endWithoutResult("Nomad no longer has the job: it was purged, or collected before its result was read")
 	}
 	last := g.asLastSeen()
 	action := last.Next()
@@ -80,13 +82,13 @@ func (g *Gang) lastStep() *Action {
 	case action != nil && action.Save != nil && action.Register == nil && (g.Removal.Collected || last.Finished()):
 		return &Action{CloseGates: action.CloseGates, Save: action.Save}
 	case !g.Removal.Collected || g.Job != nil && (!g.Record.Derived || g.Job.Spec == nil) || last.Job.Stop || last.Job.Spec.Raw == nil:
-		return g.endUnseen("the job was purged")
+		return g.endWithoutResult("the job was purged")
 	}
-	// It has attempts left, or has yet to be judged, so it must not be lost.
+	// The job has attempts left, or its failure has yet to be judged, so it is registered anew.
 	r := g.EditRecord()
 	r.Recreating = true
 	if g.Job != nil {
-		// A write of ours that arrived late has made the part again.
+		// A registration of ours that arrived late has already created the derived job again.
 		return &Action{Save: r}
 	}
 	return &Action{Save: r, Create: &JobVersion{Rewrite: Hold, From: last.Job}}
@@ -106,14 +108,15 @@ func (g *Gang) Finished() bool {
 		adopted.Record = action.Save
 		return adopted.Finished()
 	}
-	complete, _ := g.complete(g.Members())
+	complete, _ := g.succeededAsWhole(g.Members())
 	return complete
 }
 
-// endUnseen ends the run of a job that isn't there to be asked.
-func (g *Gang) endUnseen(reason string) *Action {
+// endWithoutResult cancels the run of a job that Nomad no longer has.
+func (g *Gang) endWithoutResult(reason string) *Action {
 	r := g.EditRecord()
-	r.Phase, r.Outcome, r.Ended, r.Reason, r.Recreating = record.Done, record.Cancelled, g.Now, reason, false
+	r.Phase, r.Outcome, r.Reason = record.Done, record.Cancelled, reason
+	r.Ended, r.Recreating = g.Now, false
 	r.Current = record.Attempt{Started: r.Current.Started}
-	return &Action{CloseGates: g.gates(), Save: r}
+	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }

@@ -19,17 +19,17 @@ func (g *Gang) openGates(members []Member) *Action {
 		return nil
 	}
 	// Gates that can't be opened must not keep the start from being given up.
-	if len(g.preparingGroups()) > 0 && !g.Now.Before(g.preparedBy()) {
+	if len(g.preparingGroups()) > 0 && !g.Now.Before(g.preparationDeadline()) {
 		return nil
 	}
 	open := map[string]string{}
-	turn := len(g.Spec().Groups)
+	lastToOpen := len(g.Spec().Groups)
 	for _, m := range members {
-		if m.Succeeded || m.Alloc == nil || m.SpecIndex > turn {
+		if m.Succeeded || m.Alloc == nil || m.SpecIndex > lastToOpen {
 			continue
 		}
 		if g.Spec().Options.InOrder && !g.commandsRun(m) {
-			turn = m.SpecIndex
+			lastToOpen = m.SpecIndex
 		}
 		if _, listed := open[m.Group]; listed || g.OpenedGates[m.Group] || m.Alloc.Tasks[names.GateTask].Ended {
 			continue
@@ -61,12 +61,12 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 	for i := range spec.Groups {
 		r.Groups = append(r.Groups, rosterGroup(&spec.Groups[i]))
 	}
-	disks, _ := g.shareDisks(members, max(0, spec.GroupIndex(reader)))
-	r.Members = g.vacancies()
+	disks, _ := g.assignDisks(members, max(0, spec.GroupIndex(reader)))
+	r.Members = g.emptyRoster()
 	for _, m := range members {
 		entry := gate.Member{Alloc: m.ShortID, Group: m.SpecIndex, Ports: make([]int, gate.PortCount(r.Framework))}
 		if m.Alloc != nil {
-			g.locate(&entry, m.Alloc)
+			g.setAddress(&entry, m.Alloc)
 		}
 		if m.Alloc != nil && m.Group == reader {
 			entry.Env = g.gpuEnv(&spec.Groups[m.SpecIndex], m.Alloc)
@@ -79,9 +79,9 @@ func (g *Gang) roster(members []Member, reader string) *gate.Roster {
 	return r
 }
 
-// vacancies returns an entry without an allocation or an address for each rank. It stays so only for a
-// rank that a member has left, below one that another still has.
-func (g *Gang) vacancies() []gate.Member {
+// emptyRoster returns an entry without an allocation or an address for each rank. An entry stays empty only
+// for a rank that a member has left, below one that another member still has.
+func (g *Gang) emptyRoster() []gate.Member {
 	groups := g.Record.Current.Groups
 	entries, ports := make([]gate.Member, rankCount(groups)), make([]int, gate.PortCount(g.Spec().Options.Framework))
 	for rank := range entries {
@@ -109,7 +109,8 @@ func rosterGroup(group *jobspec.Group) gate.Group {
 	return described
 }
 
-func (g *Gang) locate(entry *gate.Member, alloc *nomad.Alloc) {
+// setAddress gives a roster's entry the address and the ports of its allocation.
+func (g *Gang) setAddress(entry *gate.Member, alloc *nomad.Alloc) {
 	for _, port := range alloc.Holdings.Ports {
 		for i := range entry.Ports {
 			if port.Label == gate.PortLabel(i) {

@@ -19,9 +19,10 @@ type Signal struct {
 	occasion string
 }
 
-// signals returns those that the main tasks of some allocations can be sent now. done says that
-// each has had its signal, or has ended: one that has yet to start gets it when it has.
-func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Action, done bool) {
+// signalMainTasks returns the action that sends a signal to the main tasks of some allocations that can take
+// it now, or nil. A task that has yet to start gets it later. done says that each task has had its signal, or
+// has ended.
+func (g *Gang) signalMainTasks(allocs []*nomad.Alloc, name, occasion string) (action *Action, done bool) {
 	var due []Signal
 	done = true
 	for _, alloc := range allocs {
@@ -31,14 +32,14 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 		}
 		for _, task := range group.MainTasks() {
 			signal, state := Signal{alloc.ID, task, name, occasion}, alloc.Tasks[task]
-			if g.knowsOurSignals(alloc) && cmp.Or(g.Admitted, g.Job).UsesOurDriver(alloc.Group, task) {
+			if g.driverSupportsSignals(alloc) && cmp.Or(g.Admitted, g.Job).UsesOurDriver(alloc.Group, task) {
 				signal.Name = admission.ToHandlers + name
 			}
 			if state.Ended || g.Signalled[signal] {
 				continue
 			}
 			done = false
-			if !state.Started.IsZero() && !state.Restarting && !g.unreleased(alloc) && !g.Now.Before(g.ResendAt) {
+			if !state.Started.IsZero() && !state.Restarting && !g.awaitsRelease(alloc) && !g.Now.Before(g.ResendAt) {
 				due = append(due, signal)
 			}
 		}
@@ -49,14 +50,14 @@ func (g *Gang) signals(allocs []*nomad.Alloc, name, occasion string) (action *Ac
 	return action, done
 }
 
-// WarnOfWalltime returns the next step of the walltime warning, or nil. It is recorded only after the
-// signals: sent twice, one does less harm than lost.
+// WarnOfWalltime returns the next step of the walltime warning, or nil. The warning is recorded only after its
+// signals, since a signal that is sent twice does less harm than one that is lost.
 func (g *Gang) WarnOfWalltime() *Action {
 	occasion := "warning"
 	if walltime := g.Record.Overrides.Walltime; walltime != nil {
 		occasion += fmt.Sprint(" of ", *walltime)
 	}
-	action, done := g.signals(g.staying(), g.Spec().Options.WarnSignal, occasion)
+	action, done := g.signalMainTasks(g.stayingAllocs(), g.Spec().Options.WarnSignal, occasion)
 	if done {
 		action = &Action{Save: g.EditRecord()}
 		action.Save.Current.Warned = true
@@ -73,28 +74,30 @@ func (g *Gang) Checkpoint() (signal string, grace time.Duration) {
 	return g.Timing.PreemptSignal, g.Timing.PreemptGrace
 }
 
+// grantGrace gives the members that are to stop their grace signal and their time to save.
 func (g *Gang) grantGrace(r *record.Record) {
 	if signal, grace := g.Checkpoint(); signal != "" {
 		r.Current.GraceSignal, r.Current.StopAt = signal, g.Now.Add(grace)
 	}
 }
 
-// toldToSave reports whether an allocation has had the signal that comes before its stop.
-func (g *Gang) toldToSave(alloc *nomad.Alloc) bool {
+// gotGraceSignal reports whether an allocation has had the signal that comes before its stop.
+func (g *Gang) gotGraceSignal(alloc *nomad.Alloc) bool {
 	signal := g.Record.Current.GraceSignal
 	return signal != "" && anyTask(alloc, func(t nomad.Task) bool {
 		return slices.Contains(t.Signals, signal) || slices.Contains(t.Signals, admission.ToHandlers+signal)
 	})
 }
 
-// nobodySaves reports whether our driver has found no handler for that signal in any task that got it.
-// One member without a handler must live on while the others save.
-func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
+// nobodyHandlesGraceSignal reports whether the grace can end early, because our driver has found no handler
+// for the signal in any task that got it. If only some members lack a handler, they must live on while the
+// others save.
+func (g *Gang) nobodyHandlesGraceSignal(leaving []*nomad.Alloc) bool {
 	sent := admission.ToHandlers + g.Record.Current.GraceSignal
 	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
 		group := g.SpecGroup(g.GroupOf(alloc))
-		// One whose command has yet to run has nothing to save.
-		if group != nil && g.Spec().NeedsPreparation() && (!mainStarted(group, alloc) || g.unreleased(alloc)) {
+		// A member whose command has yet to run has nothing to save.
+		if group != nil && g.Spec().NeedsPreparation() && (!mainStarted(group, alloc) || g.awaitsRelease(alloc)) {
 			return false
 		}
 		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.OpenedGates[alloc.Group] {
@@ -106,14 +109,15 @@ func (g *Gang) nobodySaves(leaving []*nomad.Alloc) bool {
 	})
 }
 
-// killings says how many of an attempt's members didn't exit when they were asked to, or returns "".
-func (g *Gang) killings(members []Member) string {
+// killSummary returns a suffix for the attempt's reason that says how many members didn't exit when they were
+// asked to, or "".
+func (g *Gang) killSummary(members []Member) string {
 	late, killed := 0, 0
 	for _, m := range members {
 		if m.Alloc == nil || m.Succeeded {
 			continue
 		}
-		if group := g.SpecGroup(m.SpecIndex); group != nil && g.toldToSave(m.Alloc) &&
+		if group := g.SpecGroup(m.SpecIndex); group != nil && g.gotGraceSignal(m.Alloc) &&
 			slices.ContainsFunc(group.DecidingTasks(), func(task string) bool { return m.Alloc.Tasks[task].Killed }) {
 			late++
 		}
@@ -132,12 +136,13 @@ func (g *Gang) killings(members []Member) string {
 	return text
 }
 
-// grace signals allocations that are to stop, and reports whether they still have time.
-func (g *Gang) grace(allocs []*nomad.Alloc) (action *Action, wait bool) {
+// awaitGrace sends the grace signal to allocations that are to stop. wait says that they still have time to
+// save.
+func (g *Gang) awaitGrace(allocs []*nomad.Alloc) (action *Action, wait bool) {
 	current := &g.Record.Current
-	if len(allocs) == 0 || !g.Now.Before(current.StopAt) || g.nobodySaves(allocs) {
+	if len(allocs) == 0 || !g.Now.Before(current.StopAt) || g.nobodyHandlesGraceSignal(allocs) {
 		return nil, false
 	}
-	action, _ = g.signals(allocs, current.GraceSignal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))
+	action, _ = g.signalMainTasks(allocs, current.GraceSignal, fmt.Sprint("grace until ", current.StopAt.UnixNano()))
 	return action, true
 }

@@ -13,31 +13,35 @@ import (
 	"caravan/internal/names"
 )
 
-func (g *Gang) starting() *Action {
+// nextWhileStarting waits for all members to reach the gate, registers the further stages, and rolls back a
+// start that fails.
+func (g *Gang) nextWhileStarting() *Action {
 	if action := g.adoptSolo(); action != nil {
 		return action
 	}
 	switch {
-	case !g.Settled && !g.Record.Current.Gated && g.Now.Before(g.placedBy()):
+	case !g.Settled && !g.Record.Current.Gated && g.Now.Before(g.placementDeadline()):
 		return nil
 	case g.Job.Stop:
-		return g.cancelled()
-	case g.changed():
+		return g.endAsCancelled()
+	case g.jobspecChanged():
 		return g.Stop(record.JobspecChanged, "the jobspec has changed")
 	case g.Admitted == nil:
 		return g.Stop(record.JobspecChanged, "the job was submitted again as it was being admitted")
 	}
-	p := g.progress(g.Admitted.Mark.Groups)
+	p := g.placementOf(g.Admitted.Mark.Groups)
 	switch {
-	case p.trouble != nil:
-		return g.stopFor(p.trouble)
+	case p.stopReason != nil:
+		return g.stopFor(p.stopReason)
 	case p.ready == p.wanted:
-		r := g.started()
-		r.Current.Groups, r.Current.Secret = g.prepare(r, g.ranked(r, p.groups)), cmp.Or(r.Current.Secret, g.SpareSecret)
+		r := g.runningRecord()
+		r.Current.Groups = g.markPreparing(r, g.assignRanks(r, p.groups))
+		// An attempt that an earlier release admitted may have no secret yet.
+		r.Current.Secret = cmp.Or(r.Current.Secret, g.SpareSecret)
 		return &Action{Save: r}
-	case !g.Now.Before(g.placedBy()):
+	case !g.Now.Before(g.placementDeadline()):
 		return g.Stop(record.PlacementFailed, fmt.Sprintf("only %d of %d members were ready after %s",
-			p.ready, p.wanted, g.placedBy().Sub(g.Record.Current.Admitted)))
+			p.ready, p.wanted, g.placementDeadline().Sub(g.Record.Current.Admitted)))
 	case p.placed == p.wanted, !g.Settled:
 		return nil
 	case p.placed == p.registered && len(g.Stages) > 0 && g.IsCurrentAdmission(g.Job):
@@ -46,20 +50,20 @@ func (g *Gang) starting() *Action {
 	return g.Stop(record.PlacementFailed, fmt.Sprintf("Nomad placed only %d of %d members", p.placed, p.wanted))
 }
 
-// adoptSolo makes a member of the first allocation of a job without a gate. That is running, or
-// has run, whatever else has happened.
+// adoptSolo makes a member of the first allocation of a job without a gate. Nothing holds that allocation
+// back, so it runs or has run, whatever else has happened.
 func (g *Gang) adoptSolo() *Action {
 	attempt := g.AttemptAllocs()
 	if g.Record.Current.Gated || len(g.Record.Current.Groups) > 0 || len(attempt) == 0 {
 		return nil
 	}
-	r := g.started()
-	r.Current.Groups = g.prepare(r, []record.Group{{Name: attempt[0].Group, Members: membersOf(attempt[:1])}})
+	r := g.runningRecord()
+	r.Current.Groups = g.markPreparing(r, []record.Group{{Name: attempt[0].Group, Members: membersOf(attempt[:1])}})
 	return &Action{Save: r}
 }
 
-// placedBy is when all members must be at the gate. One whose disk Nomad is copying has longer.
-func (g *Gang) placedBy() time.Time {
+// placementDeadline is when all members must be at the gate. A member whose disk Nomad is copying has longer.
+func (g *Gang) placementDeadline() time.Time {
 	current := &g.Record.Current
 	if !current.HandOverUntil.IsZero() && len(g.AttemptAllocs()) > 0 {
 		return current.Admitted.Add(g.Timing.DownloadTimeout)
@@ -67,52 +71,42 @@ func (g *Gang) placedBy() time.Time {
 	return current.Admitted.Add(g.Timing.StartTimeout)
 }
 
-func (g *Gang) started() *record.Record {
+// runningRecord returns a copy of the record in the phase Running, with the attempt counted.
+func (g *Gang) runningRecord() *record.Record {
 	r := g.EditRecord()
-	r.Phase, r.Attempt, r.Reason, r.Current.Started = record.Running, r.Attempt+1, "", g.Now
-	r.Current.HandOverUntil = time.Time{}
+	r.Phase, r.Reason = record.Running, ""
+	r.Attempt++
+	r.Current.Started, r.Current.HandOverUntil = g.Now, time.Time{}
 	return r
 }
 
-// AttemptAllocs returns the allocations that were made since the job was admitted.
-func (g *Gang) AttemptAllocs() []*nomad.Alloc {
-	if g.Record == nil || g.Record.Current.HeldIndex == 0 {
-		return nil
-	}
-	since := max(g.Record.Current.HeldIndex, g.Record.Current.LastAllocIndex)
-	first := slices.IndexFunc(g.Allocs, func(a *nomad.Alloc) bool { return a.CreateIndex > since })
-	if first < 0 {
-		return nil
-	}
-	return g.Allocs[first:]
-}
-
-// progress is how far some groups have come toward their gates.
-type progress struct {
+// placementProgress is how far some groups have come toward their gates. Of the members that are wanted, it
+// counts those that the registered job asks for, those that Nomad has placed, and those that are ready.
+type placementProgress struct {
 	wanted, registered, placed, ready int
 	groups                            []record.Group
-	trouble                           *trouble
+	stopReason                        *stopReason
 }
 
-func (g *Gang) progress(groups []jobspec.MarkedGroup) progress {
-	var p progress
+func (g *Gang) placementOf(groups []jobspec.MarkedGroup) placementProgress {
+	var p placementProgress
 	for _, group := range groups {
 		placed := g.PlacedAllocs(group.Name)
 		p.wanted, p.registered = p.wanted+group.Want, p.registered+group.Count
 		placed = placed[:min(len(placed), group.Count)]
 		for _, alloc := range placed {
 			p.placed++
-			if g.ready(alloc) {
+			if g.readyAtGate(alloc) {
 				p.ready++
 			}
-			p.trouble = graver(p.trouble, g.troubleOf(alloc))
+			p.stopReason = decisive(p.stopReason, g.stopReasonOf(alloc))
 		}
 		p.groups = append(p.groups, record.Group{Name: group.Name, SpecIndex: group.SpecIndex, Members: membersOf(placed)})
 	}
 	return p
 }
 
-func (g *Gang) ready(alloc *nomad.Alloc) bool {
+func (g *Gang) readyAtGate(alloc *nomad.Alloc) bool {
 	if !jobspec.GateHasVariable(g.Job.ID, alloc.Group) {
 		// The roster comes by signal, which only a running task gets.
 		return !alloc.Tasks[names.GateTask].Started.IsZero()
@@ -120,8 +114,8 @@ func (g *Gang) ready(alloc *nomad.Alloc) bool {
 	return alloc.Tasks[names.GateTask].SetUp || g.SeenOnClient[alloc.ID]
 }
 
-// UnreportedAllocs returns the members of a placed gang that aren't known to be ready, if each of them
-// is as good as ready once its client has it.
+// UnreportedAllocs returns the members of a placed gang that aren't known to be ready, so that the caller can
+// ask their clients. It returns nil unless each of them is ready as soon as its client has it.
 func (g *Gang) UnreportedAllocs() []*nomad.Alloc {
 	if g.Phase() != record.Starting || !g.Record.Current.Gated || g.Admitted == nil || !g.recordApplies() {
 		return nil
@@ -133,21 +127,9 @@ func (g *Gang) UnreportedAllocs() []*nomad.Alloc {
 			slices.ContainsFunc(placed, func(a *nomad.Alloc) bool { return a.Preempts }) {
 			return nil
 		}
-		unreported = append(unreported, slices.DeleteFunc(placed, g.ready)...)
+		unreported = append(unreported, slices.DeleteFunc(placed, g.readyAtGate)...)
 	}
 	return unreported
-}
-
-// PlacedAllocs returns the attempt's allocations of a group that Nomad means to keep, by their indexes.
-func (g *Gang) PlacedAllocs(group string) []*nomad.Alloc {
-	var placed []*nomad.Alloc
-	for _, alloc := range g.AttemptAllocs() {
-		if alloc.Group == group && !alloc.Leaving {
-			placed = append(placed, alloc)
-		}
-	}
-	slices.SortStableFunc(placed, func(a, b *nomad.Alloc) int { return a.Number - b.Number })
-	return slices.CompactFunc(placed, func(a, b *nomad.Alloc) bool { return a.Number == b.Number })
 }
 
 func membersOf(allocs []*nomad.Alloc) []record.Member {

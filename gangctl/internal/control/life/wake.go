@@ -23,7 +23,7 @@ func (g *Gang) Wake() time.Time {
 	if standIn := g.StandIn(true); standIn != nil {
 		standIn.addJobDeadlines(&wake)
 	}
-	if g.Record != nil && !g.recordApplies() && g.toldOfRemoval() {
+	if g.Record != nil && !g.recordApplies() && g.sawRemoval() {
 		g.asLastSeen().addJobDeadlines(&wake)
 	}
 	return wake.first
@@ -38,7 +38,7 @@ func (g *Gang) addRecordDeadlines(wake *alarm) {
 	wake.at(g.refundDeadline())
 	if g.Record.Phase == record.Starting {
 		wake.at(current.Admitted.Add(g.Timing.StartTimeout))
-		wake.at(g.placedBy())
+		wake.at(g.placementDeadline())
 	}
 	if len(current.Growing) > 0 {
 		wake.at(current.GrowingSince.Add(g.Timing.StartTimeout))
@@ -50,7 +50,7 @@ func (g *Gang) addJobDeadlines(wake *alarm) {
 	_, keepUntil := g.PreviousRoom()
 	wake.at(keepUntil)
 	if g.Phase() == record.Running && len(g.preparingGroups()) > 0 {
-		wake.at(g.preparedBy())
+		wake.at(g.preparationDeadline())
 	}
 	if g.Phase() == record.Stopping && len(g.Record.Current.Groups) > 0 {
 		// The room is kept from the end of the attempt on, which is yet to come. So keepUntil moves on with

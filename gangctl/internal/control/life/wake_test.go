@@ -49,8 +49,8 @@ func answers(g *Gang) (all map[string]any, keptUntil time.Time) {
 	return all, keptUntil
 }
 
-// randomStory admits a gang with random features, under timeouts that all differ.
-func randomStory(t *testing.T, random *rand.Rand) *story {
+// randomScenario admits a gang with random features, under timeouts that all differ.
+func randomScenario(t *testing.T, random *rand.Rand) *scenario {
 	maybe := func() bool { return random.IntN(2) == 0 }
 	s := admittedAs(t, 1+random.IntN(3), func(job *api.Job) {
 		group := job.TaskGroups[0]
@@ -70,7 +70,7 @@ func randomStory(t *testing.T, random *rand.Rand) *story {
 }
 
 // placeWanted makes the allocations that the admitted job lacks, without letting the gang act on them.
-func (s *story) placeWanted(setUp bool) {
+func (s *scenario) placeWanted(setUp bool) {
 	for _, group := range s.Job.Mark.Groups {
 		for number := len(s.PlacedAllocs(group.Name)); number < group.Count; number++ {
 			s.addAlloc(group.Name, number).Tasks[names.GateTask] = nomad.Task{SetUp: setUp}
@@ -79,7 +79,7 @@ func (s *story) placeWanted(setUp bool) {
 }
 
 // disturbMember changes an allocation as Nomad or its node might.
-func (s *story) disturbMember(random *rand.Rand, alloc *nomad.Alloc) {
+func (s *scenario) disturbMember(random *rand.Rand, alloc *nomad.Alloc) {
 	switch random.IntN(12) {
 	case 0, 1:
 		s.end(alloc, api.AllocClientStatusFailed, nomad.Task{Started: s.Now, Failed: true, Exited: true, ExitCode: 1})
@@ -103,7 +103,7 @@ func (s *story) disturbMember(random *rand.Rand, alloc *nomad.Alloc) {
 }
 
 // decide does something that the scheduler might decide for a job that Nomad has.
-func (s *story) decide(random *rand.Rand) {
+func (s *scenario) decide(random *rand.Rand) {
 	switch running := s.Phase() == record.Running; {
 	case s.Admissible() && random.IntN(4) == 0:
 		// The record is saved, and the registration is slow to arrive.
@@ -121,7 +121,7 @@ func (s *story) decide(random *rand.Rand) {
 }
 
 // step lets one random thing happen.
-func (s *story) step(random *rand.Rand) {
+func (s *scenario) step(random *rand.Rand) {
 	switch choice := random.IntN(100); {
 	case choice < 45:
 		if next := s.Next(); next != nil {
@@ -154,12 +154,12 @@ func (s *story) step(random *rand.Rand) {
 	}
 }
 
-// inRandomStates calls check after each step of some seeded stories.
-func inRandomStates(t *testing.T, stories uint64, check func(t *testing.T, g *Gang)) {
-	for seed := range stories {
+// inRandomStates calls check after each step of some seeded scenarios.
+func inRandomStates(t *testing.T, scenarios uint64, check func(t *testing.T, g *Gang)) {
+	for seed := range scenarios {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			s := randomStory(t, random)
+			s := randomScenario(t, random)
 			for step := 0; step < 80 && s.Record != nil && s.Phase() != record.Done; step++ {
 				// Nomad answers an admission with its allocations, or with word that it found no room.
 				s.Settled = len(s.AttemptAllocs()) > 0 || s.Phase() != record.Starting || random.IntN(4) == 0

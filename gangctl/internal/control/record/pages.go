@@ -57,7 +57,8 @@ func (s *Store) writePages(ctx context.Context, owner string, text []byte, curre
 	return list, nil
 }
 
-// readPages returns an *Unreadable if the pages aren't those that the list was written for.
+// readPages returns the text that a list stands for. Its error is an *Unreadable if the pages aren't those
+// that the list was written for.
 func (s *Store) readPages(ctx context.Context, owner string, list pageList) (string, error) {
 	if list.Set != "a" && list.Set != "b" {
 		return "", &Unreadable{Path: owner, Err: fmt.Errorf("the set of pages %.20q is unknown", list.Set)}

@@ -1,7 +1,6 @@
 package jobspec
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -9,73 +8,7 @@ import (
 	"slices"
 )
 
-// object is a job, or a part of one, as plain JSON values. Rewriting that, and not the API's
-// structs, keeps the fields that this version of Caravan has never heard of.
-type object = map[string]any
-
-func decodeJSON(raw []byte, target any) error {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	return decoder.Decode(target)
-}
-
-func decodeJob(raw []byte) (object, error) {
-	var job object
-	if err := decodeJSON(raw, &job); err != nil {
-		return nil, fmt.Errorf("read a job: %w", err)
-	}
-	if job == nil {
-		job = object{}
-	}
-	return job, nil
-}
-
-// rewrite returns a job's JSON after change has had its way with it.
-func rewrite(raw []byte, change func(job object) error) ([]byte, error) {
-	job, err := decodeJob(raw)
-	if err == nil {
-		err = change(job)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(job)
-}
-
-// nextVersion is rewrite for a job that is to be registered again. A registration with a tag would
-// tag the new version too, and Nomad never collects those.
-func nextVersion(raw []byte, change func(job object) error) ([]byte, error) {
-	return rewrite(raw, func(job object) error {
-		job["VersionTag"] = nil
-		return change(job)
-	})
-}
-
-func list(value any) []any {
-	items, _ := value.([]any)
-	return items
-}
-
-func objects(value any) []object {
-	var found []object
-	for _, item := range list(value) {
-		if o, ok := item.(object); ok {
-			found = append(found, o)
-		}
-	}
-	return found
-}
-
-func named(value any, name string) object {
-	for _, o := range objects(value) {
-		if o["Name"] == name {
-			return o
-		}
-	}
-	return nil
-}
-
-// serverFields are those of a job that no jobspec sets.
+// serverFields returns the fields of a job that Nomad sets, and no jobspec does.
 func serverFields() []string {
 	return []string{
 		"Status", "StatusDescription", "Stable", "Stop", "Version", "VersionTag", "SubmitTime",
@@ -83,8 +16,9 @@ func serverFields() []string {
 	}
 }
 
-// fingerprint ignores what Nomad sets by itself, and fields that hold nothing, such as those
-// that a newer Nomad adds.
+// fingerprint returns a hash that is equal for two submissions of the same jobspec. It ignores what Nomad sets
+// by itself, and empty fields, such as those that a newer Nomad adds. Records store it, so it must never
+// change for a given job.
 func fingerprint(raw []byte) string {
 	job, err := decodeJob(raw)
 	if err != nil {
@@ -112,8 +46,8 @@ func fingerprint(raw []byte) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-// dropRepeatedConstraints is for those that Nomad adds again at every registration, as it does
-// for a group with workload identities.
+// dropRepeatedConstraints removes the copies of a constraint that Nomad adds again at every registration, as
+// it does for a group with workload identities.
 func dropRepeatedConstraints(job object) {
 	for _, group := range objects(job["TaskGroups"]) {
 		for _, owner := range append(objects(group["Tasks"]), group) {

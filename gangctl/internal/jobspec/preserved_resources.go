@@ -25,7 +25,7 @@ func withoutPreservedPins(raw []byte) ([]byte, error) {
 	return rewrite(raw, func(job object) error {
 		for _, group := range objects(job["TaskGroups"]) {
 			for _, task := range objects(group["Tasks"]) {
-				if err := restoreDevices(follow(task, []string{"Resources"})); err != nil {
+				if err := restoreDevices(objectAt(task, []string{"Resources"})); err != nil {
 					return fmt.Errorf("the devices of task %q were copied from an admitted job, and are damaged: %w", task["Name"], err)
 				}
 			}

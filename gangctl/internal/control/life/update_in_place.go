@@ -17,12 +17,12 @@ func (g *Gang) updateInPlace(members []Member) *Action {
 	if !g.IsCurrentAdmission(g.Job) && (!held || !admitted.Spec.CanUpdateInPlaceTo(submitted)) {
 		return nil
 	}
-	if action := g.dropAdded(members); action != nil {
+	if action := g.dropAddedMembers(members); action != nil {
 		return action
 	}
 	// Nomad would replace a member that has gone, and the gang is about to restart for that anyway.
 	if held && slices.ContainsFunc(members, func(m Member) bool { return !m.Succeeded && (m.Alloc == nil || m.Alloc.Leaving || !m.Alloc.Live()) }) {
-		return g.watch(members)
+		return g.stopIfBroken(members)
 	}
 	// A new version would make Nomad place finished members again, so then the job stays held.
 	if held && !slices.ContainsFunc(members, func(m Member) bool { return m.Succeeded }) {

@@ -17,8 +17,8 @@ var (
 	inPlaceOfTask = []string{"Services", "RestartPolicy", "KillSignal", "KillTimeout", "ShutdownDelay", "LogConfig", "Actions", "ScalingPolicies"}
 )
 
-// essence is a fingerprint of what can't be changed in place.
-func essence(raw []byte) string {
+// restartFingerprint returns a fingerprint of all in a job that can't be changed without restarting its tasks.
+func restartFingerprint(raw []byte) string {
 	strip := func(owner object, fields []string) {
 		var connected []any
 		for _, service := range objects(owner["Services"]) {
@@ -26,8 +26,8 @@ func essence(raw []byte) string {
 				connected = append(connected, service)
 			}
 		}
-		noLogs := follow(owner, []string{"LogConfig"})["Disabled"]
-		renders := follow(owner, []string{"RestartPolicy"})["RenderTemplates"]
+		noLogs := objectAt(owner, []string{"LogConfig"})["Disabled"]
+		renders := objectAt(owner, []string{"RestartPolicy"})["RenderTemplates"]
 		for _, field := range fields {
 			delete(owner, field)
 		}
@@ -53,13 +53,13 @@ func essence(raw []byte) string {
 
 // impliedByNomad reports whether a constraint is one that Nomad adds for a kill_signal or a service.
 func impliedByNomad(c any) bool {
-	target, _ := follow(c, nil)["LTarget"].(string)
+	target, _ := objectAt(c, nil)["LTarget"].(string)
 	return slices.Contains([]string{"${attr.os.signals}", "${attr.nomad.service_discovery}", "${attr.consul.version}", "${attr.nomad.version}"}, target)
 }
 
-// CanUpdateInPlaceTo reports whether a running job can become a valid other one without a restart.
+// CanUpdateInPlaceTo reports whether a running job can become another valid one without a restart.
 func (s *Spec) CanUpdateInPlaceTo(other *Spec) bool {
-	if s.Problem != nil || other.Problem != nil || essence(s.Raw) != essence(other.Raw) {
+	if s.Problem != nil || other.Problem != nil || restartFingerprint(s.Raw) != restartFingerprint(other.Raw) {
 		return false
 	}
 	// A service may have come to use the gang's variables, which then need a template.
@@ -73,14 +73,15 @@ func (s *Spec) CanUpdateInPlaceTo(other *Spec) bool {
 	return true
 }
 
-// UpdateInPlace returns an admitted job's JSON, with the same pins, for a jobspec that DiffersInPlace.
+// UpdateInPlace returns an admitted job's JSON with the changes of another jobspec, and the same pins.
+// CanUpdateInPlaceTo must hold for that jobspec.
 func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
 	return nextVersion(j.Raw, func(job object) error {
 		mark, at, err := findMark(job)
 		if err != nil {
 			return err
 		}
-		mark.Edits = slices.DeleteFunc(mark.Edits, edit.isInPlace)
+		mark.Edits = slices.DeleteFunc(mark.Edits, undoStep.isInPlace)
 		for _, marked := range mark.Groups {
 			// Each group gets copies of its own, since turning self-healing off edits them.
 			held, err := decodeJob(to.Raw)
@@ -93,16 +94,16 @@ func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
 				return errors.New("update a job in place: the admitted job has lost a group")
 			}
 			if marked.Added {
-				e.log = new([]edit)
+				e.log = new([]undoStep)
 			}
-			from := named(held["TaskGroups"], group.Name)
+			from := objectNamed(held["TaskGroups"], group.Name)
 			copyFields(job, held, inPlaceOfJob)
 			if !marked.Added {
 				e.replaceOwnConstraints(list(from["Constraints"]))
 			}
 			copyFields(e.target, from, inPlaceOfGroup)
 			for _, task := range group.Source.Tasks {
-				copyFields(e.at("Tasks", task.Name).target, named(from["Tasks"], task.Name), append([]string{"Constraints"}, inPlaceOfTask...))
+				copyFields(e.at("Tasks", task.Name).target, objectNamed(from["Tasks"], task.Name), append([]string{"Constraints"}, inPlaceOfTask...))
 			}
 			to.disableSelfHealing(e, group)
 		}
@@ -113,7 +114,7 @@ func (j *Job) UpdateInPlace(to *Spec) ([]byte, error) {
 // replaceOwnConstraints gives an admitted group other constraints behind its pins.
 func (e editor) replaceOwnConstraints(own []any) {
 	constraints := list(e.target["Constraints"])
-	at := slices.IndexFunc(*e.log, func(old edit) bool { return old.Field == "Constraints" && slices.Equal(old.Path, e.path) })
+	at := slices.IndexFunc(*e.log, func(old undoStep) bool { return old.Field == "Constraints" && slices.Equal(old.Path, e.path) })
 	if at < 0 {
 		return
 	}
@@ -133,7 +134,7 @@ func copyFields(to, from object, fields []string) {
 }
 
 // isInPlace reports whether an edit is of a field that UpdateInPlace replaces, or inside one.
-func (e edit) isInPlace() bool {
+func (e undoStep) isInPlace() bool {
 	steps := append(slices.Clip(e.Path), e.Field)
 	switch {
 	case len(steps) < 3 || steps[0] != "TaskGroups":

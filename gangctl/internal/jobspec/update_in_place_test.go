@@ -116,12 +116,12 @@ func TestAGateHasAVariableOnlyWhereThePathCanBeServed(t *testing.T) {
 	}
 }
 
-func TestAPartsIDHoldsAnyGroupName(t *testing.T) {
-	part := jobspec.DerivedID{Parent: jobspec.Key{ID: "a.b/c"}, Group: "my group/1", Number: 7, Tag: "abcdef"}
-	require.NotContains(t, part.Key().ID, " ")
-	read, ok := jobspec.ParseDerivedID(part.Key())
+func TestADerivedJobsIDHoldsAnyGroupName(t *testing.T) {
+	derived := jobspec.DerivedID{Parent: jobspec.Key{ID: "a.b/c"}, Group: "my group/1", Number: 7, Tag: "abcdef"}
+	require.NotContains(t, derived.Key().ID, " ")
+	read, ok := jobspec.ParseDerivedID(derived.Key())
 	require.True(t, ok)
-	require.Equal(t, part, read)
+	require.Equal(t, derived, read)
 }
 
 func TestAReplicaOfTheFirstReleaseKeepsItsUnfilledIndex(t *testing.T) {
@@ -129,12 +129,12 @@ func TestAReplicaOfTheFirstReleaseKeepsItsUnfilledIndex(t *testing.T) {
 		j.SetMeta("gang_mode", "independent")
 		j.TaskGroups[0].Tasks[0].Config["args"] = []any{"--shard=${NOMAD_ALLOC_INDEX}"}
 	}).Spec
-	part := jobspec.DerivedID{Parent: jobspec.Key{ID: "server"}, Group: "g", Number: 1, Tag: "abcdef"}
-	raw, err := parent.Derive(part, 1)
+	derived := jobspec.DerivedID{Parent: jobspec.Key{ID: "server"}, Group: "g", Number: 1, Tag: "abcdef"}
+	raw, err := parent.Derive(derived, 1)
 	require.NoError(t, err)
 	for _, shard := range []string{"--shard=1", "--shard=${NOMAD_ALLOC_INDEX}"} {
 		running, _ := readBoth(t, []byte(strings.Replace(string(raw), "--shard=1", shard, 1)))
-		again, err := parent.DeriveAgain(part, running.Spec)
+		again, err := parent.DeriveAgain(derived, running.Spec)
 		require.NoError(t, err)
 		require.Contains(t, string(again), shard)
 	}

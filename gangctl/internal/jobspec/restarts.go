@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
-// This file has what a jobspec says about restarting, replacing and moving its members, and how
-// much of that is taken from Nomad, which would act on one member alone.
+// This file has what a jobspec says about restarting, replacing and moving its members. Nomad would do those
+// things to one member alone, so an admitted job has most of them turned off.
 
 // KeepsDisk reports whether a member's next allocation is to have the data of the one before.
 func (g *Group) KeepsDisk() bool {
@@ -51,8 +51,8 @@ func (s *Spec) RestartsInPlace(group *Group, task string) bool {
 	return s.Size() == 1 || !slices.Contains(group.MainTasks(), task)
 }
 
-// MovedByController reports whether Nomad's drainer must be kept from moving the job's only member: a
-// replica, which must take turns with its siblings, or a service whose disk is to follow it.
+// MovedByController reports whether Nomad's drainer must be kept from moving the job's only member. That is so
+// for a replica, which must take turns with its siblings, and for a service whose disk is to follow it.
 func (s *Spec) MovedByController() bool {
 	return s.Service() && s.Size() == 1 && len(s.Groups) == 1 && (s.Derived() || s.Groups[0].MigratesDisk())
 }
@@ -87,7 +87,8 @@ func noDeployments() *api.UpdateStrategy {
 	return off
 }
 
-// noRestarts keeps what a policy says of a restart that Nomad is asked for.
+// noRestarts returns a restart policy that never restarts a failed task. It keeps render_templates, which
+// applies to a restart that Nomad is asked for.
 func noRestarts(asked *api.RestartPolicy) object {
 	return object{"Attempts": 0, "Mode": "fail", "RenderTemplates": valueOr(asked, api.RestartPolicy{}).RenderTemplates}
 }

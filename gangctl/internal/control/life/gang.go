@@ -1,6 +1,9 @@
-// Package life is the life of one gang, from its admission to its end. It is pure: what is known
-// of the gang goes in, and the one thing to do next comes out. The same facts give the same
-// action whoever asks, so a controller can die between any two writes.
+// Package life decides the next step in the life of one gang, from its admission to its end. It is pure: the
+// facts of a Gang go in, with the time and any random text among them, and an Action comes out as a plain
+// value. The same facts give the same action whoever asks, so a controller can die between any two writes.
+//
+// Start at Gang.Next. Each phase of the record has a file of its own: queued.go, starting.go, running.go,
+// stopping.go and done.go, and derived.go for the phase Split.
 package life
 
 import (
@@ -12,7 +15,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// Timing is the controller's settings that a life depends on.
+// Timing holds the controller's timeouts and delays, as its config names them.
 type Timing struct {
 	StartTimeout, DownloadTimeout time.Duration
 	KeepRoom                      time.Duration
@@ -70,36 +73,37 @@ type Gang struct {
 	Memory
 }
 
-// Next returns nil when there is nothing to do until the facts change, or until Wake.
+// Next returns the one thing to do next. It returns nil when there is nothing to do until a fact changes, or
+// until Wake.
 func (g *Gang) Next() *Action {
 	switch {
 	case g.Record != nil && !g.recordApplies():
-		return g.removed()
+		return g.nextWithoutJob()
 	case g.Job == nil, g.Job.Form == jobspec.Plain, g.Job.Spec.Kind == jobspec.Launcher, jobspec.IDClashesWithRoute(g.Job.ID):
 		return nil
-	case g.owedRestart():
+	case g.owedRefund():
 		r := g.EditRecord()
 		r.Restarts, r.SuspectGPUs = r.Restarts-1, nil
 		return &Action{Save: r}
 	}
 	switch g.Phase() {
 	case record.Split:
-		return g.split()
+		return g.nextWhileSplit()
 	case record.Queued:
-		return g.queued()
+		return g.nextWhileQueued()
 	case record.Starting:
-		return g.starting()
+		return g.nextWhileStarting()
 	case record.Running:
-		return g.running()
+		return g.nextWhileRunning()
 	case record.Stopping:
-		return g.stopping()
+		return g.nextWhileStopping()
 	default:
-		return g.done()
+		return g.nextWhenDone()
 	}
 }
 
-// Phase is the record's, except that an admission which never reached Nomad doesn't count.
-// Its record stays as it is: the registration may yet arrive, and must then be recognised.
+// Phase returns the record's phase, except that an admission which never reached Nomad counts as Queued. The
+// record itself stays as it is, because the registration may yet arrive, and must then be recognised.
 func (g *Gang) Phase() record.Phase {
 	if g.Record == nil || g.Record.Phase == record.Starting && g.Job != nil && g.Job.Index == g.Record.Current.HeldIndex {
 		return record.Queued
@@ -107,6 +111,7 @@ func (g *Gang) Phase() record.Phase {
 	return g.Record.Phase
 }
 
+// recordApplies reports whether the record is about the job that Nomad has now.
 func (g *Gang) recordApplies() bool {
 	if g.Job == nil || g.Job.CreateIndex != g.Record.CreateIndex || g.Record.Recreating {
 		return false
@@ -123,7 +128,8 @@ func (g *Gang) IsCurrentAdmission(job *jobspec.Job) bool {
 		job.Mark.Token != "" && job.Mark.Token == g.Record.Current.Token
 }
 
-// Spec is what the current attempt was admitted as, or else what the job now asks for.
+// Spec returns the jobspec that the current attempt was admitted with. Outside an attempt it returns the one
+// that was submitted last.
 func (g *Gang) Spec() *jobspec.Spec {
 	if phase := g.Phase(); g.Admitted != nil && phase != record.Queued && phase != record.Done {
 		return g.Admitted.Spec
@@ -131,16 +137,16 @@ func (g *Gang) Spec() *jobspec.Spec {
 	return g.Job.Spec
 }
 
-// EditRecord returns a copy of the record to change, or a new one.
+// EditRecord returns a copy of the record that the caller may change, or a new record if there is none.
 func (g *Gang) EditRecord() *record.Record {
 	if g.Record != nil {
 		return g.Record.Clone()
 	}
-	return g.fresh()
+	return g.newRecord()
 }
 
-// fresh returns the record of a new run.
-func (g *Gang) fresh() *record.Record {
+// newRecord returns the record of a new run.
+func (g *Gang) newRecord() *record.Record {
 	r := &record.Record{
 		Namespace: g.Job.Namespace, ID: g.Job.ID, CreateIndex: g.Job.CreateIndex,
 		Submitted: g.Job.Submitted, Phase: record.Queued,
@@ -154,12 +160,12 @@ func (g *Gang) fresh() *record.Record {
 	return r
 }
 
-// Problem is what makes the job, as it was last submitted, invalid.
+// Problem returns what makes the jobspec that was submitted last invalid, or nil.
 func (g *Gang) Problem() error { return cmp.Or(g.Job.Spec.Problem, g.ConfigProblem) }
 
-// changed reports whether the job is a valid jobspec other than the one that the run is of.
-// An invalid one leaves a running gang alone: a slip of the keyboard shouldn't cost a run.
-func (g *Gang) changed() bool {
+// jobspecChanged reports whether the job is now a valid jobspec other than the one that the run began with. An
+// invalid one doesn't count, so that a typing error doesn't end a run.
+func (g *Gang) jobspecChanged() bool {
 	if g.Job.Form == jobspec.Admitted {
 		return !g.IsCurrentAdmission(g.Job) || g.Job.Scaled
 	}
@@ -176,3 +182,11 @@ func (g *Gang) hold(stop bool) *Action {
 	}
 	return &Action{Register: &JobVersion{Rewrite: Hold, From: g.Job}}
 }
+
+// startTimedOut reports whether the start timeout has passed since a moment.
+func (g *Gang) startTimedOut(since time.Time) bool {
+	return !g.Now.Before(since.Add(g.Timing.StartTimeout))
+}
+
+// LastSubmitted returns the Raft index of the job's latest registration, even of one that changed nothing.
+func (g *Gang) LastSubmitted() uint64 { return max(g.Job.Index, g.Resubmitted) }

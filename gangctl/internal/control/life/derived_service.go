@@ -13,26 +13,27 @@ import (
 	"caravan/gangctl/internal/jobspec"
 )
 
-// slot is one member of an independent service: its part of this version, and older ones.
-type slot struct {
+// replicaSlot is one member of an independent service: its replica of the current version, and any older ones
+// that still serve.
+type replicaSlot struct {
 	current *DerivedJob
 	older   []DerivedJob
 }
 
-// serving reports whether the part runs, and Nomad hasn't found it unhealthy.
+// serving reports whether the replica runs, and Nomad hasn't found it unhealthy.
 func (p DerivedJob) serving() bool {
 	return p.Active() && p.Phase() == record.Running && p.RanCommands() && !slices.ContainsFunc(p.Members(), func(m Member) bool {
 		return m.Alloc == nil || m.Alloc.Healthy != nil && !*m.Alloc.Healthy
 	})
 }
 
-// healthy goes by the part's own deployment, which applies the update block's checks and times.
+// healthy goes by the replica's own deployment, which applies the checks and times of the update block.
 func (p DerivedJob) healthy(update *api.UpdateStrategy) bool {
 	if !p.serving() {
 		return false
 	}
 	alloc := p.Members()[0].Alloc
-	if setting(update.MaxParallel) == 0 {
+	if valueOrZero(update.MaxParallel) == 0 {
 		return alloc.Status == api.AllocClientStatusRunning
 	}
 	return alloc.Healthy != nil
@@ -54,7 +55,7 @@ func (p DerivedJob) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
 
 // progressDeadline is when an Active replica must be healthy, or zero. It binds only the first attempt.
 func (p DerivedJob) progressDeadline(update *api.UpdateStrategy) time.Time {
-	limit := setting(update.ProgressDeadline)
+	limit := valueOrZero(update.ProgressDeadline)
 	switch {
 	case limit <= 0, p.Record != nil && p.Record.Attempt > 1:
 		return time.Time{}
@@ -71,7 +72,7 @@ func (g *Gang) nextProgressDeadline(groups []jobspec.DerivedGroup, replicas []De
 	}
 	wake := alarm{now: g.Now}
 	for _, group := range groups {
-		if group.Update == nil || !setting(group.Update.AutoRevert) {
+		if group.Update == nil || !valueOrZero(group.Update.AutoRevert) {
 			continue
 		}
 		for _, replica := range replicas {
@@ -83,15 +84,17 @@ func (g *Gang) nextProgressDeadline(groups []jobspec.DerivedGroup, replicas []De
 	return wake.first
 }
 
-func setting[T any](p *T) T { return *cmp.Or(p, new(T)) }
+func valueOrZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
-func (g *Gang) directService(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Action, Orders) {
-	if action, orders := g.revise(groups, parts); action != nil || orders.Then != nil {
+// nextForService keeps a replica in each slot of an independent service, rolls a new version out, and reverts
+// one that is unhealthy.
+func (g *Gang) nextForService(groups []jobspec.DerivedGroup, replicas []DerivedJob) (*Action, Orders) {
+	if action, orders := g.updateReplicasInPlace(groups, replicas); action != nil || orders.Then != nil {
 		return action, orders
 	}
 	var orders Orders
-	slots := make([]slot, g.Job.Spec.Size())
-	for _, p := range parts {
+	slots := make([]replicaSlot, g.Job.Spec.Size())
+	for _, p := range replicas {
 		switch rank, current := RankOf(groups, p.DerivedID); {
 		case p.Job == nil && (p.Outcome() != "" || !current):
 		case current:
@@ -102,7 +105,7 @@ func (g *Gang) directService(groups []jobspec.DerivedGroup, parts []DerivedJob) 
 			orders.Stop = append(orders.Stop, p.Key())
 		}
 	}
-	r, room := g.EditRecord(), g.room(parts)
+	r, budget := g.EditRecord(), g.startBudget(replicas)
 	healthy, failed := 0, 0
 	for _, group := range groups {
 		group.Update = cmp.Or(group.Update, &api.UpdateStrategy{})
@@ -112,13 +115,13 @@ func (g *Gang) directService(groups []jobspec.DerivedGroup, parts []DerivedJob) 
 			case s.current == nil:
 			case s.current.healthy(group.Update):
 				healthy++
-			case setting(group.Update.AutoRevert) && g.revertible() && s.current.unhealthy(group.Update, g.Now):
+			case valueOrZero(group.Update.AutoRevert) && g.revertible() && s.current.unhealthy(group.Update, g.Now):
 				return &Action{Revert: &r.DerivedJobs.HealthyVersion}, Orders{}
 			case s.current.Outcome() == record.Failed:
 				failed, r.Reason = failed+1, s.current.Record.Reason
 			}
 		}
-		roll(group, own, room, &orders)
+		rollGroup(group, own, budget, &orders)
 	}
 	switch {
 	case failed > 0 && failed == len(slots):
@@ -131,18 +134,18 @@ func (g *Gang) directService(groups []jobspec.DerivedGroup, parts []DerivedJob) 
 	return nil, orders
 }
 
-// revise passes changes that need no restart on to the running replicas.
-func (g *Gang) revise(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Action, Orders) {
-	family, revisions := g.Record.DerivedJobs, map[string]string{}
+// updateReplicasInPlace passes changes that need no restart on to the running replicas.
+func (g *Gang) updateReplicasInPlace(groups []jobspec.DerivedGroup, replicas []DerivedJob) (*Action, Orders) {
+	progress, revisions := g.Record.DerivedJobs, map[string]string{}
 	for _, group := range groups {
 		revisions[group.Group] = group.Revision
 	}
-	if maps.Equal(revisions, family.Revisions) {
+	if maps.Equal(revisions, progress.Revisions) {
 		return nil, Orders{}
 	}
 	r := g.EditRecord()
 	r.DerivedJobs.Revisions = revisions
-	if family.FirstTags == nil {
+	if progress.FirstTags == nil {
 		r.DerivedJobs.FirstTags = map[string]string{}
 		for _, group := range groups {
 			r.DerivedJobs.FirstTags[group.RestartFingerprint] = group.Tag
@@ -150,8 +153,8 @@ func (g *Gang) revise(groups []jobspec.DerivedGroup, parts []DerivedJob) (*Actio
 		return &Action{Save: r}, Orders{}
 	}
 	orders := Orders{Then: &Action{Save: r}}
-	for _, p := range parts {
-		if _, current := RankOf(groups, p.DerivedID); current && p.Active() && revisions[p.Group] != family.Revisions[p.Group] {
+	for _, p := range replicas {
+		if _, current := RankOf(groups, p.DerivedID); current && p.Active() && revisions[p.Group] != progress.Revisions[p.Group] {
 			orders.Update = append(orders.Update, DerivedStart{DerivedID: p.DerivedID, Replaces: p.Job})
 		}
 	}
@@ -168,34 +171,35 @@ func tags(groups []jobspec.DerivedGroup) []string {
 
 // revertible reports whether an earlier version was healthy, and differs in more than its counts.
 func (g *Gang) revertible() bool {
-	family := g.Record.DerivedJobs
-	return family.HealthyTags != nil && !slices.Equal(family.HealthyTags, tags(g.DerivedGroups()))
+	progress := g.Record.DerivedJobs
+	return progress.HealthyTags != nil && !slices.Equal(progress.HealthyTags, tags(g.DerivedGroups()))
 }
 
-// roll fills a group's empty slots, and moves the others to the current version: the canaries
-// beside the old parts, and once those are healthy, max_parallel at a time in their place.
-func roll(group jobspec.DerivedGroup, slots []slot, room *room, orders *Orders) {
-	canaries := min(setting(group.Update.Canary), len(slots))
-	budget, promoted := cmp.Or(setting(group.Update.MaxParallel), len(slots)), true
+// rollGroup fills a group's empty slots, and moves the others to the current version. The canaries start
+// beside the old replicas. Once they are healthy, the rest are replaced, max_parallel at a time.
+func rollGroup(group jobspec.DerivedGroup, slots []replicaSlot, budget *startBudget, orders *Orders) {
+	canaries := min(valueOrZero(group.Update.Canary), len(slots))
+	mayGoDown, promoted := cmp.Or(valueOrZero(group.Update.MaxParallel), len(slots)), true
 	for number, s := range slots {
-		wanting := s.current == nil || !s.current.healthy(group.Update)
-		if wanting && len(s.older) == 0 {
-			budget--
+		unready := s.current == nil || !s.current.healthy(group.Update)
+		if unready && len(s.older) == 0 {
+			mayGoDown--
 		}
-		promoted = promoted && (number >= canaries || !wanting)
+		promoted = promoted && (number >= canaries || !unready)
 	}
 	for number, s := range slots {
 		absent := s.current == nil || s.current.Outcome() == record.Cancelled
-		replace := len(s.older) > 0 && promoted && (number < canaries || budget > 0)
+		replace := len(s.older) > 0 && promoted && (number < canaries || mayGoDown > 0)
 		if replace && number >= canaries {
-			budget--
+			mayGoDown--
 		}
 		if replace {
 			orders.Stop = append(orders.Stop, activeKeys(s.older)...)
 		}
-		if absent && (replace || len(s.older) == 0 || number < canaries) && room.take(group.Group) {
+		if absent && (replace || len(s.older) == 0 || number < canaries) && budget.take(group.Group) {
 			start := DerivedStart{DerivedID: group.DerivedID, Rank: group.FirstRank + number}
-			if start.Number = number; s.current != nil {
+			start.Number = number
+			if s.current != nil {
 				start.Replaces = s.current.Job
 			}
 			orders.Start = append(orders.Start, start)

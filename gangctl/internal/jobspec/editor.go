@@ -6,9 +6,9 @@ import (
 	"strconv"
 )
 
-// edit is how to take back one change to a job. It either puts a field back, or removes items
-// from a list.
-type edit struct {
+// undoStep says how to take back one change to a job. It either puts a field back, or removes items from a
+// list.
+type undoStep struct {
 	// Path leads from the job to the object with the field. A step into a list is the Name of an
 	// item, or its index where items have none.
 	Path  []string `json:"p"`
@@ -25,12 +25,12 @@ type edit struct {
 type editor struct {
 	target object
 	path   []string
-	log    *[]edit
+	log    *[]undoStep
 }
 
 func (e editor) set(field string, value any) {
 	old, had := e.target[field]
-	*e.log = append(*e.log, edit{Path: e.path, Field: field, Had: had, Old: old})
+	*e.log = append(*e.log, undoStep{Path: e.path, Field: field, Had: had, Old: old})
 	e.target[field] = value
 }
 
@@ -47,7 +47,7 @@ func (e editor) insert(field string, at int, items ...any) {
 		e.set(field, items)
 		return
 	}
-	*e.log = append(*e.log, edit{Path: e.path, Field: field, Added: len(items), At: at})
+	*e.log = append(*e.log, undoStep{Path: e.path, Field: field, Added: len(items), At: at})
 	e.target[field] = slices.Insert(slices.Clone(old), at, items...)
 }
 
@@ -65,15 +65,15 @@ func (e editor) child(field string) editor {
 
 // at returns an editor for an object that exists.
 func (e editor) at(steps ...string) editor {
-	return editor{target: follow(e.target, steps), path: slices.Concat(e.path, steps), log: e.log}
+	return editor{target: objectAt(e.target, steps), path: slices.Concat(e.path, steps), log: e.log}
 }
 
-// follow returns nil if the path leads to no object.
-func follow(from any, path []string) object {
+// objectAt returns the object that a path leads to, or nil. The steps are as in undoStep.Path.
+func objectAt(from any, path []string) object {
 	for _, step := range path {
 		if o, ok := from.(object); ok {
 			from = o[step]
-		} else if item := named(from, step); item != nil {
+		} else if item := objectNamed(from, step); item != nil {
 			from = item
 		} else if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(list(from)) {
 			from = list(from)[i]
@@ -86,9 +86,9 @@ func follow(from any, path []string) object {
 }
 
 // undo takes edits back, the last first.
-func undo(job object, edits []edit) error {
+func undo(job object, edits []undoStep) error {
 	for _, e := range slices.Backward(edits) {
-		target := follow(job, e.Path)
+		target := objectAt(job, e.Path)
 		items := list(target[e.Field])
 		switch {
 		case target == nil, e.Added < 0, e.At < 0, e.At > len(items), e.Added > len(items)-e.At:

@@ -1,0 +1,133 @@
+package life
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+)
+
+// concludeAttempt decides what follows an attempt whose members have all exited.
+func (g *Gang) concludeAttempt() *Action {
+	r, members := g.EditRecord(), g.Members()
+	if complete, _ := g.succeededAsWhole(members); complete && r.Current.Cause != record.JobspecChanged {
+		return g.endAsSucceeded(g.LastSubmitted())
+	}
+	if crash := g.crashDuringRollback(members); crash != nil {
+		return g.stopFor(crash)
+	}
+	cause, reason := g.finalCause(members)
+	switch {
+	case cause != record.MemberFailed:
+	case g.AwaitsGPUFault():
+		return nil
+	case g.outOfRestarts() && !g.jobspecChanged():
+		return g.End(record.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
+	}
+	r.Reason = reason + g.killSummary(members)
+	r.PreviousRoom, r.SuspectGPUs = g.roomToKeep(cause), nil
+	if len(members) > 0 && !g.RanCommands() && cause != record.MemberFailed {
+		// GANG_ATTEMPT and the list of attempts are about those that ran.
+		r.Attempt, r.Current.Started = r.Attempt-1, time.Time{}
+	}
+	g.notePastAttempt(r)
+	g.scoreFailedStart(r, cause, members)
+	last := r.Current
+	switch {
+	case cause == record.Resubmitted:
+		r = g.newRecord()
+	case g.jobspecChanged():
+		r, last = g.recordForChangedJobspec(r), record.Attempt{}
+	case cause == record.MemberFailed:
+		r.Restarts, r.SuspectGPUs = r.Restarts+1, suspectGPUs(members)
+		g.backOff(r)
+	case cause == record.PlacementFailed, cause == record.PreparationFailed:
+		g.backOff(r)
+	case cause == record.RestartRequested:
+		g.backOffIfRepeated(r)
+	}
+	r.Phase, r.Current = record.Queued, record.Attempt{Cause: cause, Promise: last.Promise}
+	if cause == record.Displaced && !last.Shrinking {
+		// The members stay on record, since a lost node may yet return and report that they had finished.
+		r.Current.HeldIndex, r.Current.LastAllocIndex, r.Current.Groups = last.HeldIndex, last.LastAllocIndex, last.Groups
+		r.Current.HandOverUntil = last.HandOverUntil
+	}
+	return &Action{CloseGates: g.gatedGroups(), Save: r}
+}
+
+func (g *Gang) outOfRestarts() bool {
+	most := g.Spec().Options.MaxRestarts
+	return most != jobspec.Unlimited && g.Record.Restarts >= most
+}
+
+// finalCause judges a failure again once all members have exited. A node is known to be lost, or a GPU to be
+// faulty, only some time after the crash.
+func (g *Gang) finalCause(members []Member) (record.Cause, string) {
+	r := g.Record
+	// A resubmitted job is a new run, unless it says that it never runs twice.
+	if r.Current.Cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Fingerprint, record.Failed) {
+		return record.MemberFailed, r.Reason
+	}
+	for _, m := range members {
+		if m.Alloc != nil && !m.Succeeded && r.Current.Cause == record.MemberFailed {
+			if t := g.externalCause(m.Alloc); t != nil {
+				return t.cause, t.text
+			}
+		}
+	}
+	return r.Current.Cause, r.Reason
+}
+
+// crashDuringRollback returns the failure of a command that began after its start had been given up, if
+// the job may not be restarted. The rollback alone would run that command a second time.
+func (g *Gang) crashDuringRollback(members []Member) *stopReason {
+	cause := g.Record.Current.Cause
+	if cause != record.PlacementFailed && cause != record.PreparationFailed || g.Spec().Options.MaxRestarts != 0 {
+		return nil
+	}
+	for _, m := range members {
+		if g.runsWithoutRelease(m) && m.Alloc.Status == api.AllocClientStatusFailed {
+			if t := g.ownFailure(m.Alloc); t != nil && t.cause == record.MemberFailed {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
+// backOff delays the next start. The delay doubles with each failure or rollback in a row.
+func (g *Gang) backOff(r *record.Record) {
+	wait := g.Timing.RestartDelay
+	for range min(r.BackoffCount, 30) {
+		wait = min(2*wait, g.Timing.MaxRestartDelay)
+	}
+	r.BackoffCount, r.NotBefore = r.BackoffCount+1, g.Now.Add(wait)
+}
+
+// backOffIfRepeated delays all but the first of the restarts that Nomad is asked for soon after a start. They
+// might never end, since a template that lists the gang's own services changes with every attempt.
+func (g *Gang) backOffIfRepeated(r *record.Record) {
+	if r.BackoffCount == 0 || g.Now.Sub(g.Record.Current.Started) > g.Timing.StartTimeout {
+		r.BackoffCount = 1
+		return
+	}
+	g.backOff(r)
+	r.Reason += `; if each start of the gang changes a template, give that change_mode = "noop" or "signal"`
+}
+
+// notePastAttempt adds the current attempt to the record's PastAttempts, if it got past the gate.
+func (g *Gang) notePastAttempt(r *record.Record) {
+	const remembered = 10
+	started := r.Current.Started
+	if started.IsZero() {
+		return
+	}
+	if g.Now.Sub(started) > 2*g.Timing.MaxRestartDelay {
+		r.BackoffCount = 0
+	}
+	r.PastAttempts = append(r.PastAttempts, record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)})
+	r.PastAttempts = r.PastAttempts[max(0, len(r.PastAttempts)-remembered):]
+}

@@ -1,0 +1,179 @@
+package life
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+)
+
+const (
+	// maxWaitingPerGroup is how many derived jobs of a group wait in Nomad at a time, however many are still
+	// to run.
+	maxWaitingPerGroup = 16
+	// maxKeptSucceeded is how many derived jobs that have succeeded stay in Nomad, for their logs.
+	maxKeptSucceeded = 500
+)
+
+// DerivedJob is one of the jobs that a parent runs as. Its Job is nil if Nomad has collected it.
+type DerivedJob struct {
+	jobspec.DerivedID
+	*Gang
+}
+
+// Outcome returns how the derived job has ended, or "" if it hasn't.
+func (p DerivedJob) Outcome() record.Outcome {
+	if p.Record != nil && p.Record.Phase == record.Done {
+		return p.Record.Outcome
+	}
+	return ""
+}
+
+// Active reports whether the derived job waits or runs, and hasn't been told to stop.
+func (p DerivedJob) Active() bool { return p.Outcome() == "" && p.Job != nil && !p.Job.Stop }
+
+// Orders says what to do about a parent's derived jobs.
+type Orders struct {
+	Start       []DerivedStart
+	Stop, Purge []jobspec.Key
+	// Update has the running replicas that are to get the parent's latest changes in place. Then is the
+	// parent's action that follows once they all have.
+	Update []DerivedStart
+	Then   *Action
+}
+
+// DerivedStart describes a derived job to register. Replaces is the version that Nomad has, or nil.
+type DerivedStart struct {
+	jobspec.DerivedID
+	Rank     int
+	Replaces *jobspec.Job
+}
+
+// Split starts the run of an Admissible job that runs as derived jobs.
+func (g *Gang) Split() *Action {
+	r := g.EditRecord()
+	r.Phase, r.Current = record.Split, record.Attempt{Started: g.Now}
+	r.DerivedJobs = &record.DerivedJobs{Token: g.NewPlan().Token}
+	return &Action{Save: r}
+}
+
+// nextWhileSplit returns the next step of the parent itself. NextForDerived has those of its derived jobs.
+func (g *Gang) nextWhileSplit() *Action {
+	spec := g.Job.Spec
+	switch {
+	case g.Job.Stop:
+		return g.endAsCancelled()
+	case g.Problem() != nil:
+		return nil
+	case spec.Kind == jobspec.Gang, !spec.Service() && spec.Fingerprint != g.Record.Fingerprint:
+		return &Action{Save: g.newRecord()}
+	case spec.Service() && g.Job.Form == jobspec.Held:
+		return &Action{Register: &JobVersion{Rewrite: DisableDeployments, From: g.Job}}
+	}
+	return nil
+}
+
+// NextForDerived returns what to do about the derived jobs of g, which may be nil. The action is on the
+// parent, and comes first: the end of a derived job is recorded before anything can make Nomad forget it.
+// wake is the first moment at which the answer may change with the same facts, or zero.
+func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orders, wake time.Time) {
+	if g == nil || g.Job == nil || g.Phase() != record.Split {
+		return nil, Orders{Stop: activeKeys(derived)}, time.Time{}
+	}
+	if g.Problem() != nil {
+		return nil, Orders{}, time.Time{}
+	}
+	groups := g.DerivedGroups()
+	if !g.Job.Spec.Service() {
+		action, orders = g.nextForBatch(groups, derived)
+		return action, orders, time.Time{}
+	}
+	action, orders = g.nextForService(groups, derived)
+	return action, orders, g.nextProgressDeadline(groups, derived)
+}
+
+// DerivedGroups returns the derived jobs that a valid parent runs as, group by group. It needs a record that
+// has reached the phase Split.
+func (g *Gang) DerivedGroups() []jobspec.DerivedGroup {
+	progress := g.Record.DerivedJobs
+	groups := g.Job.Spec.DerivedGroups(progress.Token)
+	for i, group := range groups {
+		if progress.FirstTags != nil {
+			groups[i].Tag = cmp.Or(progress.FirstTags[group.RestartFingerprint], jobspec.DerivedTag(progress.Token, group.RestartFingerprint))
+		}
+	}
+	return groups
+}
+
+func activeKeys(derived []DerivedJob) []jobspec.Key {
+	var keys []jobspec.Key
+	for _, p := range derived {
+		if p.Active() {
+			keys = append(keys, p.Key())
+		}
+	}
+	return keys
+}
+
+// RankOf returns the rank of a derived job, or -1 if the parent has no such member. current says that the
+// derived job belongs to this run and this version of the parent.
+func RankOf(groups []jobspec.DerivedGroup, id jobspec.DerivedID) (rank int, current bool) {
+	i := slices.IndexFunc(groups, func(group jobspec.DerivedGroup) bool { return group.Group == id.Group })
+	if i < 0 || id.Number >= groups[i].Count {
+		return -1, false
+	}
+	return groups[i].FirstRank + id.Number, groups[i].Tag == id.Tag
+}
+
+// AwaitsOutcomeOf reports whether the parent has yet to record how a derived job has ended. Until it has, the
+// record of that job must stay.
+func (g *Gang) AwaitsOutcomeOf(id jobspec.DerivedID) bool {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Job.Spec.Service() {
+		return false
+	}
+	rank, current := RankOf(g.DerivedGroups(), id)
+	return g.Problem() != nil || current && !g.Record.DerivedJobs.Ended(rank)
+}
+
+// MayStartDerived reports whether the parent wants a derived job to start. A registration that arrives late
+// can create one that has already run, or that belongs to an earlier run.
+func (g *Gang) MayStartDerived(id jobspec.DerivedID) bool {
+	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
+		return false
+	}
+	return g.Job.Spec.Service() || g.AwaitsOutcomeOf(id)
+}
+
+// startBudget counts how many more derived jobs may be registered now.
+type startBudget struct {
+	total   int
+	waiting map[string]int
+}
+
+func (g *Gang) startBudget(derived []DerivedJob) *startBudget {
+	budget := &startBudget{total: g.Job.Spec.Options.MaxParallel, waiting: map[string]int{}}
+	if budget.total == 0 {
+		budget.total = 2 * jobspec.MaxIndependent
+	}
+	for _, p := range derived {
+		if p.Active() {
+			budget.total--
+			if p.Phase() != record.Running {
+				budget.waiting[p.Group]++
+			}
+		}
+	}
+	return budget
+}
+
+// take reports whether one more derived job of a group may be registered, and counts it if so.
+func (b *startBudget) take(group string) bool {
+	if b.total <= 0 || b.waiting[group] >= maxWaitingPerGroup {
+		return false
+	}
+	b.total--
+	b.waiting[group]++
+	return true
+}

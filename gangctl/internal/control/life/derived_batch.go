@@ -1,0 +1,81 @@
+package life
+
+import (
+	"fmt"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+)
+
+// nextForBatch records the outcomes of a batch job's derived jobs, registers the next ones, and ends the
+// parent after the last.
+func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob) (*Action, Orders) {
+	var orders Orders
+	var succeeded []jobspec.Key
+	r, recorded, exists := g.EditRecord(), false, map[int]bool{}
+	for _, p := range derived {
+		rank, current := RankOf(groups, p.DerivedID)
+		if !current || r.DerivedJobs.Ended(rank) && p.Active() {
+			orders.Stop = append(orders.Stop, activeKeys([]DerivedJob{p})...)
+			continue
+		}
+		exists[rank] = true
+		if p.Outcome() != "" && !r.DerivedJobs.Ended(rank) {
+			g.recordOutcome(r, rank, p)
+			recorded = true
+		} else if p.Outcome() == record.Succeeded && p.Job != nil {
+			succeeded = append(succeeded, p.Key())
+		}
+	}
+	last := groups[len(groups)-1]
+	if total := last.FirstRank + last.Count; total > 0 && r.DerivedJobs.Succeeded.Count()+r.DerivedJobs.Failed.Count() == total {
+		return g.endParent(r, total, derived), orders
+	}
+	if recorded {
+		return &Action{Save: r}, orders
+	}
+	orders.Purge = succeeded[:max(0, len(succeeded)-maxKeptSucceeded)]
+	budget := g.startBudget(derived)
+	for _, group := range groups {
+		for id := group.DerivedID; id.Number < group.Count; id.Number++ {
+			rank := group.FirstRank + id.Number
+			if exists[rank] || r.DerivedJobs.Ended(rank) {
+				continue
+			}
+			if !budget.take(group.Group) {
+				break
+			}
+			orders.Start = append(orders.Start, DerivedStart{DerivedID: id, Rank: rank})
+		}
+	}
+	return nil, orders
+}
+
+// recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.
+func (g *Gang) recordOutcome(r *record.Record, rank int, p DerivedJob) {
+	if p.Outcome() == record.Succeeded {
+		r.DerivedJobs.Succeeded.Add(rank)
+		return
+	}
+	if r.DerivedJobs.Failed.Count() == 0 {
+		r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
+		if g.Job.Spec.Kind == jobspec.Independent {
+			r.Reason = fmt.Sprintf("rank %d (%s)", rank, r.Reason)
+		}
+	}
+	r.DerivedJobs.Failed.Add(rank)
+}
+
+// endParent ends the run of a parent, all of whose derived jobs have ended.
+func (g *Gang) endParent(r *record.Record, total int, derived []DerivedJob) *Action {
+	ended := *g
+	ended.Record = r
+	failed := r.DerivedJobs.Failed.Count()
+	switch {
+	case failed == 0:
+		return ended.End(record.Succeeded, "")
+	case g.Job.Spec.Kind == jobspec.Launch && len(derived) == 1:
+		return ended.End(derived[0].Outcome(), r.Reason)
+	}
+	return ended.End(record.Failed, fmt.Sprintf("%d of %d members failed; the first was %s", failed, total, r.Reason))
+}

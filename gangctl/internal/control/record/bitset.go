@@ -1,0 +1,24 @@
+package record
+
+import "math/bits"
+
+// BitSet is a set of small numbers, such as ranks, with one bit for each.
+type BitSet []byte
+
+// Has reports whether n is in the set.
+func (s BitSet) Has(n int) bool { return n/8 < len(s) && s[n/8]>>(n%8)&1 == 1 }
+
+// Add puts n into the set.
+func (s *BitSet) Add(n int) {
+	*s = append(*s, make(BitSet, max(0, n/8+1-len(*s)))...)
+	(*s)[n/8] |= 1 << (n % 8)
+}
+
+// Count returns the size of the set.
+func (s BitSet) Count() int {
+	count := 0
+	for _, b := range s {
+		count += bits.OnesCount8(b)
+	}
+	return count
+}

@@ -1,0 +1,22 @@
+package record
+
+// DerivedJobs is the progress of a parent: a job that runs as derived jobs.
+type DerivedJobs struct {
+	// Token tells this run of the parent from others.
+	Token string `json:"token"`
+	// Succeeded and Failed have the ranks of a batch job's derived jobs that have ended.
+	Succeeded BitSet `json:"succeeded,omitempty"`
+	Failed    BitSet `json:"failed,omitempty"`
+	// HealthyVersion is the last version of a service with which all its replicas were healthy, and
+	// HealthyTags are the tags of that version's groups.
+	HealthyVersion uint64   `json:"healthy_version,omitempty"`
+	HealthyTags    []string `json:"healthy_tags,omitempty"`
+	// FirstTags has the tags that a service's groups began with, by their restart fingerprints. Any other tag
+	// follows from the token and that fingerprint alone, so that a change in place keeps a replica's ID.
+	FirstTags map[string]string `json:"first_tags,omitempty"`
+	// Revisions has, by group, the revision that a service's replicas were last given.
+	Revisions map[string]string `json:"revisions,omitempty"`
+}
+
+// Ended reports whether the outcome of the derived job with a rank is recorded.
+func (d *DerivedJobs) Ended(rank int) bool { return d.Succeeded.Has(rank) || d.Failed.Has(rank) }
