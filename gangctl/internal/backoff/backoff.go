@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Longer returns the wait that follows one: twice as long, from least to most. The first follows 0.
+// Longer returns the wait for the next try: twice the previous wait, kept between least and most. Pass
+// 0 as the previous wait for the first.
 func Longer(wait, least, most time.Duration) time.Duration { return min(max(2*wait, least), most) }
 
 // Sleep waits for a time, and reports false if the context ends first.

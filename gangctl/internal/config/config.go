@@ -20,16 +20,17 @@ type Config struct {
 
 	// StartTimeout is how long an admitted gang may take to be placed whole.
 	StartTimeout time.Duration
-	// DownloadTimeout takes its place while members download, or run their prestart tasks.
+	// DownloadTimeout replaces StartTimeout while members download or run their prestart tasks.
 	DownloadTimeout time.Duration
-	// KeepRoom is how long a gang that restarts keeps its room, once its members have exited.
+	// KeepRoom is how long the resources of a restarting gang stay reserved for it after its members
+	// have exited.
 	KeepRoom time.Duration
 	// RestartDelay is the wait before a gang's first restart. It grows to MaxRestartDelay.
 	RestartDelay    time.Duration
 	MaxRestartDelay time.Duration
 
-	// PreemptSignal, such as "SIGUSR1", is sent to a victim PreemptGrace before it is stopped.
-	// With "" a victim is stopped at once, and has only its kill_signal and kill_timeout.
+	// PreemptSignal, such as "SIGUSR1", is sent to a preempted gang PreemptGrace before it is stopped.
+	// With "" the gang is stopped at once, and has only its kill_signal and kill_timeout.
 	PreemptSignal string
 	PreemptGrace  time.Duration
 	// MaxGrace is the most time that a job's gang_checkpoint gets.

@@ -37,7 +37,7 @@ func Load(path string) (*Config, error) {
 	return Parse(path, source)
 }
 
-// Parse is Load for a file that has been read.
+// Parse reads a config from source, as Load does from a file. Errors name it by path.
 func Parse(path string, source []byte) (*Config, error) {
 	if len(source) > maxBytes {
 		return nil, fmt.Errorf("%s: a config file may have at most 1 MiB", path)
@@ -88,7 +88,8 @@ func (d *document) parse() *hclsyntax.Body {
 	return body
 }
 
-// withinLimits reports the first thing that would cost the parser more than its length suggests.
+// withinLimits reports whether the file is safe to parse. If not, it records the first thing that
+// would cost the parser too much stack or time.
 func (d *document) withinLimits() bool {
 	tokens, _ := hclsyntax.LexConfig(d.source, d.path, hcl.InitialPos)
 	depth, operators := 0, 0

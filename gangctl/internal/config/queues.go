@@ -10,7 +10,7 @@ func (c *Config) readQueues(top *section) {
 	var sections []*section
 	var readBelow func(parent string, outer *section)
 	readBelow = func(parent string, outer *section) {
-		outer.named("queue", func(name string, s *section) {
+		outer.namedBlocks("queue", func(name string, s *section) {
 			c.Sched.Queues = append(c.Sched.Queues, readQueue(name, parent, s))
 			sections = append(sections, s)
 			readBelow(name, s)

@@ -15,7 +15,7 @@ import (
 )
 
 // section reads the body of a block. It remembers the names that it was asked for, so that
-// close can refuse the others.
+// refuseUnknown can report the others.
 type section struct {
 	doc      *document
 	body     *hclsyntax.Body
@@ -28,7 +28,7 @@ func (d *document) section(body *hclsyntax.Body, line int) *section {
 	return &section{doc: d, body: body, line: line}
 }
 
-// report blames the line of a setting, or that of the block if the setting is absent.
+// report records a problem at the line of a setting, or at that of the block if the setting is absent.
 func (s *section) report(setting, format string, args ...any) {
 	line := s.line
 	if attribute, ok := s.body.Attributes[setting]; ok {
@@ -91,10 +91,10 @@ func (s *section) seconds(name string, least time.Duration, target *sched.Second
 	*target = d.Seconds()
 }
 
-// single reads a block without a label, of which there may be one.
-func (s *section) single(kind string, read func(*section)) {
+// singleBlock reads a block without a label, of which there may be one.
+func (s *section) singleBlock(kind string, read func(*section)) {
 	first := 0
-	s.each(kind, 0, func(_ []string, inner *section) {
+	s.eachBlock(kind, 0, func(_ []string, inner *section) {
 		if first > 0 {
 			inner.report("", "there is already a %s block, on line %d", kind, first)
 		}
@@ -103,12 +103,12 @@ func (s *section) single(kind string, read func(*section)) {
 	})
 }
 
-// named reads every block of a kind that has a name as its label.
-func (s *section) named(kind string, read func(name string, inner *section)) {
-	s.each(kind, 1, func(labels []string, inner *section) { read(labels[0], inner) })
+// namedBlocks reads every block of a kind that has a name as its label.
+func (s *section) namedBlocks(kind string, read func(name string, inner *section)) {
+	s.eachBlock(kind, 1, func(labels []string, inner *section) { read(labels[0], inner) })
 }
 
-func (s *section) each(kind string, labels int, read func([]string, *section)) {
+func (s *section) eachBlock(kind string, labels int, read func([]string, *section)) {
 	s.blocks = append(s.blocks, kind)
 	for _, block := range s.body.Blocks {
 		if block.Type != kind {
@@ -118,7 +118,7 @@ func (s *section) each(kind string, labels int, read func([]string, *section)) {
 		switch {
 		case len(block.Labels) == labels:
 			read(block.Labels, inner)
-			inner.close()
+			inner.refuseUnknown()
 		case labels == 0:
 			inner.report("", "a %s block takes no name", kind)
 		default:
@@ -127,8 +127,8 @@ func (s *section) each(kind string, labels int, read func([]string, *section)) {
 	}
 }
 
-// close refuses every setting and block that nobody asked for.
-func (s *section) close() {
+// refuseUnknown refuses every setting and block that nobody asked for.
+func (s *section) refuseUnknown() {
 	known := slices.Concat(s.settings, s.blocks)
 	for name := range s.body.Attributes {
 		switch {

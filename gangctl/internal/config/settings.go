@@ -33,15 +33,15 @@ func (c *Config) read(s *section) {
 	s.duration("keep_room", 0, &c.KeepRoom)
 	c.readRestartDelays(s)
 
-	s.single("placement", c.readPlacement)
-	s.single("backfill", c.readBackfill)
-	s.single("preemption", c.readPreemption)
-	s.single("fair_share", func(s *section) { s.seconds("half_life", time.Second, &c.Sched.HalfLife) })
-	s.single("topology", c.readTopology)
-	s.single("webhook", c.readWebhook)
-	s.named("job_type", c.readJobType)
+	s.singleBlock("placement", c.readPlacement)
+	s.singleBlock("backfill", c.readBackfill)
+	s.singleBlock("preemption", c.readPreemption)
+	s.singleBlock("fair_share", func(s *section) { s.seconds("half_life", time.Second, &c.Sched.HalfLife) })
+	s.singleBlock("topology", c.readTopology)
+	s.singleBlock("webhook", c.readWebhook)
+	s.namedBlocks("job_type", c.readJobType)
 	c.readQueues(s)
-	s.close()
+	s.refuseUnknown()
 }
 
 func (s *section) oneOf(setting, value string, known []string) {
@@ -112,14 +112,14 @@ func (c *Config) readJobType(name string, s *section) {
 	if !get(s, "throughput", &speeds) && present {
 		return
 	}
-	runs := false
+	runsSomewhere := false
 	for model, speed := range speeds {
 		if speed < 0 || math.IsInf(speed, 0) {
 			s.report("throughput", "job type %q: the throughput %g on %q must be 0 or more", name, speed, model)
 		}
-		runs = runs || speed > 0
+		runsSomewhere = runsSomewhere || speed > 0
 	}
-	if !runs {
+	if !runsSomewhere {
 		s.report("throughput", "job type %q needs a throughput above 0 on some model, as in throughput = { H100 = 3 }", name)
 	}
 	if c.Throughputs == nil {

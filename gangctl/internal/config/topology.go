@@ -16,14 +16,14 @@ const targetName = `(?:meta|attr)\.[^\s{}"\\$]+|node\.(?:datacenter|class|pool|u
 func (c *Config) readTopology(s *section) {
 	host := c.Levels[len(c.Levels)-1]
 	c.Levels, c.Sched.Levels = nil, nil
-	s.named("level", func(name string, s *section) {
+	s.namedBlocks("level", func(name string, s *section) {
 		switch {
 		case name == sched.HostLevel:
 			s.report("", "the level %q always exists, as the narrowest: leave it out", name)
 		case name == "" || slices.Contains(c.Sched.Levels, name):
 			s.report("", "level %q needs a name of its own", name)
 		}
-		c.addLevel(Level{Name: name, Attribute: s.target("attribute")})
+		c.addLevel(Level{Name: name, Attribute: s.nodeAttribute("attribute")})
 	})
 	c.addLevel(host)
 }
@@ -33,9 +33,9 @@ func (c *Config) addLevel(level Level) {
 	c.Sched.Levels = append(c.Sched.Levels, level.Name)
 }
 
-// target reads a setting such as "${meta.rack}" from the source, since HCL would take it for a
+// nodeAttribute reads a setting such as "${meta.rack}" from the source, since HCL would take it for a
 // variable of its own.
-func (s *section) target(name string) string {
+func (s *section) nodeAttribute(name string) string {
 	s.settings = append(s.settings, name)
 	if attribute, ok := s.body.Attributes[name]; ok {
 		source := string(attribute.Expr.Range().SliceBytes(s.doc.source))

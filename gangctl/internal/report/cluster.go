@@ -61,9 +61,10 @@ type Queue struct {
 	Demand  float64 `json:"demand"`
 	Running int     `json:"running"`
 	Waiting int     `json:"waiting"`
-	// RecentGPUHours is the decayed GPU time on which fair share goes.
+	// RecentGPUHours is the decayed GPU time that fair share is based on.
 	RecentGPUHours float64 `json:"recent_gpu_hours"`
-	// Share is its part, from 0 to 1, of that time among its siblings, and FairShare is its due.
+	// Share is the queue's fraction, from 0 to 1, of the recent GPU time of it and its siblings.
+	// FairShare is the fraction that it is entitled to.
 	Share     float64 `json:"share"`
 	FairShare float64 `json:"fair_share"`
 }

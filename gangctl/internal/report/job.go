@@ -1,5 +1,6 @@
-// Package report has what the controller tells its users. The types are the JSON of its HTTP
-// API and of the -json flags, so fields may be added but never changed.
+// Package report is the contract between the controller and its clients: the API's routes and types,
+// and where to find the leader. The types are the JSON of the HTTP API and of the -json flags, so
+// fields may be added but never changed.
 package report
 
 import (
@@ -53,14 +54,14 @@ type Job struct {
 	Ended           time.Time    `json:"ended,omitzero"`
 	// ExitCode is that of the task that failed the job, where one did.
 	ExitCode int `json:"exit_code,omitempty"`
-	// Members are those of the current attempt, or of the last one once the job has ended.
-	// For a job with Parts they are those of its parts that Nomad still has.
+	// Members are those of the current attempt, or of the last one once the job has ended. For a job
+	// with Parts they are those of the derived jobs that Nomad still has.
 	Members []Member `json:"members"`
 	// Attempts are the latest attempts that have ended, oldest first.
 	Attempts []Attempt `json:"attempts,omitempty"`
 	// Parts is set for a job that runs as derived jobs: independent members, or a launch.
 	Parts *Parts `json:"parts,omitempty"`
-	// Parent is the job that this one is a part of. Lists leave parts out.
+	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
 	Parent string `json:"parent,omitempty"`
 }
 

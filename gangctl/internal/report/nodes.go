@@ -1,7 +1,7 @@
 package report
 
-// The warnings about members that talk by TCP on one machine start with these. The first is for a gang
-// that is placed or planned, and makes the second needless.
+// These begin the warnings that members on one machine will talk by TCP. The first is for a gang that
+// has been placed or planned, and replaces the second.
 const (
 	MembersShareNode    = "members share a node"
 	MembersMayShareNode = "members may share a node"

@@ -14,25 +14,25 @@ const maxLine = 1 << 20
 type Lines struct {
 	to     io.Writer
 	prefix string
-	// turn is shared by all whose lines must not mix.
-	turn *sync.Mutex
-	held []byte
+	// outputLock is shared by all writers whose lines must not mix.
+	outputLock *sync.Mutex
+	partial    []byte
 }
 
-// NewLines returns a writer that holds turn while it writes.
-func NewLines(to io.Writer, prefix string, turn *sync.Mutex) *Lines {
-	return &Lines{to: to, prefix: prefix, turn: turn}
+// NewLines returns a writer that holds outputLock while it writes to the destination.
+func NewLines(to io.Writer, prefix string, outputLock *sync.Mutex) *Lines {
+	return &Lines{to: to, prefix: prefix, outputLock: outputLock}
 }
 
 func (l *Lines) Write(data []byte) (int, error) {
 	var out []byte
-	rest := append(l.held, data...) //nolint:gocritic // What remains of it goes back to held.
+	rest := append(l.partial, data...) //nolint:gocritic // What remains of it goes back to partial.
 	for end := lineEnd(rest); end > 0; end = lineEnd(rest) {
 		out, rest = append(append(out, l.prefix...), rest[:end]...), rest[end:]
 	}
-	l.held = append(l.held[:0], rest...)
+	l.partial = append(l.partial[:0], rest...)
 	err := l.emit(out)
-	if err == nil && len(l.held) >= maxLine {
+	if err == nil && len(l.partial) >= maxLine {
 		err = l.Flush()
 	}
 	return len(data), err
@@ -54,11 +54,11 @@ func lineEnd(data []byte) int {
 
 // Flush ends an unfinished line.
 func (l *Lines) Flush() error {
-	if len(l.held) == 0 {
+	if len(l.partial) == 0 {
 		return nil
 	}
-	out := append(append([]byte(l.prefix), l.held...), '\n')
-	l.held = nil
+	out := append(append([]byte(l.prefix), l.partial...), '\n')
+	l.partial = nil
 	return l.emit(out)
 }
 
@@ -66,13 +66,13 @@ func (l *Lines) emit(out []byte) error {
 	if len(out) == 0 {
 		return nil
 	}
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	l.outputLock.Lock()
+	defer l.outputLock.Unlock()
 	_, err := l.to.Write(out)
 	return err
 }
 
-// lastLines returns the end of data that has n lines.
+// lastLines returns the last n lines of data.
 func lastLines(data []byte, n int) []byte {
 	start := len(data)
 	for ; n > 0 && start > 0; n-- {

@@ -38,11 +38,11 @@ func TestLastLines(t *testing.T) {
 	assert.Equal(t, "b\n", string(lastLines([]byte("a\nb\n"), 1)))
 }
 
-func TestSegmentsAreInTheOrderOfRotation(t *testing.T) {
+func TestLogFilesAreInTheOrderOfRotation(t *testing.T) {
 	var files []api.AllocFileInfo
 	for _, name := range []string{"t.stdout.10", "t.stdout.9", "t.stdout.8", "t.stderr.9", ".t.stdout.fifo", "t.stdout.stdout.9"} {
 		files = append(files, api.AllocFileInfo{Name: name})
 	}
 	s := stream{task: "t", kind: "stdout", number: 9}
-	assert.Equal(t, []segment{{name: "t.stdout.9", number: 9}, {name: "t.stdout.10", number: 10}}, s.segments(files))
+	assert.Equal(t, []logFile{{name: "t.stdout.9", number: 9}, {name: "t.stdout.10", number: 10}}, s.unreadFiles(files))
 }

@@ -42,7 +42,7 @@ func (m *Merger) earlierMembers(ctx context.Context, job *report.Job, ids []stri
 				}
 				versions[alloc.JobVersion] = full.Job
 			}
-			if ranksByTopology(versions[alloc.JobVersion]) && !m.known[alloc.ID] {
+			if ranksByTopology(versions[alloc.JobVersion]) && !m.seenAllocs[alloc.ID] {
 				byTopology = append(byTopology, len(members))
 			}
 			members = append(members, memberOf(job, versions[alloc.JobVersion], alloc))
@@ -55,9 +55,10 @@ func (m *Merger) earlierMembers(ctx context.Context, job *report.Job, ids []stri
 
 func pastAllocations(job *report.Job, allocs []*api.AllocationListStub) []*api.AllocationListStub {
 	past := slices.DeleteFunc(allocs, func(a *api.AllocationListStub) bool {
-		// A live one of a job that isn't between attempts is a member that the next report will have.
-		coming := live(a.ClientStatus) && job.State != report.Queued && !job.State.Ended()
-		return coming || !ofThisRun(job, a) || len(startedTasks(a)) == 0 ||
+		// Unless the job is between attempts or has ended, a live allocation is a new member, which
+		// the next report will have.
+		upcoming := isLive(a.ClientStatus) && job.State != report.Queued && !job.State.Ended()
+		return upcoming || !belongsToThisRun(job, a) || len(startedTasks(a)) == 0 ||
 			slices.ContainsFunc(job.Members, func(m report.Member) bool { return m.AllocID == a.ID })
 	})
 	slices.SortFunc(past, func(a, b *api.AllocationListStub) int {
@@ -66,9 +67,10 @@ func pastAllocations(job *report.Job, allocs []*api.AllocationListStub) []*api.A
 	return past
 }
 
-// ofThisRun tells an allocation from those of earlier runs under the same ID. A changed jobspec is a
-// new submission, but the run goes on, and the report still lists the attempts before it.
-func ofThisRun(job *report.Job, alloc *api.AllocationListStub) bool {
+// belongsToThisRun reports whether an allocation is of this run, and not of an earlier run under the
+// same ID. It may be older than the last submission: a changed jobspec continues the run, and the
+// report still lists the attempts before it.
+func belongsToThisRun(job *report.Job, alloc *api.AllocationListStub) bool {
 	if alloc.CreateTime >= job.Submitted.UnixNano() {
 		return true
 	}
@@ -105,7 +107,7 @@ func memberOf(job *report.Job, spec *api.Job, alloc *api.AllocationListStub) rep
 		member.Tasks = startedTasks(alloc)
 	}
 	if job.Parts != nil {
-		// A part's ranks go on from those of the parts before it.
+		// A derived job's ranks continue from those of the derived jobs before it.
 		if i := slices.IndexFunc(job.Members, func(m report.Member) bool { return m.Job == alloc.JobID }); i >= 0 {
 			member.Rank += job.Members[i].Rank
 		}
@@ -125,6 +127,6 @@ func allocIndex(name string) int {
 	return index
 }
 
-func live(status string) bool {
+func isLive(status string) bool {
 	return status == api.AllocClientStatusPending || status == api.AllocClientStatusRunning
 }

@@ -25,8 +25,8 @@ const (
 	AllLines = -1
 )
 
-// settling is how long a member's last lines may take to reach its log after it has ended.
-const settling = 500 * time.Millisecond
+// logFlushDelay is how long a member's last lines may take to reach its log after it has ended.
+const logFlushDelay = 500 * time.Millisecond
 
 // Options say what to print.
 type Options struct {
@@ -37,62 +37,64 @@ type Options struct {
 
 // Merger prints the logs of a job's members. It isn't safe for concurrent use.
 type Merger struct {
-	api      *api.Client
-	options  Options
-	out, err io.Writer
-	notify   func(message string)
-	turn     sync.Mutex
+	api        *api.Client
+	options    Options
+	out, err   io.Writer
+	notify     func(message string)
+	outputLock sync.Mutex
 
-	// known and ranks have every member seen so far, and open those that may have more to read.
-	known map[string]bool
-	ranks map[int]bool
-	open  []*source
-	// searched is the state in which earlier attempts were last looked for.
-	searched report.State
-	// found says that some log exists, and problem why another couldn't be read.
+	// seenAllocs and seenRanks have every member seen so far. open has those that may have more output
+	// to read.
+	seenAllocs map[string]bool
+	seenRanks  map[int]bool
+	open       []*source
+	// searchedInState is the job's state when earlier attempts were last looked for.
+	searchedInState report.State
+	// found is set once any log has been found. readErr is set if a log couldn't be read.
 	found   bool
-	problem error
+	readErr error
 }
 
 // NewMerger returns a merger that copies the members' standard output to out and their standard
 // error to err. It calls notify to tell the user of output that doesn't exist.
 func NewMerger(client *api.Client, o Options, out, err io.Writer, notify func(message string)) *Merger {
 	o.Tail = max(o.Tail, AllLines)
-	return &Merger{api: client, options: o, out: out, err: err, notify: notify, known: map[string]bool{}, ranks: map[int]bool{}}
+	return &Merger{api: client, options: o, out: out, err: err, notify: notify, seenAllocs: map[string]bool{}, seenRanks: map[int]bool{}}
 }
 
-// Read prints what is new, given the latest report on the job. It reports whether that was all
-// that there will be.
+// Read prints the output that is new, given the latest report on the job. It returns true once the job
+// has ended and all of its output has been read.
 func (m *Merger) Read(ctx context.Context, job *report.Job) (finished bool) {
 	m.discover(ctx, job)
 	now, status := time.Now(), map[string]string{}
 	for _, member := range job.Members {
 		status[member.AllocID] = member.Status
 	}
-	_, _ = nomad.Each(ctx, m.open, func(ctx context.Context, s *source) (struct{}, error) { // Each keeps its own error.
+	_, _ = nomad.Each(ctx, m.open, func(ctx context.Context, s *source) (struct{}, error) { // Each source keeps its own error.
 		if m.options.Follow && s.ended.IsZero() {
-			s.noteStatus(ctx, status[s.id], job.State.Ended(), now)
+			s.updateStatus(ctx, status[s.id], job.State.Ended(), now)
 		}
-		s.files, s.failure = s.list(ctx)
+		s.files, s.listErr = s.list(ctx)
 		return struct{}{}, nil
 	})
 	m.open = slices.DeleteFunc(m.open, func(s *source) bool {
-		return m.readSource(ctx, s, !m.options.Follow || !s.ended.IsZero() && now.Sub(s.ended) >= settling)
+		return m.readSource(ctx, s, !m.options.Follow || !s.ended.IsZero() && now.Sub(s.ended) >= logFlushDelay)
 	})
 	return job.State.Ended() && len(m.open) == 0
 }
 
 func (m *Merger) discover(ctx context.Context, job *report.Job) {
 	var changed []string
-	if m.searched != job.State && job.Parts == nil {
+	if m.searchedInState != job.State && job.Parts == nil {
 		changed = []string{job.ID}
 	}
 	for _, member := range job.Members {
-		if !m.known[member.AllocID] && (job.Parts == nil || m.wanted(member)) {
+		if !m.seenAllocs[member.AllocID] && (job.Parts == nil || m.wanted(member)) {
 			changed = append(changed, member.Job)
 		}
 	}
-	if m.searched = job.State; !m.options.Latest && !job.Submitted.IsZero() {
+	m.searchedInState = job.State
+	if !m.options.Latest && !job.Submitted.IsZero() {
 		slices.Sort(changed)
 		earlier, err := m.earlierMembers(ctx, job, slices.Compact(changed))
 		if err != nil && ctx.Err() == nil {
@@ -101,7 +103,7 @@ func (m *Merger) discover(ctx context.Context, job *report.Job) {
 		m.add(job.Namespace, earlier)
 	}
 	m.add(job.Namespace, job.Members)
-	// Only what was there at first is cut short.
+	// Tail applies only to the members that were there at the first call.
 	m.options.Tail = AllLines
 }
 
@@ -111,8 +113,9 @@ func (m *Merger) wanted(member report.Member) bool {
 
 func (m *Merger) add(namespace string, members []report.Member) {
 	for _, member := range members {
-		seen := m.known[member.AllocID]
-		if m.known[member.AllocID], m.ranks[member.Rank] = true, true; seen || !m.wanted(member) {
+		seen := m.seenAllocs[member.AllocID]
+		m.seenAllocs[member.AllocID], m.seenRanks[member.Rank] = true, true
+		if seen || !m.wanted(member) {
 			continue
 		}
 		if m.options.Task != "" {
@@ -127,15 +130,15 @@ func (m *Merger) add(namespace string, members []report.Member) {
 				prefix = fmt.Sprintf("[%d %s] ", member.Rank, task)
 			}
 			s.streams = append(s.streams,
-				m.newStream(member, task, api.FSLogNameStdout, NewLines(m.out, prefix, &m.turn)),
-				m.newStream(member, task, api.FSLogNameStderr, NewLines(m.err, prefix, &m.turn)))
+				m.newStream(member, task, api.FSLogNameStdout, NewLines(m.out, prefix, &m.outputLock)),
+				m.newStream(member, task, api.FSLogNameStderr, NewLines(m.err, prefix, &m.outputLock)))
 		}
 		m.open = append(m.open, s)
 	}
 }
 
 func (m *Merger) newStream(member report.Member, task, kind string, lines *Lines) *stream {
-	return &stream{task: task, kind: kind, tail: m.options.Tail, lines: lines, sizes: map[int]int64{}, gone: func(files string) {
+	return &stream{task: task, kind: kind, tail: m.options.Tail, lines: lines, sizes: map[int]int64{}, onRemoved: func(files string) {
 		m.notify(fmt.Sprintf(
 			"Output of rank %d is missing here: Nomad has removed %s. The task's logs block says how much it keeps.", member.Rank, files))
 	}}
@@ -144,7 +147,8 @@ func (m *Merger) newStream(member report.Member, task, kind string, lines *Lines
 // Prefix starts each line of a member.
 func Prefix(rank int) string { return fmt.Sprintf("[%d] ", rank) }
 
-// readSource returns last, which says that the source is read for the last time.
+// readSource prints what is new in one allocation's logs. last says that it won't be read again, and
+// is also the result.
 func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 	var err error
 	for _, stream := range s.streams {
@@ -165,38 +169,39 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 		s.warned = true
 	}
 	if last {
-		m.problem = errors.New("some logs are missing")
+		m.readErr = errors.New("some logs are missing")
 	}
 	return last
 }
 
 func (m *Merger) readStream(ctx context.Context, s *source, stream *stream) error {
 	switch {
-	case nomad.Status(s.failure) == http.StatusForbidden:
-		err := stream.readLog(ctx, s.allocation)
+	case nomad.Status(s.listErr) == http.StatusForbidden:
+		err := stream.readViaLogsRoute(ctx, s.allocation)
 		if err != nil && strings.Contains(err.Error(), "not started yet") {
 			return nil
 		}
 		m.found = m.found || err == nil
 		return err
-	case s.failure != nil:
-		return s.failure
+	case s.listErr != nil:
+		return s.listErr
 	}
-	m.found = m.found || len(stream.segments(s.files)) > 0
+	m.found = m.found || len(stream.unreadFiles(s.files)) > 0
 	return stream.readFiles(ctx, s.allocation, s.files)
 }
 
-// Close returns an error if a log couldn't be read, and says so if there was none.
+// Close returns an error if a log couldn't be read. If there were no logs at all, it tells the user
+// why.
 func (m *Merger) Close(job *report.Job) error {
 	if parts := job.Parts; parts != nil && m.found && m.options.Rank == AllRanks {
-		if gone := parts.Succeeded + parts.Failed - len(m.ranks); gone > 0 {
+		if gone := parts.Succeeded + parts.Failed - len(m.seenRanks); gone > 0 {
 			fmt.Fprintf(m.err, "Nomad no longer has the logs of %d members; gangctl submit -output keeps them.\n", gone)
 		}
 	}
 	switch {
-	case m.found || m.problem != nil:
-		return m.problem
-	case len(m.known) > 0 && m.options.Task != "":
+	case m.found || m.readErr != nil:
+		return m.readErr
+	case len(m.seenAllocs) > 0 && m.options.Task != "":
 		return fmt.Errorf("no member of %s has a log of a task %q", job.ID, m.options.Task)
 	case job.State == report.Succeeded || job.State == report.Failed:
 		return fmt.Errorf("%s has %s, and Nomad has no logs of it any more; gangctl submit -output keeps them", job.ID, job.State)

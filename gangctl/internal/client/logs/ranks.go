@@ -20,8 +20,9 @@ func ranksByTopology(spec *api.Job) bool {
 	return jobspec.OptionsOf(spec).RanksByTopology && (len(spec.TaskGroups) > 1 || *spec.TaskGroups[0].Count > 1)
 }
 
-// readRanks gives some members of earlier attempts the ranks that their gates were told, which
-// nothing else has kept. One whose file can't be read keeps the rank of its index, with a note.
+// readRanks corrects the ranks of the members at the indexes in which. It reads each rank from the
+// file that the member's gate wrote, the only place that still has it. If a file can't be read, the
+// member keeps the rank that follows from its index, and the user is told.
 func (m *Merger) readRanks(ctx context.Context, namespace string, members []report.Member, which []int) {
 	notes, _ := nomad.Each(ctx, which, func(ctx context.Context, i int) (note string, _ error) { // No failure ends the other reads.
 		member := &members[i]
@@ -34,8 +35,8 @@ func (m *Merger) readRanks(ctx context.Context, namespace string, members []repo
 		return "", nil
 	})
 	if note := cmp.Or(notes...); note != "" && ctx.Err() == nil {
-		m.turn.Lock()
-		defer m.turn.Unlock()
+		m.outputLock.Lock()
+		defer m.outputLock.Unlock()
 		fmt.Fprintln(m.err, note)
 	}
 }

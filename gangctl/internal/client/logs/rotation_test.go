@@ -119,7 +119,7 @@ func TestAFileThatGoesAfterTheListingHidesNoLaterOne(t *testing.T) {
 func TestAMemberIsFollowedUntilItHasEnded(t *testing.T) {
 	for status, ended := range map[string]bool{"unknown": false, "running": false, report.MemberStopped: true, report.MemberKilled: true} {
 		s := &source{}
-		s.noteStatus(t.Context(), status, false, time.Unix(1, 0))
+		s.updateStatus(t.Context(), status, false, time.Unix(1, 0))
 		assert.Equal(t, ended, !s.ended.IsZero(), status)
 	}
 }

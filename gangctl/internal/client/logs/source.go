@@ -16,22 +16,23 @@ type source struct {
 	allocation
 	member  report.Member
 	streams []*stream
-	// ended is when it was first seen to have ended.
+	// ended is when the allocation was first seen to have ended.
 	ended time.Time
-	// files and failure are the latest listing.
+	// files and listErr are the result of the latest listing of the log folder.
 	files   []api.AllocFileInfo
-	failure error
+	listErr error
 	warned  bool
 }
 
-// noteStatus asks Nomad about a member that the report no longer names, since it may still be exiting.
-func (s *source) noteStatus(ctx context.Context, reported string, jobEnded bool, now time.Time) {
+// updateStatus records the member's status, and the time of its end. If the report no longer names the
+// member, it asks Nomad, since the member may still be exiting.
+func (s *source) updateStatus(ctx context.Context, reported string, jobEnded bool, now time.Time) {
 	if reported == api.AllocClientStatusUnknown && !jobEnded {
 		// Its node is disconnected, and the gang waits for it to come back.
 		s.member.Status = reported
 		return
 	}
-	if reported == "" && (live(s.member.Status) || s.member.Status == api.AllocClientStatusUnknown) {
+	if reported == "" && (isLive(s.member.Status) || s.member.Status == api.AllocClientStatusUnknown) {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		alloc, _, err := s.api.Allocations().Info(s.id, s.query(ctx))
@@ -41,7 +42,8 @@ func (s *source) noteStatus(ctx context.Context, reported string, jobEnded bool,
 			return
 		}
 	}
-	if s.member.Status = reported; !live(reported) {
+	s.member.Status = reported
+	if !isLive(reported) {
 		s.ended = now
 	}
 }

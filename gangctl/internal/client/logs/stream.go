@@ -37,14 +37,15 @@ func (a allocation) list(ctx context.Context) (files []api.AllocFileInfo, err er
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	for range tries {
-		if _, err = a.api.Raw().Query("/v1/client/fs/ls/"+a.id+"?path="+logDir, &files, a.query(ctx)); !removed(err) {
+		_, err = a.api.Raw().Query("/v1/client/fs/ls/"+a.id+"?path="+logDir, &files, a.query(ctx))
+		if !isFileRemoved(err) {
 			break
 		}
 	}
 	return files, err
 }
 
-func removed(err error) bool {
+func isFileRemoved(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "no such file or directory")
 }
 
@@ -53,7 +54,7 @@ func (a allocation) get(ctx context.Context, endpoint string, values url.Values)
 }
 
 // copy prints a listed file from an offset on.
-func (a allocation) copy(ctx context.Context, to io.Writer, file segment, offset int64) (int64, error) {
+func (a allocation) copy(ctx context.Context, to io.Writer, file logFile, offset int64) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	body, err := a.get(ctx, "readat", url.Values{"path": {logDir + file.name}, "offset": {itoa(offset)}, "limit": {itoa(file.size - offset)}})
@@ -74,12 +75,13 @@ type stream struct {
 	lines      *Lines
 	// tail is the number of lines to start with, or AllLines once that is done.
 	tail int
-	// Nomad rotates a log through numbered files, and removes the oldest.
+	// number and offset are the file and the byte to read next. Nomad rotates a log through numbered
+	// files, and removes the oldest.
 	number int
 	offset int64
-	// gone is told of files that Nomad has removed too early.
-	gone func(files string)
-	// oldest and sizes are for readLog: the oldest file that Nomad was seen to have, and the sizes
+	// onRemoved is told of files that Nomad removed before they had been read.
+	onRemoved func(files string)
+	// oldest and sizes are for readViaLogsRoute: the oldest file that Nomad was seen to have, and the sizes
 	// of the files before number.
 	oldest int
 	sizes  map[int]int64
@@ -92,43 +94,45 @@ func (s *stream) numberOf(name string) (number int, ours bool) {
 	return number, ours && err == nil
 }
 
-type segment struct {
+type logFile struct {
 	name   string
 	number int
 	size   int64
 }
 
-func (s *stream) segments(files []api.AllocFileInfo) (segments []segment) {
+func (s *stream) unreadFiles(files []api.AllocFileInfo) (unread []logFile) {
 	for _, file := range files {
 		if number, ours := s.numberOf(file.Name); ours && number >= s.number {
-			segments = append(segments, segment{file.Name, number, file.Size})
+			unread = append(unread, logFile{file.Name, number, file.Size})
 		}
 	}
-	slices.SortFunc(segments, func(a, b segment) int { return cmp.Compare(a.number, b.number) })
-	return segments
+	slices.SortFunc(unread, func(a, b logFile) int { return cmp.Compare(a.number, b.number) })
+	return unread
 }
 
 // readFiles prints what the listed files have beyond what was read before.
 func (s *stream) readFiles(ctx context.Context, from allocation, files []api.AllocFileInfo) error {
-	segments := s.segments(files)
+	logFiles := s.unreadFiles(files)
 	if s.tail != AllLines {
-		segments = s.skipToTail(segments)
+		logFiles = s.skipToTail(logFiles)
 	}
 	return s.print(func(to io.Writer) error {
 		unfinished := s.number
-		for _, segment := range segments {
-			if err := s.noteGone(unfinished, segment.number); err != nil {
+		for _, file := range logFiles {
+			if err := s.reportRemoved(unfinished, file.number); err != nil {
 				return err
 			}
-			if segment.number > s.number {
-				s.number, s.offset = segment.number, 0
+			if file.number > s.number {
+				s.number, s.offset = file.number, 0
 			}
-			if unfinished = segment.number + 1; segment.size <= s.offset {
+			unfinished = file.number + 1
+			if file.size <= s.offset {
 				continue
 			}
-			n, err := from.copy(ctx, to, segment, s.offset)
-			if s.offset += n; removed(err) && segment != segments[len(segments)-1] {
-				unfinished = segment.number
+			n, err := from.copy(ctx, to, file, s.offset)
+			s.offset += n
+			if isFileRemoved(err) && file != logFiles[len(logFiles)-1] {
+				unfinished = file.number
 			} else if err != nil {
 				return err
 			}
@@ -137,21 +141,22 @@ func (s *stream) readFiles(ctx context.Context, from allocation, files []api.All
 	})
 }
 
-func (s *stream) skipToTail(segments []segment) []segment {
+func (s *stream) skipToTail(files []logFile) []logFile {
 	wanted := int64(tailBytes)
-	for i, segment := range slices.Backward(segments) {
-		if segment.size >= wanted {
-			s.number, s.offset = segment.number, segment.size-wanted
-			return segments[i:]
+	for i, file := range slices.Backward(files) {
+		if file.size >= wanted {
+			s.number, s.offset = file.number, file.size-wanted
+			return files[i:]
 		}
-		wanted -= segment.size
+		wanted -= file.size
 	}
-	return segments
+	return files
 }
 
-// noteGone says that the files from first up to next were removed, if there are any, and that
-// what hadn't been read of them is lost. Nothing is missed while the tail is looked for.
-func (s *stream) noteGone(first, next int) error {
+// reportRemoved tells the user that the files from first to just before next were removed before they
+// had been read to their ends. It says nothing if there are none, or if only the last lines were asked
+// for.
+func (s *stream) reportRemoved(first, next int) error {
 	if first >= next || s.tail != AllLines {
 		return nil
 	}
@@ -164,7 +169,7 @@ func (s *stream) noteGone(first, next int) error {
 	}
 	// What follows the gap is no part of the line before it.
 	err := s.lines.Flush()
-	s.gone(files)
+	s.onRemoved(files)
 	return err
 }
 

@@ -17,7 +17,8 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// get asks the controller, or else has offline work the answer out from what is in Nomad.
+// get asks the controller. If none answers and offline is not nil, it reads the state from Nomad, and
+// calls offline to work the answer out.
 func get[T any](ctx context.Context, c *Client, path string, offline func(loop.View) T) (answer T, err error) {
 	err = c.call(ctx, http.MethodGet, path, nil, &answer)
 	if !errors.Is(err, ErrNoController) || offline == nil || ctx.Err() != nil {
@@ -62,7 +63,7 @@ func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) 
 	return job, err
 }
 
-// JobFromController is Job, but fails where no controller answers.
+// JobFromController is like Job, but never falls back on reading Nomad.
 func (c *Client) JobFromController(ctx context.Context, key jobspec.Key) (*report.Job, error) {
 	job, err := get[report.Job](ctx, c, report.RouteJob+jobQuery(key), nil)
 	return &job, err

@@ -11,15 +11,17 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// Find reports on the job with an ID, or else on the newest with that name in the home namespace.
-// If the user chose no namespace, a job with the ID may also be in any one other.
+// Find reports on the job in the home namespace that has the given ID, or else on the newest with that
+// name. If the user chose no namespace, it also finds a job with that ID in another namespace,
+// provided that only one has it.
 func (c *Client) Find(ctx context.Context, given string) (*report.Job, error) {
 	job, err := c.FindIn(ctx, c.HomeNamespace(), given)
 	if c.Namespace == c.HomeNamespace() || !errors.As(err, new(*StatusError)) {
 		return job, err
 	}
 	jobs, errList := c.Jobs(ctx)
-	switch jobs = slices.DeleteFunc(jobs, func(j report.Job) bool { return j.ID != given }); {
+	jobs = slices.DeleteFunc(jobs, func(j report.Job) bool { return j.ID != given })
+	switch {
 	case errList != nil || len(jobs) == 0:
 		return nil, err
 	case len(jobs) > 1:
@@ -31,7 +33,7 @@ func (c *Client) Find(ctx context.Context, given string) (*report.Job, error) {
 // FindIn is Find within one namespace.
 func (c *Client) FindIn(ctx context.Context, namespace, given string) (*report.Job, error) {
 	job, err := c.Job(ctx, jobspec.Key{Namespace: namespace, ID: given})
-	if !isMissing(err) {
+	if !isNotFound(err) {
 		return job, err
 	}
 	jobs, err := c.Jobs(ctx)

@@ -12,14 +12,14 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// Follow shows a job to done until that returns true. It outlasts restarts of the controller and
-// of Nomad, however long they take: a job may run for a week. The end that it shows is never that
-// of a run before the job's last submission.
+// Follow polls a job and passes each report to done, until that returns true. It keeps trying through
+// restarts of the controller and of Nomad, however long they take, since a job may run for a week. It
+// never passes on the end of a run that came before the job's latest submission.
 func (c *Client) Follow(ctx context.Context, key jobspec.Key, done func(*report.Job) bool) (*report.Job, error) {
 	start, failing := time.Now(), false
 	for {
 		asked := time.Now()
-		job, err := c.latest(ctx, key)
+		job, err := c.reportOnLatestRun(ctx, key)
 		// Without a controller each answer is read from all of Nomad's state, so slow ones are spaced out.
 		wait := max(min(time.Since(start)/20, 2*time.Second), min(4*time.Since(asked), 15*time.Second), 100*time.Millisecond)
 		var refusal *StatusError
@@ -31,17 +31,19 @@ func (c *Client) Follow(ctx context.Context, key jobspec.Key, done func(*report.
 		case err != nil && !failing && ctx.Err() == nil:
 			c.notify("Still trying: " + err.Error())
 		}
-		if failing = err != nil; !backoff.Sleep(ctx, wait) {
+		failing = err != nil
+		if !backoff.Sleep(ctx, wait) {
 			return nil, fmt.Errorf("stopped following %s, which goes on", key)
 		}
 	}
 }
 
-// latest is Job, but returns nil while the controller has yet to act on a submission. It stops
-// every held job that has ended, so one that is still held in Nomad isn't over.
-func (c *Client) latest(ctx context.Context, key jobspec.Key) (*report.Job, error) {
+// reportOnLatestRun is like Job, but returns nil while the controller has not yet acted on the latest
+// submission. The controller stops every held job that has ended, so a job that Nomad has as held and
+// not stopped is a new submission.
+func (c *Client) reportOnLatestRun(ctx context.Context, key jobspec.Key) (*report.Job, error) {
 	job, err := c.Job(ctx, key)
-	if over := isMissing(err) || err == nil && job.State.Ended() && job.State != report.Invalid; !over {
+	if over := isNotFound(err) || err == nil && job.State.Ended() && job.State != report.Invalid; !over {
 		return job, err
 	}
 	stored, errNomad := c.Nomad.Job(ctx, key)

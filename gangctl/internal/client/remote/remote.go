@@ -70,7 +70,7 @@ func (c *Client) HomeNamespace() string {
 	return c.Namespace
 }
 
-// StatusError is the controller's refusal.
+// StatusError is an answer of the controller with an HTTP status other than 200.
 type StatusError struct {
 	Status int
 	Text   string
@@ -78,24 +78,27 @@ type StatusError struct {
 
 func (e *StatusError) Error() string { return e.Text }
 
-func isMissing(err error) bool {
+func isNotFound(err error) bool {
 	var refusal *StatusError
 	return errors.As(err, &refusal) && refusal.Status == http.StatusNotFound
 }
 
-// call asks the controller that the user named, and failing that the one that Nomad names. If
-// there is neither because Nomad won't tell this token, it asks at the default address.
+// call sends a request to the controller that the user named. If there is none or it doesn't answer,
+// call asks Nomad for the leader's address. If the token may not read that and the user named no
+// controller, it tries the default address.
 func (c *Client) call(ctx context.Context, method, path string, body []byte, out any) error {
 	err := ErrNoController
 	if c.address != "" {
-		if err = c.callAt(ctx, c.address, method, path, body, out); !errors.Is(err, ErrNoController) {
+		err = c.callAt(ctx, c.address, method, path, body, out)
+		if !errors.Is(err, ErrNoController) {
 			return err
 		}
 	}
 	address, errFind := report.LeaderAddress(ctx, c.Nomad, c.stateNamespace)
 	switch {
 	case nomad.Status(errFind) == http.StatusForbidden && c.address == "":
-		if err = c.callAt(ctx, report.DefaultAddress, method, path, body, out); errors.Is(err, ErrNoController) {
+		err = c.callAt(ctx, report.DefaultAddress, method, path, body, out)
+		if errors.Is(err, ErrNoController) {
 			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", report.LeaderVariable, err)
 		}
 		c.address = report.DefaultAddress
@@ -106,7 +109,8 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, out
 	if address == "" || address == c.address {
 		return err
 	}
-	if err = c.callAt(ctx, address, method, path, body, out); !errors.Is(err, ErrNoController) {
+	err = c.callAt(ctx, address, method, path, body, out)
+	if !errors.Is(err, ErrNoController) {
 		c.address = address
 	}
 	return err

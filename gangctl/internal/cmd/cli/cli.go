@@ -46,7 +46,7 @@ type Command struct {
 	RawFlags func() map[string]string
 }
 
-// Exit is an error that only sets the exit status: the command has said all there is to say.
+// Exit is an error that sets the exit status and prints nothing.
 type Exit int
 
 func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }

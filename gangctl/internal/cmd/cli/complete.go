@@ -48,7 +48,8 @@ func (c Command) completion(jobs func() []string) complete.Command {
 		return tree
 	}
 	for name, value := range c.Flags() {
-		if tree.Flags[name] = complete.PredictNothing; value != "" {
+		tree.Flags[name] = complete.PredictNothing
+		if value != "" {
 			tree.Flags[name] = predictor(value, jobs)
 		}
 	}
@@ -57,7 +58,7 @@ func (c Command) completion(jobs func() []string) complete.Command {
 	return tree
 }
 
-// predictor goes by what a usage line calls a value.
+// predictor chooses the completions for a value by its name in the usage text, such as FILE or JOB.
 func predictor(value string, jobs func() []string) complete.Predictor {
 	switch strings.ToLower(value) {
 	case "file", "command", "pattern":

@@ -8,7 +8,8 @@ import (
 	"unicode"
 )
 
-// Printable makes one line of a text, and keeps whoever wrote it from steering the terminal.
+// Printable replaces control characters with spaces. Text from a job or a server then stays on one
+// line, and can't send commands to the terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -23,7 +24,7 @@ func LinePrinter(w io.Writer) func(message string) {
 	return func(message string) { fmt.Fprintln(w, Printable(message)) }
 }
 
-// printableLines is Printable for a text that keeps its lines.
+// printableLines is like Printable, but keeps line breaks.
 func printableLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {

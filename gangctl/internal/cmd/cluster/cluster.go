@@ -19,7 +19,7 @@ func GPUs() cli.Command {
 		Name: "gpus", Summary: "Show every GPU, and who holds what.",
 		Help: "Amounts are in milli. Fragmented milli are free, but of no use to the expected workload.\n" +
 			"After each fraction is what keeps it to its GPU memory: hard, mps, guard, warn or unenforced.",
-		Setup: listing((*remote.Client).GPUs, showGPUs),
+		Setup: fetchAndPrint((*remote.Client).GPUs, showGPUs),
 	}
 }
 
@@ -59,7 +59,7 @@ func Queues() cli.Command {
 	return cli.Command{
 		Name: "queues", Summary: "Show the queues, and how they are used.",
 		Help:  "Amounts are in GPUs. SHARE is a queue's part of its siblings' recent GPU time, and FAIR is its due.",
-		Setup: listing((*remote.Client).Queues, showQueues),
+		Setup: fetchAndPrint((*remote.Client).Queues, showQueues),
 	}
 }
 
@@ -83,7 +83,7 @@ func showQueues(w io.Writer, queues []report.Queue) error {
 func Usage() cli.Command {
 	return cli.Command{
 		Name: "usage", Summary: "Show the GPU-hours that were booked and used, by queue and namespace.",
-		Setup: listing((*remote.Client).Usage, showUsage),
+		Setup: fetchAndPrint((*remote.Client).Usage, showUsage),
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"caravan/gangctl/internal/cmd/format"
 )
 
-// listing returns the Setup of a command that fetches something and prints it, as JSON or not.
-func listing[T any](fetch func(*remote.Client, context.Context) (T, error), show func(io.Writer, T) error) func(*flag.FlagSet) cli.Action {
+// fetchAndPrint returns the Setup of a command that fetches something and prints it, as JSON or not.
+func fetchAndPrint[T any](fetch func(*remote.Client, context.Context) (T, error), show func(io.Writer, T) error) func(*flag.FlagSet) cli.Action {
 	return func(flags *flag.FlagSet) cli.Action {
 		connection, asJSON := connect.ControllerFlags(flags), flags.Bool("json", false, "print JSON")
 		return func(ctx context.Context, std cli.Streams, _ []string) error {

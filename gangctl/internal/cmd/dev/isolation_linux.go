@@ -57,7 +57,8 @@ func (o options) checkIsolation() (isolation, error) {
 	return i, errors.Join(append(problems, err)...)
 }
 
-// absoluteUnveil refuses a missing path, which the driver would leave out without a word.
+// absoluteUnveil checks an entry of -unveil, and makes its path absolute. It refuses a missing path,
+// which the driver would silently leave out.
 func absoluteUnveil(entry string) (string, error) {
 	mode, path, _ := strings.Cut(entry, ":")
 	if mode == "" || path == "" || strings.Trim(mode, "rwxc") != "" {

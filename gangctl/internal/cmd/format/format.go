@@ -31,7 +31,8 @@ func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, 
 func (t Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = cli.Printable(fmt.Sprint(cell)); texts[i] == "" && i < len(cells)-1 {
+		texts[i] = cli.Printable(fmt.Sprint(cell))
+		if texts[i] == "" && i < len(cells)-1 {
 			texts[i] = "-"
 		}
 	}

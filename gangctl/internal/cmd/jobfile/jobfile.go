@@ -31,8 +31,8 @@ func Flags(flags *flag.FlagSet) *Reader {
 	return f
 }
 
-// readText reads a file, or in for "-". It gives up when the context ends, since a terminal or a
-// pipe may never do so.
+// readText reads a file, or in if path is "-". It gives up when the context ends, since input from a
+// terminal or a pipe may never end.
 func readText(ctx context.Context, path string, in io.Reader) (string, error) {
 	var content []byte
 	done := make(chan error, 1)
@@ -67,7 +67,8 @@ func readAll(path string, in io.Reader) ([]byte, error) {
 
 func isJSON(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "{") }
 
-// Read returns the job, held and in its namespace, and a source that says the same.
+// Read reads the one jobspec that args name. It returns the job with its hold and its namespace added,
+// and a source for Nomad to store that has them too.
 func (f *Reader) Read(ctx context.Context, client *remote.Client, std cli.Streams, args []string) (*jobspec.Job, *api.JobSubmission, error) {
 	if len(args) != 1 {
 		return nil, nil, errors.New(`name one jobspec file, or "-" for standard input`)

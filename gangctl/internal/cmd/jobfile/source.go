@@ -25,9 +25,9 @@ const holdBlock = `
   }
 `
 
-// heldSource returns the source to store with a held job, which was read from a text that gave
-// a job of some form. The Start and Edit buttons of Nomad's UI register what the stored source
-// says, so it must say all that gangctl has added.
+// heldSource returns the source to store with a held job. text is the user's jobspec, and form is the
+// form of the job in it. The Start and Edit buttons of Nomad's UI register the stored source, so it
+// must include all that gangctl has added.
 func heldSource(text, variables string, form jobspec.Form, held *jobspec.Job) (*api.JobSubmission, error) {
 	if !isJSON(text) && form != jobspec.Admitted {
 		if source, ok := completeHCL(text, form == jobspec.Plain, held.Namespace); ok {

@@ -44,8 +44,8 @@ func (v *variables) declareFlags(flags *flag.FlagSet) {
 	})
 }
 
-// merge returns that file. As with the nomad command, -var overrides -var-file, which overrides
-// the environment, and a later flag overrides an earlier one.
+// merge returns the values as one file for Nomad's API. As with the nomad command, -var overrides
+// -var-file, which overrides the environment, and a later flag overrides an earlier one.
 func (v *variables) merge(ctx context.Context, path, jobspec string) (string, error) {
 	declared, err := declarations(path, jobspec)
 	if err != nil && len(v.files)+len(v.assigned) > 0 {
@@ -54,8 +54,9 @@ func (v *variables) merge(ctx context.Context, path, jobspec string) (string, er
 	values := map[string]cty.Value{}
 	var problems []error
 	assign := func(origin, name, text string) {
-		value, err := declared[name].read(text)
-		if values[name] = value; err != nil {
+		value, err := declared[name].parseValue(text)
+		values[name] = value
+		if err != nil {
 			problems = append(problems, fmt.Errorf("%s%s: %w", origin, name, err))
 		}
 	}
@@ -122,7 +123,7 @@ type declaration struct {
 	compound bool
 }
 
-func (d declaration) read(text string) (cty.Value, error) {
+func (d declaration) parseValue(text string) (cty.Value, error) {
 	if !d.compound {
 		return cty.StringVal(text), nil
 	}
@@ -147,18 +148,18 @@ func declarations(path, jobspec string) (map[string]declaration, error) {
 	for _, block := range file.Body.(*hclsyntax.Body).Blocks {
 		switch settings := block.Body.Attributes; {
 		case block.Type == "variable" && len(block.Labels) == 1:
-			declared[block.Labels[0]] = declare(settings["type"], settings["default"])
+			declared[block.Labels[0]] = declarationOf(settings["type"], settings["default"])
 		case block.Type == "variables":
 			for name, fallback := range settings {
-				declared[name] = declare(nil, fallback)
+				declared[name] = declarationOf(nil, fallback)
 			}
 		}
 	}
 	return declared, nil
 }
 
-// declare goes by a variable's type, or else by its default. Either may be nil.
-func declare(kind, fallback *hclsyntax.Attribute) (d declaration) {
+// declarationOf judges a variable by its type or, if it has none, by its default. Either may be nil.
+func declarationOf(kind, fallback *hclsyntax.Attribute) (d declaration) {
 	if kind != nil {
 		_, d.compound = kind.Expr.(*hclsyntax.FunctionCallExpr)
 	} else if fallback != nil {

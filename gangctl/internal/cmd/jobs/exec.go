@@ -24,10 +24,10 @@ import (
 
 const (
 	firstRunning = -1
-	// execsAtOnce stays below the 100 connections that Nomad allows a client.
-	execsAtOnce = 32
-	// statusUnreached is what ssh exits with when the command didn't run.
-	statusUnreached = 255
+	// maxConcurrentExecs stays below the 100 connections that Nomad allows a client.
+	maxConcurrentExecs = 32
+	// statusNotRun is what ssh exits with when the command didn't run.
+	statusNotRun = 255
 )
 
 // Exec returns "gangctl exec".
@@ -73,7 +73,8 @@ type execution struct {
 }
 
 func (e *execution) setCommand(command []string) error {
-	switch e.command = command; {
+	e.command = command
+	switch {
 	case e.all && e.rank != firstRunning:
 		return errors.New("give -all or -rank, not both")
 	case e.all && len(command) == 0:
@@ -99,9 +100,9 @@ func (e *execution) run(ctx context.Context, std cli.Streams) error {
 	case len(members) == 0 && e.rank != firstRunning && e.job.State == report.Running:
 		return fmt.Errorf("%s has no running member with the rank %d; its ranks are 0 to %d", e.job.ID, e.rank, e.job.Size-1)
 	case len(members) == 0:
-		return fmt.Errorf("no member is running: %s", progress(e.job))
+		return fmt.Errorf("no member is running: %s", statusLine(e.job))
 	case e.job.State == report.Starting && e.task == "":
-		return fmt.Errorf("no main task is running yet, so name another with -task: %s", progress(e.job))
+		return fmt.Errorf("no main task is running yet, so name another with -task: %s", statusLine(e.job))
 	case e.all:
 		return e.runOnAll(ctx, members, std)
 	case e.terminal && isTerminal(std.In) && isTerminal(std.Out):
@@ -110,7 +111,8 @@ func (e *execution) run(ctx context.Context, std cli.Streams) error {
 	return e.runOn(ctx, members[0], std, nil)
 }
 
-// runOn gives the command a terminal if there are sizes. It returns a cli.Exit if the command ran.
+// runOn runs the command on one member, with a terminal if sizes is not nil. It returns a cli.Exit if
+// the command ran.
 func (e *execution) runOn(ctx context.Context, m report.Member, std cli.Streams, sizes <-chan api.TerminalSize) error {
 	query := func() *api.QueryOptions { return (&api.QueryOptions{Namespace: e.job.Namespace}).WithContext(ctx) }
 	alloc, _, err := e.api.Allocations().Info(m.AllocID, query())
@@ -131,18 +133,18 @@ func (e *execution) runOn(ctx context.Context, m report.Member, std cli.Streams,
 	return cli.Exit(status)
 }
 
-// awaitStart waits for a task that is pending, as it is for a moment after its job has begun to run.
-// It gives up on one that waits for more, such as a download or the end of the main tasks.
+// awaitStart waits for a pending task to start, which takes a moment after its job has begun to run.
+// It gives up on a task that waits for longer, as for a download or for the end of the main tasks.
 func awaitStart(ctx context.Context, client *api.Client, alloc *api.Allocation, task string) (err error) {
-	const patience, pause = 30 * time.Second, 100 * time.Millisecond
+	const timeout, interval = 30 * time.Second, 100 * time.Millisecond
 	for began := time.Now(); err == nil && isPending(alloc, task); {
-		if time.Since(began) > patience {
-			return fmt.Errorf("the task %q hasn't started within %s", task, patience)
+		if time.Since(began) > timeout {
+			return fmt.Errorf("the task %q hasn't started within %s", task, timeout)
 		}
-		if !backoff.Sleep(ctx, pause) {
+		if !backoff.Sleep(ctx, interval) {
 			return ctx.Err()
 		}
-		query := &api.QueryOptions{Namespace: alloc.Namespace, WaitIndex: alloc.ModifyIndex, WaitTime: patience / 6}
+		query := &api.QueryOptions{Namespace: alloc.Namespace, WaitIndex: alloc.ModifyIndex, WaitTime: timeout / 6}
 		alloc, _, err = client.Allocations().Info(alloc.ID, query.WithContext(ctx))
 	}
 	return err
@@ -153,16 +155,16 @@ func isPending(alloc *api.Allocation, task string) bool {
 }
 
 func (e *execution) runOnAll(ctx context.Context, members []report.Member, std cli.Streams) error {
-	var turn sync.Mutex
+	var outputLock sync.Mutex
 	var group errgroup.Group
-	group.SetLimit(execsAtOnce)
+	group.SetLimit(maxConcurrentExecs)
 	statuses := make([]cli.Exit, len(members))
 	for i, m := range members {
 		group.Go(func() error {
-			out, errOut := logs.NewLines(std.Out, logs.Prefix(m.Rank), &turn), logs.NewLines(std.Err, logs.Prefix(m.Rank), &turn)
+			out, errOut := logs.NewLines(std.Out, logs.Prefix(m.Rank), &outputLock), logs.NewLines(std.Err, logs.Prefix(m.Rank), &outputLock)
 			if err := e.runOn(ctx, m, cli.Streams{In: strings.NewReader(""), Out: out, Err: errOut}, nil); !errors.As(err, &statuses[i]) {
-				statuses[i] = statusUnreached
-				fmt.Fprintln(logs.NewLines(std.Err, "gangctl exec: ", &turn), err)
+				statuses[i] = statusNotRun
+				fmt.Fprintln(logs.NewLines(std.Err, "gangctl exec: ", &outputLock), err)
 				return nil
 			}
 			return errors.Join(out.Flush(), errOut.Flush())

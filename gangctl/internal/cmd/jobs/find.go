@@ -10,7 +10,8 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// findAll finds every job before anything is done to one.
+// findAll connects and looks up each of the given jobs. It fails if any is missing, so that a command
+// acts on all of them or none.
 func findAll(ctx context.Context, connection *connect.Controller, std cli.Streams, given []string) (*remote.Client, []*report.Job, error) {
 	if len(given) == 0 {
 		return nil, nil, errors.New("name a job")

@@ -16,8 +16,8 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// refusal returns what a command says that fails before it makes any request.
-func refusal(ctx context.Context, t *testing.T, command cli.Command, in io.Reader, line string) string {
+// runExpectingRefusal returns what a command says that fails before it makes any request.
+func runExpectingRefusal(ctx context.Context, t *testing.T, command cli.Command, in io.Reader, line string) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("%s %s asked for %s", command.Name, line, r.URL)
 		w.WriteHeader(http.StatusBadRequest)
@@ -43,7 +43,7 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 		{Run(), "-", "{}", "the job has no ID"},
 		{Plan(), "-", strings.Repeat("#", jobfile.MaxSize+1), "larger than 4 MiB"},
 	} {
-		assert.Contains(t, refusal(t.Context(), t, c.command, strings.NewReader(c.in), c.line), c.want)
+		assert.Contains(t, runExpectingRefusal(t.Context(), t, c.command, strings.NewReader(c.in), c.line), c.want)
 	}
 }
 
@@ -52,7 +52,7 @@ func TestAnInterruptEndsTheWaitForAJobspec(t *testing.T) {
 	interrupt()
 	silent, writer := io.Pipe()
 	defer writer.Close()
-	assert.Contains(t, refusal(ctx, t, Run(), silent, "-"), "interrupted while reading -")
+	assert.Contains(t, runExpectingRefusal(ctx, t, Run(), silent, "-"), "interrupted while reading -")
 }
 
 func TestAJobsTextStaysText(t *testing.T) {
@@ -61,7 +61,7 @@ func TestAJobsTextStaysText(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, showJob(&out, &job))
 	require.NoError(t, showJobs(&out, []report.Job{job}))
-	out.WriteString(progress(&job))
+	out.WriteString(statusLine(&job))
 	assert.Equal(t, 11, strings.Count(out.String(), "a [2J  b"), out.String())
 	assert.NotContains(t, out.String(), "\x1b")
 }

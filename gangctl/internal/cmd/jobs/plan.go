@@ -52,7 +52,7 @@ func showPlan(w io.Writer, plan report.Plan) error {
 		t.Row()
 		t.Row("RANK", "GROUP", "NODE", "GPUS")
 		for _, m := range plan.Members {
-			t.Row(m.Rank, m.Group, m.Node, shares(m.GPUs))
+			t.Row(m.Rank, m.Group, m.Node, formatShares(m.GPUs))
 		}
 	case "preempt":
 		t.Row(fmt.Sprintf("%s would preempt %s, and then start.", plan.ID, strings.Join(plan.Preempts, ", ")))

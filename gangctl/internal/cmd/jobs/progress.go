@@ -13,31 +13,31 @@ import (
 // two such reasons. A usual start is over sooner.
 const slowStart = 5 * time.Second
 
-// narrator prints a line whenever a job's state or attempt changes, and what a slow start waits for.
-type narrator struct {
+// progressPrinter prints a line whenever a job's state or attempt changes, and what a slow start waits for.
+type progressPrinter struct {
 	to io.Writer
 	// everyReason also prints each new reason of a job that waits or runs.
 	everyReason bool
 
-	last    report.Job
-	line    string
-	printed time.Time
+	last        report.Job
+	lastLine    string
+	lastPrinted time.Time
 }
 
-func (n *narrator) tell(job report.Job, now time.Time) {
-	moved, starting := job.State != n.last.State || job.Attempt != n.last.Attempt, job.State == report.Starting
-	if moved && starting {
+func (n *progressPrinter) update(job report.Job, now time.Time) {
+	changed, starting := job.State != n.last.State || job.Attempt != n.last.Attempt, job.State == report.Starting
+	if changed && starting {
 		job.Reason = ""
 	}
-	line := progress(&job)
-	if moved || line != n.line && (starting && now.Sub(n.printed) >= slowStart || !starting && n.everyReason) {
+	line := statusLine(&job)
+	if changed || line != n.lastLine && (starting && now.Sub(n.lastPrinted) >= slowStart || !starting && n.everyReason) {
 		fmt.Fprintln(n.to, line)
-		n.last, n.line, n.printed = job, line, now
+		n.last, n.lastLine, n.lastPrinted = job, line, now
 	}
 }
 
-// progress says in one line where a job stands.
-func progress(job *report.Job) string {
+// statusLine says in one line where a job stands.
+func statusLine(job *report.Job) string {
 	line := fmt.Sprintf("%s is %s", job.ID, job.State)
 	switch {
 	case job.State == report.Succeeded || job.State == report.Failed:

@@ -14,7 +14,7 @@ import (
 
 func TestOnlyASlowStartShowsWhatItWaitsFor(t *testing.T) {
 	var out strings.Builder
-	story := narrator{to: &out}
+	printer := progressPrinter{to: &out}
 	for _, step := range []struct {
 		second int64
 		state  report.State
@@ -25,7 +25,7 @@ func TestOnlyASlowStartShowsWhatItWaitsFor(t *testing.T) {
 		{16, report.Starting, "rank 2 downloads"}, {21, report.Starting, "rank 2 downloads"}, {99, report.Starting, "rank 2 downloads"},
 		{100, report.Failed, "rank 2 exited with 3"},
 	} {
-		story.tell(report.Job{ID: "a", State: step.state, Reason: step.reason}, time.Unix(step.second, 0))
+		printer.update(report.Job{ID: "a", State: step.state, Reason: step.reason}, time.Unix(step.second, 0))
 	}
 	assert.Equal(t, "a is queued: 0 fit\na is starting\na is starting: rank 1 downloads\na is starting: rank 2 downloads\n"+
 		"a has failed: rank 2 exited with 3\n", out.String())

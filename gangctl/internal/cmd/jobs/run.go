@@ -44,10 +44,10 @@ succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
 					return err
 				}
 				endless := job.Spec.Service() || job.Spec.Source.Periodic != nil || job.Spec.Source.ParameterizedJob != nil
-				story := narrator{to: std.Out, everyReason: true}
+				printer := progressPrinter{to: std.Out, everyReason: true}
 				last, err := client.Follow(ctx, job.Key, func(j *report.Job) bool {
 					warnings.Print(j.Warnings...)
-					story.tell(*j, time.Now())
+					printer.update(*j, time.Now())
 					return j.State.Ended() || endless && j.State == report.Running
 				})
 				if err == nil && last.State != report.Succeeded && last.State != report.Running {

@@ -64,7 +64,7 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 	return err
 }
 
-// showWarnings prints each warning once, after the jobs that have it.
+// showWarnings prints each warning once, with the IDs of the jobs that have it.
 func showWarnings(w io.Writer, jobs []report.Job) {
 	const mostNamed = 3
 	var order []string
@@ -111,7 +111,7 @@ func showJob(w io.Writer, job *report.Job) error {
 		t.Row()
 		t.Row("RANK", "GROUP", "NODE", "ALLOCATION", "STATUS", "GPUS")
 		for _, m := range job.Members {
-			t.Row(m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, shares(m.GPUs))
+			t.Row(m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, formatShares(m.GPUs))
 		}
 	}
 	if len(job.Attempts) > 1 || len(job.Attempts) == 1 && !job.State.Ended() {
@@ -126,7 +126,7 @@ func showJob(w io.Writer, job *report.Job) error {
 	return err
 }
 
-func shares(list []report.Share) string {
+func formatShares(list []report.Share) string {
 	texts := make([]string, len(list))
 	for i, share := range list {
 		texts[i] = fmt.Sprintf("%d milli of %s", share.Milli, share.UUID)

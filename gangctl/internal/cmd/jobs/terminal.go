@@ -23,7 +23,8 @@ func descriptor(stream any) int {
 
 func isTerminal(stream any) bool { return term.IsTerminal(descriptor(stream)) }
 
-// withRawTerminal lets run have every key, and tells it the window's size now and when it changes.
+// withRawTerminal calls run with the terminal in raw mode, so that every key reaches the command. The
+// channel gets the window's size at once, and again when it changes.
 func withRawTerminal(ctx context.Context, std cli.Streams, run func(<-chan api.TerminalSize) error) error {
 	before, err := term.MakeRaw(descriptor(std.In))
 	if err != nil {

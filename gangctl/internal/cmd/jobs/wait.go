@@ -68,10 +68,10 @@ func awaitAll(ctx context.Context, client *remote.Client, jobs []*report.Job, no
 // Await waits for a job's end, and returns a cli.Exit unless it succeeded. It tells notes
 // whenever the job's state or attempt changes, and prints the warnings that come up.
 func Await(ctx context.Context, client *remote.Client, key jobspec.Key, notes io.Writer, warnings *Warnings) error {
-	story := narrator{to: notes}
+	printer := progressPrinter{to: notes}
 	job, err := client.Follow(ctx, key, func(j *report.Job) bool {
 		warnings.Print(j.Warnings...)
-		story.tell(*j, time.Now())
+		printer.update(*j, time.Now())
 		return j.State.Ended()
 	})
 	if err != nil {

@@ -20,14 +20,14 @@ const AdviceTimeout = 3 * time.Second
 type Warnings struct {
 	to    io.Writer
 	shown map[string]bool
-	// sharesNode says that one began with report.MembersShareNode.
+	// sharesNode is set once a warning that begins with report.MembersShareNode has been seen.
 	sharesNode bool
 }
 
-// NewWarnings returns one that has printed nothing.
+// NewWarnings returns a Warnings that prints to the given writer.
 func NewWarnings(to io.Writer) *Warnings { return &Warnings{to: to, shown: map[string]bool{}} }
 
-// Print prints those that are new.
+// Print prints the warnings that haven't been printed yet.
 func (w *Warnings) Print(warnings ...string) {
 	for _, warning := range warnings {
 		w.sharesNode = w.sharesNode || strings.HasPrefix(warning, report.MembersShareNode)
@@ -39,14 +39,15 @@ func (w *Warnings) Print(warnings ...string) {
 	}
 }
 
-// Register submits a job, and prints what Nomad, the jobspec and the controller give cause to warn of.
+// Register submits a job, and prints the warnings of Nomad, of the jobspec and of the controller.
 func Register(ctx context.Context, client *remote.Client, submission nomad.Submission, warnings *Warnings) error {
 	fromNomad, err := client.Nomad.SubmitForUser(ctx, submission)
 	if err != nil {
 		return err
 	}
 	warnings.Print(fromNomad...)
-	// The job is accepted, so what fails from here on only leaves warnings to gangctl status.
+	// The job is accepted. A failure from here on only hides warnings, which gangctl status still
+	// shows.
 	ctx, cancel := context.WithTimeout(ctx, AdviceTimeout)
 	defer cancel()
 	job := submission.Job

@@ -93,7 +93,8 @@ func (o *commandLine) addFile(value string) error {
 }
 
 func (o *commandLine) setJoblog(value string) error {
-	if o.JobLog, o.AppendLog = strings.CutPrefix(value, "+"); o.JobLog == "" {
+	o.JobLog, o.AppendLog = strings.CutPrefix(value, "+")
+	if o.JobLog == "" {
 		return errors.New("must name a file")
 	}
 	return nil

@@ -25,8 +25,8 @@ func Command() cli.Command {
 	}
 }
 
-// compare runs each policy in turn, under one progress bar.
-func compare[T any](terminal io.Writer, policies []string, run func(policy string, progress func(float64)) (T, error)) ([]T, error) {
+// runEachPolicy runs each policy in turn, under one progress bar.
+func runEachPolicy[T any](terminal io.Writer, policies []string, run func(policy string, progress func(float64)) (T, error)) ([]T, error) {
 	bar := progress.New(terminal)
 	defer bar.Close()
 	var results []T

@@ -44,7 +44,7 @@ func (f *fillFlags) check() error {
 	if f.placementsFile != "" && len(f.policies()) > 1 {
 		several = errors.New("-placements needs a single -policy")
 	}
-	return errors.Join(f.inputs.check(f.placementsFile), within(f.inputs, "inflate", f.inflate, 0.001, 1000), several)
+	return errors.Join(f.inputs.check(f.placementsFile), checkRange(f.inputs, "inflate", f.inflate, 0.001, 1000), several)
 }
 
 func (f *fillFlags) run(ctx context.Context, std cli.Streams, _ []string) error {
@@ -65,7 +65,7 @@ func (f *fillFlags) run(ctx context.Context, std cli.Streams, _ []string) error 
 	if f.placementsFile != "" {
 		options.Placed = rows.add
 	}
-	results, err := compare(std.Err, f.policies(), func(policy string, progress func(float64)) (fill.Result, error) {
+	results, err := runEachPolicy(std.Err, f.policies(), func(policy string, progress func(float64)) (fill.Result, error) {
 		options.Policy, options.Progress = policy, progress
 		return fill.Run(ctx, options)
 	})

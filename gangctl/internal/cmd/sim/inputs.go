@@ -67,8 +67,8 @@ func (in *inputs) given(name string) bool {
 	return found
 }
 
-// exclusive refuses any of the other flags together with the first.
-func (in *inputs) exclusive(first string, others ...string) error {
+// refuseTogether refuses any of the other flags together with the first.
+func (in *inputs) refuseTogether(first string, others ...string) error {
 	for _, other := range others {
 		if in.given(first) && in.given(other) {
 			return fmt.Errorf("-%s and -%s can't be used together", first, other)
@@ -77,24 +77,25 @@ func (in *inputs) exclusive(first string, others ...string) error {
 	return nil
 }
 
-func within[T int | float64](in *inputs, name string, value, low, high T) error {
+func checkRange[T int | float64](in *inputs, name string, value, low, high T) error {
 	if !in.given(name) || value >= low && value <= high {
 		return nil
 	}
 	return fmt.Errorf("-%s must be from %v to %v, not %v", name, low, high, value)
 }
 
-// check takes the files that the command writes, besides the plot.
+// check returns all problems with the flags. outputs are the files that the command writes, besides
+// the plot.
 func (in *inputs) check(outputs ...string) error {
 	problems := []error{
-		in.exclusive("nodes", "servers", "gpus-per-server", "cores-per-server", "memory-per-server", "model"),
-		in.exclusive("pods", "workload", "gpus-per-member"),
-		within(in, "servers", in.servers, 1, trace.MaxNodes),
-		within(in, "gpus-per-server", in.gpusPerServer, 1, placement.MaxGPUs),
-		within(in, "cores-per-server", in.cores, 1, 1_000_000),
-		within(in, "memory-per-server", in.memoryGiB, 1, 1_000_000),
-		within(in, "jobs", in.jobs, 1, trace.MaxJobs),
-		within(in, "gpus-per-member", in.memberGPUs, 1, placement.MaxGPUs),
+		in.refuseTogether("nodes", "servers", "gpus-per-server", "cores-per-server", "memory-per-server", "model"),
+		in.refuseTogether("pods", "workload", "gpus-per-member"),
+		checkRange(in, "servers", in.servers, 1, trace.MaxNodes),
+		checkRange(in, "gpus-per-server", in.gpusPerServer, 1, placement.MaxGPUs),
+		checkRange(in, "cores-per-server", in.cores, 1, 1_000_000),
+		checkRange(in, "memory-per-server", in.memoryGiB, 1, 1_000_000),
+		checkRange(in, "jobs", in.jobs, 1, trace.MaxJobs),
+		checkRange(in, "gpus-per-member", in.memberGPUs, 1, placement.MaxGPUs),
 		files.CheckOutputs([]string{in.nodeFile, in.podFile, in.mixFile}, append(outputs, in.plotFile)...),
 	}
 	for _, policy := range in.policies() {
@@ -130,7 +131,7 @@ func (in *inputs) load(timed bool, notes io.Writer) (s scenario, err error) {
 	if s.jobs, err = in.loadJobs(s.nodes, timed); err != nil {
 		return s, err
 	}
-	if n := in.waiveModels(s.jobs); n > 0 {
+	if n := in.ignoreModels(s.jobs); n > 0 {
 		fmt.Fprintf(notes, "The gpu_spec of %d jobs is ignored, since the servers have no -model.\n", n)
 	}
 	noteUnknownModels(notes, s)
@@ -139,7 +140,7 @@ func (in *inputs) load(timed bool, notes io.Writer) (s scenario, err error) {
 		if err != nil {
 			return s, err
 		}
-		in.waiveModels(expected)
+		in.ignoreModels(expected)
 		s.mix = trace.Mix(expected)
 	}
 	return s, nil
@@ -149,14 +150,14 @@ func (in *inputs) loadNodes() ([]trace.Node, error) {
 	if in.given("nodes") {
 		return trace.ReadNodes(in.nodeFile)
 	}
-	like := trace.Node{CPU: trace.Unlimited, Memory: trace.Unlimited, GPUs: slices.Repeat([]string{in.model}, in.gpusPerServer)}
+	template := trace.Node{CPU: trace.Unlimited, Memory: trace.Unlimited, GPUs: slices.Repeat([]string{in.model}, in.gpusPerServer)}
 	if in.cores > 0 {
-		like.CPU = int64(in.cores) * 1000
+		template.CPU = int64(in.cores) * 1000
 	}
 	if in.memoryGiB > 0 {
-		like.Memory = int64(in.memoryGiB) << 10
+		template.Memory = int64(in.memoryGiB) << 10
 	}
-	return trace.Servers(in.servers, like), nil
+	return trace.Servers(in.servers, template), nil
 }
 
 func (in *inputs) loadJobs(nodes []trace.Node, timed bool) ([]trace.Job, error) {
@@ -186,8 +187,9 @@ func (in *inputs) generate(nodes []trace.Node) ([]trace.Job, error) {
 	return generator.Jobs(cmp.Or(in.jobs, defaultJobs)), nil
 }
 
-// waiveModels lets the jobs run on servers of no particular model, and counts those that named one.
-func (in *inputs) waiveModels(jobs []trace.Job) int {
+// ignoreModels removes the jobs' GPU models if the servers have no model, and returns how many jobs
+// named one.
+func (in *inputs) ignoreModels(jobs []trace.Job) int {
 	n := 0
 	for i := 0; i < len(jobs) && !in.given("nodes") && in.model == ""; i++ {
 		n += min(len(jobs[i].Models), 1)
@@ -217,7 +219,8 @@ func noteUnknownModels(notes io.Writer, s scenario) {
 		return
 	}
 	hint := "the nodes have no model"
-	if delete(present, ""); len(present) > 0 {
+	delete(present, "")
+	if len(present) > 0 {
 		hint = fmt.Sprintf("the nearest is %q", suggest.Nearest(first.Models[0], slices.Sorted(maps.Keys(present))))
 	}
 	fmt.Fprintf(notes, "No GPU meets the gpu_spec of %d of %d jobs. The first, %q, asks for %q; %s.\n", count, len(s.jobs), first.Name, first.Models[0], hint)

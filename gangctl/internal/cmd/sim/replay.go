@@ -117,7 +117,7 @@ func (f *replayFlags) sweep(ctx context.Context, std cli.Streams, options replay
 				return nil, err
 			}
 		}
-		results, err := compare(std.Err, f.policies(), func(policy string, progress func(float64)) (replay.Result, error) {
+		results, err := runEachPolicy(std.Err, f.policies(), func(policy string, progress func(float64)) (replay.Result, error) {
 			options.Config.Policy, options.Progress = policy, progress
 			return replay.Run(ctx, options)
 		})

@@ -25,8 +25,8 @@ const (
 	usualMaxKillTimeout = 30 * time.Second
 )
 
-// complete fills in what the flags leave open, and reports all that is wrong with them.
-func (r *request) complete() error {
+// fillInAndCheck fills in what the flags leave open, and reports all that is wrong with them.
+func (r *request) fillInAndCheck() error {
 	r.gang = r.gang || r.steps
 	var program string
 	switch {
@@ -37,15 +37,15 @@ func (r *request) complete() error {
 	default:
 		return errors.New("give a command, as in: gangctl submit -gpus 1 -- python train.py")
 	}
-	if _, err := label(program); err != nil {
+	if _, err := parseLabel(program); err != nil {
 		program = "job"
 	}
 	r.name = cmp.Or(r.name, program)
 	r.id = newID(r.name)
 	if r.workdir != "" && !path.IsAbs(r.workdir) && r.image == "" {
-		r.workdir = path.Join(r.here, r.workdir)
+		r.workdir = path.Join(r.submitDir, r.workdir)
 	}
-	if problems := slices.Concat(r.conflicts(), r.excesses()); len(problems) > 0 {
+	if problems := slices.Concat(r.conflicts(), r.exceededLimits()); len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))
 	}
 	return nil
@@ -58,10 +58,10 @@ func (r *request) conflicts() (problems []string) {
 		}
 	}
 	framework := r.gangOptions.framework()
-	refuse(r.array() && framework != "", "-framework needs -gang: the members of an array don't meet")
-	refuse(r.array() && r.gangOptions.hasTopology(), "a topology needs -gang: the members of an array are placed one by one")
-	refuse(r.array() && r.gangOptions["gang_rank_order"] == "topology", "-rank-order needs -gang: the members of an array go by their indexes")
-	refuse(r.array() && r.gangOptions.sharesIPC(), "-ipc needs -gang: the members of an array don't meet")
+	refuse(r.isArray() && framework != "", "-framework needs -gang: the members of an array don't meet")
+	refuse(r.isArray() && r.gangOptions.hasTopology(), "a topology needs -gang: the members of an array are placed one by one")
+	refuse(r.isArray() && r.gangOptions["gang_rank_order"] == "topology", "-rank-order needs -gang: the members of an array go by their indexes")
+	refuse(r.isArray() && r.gangOptions.sharesIPC(), "-ipc needs -gang: the members of an array don't meet")
 	refuse(r.allGPUs && !r.gangOptions.hasAny("gang_exclusive"), "-gpus all needs -exclusive, which takes whole nodes: add it, or give a number")
 	refuse(r.gangOptions.hasAny("gang_gpu_ids", "gang_distinct_gpus") && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
 	refuse(r.gang && r.gangOptions.hasAny("gang_max_parallel"), "-max-parallel is for arrays: a gang runs all its members at once")
@@ -79,19 +79,19 @@ func (r *request) conflicts() (problems []string) {
 		_, err := timespan.Positive(lead)
 		refuse(err != nil || !strings.HasPrefix(signal, "SIG"), "-"+option.Flag+" takes a signal and a time, such as SIGUSR1@5m")
 		refuse(signal == "SIGURG" && r.output != "", "SIGURG doesn't reach a command that has -output: choose another signal")
-		refuse(r.role() != nil && slices.Contains([]string{"SIGURG", "SIGINT", "SIGTERM"}, signal),
+		refuse(r.launcherPrefix() != nil && slices.Contains([]string{"SIGURG", "SIGINT", "SIGTERM"}, signal),
 			signal+" can't warn a command that other members serve: choose another signal, such as SIGUSR1")
 	}
 	var seen []string
-	for _, f := range r.travelling() {
+	for _, f := range r.attachedFiles() {
 		refuse(slices.Contains(seen, f.name), fmt.Sprintf("two files that travel are named %q", f.name))
 		seen = append(seen, f.name)
 	}
 	return problems
 }
 
-// cautions returns what may surprise the user, though it is no error.
-func (r *request) cautions() []string {
+// warnings returns what may surprise the user, though it is no error.
+func (r *request) warnings() []string {
 	if r.killTimeout <= usualMaxKillTimeout {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (r *request) outputIsOnVolume() bool {
 	})
 }
 
-func (r *request) excesses() (problems []string) {
+func (r *request) exceededLimits() (problems []string) {
 	limit := func(size, most int, format string) {
 		if size > most {
 			problems = append(problems, fmt.Sprintf(format, size, most))
@@ -116,7 +116,7 @@ func (r *request) excesses() (problems []string) {
 	} else {
 		limit(r.count, jobspec.MaxIndependent, "-n is %d, and an array has at most %d members")
 	}
-	words := r.launch()
+	words := r.commandLine()
 	for name, value := range r.literalEnv() {
 		words = append(words, name+"="+value)
 	}
@@ -124,7 +124,7 @@ func (r *request) excesses() (problems []string) {
 	for _, word := range words {
 		longest, total = max(longest, len(word)), total+len(word)+1
 	}
-	for _, f := range r.travelling() {
+	for _, f := range r.attachedFiles() {
 		files += len(f.content)
 	}
 	limit(longest, maxWord, "an argument or variable has %d bytes once quoted, and the limit is %d")

@@ -47,7 +47,8 @@ func findDependency(ctx context.Context, client *remote.Client, given string) (s
 	return job.ID, nil
 }
 
-// checkPool leaves the check to Nomad's registration where the token may not read the pool.
+// checkPool refuses a node pool that doesn't exist. If the token may not read pools, it leaves the
+// check to Nomad's registration.
 func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 	if r.pool == "" {
 		return nil
@@ -78,7 +79,7 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 		ctx, cancel = context.WithTimeout(ctx, jobs.AdviceTimeout)
 		defer cancel()
 	}
-	plan, err := r.planAlone(ctx, client, job)
+	plan, err := r.planWithoutDependencies(ctx, client, job)
 	switch {
 	case err != nil && needsConfig && !errors.Is(err, remote.ErrNoController):
 		warnings.Print("the controller couldn't check the job: " + err.Error())
@@ -87,11 +88,11 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 	case plan.Verdict == "invalid":
 		warnings.Print("the job is invalid: " + plan.Reason)
 	case plan.Verdict == "wait" && plan.Position == 0 && plan.Reason != "":
-		// Of the jobs that wait for no other, only those that can't start have no place in line.
+		// The plan was made without dependencies, so a job with no position in line can't start at all.
 		warnings.Print("the job will wait until the cluster or its queue changes: " + plan.Reason)
 	}
 	// The controller may not yet have seen the job when Register asks for its status.
-	if !r.array() {
+	if !r.isArray() {
 		warnings.Print(plan.Warnings...)
 	}
 	if err != nil && r.gang && r.count > 1 && r.hasGPUs() && !r.allGPUs && (!r.gangOptions.sharesIPC() || r.image != "") {
@@ -101,21 +102,21 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 	return nil
 }
 
-// alone returns the job without its dependencies, and one member in place of an array.
-func (r *request) alone() *request {
+// withoutDependencies returns the job without its dependencies, and one member in place of an array.
+func (r *request) withoutDependencies() *request {
 	probe := *r
 	probe.gangOptions = maps.Clone(r.gangOptions)
 	for _, option := range r.gangOptions.given(jobspec.JobList) {
 		delete(probe.gangOptions, option.Key)
 	}
-	if r.array() {
+	if r.isArray() {
 		probe.count = 1
 	}
 	return &probe
 }
 
-func (r *request) planAlone(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
-	if source := r.alone().hcl(); source != r.hcl() {
+func (r *request) planWithoutDependencies(ctx context.Context, client *remote.Client, job *jobspec.Job) (_ report.Plan, err error) {
+	if source := r.withoutDependencies().hcl(); source != r.hcl() {
 		if job, err = parse(ctx, client, source); err != nil {
 			return report.Plan{}, err
 		}

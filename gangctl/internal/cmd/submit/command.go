@@ -46,12 +46,12 @@ and is retried alone. Resources are for each member. No shell sees the command.
 					return err
 				}
 				warnings := jobs.NewWarnings(std.Err)
-				warnings.Print(r.cautions()...)
+				warnings.Print(r.warnings()...)
 				if !*printOnly {
 					err = r.checkPool(ctx, client)
 				}
 				if err == nil {
-					err = r.size(ctx, client, *printOnly, warnings)
+					err = r.resolveSize(ctx, client, *printOnly, warnings)
 				}
 				if err != nil {
 					return err
@@ -78,8 +78,8 @@ type request struct {
 	options
 	id, namespace string
 	command       []string
-	// here is the folder that it was submitted from.
-	here string
+	// submitDir is the folder that it was submitted from.
+	submitDir string
 }
 
 func newRequest(ctx context.Context, client *remote.Client, o *options, command []string) (*request, error) {
@@ -87,11 +87,11 @@ func newRequest(ctx context.Context, client *remote.Client, o *options, command 
 	if err != nil {
 		return nil, fmt.Errorf("find the current folder: %w", err)
 	}
-	r := &request{options: *o, command: command, here: here}
+	r := &request{options: *o, command: command, submitDir: here}
 	if client.Namespace != "" {
 		r.namespace = client.HomeNamespace()
 	}
-	if err := r.complete(); err != nil {
+	if err := r.fillInAndCheck(); err != nil {
 		return nil, err
 	}
 	return r, r.resolveDependencies(ctx, client)
@@ -103,7 +103,8 @@ var notInID = regexp.MustCompile(`[^a-zA-Z0-9_]+`)
 func newID(name string) string {
 	const longestStem = 32
 	stem := notInID.ReplaceAllString(name, "-")
-	if stem = strings.Trim(stem[:min(len(stem), longestStem)], "-"); stem == "" {
+	stem = strings.Trim(stem[:min(len(stem), longestStem)], "-")
+	if stem == "" {
 		stem = "job"
 	}
 	return stem + "-" + strings.ToLower(rand.Text()[:8])

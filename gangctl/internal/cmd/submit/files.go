@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// file travels in the jobspec, as a template.
+// file is a local file that is sent along in the jobspec, as a template block.
 type file struct{ name, content string }
 
 var fileName = regexp.MustCompile(`^[a-zA-Z0-9_+.-]+$`)
@@ -63,15 +63,15 @@ func (f file) interpreter() []string {
 	return []string{shell}
 }
 
-// template returns one that renders the content exactly.
+// template returns the text of a template that renders the file's content exactly.
 func (f file) template() string {
-	if f.content != "" && literal(f.content) && !strings.Contains(f.content, "{{") && !strings.Contains(f.content, "\x00") {
+	if f.content != "" && isLiteral(f.content) && !strings.Contains(f.content, "{{") && !strings.Contains(f.content, "\x00") {
 		return f.content
 	}
 	return `{{ base64Decode "` + base64.StdEncoding.EncodeToString([]byte(f.content)) + `" }}`
 }
 
-func (o *options) travelling() []file {
+func (o *options) attachedFiles() []file {
 	if o.script == nil {
 		return o.files
 	}

@@ -63,10 +63,10 @@ func metaValue(syntax jobspec.Syntax, earlier, text string) (string, error) {
 		if earlier != "" {
 			jobs = append(jobs, earlier)
 		}
-		err := list(&jobs)(text)
+		err := parseList(&jobs)(text)
 		return strings.Join(jobs, ","), err
 	default:
-		return label(text)
+		return parseLabel(text)
 	}
 }
 

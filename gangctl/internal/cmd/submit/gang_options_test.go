@@ -31,6 +31,6 @@ func TestEachDeclaredFlagWritesItsKey(t *testing.T) {
 func TestAListAddsUpAndTheLastOfOtherFlagsCounts(t *testing.T) {
 	r := arrayWith(t, "-after-any=a, b", "-after-any=c", "-exclusive", "-exclusive=false", "-retries=1", "-retries=+2")
 	assert.Equal(t, gangOptions{"gang_after_any": "a,b,c", "gang_max_restarts": "2"}, r.gangOptions)
-	assert.Equal(t, gangOptions{"gang_max_restarts": "2"}, r.alone().gangOptions)
+	assert.Equal(t, gangOptions{"gang_max_restarts": "2"}, r.withoutDependencies().gangOptions)
 	assert.Contains(t, r.gangOptions, "gang_after_any")
 }

@@ -104,7 +104,7 @@ func volumeLabel(index int) string { return "volume" + strconv.Itoa(index) }
 func (r *request) meta() map[string]string {
 	meta := map[string]string{}
 	maps.Copy(meta, r.gangOptions)
-	if r.array() {
+	if r.isArray() {
 		meta["gang_mode"] = "independent"
 	} else {
 		// An array of one runs as a plain job, for which the key would be an error.
@@ -135,7 +135,7 @@ func (r *request) writeTask(task block) {
 		mount.text("destination", v.path)
 		mount.SetAttributeValue("read_only", cty.BoolVal(v.readOnly))
 	}
-	for _, f := range r.travelling() {
+	for _, f := range r.attachedFiles() {
 		template := task.add("template")
 		template.text("destination", "local/"+f.name)
 		template.text("perms", "755")
@@ -145,7 +145,7 @@ func (r *request) writeTask(task block) {
 }
 
 func (r *request) writeConfig(config block, driver string) {
-	command := r.launch()
+	command := r.commandLine()
 	config.text("image", r.image)
 	if r.noEntrypoint {
 		config.texts("entrypoint", command[:1])

@@ -9,14 +9,14 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// literal reports whether text comes through a task's config or environment unchanged. Nomad's
+// isLiteral reports whether text comes through a task's config or environment unchanged. Nomad's
 // client evaluates ${ and %{ there, JSON holds only UTF-8, and HCL normalises Unicode and drops
 // a byte order mark.
-func literal(text string) bool {
-	return normal(text) && !strings.Contains(text, "${") && !strings.Contains(text, "%{")
+func isLiteral(text string) bool {
+	return isNormalUTF8(text) && !strings.Contains(text, "${") && !strings.Contains(text, "%{")
 }
 
-func normal(text string) bool {
+func isNormalUTF8(text string) bool {
 	return utf8.ValidString(text) && norm.NFC.IsNormalString(text) && !strings.HasPrefix(text, "\ufeff")
 }
 
@@ -29,7 +29,7 @@ func quote(text string) string {
 	}
 	var word strings.Builder
 	word.WriteByte('\'')
-	escaping, mustEscape := false, !normal(text)
+	escaping, mustEscape := false, !isNormalUTF8(text)
 	for i := range len(text) {
 		c := text[i]
 		if escape := mustEscape && c >= utf8.RuneSelf; escape != escaping {

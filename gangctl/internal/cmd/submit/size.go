@@ -23,9 +23,10 @@ const (
 	sizingTimeout   = 10 * time.Second
 )
 
-// size asks the controller for the nodes that suit the job, if the flags leave anything to them.
-// printing says that the jobspec is only shown, so that its reader can still change it.
-func (r *request) size(ctx context.Context, client *remote.Client, printing bool, warnings *jobs.Warnings) error {
+// resolveSize works out -gpus all and the default memory, for which it asks the controller about the
+// nodes that suit the job. printing says that the jobspec is only printed, so that the user can still
+// change it.
+func (r *request) resolveSize(ctx context.Context, client *remote.Client, printing bool, warnings *jobs.Warnings) error {
 	byDefault := r.memoryMiB == 0
 	if byDefault {
 		r.memoryMiB = leastMemoryMiB
@@ -61,11 +62,12 @@ func (r *request) size(ctx context.Context, client *remote.Client, printing bool
 
 var errInvalid = errors.New("the job is invalid")
 
-// nodeShapes returns at least one, or an error.
+// nodeShapes returns the shapes of the nodes that suit the job. Without an error there is at least
+// one.
 func (r *request) nodeShapes(ctx context.Context, client *remote.Client) ([]report.NodeShape, error) {
 	ctx, cancel := context.WithTimeout(ctx, sizingTimeout)
 	defer cancel()
-	probe := r.alone()
+	probe := r.withoutDependencies()
 	probe.count = 1
 	job, err := parse(ctx, client, probe.hcl())
 	if err != nil {
@@ -84,8 +86,8 @@ func (r *request) nodeShapes(ctx context.Context, client *remote.Client) ([]repo
 	return nil, errors.New("the controller is too old to describe the nodes")
 }
 
-// takeAllGPUs gives each member those of one of the largest nodes. A smaller number could land on a
-// larger node, and leave some of its GPUs idle.
+// takeAllGPUs gives each member as many GPUs as the largest nodes have. A member with fewer could be
+// placed on a larger node, and leave some of its GPUs idle.
 func (r *request) takeAllGPUs(shapes []report.NodeShape) (notes []string, err error) {
 	largest := shapes[0]
 	r.milli = largest.GPUs * names.WholeGPU

@@ -20,14 +20,14 @@ import (
 
 // The errors here follow the flag's name and its value, so they give only the fix.
 
-func into[T any](target *T, read func(string) (T, error)) func(string) error {
+func parseInto[T any](target *T, read func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
 		*target, err = read(text)
 		return err
 	}
 }
 
-func add[T any](target *[]T, read func(string) (T, error)) func(string) error {
+func parseAndAppend[T any](target *[]T, read func(string) (T, error)) func(string) error {
 	return func(text string) error {
 		value, err := read(text)
 		*target = append(*target, value)
@@ -35,10 +35,10 @@ func add[T any](target *[]T, read func(string) (T, error)) func(string) error {
 	}
 }
 
-func list(target *[]string) func(string) error {
+func parseList(target *[]string) func(string) error {
 	return func(text string) error {
 		for item := range strings.SplitSeq(text, ",") {
-			if err := add(target, label)(strings.TrimSpace(item)); err != nil {
+			if err := parseAndAppend(target, parseLabel)(strings.TrimSpace(item)); err != nil {
 				return err
 			}
 		}
@@ -46,20 +46,20 @@ func list(target *[]string) func(string) error {
 	}
 }
 
-func filled(text string) (string, error) {
+func nonEmpty(text string) (string, error) {
 	if strings.TrimSpace(text) == "" {
 		return "", errors.New("it is empty")
 	}
 	return text, nil
 }
 
-// label reads a name that a jobspec can hold as it is.
-func label(text string) (string, error) {
+// parseLabel reads a name that a jobspec can hold as it is.
+func parseLabel(text string) (string, error) {
 	const longest = 512
-	if len(text) > longest || !literal(text) || strings.ContainsFunc(text, unicode.IsControl) {
+	if len(text) > longest || !isLiteral(text) || strings.ContainsFunc(text, unicode.IsControl) {
 		return "", fmt.Errorf("write at most %d bytes of UTF-8 in normal form C, without control characters, ${ or %%{", longest)
 	}
-	return filled(text)
+	return nonEmpty(text)
 }
 
 func oneOf(choices ...string) func(string) (string, error) {
@@ -71,9 +71,10 @@ func oneOf(choices ...string) func(string) (string, error) {
 	}
 }
 
-// setGPUs takes "all" for one GPU, until the nodes are known.
+// setGPUs reads -gpus. "all" counts as one GPU until resolveSize has learned about the nodes.
 func (o *options) setGPUs(text string) (err error) {
-	if o.allGPUs = text == "all"; o.allGPUs {
+	o.allGPUs = text == "all"
+	if o.allGPUs {
 		text = "1"
 	}
 	o.milli, err = step.ParseMilli(text)
@@ -95,8 +96,9 @@ func between(least, most int) func(string) (int, error) {
 	}
 }
 
-// size reads MiB. K, M, G and T count in powers of two, as they do for Slurm and Docker.
-func size(text string) (int, error) {
+// parseSize reads a size and returns it in MiB. K, M, G and T are powers of two, as they are for Slurm
+// and Docker.
+func parseSize(text string) (int, error) {
 	const mebibyte, most = 1 << 20, 1 << 50
 	_, notBare := strconv.ParseFloat(text, 64)
 	if strings.ContainsAny(text[max(0, len(text)-1):], "KMGTkmgt") {
@@ -109,12 +111,12 @@ func size(text string) (int, error) {
 	return int((bytes + mebibyte - 1) / mebibyte), nil
 }
 
-func memory(text string) (int, error) {
+func parseMemory(text string) (int, error) {
 	const leastMiB = 32
 	if _, err := strconv.Atoi(text); err == nil {
 		text += "MiB"
 	}
-	mebibytes, err := size(text)
+	mebibytes, err := parseSize(text)
 	if err == nil && mebibytes < leastMiB {
 		err = fmt.Errorf("write %dMiB or more; a bare number is MiB", leastMiB)
 	}
@@ -122,14 +124,14 @@ func memory(text string) (int, error) {
 }
 
 func duration(text string) (string, error) {
-	if _, err := timespan.Positive(text); err != nil || !literal(text) {
+	if _, err := timespan.Positive(text); err != nil || !isLiteral(text) {
 		return "", timespan.ErrSyntax
 	}
 	return text, nil
 }
 
-// killSignal takes a name in any case, with or without SIG.
-func killSignal(text string) (string, error) {
+// parseKillSignal takes a name in any case, with or without SIG.
+func parseKillSignal(text string) (string, error) {
 	return oneOf("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGABRT", "SIGKILL")(
 		"SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG"))
 }
@@ -142,7 +144,8 @@ func (o *options) addVariable(text string) error {
 		return errors.New("a name has letters, digits and _, and doesn't start with a digit")
 	}
 	if !found {
-		if value, found = os.LookupEnv(name); !found {
+		value, found = os.LookupEnv(name)
+		if !found {
 			return errors.New("it isn't set here: write NAME=VALUE")
 		}
 	}
@@ -165,13 +168,13 @@ func parseVolume(text string) (volume, error) {
 	if source == "" || strings.Contains(source, "/") || !path.IsAbs(at) || strings.Contains(at, ":") {
 		return volume{}, errors.New("write the name of a Nomad host volume and an absolute path, as in datasets:/data:ro")
 	}
-	_, err := label(text)
+	_, err := parseLabel(text)
 	return volume{source: source, path: path.Clean(at), readOnly: readOnly}, err
 }
 
-func unveiled(text string) (string, error) {
+func parseUnveil(text string) (string, error) {
 	if mode, at, _ := strings.Cut(text, ":"); mode == "" || strings.Trim(mode, "rwcx") != "" || !path.IsAbs(at) {
 		return "", errors.New("write letters of rwcx and an absolute path, as in rx:/opt/conda")
 	}
-	return label(text)
+	return parseLabel(text)
 }

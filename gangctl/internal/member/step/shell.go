@@ -60,7 +60,8 @@ func (s *shell) withoutShell(command string) (path string, argv []string) {
 	_, function := s.env.Lookup("BASH_FUNC_" + name + "%%")
 	_, oldFunction := s.env.Lookup("BASH_FUNC_" + name + "()")
 	if !function && !oldFunction && !slices.Contains(strings.Fields(shellBuiltins), name) {
-		if path = lookPath(name, s.env); path == "" {
+		path = lookPath(name, s.env)
+		if path == "" {
 			return "", nil // Not kept: a run may name any number of programs that don't exist.
 		}
 	}

@@ -28,7 +28,9 @@ import (
 	"caravan/internal/version"
 )
 
-const patience = 5 * time.Second
+// shortTimeout limits what should take only a moment: a health check, a scrape, or the hand-over of
+// the lock.
+const shortTimeout = 5 * time.Second
 
 // Options say how to run an agent.
 type Options struct {
@@ -70,19 +72,22 @@ type agent struct {
 	log        hclog.Logger
 	client     *nomad.Client
 	stats      *gpustats.Cache
-	hooks      hooks
-	// namespace has the records. It can't change while the agent runs.
+	observers  observers
+	// namespace is the state namespace, which holds the lock and the records. It changes only with a
+	// restart.
 	namespace string
 
-	// mutex orders reloads and the starts of terms.
-	mutex   sync.Mutex
-	config  *config.Config
+	// mutex keeps a reload and the start of a term from overlapping. It guards config and term.
+	mutex  sync.Mutex
+	config *config.Config
+	// leading is the running controller, or nil while this agent doesn't lead.
 	leading atomic.Pointer[loop.Controller]
-	// term ends with the term of leading.
+	// term ends when the controller in leading stops leading.
 	term context.Context
 }
 
-type hooks struct {
+// observers are told what the controller does.
+type observers struct {
 	*metrics.Metrics
 	*webhooks.Notifier
 }
@@ -93,19 +98,19 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 		return err
 	}
 	a.client, a.stats, a.namespace = nomad.New(client), gpustats.New(client), a.config.StateNamespace
-	a.hooks = hooks{metrics.New(a.state), webhooks.New(a.log)}
-	a.hooks.Configure(a.config.Webhook)
+	a.observers = observers{metrics.New(a.state), webhooks.New(a.log)}
+	a.observers.Configure(a.config.Webhook)
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	go a.reloadOn(ctx, hangups)
+	go a.reloadOnSignal(ctx, hangups)
 
 	listener, address, err := a.listen.open()
 	if err != nil {
 		return err
 	}
-	server, err := a.server(connection, listener)
+	server, err := a.newHTTPServer(connection, listener)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
@@ -129,7 +134,7 @@ func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	a.mutex.Lock()
-	c, err := loop.New(a.config, a.client.Fenced(term.Check), a.log, a.hooks)
+	c, err := loop.New(a.config, a.client.Fenced(term.Check), a.log, a.observers)
 	a.term = ctx
 	a.leading.Store(c)
 	a.mutex.Unlock()
@@ -137,18 +142,18 @@ func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 		return err
 	}
 	a.log.Info("this controller leads")
-	go func() { term.Keep(ctx); end() }()
-	go a.hooks.Run(ctx)
-	go a.sampleUse(ctx, c)
-	go a.watchPools(ctx)
+	go func() { term.KeepRenewing(ctx); end() }()
+	go a.observers.Run(ctx)
+	go a.sampleUtilisation(ctx, c)
+	go a.warnOfQueueingPools(ctx)
 	c.Run(ctx)
 	a.leading.Store(nil)
 
 	a.log.Info("this controller no longer leads")
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	handOver, cancel := context.WithTimeout(context.WithoutCancel(ctx), shortTimeout)
 	defer cancel()
 	if term.Check() == nil {
-		if err := errors.Join(c.Close(parting), term.Resign(parting)); err != nil {
+		if err := errors.Join(c.Close(handOver), term.Resign(handOver)); err != nil {
 			a.log.Warn("could not hand over in good order", "error", err)
 		}
 	}

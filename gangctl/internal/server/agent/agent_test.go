@@ -16,10 +16,10 @@ import (
 	"caravan/gangctl/internal/server/webhooks"
 )
 
-// withFile returns an agent that started with the default config, and whose file now has a text.
-func withFile(t *testing.T, text string) *agent {
+// agentWithConfigFile returns an agent that started with the default config, and whose file now has a text.
+func agentWithConfigFile(t *testing.T, text string) *agent {
 	a := &agent{configFile: filepath.Join(t.TempDir(), "c.hcl"), config: config.Default(), log: hclog.NewNullLogger()}
-	a.namespace, a.hooks.Notifier = a.config.StateNamespace, webhooks.New(a.log)
+	a.namespace, a.observers.Notifier = a.config.StateNamespace, webhooks.New(a.log)
 	require.NoError(t, os.WriteFile(a.configFile, []byte("max_waiting = 7\n"+text), 0o600))
 	return a
 }
@@ -31,14 +31,14 @@ func TestAReloadThatCannotTakeEffectChangesNothing(t *testing.T) {
 		`log_json = true`:         "only with a restart",
 		`log_level = "loud"`:      "c.hcl:2: log_level",
 	} {
-		a := withFile(t, text)
+		a := agentWithConfigFile(t, text)
 		assert.ErrorContains(t, a.reload(), want)
 		assert.Equal(t, config.Default(), a.config)
 	}
 }
 
 func TestAReloadAtTheEndOfATermHoldsForTheNext(t *testing.T) {
-	a := withFile(t, "")
+	a := agentWithConfigFile(t, "")
 	c, err := loop.New(a.config, nil, a.log, nil)
 	require.NoError(t, err)
 	term, end := context.WithCancel(t.Context())

@@ -18,7 +18,7 @@ func (a *agent) readConfig() (*config.Config, error) {
 	return config.Load(a.configFile)
 }
 
-func (a *agent) reloadOn(ctx context.Context, hangups <-chan os.Signal) {
+func (a *agent) reloadOnSignal(ctx context.Context, hangups <-chan os.Signal) {
 	for {
 		select {
 		case <-hangups:
@@ -46,13 +46,14 @@ func (a *agent) reload() error {
 	if c := a.leading.Load(); c != nil {
 		ctx, cancel := context.WithTimeout(a.term, time.Minute)
 		defer cancel()
-		// A controller whose term is over answers nobody, and the next one starts from a.config.
+		// A controller whose term is over no longer answers. That is no error, since the next one
+		// starts from a.config.
 		if err := c.Reconfigure(ctx, cfg); err != nil && a.term.Err() == nil {
 			return err
 		}
 	}
 	a.config = cfg
-	a.hooks.Configure(cfg.Webhook)
+	a.observers.Configure(cfg.Webhook)
 	a.log.SetLevel(hclog.LevelFromString(cfg.LogLevel))
 	return nil
 }

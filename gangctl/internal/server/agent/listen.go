@@ -41,7 +41,7 @@ func (f ListenOptions) open() (net.Listener, string, error) {
 	bound := listener.Addr().(*net.TCPAddr)
 	host, scheme := bound.IP.String(), "http://"
 	if bound.IP.IsUnspecified() {
-		host, _ = os.Hostname() // Without a name, -advertise is the way.
+		host, _ = os.Hostname() // If the machine has no name, the user must give -advertise.
 	}
 	if secure != nil {
 		listener, scheme = tls.NewListener(listener, secure), "https://"

@@ -18,7 +18,7 @@ import (
 	"caravan/internal/version"
 )
 
-func (a *agent) server(connection Connection, listener net.Listener) (*http.Server, error) {
+func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*http.Server, error) {
 	settings := connection.Config()
 	settings.SecretID = ""
 	anonymous, err := api.NewClient(settings)
@@ -33,16 +33,16 @@ func (a *agent) server(connection Connection, listener net.Listener) (*http.Serv
 		Anonymous: anonymous, Leading: a.leading.Load, Health: a.health, Transport: peers.Transport,
 		LeaderAddress: func(ctx context.Context) (string, error) { return report.LeaderAddress(ctx, a.client, a.namespace) },
 		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
-		Metrics:       a.hooks.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
+		Metrics:       a.observers.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
 	}
 	return &http.Server{
-		Handler: routes.Handler(), ReadHeaderTimeout: patience, ReadTimeout: time.Minute,
+		Handler: routes.Handler(), ReadHeaderTimeout: shortTimeout, ReadTimeout: time.Minute,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}, nil
 }
 
 func (a *agent) health(ctx context.Context) report.Health {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	health := report.Health{OK: true, Version: version.Number}
 	_, err := report.LeaderAddress(ctx, a.client, a.namespace)
@@ -56,7 +56,7 @@ func (a *agent) health(ctx context.Context) report.Health {
 }
 
 func (a *agent) state() (state *metrics.State) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), shortTimeout)
 	defer cancel()
 	all := func(string) bool { return true }
 	if c := a.leading.Load(); c != nil {

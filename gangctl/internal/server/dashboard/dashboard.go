@@ -28,7 +28,7 @@ func New(nomadAddress string) http.Handler {
 	mux.Handle("GET /ui/", http.FileServerFS(files))
 	mux.HandleFunc("GET /ui/settings.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(map[string]string{"nomad": linkBase(nomadAddress)}) // The caller has gone.
+		_ = json.NewEncoder(w).Encode(map[string]string{"nomad": linkBase(nomadAddress)}) // It fails only if the caller has disconnected.
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
@@ -39,7 +39,7 @@ func New(nomadAddress string) http.Handler {
 	})
 }
 
-// linkBase drops the credentials that an address may carry.
+// linkBase returns an HTTP or HTTPS address without any credentials in it, and "" for other text.
 func linkBase(address string) string {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" {

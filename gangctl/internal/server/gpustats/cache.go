@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// maxAge is how long an answer, or a failure, is good for. The device plugin samples as often by default.
-	maxAge   = 10 * time.Second
-	timeout  = 3 * time.Second
-	inFlight = 4
+	// maxAge is how long an answer or a failure is cached. It is the device plugin's default interval
+	// between samples.
+	maxAge                = 10 * time.Second
+	timeout               = 3 * time.Second
+	maxConcurrentRequests = 4
 )
 
-// Cache asks a node only when somebody wants to know, and at most once in maxAge however many
-// do. It is safe for concurrent use.
+// Cache reads a node's stats on demand, and at most once in maxAge however many callers ask. It is
+// safe for concurrent use.
 type Cache struct {
 	nomad *api.Client
-	now   func() time.Time
 	slots chan struct{}
 
 	mu      sync.Mutex
@@ -40,7 +40,7 @@ type entry struct {
 
 // New returns a cache that asks with the client's token, which needs node read.
 func New(nomad *api.Client) *Cache {
-	return &Cache{nomad: nomad, now: time.Now, slots: make(chan struct{}, inFlight), entries: map[string]*entry{}}
+	return &Cache{nomad: nomad, slots: make(chan struct{}, maxConcurrentRequests), entries: map[string]*entry{}}
 }
 
 // Nodes returns the use of the nodes' GPUs. It leaves out nodes that don't answer, and those
@@ -62,8 +62,7 @@ func (c *Cache) Nodes(ctx context.Context, nodeIDs []string) []report.GPUUse {
 func (c *Cache) request(nodeIDs []string) []*entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := c.now()
-	maps.DeleteFunc(c.entries, func(_ string, e *entry) bool { return e.finished() && now.Sub(e.at) > maxAge })
+	maps.DeleteFunc(c.entries, func(_ string, e *entry) bool { return e.finished() && time.Since(e.at) > maxAge })
 	entries := make([]*entry, len(nodeIDs))
 	for i, id := range nodeIDs {
 		if c.entries[id] == nil {
@@ -84,7 +83,8 @@ func (e *entry) finished() bool {
 	}
 }
 
-// fetch outlives the caller that started it, since others may be waiting.
+// fetch fills in an entry. It doesn't use the context of the caller that started it, since other
+// callers may be waiting too.
 func (c *Cache) fetch(nodeID string, e *entry) {
 	defer close(e.done)
 	c.slots <- struct{}{}
@@ -92,7 +92,8 @@ func (c *Cache) fetch(nodeID string, e *entry) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	stats, err := c.nomad.Nodes().Stats(url.QueryEscape(nodeID), new(api.QueryOptions).WithContext(ctx))
-	if e.at = c.now(); err == nil {
+	e.at = time.Now()
+	if err == nil {
 		e.use = read(stats.DeviceStats)
 	}
 }

@@ -22,7 +22,8 @@ func newCache(t *testing.T) (*Cache, *atomic.Int32) {
 	t.Helper()
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if requests.Add(1); r.URL.Query().Get("node_id") != id(1) {
+		requests.Add(1)
+		if r.URL.Query().Get("node_id") != id(1) {
 			http.Error(w, "no path to node", http.StatusNotFound)
 			return
 		}
@@ -40,8 +41,6 @@ func newCache(t *testing.T) (*Cache, *atomic.Int32) {
 
 func TestManyViewersCostOneRequestForEachNode(t *testing.T) {
 	cache, requests := newCache(t)
-	now := time.Unix(0, 0)
-	cache.now = func() time.Time { return now }
 	var viewers sync.WaitGroup
 	for range 20 {
 		viewers.Go(func() { assert.Len(t, cache.Nodes(t.Context(), []string{id(1), id(2)}), 2) })
@@ -49,7 +48,9 @@ func TestManyViewersCostOneRequestForEachNode(t *testing.T) {
 	viewers.Wait()
 	require.EqualValues(t, 2, requests.Load())
 
-	now = now.Add(maxAge + time.Second)
+	for _, e := range cache.entries {
+		e.at = e.at.Add(-maxAge - time.Second)
+	}
 	cache.Nodes(t.Context(), []string{id(1)})
 	require.EqualValues(t, 3, requests.Load())
 	require.Len(t, cache.entries, 1)

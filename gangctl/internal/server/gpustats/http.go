@@ -25,5 +25,5 @@ func (c *Cache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(c.Nodes(ctx, ids)) // The caller has gone.
+	_ = json.NewEncoder(w).Encode(c.Nodes(ctx, ids)) // It fails only if the caller has disconnected.
 }

@@ -7,7 +7,8 @@ import (
 	"caravan/internal/names"
 )
 
-// read picks out our GPUs. Each is a group, of which one slice has the details.
+// read returns the use of Caravan's GPUs. Each GPU is a device group, in which one slice carries the
+// stats.
 func read(groups []*api.DeviceGroupStats) []report.GPUUse {
 	var use []report.GPUUse
 	for _, group := range groups {

@@ -25,19 +25,20 @@ func keyOf(r *http.Request) jobspec.Key {
 
 // look returns what a function sees of the controller, with every job submitted so far.
 func (s *Server) look(c *loop.Controller, r *http.Request, namespace string, see func(loop.View) any) (body any, err error) {
-	err = c.Look(r.Context(), s.rights.jobsIndex(r, namespace), func(v loop.View) { body = see(v) })
+	err = c.Look(r.Context(), s.authorizer.jobsIndex(r, namespace), func(v loop.View) { body = see(v) })
 	return body, err
 }
 
-// scope returns the namespaces that a request is about. It is refused if it may read none.
+// scope returns the namespace that a request names, and a filter for the namespaces to show. It fails
+// if the caller may read none of them.
 func (s *Server) scope(r *http.Request) (string, func(string) bool, error) {
 	asked := cmp.Or(r.URL.Query().Get("namespace"), api.AllNamespacesNamespace)
 	if asked != api.AllNamespacesNamespace {
-		return asked, func(name string) bool { return name == asked }, s.rights.jobs(r, asked)
+		return asked, func(name string) bool { return name == asked }, s.authorizer.mayReadJobs(r, asked)
 	}
-	readable, some, err := s.rights.namespaces(r)
+	readable, some, err := s.authorizer.readableNamespaces(r)
 	if err == nil && !some {
-		err = denial(readsSomeJobs)
+		err = denialError(readsSomeJobs)
 	}
 	return asked, readable, err
 }
@@ -52,7 +53,7 @@ func (s *Server) jobs(c *loop.Controller, r *http.Request) (any, error) {
 
 func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
 	key := keyOf(r)
-	if err := s.rights.jobs(r, key.Namespace); err != nil {
+	if err := s.authorizer.mayReadJobs(r, key.Namespace); err != nil {
 		return nil, err
 	}
 	var job *report.Job
@@ -73,7 +74,7 @@ func (s *Server) usage(c *loop.Controller, r *http.Request) (any, error) {
 	return s.look(c, r, asked, func(v loop.View) any { return v.Usage(readable) })
 }
 
-// queues is for anyone who may read jobs somewhere: it has only sums.
+// queues answers anyone who may read jobs in some namespace, since the answer has only sums.
 func (s *Server) queues(c *loop.Controller, r *http.Request) (any, error) {
 	asked, _, err := s.scope(r)
 	if err != nil {
@@ -83,10 +84,10 @@ func (s *Server) queues(c *loop.Controller, r *http.Request) (any, error) {
 }
 
 func (s *Server) gpus(c *loop.Controller, r *http.Request) (any, error) {
-	if err := s.rights.nodes(r); err != nil {
+	if err := s.authorizer.mayReadNodes(r); err != nil {
 		return nil, err
 	}
-	readable, _, err := s.rights.namespaces(r)
+	readable, _, err := s.authorizer.readableNamespaces(r)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,8 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-// readUpdate refuses a field that it doesn't know, since to ignore it would pass for a change.
+// readUpdate reads the request's body. It refuses an unknown field, since the caller would otherwise
+// think that it had changed something.
 func readUpdate(r *http.Request) (update report.Update, err error) {
 	body, err := readBody(r)
 	if err != nil {
@@ -124,7 +126,7 @@ func (s *Server) update(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, err
 	}
 	key := keyOf(r)
-	err = s.rights.change(r, key.Namespace)
+	err = s.authorizer.mayChangeJobs(r, key.Namespace)
 	if err == nil {
 		_, err = s.job(c, r)
 	}
@@ -146,15 +148,15 @@ func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil || job.Form != jobspec.Held {
 		return nil, errorf(http.StatusBadRequest, "the request must be a held job, in Nomad's JSON")
 	}
-	nomadWarnings, err := s.rights.plan(r, job)
+	nomadWarnings, err := s.authorizer.mayPlan(r, job)
 	if err != nil {
 		return nil, err
 	}
-	readable, _, err := s.rights.namespaces(r)
+	readable, _, err := s.authorizer.readableNamespaces(r)
 	if err != nil {
 		return nil, err
 	}
-	seesNodes := s.rights.nodes(r) == nil
+	seesNodes := s.authorizer.mayReadNodes(r) == nil
 	return s.look(c, r, job.Namespace, func(v loop.View) any {
 		plan := v.Plan(job, readable)
 		plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)

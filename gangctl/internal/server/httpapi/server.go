@@ -30,16 +30,17 @@ type Server struct {
 	LeaderAddress func(context.Context) (string, error)
 	Transport     http.RoundTripper
 	Health        func(context.Context) report.Health
-	// Loopback refuses requests for any other host name, which a web page could have sent.
+	// Loopback says that the API listens only on loopback. Requests for any other host name are then
+	// refused, since a web page could have sent them.
 	Loopback                   bool
 	Metrics, GPUUse, Dashboard http.Handler
 
-	rights rights
+	authorizer authorizer
 }
 
 // Handler returns the routes.
 func (s *Server) Handler() http.Handler {
-	s.rights = rights{anonymous: s.Anonymous, granted: map[grant]time.Time{}}
+	s.authorizer = authorizer{anonymous: s.Anonymous, granted: map[grant]time.Time{}}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
 		"GET " + report.RouteJobs:    s.jobs,
@@ -56,8 +57,8 @@ func (s *Server) Handler() http.Handler {
 	mux.Handle("GET "+report.RouteMetrics, s.Metrics)
 	mux.Handle("GET /metrics", s.Metrics)
 	mux.HandleFunc("GET "+report.RouteGPUUse, func(w http.ResponseWriter, r *http.Request) {
-		if err := s.rights.nodes(r); err != nil {
-			fail(w, err)
+		if err := s.authorizer.mayReadNodes(r); err != nil {
+			sendError(w, err)
 			return
 		}
 		s.GPUUse.ServeHTTP(w, r)
@@ -80,7 +81,7 @@ func isLoopback(host string) bool {
 	return name == "localhost" || strings.HasSuffix(name, ".localhost") || net.ParseIP(name).IsLoopback()
 }
 
-// route returns what to send as JSON.
+// route answers a request on the leader. It returns the value to send as JSON.
 type route func(*loop.Controller, *http.Request) (any, error)
 
 func (s *Server) onLeader(serve route) http.Handler {
@@ -92,28 +93,28 @@ func (s *Server) onLeader(serve route) http.Handler {
 		}
 		body, err := serve(leading, r)
 		if err != nil {
-			fail(w, err)
+			sendError(w, err)
 			return
 		}
-		send(w, http.StatusOK, body)
+		sendJSON(w, http.StatusOK, body)
 	})
 }
 
 func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
-	unreached := func(w http.ResponseWriter, _ *http.Request, err error) {
-		fail(w, errorf(http.StatusServiceUnavailable, "no controller leads just now, or this one can't reach it: %v", err))
+	unreachable := func(w http.ResponseWriter, _ *http.Request, err error) {
+		sendError(w, errorf(http.StatusServiceUnavailable, "no controller leads just now, or this one can't reach it: %v", err))
 	}
 	address, err := s.LeaderAddress(r.Context())
 	target, errParse := url.Parse(address)
 	if err := errors.Join(err, errParse); err != nil {
-		unreached(w, r, err)
+		unreachable(w, r, err)
 		return
 	}
 	if address == "" || r.Header.Get(forwardedHeader) != "" {
-		fail(w, errorf(http.StatusServiceUnavailable, "no controller leads just now"))
+		sendError(w, errorf(http.StatusServiceUnavailable, "no controller leads just now"))
 		return
 	}
-	proxy := httputil.ReverseProxy{Transport: s.Transport, ErrorHandler: unreached, Rewrite: func(p *httputil.ProxyRequest) {
+	proxy := httputil.ReverseProxy{Transport: s.Transport, ErrorHandler: unreachable, Rewrite: func(p *httputil.ProxyRequest) {
 		p.SetURL(target)
 		p.Out.Header.Set(forwardedHeader, "1")
 	}}
@@ -125,5 +126,5 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	if !health.OK {
 		status = http.StatusServiceUnavailable
 	}
-	send(w, status, health)
+	sendJSON(w, status, health)
 }

@@ -20,24 +20,25 @@ import (
 )
 
 const (
-	// Nomad frees a lock after twice its TTL and then its delay: 21 s. The lease ends well before.
+	// Nomad frees a lock that is not renewed after twice its TTL plus its delay, which is 21 s. A
+	// leader stops writing after lease, well before that.
 	lockTTL    = "10s"
 	lockDelay  = "1s"
 	lease      = 15 * time.Second
 	renewEvery = 3 * time.Second
-	// leastPause lies between the starts of two requests for the same thing, whatever Nomad answers.
-	leastPause = 250 * time.Millisecond
+	// minRequestInterval is the least time between two requests for the lock, whatever Nomad answers.
+	minRequestInterval = 250 * time.Millisecond
 )
 
 // Candidate stands for election.
 type Candidate struct {
 	API *api.Client
-	// Namespace has the lock, and Address is what report.LeaderAddress returns while this candidate leads.
+	// Namespace holds the lock. Address is the URL that this candidate publishes while it leads.
 	Namespace, Address string
 	Log                hclog.Logger
 }
 
-// Term is a time of leadership.
+// Term is the time for which one candidate holds the lock.
 type Term struct {
 	candidate Candidate
 	lock      *api.Variable
@@ -49,31 +50,32 @@ type Term struct {
 func (c Candidate) Campaign(ctx context.Context) (*Term, error) {
 	for wait := time.Duration(0); ctx.Err() == nil; {
 		began := time.Now()
-		term, err := c.try(ctx)
+		term, err := c.tryAcquire(ctx)
 		if term != nil {
 			return term, nil
 		}
 		if err == nil || ctx.Err() != nil {
 			wait = 0
-			backoff.Sleep(ctx, leastPause-time.Since(began))
+			backoff.Sleep(ctx, minRequestInterval-time.Since(began))
 			continue
 		}
-		wait = backoff.Longer(wait, leastPause, 4*time.Second)
+		wait = backoff.Longer(wait, minRequestInterval, 4*time.Second)
 		c.Log.Error("could not take the lock", "namespace", c.Namespace, "variable", report.LeaderVariable, "error", err, "retry_in", wait)
 		backoff.Sleep(ctx, wait)
 	}
 	return nil, ctx.Err()
 }
 
-// try takes the lock, or else waits until it changes. Each try is a write, so it doesn't poll.
-func (c Candidate) try(ctx context.Context) (*Term, error) {
+// tryAcquire takes the lock. If another candidate has it, tryAcquire waits for the variable to change,
+// and returns no term and no error. It waits with a blocking query, since each try is a write.
+func (c Candidate) tryAcquire(ctx context.Context) (*Term, error) {
 	const longestWait = time.Minute
 	ctx, cancel := context.WithTimeout(ctx, longestWait+lease)
 	defer cancel()
-	quick, cancelQuick := context.WithTimeout(ctx, lease/2)
-	defer cancelQuick()
+	shortCtx, cancelShort := context.WithTimeout(ctx, lease/2)
+	defer cancelShort()
 	variables, query := c.API.Variables(), &api.QueryOptions{Namespace: c.Namespace, WaitTime: longestWait}
-	before, _, err := variables.Peek(report.LeaderVariable, query.WithContext(quick))
+	before, _, err := variables.Peek(report.LeaderVariable, query.WithContext(shortCtx))
 	if err != nil {
 		return nil, err
 	}
@@ -81,15 +83,16 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 	lock, _, err := variables.AcquireLock(&api.Variable{
 		Namespace: c.Namespace, Path: report.LeaderVariable, Items: api.VariableItems{report.LeaderAddressItem: c.Address},
 		Lock: &api.VariableLock{TTL: lockTTL, LockDelay: lockDelay},
-	}, c.options(quick))
+	}, c.options(shortCtx))
 	if err == nil {
 		term := &Term{candidate: c, lock: lock}
 		term.renewed.Store(&sent)
-		c.noteReplaced(before)
+		c.warnIfReplaced(before)
 		return term, nil
 	}
-	// Taking a lock creates its variable, so what is not found here is the namespace or the route.
-	if !taken(err) || nomad.Status(err) == http.StatusNotFound {
+	// Taking a lock creates its variable. So a 404 here means that the namespace or the route doesn't
+	// exist.
+	if !isLockUnavailable(err) || nomad.Status(err) == http.StatusNotFound {
 		return nil, err
 	}
 	for before != nil {
@@ -99,16 +102,16 @@ func (c Candidate) try(ctx context.Context) (*Term, error) {
 			return nil, err
 		}
 		query.WaitIndex, query.WaitTime = meta.LastIndex, longestWait-time.Since(sent)
-		if !backoff.Sleep(ctx, leastPause-time.Since(asked)) {
+		if !backoff.Sleep(ctx, minRequestInterval-time.Since(asked)) {
 			break
 		}
 	}
 	return nil, nil
 }
 
-// noteReplaced logs that the lock's variable had something other than a controller's address. The
+// warnIfReplaced logs that the lock's variable had something other than a controller's address. The
 // values stay out of the log, since somebody may have put a secret there by mistake.
-func (c Candidate) noteReplaced(before *api.Variable) {
+func (c Candidate) warnIfReplaced(before *api.Variable) {
 	if before == nil || len(before.Items) == 0 || len(before.Items) == 1 && report.IsAddress(before.Items[report.LeaderAddressItem]) {
 		return
 	}
@@ -120,14 +123,16 @@ func (c Candidate) options(ctx context.Context) *api.WriteOptions {
 	return (&api.WriteOptions{Namespace: c.Namespace}).WithContext(ctx)
 }
 
-func taken(err error) bool {
+// isLockUnavailable reports whether Nomad refused a request because the lock is not the caller's.
+func isLockUnavailable(err error) bool {
 	status := nomad.Status(err)
 	return errors.Is(err, api.ErrLockConflict) || status == http.StatusConflict || status == http.StatusNotFound
 }
 
 // Check fails unless the lock is certain to be held. Call it before each write.
 func (t *Term) Check() error {
-	// The wall clock goes on while a machine is suspended, and the other may not.
+	// The time is measured on both clocks, since the monotonic one may stand still while a machine is
+	// suspended.
 	renewed := *t.renewed.Load()
 	if renewed.IsZero() {
 		return errors.New("this controller no longer leads")
@@ -138,9 +143,9 @@ func (t *Term) Check() error {
 	return nil
 }
 
-// Keep renews the lock until Nomad says that it is lost, or the context ends. While Nomad can't
+// KeepRenewing renews the lock until Nomad says that it is lost, or the context ends. While Nomad can't
 // be reached nobody else can take the lock either, so that ends no term.
-func (t *Term) Keep(ctx context.Context) {
+func (t *Term) KeepRenewing(ctx context.Context) {
 	for backoff.Sleep(ctx, renewEvery) {
 		sent := time.Now()
 		request, cancel := context.WithTimeout(ctx, renewEvery)
@@ -149,9 +154,9 @@ func (t *Term) Keep(ctx context.Context) {
 		switch {
 		case err == nil:
 			t.renewed.Store(&sent)
-		case taken(err):
+		case isLockUnavailable(err):
 			t.renewed.Store(&time.Time{})
-			if err := t.disarm(ctx); err != nil {
+			if err := t.stopLostLockTimer(ctx); err != nil {
 				t.candidate.Log.Warn("could not stop the timer of a lost lock", "error", err)
 			}
 			return
@@ -161,10 +166,11 @@ func (t *Term) Keep(ctx context.Context) {
 	}
 }
 
-// disarm stops the timer of a lock that was lost before its time. When a timer runs out, Nomad
-// frees whoever holds the variable by then, whose own timer is then left to free the next holder,
-// and so on. Timers go by lock ID, so releasing any variable under this ID stops this one.
-func (t *Term) disarm(ctx context.Context) error {
+// stopLostLockTimer stops Nomad's timer for a lock that was lost before its TTL was over. When a timer
+// runs out, Nomad releases whoever holds the variable by then. That holder's timer then releases the
+// next holder, and so on. Nomad keeps timers by lock ID, so releasing any variable under this ID stops
+// the timer.
+func (t *Term) stopLostLockTimer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, renewEvery)
 	defer cancel()
 	variables, options := t.candidate.API.Variables(), t.candidate.options(ctx)
@@ -183,7 +189,7 @@ func (t *Term) disarm(ctx context.Context) error {
 func (t *Term) Resign(ctx context.Context) error {
 	t.renewed.Store(&time.Time{})
 	lock := &api.Variable{Namespace: t.lock.Namespace, Path: report.LeaderVariable, Lock: t.lock.Lock}
-	if _, _, err := t.candidate.API.Variables().ReleaseLock(lock, t.candidate.options(ctx)); err != nil && !taken(err) {
+	if _, _, err := t.candidate.API.Variables().ReleaseLock(lock, t.candidate.options(ctx)); err != nil && !isLockUnavailable(err) {
 		return fmt.Errorf("release the lock: %w", err)
 	}
 	return nil

@@ -31,7 +31,7 @@ func TestAnEarlyLossOfTheLockEndsOnlyOneTerm(t *testing.T) {
 		require.NoError(t, err)
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 		defer cancel()
-		term.Keep(ctx)
+		term.KeepRenewing(ctx)
 		return term.Check()
 	}
 	require.Error(t, lead(), "Nomad should have freed the first term's lock")

@@ -19,7 +19,8 @@ type State struct {
 
 type stateCollector func() *State
 
-// Describe says nothing, since the labels' values come and go.
+// Describe sends no descriptions, which makes this an unchecked collector: its gauges exist only while
+// the controller leads.
 func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
 // gauge adds up values by up to three labels.
@@ -84,7 +85,7 @@ func (all *gauges) addJobs(s *State) {
 			gangs.add(1, lack.Pool, lack.Model)
 		}
 	}
-	// An autoscaler must be able to tell nothing lacking from no answer.
+	// Zeros let an autoscaler tell "nothing is lacking" from "no data".
 	for _, gpu := range s.GPUs {
 		for _, g := range []*gauge{nodes, gpus, gangs} {
 			g.add(0, gpu.Pool, gpu.Model)

@@ -53,11 +53,12 @@ type Notifier struct {
 
 // New returns a notifier that does nothing until it is configured and run.
 func New(log hclog.Logger) *Notifier {
-	return &Notifier{log: log, http: &http.Client{CheckRedirect: keepsTheBody}, changed: make(chan struct{}, 1)}
+	return &Notifier{log: log, http: &http.Client{CheckRedirect: followOnlyPOSTRedirects}, changed: make(chan struct{}, 1)}
 }
 
-// keepsTheBody refuses a redirect that turns the POST into a GET, whose answer would pass for a delivery.
-func keepsTheBody(next *http.Request, before []*http.Request) error {
+// followOnlyPOSTRedirects refuses a redirect that would turn the POST into a GET. The message would be
+// lost, although the request seemed to succeed.
+func followOnlyPOSTRedirects(next *http.Request, before []*http.Request) error {
 	const mostRedirects = 10
 	if next.Method != http.MethodPost || len(before) > mostRedirects {
 		return http.ErrUseLastResponse
@@ -83,12 +84,12 @@ func (n *Notifier) Lacking(lacks map[jobspec.Key][]sched.Lack) {
 	}
 }
 
-// Run posts until the context ends. A retry sends what is lacking by then, and each message has
-// all of its tries.
+// Run posts messages until the context ends. A retry sends what is lacking at that time. If that
+// differs from the message that failed, the count of tries starts again.
 func (n *Notifier) Run(ctx context.Context) {
 	var last []byte
 	var lastURL string
-	// failures counts the tries of the last message while it has more, and is 0 otherwise.
+	// failures counts the failed tries of the last message. It is 0 unless a retry is due.
 	for failures, wait := 0, time.Duration(0); ; {
 		if failures == 0 {
 			select {
@@ -110,7 +111,8 @@ func (n *Notifier) Run(ctx context.Context) {
 		} else {
 			n.log.Warn("the webhook failed", "error", err, "try", failures+1, "tries", webhook.Retries+1)
 			wait = backoff.Longer(wait, minInterval, maxInterval)
-			if failures++; failures > webhook.Retries {
+			failures++
+			if failures > webhook.Retries {
 				failures = 0
 			}
 		}
@@ -136,7 +138,7 @@ func (n *Notifier) message() (config.Webhook, []byte) {
 	return webhook, body
 }
 
-// post keeps the URL, which may hold a secret, out of its error.
+// post sends one request. Its error never contains the URL, which may hold a secret.
 func (n *Notifier) post(ctx context.Context, webhook config.Webhook, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, webhook.Timeout)
 	defer cancel()

@@ -29,7 +29,7 @@ type receiver struct {
 	got      chan Message
 }
 
-func listen(t *testing.T, retries, failures int) *receiver {
+func newReceiver(t *testing.T, retries, failures int) *receiver {
 	r := &receiver{Notifier: New(hclog.NewNullLogger()), t: t, failures: failures, got: make(chan Message, 100)}
 	r.http.Transport = r
 	r.Configure(config.Webhook{URL: "http://hook.invalid", Timeout: time.Minute, Retries: retries})
@@ -42,19 +42,20 @@ func (r *receiver) RoundTrip(request *http.Request) (*http.Response, error) {
 	assert.NoError(r.t, json.NewDecoder(request.Body).Decode(&message))
 	r.got <- message
 	w := httptest.NewRecorder()
-	if r.failures--; r.failures >= 0 {
+	r.failures--
+	if r.failures >= 0 {
 		w.WriteHeader(http.StatusBadGateway)
 	}
 	return w.Result(), nil
 }
 
-func (r *receiver) lack(id string) {
+func (r *receiver) reportLack(id string) {
 	r.Lacking(map[jobspec.Key][]sched.Lack{{Namespace: "default", ID: id}: lacks})
 	synctest.Wait()
 }
 
-// rest waits until all retries are over, and returns the ID that each unread message names.
-func (r *receiver) rest() string {
+// drain waits until all retries are over, and returns the ID that each unread message names.
+func (r *receiver) drain() string {
 	time.Sleep(time.Hour)
 	var ids []string
 	for len(r.got) > 0 {
@@ -65,12 +66,12 @@ func (r *receiver) rest() string {
 
 func TestAFailedPostIsRetriedAndTheEndOfALackIsAnnounced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := listen(t, 5, 1)
-		r.lack("train")
+		r := newReceiver(t, 5, 1)
+		r.reportLack("train")
 		require.Equal(t, Message{Version: 1, Gangs: []Gang{{ID: "train", Namespace: "default", Lacks: lacks}}}, <-r.got)
-		require.Equal(t, "train", r.rest())
-		r.lack("train")
-		require.Empty(t, r.rest())
+		require.Equal(t, "train", r.drain())
+		r.reportLack("train")
+		require.Empty(t, r.drain())
 		r.Lacking(nil)
 		require.Empty(t, (<-r.got).Gangs)
 	})
@@ -78,23 +79,23 @@ func TestAFailedPostIsRetriedAndTheEndOfALackIsAnnounced(t *testing.T) {
 
 func TestEachMessageHasAllOfItsTries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := listen(t, 2, 100)
-		r.lack("a")
-		r.lack("b")
-		require.Equal(t, "a b b b", r.rest())
+		r := newReceiver(t, 2, 100)
+		r.reportLack("a")
+		r.reportLack("b")
+		require.Equal(t, "a b b b", r.drain())
 	})
 }
 
 // A request that seemed to fail may have arrived.
 func TestTheReturnToAnAcceptedMessageIsAnnounced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := listen(t, 2, 0)
-		r.lack("a")
-		require.Equal(t, "a", r.rest())
+		r := newReceiver(t, 2, 0)
+		r.reportLack("a")
+		require.Equal(t, "a", r.drain())
 		r.failures = 1
-		r.lack("b")
-		r.lack("a")
-		require.Equal(t, "b a", r.rest())
+		r.reportLack("b")
+		r.reportLack("a")
+		require.Equal(t, "b a", r.drain())
 	})
 }
 

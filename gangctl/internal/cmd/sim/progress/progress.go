@@ -12,16 +12,15 @@ import (
 )
 
 const (
-	// quiet is how long a run may take without a bar.
-	quiet    = 500 * time.Millisecond
-	interval = 100 * time.Millisecond
-	width    = 30
+	// showAfter is how long a run may take without a bar.
+	showAfter = 500 * time.Millisecond
+	interval  = 100 * time.Millisecond
+	width     = 30
 )
 
 // Bar is one line of a terminal. A nil Bar shows nothing.
 type Bar struct {
 	out   io.Writer
-	now   func() time.Time
 	next  time.Time
 	shown bool
 }
@@ -31,15 +30,15 @@ func New(out io.Writer) *Bar {
 	if file, ok := out.(*os.File); !ok || !isatty.IsTerminal(file.Fd()) {
 		return nil
 	}
-	return &Bar{out: out, now: time.Now, next: time.Now().Add(quiet)}
+	return &Bar{out: out, next: time.Now().Add(showAfter)}
 }
 
 // Set says what part of the run is done, from 0 to 1. It is cheap enough for an inner loop.
 func (b *Bar) Set(label string, done float64) {
-	if b == nil || b.now().Before(b.next) {
+	if b == nil || time.Now().Before(b.next) {
 		return
 	}
-	b.next, b.shown = b.now().Add(interval), true
+	b.next, b.shown = time.Now().Add(interval), true
 	done = min(max(done, 0), 1)
 	fmt.Fprintf(b.out, "\r[%-*s] %3.0f%% %s\x1b[K", width, strings.Repeat("=", max(int(done*width), 0)), 100*done, label)
 }

@@ -3,6 +3,7 @@ package progress
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -14,14 +15,15 @@ func TestOnlyLongRunsOnTerminalsShowABar(t *testing.T) {
 	none.Set("fgd", 0.5)
 	none.Close()
 
-	now := time.Unix(0, 0)
-	bar := &Bar{out: &out, now: func() time.Time { return now }, next: now.Add(quiet)}
-	bar.Set("fgd", 0.1)
-	require.Empty(t, out.String())
+	synctest.Test(t, func(t *testing.T) {
+		bar := &Bar{out: &out, next: time.Now().Add(showAfter)}
+		bar.Set("fgd", 0.1)
+		require.Empty(t, out.String())
 
-	now = now.Add(quiet)
-	bar.Set("fgd", 0.5)
-	bar.Set("fgd", 0.6)
-	bar.Close()
-	require.Equal(t, "\r[===============               ]  50% fgd\x1b[K\r\x1b[K", out.String())
+		time.Sleep(showAfter)
+		bar.Set("fgd", 0.5)
+		bar.Set("fgd", 0.6)
+		bar.Close()
+		require.Equal(t, "\r[===============               ]  50% fgd\x1b[K\r\x1b[K", out.String())
+	})
 }

@@ -28,7 +28,7 @@ func Command() cli.Command {
 		Summary: "Share GPUs of several models in rounds, by measured throughput.",
 		Help:    help,
 		Setup: func(flags *flag.FlagSet) cli.Action {
-			o := declare(flags)
+			o := declareFlags(flags)
 			return func(ctx context.Context, std cli.Streams, _ []string) error { return run(ctx, std, o) }
 		},
 	}

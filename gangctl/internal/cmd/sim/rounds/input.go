@@ -31,7 +31,7 @@ func load(o *options) (in *input, err error) {
 		in.traced, err = readFile(o.trace, gavel.ReadTrace)
 		return in, err
 	}
-	in.workload = gavel.Workload{Jobs: cmp.Or(o.jobs, min(10*o.to, gavel.MaxJobs), 1000), MultiGPU: o.multiGPU}
+	in.workload = gavel.Workload{Jobs: cmp.Or(o.jobs, min(10*o.measureTo, gavel.MaxJobs), 1000), MultiGPU: o.multiGPU}
 	if in.workload.Reference, err = in.table.Model(cmp.Or(o.reference, "v100")); err != nil {
 		if o.reference != "" {
 			return nil, fmt.Errorf("-reference: %w", err)
@@ -91,11 +91,12 @@ func (in *input) resolve(row gavel.Job) (job engine.Job, scaled bool, err error)
 	largest, fastest := 0, 0.0
 	for j, m := range in.models {
 		s := in.table.Speed(row.Type, row.GPUs, m.Name)
-		// A job that can't run spread is kept off the model, unless it has no other way to lie.
+		// A job that can't run across servers is kept off a model that has several servers.
 		if s.Together == 0 || s.Spread == 0 && row.GPUs > 1 && m.GPUs > m.PerServer {
 			continue
 		}
-		if largest = max(largest, m.GPUs); row.GPUs <= m.GPUs {
+		largest = max(largest, m.GPUs)
+		if row.GPUs <= m.GPUs {
 			job.Speed[j], job.SpreadSpeed[j] = s.Together, cmp.Or(s.Spread, s.Together)
 			scaled, fastest = scaled || s.Scaled, max(fastest, s.Together)
 		}

@@ -25,19 +25,19 @@ type options struct {
 	blind, compare                         bool
 	round, restartCost                     float64
 
-	rates, loads []float64
-	jobs         int
-	multiGPU     bool
-	reference    string
-	from, to     int
-	seed         uint64
-	seeds        int
+	rates, loads           []float64
+	jobs                   int
+	multiGPU               bool
+	reference              string
+	measureFrom, measureTo int
+	seed                   uint64
+	seeds                  int
 
 	completions, plot string
 	json              bool
 }
 
-func declare(f *flag.FlagSet) *options {
+func declareFlags(f *flag.FlagSet) *options {
 	o := &options{allocations: []string{engine.MaxMin}, placements: []string{placement.Default}}
 	f.StringVar(&o.trace, "trace", "", "Gavel trace `file`, of 7 or 10 columns")
 	f.StringVar(&o.throughputs, "throughputs", "", "throughput table, a JSON `file`")
@@ -54,7 +54,7 @@ func declare(f *flag.FlagSet) *options {
 	f.IntVar(&o.jobs, "jobs", 0, "`number` of jobs to generate (default 1000, or with -measure 10 times its end)")
 	f.BoolVar(&o.multiGPU, "multi-gpu", false, "generate jobs of 2, 4 and 8 GPUs too")
 	f.StringVar(&o.reference, "reference", "", "`model` on which generated jobs take the time drawn for them (default v100, or else the cluster's first)")
-	f.Func("measure", "measure the rows `FROM:TO`, from 0 and without TO, and stop when they have completed", o.setWindow)
+	f.Func("measure", "measure the rows `FROM:TO`, from 0 and without TO, and stop when they have completed", o.setMeasuredRange)
 	f.Uint64Var(&o.seed, "seed", 0, "the first `seed`")
 	f.IntVar(&o.seeds, "seeds", 1, "`number` of seeds to run")
 	f.StringVar(&o.completions, "completions", "", "write job,arrival,completion to a CSV `file`")
@@ -81,7 +81,7 @@ func (o *options) check() error {
 	refuse(o.restartCost >= o.round, "-restart-cost (%g s) must be shorter than -round (%g s), or jobs that take turns never advance", o.restartCost, o.round)
 	refuse(o.blind && o.compare, "-compare runs both aware and blind; leave out -blind")
 	refuse(o.seeds < 1, "-seeds must be at least 1")
-	count := float64(o.seeds) * float64(len(o.points())*len(o.allocations)*len(o.placements)*len(o.sights()))
+	count := float64(o.seeds) * float64(len(o.points())*len(o.allocations)*len(o.placements)*len(o.blindValues()))
 	refuse(count > maxRuns, "the sweep has %.0f runs; the limit is %d", count, maxRuns)
 	refuse(count > 1 && o.completions != "", "-completions is for a single run, and this sweep has %.0f", count)
 	for _, name := range o.allocations {
@@ -105,20 +105,20 @@ func (o *options) points() []float64 {
 	return []float64{1}
 }
 
-// sights returns the values of blind.
-func (o *options) sights() []bool {
+// blindValues returns the values of setting.Blind that the sweep runs.
+func (o *options) blindValues() []bool {
 	if o.compare {
 		return []bool{false, true}
 	}
 	return []bool{o.blind}
 }
 
-func (o *options) setWindow(text string) error {
+func (o *options) setMeasuredRange(text string) error {
 	from, to, _ := strings.Cut(text, ":")
 	var errFrom, errTo error
-	o.from, errFrom = strconv.Atoi(from)
-	o.to, errTo = strconv.Atoi(to)
-	if errFrom != nil || errTo != nil || o.from < 0 || o.to <= o.from || o.to > gavel.MaxJobs {
+	o.measureFrom, errFrom = strconv.Atoi(from)
+	o.measureTo, errTo = strconv.Atoi(to)
+	if errFrom != nil || errTo != nil || o.measureFrom < 0 || o.measureTo <= o.measureFrom || o.measureTo > gavel.MaxJobs {
 		return errors.New("expected FROM:TO, such as 4000:5000, with FROM below TO")
 	}
 	return nil
@@ -128,7 +128,8 @@ func names(into *[]string) func(string) error {
 	return func(text string) error {
 		*into = nil
 		for name := range strings.SplitSeq(text, ",") {
-			if name = strings.TrimSpace(name); !slices.Contains(*into, name) {
+			name = strings.TrimSpace(name)
+			if !slices.Contains(*into, name) {
 				*into = append(*into, name)
 			}
 		}

@@ -17,7 +17,7 @@ func (rep report) charts() []plot.Chart {
 	chart := func(title, unit string, value func(summary) float64) plot.Chart {
 		c := plot.Chart{Title: title, XLabel: axis, YLabel: unit}
 		for _, s := range rep.Summaries {
-			name := s.Allocation + ", " + s.sight()
+			name := s.Allocation + ", " + s.awareness()
 			if placements {
 				name += ", " + s.Placement
 			}

@@ -42,7 +42,7 @@ func newReport(runs []*simulation) report {
 	return rep
 }
 
-func (s setting) sight() string {
+func (s setting) awareness() string {
 	if s.Blind {
 		return "blind"
 	}
@@ -67,7 +67,7 @@ func (rep report) write(w io.Writer, asJSON bool) error {
 		if s.Gain > 0 {
 			gain = fmt.Sprintf("%.2f", s.Gain)
 		}
-		fmt.Fprintf(table, "%g\t%s\t%s\t%s\t%s\t%.2f\t%.2f\t%.1f%%\t%.1f%%\t%.0f\t%s\n", cmp.Or(s.Rate, s.Load), s.Allocation, s.sight(),
+		fmt.Fprintf(table, "%g\t%s\t%s\t%s\t%s\t%.2f\t%.2f\t%.1f%%\t%.1f%%\t%.0f\t%s\n", cmp.Or(s.Rate, s.Load), s.Allocation, s.awareness(),
 			s.Placement, mean, s.P99Completion/hour, s.Makespan/hour, s.Utilisation, s.Spread, s.Restarts, gain)
 	}
 	fmt.Fprintf(table, "\nMean and P99 are completion times of %.0f measured jobs, out of %.0f.\n", first.MeasuredJobs, first.Jobs)

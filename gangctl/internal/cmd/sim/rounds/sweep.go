@@ -51,7 +51,7 @@ func (o *options) policies() []setting {
 	var all []setting
 	for _, allocation := range o.allocations {
 		for _, placement := range o.placements {
-			for _, blind := range o.sights() {
+			for _, blind := range o.blindValues() {
 				all = append(all, setting{Allocation: allocation, Blind: blind, Placement: placement})
 			}
 		}
@@ -76,12 +76,12 @@ func (in *input) simulate(ctx context.Context, r *simulation) error {
 	if err != nil {
 		return err
 	}
-	if in.to > len(jobs) {
-		return fmt.Errorf("-measure ends at %d, but there are only %d jobs", in.to, len(jobs))
+	if in.measureTo > len(jobs) {
+		return fmt.Errorf("-measure ends at %d, but there are only %d jobs", in.measureTo, len(jobs))
 	}
 	cfg := engine.Config{
 		Models: in.models, Allocation: r.Allocation, Blind: r.Blind, Placement: r.Placement,
-		Round: in.round, RestartCost: in.restartCost, MeasureFrom: in.from, MeasureTo: cmp.Or(in.to, len(jobs)), Seed: r.Seed,
+		Round: in.round, RestartCost: in.restartCost, MeasureFrom: in.measureFrom, MeasureTo: cmp.Or(in.measureTo, len(jobs)), Seed: r.Seed,
 	}
 	result, err := engine.Run(ctx, cfg, jobs)
 	if err != nil {

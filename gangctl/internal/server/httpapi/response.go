@@ -10,7 +10,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-func send(w http.ResponseWriter, status int, body any) {
+func sendJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
@@ -29,25 +29,26 @@ func errorf(status int, format string, args ...any) error {
 	return statusError{status, fmt.Sprintf(format, args...)}
 }
 
-// explained replaces Nomad's refusal of a token by one that names the right. Other errors stay.
-func explained(err error, right string) error {
-	if denied(err) {
-		return denial(right)
+// explainDenial replaces Nomad's refusal of a token with an error that names the missing right. It
+// returns other errors unchanged.
+func explainDenial(err error, right string) error {
+	if isDenied(err) {
+		return denialError(right)
 	}
 	return err
 }
 
-func denial(right string) error {
+func denialError(right string) error {
 	return errorf(http.StatusForbidden, "permission denied: this needs a Nomad token with %s", right)
 }
 
-func denied(err error) bool {
+func isDenied(err error) bool {
 	var own statusError
 	status := nomad.Status(err)
 	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.As(err, &own) && own.status == http.StatusForbidden
 }
 
-func fail(w http.ResponseWriter, err error) {
+func sendError(w http.ResponseWriter, err error) {
 	answer := statusError{http.StatusServiceUnavailable, err.Error()}
 	if !errors.As(err, &answer) && errors.As(err, new(loop.Refusal)) {
 		answer.status = http.StatusBadRequest

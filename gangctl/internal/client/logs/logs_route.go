@@ -48,10 +48,10 @@ func (f *frames) next() (frame, error) {
 	}
 }
 
-// readLog is readFiles for a token that may read logs but not files. That route names the file
-// of each piece, but counts its offset from the start of the oldest file that is left, so an
-// offset holds only while that file stays.
-func (s *stream) readLog(ctx context.Context, from allocation) error {
+// readViaLogsRoute does the work of readFiles for a token that may read logs but not files. Nomad's
+// route for logs names the file of each piece, but counts offsets from the start of the oldest file
+// that it still has. So an offset is valid only while that file exists.
+func (s *stream) readViaLogsRoute(ctx context.Context, from allocation) error {
 	const tries = 2
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
@@ -87,7 +87,8 @@ func (s *stream) resume(ctx context.Context, from allocation, to io.Writer) (don
 	if pending[0].number == s.number && len(pending[0].data) == 1 && pending[1].data == nil {
 		return true, nil
 	}
-	// Nomad has found its place by now. A file that is still the oldest was the oldest then.
+	// Nomad has resolved the offset by now. If the assumed file is still the oldest, it was the oldest
+	// then too.
 	assumed := s.oldest
 	if s.oldest, err = s.oldestFile(ctx, from); err != nil {
 		s.oldest = assumed
@@ -121,7 +122,7 @@ func (s *stream) readFromStart(ctx context.Context, from allocation, to io.Write
 		return err
 	}
 	s.oldest = first.number
-	if err := s.noteGone(s.number, first.number); err != nil {
+	if err := s.reportRemoved(s.number, first.number); err != nil {
 		return err
 	}
 	return s.copyFrames(answer, []frame{first}, 0, to)
@@ -142,7 +143,7 @@ func (s *stream) copyFrames(answer *frames, pending []frame, at int64, to io.Wri
 			return nil
 		}
 		if f.number != number {
-			if err := s.noteGone(max(number+1, s.number), f.number); err != nil {
+			if err := s.reportRemoved(max(number+1, s.number), f.number); err != nil {
 				return err
 			}
 			number, at = f.number, 0

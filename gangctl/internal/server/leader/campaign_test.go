@@ -20,14 +20,14 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// answers is a transport that answers at once, with one status for reads and one for writes.
-type answers struct {
+// fakeTransport is a transport that answers at once, with one status for reads and one for writes.
+type fakeTransport struct {
 	read, write int
 	address     string
 	requests    int
 }
 
-func (a *answers) RoundTrip(r *http.Request) (*http.Response, error) {
+func (a *fakeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if a.requests++; a.requests > 1000 {
 		<-r.Context().Done() // The fake clock stands still while a loop spins.
 		return nil, io.EOF
@@ -44,14 +44,14 @@ func (a *answers) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-func (a *answers) candidate(t *testing.T, log io.Writer) Candidate {
+func (a *fakeTransport) candidate(t *testing.T, log io.Writer) Candidate {
 	client, err := api.NewClient(&api.Config{Address: "http://127.0.0.1", HttpClient: &http.Client{Transport: a}})
 	require.NoError(t, err)
 	return Candidate{API: client, Namespace: "default", Log: hclog.New(&hclog.LoggerOptions{Output: log})}
 }
 
 func TestACampaignPausesWhateverNomadAnswers(t *testing.T) {
-	for _, a := range []*answers{
+	for _, a := range []*fakeTransport{
 		{read: http.StatusNotFound, write: http.StatusNotFound},
 		{read: http.StatusNotFound, write: http.StatusConflict},
 		{read: http.StatusOK, write: http.StatusConflict},
@@ -71,7 +71,7 @@ func TestACampaignPausesWhateverNomadAnswers(t *testing.T) {
 
 func TestADamagedLockNamesNoLeaderAndIsTaken(t *testing.T) {
 	var log strings.Builder
-	candidate := (&answers{read: http.StatusOK, write: http.StatusOK, address: "{not an address"}).candidate(t, &log)
+	candidate := (&fakeTransport{read: http.StatusOK, write: http.StatusOK, address: "{not an address"}).candidate(t, &log)
 	address, err := report.LeaderAddress(t.Context(), nomad.New(candidate.API), "default")
 	require.NoError(t, err)
 	assert.Empty(t, address)

@@ -27,20 +27,21 @@ func parsePattern(text string) (pattern, error) {
 	return pattern(text), nil
 }
 
-// outputPattern is absolute, so that the files never lie in an allocation's folder by accident.
+// outputPattern returns -output as an absolute path, so that the files never end up in an allocation's
+// folder by accident.
 func (r *request) outputPattern() pattern {
 	if path.IsAbs(string(r.output)) {
 		return r.output
 	}
-	folder := r.here
+	folder := r.submitDir
 	if path.IsAbs(r.workdir) {
 		folder = r.workdir
 	}
 	return pattern(strings.ReplaceAll(folder, "%", "%%")) + "/" + r.output
 }
 
-// word returns a literal shell word that a member expands to its file.
-func (p pattern) word(id, name string) string {
+// shellWord returns a literal shell word that a member expands to its file.
+func (p pattern) shellWord(id, name string) string {
 	return patternPiece.ReplaceAllStringFunc(string(p), func(piece string) string {
 		switch piece {
 		case "%j":

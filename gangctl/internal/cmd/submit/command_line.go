@@ -18,13 +18,13 @@ const (
 	taskDir = `"$NOMAD_TASK_DIR"`
 )
 
-// launch returns the task's command line, all of it literal. Where the user's can't be given as
-// it is, a shell rebuilds it from quoted words and then becomes it. The words stay separate
-// arguments, because Linux limits the size of each.
-func (r *request) launch() []string {
-	command := slices.Concat(r.role(), r.program())
+// commandLine returns the task's command line, in words that Nomad leaves unchanged (see isLiteral).
+// If the user's command can't be passed as it is, a shell rebuilds it from quoted words and executes
+// it. The words stay separate arguments, because Linux limits the size of each.
+func (r *request) commandLine() []string {
+	command := slices.Concat(r.launcherPrefix(), r.program())
 	prelude := slices.Concat(r.exports(), r.enterFolder())
-	if r.output == "" && len(prelude) == 0 && !r.mayStartBash() && !slices.ContainsFunc(command, func(arg string) bool { return !literal(arg) }) {
+	if r.output == "" && len(prelude) == 0 && !r.mayStartBash() && !slices.ContainsFunc(command, func(arg string) bool { return !isLiteral(arg) }) {
 		return command
 	}
 	if r.mayStartBash() {
@@ -45,8 +45,9 @@ func (r *request) mayStartBash() bool {
 
 var loginFlag = regexp.MustCompile(`^(-[a-z]*l[a-z]*|--login)$`)
 
-// role returns what divides the work among members that don't all run the command.
-func (r *request) role() []string {
+// launcherPrefix returns the gangctl member command to put before the user's, for jobs in which not
+// every member runs it. For other jobs it returns nil.
+func (r *request) launcherPrefix() []string {
 	switch framework := r.gangOptions.framework(); {
 	case r.steps:
 		return []string{"gangctl", "member", "serve", "--"}
@@ -56,8 +57,8 @@ func (r *request) role() []string {
 	return nil
 }
 
-// program finds a script when it starts, so that each process of an MPI world runs its own
-// member's copy.
+// program returns the user's command. A script's path is resolved only when it starts, so that each
+// process of an MPI world runs its own member's copy.
 func (r *request) program() []string {
 	if r.script == nil {
 		return r.command
@@ -77,13 +78,13 @@ func (r *request) literalEnv() map[string]string {
 		env[step.EnvCPUs] = strconv.Itoa(r.cores)
 	}
 	maps.Copy(env, r.env)
-	maps.DeleteFunc(env, func(_, value string) bool { return !literal(value) })
+	maps.DeleteFunc(env, func(_, value string) bool { return !isLiteral(value) })
 	return env
 }
 
 func (r *request) exports() (commands []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.env)) {
-		if value := r.env[name]; !literal(value) {
+		if value := r.env[name]; !isLiteral(value) {
 			commands = append(commands, "export "+name+"="+quote(value)+";")
 		}
 	}
@@ -99,13 +100,14 @@ func (r *request) enterFolder() []string {
 	case r.image != "":
 		return nil
 	}
-	return []string{"cd " + quote(r.here) + ` 2>/dev/null || echo "gangctl: the folder of the submission isn't here; running in $PWD" >&2;`}
+	return []string{"cd " + quote(r.submitDir) + ` 2>/dev/null || echo "gangctl: the folder of the submission isn't here; running in $PWD" >&2;`}
 }
 
-// execWithOutput falls back on the file alone where there is no gangctl, as in most images.
+// execWithOutput returns shell text that runs the command under gangctl member tee. Where there is no
+// gangctl, as in most images, the output goes only to the file.
 func (r *request) execWithOutput() []string {
 	return []string{
-		"set -- " + r.outputPattern().word(r.id, r.name) + ";",
+		"set -- " + r.outputPattern().shellWord(r.id, r.name) + ";",
 		`if command -v gangctl >/dev/null; then set -- gangctl member tee "$1" --;`,
 		`else mkdir -p "$(dirname "$1")" && exec >>"$1" 2>&1 || exit; set --; fi;`,
 		`exec "$@"`,

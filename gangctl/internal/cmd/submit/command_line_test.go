@@ -40,8 +40,8 @@ func TestArgumentsSurviveHCLAndTheShell(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(piece, 0, 6), func(pieces []string) string { return strings.Join(pieces, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		args := rapid.SliceOfN(text, 30, 30).Draw(t, "args")
-		r := request{here: "/", command: append([]string{"printf", `%s\0`}, args...)}
-		words := r.launch()
+		r := request{submitDir: "/", command: append([]string{"printf", `%s\0`}, args...)}
+		words := r.commandLine()
 		for i, word := range words {
 			words[i] = throughNomad(t, word)
 		}
@@ -53,7 +53,7 @@ func TestArgumentsSurviveHCLAndTheShell(t *testing.T) {
 
 func TestOutputWithoutGangctl(t *testing.T) {
 	dir := t.TempDir()
-	r := request{id: "id", here: dir, options: options{name: "a/b", output: "new/%x-%j-%a-%A%%{"}, command: []string{"sh", "-c", "echo out; echo err >&2"}}
+	r := request{id: "id", submitDir: dir, options: options{name: "a/b", output: "new/%x-%j-%a-%A%%{"}, command: []string{"sh", "-c", "echo out; echo err >&2"}}
 	tools := t.TempDir()
 	for _, name := range []string{"sh", "mkdir", "dirname"} {
 		path, err := exec.LookPath(name)
@@ -61,7 +61,7 @@ func TestOutputWithoutGangctl(t *testing.T) {
 		require.NoError(t, os.Symlink(path, filepath.Join(tools, name)))
 	}
 	for range 2 {
-		cmd := exec.Command(shell, r.launch()[1:]...)
+		cmd := exec.Command(shell, r.commandLine()[1:]...)
 		cmd.Env = []string{"PATH=" + tools, "GANG_RANK=3", "GANG_ATTEMPT=2"}
 		require.NoError(t, cmd.Run())
 	}
@@ -71,13 +71,13 @@ func TestOutputWithoutGangctl(t *testing.T) {
 }
 
 func TestMissingFolder(t *testing.T) {
-	r := request{here: "/no/such/folder", command: []string{"echo", "ran"}}
-	out, err := exec.Command(shell, r.launch()[1:]...).CombinedOutput()
+	r := request{submitDir: "/no/such/folder", command: []string{"echo", "ran"}}
+	out, err := exec.Command(shell, r.commandLine()[1:]...).CombinedOutput()
 	require.NoError(t, err)
 	assert.Regexp(t, "isn't here; running in /.*\nran\n", string(out))
 
-	r.workdir = r.here
-	out, err = exec.Command(shell, r.launch()[1:]...).Output()
+	r.workdir = r.submitDir
+	out, err = exec.Command(shell, r.commandLine()[1:]...).Output()
 	require.Error(t, err)
 	assert.Empty(t, out)
 }

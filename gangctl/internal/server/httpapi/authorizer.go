@@ -18,10 +18,10 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// rights finds out what callers may read by asking Nomad in their name, so that Nomad's ACLs are
-// the only ones.
-type rights struct {
-	// anonymous has no token of its own to fall back on.
+// authorizer finds out what a caller may do by making requests to Nomad with the caller's token.
+// Nomad's ACLs are therefore the only ones.
+type authorizer struct {
+	// anonymous has no token, so a caller without one never gets the controller's rights.
 	anonymous *api.Client
 
 	mutex   sync.Mutex
@@ -36,7 +36,7 @@ type grant struct {
 const (
 	// grantLifetime is how long a revoked token goes on working.
 	grantLifetime = 5 * time.Second
-	mostGrants    = 10000
+	maxGrants     = 10000
 )
 
 // The rights, as a refusal names them.
@@ -47,7 +47,7 @@ const (
 	plansJobs     = "submit-job, plan-job or register-job in the job's namespace"
 )
 
-// token prefers Nomad's own header, as Nomad does.
+// token returns the caller's Nomad token. As in Nomad, its own header comes before Authorization.
 func token(r *http.Request) string {
 	own := r.Header.Get(report.TokenHeader)
 	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); own == "" && strings.EqualFold(scheme, "Bearer") {
@@ -56,12 +56,13 @@ func token(r *http.Request) string {
 	return own
 }
 
-func (a *rights) query(r *http.Request, namespace string) *api.QueryOptions {
+func (a *authorizer) query(r *http.Request, namespace string) *api.QueryOptions {
 	return (&api.QueryOptions{AuthToken: token(r), Namespace: namespace}).WithContext(r.Context())
 }
 
-// check fails if Nomad refuses the caller an endpoint. That it finds nothing there is no refusal.
-func (a *rights) check(r *http.Request, namespace, endpoint string) error {
+// check returns an error if Nomad refuses the caller an endpoint. A 404 is not a refusal. A success is
+// remembered for grantLifetime.
+func (a *authorizer) check(r *http.Request, namespace, endpoint string) error {
 	key := grant{sha256.Sum256([]byte(token(r))), namespace + " " + endpoint}
 	a.mutex.Lock()
 	fresh := time.Since(a.granted[key]) < grantLifetime
@@ -74,60 +75,61 @@ func (a *rights) check(r *http.Request, namespace, endpoint string) error {
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if len(a.granted) >= mostGrants {
+	if len(a.granted) >= maxGrants {
 		clear(a.granted)
 	}
 	a.granted[key] = time.Now()
 	return nil
 }
 
-func (a *rights) nodes(r *http.Request) error {
-	return explained(a.check(r, "", "/v1/node/00000000-0000-0000-0000-000000000000"), "node read")
+func (a *authorizer) mayReadNodes(r *http.Request) error {
+	return explainDenial(a.check(r, "", "/v1/node/00000000-0000-0000-0000-000000000000"), "node read")
 }
 
-func (a *rights) jobs(r *http.Request, namespace string) error {
-	return explained(a.check(r, namespace, "/v1/job/caravan-rights-check"), readsJobs)
+func (a *authorizer) mayReadJobs(r *http.Request, namespace string) error {
+	return explainDenial(a.check(r, namespace, "/v1/job/caravan-rights-check"), readsJobs)
 }
 
-// change fails unless the caller may register jobs, as submit-job and register-job allow. Whoever
+// mayChangeJobs fails unless the caller may register jobs, as submit-job and register-job allow. Whoever
 // may do that could make any change by submitting the job again.
-func (a *rights) change(r *http.Request, namespace string) error {
+func (a *authorizer) mayChangeJobs(r *http.Request, namespace string) error {
 	switch err := nomad.MayRegister(r.Context(), a.anonymous, token(r), namespace); {
 	case errors.Is(err, nomad.ErrRegistrationsRejected):
 		return errorf(http.StatusForbidden, "permission denied: %v", err)
 	case nomad.Status(err) == http.StatusNotFound:
 		return errorf(http.StatusNotFound, "there is no namespace %q", namespace)
 	default:
-		return explained(err, submitsJobs)
+		return explainDenial(err, submitsJobs)
 	}
 }
 
-// plan fails unless the caller may plan or register jobs, and Nomad finds this one valid. It
+// mayPlan fails unless the caller may plan or register jobs, and Nomad finds this one valid. It
 // returns Nomad's warnings about the job, where the caller may have them.
-func (a *rights) plan(r *http.Request, job *jobspec.Job) (warnings []string, err error) {
+func (a *authorizer) mayPlan(r *http.Request, job *jobspec.Job) (warnings []string, err error) {
 	options := (&api.WriteOptions{AuthToken: token(r), Namespace: job.Namespace}).WithContext(r.Context())
 	var answer struct{ Warnings string }
 	_, err = a.anonymous.Raw().Write("/v1/job/"+url.PathEscape(job.ID)+"/plan", map[string]any{"Job": json.RawMessage(job.Raw)}, &answer, options)
 	// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
 	isIdentity := nomad.Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed")
 	switch {
-	case denied(err), isIdentity:
+	case isDenied(err), isIdentity:
 		// Nomad has found the job valid by then.
-		return nil, explained(a.change(r, job.Namespace), plansJobs)
+		return nil, explainDenial(a.mayChangeJobs(r, job.Namespace), plansJobs)
 	case nomad.Status(err) != 0:
 		return nil, errorf(http.StatusBadRequest, "Nomad refuses the job: %v", err)
 	}
 	return nomad.SplitWarnings(answer.Warnings), err
 }
 
-// namespaces returns a test for those in which the caller may read jobs, and whether there is one.
-func (a *rights) namespaces(r *http.Request) (readable func(string) bool, some bool, err error) {
+// readableNamespaces returns a function that reports whether the caller may read jobs in a namespace.
+// some is true if there is at least one such namespace.
+func (a *authorizer) readableNamespaces(r *http.Request) (readable func(string) bool, some bool, err error) {
 	listed, _, err := a.anonymous.Namespaces().List(a.query(r, ""))
 	if err != nil {
-		return nil, false, explained(err, readsSomeJobs)
+		return nil, false, explainDenial(err, readsSomeJobs)
 	}
 	names, err := nomad.Each(r.Context(), listed, func(_ context.Context, n *api.Namespace) (string, error) {
-		if err := a.jobs(r, n.Name); !denied(err) {
+		if err := a.mayReadJobs(r, n.Name); !isDenied(err) {
 			return n.Name, err
 		}
 		return "", nil
@@ -140,7 +142,7 @@ func (a *rights) namespaces(r *http.Request) (readable func(string) bool, some b
 }
 
 // jobsIndex returns the Raft index of the latest change to any job.
-func (a *rights) jobsIndex(r *http.Request, namespace string) uint64 {
+func (a *authorizer) jobsIndex(r *http.Request, namespace string) uint64 {
 	meta, err := a.anonymous.Raw().Query("/v1/jobs?per_page=1&prefix=caravan-rights-check", new(json.RawMessage), a.query(r, namespace))
 	if err != nil {
 		return 0 // The answer is then merely as fresh as the controller is.

@@ -16,8 +16,8 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-// sampleUse tells the controller how busy the booked GPUs are.
-func (a *agent) sampleUse(ctx context.Context, c *loop.Controller) {
+// sampleUtilisation tells the controller how busy the booked GPUs are.
+func (a *agent) sampleUtilisation(ctx context.Context, c *loop.Controller) {
 	const interval = 30 * time.Second
 	every(ctx, interval, func() {
 		var nodes []string
@@ -36,8 +36,8 @@ func (a *agent) sampleUse(ctx context.Context, c *loop.Controller) {
 	})
 }
 
-// watchPools warns of node pools in which Nomad queues batch jobs itself.
-func (a *agent) watchPools(ctx context.Context) {
+// warnOfQueueingPools warns of node pools in which Nomad queues batch jobs itself.
+func (a *agent) warnOfQueueingPools(ctx context.Context) {
 	warned := map[string]bool{}
 	every(ctx, 5*time.Minute, func() {
 		pools, err := a.client.QueueingPools(ctx)
