@@ -4,5 +4,5 @@ package step
 
 import "syscall"
 
-// attributes give a step a process group of its own, so that all it starts can be ended with it.
-func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+// processAttributes gives a step a process group of its own, so that all it starts can be ended with it.
+func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
