@@ -1,4 +1,4 @@
-.PHONY: bench bench-controller bench-agents
+.PHONY: bench bench-controller bench-agents slurm
 
 bench: bench-controller bench-agents ## Take the figures of docs/benchmarks.md and docs/sizing.md
 
@@ -7,3 +7,6 @@ bench-controller: ## Time the controller's cycle on 5,000 nodes with 10,000 wait
 
 bench-agents: build ## Compare with plain Nomad on real agents; ONLY=Start, Rate, Slices or Held picks one
 	$(WITH_NOMAD) CARAVAN_E2E_BIN="$(CURDIR)/bin" $(GO) test -tags bench -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x -timeout 2h ./e2e/bench $(BENCHFLAGS)
+
+slurm: ## Unpack Debian's Slurm under .tools/, so that it takes part in the benchmark of a start
+	scripts/unpack-debian.sh .tools/slurm slurmctld slurmd slurm-client munge

@@ -32,4 +32,7 @@ rm -r "$folder/archives"
 if [[ -e $folder/usr/sbin/xtables-nft-multi ]]; then
   for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "$folder/usr/sbin/$name"; done
 fi
+for name in slurmctld slurmd slurmstepd; do
+  [[ ! -e $folder/usr/sbin/$name-wlm ]] || ln -s "$name-wlm" "$folder/usr/sbin/$name"
+done
 echo "$*" >"$folder/packages"

@@ -3,82 +3,90 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
-
 	"caravan/e2e/harness"
+	"caravan/e2e/slurm"
 	"caravan/internal/names"
 )
 
 const (
-	gangSize  = 8
-	lastStart = "last start s"
-	spread    = "spread s"
+	startNodes  = 4
+	nodeGPUs    = 2
+	gangSize    = startNodes * nodeGPUs
+	nodeMemory  = 8000
+	startRounds = 10
 )
 
-// BenchmarkStart times a job of 8 from `nomad job run` to the moments that its commands print.
-// Memory puts two members on each of four nodes, whoever places them.
+// The ways to submit a job, and the columns of the tables.
+const (
+	plainGPUs = "plain-gpus"
+	gangGPUs  = "gang-gpus"
+	submitted = "submit"
+	srun      = "srun"
+	sbatch    = "sbatch"
+)
+
+var only = flag.String("ways", "", "a regular expression for the ways to submit that BenchmarkStart compares; by default all")
+
+// BenchmarkStart times a job of 8 members that fills four nodes. It takes the start, from the
+// submitting command's own start to the last member's, and then the hand-over, from the last
+// member's end to the last start of an equal job that has been waiting for its room.
 func BenchmarkStart(b *testing.B) {
-	c := harness.Start(b, harness.Options{Nodes: slices.Repeat([]harness.NodeSpec{{GPUs: 2, MemoryMB: 1000}}, 4)})
-	jobs := map[string]job{
-		"plain":      {driver: "raw_exec"},
-		"gang":       {driver: names.Driver, held: true},
-		"plain-gpus": {driver: "raw_exec", device: "nvidia/milligpu", slices: 1000},
-		"gang-gpus":  {driver: names.Driver, device: "nvidia/milligpu", slices: 1000, held: true},
+	c := harness.Start(b, harness.Options{Nodes: slices.Repeat([]harness.NodeSpec{{GPUs: nodeGPUs, MemoryMB: nodeMemory}}, startNodes)})
+	const device = "nvidia/milligpu"
+	ways := []way{
+		jobRun(c, "plain", job{driver: "raw_exec"}),
+		jobRun(c, "gang", job{driver: names.Driver, held: true}),
+		jobRun(c, plainGPUs, job{driver: "raw_exec", device: device, slices: names.WholeGPU}),
+		jobRun(c, gangGPUs, job{driver: names.Driver, device: device, slices: names.WholeGPU, held: true}),
+		gangctlSubmit(c),
 	}
-	var t table
-	for round := range scaled(5) {
-		for _, kind := range inTurn(round, []string{"plain", "gang", "plain-gpus", "gang-gpus"}) {
-			j, id := jobs[kind], fmt.Sprint(kind, "-", round)
-			j.pool, j.members, j.mib, j.command, j.args = "default", gangSize, 400, "/bin/sh", `"-c", "date +%s.%N; exec sleep 600"`
-			submitted := time.Now()
-			c.Submit(j.hcl(id))
-			allocs := c.WaitAllocs(id, gangSize, api.AllocClientStatusRunning)
-			var starts []float64
-			for _, alloc := range allocs {
-				starts = append(starts, number(b, c.WaitStdout(alloc.ID, "t", "\n"))-float64(submitted.UnixNano())/1e9)
-			}
-			c.StopJobs(id)
-			addStages(&t, kind, submitted, c.Allocs(id))
-			t.add(kind, lastStart, slices.Max(starts))
-			t.add(kind, spread, slices.Max(starts)-slices.Min(starts))
+	if err := slurm.Available(); err != nil {
+		fmt.Println("Slurm takes no part:", err)
+	} else {
+		s := slurm.Start(b, startNodes, nodeGPUs)
+		ways = append(ways, slurmRun(b, s), slurmBatch(b, s))
+	}
+	ways = slices.DeleteFunc(ways, func(w way) bool { return !regexp.MustCompile(*only).MatchString(w.name) })
+
+	starts, handOvers := &timeline{name: "start", since: "submission"}, &timeline{name: "handover", since: "last exit of the job before"}
+	rounds := scaled(startRounds)
+	for round := range rounds {
+		for _, w := range inTurn(round, ways) {
+			// Nomad's clients and Slurm's scheduler act on timers of up to a second, which the rounds sample evenly.
+			runPair(b, w, time.Second+time.Second*time.Duration(round)/time.Duration(rounds), starts, handOvers)
 		}
 	}
-	t.print(b)
-	b.ReportMetric(t.median("gang", lastStart)/t.median("plain", lastStart), "start/plain")
-	b.ReportMetric(t.median("gang", spread)/t.median("plain", spread), "spread/plain")
-	b.ReportMetric(t.median("gang-gpus", lastStart)/t.median("plain", lastStart), "gpu-start/plain")
+	starts.print(b)
+	handOvers.print(b)
+	starts.reportRatio(b, "gang", "plain")
+	for _, baseline := range []string{plainGPUs, srun, sbatch} {
+		starts.reportRatio(b, submitted, baseline)
+		handOvers.reportRatio(b, submitted, baseline)
+	}
 }
 
-// addStages notes when the last member got to each stage, which shows where the time goes.
-func addStages(t *table, row string, submitted time.Time, allocs []*api.AllocationListStub) {
-	var placed int64
-	for _, alloc := range allocs {
-		placed = max(placed, alloc.CreateTime)
-	}
-	t.add(row, "placed s", time.Unix(0, placed).Sub(submitted).Seconds())
-	for _, stage := range []struct{ column, task, event string }{
-		{"at the gate s", names.GateTask, api.TaskSetup},
-		{"roster read s", names.GateTask, api.TaskStarted},
-		{"gate passed s", names.GateTask, api.TaskTerminated},
-		{"task set up s", "t", api.TaskSetup},
-	} {
-		var last int64
-		for _, alloc := range allocs {
-			if state := alloc.TaskStates[stage.task]; state != nil {
-				for _, event := range state.Events {
-					if event.Type == stage.event {
-						last = max(last, event.Time)
-					}
-				}
-			}
-		}
-		if last > 0 {
-			t.add(row, stage.column, time.Unix(0, last).Sub(submitted).Seconds())
-		}
-	}
+// runPair starts one job on the empty cluster, lets a second wait for a while, and then ends the first.
+func runPair(b *testing.B, w way, wait time.Duration, starts, handOvers *timeline) {
+	first, second := newMembers(b), newMembers(b)
+	submission := time.Now()
+	firstID := w.submit(first.command())
+	firstStarts := first.waitStarted()
+
+	secondID := w.submit(second.command())
+	time.Sleep(wait)
+	lastEnd := first.end()
+	secondStarts := second.waitStarted()
+	second.end()
+
+	before, after := w.finish(firstID), w.finish(secondID)
+	starts.add(w.name, submission, before.starting, firstStarts)
+	delete(after.starting, stageRegistered)
+	handOvers.add(w.name, lastEnd, before.ending.and(after.starting), secondStarts)
 }
