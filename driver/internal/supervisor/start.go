@@ -27,7 +27,7 @@ func Start(id string, spec Spec, stdout, stderr *os.File) (*Client, error) {
 	cmd := &exec.Cmd{
 		// This path still works after an upgrade has replaced the program's file.
 		Path: "/proc/self/exe", Args: []string{names.DriverPlugin, Verb, spec.Label}, Dir: "/",
-		Env: []string{"GOMAXPROCS=1", "GOGC=25"}, SysProcAttr: spec.namespaces(),
+		Env: []string{"GOMAXPROCS=1", "GOGC=off"}, SysProcAttr: spec.namespaces(),
 		ExtraFiles: []*os.File{specOut, startedIn, socket, stdout, stderr},
 	}
 	if err = errors.Join(specErr, startedErr); err == nil {

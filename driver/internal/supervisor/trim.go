@@ -3,18 +3,22 @@ package supervisor
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// trimDelay spares a short task the cost of trim.
-const trimDelay = 100 * time.Millisecond
+// trimDelay spares a short task the cost of trim, and keeps it out of the way of a gang's start.
+const trimDelay = time.Second
 
-// trim unmaps the pages of the program's file that starting up touched. Most belong to the
-// plugin, and a supervisor never needs them again; the kernel maps back those that it does.
+// trim makes a supervisor small for the rest of its life. It turns on the garbage collector, which is
+// off during the start, and unmaps the pages of the program's file that starting up touched. Most belong
+// to the plugin, and a supervisor never needs them again; the kernel maps back those that it does.
 func trim() {
+	debug.SetGCPercent(25)
+	debug.FreeOSMemory()
 	maps, _ := os.ReadFile("/proc/self/smaps")
 	var start, end uintptr
 	readOnlyFile := false
