@@ -93,7 +93,7 @@ func gated(token string) job {
 		task("late", "poststop", showRank, admission.Task{Token: token, Poststop: true})}
 }
 
-func (a alloc) writeRoster(token string) {
+func (a alloc) roster(token string) string {
 	roster := gate.Roster{
 		Token: token, Attempt: 1,
 		Groups:  []gate.Group{{Name: "main", Ranked: true, Tasks: []gate.Task{{Name: "main"}, {Name: "early"}, {Name: "late"}}}},
@@ -101,8 +101,12 @@ func (a alloc) writeRoster(token string) {
 	}
 	encoded, err := roster.Encode()
 	require.NoError(a.t, err)
+	return encoded
+}
+
+func (a alloc) writeRoster(token string) {
 	path := filepath.Join(a.c.AllocDir(a.id), names.GateTask, gate.RosterFile)
-	require.NoError(a.t, os.WriteFile(path+".new", []byte(encoded), 0o644))
+	require.NoError(a.t, os.WriteFile(path+".new", []byte(a.roster(token)), 0o644))
 	require.NoError(a.t, os.Rename(path+".new", path))
 }
 

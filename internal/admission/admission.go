@@ -14,7 +14,12 @@ const EnvKey = "CARAVAN_ADMISSION"
 // Missing is why the driver refuses a task that was placed for a gang, and has no EnvKey.
 const Missing = "refused to start: the job was submitted again as Nomad placed it, so this allocation has no admission"
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	// variableVersion is the format of a Task with a RosterVariable. A driver that doesn't know the
+	// field would wait for ever, and this makes it refuse the task.
+	variableVersion = 2
+)
 
 // Task is the controller's decision for one task.
 //
@@ -42,6 +47,9 @@ type Task struct {
 	// SecretDigest is set for a gate that takes its roster by signal. It is the gate.Digest of the
 	// roster's secret, which shows that the controller sent it: signals need no right to submit jobs.
 	SecretDigest string `json:"secret_digest,omitempty"`
+	// RosterVariable is set for a gate that reads its roster through Nomad's Task API, on a node that
+	// has names.NodeAttrTaskAPI. It is the variable's path.
+	RosterVariable string `json:"roster_variable,omitempty"`
 	// Restartable lets the task start again in its allocation after Nomad has stopped it, as for a
 	// changed template. After an exit of its own it still can't.
 	Restartable bool `json:"restartable,omitempty"`
@@ -66,6 +74,9 @@ type Share struct {
 // Encode returns the value for EnvKey.
 func (t Task) Encode() string {
 	t.Version = formatVersion
+	if t.RosterVariable != "" {
+		t.Version = variableVersion
+	}
 	data, _ := json.Marshal(t) // Strings, numbers and lists of them always encode.
 	return string(data)
 }
@@ -76,7 +87,7 @@ func Decode(value string) (Task, error) {
 	if err := json.Unmarshal([]byte(value), &t); err != nil {
 		return Task{}, fmt.Errorf("read %s: %w", EnvKey, err)
 	}
-	if t.Version != formatVersion {
+	if t.Version != formatVersion && t.Version != variableVersion {
 		return Task{}, fmt.Errorf("read %s: format %d is unknown to this driver; upgrade it", EnvKey, t.Version)
 	}
 	return t, nil

@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// RosterFile is where the gate's template puts the roster, relative to the task's folder.
+// RosterFile is where a template or a signal puts the gate's roster, relative to the task's folder.
 const RosterFile = "secrets/roster"
 
 // Dir is the gate's folder within the allocation's shared folder.

@@ -124,6 +124,9 @@ const (
 	NodeAttrSignals = "driver.caravan.signals"
 	// NodeAttrInterrupts is "true" where the driver can run an InterruptTask.
 	NodeAttrInterrupts = "driver.caravan.interrupts"
+	// NodeAttrTaskAPI is "true" where a gate can read its variable through Nomad's Task API, and so
+	// needs no template.
+	NodeAttrTaskAPI = "driver.caravan.task_api"
 	// NodeAttrGPUIDs is the driver's default of GPUIDsUUIDs and GPUIDsOrdinals. A driver that lacks it
 	// knows neither gang_gpu_ids nor gang_ipc.
 	NodeAttrGPUIDs = "driver.caravan.gpu_ids"

@@ -41,7 +41,10 @@ type Driver struct {
 	events     chan *driverpb.TaskEvent
 	sandboxErr func() error
 	agentPaths func() []string
+	allocDirs  func() []string
 	processes  tableCache
+	// taskAPIMissing is set once a gate has found no Task API, though allocDirs promised one.
+	taskAPIMissing atomic.Bool
 	// prunedAt is in Unix seconds.
 	prunedAt atomic.Int64
 	// filesMu keeps two tasks of an allocation from writing the gate's files at once.
@@ -55,7 +58,7 @@ type Driver struct {
 func New(log hclog.Logger) *Driver {
 	d := &Driver{
 		log: log, tasks: map[string]*task{}, events: make(chan *driverpb.TaskEvent, eventBacklog),
-		sandboxErr: untilSuccess(launch.CheckSandbox), agentPaths: sync.OnceValue(launch.AgentPaths),
+		sandboxErr: untilSuccess(launch.CheckSandbox), agentPaths: sync.OnceValue(launch.AgentPaths), allocDirs: sync.OnceValue(launch.AllocDirs),
 	}
 	d.use(config.Default())
 	return d

@@ -26,7 +26,9 @@ const fingerprintInterval = 5 * time.Second
 
 // Fingerprint reports the driver's health and attributes, and again when they change.
 func (d *Driver) Fingerprint(_ *driverpb.FingerprintRequest, stream driverpb.Driver_FingerprintServer) error {
-	d.agentPaths() // Now, as the plugin may outlive this agent.
+	// These are read now, as the plugin may outlive this agent.
+	d.agentPaths()
+	d.allocDirs()
 	go d.watchContainers(stream.Context())
 	var last *driverpb.FingerprintResponse
 	for {
@@ -60,6 +62,7 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 			names.NodeAttrNVML:       plugin.String(library),
 			names.NodeAttrSignals:    plugin.String("true"),
 			names.NodeAttrInterrupts: plugin.String("true"),
+			names.NodeAttrTaskAPI:    plugin.String(strconv.FormatBool(d.gatesHaveTaskAPI())),
 			names.NodeAttrMPS:        plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
 			names.NodeAttrMPSDown:    plugin.String("false"),
 			names.NodeAttrGPUIDs:     plugin.String(d.config.GPUIDs),

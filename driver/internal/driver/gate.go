@@ -1,13 +1,9 @@
 package driver
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"time"
 
 	"caravan/driver/internal/state"
@@ -116,22 +112,18 @@ func (d *Driver) keepGate(t *task) {
 		ID: t.Nomad.GetAllocId(), Token: t.admission.Token, SharedDir: t.SharedDir(),
 		Prepare: func(self gate.Member) error { return d.takeOverDisk(t, self.Previous) },
 	}
-	var seen []byte
+	nextRoster := t.rosterInFile()
+	if t.admission.RosterVariable != "" {
+		nextRoster = d.rosterInVariable(t)
+	}
+	var passed bool
 	var err error
-	t.poll(func() bool {
-		roster, readErr := os.ReadFile(filepath.Join(t.Dir(), gate.RosterFile))
-		if readErr != nil && !errors.Is(readErr, fs.ErrNotExist) {
-			err = readErr
-			return true
+	for !passed && err == nil && !t.ended() {
+		var roster []byte
+		if roster, err = nextRoster(); err == nil && !t.ended() {
+			passed, err = gate.Pass(roster, alloc)
 		}
-		if bytes.Equal(roster, seen) {
-			return false
-		}
-		var passed bool
-		passed, err = gate.Pass(roster, alloc)
-		seen = roster
-		return passed || err != nil
-	})
+	}
 	d.finishWaiting(t, exitFor(err))
 }
 

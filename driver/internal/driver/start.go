@@ -67,6 +67,9 @@ func (d *Driver) start(nomad *driverpb.TaskConfig) (*task, error) {
 	if err := t.checkBooking(); err != nil {
 		return nil, err
 	}
+	if err := d.checkTaskAPI(t); err != nil {
+		return nil, err
+	}
 	// What may be well again at the next try is checked before the task's one start is used up.
 	if !t.skipped() {
 		if err := d.checkSharing(t); err != nil {

@@ -3,6 +3,7 @@ package launch
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -37,7 +38,35 @@ func TestDNSKeepsWhatTheJobLeavesOut(t *testing.T) {
 
 func TestConfigPaths(t *testing.T) {
 	args := []string{"nomad", "agent", "-config", "/etc/a", "--config=b.hcl", "-node", "n"}
-	assert.Equal(t, []string{"/etc/a", "/srv/b.hcl"}, configPaths(args, "/srv"))
+	assert.Equal(t, []string{"/etc/a", "/srv/b.hcl"}, flagPaths(args, "config", "/srv"))
+}
+
+func TestAllocDirs(t *testing.T) {
+	root := t.TempDir()
+	t.Chdir(root)
+	for _, dir := range []string{"data/alloc", "disk", "other", "conf.d"} {
+		require.NoError(t, os.MkdirAll(dir, 0o755))
+	}
+	for name, text := range map[string]string{
+		"data.hcl":          `data_dir = "ROOT/data"` + "\nclient {\n  # alloc_dir = \"ROOT/other\"\n}",
+		"conf.d/disk.json":  `{"data_dir":"ROOT/data","client":{"alloc_dir":"ROOT/disk"}}`,
+		"conf.d/old.hcl.gz": `client { alloc_dir = "ROOT/other" }`,
+		"unused.hcl":        `client { alloc_dir = "ROOT/missing" }`,
+	} {
+		require.NoError(t, os.WriteFile(name, []byte(strings.ReplaceAll(text, "ROOT", root)), 0o644))
+	}
+	require.NoError(t, syscall.Mkfifo("pipe", 0o600))
+	for args, want := range map[string]string{
+		"-config data.hcl":                  "data/alloc",
+		"-data-dir=data":                    "data/alloc",
+		"-config data.hcl -config conf.d":   "disk",
+		"-config conf.d -alloc-dir other":   "other disk",
+		"-config conf.d -config unused.hcl": "disk",
+		"-dev -config pipe":                 "",
+	} {
+		found := strings.Join(allocDirs(strings.Fields(args), root), " ")
+		assert.Equal(t, want, strings.ReplaceAll(found, root+"/", ""), args)
+	}
 }
 
 func TestNearCPUsGiveWay(t *testing.T) {

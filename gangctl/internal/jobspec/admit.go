@@ -25,6 +25,8 @@ type Plan struct {
 	Address string
 	// OldDrivers says that a chosen node has a driver of the first release.
 	OldDrivers bool
+	// TaskAPI says that on all chosen nodes a gate can read its variable without a template.
+	TaskAPI bool
 	// RDMA names the devices in /dev/infiniband that tasks can use on all of the chosen nodes.
 	RDMA []string
 	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
@@ -117,7 +119,7 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 		shares = shares[n:]
 	}
 	if !s.Solo() {
-		e.append("Tasks", gateTask(valueOr(s.Source.ID, ""), name, plan))
+		e.append("Tasks", s.gateTask(name, plan))
 	}
 	if group.KeepsDisk() && !group.usesOnlyOurDriver() && !plan.OldDrivers && objectNamed(e.target["Tasks"], names.KeepTask) == nil {
 		e.append("Tasks", diskKeeperTask(plan.Token))

@@ -171,12 +171,24 @@ func (s *Spec) publishPorts(e editor, group *Group, task *api.Task) {
 	}
 }
 
-func gateTask(jobID, group string, plan Plan) object {
-	if !GateHasVariable(jobID, group) {
-		decided := admission.Task{Token: plan.Token, SecretDigest: gate.Digest(plan.Secret)}
+// gateTask returns a group's gate, which gets its roster in the quickest way that is open to it.
+func (s *Spec) gateTask(group string, plan Plan) object {
+	newGate := func(decided admission.Task) object {
 		return addedTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, decided)
 	}
-	task := addedTask(names.GateTask, api.TaskLifecycleHookPrestart, object{"gate": true}, admission.Task{Token: plan.Token})
+	jobID := valueOr(s.Source.ID, "")
+	if !GateHasVariable(jobID, group) {
+		return newGate(admission.Task{Token: plan.Token, SecretDigest: gate.Digest(plan.Secret)})
+	}
+	// Nomad shows a member as running while a gate without a template waits, which would mislead
+	// where groups wait long for their turn.
+	if plan.TaskAPI && !s.Options.InOrder {
+		task := newGate(admission.Task{Token: plan.Token, RosterVariable: GatePath(jobID, group)})
+		// Only the driver sees a gate's environment, while any user could read a token's file.
+		task["Identity"] = object{"Env": true}
+		return task
+	}
+	task := newGate(admission.Task{Token: plan.Token})
 	task["Templates"] = []any{object{
 		"EmbeddedTmpl": "{{ with nomadVar " + strconv.Quote(GatePath(jobID, group)) + " }}{{ ." + gate.RosterItem + " }}{{ end }}",
 		"DestPath":     gate.RosterFile, "ChangeMode": "noop",

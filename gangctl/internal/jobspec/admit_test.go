@@ -3,6 +3,7 @@ package jobspec_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/jobspec/jobtest"
+	"caravan/internal/admission"
 	"caravan/internal/names"
 	"caravan/internal/seededtest"
 )
@@ -74,6 +76,7 @@ func TestHoldingIsTheInverseOfAdmitting(t *testing.T) {
 		require.NoError(t, held.Spec.Problem)
 		plan := jobtest.Plan(held.Spec, "token")
 		plan.Groups[0].Count = rapid.IntRange(0, plan.Groups[0].Want).Draw(t, "staged")
+		plan.TaskAPI = rapid.Bool().Draw(t, "task API")
 
 		raw, err := held.Spec.Admit(plan)
 		admitted := mustRead(t, raw, err)
@@ -109,6 +112,38 @@ func TestOnlyALoneMemberUnderOurDriverHasNoGate(t *testing.T) {
 	require.Len(t, admit(t, jobtest.Held("j", jobtest.Group("g", 1, jobtest.Task("t")))).TaskGroups[0].Tasks, 1)
 	require.Equal(t, names.GateTask, admit(t, jobtest.Held("j", jobtest.Group("g", 2, jobtest.Task("t")))).TaskGroups[0].Tasks[1].Name)
 	require.Equal(t, names.GateTask, admit(t, jobtest.Held("j", jobtest.Group("g", 1, other))).TaskGroups[0].Tasks[1].Name)
+}
+
+func TestAGateHasATemplateOnlyWhereItNeedsOne(t *testing.T) {
+	for name, want := range map[string]struct {
+		id, startup        string
+		taskAPI            bool
+		templates, version int
+		variable           string
+	}{
+		"current drivers": {id: "j", taskAPI: true, version: 2, variable: "nomad/jobs/j/g/gang-gate"},
+		"older drivers":   {id: "j", templates: 1, version: 1},
+		"groups in order": {id: "j", startup: "in_order", taskAPI: true, templates: 1, version: 1},
+		"no variable":     {id: "llama3.1", taskAPI: true, version: 1},
+	} {
+		job := jobtest.Held(want.id, jobtest.Group("g", 2, jobtest.Task("t")))
+		if want.startup != "" {
+			job.SetMeta("gang_startup", want.startup)
+		}
+		spec := jobtest.Read(t, job).Spec
+		plan := jobtest.Plan(spec, "token")
+		plan.TaskAPI = want.taskAPI
+		raw, err := spec.Admit(plan)
+		require.NoError(t, errors.Join(spec.Problem, err, json.Unmarshal(raw, job)), name)
+
+		gate := job.TaskGroups[0].Tasks[1]
+		decided, err := admission.Decode(gate.Env[admission.EnvKey])
+		require.NoError(t, err, name)
+		require.Len(t, gate.Templates, want.templates, name)
+		require.Equal(t, want.version, decided.Version, name)
+		require.Equal(t, want.variable, decided.RosterVariable, name)
+		require.Equal(t, want.variable != "", gate.Identity != nil && gate.Identity.Env, name)
+	}
 }
 
 func TestWholeGPUsAreConvertedAndMIGIsNot(t *testing.T) {

@@ -25,7 +25,7 @@ type Alloc struct {
 	CreateIndex, ModifyIndex uint64
 	// EndIndex is the ModifyIndex at which it was first seen to have ended, or 0.
 	EndIndex uint64
-	// Status is the client status.
+	// Status is the client status, except that an allocation in which only the gate runs is pending.
 	Status string
 	// Leaving says that Nomad is stopping it, or has, and Why is Nomad's reason.
 	Leaving   bool
@@ -139,10 +139,22 @@ func (w *wireAlloc) alloc() *Alloc {
 			a.Tasks[name] = readTask(state)
 		}
 	}
+	if a.Status == api.AllocClientStatusRunning && w.onlyGateRuns() {
+		a.Status = api.AllocClientStatusPending
+	}
 	if w.AllocatedResources != nil {
 		a.Holdings = w.AllocatedResources.holdings()
 	}
 	return a
+}
+
+func (w *wireAlloc) onlyGateRuns() bool {
+	for name, state := range w.TaskStates {
+		if runs := state != nil && state.State == "running"; runs != (name == names.GateTask) {
+			return false
+		}
+	}
+	return w.TaskStates[names.GateTask] != nil
 }
 
 func (w *wireResources) holdings() *Holdings {

@@ -66,9 +66,10 @@ func withHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
-// makeTempDir returns a folder that tasks of another user can enter too.
+// makeTempDir returns a folder that tasks of another user can enter too. Its name is short, since
+// gangs start sooner where the path of each task's socket to Nomad fits Linux's limit.
 func makeTempDir() (string, error) {
-	dir, err := os.MkdirTemp("", "caravan-dev-")
+	dir, err := os.MkdirTemp("", "caravan-")
 	if err != nil {
 		return "", err
 	}

@@ -79,6 +79,7 @@ func (c *Controller) stagePlans(g *gang, pins *pin.Pins, members []sched.Member)
 	for i, m := range members {
 		attributes[i] = c.cluster.Nodes[m.Node].Attributes
 	}
+	plan.TaskAPI = !slices.ContainsFunc(attributes, func(node map[string]string) bool { return node[names.NodeAttrTaskAPI] != "true" })
 	plan.RDMA = jobspec.CommonRDMA(attributes)
 	var plans []jobspec.Plan
 	for _, plan.Groups = range pins.Stages {

@@ -57,7 +57,7 @@ func (a *alloc) endCommand(ending Ending) (exitCode int) {
 var variableInTemplate = regexp.MustCompile(`nomadVar "([^"]*)"`)
 
 // runGate starts the gate task, and ends it once the roster of its attempt has come: through
-// the variable that its template reads, or else by a signal.
+// the variable that it or its template reads, or else by a signal.
 func (n *Nomad) runGate(a *alloc) bool {
 	if templates := a.gate.spec.Templates; len(templates) > 0 {
 		variable := n.variables[variableInTemplate.FindStringSubmatch(*templates[0].EmbeddedTmpl)[1]]
@@ -69,6 +69,10 @@ func (n *Nomad) runGate(a *alloc) bool {
 	if !a.gate.running() {
 		a.gate.start()
 		return true
+	}
+	decided, _ := admission.Decode(a.gate.spec.Env[admission.EnvKey]) // A gate without one reads no variable.
+	if variable := n.variables[decided.RosterVariable]; variable != nil && a.node.connected() {
+		a.roster = variable.Items[gate.RosterItem]
 	}
 	return a.passGate()
 }

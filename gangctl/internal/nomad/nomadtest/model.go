@@ -60,6 +60,8 @@ func New(seed uint64, nodes, gpus int) *Nomad {
 		n.nodes = append(n.nodes, newNode(NodeID(i), gpus))
 		// The driver can end a download only on some nodes.
 		n.nodes[i].Attributes[names.NodeAttrInterrupts] = strconv.FormatBool(i%2 == 0)
+		// A gang with a member on the second node needs templates for its gates.
+		n.nodes[i].Attributes[names.NodeAttrTaskAPI] = strconv.FormatBool(i != 1)
 	}
 	return n
 }
