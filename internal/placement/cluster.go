@@ -19,6 +19,7 @@ type Cluster struct {
 	rankings []*ranking
 	epoch    int
 	scratch  room
+	shares   []BookedShare
 }
 
 type node struct {
@@ -47,6 +48,22 @@ func (c *Cluster) Book(choice Choice) { c.change(choice, 1) }
 
 // Release undoes Book.
 func (c *Cluster) Release(choice Choice) { c.change(choice, -1) }
+
+// SetFree books or releases whatever leaves a node with these amounts free. milli is by GPU, and a
+// negative one counts as 0. A node that it leaves as it is keeps its scores.
+func (c *Cluster) SetFree(node int, cpu, memory int64, milli []int) {
+	n := &c.nodes[node]
+	difference := Choice{Node: node, CPU: n.cpu - cpu, Memory: n.memory - memory, GPUs: c.shares[:0]}
+	for gpu, free := range milli {
+		if more := Whole - max(free, 0) - int(c.booked[n.first+gpu]); more != 0 {
+			difference.GPUs = append(difference.GPUs, BookedShare{GPU: gpu, Milli: more})
+		}
+	}
+	c.shares = difference.GPUs
+	if difference.CPU != 0 || difference.Memory != 0 || len(difference.GPUs) > 0 {
+		c.Book(difference)
+	}
+}
 
 func (c *Cluster) change(choice Choice, sign int64) {
 	n := &c.nodes[choice.Node]

@@ -21,6 +21,7 @@ type load struct {
 	unique bool
 	// priorities is how many there are among the gangs.
 	priorities int
+	arrivals   int
 }
 
 func newLoad(b testing.TB, nodes int) *load {
@@ -59,7 +60,7 @@ func (l *load) arrive(n int) {
 				group.Variants[0].Shares[i].GPUs = l.models["H100"]
 			}
 		}
-		g := testGang(fmt.Sprint("j", len(l.Gangs)), group)
+		g := testGang(fmt.Sprint("j", l.arrivals), group)
 		g.Queue, g.Priority, g.Submitted = fmt.Sprint("q", l.IntN(10)), 50+l.IntN(l.priorities), l.Now
 		g.Walltime = oneOf(l, 0, 3600.0, 7200, 86400)
 		if group.Count > 1 && l.IntN(3) == 0 {
@@ -68,13 +69,14 @@ func (l *load) arrive(n int) {
 		if group.Count > 1 && l.IntN(5) == 0 {
 			g.Groups = append(g.Groups, testGroup("leader", 1, 0))
 		}
+		l.arrivals++
 		l.Gangs = append(l.Gangs, g)
 		l.scheduler.Observe(g)
 	}
 }
 
-// fill runs gangs until the cluster is full, and then ends one in some.
-func (l *load) fill(ending int) {
+// fill runs gangs until the cluster is full, and then ends one in every endOneIn.
+func (l *load) fill(endOneIn int) {
 	l.arrive(2 * len(l.Nodes))
 	byID := map[string]*Gang{}
 	for _, g := range l.Gangs {
@@ -84,11 +86,11 @@ func (l *load) fill(ending int) {
 		g := byID[a.Gang]
 		g.ID, g.Phase, g.Members, g.Started = "r"+g.ID, Active, a.Members, -l.Float64()*1000
 	}
-	l.Gangs = slices.DeleteFunc(l.Gangs, func(g *Gang) bool { return g.Phase == Waiting || l.IntN(ending) == 0 })
-	l.Now = 1000
+	l.Gangs = slices.DeleteFunc(l.Gangs, func(g *Gang) bool { return g.Phase == Waiting || l.IntN(endOneIn) == 0 })
+	l.Now, l.arrivals = 1000, len(l.Gangs)
 }
 
-// restart makes one in some of the running gangs wait again, with its room kept.
+// restart makes one in every oneIn running gangs wait again, with its room kept.
 func (l *load) restart(oneIn int) (restarting []*Gang) {
 	for _, g := range l.Gangs {
 		if l.IntN(oneIn) == 0 {
@@ -129,21 +131,37 @@ func TestManyGangsRestartAtOnceAndCheaply(t *testing.T) {
 	require.Less(t, decide(true), 2*decide(false))
 }
 
-// measure also reports CPU time, which holds up on a machine that has other work.
+// cpuMillis returns the CPU time of all threads, which holds up on a machine that has other work.
+func cpuMillis(b *testing.B) float64 {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
+}
+
+// measure times a decision that follows one on the same snapshot. It also reports the CPU time of the
+// reasons, and the baseline: the decision of a scheduler that has kept nothing.
 func (l *load) measure(b *testing.B) (d Decision) {
-	cpu := func() float64 {
-		var usage syscall.Rusage
-		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
-	}
+	l.scheduler.Decide(&l.Snapshot)
 	b.ReportAllocs()
-	start := cpu()
+	start := cpuMillis(b)
 	for b.Loop() {
 		d = l.scheduler.Decide(&l.Snapshot)
 	}
-	b.ReportMetric((cpu()-start)/float64(b.N), "cpu-ms/op")
+	b.ReportMetric((cpuMillis(b)-start)/float64(b.N), "cpu-ms/op")
 	b.ReportMetric(float64(len(d.Admissions)), "admitted")
 	b.ReportMetric(float64(len(d.Stops)), "stopped")
+
+	const repeats = 10
+	var uncached, reasons float64
+	for range repeats {
+		start = cpuMillis(b)
+		first := withoutCache(l.scheduler).Decide(&l.Snapshot)
+		decided := cpuMillis(b)
+		first.Waits()
+		uncached, reasons = uncached+decided-start, reasons+cpuMillis(b)-decided
+	}
+	b.ReportMetric(uncached/repeats, "uncached-cpu-ms")
+	b.ReportMetric(reasons/repeats, "reasons-cpu-ms")
 	return d
 }
 
@@ -186,7 +204,7 @@ func BenchmarkGang(b *testing.B) {
 	}
 }
 
-// BenchmarkEvent is one decision of a replay: a small, busy cluster, and no reasons.
+// BenchmarkEvent is one decision of a replay: on a small, busy cluster.
 func BenchmarkEvent(b *testing.B) {
 	l := newLoad(b, 40)
 	config := l.scheduler.Config()

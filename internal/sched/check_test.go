@@ -74,7 +74,7 @@ func gangFault(s *Snapshot, levels []string, g *Gang, members []Member) string {
 	models := map[string]bool{}
 	for i, group := range g.Groups {
 		own := slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Group != i })
-		if len(own) < group.least() || len(own) > group.Count {
+		if len(own) < group.minMembers() || len(own) > group.Count {
 			return fmt.Sprintf("group %s has %d members", group.Name, len(own))
 		}
 		if !oneDomain(s, levels, group.Topology.Required, own) {
@@ -178,7 +178,8 @@ func overbooking(nodes []Node, members []Member) string {
 			return "a node is overbooked"
 		}
 		for _, b := range m.GPUs {
-			if milli[[2]int{m.Node, b.GPU}] += b.Milli; milli[[2]int{m.Node, b.GPU}] > 1000 {
+			milli[[2]int{m.Node, b.GPU}] += b.Milli
+			if milli[[2]int{m.Node, b.GPU}] > 1000 {
 				return "a GPU is overbooked"
 			}
 		}

@@ -7,125 +7,117 @@ import (
 	"caravan/internal/placement"
 )
 
-// cluster is what doesn't change during a decision: the nodes, and what gangs ask of them.
+// cluster is the nodes of a snapshot, and all that follows from them alone. It never changes, so
+// decisions and goroutines share it.
 type cluster struct {
-	nodes  []Node
-	placer *placement.Placer
-	// levelNames is Config.Levels. The rest is worked out when first needed.
+	nodes []Node
+	// levelNames is Config.Levels, and levels has an entry for each.
 	levelNames []string
 	levels     []*level
-	specs      []placement.Node
-	modelNames []string
-	// coreCPU is the least CPU that a reserved core takes.
-	coreCPU int64
-
-	keys   keys
-	asks   map[string]*ask
-	shapes map[string]*shape
-	masks  map[maskKey][]uint64
-	// searches counts the exhaustive searches so far.
-	searches int
+	// policyNodes is the nodes in the form that the placement policy takes.
+	policyNodes []placement.Node
+	// models lists the GPU models, sorted.
+	models   []string
+	gpuCount int
+	// leastCoreCPU is the least CPU that a reserved core takes on any node.
+	leastCoreCPU int64
 }
 
-func newCluster(nodes []Node, levels []string, placer *placement.Placer) *cluster {
-	c := &cluster{
-		nodes: nodes, placer: placer, levelNames: levels, levels: make([]*level, len(levels)),
-		asks: map[string]*ask{}, shapes: map[string]*shape{}, coreCPU: math.MaxInt32,
+func newCluster(nodes []Node, levelNames []string) *cluster {
+	c := &cluster{nodes: nodes, levelNames: levelNames, leastCoreCPU: math.MaxInt32}
+	for node := range nodes {
+		c.leastCoreCPU = min(c.leastCoreCPU, nodes[node].CoreCPU)
+		c.gpuCount += len(c.gpus(node))
+		for _, gpu := range c.gpus(node) {
+			if at, found := slices.BinarySearch(c.models, gpu.Model); !found {
+				c.models = slices.Insert(c.models, at, gpu.Model)
+			}
+		}
 	}
-	for i := range nodes {
-		c.coreCPU = min(c.coreCPU, nodes[i].CoreCPU)
+	for index := range levelNames {
+		c.levels = append(c.levels, c.newLevel(index))
 	}
+	c.policyNodes = c.newPolicyNodes()
 	return c
 }
 
-// gpus returns the GPUs of a node that can be used at all.
+// gpus returns the GPUs of a node, without those beyond the most that placement supports.
 func (c *cluster) gpus(node int) []GPU {
 	gpus := c.nodes[node].GPUs
 	return gpus[:min(len(gpus), placement.MaxGPUs)]
 }
 
-func (c *cluster) gpuCount() int {
-	count := 0
+func (c *cluster) newPolicyNodes() []placement.Node {
+	nodes, gpus := make([]placement.Node, len(c.nodes)), make([]placement.GPU, 0, c.gpuCount)
 	for node := range c.nodes {
-		count += len(c.gpus(node))
-	}
-	return count
-}
-
-// newBooks returns the placement policy's own picture of the empty cluster.
-func (c *cluster) newBooks() *placement.Cluster {
-	if c.specs == nil {
-		c.specs = make([]placement.Node, len(c.nodes))
-		gpus := make([]placement.GPU, 0, c.gpuCount())
-		for node := range c.nodes {
-			first := len(gpus)
-			for _, gpu := range c.gpus(node) {
-				gpus = append(gpus, placement.GPU{Model: gpu.Model, Unusable: gpu.Unusable, Links: gpu.Links})
-			}
-			capacity := c.nodes[node].Capacity
-			c.specs[node] = placement.Node{CPU: capacity.CPU, Memory: capacity.Memory, GPUs: gpus[first:]}
+		first := len(gpus)
+		for _, gpu := range c.gpus(node) {
+			gpus = append(gpus, placement.GPU{Model: gpu.Model, Unusable: gpu.Unusable, Links: gpu.Links})
 		}
+		capacity := c.nodes[node].Capacity
+		nodes[node] = placement.Node{CPU: capacity.CPU, Memory: capacity.Memory, GPUs: gpus[first:]}
 	}
-	return c.placer.NewCluster(c.specs)
+	return nodes
 }
 
-// models returns the GPU models of the cluster, sorted.
-func (c *cluster) models() []string {
-	if c.modelNames == nil {
-		c.modelNames = []string{}
-		for node := range c.nodes {
-			for _, gpu := range c.gpus(node) {
-				if at, found := slices.BinarySearch(c.modelNames, gpu.Model); !found {
-					c.modelNames = slices.Insert(c.modelNames, at, gpu.Model)
-				}
-			}
-		}
-	}
-	return c.modelNames
-}
-
-// level is the nodes as one level of the topology divides them.
+// level is one level of the topology, such as the racks.
 type level struct {
 	name string
-	// of has each node's index into domains, or -1.
-	of      []int
+	// domains has the nodes of each domain.
 	domains [][]int
+	// domainOf has each node's index into domains, or -1 if the node is in none.
+	domainOf []int
 }
 
-// level returns a level by its index in Config.Levels. Two racks of the same name in different
-// zones are two domains.
-func (c *cluster) level(index int) *level {
-	if c.levels[index] != nil {
-		return c.levels[index]
-	}
+// newLevel divides the nodes at a level, once the wider levels are known. Two racks of the same
+// name in different zones are two domains.
+func (c *cluster) newLevel(index int) *level {
 	type path struct {
 		parent int
 		name   string
 	}
-	l, known := &level{name: c.levelNames[index], of: make([]int, len(c.nodes))}, map[path]int{}
+	l, known := &level{name: c.levelNames[index], domainOf: make([]int, len(c.nodes))}, map[path]int{}
 	for node := range c.nodes {
-		p := path{name: c.domainName(node, index)}
-		if p.name == "" {
-			l.of[node] = -1
+		names := c.nodes[node].Domains
+		if index >= len(names) || names[index] == "" {
+			l.domainOf[node] = -1
 			continue
 		}
+		p := path{name: names[index]}
 		if index > 0 {
-			p.parent = c.level(index - 1).of[node]
+			p.parent = c.levels[index-1].domainOf[node]
 		}
 		domain, ok := known[p]
 		if !ok {
-			domain, known[p] = len(l.domains), len(l.domains)
+			domain = len(l.domains)
+			known[p] = domain
 			l.domains = append(l.domains, nil)
 		}
-		l.of[node], l.domains[domain] = domain, append(l.domains[domain], node)
+		l.domainOf[node] = domain
+		l.domains[domain] = append(l.domains[domain], node)
 	}
-	c.levels[index] = l
 	return l
 }
 
-func (c *cluster) domainName(node, index int) string {
-	if domains := c.nodes[node].Domains; index < len(domains) {
-		return domains[index]
+// split groups some nodes, of which nil means all, by their domains.
+func (l *level) split(scope []int) [][]int {
+	if scope == nil {
+		return l.domains
 	}
-	return ""
+	var groups [][]int
+	positions := map[int]int{}
+	for _, node := range scope {
+		domain := l.domainOf[node]
+		if domain < 0 {
+			continue
+		}
+		at, ok := positions[domain]
+		if !ok {
+			at = len(groups)
+			positions[domain] = at
+			groups = append(groups, nil)
+		}
+		groups[at] = append(groups[at], node)
+	}
+	return groups
 }

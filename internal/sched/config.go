@@ -16,7 +16,7 @@ const HostLevel = "host"
 
 // Config is how a Scheduler decides. Start from DefaultConfig.
 type Config struct {
-	// Policy names the placement policy, and Seed is the chance of the policy "random".
+	// Policy names the placement policy, and Seed seeds the policy "random".
 	Policy string
 	Seed   int64
 	// Levels names the levels of the topology, widest first.
@@ -64,13 +64,13 @@ func (c Config) CheckLevel(name string) error {
 		name, suggest.Nearest(name, c.Levels), strings.Join(c.Levels, ", "))
 }
 
-// Validate reports every problem of the config, but for the name of the policy.
+// Validate reports every problem of the config, except an unknown policy, which New reports.
 func (c Config) Validate() error {
 	var errs []error
-	if !finite(c.ReservationWait) || !finite(c.MinRunTime) {
+	if !finiteAndNotNegative(c.ReservationWait) || !finiteAndNotNegative(c.MinRunTime) {
 		errs = append(errs, errors.New("the reservation wait and the least run time must be 0 or more"))
 	}
-	if !finite(c.HalfLife) || c.HalfLife == 0 {
+	if !finiteAndNotNegative(c.HalfLife) || c.HalfLife == 0 {
 		errs = append(errs, errors.New("the half-life must be more than 0"))
 	}
 	for i, level := range c.Levels {
@@ -84,5 +84,4 @@ func (c Config) Validate() error {
 	return errors.Join(errs...)
 }
 
-// finite reports whether x is a number from 0 up.
-func finite(x float64) bool { return x >= 0 && !math.IsInf(x, 1) }
+func finiteAndNotNegative(x float64) bool { return x >= 0 && !math.IsInf(x, 1) }

@@ -34,7 +34,7 @@ func (d Decision) Waits() map[string]Wait {
 type Reservation struct {
 	Gang    string
 	Members []Member
-	// At is when the walltimes of its holders end, or 0 if the room is kept as it frees.
+	// At is when the walltimes of the gangs in that room end, or 0 if the room is kept as it frees.
 	At Seconds
 }
 
@@ -75,7 +75,7 @@ type Stop struct {
 type Wait struct {
 	// Reason is a sentence with numbers, such as "4 of 5 members fit: ...".
 	Reason string
-	// Position is the gang's place in the order of admission, from 1, or 0 if it is not in line.
+	// Position is the gang's place in the order of admission, from 1, or 0 if it has none.
 	Position int
 	// ExpectedStart is 0 where it can't be known.
 	ExpectedStart Seconds

@@ -2,8 +2,40 @@ package sched
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
+
+// Outcome is how a job that a gang depends on has ended.
+type Outcome int
+
+// The outcomes.
+const (
+	Unfinished Outcome = iota
+	Succeeded
+	Failed
+	Cancelled
+	// Unknown is for a job that neither exists nor is remembered.
+	Unknown
+)
+
+// Condition is what a dependency waits for.
+type Condition int
+
+// The conditions.
+const (
+	AfterSuccess Condition = iota
+	AfterFailure
+	AfterAny
+)
+
+// Dependency makes a gang wait for the end of another job.
+type Dependency struct {
+	// Job has the form of a Gang.ID, though the job may be no gang of the snapshot.
+	Job     string
+	On      Condition
+	Outcome Outcome
+}
 
 // Met reports whether the gang need no longer wait for the job.
 func (d Dependency) Met() bool {
@@ -34,19 +66,8 @@ func neverMet(g *Gang) string {
 	return ""
 }
 
-// dependencies finds the cycles among waiting gangs.
-type dependencies struct {
-	gangs []*Gang
-	// cycles describes the cycle that each gang waits in. It is nil until it is needed.
-	cycles map[string]string
-	// waiting has the gangs not yet visited, and depth the place of each in path.
-	waiting map[string]*Gang
-	depth   map[string]int
-	path    []string
-}
-
-// unmet returns what a gang still waits for, or "".
-func (ds *dependencies) unmet(g *Gang) string {
+// unmetDependencies says what a gang still waits for, or returns "".
+func unmetDependencies(g *Gang, cycles *dependencyCycles) string {
 	var jobs []string
 	for _, d := range g.After {
 		switch {
@@ -59,55 +80,66 @@ func (ds *dependencies) unmet(g *Gang) string {
 	if len(jobs) == 0 {
 		return ""
 	}
-	if ds.cycles == nil {
-		ds.findCycles()
-	}
-	if cycle := ds.cycles[g.ID]; cycle != "" {
+	if cycle := cycles.of(g); cycle != "" {
 		return "waits in a cycle of dependencies, " + cycle + ": stop or change one of these jobs"
 	}
-	return fmt.Sprintf("%d of %d dependencies met: waits for %s", len(g.After)-len(jobs), len(g.After), listed(jobs, ", "))
+	return fmt.Sprintf("%d of %d dependencies met: waits for %s", len(g.After)-len(jobs), len(g.After), joinFirstFew(jobs, ", "))
 }
 
-func (ds *dependencies) findCycles() {
-	ds.cycles, ds.waiting, ds.depth = map[string]string{}, map[string]*Gang{}, map[string]int{}
-	var ids []string
-	for _, g := range ds.gangs {
-		if g.Phase == Waiting && len(g.After) > 0 {
-			ds.waiting[g.ID], ids = g, append(ids, g.ID)
+// dependencyCycles finds the waiting gangs that wait for each other.
+type dependencyCycles struct {
+	gangs []unreadyGang
+	// texts describes the cycle that each gang waits in, by ID. It is nil until it is needed.
+	texts map[string]string
+	// The search is depth-first. unvisited has the gangs that it has yet to reach, and depth has the
+	// position of each gang that is in path.
+	unvisited map[string]*Gang
+	path      []string
+	depth     map[string]int
+}
+
+// of describes the cycle that a gang waits in, as in "a -> b -> a", or returns "".
+func (c *dependencyCycles) of(g *Gang) string {
+	if c.texts == nil {
+		c.texts, c.unvisited, c.depth = map[string]string{}, map[string]*Gang{}, map[string]int{}
+		for _, unready := range c.gangs {
+			if len(unready.After) > 0 {
+				c.unvisited[unready.ID] = unready.Gang
+			}
+		}
+		for _, id := range slices.Sorted(maps.Keys(c.unvisited)) {
+			c.visit(id)
 		}
 	}
-	slices.Sort(ids)
-	for _, id := range ids {
-		ds.visit(id)
-	}
+	return c.texts[g.ID]
 }
 
-func (ds *dependencies) visit(id string) {
-	if depth, onPath := ds.depth[id]; onPath {
-		ds.record(ds.path[depth:])
+func (c *dependencyCycles) visit(id string) {
+	if depth, onPath := c.depth[id]; onPath {
+		c.record(c.path[depth:])
 		return
 	}
-	g := ds.waiting[id]
+	g := c.unvisited[id]
 	if g == nil {
 		return
 	}
-	delete(ds.waiting, id)
-	ds.depth[id], ds.path = len(ds.path), append(ds.path, id)
+	delete(c.unvisited, id)
+	c.depth[id], c.path = len(c.path), append(c.path, id)
 	for _, d := range g.After {
 		if d.Outcome == Unfinished {
-			ds.visit(d.Job)
+			c.visit(d.Job)
 		}
 	}
-	delete(ds.depth, id)
-	ds.path = ds.path[:len(ds.path)-1]
+	delete(c.depth, id)
+	c.path = c.path[:len(c.path)-1]
 }
 
-func (ds *dependencies) record(cycle []string) {
-	if ds.cycles[cycle[len(cycle)-1]] != "" {
+func (c *dependencyCycles) record(cycle []string) {
+	if c.texts[cycle[len(cycle)-1]] != "" {
 		return
 	}
-	text := listed(cycle, " -> ") + " -> " + cycle[0]
+	text := joinFirstFew(cycle, " -> ") + " -> " + cycle[0]
 	for _, id := range cycle {
-		ds.cycles[id] = text
+		c.texts[id] = text
 	}
 }

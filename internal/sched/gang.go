@@ -18,7 +18,7 @@ const (
 type Gang struct {
 	// ID is unique in a snapshot, and is how reasons name the gang.
 	ID string
-	// Namespace keeps the ID out of the reasons of gangs in other namespaces.
+	// Namespace limits who sees the ID: the reasons of gangs in other namespaces leave it out.
 	Namespace string
 	// Queue is the name of a queue without children, as Config.QueueFor returns it.
 	Queue     string
@@ -46,7 +46,8 @@ type Gang struct {
 	FormerPlaced uint64
 	// NoPreempt keeps others from being stopped for this gang.
 	NoPreempt bool
-	// DefersPreemption does so for now, because where the gang may go depends on where another will.
+	// DefersPreemption is NoPreempt for the time being, while the nodes that the gang may use depend
+	// on where another gang goes.
 	DefersPreemption bool
 
 	Walltime Seconds
@@ -74,7 +75,8 @@ type Gang struct {
 	// DistinctOptional makes each Group.DistinctSet a preference, for which the gang neither waits
 	// nor preempts. It does start with fewer elastic members for it.
 	DistinctOptional bool
-	// Sticky gangs have data on the nodes of their Former members, and leave none for a preference.
+	// Sticky gangs have data on the nodes of their Former members, and don't leave those to get
+	// the different GPUs that they only prefer.
 	Sticky bool
 }
 
@@ -86,11 +88,30 @@ func (g *Gang) nameFor(reader *Gang) string {
 	return g.ID
 }
 
+// endIfStarted returns the end of the gang's walltime if it starts at a moment, or forever.
+func (g *Gang) endIfStarted(start Seconds) Seconds {
+	if g.Walltime > 0 {
+		return start + g.Walltime
+	}
+	return forever
+}
+
+// downloads counts the members that can't be stopped yet.
+func (g *Gang) downloads() int {
+	n := 0
+	for i := range g.Members {
+		if g.Members[i].Downloading {
+			n++
+		}
+	}
+	return n
+}
+
 // Group is a set of members that ask for the same.
 type Group struct {
 	Name  string
 	Count int
-	// Min is the least number of members to start with. 0 means Count.
+	// Min is the fewest members to start with. 0 means Count.
 	Min       int
 	Resources Resources
 	// Variants are the ways to meet the group's GPU demand; all its members use the same one.
@@ -99,7 +120,7 @@ type Group struct {
 	// DistinctSet is 0, or a number from 1. No two shares of the groups with that number, be they
 	// of one member or of two, lie on the same GPU.
 	DistinctSet int
-	// Claims are things that one holder at a time has on a node, such as "port 8080".
+	// Claims are things that only one member at a time can have on a node, such as "port 8080".
 	Claims []string
 	// Pool is the node pool that a Lack names if no node would do.
 	Pool string
@@ -125,89 +146,4 @@ type Share struct {
 	Milli int
 	// GPUs says which GPUs will do. Nil means any.
 	GPUs *GPUFilter
-}
-
-// NodeFilter is the outcome of the checks that don't depend on load. Filters are immutable and
-// shared between groups that ask for the same, so their addresses serve as cache keys.
-type NodeFilter struct {
-	// Cause has an entry for each node: 0 if it passes, or else an index into Causes, plus 1.
-	Cause []uint16
-	// Causes read well after a number of nodes, as in "3 not in node pool \"a100\"".
-	Causes []string
-	// Lasting is the filter as it would be with every node in service: none draining, ineligible or
-	// down. It is nil if that makes no difference.
-	Lasting *NodeFilter
-}
-
-// GPUFilter is immutable and shared, as a NodeFilter is.
-type GPUFilter struct {
-	// Mask has an entry for each node, with bit i set if GPU i passes.
-	Mask []uint64
-	// Models lists the models of the GPUs that pass, sorted, or is nil if every model has one.
-	Models []string
-	// Cause and Causes are as in a NodeFilter, and say why GPUs of a node don't pass, as in
-	// "3 with GPUs excluded by the constraint ...". They may be nil.
-	Cause  []uint16
-	Causes []string
-	// Lasting is the filter without what it excludes only for now, or nil if there is nothing such.
-	Lasting *GPUFilter
-}
-
-// Limit allows at most Max members on the nodes that share a value.
-type Limit struct {
-	// Name is how a reason refers to the limit, such as "distinct_hosts".
-	Name string
-	// Values is by node index. A node whose value is "" can't be used.
-	Values []string
-	Max    int
-	// WholeGang counts the members of every group, not only of this one.
-	WholeGang bool
-	// Temporary limits may be lifted, so they are no cause to say that a gang can never start.
-	Temporary bool
-}
-
-// Spread prefers to divide a group's members among values.
-type Spread struct {
-	// Values is by node index.
-	Values []string
-	Weight float64
-	// Targets is the wanted part, 0 to 1, by value. Empty means evenly.
-	Targets map[string]float64
-}
-
-// Topology names levels of Config.Levels.
-type Topology struct {
-	Required  string
-	Preferred string
-}
-
-// Outcome is how a job that a gang depends on has ended.
-type Outcome int
-
-// The outcomes.
-const (
-	Unfinished Outcome = iota
-	Succeeded
-	Failed
-	Cancelled
-	// Unknown is for a job that neither exists nor is remembered.
-	Unknown
-)
-
-// Condition is what a dependency waits for.
-type Condition int
-
-// The conditions.
-const (
-	AfterSuccess Condition = iota
-	AfterFailure
-	AfterAny
-)
-
-// Dependency makes a gang wait for the end of another job.
-type Dependency struct {
-	// Job has the form of a Gang.ID, though the job may be no gang of the snapshot.
-	Job     string
-	On      Condition
-	Outcome Outcome
 }

@@ -31,7 +31,8 @@ func drawWorld(t *rapid.T, nodes, gpus int) *world {
 		n.Domains = []string{pick(t, "rack", "r1", "r2", "r1", ""), n.ID}
 		n.Capacity = Resources{CPU: pick[int64](t, "cpu", 16000, 4000), Memory: 8000, Disk: 100, Cores: 4}
 		for gpu := range n.GPUs {
-			if n.GPUs[gpu].Unusable = rarely(t, "unusable"); rarely(t, "other") {
+			n.GPUs[gpu].Unusable = rarely(t, "unusable")
+			if rarely(t, "other") {
 				w.Others = append(w.Others, Other{Queue: "other", Member: Member{Node: i, GPUs: []BookedShare{{GPU: gpu, Milli: 100 * between(t, "milli", 1, 9)}}}})
 			}
 		}
@@ -43,7 +44,8 @@ func drawWorld(t *rapid.T, nodes, gpus int) *world {
 // drawQueues returns the names of those that take gangs.
 func drawQueues(t *rapid.T, w *world) []string {
 	for _, q := range []Queue{{Name: "a"}, {Name: "b"}, {Name: "b1", Parent: "b"}, {Name: "b2", Parent: "b"}} {
-		if q.Weight = float64(between(t, "weight", 1, 3)); q.Name != "b" {
+		q.Weight = float64(between(t, "weight", 1, 3))
+		if q.Name != "b" {
 			q.Quota = float64(between(t, "quota", 0, 3))
 		}
 		if between(t, "limited", 0, 3) == 2 {
@@ -62,7 +64,8 @@ func drawGang(t *rapid.T, id string, nodes []Node, groups, count int) *Gang {
 	for i := range between(t, "groups", 1, groups) {
 		g.Groups = append(g.Groups, drawGroup(t, fmt.Sprint("g", i), nodes, count))
 	}
-	if g.Exclusive = rarely(t, "exclusive"); rarely(t, "throughput") {
+	g.Exclusive = rarely(t, "exclusive")
+	if rarely(t, "throughput") {
 		g.Throughput, g.MixModels = map[string]float64{"H100": 2, "A100": pick(t, "speed", 1.0, 0, 3)}, rarely(t, "mix")
 	}
 	if rarely(t, "distinct gang") {

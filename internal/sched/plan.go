@@ -1,95 +1,130 @@
 package sched
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
-// order is a request for a plan.
-type order struct {
-	ask *ask
-	// model is the GPU model to try first, or "".
-	model string
+// planner is what the rooms of one decision share in planning gangs.
+type planner struct {
+	cluster *cluster
+	policy  *policyClusters
+	// searches counts the exhaustive searches so far.
+	searches int
+
+	// These are buffers, which save allocating for every node and member that is tried.
+	nodes  []int
+	ranks  []float64
+	layout layoutSearch
+}
+
+// planRequest asks a room where a gang would go.
+type planRequest struct {
+	demand *demand
 	// budget is the most milli that the plan may take.
 	budget int64
-	// elastic asks for as many members as fit, and not only for the least.
+	// model is the GPU model to try first, or "".
+	model string
+	// elastic asks for as many members as fit, and not only for the fewest.
 	elastic bool
-	// noFurther keeps an elastic gang that returns to its former places from gaining members.
-	noFurther bool
+	// onlyFormerPlaces keeps an elastic gang that returns to its former places from gaining members
+	// elsewhere.
+	onlyFormerPlaces bool
 }
 
-// fits reports whether the least members of a gang fit, within a budget of milli.
-func (r *room) fits(a *ask, budget int64) bool {
-	if a.simple {
-		return r.mayFit(a, budget)
+// fits reports whether the fewest members of a gang fit, within a budget of milli.
+func (r *room) fits(d *demand, budget int64) bool {
+	if d.fitsByCount {
+		return r.mayFit(d, budget)
 	}
-	o := order{ask: a, budget: budget}
-	if !r.fitted[o] && r.mayFit(a, budget) && r.plan(o) != nil {
-		if r.fitted == nil {
-			r.fitted = map[order]bool{}
+	req := planRequest{demand: d, budget: budget}
+	if r.fitted[req] {
+		return true
+	}
+	if r.plan(req) == nil {
+		return false
+	}
+	if r.fitted == nil {
+		r.fitted = map[planRequest]bool{}
+	}
+	r.fitted[req] = true
+	return true
+}
+
+// mayFit reports whether each group fits by itself, in some alternative within a budget of milli.
+func (r *room) mayFit(d *demand, budget int64) bool {
+	for _, alt := range d.alternatives {
+		if alt.milli <= budget && r.eachGroupFits(d, alt) {
+			return true
 		}
-		r.fitted[o] = true
 	}
-	return r.fitted[o]
+	return false
 }
 
-// mayFit reports whether each group fits by itself, in some flavor within a budget.
-func (r *room) mayFit(a *ask, budget int64) bool {
-	return slices.ContainsFunc(a.flavors, func(f *flavor) bool { return f.milli <= budget && r.mayHold(a, f) })
-}
-
-// mayHold reports whether each group fits by itself.
-func (r *room) mayHold(a *ask, f *flavor) bool {
-	for group, sh := range f.shapes {
-		if least := a.least[group]; r.census(sh.outline).total < int64(least) || r.fit(sh, least) < least {
+// eachGroupFits reports whether the fewest members of each group would fit without the other groups.
+func (r *room) eachGroupFits(d *demand, alt *alternative) bool {
+	for group, sh := range alt.shapes {
+		if need := d.minMembers[group]; r.fitCounts(sh.withoutResources).total < int64(need) || r.fitUpTo(sh, need) < need {
 			return false
 		}
 	}
 	return true
 }
 
-// plan returns a place for every member, ordered by group, or nil. It leaves the room as it is.
-func (r *room) plan(o order) []Member {
-	known := order{ask: o.ask, budget: o.budget}
-	if !r.mayFit(o.ask, o.budget) || !o.ask.simple && r.failed[known] {
+// plan returns a place for every member, ordered by group, or nil if it finds none. It leaves the
+// room as it is.
+func (r *room) plan(req planRequest) []Member {
+	d, key := req.demand, planRequest{demand: req.demand, budget: req.budget}
+	if !r.mayFit(d, req.budget) || !d.fitsByCount && r.failed[key] {
 		return nil
 	}
 	var best []Member
-	for _, f := range o.flavors() {
-		if f.milli > o.budget || !r.mayHold(o.ask, f) {
+	for _, alt := range req.alternatives() {
+		if alt.milli > req.budget || !r.eachGroupFits(d, alt) {
 			continue
 		}
-		t := r.newTrial(o.ask, f)
-		if !t.placeGang() && !t.search() {
+		p := r.newDraft(d, alt)
+		if !p.placeGang() && !p.searchExhaustively() {
 			continue
 		}
-		whole := !o.elastic || !o.ask.elastic || t.extend(o.budget-f.milli)
-		if members := t.finish(); best == nil || len(members) > len(best) {
+		complete := !req.elastic || !d.elastic || p.addElasticMembers(req.budget-alt.milli)
+		if members := p.finish(); best == nil || len(members) > len(best) {
 			best = members
 		}
-		if whole {
+		if complete {
 			break
 		}
 	}
-	if best == nil && !o.ask.simple {
+	if best == nil && !d.fitsByCount {
 		if r.failed == nil {
-			r.failed = map[order]bool{}
+			r.failed = map[planRequest]bool{}
 		}
-		r.failed[known] = true
+		r.failed[key] = true
 	}
 	return best
 }
 
-func (o order) flavors() []*flavor {
-	first := slices.IndexFunc(o.ask.flavors, func(f *flavor) bool { return f.model == o.model })
-	if first <= 0 {
-		return o.ask.flavors
+// planSparingPresent is plan in a room of the future, and leaves as much as it can of what is free
+// now to others. A gang that is hard to place may be found to fit only the usual way.
+func (r *room) planSparingPresent(req planRequest) []Member {
+	r.sparesPresent = true
+	members := r.plan(req)
+	r.sparesPresent, r.failed = false, nil
+	if members == nil {
+		return r.plan(req)
 	}
-	flavors := slices.Clone(o.ask.flavors)
-	slices.SortStableFunc(flavors, func(a, b *flavor) int { return trueFirst(a.model == o.model, b.model == o.model) })
-	return flavors
+	return members
 }
 
+// alternatives returns those of the demand, with the ones on the request's model first.
+func (req planRequest) alternatives() []*alternative {
+	all := req.demand.alternatives
+	if slices.IndexFunc(all, func(alt *alternative) bool { return alt.model == req.model }) <= 0 {
+		return all
+	}
+	all = slices.Clone(all)
+	slices.SortStableFunc(all, func(a, b *alternative) int { return trueFirst(a.model == req.model, b.model == req.model) })
+	return all
+}
+
+// trueFirst compares two conditions for sorting.
 func trueFirst(a, b bool) int {
 	switch {
 	case a == b:
@@ -98,83 +133,4 @@ func trueFirst(a, b bool) int {
 		return -1
 	}
 	return 1
-}
-
-// placeGang places the least members of every group, or none.
-func (t *trial) placeGang() bool {
-	groups := t.hardestFirst()
-	return t.within(nil, t.ask.reach, groups, func(scope []int) bool {
-		if t.placeGroups(groups, scope, t.room.style()) {
-			return true
-		}
-		return !t.greedyIsBest() && t.placeOtherwise(groups, scope)
-	})
-}
-
-// greedyIsBest reports whether any way to place members one by one finds a fit if there is one.
-func (t *trial) greedyIsBest() bool {
-	groups := t.ask.gang.Groups
-	return len(groups) == 1 && len(groups[0].Limits) <= 1 && t.flavor.shapes[0].exact()
-}
-
-// placeOtherwise gives up on the policy, and tries other orders of the groups, packed and spread.
-func (t *trial) placeOtherwise(hardest []int, scope []int) bool {
-	largest := slices.Clone(hardest)
-	slices.SortStableFunc(largest, func(a, b int) int { return cmp.Compare(t.census(a).total, t.census(b).total) })
-	easiest := slices.Clone(hardest)
-	slices.Reverse(easiest)
-	for _, groups := range slices.CompactFunc([][]int{hardest, largest, easiest}, slices.Equal) {
-		if t.placeGroups(groups, scope, packed) || t.placeGroups(groups, scope, spread) {
-			return true
-		}
-	}
-	return false
-}
-
-// hardestFirst orders the groups by how little room there is for them, relative to their need.
-func (t *trial) hardestFirst() []int {
-	groups := make([]int, len(t.placed))
-	for g := range groups {
-		groups[g] = g
-	}
-	slices.SortStableFunc(groups, func(a, b int) int {
-		return cmp.Compare(t.census(a).total*int64(t.ask.least[b]), t.census(b).total*int64(t.ask.least[a]))
-	})
-	return groups
-}
-
-// placeGroups places the least members of the groups in their order, or none.
-func (t *trial) placeGroups(groups []int, scope []int, st style) bool {
-	before := len(t.members)
-	for i, group := range groups {
-		if !t.within(scope, t.ask.reaches[group], groups[i:i+1], func(scope []int) bool { return t.placeGroup(group, scope, st) }) {
-			t.rollBack(before)
-			return false
-		}
-	}
-	return true
-}
-
-func (t *trial) placeGroup(group int, scope []int, st style) bool {
-	before, wanted := len(t.members), t.wanted(group)
-	if t.census(group).within(scope) >= int64(wanted) && t.fill(group, wanted, scope, st) == wanted {
-		return true
-	}
-	t.rollBack(before)
-	return false
-}
-
-// extend adds members to the elastic groups, close to those that they have, within a budget of
-// milli. It reports whether all groups are full.
-func (t *trial) extend(budget int64) bool {
-	full := true
-	for group, sh := range t.flavor.shapes {
-		missing := t.ask.gang.Groups[group].Count - t.placed[group]
-		for _, scope := range t.surroundings(group) {
-			added := t.fill(group, int(atMost(int64(missing), budget, sh.milli)), scope, t.room.style())
-			missing, budget = missing-added, budget-int64(added)*sh.milli
-		}
-		full = full && missing <= 0
-	}
-	return full
 }

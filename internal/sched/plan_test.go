@@ -93,7 +93,8 @@ func bruteForce(w *world, g *Gang, members []Member) bool {
 	group := -1
 	for i, left := 0, len(members); i < len(g.Groups); i++ {
 		partial.Groups[i].Count = min(left, g.Groups[i].Count)
-		if left -= partial.Groups[i].Count; group < 0 && partial.Groups[i].Count < g.Groups[i].Count {
+		left -= partial.Groups[i].Count
+		if group < 0 && partial.Groups[i].Count < g.Groups[i].Count {
 			group = i
 		}
 	}

@@ -24,14 +24,15 @@ func disturb(t *rapid.T, w *world, g *Gang) {
 	case between(t, "restarts", 0, 2) == 1:
 		w.restart(g, pick(t, "delay", 0, 50.0, 200))
 		if rarely(t, "updated") {
-			g.Groups, w.contested[g.ID] = drawGang(t, g.ID, w.Nodes, 2, 3).Groups, true
+			w.changeDemand(g.ID).Groups, w.contested[g.ID] = drawGang(t, g.ID, w.Nodes, 2, 3).Groups, true
 		}
 	case g.Preparing && rapid.Bool().Draw(t, "released"):
 		w.release(g)
 	}
 }
 
-func prepare(t *rapid.T, g *Gang) {
+// startPreparing makes an admitted gang prepare, with some of its members downloading.
+func startPreparing(t *rapid.T, g *Gang) {
 	g.Preparing = true
 	for i := range g.Members {
 		g.Members[i].Downloading = rapid.Bool().Draw(t, "downloads")
@@ -66,7 +67,7 @@ func play(t *rapid.T, visit func(*world)) (stops, resumed int) {
 		stops += len(slices.DeleteFunc(d.Stops, func(s Stop) bool { return s.For == "" }))
 		for _, a := range d.Admissions {
 			if g := w.gang(a.Gang); g.Started == w.Now && rarely(t, "prepares") {
-				prepare(t, g)
+				startPreparing(t, g)
 			}
 		}
 	}
@@ -92,19 +93,18 @@ func TestNothingIsAddedToANodeThatIsBookedPastCapacity(t *testing.T) {
 			}
 			s, node := w.Snapshot, between(t, "node", 0, len(w.Nodes)-1)
 			excess := Member{Node: node, Resources: Resources{CPU: 20000, Memory: 9000}}
-			s.Nodes = slices.Clone(s.Nodes)
-			s.Nodes[node].GPUs = slices.Clone(s.Nodes[node].GPUs)
+			s.Nodes = withChangedNode(s.Nodes, node)
 			for gpu := range s.Nodes[node].GPUs {
 				excess.GPUs = append(excess.GPUs, BookedShare{GPU: gpu, Milli: 1000}, BookedShare{GPU: gpu, Milli: 700})
 				s.Nodes[node].GPUs[gpu].Unusable = rarely(t, "faulty")
 			}
 			s.Others = append(slices.Clip(s.Others), Other{Member: excess, Queue: "other"})
-			d := w.ready().Decide(&s)
+			d := w.scheduler().Decide(&s)
 			w.checkWaits(d)
 			for _, a := range d.Admissions {
 				require.False(t, slices.ContainsFunc(a.Members, func(m Member) bool { return m.Node == node }))
 			}
-			require.NotNil(t, w.ready().Fragmentation(&s).Nodes)
+			require.NotNil(t, w.scheduler().Fragmentation(&s).Nodes)
 		})
 	})
 }
@@ -123,7 +123,7 @@ func TestDecideIsAFunctionOfTheSnapshot(t *testing.T) {
 			}
 			before, err := json.Marshal(w.Snapshot)
 			require.NoError(t, err)
-			want := w.ready().Decide(&w.Snapshot)
+			want := w.scheduler().Decide(&w.Snapshot)
 			after, err := json.Marshal(w.Snapshot)
 			require.NoError(t, err)
 			require.Equal(t, before, after)
@@ -132,7 +132,7 @@ func TestDecideIsAFunctionOfTheSnapshot(t *testing.T) {
 			var copied Snapshot
 			require.NoError(t, json.Unmarshal(before, &copied))
 			slices.Reverse(copied.Gangs)
-			requireSameDecision(t, want, w.ready().Decide(&copied))
+			requireSameDecision(t, want, w.scheduler().Decide(&copied))
 		})
 	})
 }
@@ -151,7 +151,7 @@ func TestBackfillNeverDelaysAReservation(t *testing.T) {
 		for step := range 40 {
 			g := drawGang(t, fmt.Sprint("j", step), w.Nodes, 2, 4)
 			g.Throughput, g.Walltime = nil, pick(t, "walltime", 50, 20.0, 100, 300, 0)
-			g.Queue = pick(t, "queue", w.config.leaves()...)
+			g.Queue = pick(t, "queue", w.config.leafQueues()...)
 			makeElastic(t, g)
 			w.submit(g)
 			d := w.decide()
@@ -188,7 +188,8 @@ func TestASteadyLoadStopsEvicting(t *testing.T) {
 				w.submit(drawBusyGang(t, w, step, queues))
 			}
 			stops := w.decide().Stops
-			if evictions += len(stops); step >= 55 {
+			evictions += len(stops)
+			if step >= 55 {
 				require.Empty(t, stops)
 			}
 			w.exitAll()

@@ -44,15 +44,15 @@ func (c Config) CheckQueues() []QueueProblem {
 type reporter func(setting, format string, args ...any)
 
 func (c Config) checkAmounts(q Queue, report reporter) {
-	if !finite(q.Weight) || q.Weight == 0 {
+	if !finiteAndNotNegative(q.Weight) || q.Weight == 0 {
 		report("weight", "weight %g must be more than 0", q.Weight)
 	}
-	if !finite(q.Quota) || q.Quota > MaxQueueGPUs {
+	if !finiteAndNotNegative(q.Quota) || q.Quota > MaxQueueGPUs {
 		report("quota", "quota %g must be from 0 to %d GPUs", q.Quota, int(MaxQueueGPUs))
 	}
 	switch {
 	case q.Limit == nil:
-	case !finite(*q.Limit) || *q.Limit > MaxQueueGPUs:
+	case !finiteAndNotNegative(*q.Limit) || *q.Limit > MaxQueueGPUs:
 		report("limit", "limit %g must be from 0 to %d GPUs", *q.Limit, int(MaxQueueGPUs))
 	case q.Quota > *q.Limit:
 		report("quota", "quota %g is above its limit %g", q.Quota, *q.Limit)
@@ -62,9 +62,9 @@ func (c Config) checkAmounts(q Queue, report reporter) {
 	}
 	below := c.quotaBelow(q.Name)
 	switch {
-	case q.Quota > 0 && milli(below) > milli(q.Quota):
+	case q.Quota > 0 && toMilli(below) > toMilli(q.Quota):
 		report("quota", "the quotas of its children add up to %g, above its own quota %g", below, q.Quota)
-	case q.Limit != nil && *q.Limit >= 0 && milli(below) > milli(*q.Limit):
+	case q.Limit != nil && *q.Limit >= 0 && toMilli(below) > toMilli(*q.Limit):
 		report("limit", "the quotas of its children add up to %g, above its limit %g", below, *q.Limit)
 	}
 }
@@ -89,7 +89,7 @@ func (c Config) checkNamespaces(q Queue, defaults map[string]string, report repo
 		switch other, taken := defaults[namespace]; {
 		case taken:
 			report("default_for", "namespace %q already has the default queue %q", namespace, other)
-		case !slices.Contains(c.leaves(), q.Name):
+		case !slices.Contains(c.leafQueues(), q.Name):
 			report("default_for", "it holds other queues, so it can't be the default of %q", namespace)
 		case !c.mayUse(namespace, q.Name):
 			report("default_for", "it is the default of namespace %q, which may not use it", namespace)
@@ -97,6 +97,3 @@ func (c Config) checkNamespaces(q Queue, defaults map[string]string, report repo
 		defaults[namespace] = q.Name
 	}
 }
-
-// milli converts GPUs to milli.
-func milli(gpus float64) int64 { return int64(gpus*1000 + 0.5) }

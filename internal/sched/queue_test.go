@@ -39,7 +39,8 @@ func TestQueueFor(t *testing.T) {
 	} {
 		for _, queueFor := range []QueueFinder{labConfig().QueueFor, find, find} {
 			got, err := queueFor(c.namespace, c.requested, c.priority)
-			if assert.Equal(t, c.want, got); c.problem != "" {
+			assert.Equal(t, c.want, got)
+			if c.problem != "" {
 				assert.ErrorContains(t, err, c.problem)
 			}
 		}

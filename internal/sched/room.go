@@ -1,237 +1,177 @@
 package sched
 
 import (
-	"math"
 	"slices"
 
 	"caravan/internal/names"
 )
 
-// unusable is the free milli of a GPU that takes no bookings, whoever leaves it.
-const unusable = math.MinInt32 / 2
-
-// tenancy is what a member adds to its node's counts of tenants.
-type tenancy struct{ all, exclusive int32 }
-
-func (g *Gang) tenancy() tenancy {
-	if g.Exclusive {
-		return tenancy{1, 1}
-	}
-	return tenancy{1, 0}
-}
-
-func (o *Other) tenancy() tenancy {
-	if o.Ambient {
-		return tenancy{}
-	}
-	return tenancy{1, 0}
-}
-
-// space is what is free on one node. Amounts are negative where it is overbooked.
-type space struct {
-	Resources
-	// largest is the most that is free on one GPU.
-	largest int32
-	// closed nodes take no members.
-	closed  bool
-	tenants tenancy
-	gpus    []int32
-	// claims may be shared with a copy, so it is replaced and never changed.
-	claims []string
-}
-
-// add changes the space by a member: by -1 as it comes, and by 1 as it goes.
-func (s *space) add(m *Member, t tenancy, coreCPU int64, sign int32) {
-	k := int64(sign)
-	s.CPU += k * (m.Resources.CPU + m.Resources.Cores*coreCPU)
-	s.Memory += k * m.Resources.Memory
-	s.Disk += k * m.Resources.Disk
-	s.Cores += k * m.Resources.Cores
-	s.tenants.all -= sign * t.all
-	s.tenants.exclusive -= sign * t.exclusive
-	for _, b := range m.GPUs {
-		if b.GPU >= 0 && b.GPU < len(s.gpus) {
-			s.gpus[b.GPU] += sign * int32(b.Milli)
-		}
-	}
-	s.measure()
-	for _, claim := range m.Claims {
-		if sign < 0 {
-			s.claims = append(slices.Clip(s.claims), claim)
-		} else if at := slices.Index(s.claims, claim); at >= 0 {
-			s.claims = slices.Concat(s.claims[:at], s.claims[at+1:])
-		}
-	}
-}
-
-func (s *space) measure() {
-	s.largest = 0
-	for _, free := range s.gpus {
-		s.largest = max(s.largest, free)
-	}
-}
-
-// clamp reduces the space to what another also has free.
-func (s *space) clamp(other *space) {
-	s.Resources = Resources{min(s.CPU, other.CPU), min(s.Memory, other.Memory), min(s.Disk, other.Disk), min(s.Cores, other.Cores)}
-	s.tenants = tenancy{max(s.tenants.all, other.tenants.all), max(s.tenants.exclusive, other.tenants.exclusive)}
-	for gpu := range s.gpus {
-		s.gpus[gpu] = min(s.gpus[gpu], other.gpus[gpu])
-	}
-	s.measure()
-	for _, claim := range other.claims {
-		if !slices.Contains(s.claims, claim) {
-			s.claims = append(slices.Clip(s.claims), claim)
-		}
-	}
-}
-
-// dropDebts makes nothing of the amounts that are less than nothing.
-func (s *space) dropDebts() {
-	s.Resources = Resources{max(s.CPU, 0), max(s.Memory, 0), max(s.Disk, 0), max(s.Cores, 0)}
-	for gpu, free := range s.gpus {
-		if free > unusable/2 {
-			s.gpus[gpu] = max(free, 0)
-		}
-	}
-}
-
-// overbooked reports whether the space is short of anything that a member takes.
-func (s *space) overbooked(m *Member) bool {
-	r := m.Resources
-	return r.CPU+r.Cores > 0 && s.CPU < 0 || r.Memory > 0 && s.Memory < 0 || r.Disk > 0 && s.Disk < 0 || r.Cores > 0 && s.Cores < 0 ||
-		slices.ContainsFunc(m.GPUs, func(b BookedShare) bool { return b.GPU != noGPU && s.gpus[b.GPU] < 0 })
-}
-
-func (s *space) copy() *space {
-	copied := *s
-	copied.gpus = slices.Clone(s.gpus)
-	return &copied
-}
-
-// NodeRoom is what is free on one node. Amounts are negative where it is overbooked.
-type NodeRoom struct {
-	Resources
-	// Milli is by GPU.
-	Milli []int
-}
-
-// RoomLeft returns what some members leave free of a node, whether or not its GPUs are usable.
-func RoomLeft(node *Node, members []Member) NodeRoom {
-	s := space{Resources: node.Capacity, gpus: slices.Repeat([]int32{names.WholeGPU}, len(node.GPUs))}
-	for i := range members {
-		s.add(&members[i], tenancy{}, node.CoreCPU, -1)
-	}
-	left := NodeRoom{Resources: s.Resources, Milli: make([]int, len(s.gpus))}
-	for gpu, free := range s.gpus {
-		left.Milli[gpu] = int(free)
-	}
-	return left
-}
-
-// room is what is free in the whole cluster: now, at a later time, or as some gangs may see it.
+// room is what is free on every node: now, at a later time, or for the gangs that a reservation
+// binds. It counts how many members fit (room_counts.go), and plans gangs (plan.go).
 type room struct {
-	cluster *cluster
-	spaces  []space
-	// imagined rooms only tell whether and roughly where a gang fits, and don't ask the policy.
-	imagined bool
-	// present is set in a room of the future. A plan there takes what it can from the present,
-	// unless the room is patient: then it leaves what it can to others.
-	present *room
-	patient bool
+	planner *planner
+	nodes   []nodeState
+	// hypothetical rooms only tell whether a gang fits and roughly where, so they don't ask the
+	// placement policy.
+	hypothetical bool
+	// present is set in a room of the future, to the room that is free now. A plan there uses as much
+	// of the present as it can or, with sparesPresent, as little.
+	present       *room
+	sparesPresent bool
+	// distinctTaken has the GPUs of the gang that is being planned, by distinct set and then by node,
+	// with bit i set for GPU i. Between plans it has none.
+	distinctTaken map[int]map[int]uint64
 
-	// changes lists the nodes as they change, for censuses and the mirror to catch up on.
-	changes []int32
-	counts  []count
-	counted int
-	mirror  *mirror
-	// failed has the orders that didn't fit, and fitted those that did, since the room last grew
-	// or shrank.
-	failed, fitted map[order]bool
-	// taken has the GPUs of the gang on trial, by distinct set and node, with bit i set for GPU i.
-	// It has none between trials.
-	taken map[int]map[int]uint64
+	roomCaches
 }
 
-func newRoom(c *cluster) *room {
-	r := &room{cluster: c, spaces: make([]space, len(c.nodes))}
-	free := make([]int32, c.gpuCount())
+// roomCaches is what a room has worked out from its nodes. The zero value is always valid.
+type roomCaches struct {
+	// changes tells counts and policy which nodes to look at again.
+	changes changeLog
+	// counts is by shape.id, and countedNodes is the size of them all.
+	counts       []shapeCounts
+	countedNodes int
+	policy       policyView
+	// failed has the requests that haven't fitted since the room last grew, and fitted those that
+	// have since it last shrank.
+	failed, fitted map[planRequest]bool
+}
+
+// newRoom returns the room of the cluster with nothing booked.
+func newRoom(p *planner) *room {
+	c := p.cluster
+	r := &room{planner: p, nodes: make([]nodeState, len(c.nodes))}
+	milli := make([]int, c.gpuCount)
 	for node := range c.nodes {
-		s, gpus := &r.spaces[node], c.gpus(node)
-		s.Resources, s.gpus, free = c.nodes[node].Capacity, free[:len(gpus)], free[len(gpus):]
-		for i := range gpus {
-			if s.gpus[i] = names.WholeGPU; gpus[i].Unusable {
-				s.gpus[i] = unusable
+		n, gpus := &r.nodes[node], c.gpus(node)
+		n.Resources, n.coreCPU = c.nodes[node].Capacity, c.nodes[node].CoreCPU
+		n.Milli, milli = milli[:len(gpus)], milli[len(gpus):]
+		for i, gpu := range c.policyNodes[node].GPUs {
+			n.Milli[i] = names.WholeGPU
+			if gpu.Unusable {
+				n.Milli[i] = unusableMilli
 			}
 		}
-		s.measure()
+		n.updateLargest()
 	}
 	return r
 }
 
+func newHypotheticalRoom(p *planner) *room {
+	r := newRoom(p)
+	r.hypothetical = true
+	return r
+}
+
 func (r *room) clone() *room {
-	cloned := &room{cluster: r.cluster, spaces: slices.Clone(r.spaces), imagined: r.imagined, present: r.present}
-	free := make([]int32, r.cluster.gpuCount())
-	for node := range cloned.spaces {
-		s := &cloned.spaces[node]
-		n := copy(free, s.gpus)
-		s.gpus, free = free[:n], free[n:]
+	cloned := &room{planner: r.planner, nodes: slices.Clone(r.nodes), hypothetical: r.hypothetical, present: r.present}
+	milli := make([]int, r.planner.cluster.gpuCount)
+	for node := range cloned.nodes {
+		n := &cloned.nodes[node]
+		gpus := copy(milli, n.Milli)
+		n.Milli, milli = milli[:gpus], milli[gpus:]
 	}
 	return cloned
 }
 
-func (r *room) take(m *Member, t tenancy) {
-	r.change(m, t, -1)
+// book takes the room of a member, whether or not it fits.
+func (r *room) book(m *Member, t tenants) {
+	r.bookTentatively(m, t)
 	r.fitted = nil
 }
 
-func (r *room) give(m *Member, t tenancy) {
-	r.change(m, t, 1)
+// release gives the room of a member back.
+func (r *room) release(m *Member, t tenants) {
+	r.releaseTentatively(m, t)
 	r.failed = nil
 }
 
-func (r *room) takeAll(members []Member, t tenancy) {
+func (r *room) bookAll(members []Member, t tenants) {
 	for i := range members {
-		r.take(&members[i], t)
+		r.book(&members[i], t)
 	}
 }
 
-func (r *room) giveAll(members []Member, t tenancy) {
+func (r *room) releaseAll(members []Member, t tenants) {
 	for i := range members {
-		r.give(&members[i], t)
+		r.release(&members[i], t)
 	}
 }
 
-// change is for a trial, which leaves the room as it found it.
-func (r *room) change(m *Member, t tenancy, sign int32) {
-	r.spaces[m.Node].add(m, t, r.cluster.nodes[m.Node].CoreCPU, sign)
-	r.touch(m.Node)
+func (r *room) bookOthers(others []Other) {
+	for i := range others {
+		r.book(&others[i].Member, others[i].asTenant())
+	}
 }
 
-func (r *room) clamp(node int, other *space) {
-	r.spaces[node].clamp(other)
-	r.touch(node)
+// bookTentatively and releaseTentatively are for a caller that leaves the room as it found it, so
+// the room keeps what it knows about the requests that fit.
+func (r *room) bookTentatively(m *Member, t tenants) {
+	r.nodes[m.Node].book(m, t)
+	r.noteChange(m.Node)
+}
+
+func (r *room) releaseTentatively(m *Member, t tenants) {
+	r.nodes[m.Node].release(m, t)
+	r.noteChange(m.Node)
+}
+
+// limitNode leaves only that free on a node which is also free in another state of it.
+func (r *room) limitNode(node int, other *nodeState) {
+	r.nodes[node].limitTo(other)
+	r.noteChange(node)
 	r.fitted = nil
 }
 
-// set makes a node's space the same as another.
-func (r *room) set(node int, other *space) {
-	gpus := r.spaces[node].gpus
-	copy(gpus, other.gpus)
-	r.spaces[node] = *other
-	r.spaces[node].gpus = gpus
-	r.touch(node)
+func (r *room) setNode(node int, state *nodeState) {
+	r.nodes[node].copyFrom(state)
+	r.noteChange(node)
 	r.fitted, r.failed = nil, nil
 }
 
-func (r *room) close(node int) {
-	r.spaces[node].closed = true
-	r.touch(node)
+// closeNode keeps all further members off a node.
+func (r *room) closeNode(node int) {
+	r.nodes[node].closed = true
+	r.noteChange(node)
 	r.fitted = nil
 }
 
-func (r *room) touch(node int) {
-	if r.counts != nil || r.mirror != nil {
-		r.changes = append(r.changes, int32(node))
+func (r *room) reopenNode(node int) {
+	r.nodes[node].closed = false
+	r.noteChange(node)
+	r.failed = nil
+}
+
+func (r *room) noteChange(node int) {
+	if r.counts != nil || r.policy.cluster != nil {
+		r.changes.add(node, len(r.nodes))
 	}
+}
+
+// changeLog lists the nodes that have changed lately, oldest first.
+type changeLog struct {
+	nodes []int32
+	// dropped counts the entries before those in nodes.
+	dropped int
+}
+
+// add appends a node, and remembers at least the given number of entries.
+func (l *changeLog) add(node, remembered int) {
+	if excess := len(l.nodes) - remembered; excess > remembered {
+		l.dropped += excess
+		l.nodes = append(l.nodes[:0], l.nodes[excess:]...)
+	}
+	l.nodes = append(l.nodes, int32(node))
+}
+
+// end returns the position after the last entry.
+func (l *changeLog) end() int { return l.dropped + len(l.nodes) }
+
+// since returns the entries from a position on, or false if it no longer has them all.
+func (l *changeLog) since(position int) ([]int32, bool) {
+	if position < l.dropped {
+		return nil, false
+	}
+	return l.nodes[position-l.dropped:], true
 }

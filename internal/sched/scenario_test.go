@@ -60,7 +60,9 @@ func (s *script) do(words []string) {
 	case "drain":
 		s.drain(s.count("node", 0))
 	case "fault":
-		s.Nodes[s.count("node", 0)].GPUs[s.count("gpu", 0)].Unusable = true
+		node := s.count("node", 0)
+		s.Nodes = withChangedNode(s.Nodes, node)
+		s.Nodes[node].GPUs[s.count("gpu", 0)].Unusable = true
 		s.contestAll()
 	case "other":
 		s.Others = append(s.Others, Other{Queue: s.text("queue"), Ambient: s.text("ambient") != "",
@@ -86,7 +88,8 @@ func (s *script) doTo(verb, name string) {
 	case "submit":
 		s.submit(s.newGang(name))
 	case "group":
-		s.gang(name).Groups = append(s.gang(name).Groups, s.newGroup(s.text("name")))
+		g := s.changeDemand(name)
+		g.Groups = append(g.Groups, s.newGroup(s.text("name")))
 	case "finish":
 		s.finish(name, Succeeded)
 	case "fail":
@@ -96,7 +99,7 @@ func (s *script) doTo(verb, name string) {
 	case "restart":
 		s.restart(s.gang(name), s.number("delay", 0))
 	case "update":
-		s.gang(name).Groups, s.contested[name] = []Group{s.newGroup("w")}, true
+		s.changeDemand(name).Groups, s.contested[name] = []Group{s.newGroup("w")}, true
 	case "delay":
 		s.gang(name).NotBefore = s.Now + s.number("by", 0)
 	case "prepare":
@@ -108,7 +111,7 @@ func (s *script) doTo(verb, name string) {
 		s.release(s.gang(name))
 	case "finished":
 		// The first members of its first group have succeeded.
-		g := s.gang(name)
+		g := s.changeDemand(name)
 		g.Members, g.Groups[0].Min = g.Members[s.count("members", 1):], 0
 	default:
 		require.Fail(s.t, "unknown verb "+verb)
@@ -121,6 +124,7 @@ func (s *script) drain(node int) {
 	filter.Lasting = &NodeFilter{Cause: slices.Clone(filter.Cause)}
 	filter.Cause[node] = 1
 	for _, g := range s.Gangs {
+		g = s.changeDemand(g.ID)
 		for i := range g.Groups {
 			g.Groups[i].Nodes = filter
 		}
@@ -188,7 +192,8 @@ func (s *script) newGroup(name string) Group {
 	g := testGroup(name, s.count("count", 1), s.count("milli", 1000))
 	g.Min, g.Topology.Required = s.count("min", 0), s.text("group_required")
 	g.Resources.Memory, g.Resources.Cores = int64(s.count("memory", 1000)), int64(s.count("cores", 0))
-	if g.DistinctSet = s.count("set", 0); g.Variants != nil {
+	g.DistinctSet = s.count("set", 0)
+	if g.Variants != nil {
 		g.Variants[0].Shares = slices.Repeat(g.Variants[0].Shares, s.count("shares", 1))
 		g.Variants[0].DistinctPerNode = s.count("per_node", 0)
 	}
@@ -205,7 +210,8 @@ func (s *script) newGroup(name string) Group {
 	filter, hosts, racks := &NodeFilter{Causes: []string{"not of model " + only}}, []string{}, []string{}
 	for _, n := range s.Nodes {
 		hosts, racks = append(hosts, n.ID), append(racks, n.Domains[1])
-		if filter.Cause = append(filter.Cause, 0); only != "" && n.GPUs[0].Model != only {
+		filter.Cause = append(filter.Cause, 0)
+		if only != "" && n.GPUs[0].Model != only {
 			filter.Cause[len(hosts)-1], g.Nodes = 1, filter
 		}
 		if likes != "" {

@@ -11,6 +11,7 @@ import (
 type Scheduler struct {
 	config Config
 	placer *placement.Placer
+	cache  cache
 }
 
 // New returns a scheduler that has learned nothing.
@@ -37,7 +38,7 @@ func newPlacer(config Config, workload *placement.Workload) (*placement.Placer, 
 // Clone returns a scheduler that decides as this one does now, and shares nothing with it that can
 // change. Several goroutines may call Clone at once, as long as none calls another method.
 func (s *Scheduler) Clone() *Scheduler {
-	return &Scheduler{config: s.config, placer: s.placer.Clone()}
+	return &Scheduler{config: s.config, placer: s.placer.Clone(), cache: cache{cluster: s.cache.cluster}}
 }
 
 // Reconfigure changes the config and keeps the learned workload. After an error nothing has changed.
@@ -51,7 +52,7 @@ func (s *Scheduler) Reconfigure(config Config) error {
 func (s *Scheduler) replace(config Config, workload *placement.Workload) error {
 	placer, err := newPlacer(config, workload)
 	if err == nil {
-		s.config, s.placer = config, placer
+		*s = Scheduler{config: config, placer: placer}
 	}
 	return err
 }
@@ -95,10 +96,10 @@ type FragmentationReport struct {
 
 // Fragmentation reports on the room that is free in a snapshot.
 func (s *Scheduler) Fragmentation(snapshot *Snapshot) FragmentationReport {
-	books := s.newCycle(snapshot).now.books()
-	report := FragmentationReport{Cluster: books.Fragmentation()}
+	cluster := s.newCycle(snapshot).free.policyCluster()
+	report := FragmentationReport{Cluster: cluster.Fragmentation()}
 	for node := range snapshot.Nodes {
-		report.Nodes = append(report.Nodes, books.NodeFragmentation(node))
+		report.Nodes = append(report.Nodes, cluster.NodeFragmentation(node))
 	}
 	return report
 }

@@ -42,7 +42,7 @@ func TestOddSnapshots(t *testing.T) {
 	// Nomad has overbooked one GPU, and another has vanished from under its booking.
 	w.Nodes = testNodes(1, 3)
 	w.Others = []Other{{Member: Member{GPUs: []BookedShare{{GPU: 0, Milli: 800}, {GPU: 0, Milli: 800}, {GPU: 7, Milli: 1000}}}}}
-	d := w.ready().Decide(&w.Snapshot)
+	d := w.scheduler().Decide(&w.Snapshot)
 	require.Len(t, d.Admissions, 1)
 	for _, m := range d.Admissions[0].Members {
 		assert.NotZero(t, m.GPUs[0].GPU)
@@ -69,7 +69,7 @@ func TestALargePreemptorStopsNoMoreThanItNeeds(t *testing.T) {
 func TestGangsFarBackInLineHaveReasonsToo(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), testNodes(2, 1)...)
 	w.Others = []Other{{Member: Member{GPUs: []BookedShare{{GPU: 0, Milli: 1000}}}}}
-	for i := range 2 * maxExamined {
+	for i := range 2 * maxPlannedWhole {
 		w.submit(testGang(fmt.Sprintf("g%03d", i), testGroup("a", 1, 600+i), testGroup("b", 1, 600)))
 	}
 	waits := w.decide().Waits()

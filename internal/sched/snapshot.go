@@ -1,20 +1,30 @@
-// Package sched decides which gangs start, where, and which must make room. It is pure: a
-// snapshot and the time go in, and decisions with their reasons come out.
 package sched
 
-import "caravan/internal/placement"
+import (
+	"caravan/internal/names"
+	"caravan/internal/placement"
+)
 
 // Seconds is a length of time, or a moment counted from an origin that the caller chooses.
 type Seconds = float64
 
 // Snapshot is everything that a decision depends on. Decide doesn't change it.
 //
-// Decision.Waits reads the nodes and the gangs later on. A caller that uses it must never change a
-// Node, a Gang, or anything that they point to, once it was in a snapshot.
+// A Scheduler keeps what it has worked out from one snapshot for the next, and knows what is
+// unchanged by its address. So once they were in a snapshot:
+//
+//   - Nodes and all that it points to must never change. Pass the same slice while no node has
+//     changed, and a new one when any has.
+//   - What a gang asks for must never change: its Groups, Topology, Exclusive, Throughput, MixModels
+//     and DistinctOptional, and all that they point to. Pass the same *Gang while it is unchanged,
+//     and a new one when it has changed.
+//   - If Decision.Waits is called, nothing else of a gang may change before that call has returned.
+//
+// A new slice or pointer for something unchanged only costs time.
 type Snapshot struct {
 	Now   Seconds
 	Nodes []Node
-	// Gangs has every gang that waits or holds resources.
+	// Gangs has every gang that waits or holds resources, in any order.
 	Gangs []*Gang
 	// Others is what allocations outside any gang hold.
 	Others []Other
@@ -22,8 +32,8 @@ type Snapshot struct {
 	Usage map[string]float64
 	// Promised is the Promised of the last decision. Losing it may cost one more preemption.
 	Promised []string
-	// Reservations is the Reservations of the last decision. It lets a gang keep its place while the
-	// fair shares of the queues change, and its room while those that were let pass fill its limit.
+	// Reservations is the Reservations of the last decision. With it a gang keeps its turn while the
+	// fair shares of the queues change, and its nodes while backfilled gangs fill its queue's limit.
 	Reservations []Reservation
 }
 
@@ -69,7 +79,7 @@ type Member struct {
 	Variant   int
 	Node      int
 	Resources Resources
-	// GPUs has one booking for each of the variant's shares, in their order.
+	// GPUs has an entry for each of the variant's shares, in their order.
 	GPUs []BookedShare
 	// Claims are as in Group.Claims.
 	Claims []string
@@ -79,6 +89,26 @@ type Member struct {
 	// take hours.
 	Downloading bool
 }
+
+func (m *Member) milli() int64 {
+	var sum int64
+	for _, b := range m.GPUs {
+		sum += int64(b.Milli)
+	}
+	return sum
+}
+
+func milliOf(members []Member) int64 {
+	var sum int64
+	for i := range members {
+		sum += members[i].milli()
+	}
+	return sum
+}
+
+func toMilli(gpus float64) int64 { return int64(gpus*names.WholeGPU + 0.5) }
+
+func toGPUs(milli int64) float64 { return float64(milli) / names.WholeGPU }
 
 // Other is an allocation that the scheduler neither placed nor may evict. Its GPUs count
 // against Queue. Group and Variant mean nothing.

@@ -9,9 +9,9 @@ import (
 
 // world plays the controller: it carries decisions out, and checks the promises after each.
 type world struct {
-	t         require.TestingT
-	config    Config
-	scheduler *Scheduler
+	t             require.TestingT
+	config        Config
+	lazyScheduler *Scheduler
 	Snapshot
 	outcomes map[string]Outcome
 	// ending has the Stopping gangs that won't wait again.
@@ -67,19 +67,20 @@ func testGang(id string, groups ...Group) *Gang {
 	return &Gang{ID: id, Queue: DefaultQueue, Priority: 50, Groups: groups}
 }
 
-func (w *world) ready() *Scheduler {
-	if w.scheduler == nil {
+// scheduler returns the one that is made at the first call, so the config may change until then.
+func (w *world) scheduler() *Scheduler {
+	if w.lazyScheduler == nil {
 		var err error
-		w.scheduler, err = New(w.config)
+		w.lazyScheduler, err = New(w.config)
 		require.NoError(w.t, err)
 	}
-	return w.scheduler
+	return w.lazyScheduler
 }
 
 func (w *world) submit(g *Gang) {
 	g.Submitted = w.Now
 	w.Gangs = append(w.Gangs, g)
-	w.ready().Observe(g)
+	w.scheduler().Observe(g)
 }
 
 func (w *world) gang(id string) *Gang {
@@ -88,6 +89,22 @@ func (w *world) gang(id string) *Gang {
 		return nil
 	}
 	return w.Gangs[at]
+}
+
+// changeDemand replaces a gang by a copy whose groups may be changed, as Snapshot requires.
+func (w *world) changeDemand(id string) *Gang {
+	at := slices.Index(w.Gangs, w.gang(id))
+	changed := *w.Gangs[at]
+	changed.Groups = slices.Clone(changed.Groups)
+	w.Gangs[at] = &changed
+	return &changed
+}
+
+// withChangedNode returns new nodes, of which one may be changed, as Snapshot requires.
+func withChangedNode(nodes []Node, node int) []Node {
+	nodes = slices.Clone(nodes)
+	nodes[node].GPUs = slices.Clone(nodes[node].GPUs)
+	return nodes
 }
 
 func (w *world) advance(by Seconds) {
@@ -140,7 +157,7 @@ func (w *world) exitAll() {
 
 func (w *world) decide() Decision {
 	w.resolveDependencies()
-	d := w.ready().Decide(&w.Snapshot)
+	d := w.scheduler().Decide(&w.Snapshot)
 	w.checkWaits(d)
 	w.checkKeptRoom(d)
 	w.Promised, w.Reservations = d.Promised, d.Reservations
@@ -201,7 +218,7 @@ func (w *world) stop(stop Stop) {
 	case Shrink:
 		seen := make([]int, len(g.Groups))
 		for i, m := range g.Members {
-			require.GreaterOrEqual(w.t, stop.Keep[m.Group], g.Groups[m.Group].least())
+			require.GreaterOrEqual(w.t, stop.Keep[m.Group], g.Groups[m.Group].minMembers())
 			if seen[m.Group]++; seen[m.Group] > stop.Keep[m.Group] {
 				g.Members[i].Leaving = true
 			}
