@@ -24,7 +24,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A tenth of the cycles take over {{ $value | humanizeDuration }}.
-          description: A cycle includes its writes to Nomad, so look at the load of Nomad's servers.
+          description: A cycle only computes, so look at the controller's processors and memory.
+
+      - alert: CaravanSlowWrites
+        expr: histogram_quantile(0.9, sum by (le) (rate(caravan_write_seconds_bucket[10m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenth of the controller's writes take over {{ $value | humanizeDuration }}.
+          description: Look at the load of Nomad's servers, and for clients that don't answer.
 
       - alert: CaravanRollbacks
         expr: sum(increase(caravan_rollbacks_total[30m])) > 10

@@ -13,7 +13,7 @@ func (c *Client) Cancel(ctx context.Context, key jobspec.Key) error {
 	if !jobspec.IDClashesWithRoute(key.ID) {
 		return c.Stop(ctx, key, false)
 	}
-	job, err := c.anyJob(ctx, key)
+	job, err := c.AnyJob(ctx, key)
 	if err != nil {
 		return err
 	}

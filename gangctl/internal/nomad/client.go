@@ -45,11 +45,11 @@ func (c *Client) Fenced(mayWrite func() error) *Client {
 // API returns the client underneath, which no fence guards.
 func (c *Client) API() *api.Client { return c.api }
 
-// unzipped is for small answers: setting up gzip costs a server more than most requests do.
-func unzipped() map[string]string { return map[string]string{"Accept-Encoding": "identity"} }
+// Unzipped returns the headers for small answers: setting up gzip costs a server more than most requests do.
+func Unzipped() map[string]string { return map[string]string{"Accept-Encoding": "identity"} }
 
 func (c *Client) get(ctx context.Context, namespace, endpoint string, out any) (index uint64, err error) {
-	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, Headers: unzipped()}
+	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, Headers: Unzipped()}
 	if namespace == api.AllNamespacesNamespace {
 		timeout, options.Headers = listTimeout, nil
 	}
@@ -75,7 +75,7 @@ func (c *Client) write(ctx context.Context, namespace string, request func(*api.
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return request((&api.WriteOptions{Namespace: namespace, Headers: unzipped()}).WithContext(ctx))
+	return request((&api.WriteOptions{Namespace: namespace, Headers: Unzipped()}).WithContext(ctx))
 }
 
 // Status returns the HTTP status that Nomad refused a request with, or 0.

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/backoff"
+	"caravan/gangctl/internal/jobspec"
 )
 
 const (
@@ -31,22 +33,66 @@ type Events struct {
 	changes []change
 }
 
+// change is what one event does to the mirror. It has either apply or lookup.
 type change struct {
 	topic string
-	apply func(*Mirror)
+	// job or node is what the event is about.
+	job    jobspec.Key
+	node   string
+	apply  func(*Mirror)
+	lookup func(context.Context) (func(*Mirror), error)
 	// final marks the end of a job or an allocation. Nomad may collect those before a list, so the
 	// event is news even if it is older than that.
 	final bool
 }
 
-// Apply makes the changes that the mirror doesn't have yet.
-func (m *Mirror) Apply(events Events) {
+// Apply makes the changes that the mirror doesn't have yet. The caller must run each of the lookups that
+// it returns until that succeeds, and give the answer to ApplyAnswer.
+func (m *Mirror) Apply(events Events) (lookups []Lookup) {
 	for _, c := range events.changes {
-		if c.final || events.index > m.listed[c.topic] {
-			c.apply(m)
+		if !c.final && events.index <= m.listed[c.topic] {
+			continue
 		}
+		m.listing.noteEvent(c.job, c.node)
+		if c.lookup == nil {
+			c.apply(m)
+			continue
+		}
+		e := m.edit(c.job)
+		e.lookups = append(slices.Clip(e.lookups), events.index)
+		lookups = append(lookups, Lookup{Job: c.job, index: events.index, read: c.lookup})
 	}
 	m.Index = max(m.Index, events.index)
+	return lookups
+}
+
+// Lookup is a read for an event that doesn't tell all. It is left to the caller, so that the events
+// about other jobs don't wait for it.
+type Lookup struct {
+	Job   jobspec.Key
+	index uint64
+	read  func(context.Context) (func(*Mirror), error)
+}
+
+// Answer is what a Lookup has found.
+type Answer struct {
+	lookup Lookup
+	apply  func(*Mirror)
+}
+
+// Run asks Nomad. It may be called from any goroutine.
+func (l Lookup) Run(ctx context.Context) (Answer, error) {
+	apply, err := l.read(ctx)
+	return Answer{l, apply}, err
+}
+
+// ApplyAnswer makes the change of the event that a lookup was for.
+func (m *Mirror) ApplyAnswer(answer Answer) {
+	m.listing.noteEvent(answer.lookup.Job, "")
+	e := m.edit(answer.lookup.Job)
+	i := slices.Index(e.lookups, answer.lookup.index)
+	e.lookups = slices.Concat(e.lookups[:i], e.lookups[i+1:])
+	answer.apply(m)
 }
 
 // Follow sends the events of every namespace, starting with a gap, until the context ends or
@@ -105,7 +151,7 @@ func (c *Client) stream(ctx context.Context, out chan<- Events, watchdog *time.T
 			return err
 		}
 		watchdog.Stop()
-		events, err := c.readEvents(ctx, line)
+		events, err := c.readEvents(line)
 		if err != nil {
 			return err
 		}
@@ -137,7 +183,7 @@ func (e *wireEvent) final() bool {
 	return e.Type == jobDeregistered || e.Type == jobCollected
 }
 
-func (c *Client) readEvents(ctx context.Context, line []byte) (Events, error) {
+func (c *Client) readEvents(line []byte) (Events, error) {
 	var wire struct {
 		Index  uint64
 		Events []wireEvent
@@ -147,64 +193,72 @@ func (c *Client) readEvents(ctx context.Context, line []byte) (Events, error) {
 	}
 	events := Events{index: wire.Index}
 	for _, event := range wire.Events {
-		apply, err := c.readEvent(ctx, event, wire.Index)
+		made, err := c.readEvent(event, wire.Index)
 		if err != nil {
 			return Events{}, err
 		}
-		if apply != nil {
-			events.changes = append(events.changes, change{event.Topic, apply, event.final()})
+		if made.apply != nil || made.lookup != nil {
+			made.topic, made.final = event.Topic, event.final()
+			events.changes = append(events.changes, made)
 		}
 	}
 	return events, nil
 }
 
-func (c *Client) readEvent(ctx context.Context, event wireEvent, index uint64) (func(*Mirror), error) {
+// readEvent returns an empty change for an event that is of no interest.
+func (c *Client) readEvent(event wireEvent, index uint64) (change, error) {
 	switch payload := event.Payload; {
 	case payload.Allocation != nil:
 		alloc := payload.Allocation.alloc()
-		return func(m *Mirror) { m.setAlloc(alloc) }, nil
+		return change{job: alloc.Job, apply: func(m *Mirror) { m.setAlloc(alloc) }}, nil
 	case payload.Evaluation != nil:
-		return func(m *Mirror) { c.setEval(m, *payload.Evaluation) }, nil
+		eval := *payload.Evaluation
+		return change{job: eval.job(), apply: func(m *Mirror) {
+			// The evaluation that came with a stray would pass for a resubmission.
+			if !c.strays.madeAt(eval.CreateIndex) {
+				m.edit(eval.job()).note(eval)
+			}
+		}}, nil
 	case payload.Node != nil && event.Type == "NodeDeregistration":
-		return func(m *Mirror) { m.setNode(event.Key, nil) }, nil
+		return change{node: event.Key, apply: func(m *Mirror) { m.setNode(event.Key, nil) }}, nil
 	case payload.Node != nil:
 		node := payload.Node.node()
-		return func(m *Mirror) { m.setNode(node.ID, node) }, nil
+		return change{node: node.ID, apply: func(m *Mirror) { m.setNode(node.ID, node) }}, nil
 	case payload.Job != nil:
-		return c.readJobEvent(ctx, event, index)
+		return c.readJobEvent(event, index)
 	}
-	return nil, nil
+	return change{}, nil
 }
 
-// setEval leaves out the evaluation that came with a stray, which would pass for a resubmission.
-func (c *Client) setEval(m *Mirror, eval wireEval) {
-	if !c.strays.madeAt(eval.CreateIndex) {
-		m.setEval(eval)
-	}
-}
-
-// readJobEvent asks Nomad where the event doesn't tell all: a purge looks like a stop, and a
+// readJobEvent returns a lookup where the event doesn't tell all: a purge looks like a stop, and a
 // payload is still packed.
-func (c *Client) readJobEvent(ctx context.Context, event wireEvent, index uint64) (func(*Mirror), error) {
+func (c *Client) readJobEvent(event wireEvent, index uint64) (change, error) {
 	job, err := c.jobs.Read(event.Payload.Job)
 	if err != nil {
-		return nil, err
+		return change{}, err
 	}
-	removal := Removal{Job: job, Collected: event.Type == jobCollected, stray: c.strays.has(job)}
-	if event.final() || job.Spec != nil && len(job.Spec.Source.Payload) > 0 {
-		if job, err = c.jobAt(ctx, job.Key, index); err != nil {
-			return nil, err
-		}
-	}
-	if job != nil && c.strays.has(job) {
-		job = nil
-	}
+	removal := Removal{Job: job, Collected: event.Type == jobCollected, index: index, stray: c.strays.has(job)}
+	made := change{job: job.Key}
 	switch {
-	case job != nil && job.CreateIndex == removal.Job.CreateIndex:
-		return func(m *Mirror) { m.SetJob(job.Key, job) }, nil
+	case removal.Collected:
+		made.apply = func(m *Mirror) { m.removeJob(removal) }
 	case event.final():
-		return c.readRemoval(ctx, removal, job, index)
+		made.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpStop(ctx, removal) }
+	case removal.stray:
+	case job.Spec != nil && len(job.Spec.Source.Payload) > 0:
+		made.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpPayload(ctx, job, index) }
+	default:
+		made.apply = func(m *Mirror) { m.setJob(job) }
 	}
-	// The job has gone since, and a later event says how.
-	return nil, nil
+	return made, nil
+}
+
+func (c *Client) lookUpPayload(ctx context.Context, packed *jobspec.Job, index uint64) (func(*Mirror), error) {
+	job, err := c.jobAt(ctx, packed.Key, index)
+	return func(m *Mirror) {
+		// If the job has gone since, a later event says how.
+		if job != nil && job.CreateIndex == packed.CreateIndex {
+			m.setJob(job)
+		}
+	}, err
 }

@@ -24,6 +24,14 @@ func TestAStopWhoseEventComesBeforeItsCommit(t *testing.T) {
 	})
 	events, mirror := make(chan nomad.Events, 1), nomad.NewMirror()
 	require.ErrorContains(t, client.Follow(t.Context(), events), "EOF")
-	mirror.Apply(<-events)
+	answerAll(t, mirror, mirror.Apply(<-events))
 	require.True(t, mirror.Entry(jobspec.Key{Namespace: "default", ID: "train"}).Job.Stop)
+}
+
+func answerAll(t *testing.T, mirror *nomad.Mirror, lookups []nomad.Lookup) {
+	for _, lookup := range lookups {
+		answer, err := lookup.Run(t.Context())
+		require.NoError(t, err)
+		mirror.ApplyAnswer(answer)
+	}
 }

@@ -45,6 +45,22 @@ func (c *Client) job(ctx context.Context, key jobspec.Key, query string) (*jobsp
 	return c.jobs.Read(raw)
 }
 
+// AnyJob is Job, but also reads a job whose ID ends like one of Nomad's routes, so that its submitter can be told
+// to rename it. The route of its versions still works.
+func (c *Client) AnyJob(ctx context.Context, key jobspec.Key) (*jobspec.Job, error) {
+	if !jobspec.IDClashesWithRoute(key.ID) || !strings.Contains(key.ID, "/") {
+		return c.Job(ctx, key)
+	}
+	var out struct{ Versions []json.RawMessage }
+	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/versions", &out); err != nil && !notFound(err) {
+		return nil, fmt.Errorf("read job %s: %w", key, err)
+	}
+	if len(out.Versions) == 0 {
+		return nil, nil
+	}
+	return c.jobs.Read(out.Versions[0])
+}
+
 // Stop stops a job as "nomad job stop" does, without a check.
 func (c *Client) Stop(ctx context.Context, key jobspec.Key, purge bool) error {
 	err := c.write(ctx, key.Namespace, func(options *api.WriteOptions) error {

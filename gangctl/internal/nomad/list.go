@@ -2,47 +2,48 @@ package nomad
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/sync/errgroup"
 
 	"caravan/gangctl/internal/jobspec"
 )
 
 const everywhere = api.AllNamespacesNamespace
 
-// Each calls do for every item, Workers at a time, and returns the results in order. It stops
-// at the first error.
-func Each[In, Out any](ctx context.Context, items []In, do func(context.Context, In) (Out, error)) ([]Out, error) {
-	results := make([]Out, len(items))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Workers)
-	for i, item := range items {
-		group.Go(func() (err error) {
-			results[i], err = do(ctx, item)
-			return err
-		})
-	}
-	return results, group.Wait()
+// Listing compares a mirror with Nomad's lists, for what no event has told. The mirror's owner calls
+// BeginListing and ApplyListing. Fetch, which does all the reading and comparing, comes between them, and
+// may run on another goroutine while the mirror takes events.
+type Listing struct {
+	// known and knownNodes are the mirror as it was at the beginning. Fetch keeps their jobs current.
+	known      map[jobspec.Key]Entry
+	knownNodes map[string]*Node
+	// afterGap says that events were missed, so that many allocations may have changed.
+	afterGap bool
+
+	// Fetch fills these in. A node that is gone is nil. The allocations are those that have changed, and
+	// evals has, for each job where that differs, an entry with only what its evaluations tell.
+	nodes      map[string]*Node
+	jobs       []JobRead
+	evals      map[jobspec.Key]Entry
+	allocs     []*Alloc
+	goneAllocs map[jobspec.Key]map[string]bool
+	// indexes has that of each topic that was listed to its end.
+	indexes map[string]uint64
+
+	// The mirror notes here what has had an event since the beginning.
+	jobEvents  map[jobspec.Key]bool
+	nodeEvents map[string]bool
 }
 
-// List brings the mirror up to date without events, and reads only what has changed. Jobs come
-// first and allocations last, so that the allocations of a settled job are all there.
-func (m *Mirror) List(ctx context.Context, c *Client) error {
-	for _, list := range []func(context.Context, *Client) error{m.listNodes, m.listJobs, m.listEvals, m.listAllocs} {
+// Fetch reads the lists, and then only what has changed. Jobs come first and allocations last, so that the
+// allocations of a settled job are all there.
+func (l *Listing) Fetch(ctx context.Context, c *Client) error {
+	for _, list := range []func(context.Context, *Client) error{l.fetchNodes, l.fetchJobs, l.fetchEvals, l.fetchAllocs} {
 		if err := list(ctx, c); err != nil {
 			return err
-		}
-	}
-	m.Index = max(m.Index, m.listed[topicJob])
-	for key, e := range m.Entries {
-		if _, needed := m.needed(key); e.Job == nil && len(e.Allocs) == 0 && !needed {
-			delete(m.Entries, key)
 		}
 	}
 	return nil
@@ -53,7 +54,7 @@ type stub struct {
 	ModifyIndex   uint64
 }
 
-func (m *Mirror) listNodes(ctx context.Context, c *Client) error {
+func (l *Listing) fetchNodes(ctx context.Context, c *Client) error {
 	var stubs []stub
 	index, err := c.get(ctx, everywhere, "/v1/nodes", &stubs)
 	if err != nil {
@@ -63,13 +64,13 @@ func (m *Mirror) listNodes(ctx context.Context, c *Client) error {
 	var changed []string
 	for _, s := range stubs {
 		present[s.ID] = true
-		if old := m.Nodes[s.ID]; old == nil || old.ModifyIndex < s.ModifyIndex {
+		if old := l.knownNodes[s.ID]; old == nil || old.ModifyIndex < s.ModifyIndex {
 			changed = append(changed, s.ID)
 		}
 	}
-	for id := range m.Nodes {
+	for id := range l.knownNodes {
 		if !present[id] {
-			m.setNode(id, nil)
+			l.nodes[id] = nil
 		}
 	}
 	nodes, err := Each(ctx, changed, c.node)
@@ -77,13 +78,13 @@ func (m *Mirror) listNodes(ctx context.Context, c *Client) error {
 		return err
 	}
 	for i, node := range nodes {
-		m.setNode(changed[i], node)
+		l.nodes[changed[i]] = node
 	}
-	m.listed[topicNode] = index
+	l.indexes[topicNode] = index
 	return nil
 }
 
-func (m *Mirror) listJobs(ctx context.Context, c *Client) error {
+func (l *Listing) fetchJobs(ctx context.Context, c *Client) error {
 	var stubs []stub
 	index, err := c.get(ctx, everywhere, "/v1/jobs", &stubs)
 	if err != nil {
@@ -94,142 +95,150 @@ func (m *Mirror) listJobs(ctx context.Context, c *Client) error {
 	for _, s := range stubs {
 		key := jobspec.Key{Namespace: s.Namespace, ID: s.ID}
 		present[key] = true
-		if old := m.Entry(key).Job; old == nil || old.ModifyIndex < s.ModifyIndex {
+		if old := l.known[key].Job; old == nil || old.ModifyIndex < s.ModifyIndex {
 			changed = append(changed, key)
 		}
 	}
 	// A list leaves out what the token may not read, so a job is gone only if Nomad says so.
-	for key, e := range m.Entries {
+	for key, e := range l.known {
 		if e.Job != nil && !present[key] {
 			changed = append(changed, key)
 		}
 	}
-	if err := m.ReadJobs(ctx, c, changed); err != nil {
+	if err := l.readJobs(ctx, c, changed); err != nil {
 		return err
 	}
-	m.listed[topicJob] = index
+	l.indexes[topicJob] = index
 	return nil
 }
 
-// ReadJobs brings some jobs up to date.
-func (m *Mirror) ReadJobs(ctx context.Context, c *Client, keys []jobspec.Key) error {
-	jobs, err := Each(ctx, keys, c.anyJob)
+func (l *Listing) readJobs(ctx context.Context, c *Client, keys []jobspec.Key) error {
+	jobs, err := Each(ctx, keys, c.AnyJob)
 	if err != nil {
 		return err
 	}
-	for i, job := range jobs {
-		m.SetJob(keys[i], job)
+	for i, key := range keys {
+		if jobs[i] != nil && c.strays.has(jobs[i]) {
+			jobs[i] = nil
+		}
+		e := l.known[key]
+		l.jobs = append(l.jobs, JobRead{Key: key, Before: e.Job, Found: jobs[i]})
+		e.Job = jobs[i]
+		l.known[key] = e
 	}
 	return nil
 }
 
-// anyJob also reads a job whose ID ends like one of Nomad's routes, so that its submitter can be told
-// to rename it. The route of its versions still works.
-func (c *Client) anyJob(ctx context.Context, key jobspec.Key) (*jobspec.Job, error) {
-	if !jobspec.IDClashesWithRoute(key.ID) || !strings.Contains(key.ID, "/") {
-		return c.Job(ctx, key)
-	}
-	var out struct{ Versions []json.RawMessage }
-	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/versions", &out); err != nil && !notFound(err) {
-		return nil, fmt.Errorf("read job %s: %w", key, err)
-	}
-	if len(out.Versions) == 0 {
-		return nil, nil
-	}
-	return c.jobs.Read(out.Versions[0])
-}
-
-func (m *Mirror) listEvals(ctx context.Context, c *Client) error {
+func (l *Listing) fetchEvals(ctx context.Context, c *Client) error {
 	var evals []wireEval
 	filter := fmt.Sprintf("Status == %q or TriggeredBy == %q", evalPending, evalRegister)
 	index, err := c.get(ctx, everywhere, "/v1/evaluations?filter="+url.QueryEscape(filter), &evals)
 	if err != nil {
 		return fmt.Errorf("list evaluations: %w", err)
 	}
-	for _, e := range m.Entries {
-		e.pending = nil
-	}
 	for _, eval := range evals {
-		c.setEval(m, eval)
+		if !c.strays.madeAt(eval.CreateIndex) {
+			e := l.evals[eval.job()]
+			e.note(eval)
+			l.evals[eval.job()] = e
+		}
 	}
-	m.listed[topicEval] = index
 	// A registration since the list of jobs may have made a new version, such as a stopped one.
 	// Without that version it would look like the user asking for the old one again.
 	var overtaken []jobspec.Key
-	for key, e := range m.Entries {
-		if e.Job != nil && e.Resubmitted > max(e.Job.Index, m.listed[topicJob]) {
+	for key, known := range l.known {
+		listed := l.evals[key]
+		if known.Job != nil && max(known.Resubmitted, listed.Resubmitted) > max(known.Job.Index, l.indexes[topicJob]) {
 			overtaken = append(overtaken, key)
 		}
+		if listed.Resubmitted > known.Resubmitted || !slices.Equal(listed.pending, known.pending) {
+			l.evals[key] = listed
+		} else {
+			delete(l.evals, key)
+		}
 	}
-	return m.ReadJobs(ctx, c, overtaken)
+	if err := l.readJobs(ctx, c, overtaken); err != nil {
+		return err
+	}
+	l.indexes[topicEval] = index
+	return nil
 }
 
-// listAllocs asks for resources, with their thousands of slice IDs, only if it meets an
-// allocation that is new to it.
-func (m *Mirror) listAllocs(ctx context.Context, c *Client) error {
-	known := map[string]bool{}
-	for _, e := range m.Entries {
+// fetchAllocs asks for resources, with their thousands of slice IDs, only for an allocation that is new to
+// it. The states of the tasks are most of a list, and are left out of it when few will be needed.
+func (l *Listing) fetchAllocs(ctx context.Context, c *Client) error {
+	unlisted := map[string]*Alloc{}
+	for _, e := range l.known {
 		for _, alloc := range e.Allocs {
-			known[alloc.ID] = true
+			unlisted[alloc.ID] = alloc
 		}
 	}
 	var stubs []*wireAlloc
-	index, err := c.get(ctx, everywhere, "/v1/allocations", &stubs)
+	index, err := c.get(ctx, everywhere, fmt.Sprint("/v1/allocations?task_states=", l.afterGap), &stubs)
 	if err != nil {
 		return fmt.Errorf("list allocations: %w", err)
 	}
-	allocs, err := Each(ctx, stubs, func(ctx context.Context, s *wireAlloc) (*Alloc, error) {
-		if known[s.ID] {
-			return s.alloc(), nil
+	var toRead []*wireAlloc
+	for _, s := range stubs {
+		switch known := unlisted[s.ID]; {
+		case known != nil && known.ModifyIndex >= s.ModifyIndex:
+		case known != nil && l.afterGap:
+			l.allocs = append(l.allocs, s.alloc())
+		default:
+			toRead = append(toRead, s)
+			continue
 		}
-		return c.alloc(ctx, s)
-	})
+		delete(unlisted, s.ID)
+	}
+	read, err := Each(ctx, toRead, func(ctx context.Context, s *wireAlloc) (*Alloc, error) { return c.alloc(ctx, s, !l.afterGap) })
 	if err != nil {
 		return err
 	}
-	present := map[string]bool{}
-	for _, alloc := range allocs {
+	for _, alloc := range read {
 		if alloc != nil {
-			present[alloc.ID] = true
-			m.setAlloc(alloc)
+			l.allocs = append(l.allocs, alloc)
+			delete(unlisted, alloc.ID)
 		}
 	}
-	if err := m.dropAllocs(ctx, c, func(a *Alloc) bool { return !present[a.ID] }); err != nil {
+	if err := l.noteGone(ctx, c, unlisted); err != nil {
 		return err
 	}
-	m.listed[topicAlloc] = index
+	l.indexes[topicAlloc] = index
 	return nil
 }
 
-// dropAllocs reads again each job that loses a live allocation. A purge takes a job with its
+// noteGone reads again each job that loses a live allocation. A purge takes a job with its
 // allocations, and one that came after the list of jobs must not look like the loss of members.
-func (m *Mirror) dropAllocs(ctx context.Context, c *Client, gone func(*Alloc) bool) error {
-	var bereft []jobspec.Key
-	for key, e := range m.Entries {
-		if e.Job != nil && slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return a.Live() && gone(a) }) {
-			bereft = append(bereft, key)
+func (l *Listing) noteGone(ctx context.Context, c *Client, gone map[string]*Alloc) error {
+	var toRead []jobspec.Key
+	for _, alloc := range gone {
+		if l.goneAllocs[alloc.Job] == nil {
+			l.goneAllocs[alloc.Job] = map[string]bool{}
+		}
+		l.goneAllocs[alloc.Job][alloc.ID] = true
+	}
+	for key, ids := range l.goneAllocs {
+		if e := l.known[key]; e.Job != nil && slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return a.Live() && ids[a.ID] }) {
+			toRead = append(toRead, key)
 		}
 	}
-	if err := m.ReadJobs(ctx, c, bereft); err != nil {
-		return err
-	}
-	for key, e := range m.Entries {
-		since, needed := m.needed(key)
-		m.endExiting(e, gone)
-		e.Allocs = slices.DeleteFunc(e.Allocs, func(a *Alloc) bool { return gone(a) && (a.Live() || !needed || a.CreateIndex <= since) })
-	}
-	return nil
+	return l.readJobs(ctx, c, toRead)
 }
 
-// alloc reads the resources that a stub lacks. It asks the list, since an allocation that is
-// read by itself comes with its whole job. It returns nil if the allocation is gone.
-func (c *Client) alloc(ctx context.Context, s *wireAlloc) (*Alloc, error) {
+// alloc reads the resources that a stub lacks, and the states of its tasks if it lacks those too. It asks
+// the list, since an allocation that is read by itself comes with its whole job. It returns nil if the
+// allocation is gone.
+func (c *Client) alloc(ctx context.Context, s *wireAlloc, withTasks bool) (*Alloc, error) {
 	var found []*wireAlloc
-	if _, err := c.get(ctx, s.Namespace, "/v1/allocations?resources=true&task_states=false&prefix="+s.ID, &found); err != nil {
+	endpoint := fmt.Sprintf("/v1/allocations?resources=true&task_states=%t&prefix=%s", withTasks, s.ID)
+	if _, err := c.get(ctx, s.Namespace, endpoint, &found); err != nil {
 		return nil, fmt.Errorf("read allocation %s: %w", s.ID, err)
 	}
-	if len(found) == 0 {
+	switch {
+	case len(found) == 0:
 		return nil, nil
+	case withTasks:
+		return found[0].alloc(), nil
 	}
 	s.AllocatedResources = found[0].AllocatedResources
 	return s.alloc(), nil

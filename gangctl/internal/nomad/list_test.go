@@ -53,7 +53,7 @@ func TestRegistrationBetweenTheListsOfJobsAndEvaluations(t *testing.T) {
 		return cmp.Or(map[string]string{"/v1/jobs": "[" + job + "]", "/v1/job/train": job}[path], "[]")
 	})
 	mirror := nomad.NewMirror()
-	require.NoError(t, mirror.List(t.Context(), client))
+	require.NoError(t, mirror.List(t.Context(), client, keepNothing))
 	require.True(t, mirror.Entry(jobspec.Key{Namespace: "default", ID: "train"}).Job.Stop, "the stop would be taken for a request to run again")
 }
 
@@ -74,12 +74,14 @@ func TestPurgeBetweenTheListsOfJobsAndAllocations(t *testing.T) {
 	})
 	mirror, key := nomad.NewMirror(), jobspec.Key{Namespace: "default", ID: "train"}
 
-	require.NoError(t, mirror.List(t.Context(), client))
+	require.NoError(t, mirror.List(t.Context(), client, keepNothing))
 	require.NotNil(t, mirror.Entry(key).Job)
 	require.Len(t, mirror.Entry(key).Allocs, 1)
 
 	purged.Store(true)
-	require.NoError(t, mirror.List(t.Context(), client))
+	require.NoError(t, mirror.List(t.Context(), client, keepNothing))
 	require.Empty(t, mirror.Entry(key).Allocs)
 	require.Nil(t, mirror.Entry(key).Job, "the job would be taken for one whose members are gone")
 }
+
+func keepNothing(jobspec.Key) (uint64, bool) { return 0, false }

@@ -2,25 +2,29 @@ package nomad
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 
 	"caravan/gangctl/internal/jobspec"
 )
 
-// Mirror is a copy of what the controller needs of Nomad's state. Nothing in it ever goes back
-// to an older version. It may be read concurrently while nothing changes it.
+// Mirror is a copy of what the controller needs of Nomad's state. Nothing in it ever goes back to an
+// older version. One goroutine owns it. The jobs, the lists of allocations and the map of nodes that it
+// hands out are never changed afterwards, so others may keep those.
 type Mirror struct {
-	Entries map[jobspec.Key]*Entry
-	Nodes   map[string]*Node
-	// NodeChanges grows whenever Nodes changes.
-	NodeChanges uint64
-	// Index is a Raft index up to which everything has been seen.
+	// Index is a Raft index up to which every change has been seen.
 	Index uint64
-	// Needed, if set, names the jobs whose ended allocations, and Removal, stay in the mirror though
-	// Nomad has collected them. since is the index after which an allocation must have been made.
-	Needed func(jobspec.Key) (since uint64, needed bool)
+
+	entries map[jobspec.Key]*Entry
+	nodes   map[string]*Node
+	// nodesShared says that nodes has been handed out, and must be copied before it is changed.
+	nodesShared bool
+	changes     Changes
 	// listed has the index at which each topic was last listed. Older events are no news.
 	listed map[string]uint64
+	// listing is the one that is under way, or nil.
+	listing *Listing
 }
 
 // Entry is a job with its allocations, which may outlast it.
@@ -34,71 +38,129 @@ type Entry struct {
 	Resubmitted uint64
 	// Removal is how the last job with this ID left Nomad, if an event has told.
 	Removal *Removal
+
 	// pending has the evaluations that Nomad's scheduler has yet to finish.
 	pending []string
-	// gone is the CreateIndex of the job that was purged.
+	// gone is the CreateIndex of the last job with this ID that has left Nomad.
 	gone uint64
+	// lookups has the index of each event whose Lookup hasn't been answered, in order.
+	lookups []uint64
+}
+
+// UnclearSince returns the index of the oldest event about the job that still waits for its Lookup, or 0.
+// Until then the entry lacks that change, and may have later ones.
+func (e Entry) UnclearSince() uint64 {
+	if len(e.lookups) == 0 {
+		return 0
+	}
+	return e.lookups[0]
+}
+
+// Changes names what has changed in a mirror.
+type Changes struct {
+	Jobs  map[jobspec.Key]bool
+	Nodes bool
 }
 
 // NewMirror returns an empty mirror.
 func NewMirror() *Mirror {
-	return &Mirror{Entries: map[jobspec.Key]*Entry{}, Nodes: map[string]*Node{}, listed: map[string]uint64{}}
+	return &Mirror{
+		entries: map[jobspec.Key]*Entry{}, nodes: map[string]*Node{}, listed: map[string]uint64{},
+		changes: Changes{Jobs: map[jobspec.Key]bool{}},
+	}
 }
 
-// Entry never returns nil.
-func (m *Mirror) Entry(key jobspec.Key) *Entry {
-	if e := m.Entries[key]; e != nil {
-		return e
-	}
-	return &Entry{}
+// TakeChanges returns what has changed since the last call.
+func (m *Mirror) TakeChanges() Changes {
+	changes := m.changes
+	m.changes = Changes{Jobs: map[jobspec.Key]bool{}}
+	return changes
 }
 
-func (m *Mirror) needed(key jobspec.Key) (since uint64, needed bool) {
-	if m.Needed == nil {
-		return 0, false
+// Entry returns an empty one for a job of which nothing is known.
+func (m *Mirror) Entry(key jobspec.Key) Entry {
+	if e := m.entries[key]; e != nil {
+		return *e
 	}
-	return m.Needed(key)
+	return Entry{}
 }
 
-func (m *Mirror) ensure(key jobspec.Key) *Entry {
-	if m.Entries[key] == nil {
-		m.Entries[key] = &Entry{}
+// Has reports whether anything is known of a job.
+func (m *Mirror) Has(key jobspec.Key) bool { return m.entries[key] != nil }
+
+// edit returns the entry to change, and notes the change.
+func (m *Mirror) edit(key jobspec.Key) *Entry {
+	if m.entries[key] == nil {
+		m.entries[key] = &Entry{}
 	}
-	return m.Entries[key]
+	m.changes.Jobs[key] = true
+	return m.entries[key]
 }
 
 // Settled reports whether Nomad has done all that it will do about a job's current version,
 // and the mirror shows it.
 func (m *Mirror) Settled(job *jobspec.Job) bool {
-	// A job and its evaluation come as two events of one index.
-	seen := m.Index > job.Index || m.listed[topicJob] >= job.Index
-	return seen && len(m.Entry(job.Key).pending) == 0
+	return m.SeenWhole(job) && len(m.Entry(job.Key).pending) == 0
 }
 
-// SetJob records a job that was read, or with nil that there is none.
-func (m *Mirror) SetJob(key jobspec.Key, job *jobspec.Job) {
-	e := m.ensure(key)
+// SeenWhole reports whether all events of a job's registration have been seen. The job and its evaluation
+// come as two events of one index, so only a later index tells. That may be about any other job, and so
+// the answer can turn true without a change to the job's entry.
+func (m *Mirror) SeenWhole(job *jobspec.Job) bool {
+	return m.Index > job.Index || m.listed[topicJob] >= job.Index
+}
+
+// JobRead is the answer to a read of a job.
+type JobRead struct {
+	Key jobspec.Key
+	// Before is the job that was known when the read began, and Found what the read returned. Either may be nil.
+	Before, Found *jobspec.Job
+}
+
+// ApplyRead records what a read has found. If that is no job, one that has taken the ID since stays.
+func (m *Mirror) ApplyRead(read JobRead) {
+	current := m.Entry(read.Key).Job
 	switch {
-	case job == nil && e.Job != nil:
-		e.Job, e.gone = nil, e.Job.CreateIndex
-	case job != nil && job.CreateIndex > e.gone && (e.Job == nil || job.ModifyIndex > e.Job.ModifyIndex):
-		e.Job = job
+	case read.Found != nil:
+		m.setJob(read.Found)
+	case read.Before != nil && current != nil && current.CreateIndex <= read.Before.CreateIndex:
+		e := m.edit(read.Key)
+		e.Job, e.gone = nil, current.CreateIndex
+	}
+}
+
+func (m *Mirror) setJob(job *jobspec.Job) {
+	if e := m.Entry(job.Key); job.CreateIndex > e.gone && (e.Job == nil || job.ModifyIndex > e.Job.ModifyIndex) {
+		m.edit(job.Key).Job = job
 	}
 }
 
 func (m *Mirror) setAlloc(alloc *Alloc) {
-	e := m.ensure(alloc.Job)
-	i, found := slices.BinarySearchFunc(e.Allocs, alloc, byCreation)
+	allocs := m.Entry(alloc.Job).Allocs
+	i, found := slices.BinarySearchFunc(allocs, alloc, byCreation)
 	if !found {
 		alloc.Holdings = cmp.Or(alloc.Holdings, &Holdings{})
-		e.Allocs = slices.Insert(e.Allocs, i, alloc)
-	} else if old := e.Allocs[i]; alloc.ModifyIndex > old.ModifyIndex {
-		// A list has neither of these.
-		alloc.Holdings, alloc.Replaces = cmp.Or(alloc.Holdings, old.Holdings), cmp.Or(alloc.Replaces, old.Replaces)
-		if old.EndIndex != 0 && !alloc.Live() {
-			alloc.EndIndex = old.EndIndex
-		}
-		e.Allocs[i] = alloc
+		m.edit(alloc.Job).Allocs = slices.Concat(allocs[:i], []*Alloc{alloc}, allocs[i:])
+		return
+	}
+	old := allocs[i]
+	if alloc.ModifyIndex <= old.ModifyIndex {
+		return
+	}
+	// A list has neither of these.
+	alloc.Holdings, alloc.Replaces = cmp.Or(alloc.Holdings, old.Holdings), cmp.Or(alloc.Replaces, old.Replaces)
+	if old.EndIndex != 0 && !alloc.Live() {
+		alloc.EndIndex = old.EndIndex
+	}
+	allocs = slices.Clone(allocs)
+	allocs[i] = alloc
+	m.edit(alloc.Job).Allocs = allocs
+}
+
+// dropAllocs removes some of a job's allocations.
+func (m *Mirror) dropAllocs(key jobspec.Key, drop func(*Alloc) bool) {
+	if allocs := m.Entry(key).Allocs; slices.ContainsFunc(allocs, drop) {
+		m.edit(key).Allocs = slices.DeleteFunc(slices.Clone(allocs), drop)
 	}
 }
 
@@ -106,14 +168,26 @@ func byCreation(a, b *Alloc) int {
 	return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.ID, b.ID))
 }
 
+// Nodes returns the nodes by ID.
+func (m *Mirror) Nodes() map[string]*Node {
+	m.nodesShared = true
+	return m.nodes
+}
+
+// setNode removes the node if it is nil.
 func (m *Mirror) setNode(id string, node *Node) {
-	switch old := m.Nodes[id]; {
-	case node == nil && old != nil:
-		delete(m.Nodes, id)
-		m.NodeChanges++
-	case node != nil && (old == nil || node.ModifyIndex > old.ModifyIndex):
-		m.Nodes[id] = node
-		m.NodeChanges++
+	old := m.nodes[id]
+	if node == nil && old == nil || node != nil && old != nil && node.ModifyIndex <= old.ModifyIndex {
+		return
+	}
+	if m.nodesShared {
+		m.nodes, m.nodesShared = maps.Clone(m.nodes), false
+	}
+	m.changes.Nodes = true
+	if node == nil {
+		delete(m.nodes, id)
+	} else {
+		m.nodes[id] = node
 	}
 }
 
@@ -128,12 +202,18 @@ const (
 	evalRegister = "job-register"
 )
 
-func (m *Mirror) setEval(eval wireEval) {
-	e := m.ensure(jobspec.Key{Namespace: eval.Namespace, ID: eval.JobID})
-	e.pending = slices.DeleteFunc(e.pending, func(id string) bool { return id == eval.ID })
-	// An evaluation that waits for a set time is a retry, and may be minutes away.
-	delayed := eval.WaitUntil > "0002"
-	if eval.Status == evalPending && !delayed && eval.TriggeredBy != "failed-follow-up" {
+func (w wireEval) job() jobspec.Key { return jobspec.Key{Namespace: w.Namespace, ID: w.JobID} }
+
+// unfinished leaves out an evaluation that waits for a set time. That is a retry, and may be minutes away.
+func (w wireEval) unfinished() bool {
+	delayed := w.WaitUntil > "0002"
+	return w.Status == evalPending && !delayed && w.TriggeredBy != "failed-follow-up"
+}
+
+// note brings what an entry knows of its evaluations up to date with one of them.
+func (e *Entry) note(eval wireEval) {
+	e.pending = slices.DeleteFunc(slices.Clone(e.pending), func(id string) bool { return id == eval.ID })
+	if eval.unfinished() {
 		e.pending = append(e.pending, eval.ID)
 	}
 	if eval.TriggeredBy == evalRegister {
@@ -141,12 +221,13 @@ func (m *Mirror) setEval(eval wireEval) {
 	}
 }
 
-// SortedNodes returns the nodes by name.
-func (m *Mirror) SortedNodes() []*Node {
-	nodes := make([]*Node, 0, len(m.Nodes))
-	for _, node := range m.Nodes {
-		nodes = append(nodes, node)
+// Jobs returns the jobs that Nomad has.
+func (m *Mirror) Jobs() iter.Seq[*jobspec.Job] {
+	return func(yield func(*jobspec.Job) bool) {
+		for _, e := range m.entries {
+			if e.Job != nil && !yield(e.Job) {
+				return
+			}
+		}
 	}
-	slices.SortFunc(nodes, func(a, b *Node) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	return nodes
 }

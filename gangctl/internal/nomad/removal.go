@@ -16,6 +16,8 @@ type Removal struct {
 	Job *jobspec.Job
 	// Collected tells garbage collection from a purge.
 	Collected bool
+	// index is that of the event.
+	index uint64
 	// stray says that the job was one of the client's strays, of which only the allocations matter.
 	stray bool
 }
@@ -26,40 +28,45 @@ const (
 	jobCollected    = "JobBatchDeregistered"
 )
 
-// readRemoval returns the change for an event about a job that Nomad no longer has. now is the job
-// that has taken its ID since, or nil.
-func (c *Client) readRemoval(ctx context.Context, removal Removal, now *jobspec.Job, index uint64) (func(*Mirror), error) {
+// lookUpStop finds out whether the job of a deregistration was stopped or purged.
+func (c *Client) lookUpStop(ctx context.Context, removal Removal) (func(*Mirror), error) {
 	key := removal.Job.Key
-	// A purge deletes the job's allocations without an event. Older versions of Nomad keep them.
-	var kept map[string]bool
-	if !removal.Collected {
-		var err error
-		if kept, err = c.allocIDs(ctx, key); err != nil {
-			return nil, err
-		}
+	now, err := c.jobAt(ctx, key, removal.index)
+	if err != nil {
+		return nil, err
 	}
+	if now != nil && c.strays.has(now) {
+		now = nil
+	}
+	if now != nil && now.CreateIndex == removal.Job.CreateIndex {
+		return func(m *Mirror) { m.setJob(now) }, nil
+	}
+	// A purge deletes the job's allocations without an event. Older versions of Nomad keep them.
+	kept, err := c.AllocIDs(ctx, key)
 	return func(m *Mirror) {
-		e := m.ensure(key)
-		// The mirror may already have a newer job of that name.
-		if e.Job != nil && e.Job.CreateIndex <= removal.Job.CreateIndex {
-			e.Job = nil
-		}
-		if removal.Job.CreateIndex >= e.gone && !removal.stray {
-			e.Removal, e.gone = &removal, removal.Job.CreateIndex
-		}
+		m.removeJob(removal)
 		if now != nil {
-			m.SetJob(key, now)
+			m.setJob(now)
 		}
-		if !removal.Collected {
-			e.Allocs = slices.DeleteFunc(slices.Clone(e.Allocs), func(a *Alloc) bool {
-				return a.Live() && a.CreateIndex < index && !kept[a.ID]
-			})
-		}
-	}, nil
+		m.dropAllocs(key, func(a *Alloc) bool { return a.Live() && a.CreateIndex < removal.index && !kept[a.ID] })
+	}, err
 }
 
-// allocIDs returns those of the allocations that Nomad has of any job with a key.
-func (c *Client) allocIDs(ctx context.Context, key jobspec.Key) (map[string]bool, error) {
+func (m *Mirror) removeJob(removal Removal) {
+	e := m.edit(removal.Job.Key)
+	// The mirror may already have a newer job of that name.
+	if e.Job != nil && e.Job.CreateIndex <= removal.Job.CreateIndex {
+		e.Job = nil
+	}
+	// A lookup that is answered late takes a job that was stopped, and then collected, for purged.
+	outdated := e.Removal != nil && e.Removal.index > removal.index
+	if removal.Job.CreateIndex >= e.gone && !removal.stray && !outdated {
+		e.Removal, e.gone = &removal, removal.Job.CreateIndex
+	}
+}
+
+// AllocIDs returns those of the allocations that Nomad has of any job with a key.
+func (c *Client) AllocIDs(ctx context.Context, key jobspec.Key) (map[string]bool, error) {
 	var stubs []stub
 	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/allocations?all=true", &stubs); err != nil && !notFound(err) {
 		return nil, fmt.Errorf("list the allocations of job %s: %w", key, err)
@@ -71,46 +78,25 @@ func (c *Client) allocIDs(ctx context.Context, key jobspec.Key) (map[string]bool
 	return ids, nil
 }
 
-// Exiting names the jobs with an allocation that was told to stop, and has yet to. Of jobs without the
-// hold, only those with GPUs matter.
-func (m *Mirror) Exiting() []jobspec.Key {
-	var keys []jobspec.Key
-	for key, e := range m.Entries {
-		held := e.Job != nil && e.Job.Form != jobspec.Plain
-		if slices.ContainsFunc(e.Allocs, func(a *Alloc) bool { return m.exiting(a) && (held || len(a.Holdings.GPUs) > 0) }) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
-// exiting leaves out an allocation whose node is out of touch, which may last for days.
-func (m *Mirror) exiting(a *Alloc) bool {
+// Exiting reports whether an allocation was told to stop, and has yet to. That leaves out one whose node
+// is out of touch, which may last for days.
+func (m *Mirror) Exiting(a *Alloc) bool {
 	if !a.Live() || !a.Leaving {
 		return false
 	}
-	node := m.Nodes[a.NodeID]
+	node := m.nodes[a.NodeID]
 	return !a.Lost() || node != nil && node.Status == api.NodeStatusReady
 }
 
-// CheckExiting ends those of some jobs' exiting allocations that Nomad no longer has. It may collect
+// EndExiting ends those of a job's exiting allocations that Nomad no longer has. It may collect
 // one before its client has reported its end, and then sends no event.
-func (m *Mirror) CheckExiting(ctx context.Context, c *Client, keys []jobspec.Key) error {
-	present, err := Each(ctx, keys, c.allocIDs)
-	if err != nil {
-		return err
-	}
-	for i, key := range keys {
-		m.endExiting(m.Entry(key), func(a *Alloc) bool { return !present[i][a.ID] })
-	}
-	return nil
-}
-
-func (m *Mirror) endExiting(e *Entry, gone func(*Alloc) bool) {
-	for i, alloc := range e.Allocs {
-		if m.exiting(alloc) && gone(alloc) {
+func (m *Mirror) EndExiting(key jobspec.Key, gone func(*Alloc) bool) {
+	for i, alloc := range m.Entry(key).Allocs {
+		if m.Exiting(alloc) && gone(alloc) {
 			ended := *alloc
 			ended.Status, ended.EndIndex = api.AllocClientStatusComplete, alloc.ModifyIndex
+			e := m.edit(key)
+			e.Allocs = slices.Clone(e.Allocs)
 			e.Allocs[i] = &ended
 		}
 	}

@@ -13,20 +13,22 @@ import (
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
 
 // get asks the controller. If none answers and offline is not nil, it reads the state from Nomad, and
 // calls offline to work the answer out.
-func get[T any](ctx context.Context, c *Client, path string, offline func(loop.View) T) (answer T, err error) {
+func get[T any](ctx context.Context, c *Client, path string, offline func(*state.State) T) (answer T, err error) {
 	err = c.call(ctx, http.MethodGet, path, nil, &answer)
 	if !errors.Is(err, ErrNoController) || offline == nil || ctx.Err() != nil {
 		return answer, err
 	}
 	cfg := config.Default()
 	cfg.StateNamespace = c.stateNamespace
-	view, errInspect := loop.Inspect(ctx, cfg, c.Nomad)
+	inspected, errInspect := loop.Inspect(ctx, cfg, c.Nomad)
 	if errInspect != nil {
 		return answer, fmt.Errorf("%w; nor could its records be read: %w", err, errInspect)
 	}
@@ -34,10 +36,10 @@ func get[T any](ctx context.Context, c *Client, path string, offline func(loop.V
 		c.notify("No controller answered, so this is read from Nomad. Start one with gangctl agent, or set CARAVAN_ADDR.")
 	}
 	c.toldOffline = true
-	return offline(view), nil
+	return offline(inspected), nil
 }
 
-func (c *Client) scope() (query string, within func(string) bool) {
+func (c *Client) scope() (parameters string, within func(string) bool) {
 	namespace := cmp.Or(c.Namespace, api.AllNamespacesNamespace)
 	return "?namespace=" + url.QueryEscape(namespace), func(name string) bool {
 		return namespace == api.AllNamespacesNamespace || name == namespace
@@ -50,13 +52,13 @@ func jobQuery(key jobspec.Key) string {
 
 // Jobs lists the jobs of the chosen namespace, or of all that the user may read.
 func (c *Client) Jobs(ctx context.Context) ([]report.Job, error) {
-	query, within := c.scope()
-	return get(ctx, c, report.RouteJobs+query, func(v loop.View) []report.Job { return v.Jobs(within) })
+	parameters, within := c.scope()
+	return get(ctx, c, report.RouteJobs+parameters, func(s *state.State) []report.Job { return query.Jobs(s, within) })
 }
 
 // Job reports on one job. If there is none, the error is a StatusError with 404.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
-	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(v loop.View) *report.Job { return v.Job(key) })
+	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(s *state.State) *report.Job { return query.Job(s, key) })
 	if job == nil && err == nil {
 		err = &StatusError{http.StatusNotFound, fmt.Sprintf("there is no held job %s", key)}
 	}
@@ -71,7 +73,7 @@ func (c *Client) JobFromController(ctx context.Context, key jobspec.Key) (*repor
 
 // GPUs lists the GPUs.
 func (c *Client) GPUs(ctx context.Context) ([]report.GPU, error) {
-	return get(ctx, c, report.RouteGPUs, func(v loop.View) []report.GPU { return v.GPUs(func(string) bool { return true }) })
+	return get(ctx, c, report.RouteGPUs, func(s *state.State) []report.GPU { return query.GPUs(s, func(string) bool { return true }) })
 }
 
 // Queues lists the queues.
@@ -81,8 +83,8 @@ func (c *Client) Queues(ctx context.Context) ([]report.Queue, error) {
 
 // Usage lists the GPU time that has been spent.
 func (c *Client) Usage(ctx context.Context) ([]report.Usage, error) {
-	query, within := c.scope()
-	return get(ctx, c, report.RouteUsage+query, func(v loop.View) []report.Usage { return v.Usage(within) })
+	parameters, within := c.scope()
+	return get(ctx, c, report.RouteUsage+parameters, func(s *state.State) []report.Usage { return query.Usage(s, within) })
 }
 
 // Update changes a job without restarting it.

@@ -62,10 +62,10 @@ func (g *Gang) PreviousRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 }
 
 // StandIn returns a gang in the phase Stopping that keeps the room of one which can't yet do so itself,
-// or nil. That is a gang which Nomad has collected in mid-run, or one whose stop isn't saved because a
-// write has failed.
-func (g *Gang) StandIn(writeFailed bool) *Gang {
-	if g.Job != nil && writeFailed {
+// or nil. That is a gang which Nomad has collected in mid-run, or, if unsaved is set, one whose next action
+// is a stop that can't be saved just now.
+func (g *Gang) StandIn(unsaved bool) *Gang {
+	if g.Job != nil && unsaved {
 		return g.unsavedStandIn()
 	}
 	return g.collectedStandIn()
@@ -92,7 +92,13 @@ func (g *Gang) unsavedStandIn() *Gang {
 	if g.Record == nil || g.Record.Phase != record.Running {
 		return nil
 	}
-	next := g.Next()
+	// Opening gates stops nothing, and their rosters are costly to make.
+	opened := *g
+	opened.OpenedGates = make(map[string]bool, len(g.Record.Current.Groups))
+	for _, group := range g.Record.Current.Groups {
+		opened.OpenedGates[group.Name] = true
+	}
+	next := opened.Next()
 	if next == nil || next.Save == nil || next.Save.Phase != record.Stopping {
 		return nil
 	}

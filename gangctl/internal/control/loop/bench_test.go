@@ -1,14 +1,19 @@
 package loop
 
 import (
+	"cmp"
 	"flag"
 	"runtime"
 	"runtime/debug"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/internal/names"
 	"caravan/internal/sched"
 )
@@ -52,55 +57,108 @@ func busyFleet(b *testing.B, nodes int) (f *fleet, heapMB float64) {
 	f = newFleet(b, nodes)
 	f.fill()
 	f.arrive(2 * nodes)
-	f.decide(b.Context())
+	f.think()
 	return f, liveMB() - before
 }
 
-// BenchmarkCycle does all of a cycle but its writes to Nomad. A cluster of a tenth of the size is
-// the baseline, and takes turns with the large one.
+// BenchmarkCycle does all of a cycle but its writes to Nomad, after several kinds of change. The baseline is
+// a cycle that looks at every job.
 func BenchmarkCycle(b *testing.B) {
-	small, smallMB := busyFleet(b, *benchNodes/10)
-	large, largeMB := busyFleet(b, *benchNodes)
-	// Making the fleets up has left garbage that no controller has.
+	f, heapMB := busyFleet(b, *benchNodes)
+	// Making the fleet up has left garbage that no controller has.
 	debug.FreeOSMemory()
-	var peakMB float64
-	all := func(string) bool { return true }
+	var running []jobspec.Key
+	for _, gang := range f.jobs.Snapshot.Gangs {
+		if gang.Phase == sched.Active {
+			running = append(running, f.decider.job(gang.ID).Key)
+		}
+	}
+	require.Len(b, f.jobs.Snapshot.Gangs, len(running)+2**benchNodes)
+	b.Run("size", func(b *testing.B) {
+		booked := 0
+		for _, milli := range f.statistics.ledger.BookedMilli() {
+			booked += milli
+		}
+		b.ReportMetric(float64(len(running)), "running")
+		b.ReportMetric(float64(booked)/names.WholeGPU, "GPUs-booked")
+		b.ReportMetric(heapMB, "heap-MB")
+	})
+
+	var baseline float64
 	for _, c := range []struct {
-		name string
-		work func(*fleet)
+		name   string
+		change func()
 	}{
-		{"steady", func(f *fleet) { f.decide(b.Context()) }},
-		{"node-changed", func(f *fleet) { f.mirror.NodeChanges++; f.decide(b.Context()) }},
-		{"reports", func(f *fleet) { View{f.Controller}.Jobs(all); View{f.Controller}.GPUs(all) }},
+		{"all-jobs-looked-at", func() {
+			for key := range f.jobs.Jobs {
+				f.jobs.edit(key)
+			}
+		}},
+		{"job-submitted", func() { f.arrive(1) }},
+		{"gang-ended", func() { f.finish(running[0]); running = running[1:] }},
+		{"node-changed", func() { f.sendNode(0) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			var smallCPU, largeCPU float64
-			b.ReportAllocs()
-			for b.Loop() {
-				largeCPU += cpuMillis(b, func() { c.work(large) })
-				smallCPU += cpuMillis(b, func() { c.work(small) })
-				peakMB = max(peakMB, heldMB())
-			}
-			b.ReportMetric(largeCPU/float64(b.N), "cpu-ms")
-			b.ReportMetric(smallCPU/float64(b.N), "tenth-cpu-ms")
-			b.ReportMetric(largeCPU/smallCPU, "cpu/tenth")
+			cpu := meanCPUMillis(b, func() { c.change(); f.think() })
+			baseline = cmp.Or(baseline, cpu)
+			b.ReportMetric(cpu, "cpu-ms")
+			b.ReportMetric(cpu/baseline, "cpu/all")
 		})
 	}
-	b.Run("memory", func(b *testing.B) {
-		running, booked := 0, 0
-		for _, g := range large.snapshot.Gangs {
-			if g.Phase == sched.Active {
-				running++
-			}
-		}
-		for _, rate := range large.books.rates {
-			booked += rate.milli
-		}
-		require.Len(b, large.snapshot.Gangs, running+2**benchNodes)
-		b.ReportMetric(float64(running), "running")
-		b.ReportMetric(float64(booked)/names.WholeGPU, "GPUs-booked")
-		b.ReportMetric(largeMB, "heap-MB")
-		b.ReportMetric(smallMB, "tenth-heap-MB")
-		b.ReportMetric(peakMB, "peak-of-both-MB")
+	b.Run("job-submitted-and-all-reported", func(b *testing.B) {
+		all := func(string) bool { return true }
+		b.ReportMetric(meanCPUMillis(b, func() {
+			f.arrive(1)
+			published := f.think()
+			query.Jobs(published, all)
+			query.GPUs(published, all)
+		}), "cpu-ms")
+		b.ReportMetric(heldMB(), "process-MB")
 	})
+	b.Run("listing", func(b *testing.B) { benchmarkListing(b, f) })
+}
+
+// meanCPUMillis runs the benchmark's loop. The garbage that is left at its end counts as its share of a
+// collection, so the mean includes the garbage collector's work however short the run.
+func meanCPUMillis(b *testing.B, do func()) float64 {
+	b.ReportAllocs()
+	runtime.GC()
+	var before, after runtime.MemStats
+	oneCollection := cpuMillis(b, runtime.GC)
+	runtime.ReadMemStats(&before)
+	cpu := cpuMillis(b, func() {
+		for b.Loop() {
+			do()
+		}
+	})
+	runtime.ReadMemStats(&after)
+	// The next collection comes when the heap has doubled.
+	owed := oneCollection * max(0, float64(after.HeapAlloc)/float64(before.HeapAlloc)-1)
+	return (cpu + owed) / float64(b.N)
+}
+
+// benchmarkListing compares the periodic listing with the one after missed events, which has the states of
+// all tasks and holds the loop up from start to end. Neither finds a change.
+func benchmarkListing(b *testing.B, f *fleet) {
+	f.prepareLists(f.think())
+	mirror := f.jobs.mirror
+	var onLoop, beside, whole float64
+	var served, servedWhole int64
+	for range 3 {
+		var listing *nomad.Listing
+		onLoop += cpuMillis(b, func() { listing = mirror.BeginListing() })
+		beside += cpuMillis(b, func() { require.NoError(b, listing.Fetch(b.Context(), f.client)) })
+		served = f.nomad.served.Swap(0)
+		runtime.GC()
+		onLoop += cpuMillis(b, func() { mirror.ApplyListing(listing, f.jobs.retention) })
+		whole += cpuMillis(b, func() { require.NoError(b, mirror.List(b.Context(), f.client, f.jobs.retention)) })
+		servedWhole = f.nomad.served.Swap(0)
+		runtime.GC()
+	}
+	b.ReportMetric(onLoop/3, "on-loop-cpu-ms")
+	b.ReportMetric(beside/3, "beside-cpu-ms")
+	b.ReportMetric(float64(served)/1e6, "MB")
+	b.ReportMetric(listInterval(time.Duration(beside/3*1e6), nil).Seconds(), "interval-s")
+	b.ReportMetric(whole/3, "after-gap-cpu-ms")
+	b.ReportMetric(float64(servedWhole)/1e6, "after-gap-MB")
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,20 +14,22 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/pin"
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/gate"
 	"caravan/internal/names"
 	"caravan/internal/sched"
 )
 
-// fleet is a controller whose mirror is made up: 8-GPU nodes in racks of 20, and the mix of gangs
-// of the scheduler's own benchmarks. It has no Nomad to write to.
+// fleet is a controller with a made-up cluster: 8-GPU nodes in racks of 20, and the mix of gangs of the
+// scheduler's own benchmarks. Its loop doesn't run, and it has no Nomad to write to.
 type fleet struct {
 	*Controller
 	t      testing.TB
+	nomad  *cannedNomad
 	random *rand.Rand
-	index  uint64
 }
 
 func newFleet(t testing.TB, nodes int) *fleet {
@@ -38,45 +39,68 @@ func newFleet(t testing.TB, nodes int) *fleet {
 	for i := range *benchQueues {
 		cfg.Sched.Queues = append(cfg.Sched.Queues, sched.Queue{Name: fmt.Sprint("q", i), Weight: float64(1 + i%3), Quota: float64(5 * nodes / *benchQueues)})
 	}
-	c, err := New(cfg, nil, hclog.NewNullLogger(), nil)
+	canned := &cannedNomad{}
+	c, err := New(cfg, nomad.New(nomadtest.Client(canned)), hclog.NewNullLogger(), nil)
 	require.NoError(t, err)
-	f := &fleet{Controller: c, t: t, random: rand.New(rand.NewPCG(1, 2))}
-	c.books.busy = map[string]float64{}
+	require.NoError(t, c.load(t.Context()))
+	c.workers.ctx = t.Context()
+	f := &fleet{Controller: c, t: t, nomad: canned, random: rand.New(rand.NewPCG(1, 2))}
+	utilisation := map[string]float64{}
 	for i := range nodes {
-		node := f.newNode(i)
-		c.mirror.Nodes[node.ID] = node
+		f.sendNode(i)
+		for gpu := range gpusPerFleetNode {
+			utilisation[gpuUUID(i, gpu)] = 0.5
+		}
 	}
+	c.statistics.ledger.SetUtilisation(utilisation)
 	return f
+}
+
+// think is a cycle that carries no decision out.
+func (f *fleet) think() *state.State {
+	f.deliver()
+	f.advance(time.Now())
+	published := f.decide()
+	f.publish(published)
+	return published
 }
 
 func (f *fleet) uuid() string {
 	return fmt.Sprintf("%08x-0000-4000-8000-%012x", f.random.Uint32(), f.random.Uint64()>>16)
 }
 
-// newNode has as many attributes as a real one.
-func (f *fleet) newNode(i int) *nomad.Node {
-	n := &nomad.Node{
-		Node: api.Node{
-			ID: f.uuid(), Name: fmt.Sprintf("node-%05d", i), Datacenter: "dc1", NodePool: api.NodePoolDefault,
-			Status: api.NodeStatusReady, SchedulingEligibility: api.NodeSchedulingEligible,
-			Drivers:    map[string]*api.DriverInfo{names.Driver: {Detected: true, Healthy: true}},
-			Attributes: map[string]string{}, Meta: map[string]string{"rack": fmt.Sprint("r", i/20)},
+const gpusPerFleetNode, fleetSliceMilli = 8, 50
+
+func gpuUUID(node, gpu int) string { return fmt.Sprintf("GPU-%08x-0000-4000-8000-%012x", node, gpu) }
+
+// sendNode sends a new version of a node, which has as many attributes as a real one.
+func (f *fleet) sendNode(i int) {
+	f.nomad.index++
+	n := api.Node{
+		ID: fmt.Sprintf("%08x-0000-4000-8000-000000000000", i), Name: fmt.Sprintf("node-%05d", i), Datacenter: "dc1", NodePool: api.NodePoolDefault,
+		Status: api.NodeStatusReady, SchedulingEligibility: api.NodeSchedulingEligible, ModifyIndex: f.nomad.index,
+		Drivers:    map[string]*api.DriverInfo{names.Driver: {Detected: true, Healthy: true}},
+		Attributes: map[string]string{}, Meta: map[string]string{"rack": fmt.Sprint("r", i/20)},
+		NodeResources: &api.NodeResources{
+			Cpu: api.NodeCpuResources{CpuShares: 96000, TotalCpuCores: 96}, Memory: api.NodeMemoryResources{MemoryMB: 768000},
+			Disk: api.NodeDiskResources{DiskMB: 1e6}, Networks: []*api.NetworkResource{{Mode: "host"}},
 		},
-		Capacity: sched.Resources{CPU: 96000, Memory: 768000, Disk: 1e6, Cores: 96}, CoreCPU: 1000, NetworkModes: []string{"host"},
 	}
 	for a := range 70 {
 		n.Attributes[fmt.Sprint("some.node.attribute.", a)] = fmt.Sprint("value ", a)
 	}
-	for index := range 8 {
-		gpu := nomad.GPU{UUID: "GPU-" + f.uuid(), Model: []string{"A100", "H100"}[i/20%2], Index: index, MemoryMiB: 81920, SliceMilli: 10}
-		attributes := map[string]*api.Attribute{names.AttrModel: {StringVal: &gpu.Model}, names.AttrUUID: {StringVal: &gpu.UUID}}
-		for a := range 16 {
-			attributes[fmt.Sprint("attribute_", a)] = &api.Attribute{IntVal: new(int64(a))}
+	for index := range gpusPerFleetNode {
+		gpu := &api.NodeDeviceResource{Vendor: names.Vendor, Type: names.DeviceType(fleetSliceMilli), Name: gpuUUID(i, index)}
+		gpu.Attributes = map[string]*api.Attribute{
+			names.AttrModel: {StringVal: &[]string{"A100", "H100"}[i/20%2]}, names.AttrUUID: {StringVal: &gpu.Name},
+			names.AttrIndex: {IntVal: new(int64(index))}, names.AttrMemory: {IntVal: new(int64(81920))},
 		}
-		gpu.SetAttributes(attributes)
-		n.GPUs, f.books.busy[gpu.UUID] = append(n.GPUs, gpu), 0.5
+		for a := range 14 {
+			gpu.Attributes[fmt.Sprint("attribute_", a)] = &api.Attribute{IntVal: new(int64(a))}
+		}
+		n.NodeResources.Devices = append(n.NodeResources.Devices, gpu)
 	}
-	return n
+	f.send("Node", "NodeRegistration", n)
 }
 
 func oneOf[T any](f *fleet, values ...T) T { return values[f.random.IntN(len(values))] }
@@ -91,7 +115,7 @@ func (f *fleet) newJob() *api.Job {
 	task.Resources = &api.Resources{
 		CPU: new(milli * oneOf(f, 4, 8, 12)), MemoryMB: new(milli * oneOf(f, 16, 32, 48, 64)), Devices: []*api.RequestedDevice{device},
 	}
-	id := fmt.Sprint("job-", f.index)
+	id := fmt.Sprint("job-", f.nomad.index)
 	job := api.NewBatchJob(id, id, "global", api.JobDefaultPriority).AddTaskGroup(api.NewTaskGroup("w", count).AddTask(task))
 	job.Constrain(api.NewConstraint(jobspec.HoldAttribute, api.ConstraintAttributeIsSet, "")).SetMeta("gang_queue", fmt.Sprint("q", f.random.IntN(*benchQueues)))
 	if walltime := oneOf(f, "", "1h", "2h", "24h"); walltime != "" {
@@ -105,20 +129,26 @@ func (f *fleet) newJob() *api.Job {
 
 func (f *fleet) submit(job *api.Job) jobspec.Key {
 	job.Canonicalize()
-	job.CreateIndex, job.SubmitTime = new(f.index+1), new(time.Now().UnixNano())
-	raw, err := json.Marshal(job)
-	require.NoError(f.t, err)
-	return f.register(raw)
+	job.CreateIndex, job.SubmitTime = new(f.nomad.index+1), new(time.Now().UnixNano())
+	return f.register(job)
 }
 
-func (f *fleet) register(raw []byte) jobspec.Key {
-	job, err := jobspec.Read(raw)
-	require.NoError(f.t, err)
-	require.NoError(f.t, job.Spec.Problem)
-	f.index++
-	job.Index, job.ModifyIndex = f.index, f.index
-	f.mirror.SetJob(job.Key, job)
-	return job.Key
+// register sends a job's new version, and then its finished evaluation.
+func (f *fleet) register(job *api.Job) jobspec.Key {
+	f.nomad.index++
+	index := f.nomad.index
+	job.JobModifyIndex, job.ModifyIndex = &index, &index
+	f.send("Job", "JobRegistered", job)
+	f.nomad.index++
+	f.send("Evaluation", "EvaluationUpdated", api.Evaluation{
+		ID: f.uuid(), Namespace: *job.Namespace, JobID: *job.ID, TriggeredBy: "job-register", Status: "complete", CreateIndex: index,
+	})
+	return jobspec.Key{Namespace: *job.Namespace, ID: *job.ID}
+}
+
+// collect takes a job out of Nomad.
+func (f *fleet) collect(key jobspec.Key) {
+	f.jobs.mirror.ApplyRead(nomad.JobRead{Key: key, Before: f.jobs.mirror.Entry(key).Job})
 }
 
 func (f *fleet) arrive(jobs int) {
@@ -129,45 +159,77 @@ func (f *fleet) arrive(jobs int) {
 
 // fill runs the gangs that the scheduler admits, but for one in 50, which leaves room to decide on.
 func (f *fleet) fill() {
-	f.arrive(2 * len(f.mirror.Nodes))
-	f.decide(f.t.Context())
-	for _, admission := range f.decision.Admissions {
-		if g := f.snapshot.gangs[admission.Gang]; f.random.IntN(50) > 0 {
-			f.start(g, admission.Members)
+	f.arrive(2 * len(f.think().Nodes))
+	published := f.think()
+	for _, admission := range published.Decision.Admissions {
+		if f.random.IntN(50) > 0 {
+			f.start(f.decider.job(admission.Gang).Key, admission.Members)
 		}
 	}
-	for key, g := range f.gangs {
-		if g.Record == nil {
-			delete(f.mirror.Entries, key)
+	for key, j := range f.jobs.Jobs {
+		if j.Record == nil {
+			f.collect(key)
 		}
 	}
 }
 
 // start leaves a gang as admitting it, placing it and opening its gate would.
-func (f *fleet) start(g *gang, members []sched.Member) {
-	choice := pin.Choice{Nodes: f.cluster.Sched, Members: members, SliceMilli: g.description.demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
+func (f *fleet) start(key jobspec.Key, members []sched.Member) {
+	j := f.jobs.edit(key)
+	choice := pin.Choice{Nodes: f.jobs.Cluster.Sched, Members: members, SliceMilli: j.Description.Demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
 	for _, m := range members {
 		choice.Room[m.Node] = sched.RoomLeft(&choice.Nodes[m.Node], nil)
 	}
-	plan, stages := g.NewPlan(), pin.Plan(choice).Stages
+	plan, stages := j.NewPlan(), pin.Plan(choice).Stages
 	plan.Groups = stages[len(stages)-1]
-	action := g.Admit(plan, g.description.gang.Queue)
+	action := j.Admit(plan, j.Description.Gang.Queue)
 	raw, err := action.Register.JSON()
 	require.NoError(f.t, err)
-	entry, group := f.mirror.Entry(f.register(raw)), record.Group{Name: "w"}
+	var admitted api.Job
+	require.NoError(f.t, json.Unmarshal(raw, &admitted))
+	f.register(&admitted)
+
+	group := record.Group{Name: "w"}
 	for number, m := range members {
-		node := f.cluster.Nodes[m.Node]
-		alloc := &nomad.Alloc{
-			ID: f.uuid(), Job: g.key, Group: group.Name, NodeID: strings.Clone(node.ID), Number: number, CreateIndex: f.index,
-			Status: api.AllocClientStatusRunning, Holdings: &nomad.Holdings{Resources: m.Resources, Ports: make([]api.PortMapping, 2)},
-			Tasks: map[string]nomad.Task{"train": {SetUp: true, Started: g.Now}, names.GateTask: {SetUp: true, Ended: true, Exited: true}},
-		}
-		for _, b := range m.GPUs {
-			alloc.Holdings.GPUs = append(alloc.Holdings.GPUs, nomad.TaskShare{Task: "train", UUID: strings.Clone(node.GPUs[b.GPU].UUID), Milli: b.Milli})
-		}
-		entry.Allocs, group.Members = append(entry.Allocs, alloc), append(group.Members, record.Member{Alloc: gate.ShortID(alloc.ID)})
+		alloc := f.newAlloc(key, number, m)
+		f.send("Allocation", "AllocationUpdated", alloc)
+		group.Members = append(group.Members, record.Member{Alloc: gate.ShortID(alloc.ID)})
 	}
-	g.Record = action.Save
-	g.Record.Phase, g.Record.Attempt, g.Record.Current.Groups = record.Running, 1, []record.Group{group}
-	g.Record.Current.Started = g.Now.Add(-time.Duration(f.random.IntN(1000)) * time.Second)
+	j.Record = action.Save
+	j.Record.Phase, j.Record.Attempt, j.Record.Current.Groups = record.Running, 1, []record.Group{group}
+	j.Record.Current.Started = j.Now.Add(-time.Duration(f.random.IntN(1000)) * time.Second)
+}
+
+func (f *fleet) newAlloc(key jobspec.Key, number int, m sched.Member) *api.Allocation {
+	node := f.jobs.Cluster.Nodes[m.Node]
+	task := &api.AllocatedTaskResources{Cpu: api.AllocatedCpuResources{CpuShares: m.Resources.CPU}, Memory: api.AllocatedMemoryResources{MemoryMB: m.Resources.Memory}}
+	for _, share := range m.GPUs {
+		task.Devices = append(task.Devices, &api.AllocatedDeviceResource{
+			Vendor: names.Vendor, Type: names.DeviceType(fleetSliceMilli), Name: node.GPUs[share.GPU].UUID, DeviceIDs: make([]string, share.Milli/fleetSliceMilli),
+		})
+	}
+	return &api.Allocation{
+		ID: f.uuid(), Name: fmt.Sprintf("%s.w[%d]", key.ID, number), Namespace: key.Namespace, JobID: key.ID, TaskGroup: "w", NodeID: node.ID,
+		CreateIndex: f.nomad.index, ModifyIndex: f.nomad.index, DesiredStatus: api.AllocDesiredStatusRun, ClientStatus: api.AllocClientStatusRunning,
+		TaskStates: taskStates(time.Now()),
+		AllocatedResources: &api.AllocatedResources{
+			Tasks:  map[string]*api.AllocatedTaskResources{"train": task},
+			Shared: api.AllocatedSharedResources{DiskMB: m.Resources.Disk, Ports: make([]api.PortMapping, 2)},
+		},
+	}
+}
+
+// finish ends the members of a running gang, and leaves its record as the next action would.
+func (f *fleet) finish(key jobspec.Key) {
+	j := f.jobs.edit(key)
+	f.nomad.index++
+	for _, a := range j.Allocs {
+		f.send("Allocation", "AllocationUpdated", api.Allocation{
+			ID: a.ID, Name: fmt.Sprintf("%s.w[%d]", key.ID, a.Number), Namespace: key.Namespace, JobID: key.ID, TaskGroup: "w", NodeID: a.NodeID,
+			CreateIndex: a.CreateIndex, ModifyIndex: f.nomad.index, DesiredStatus: api.AllocDesiredStatusRun, ClientStatus: api.AllocClientStatusComplete,
+		})
+	}
+	token := j.Record.Current.Token
+	j.Record = j.End(record.Succeeded, "").Save
+	j.Record.Current.Token = token
 }

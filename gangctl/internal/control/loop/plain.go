@@ -1,73 +1,21 @@
 package loop
 
 import (
-	"context"
-	"maps"
+	"cmp"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
-	"caravan/gangctl/internal/report"
 )
 
-// plainEndings is on its way to the history: how jobs without the hold have ended. A gang may
-// come to depend on one after Nomad has collected it.
-type plainEndings struct {
-	// noted has the index of the version that each has ended with.
-	noted   map[jobspec.Key]uint64
-	unsaved map[jobspec.Key]record.Outcome
-	saved   time.Time
-}
-
-// plainOutcome judges a job without the hold by the last allocation of each of its members.
-func plainOutcome(job *jobspec.Job, allocs []*nomad.Alloc) report.State {
-	if !job.Dead {
-		return report.Running
-	}
-	last := map[plainMember]*nomad.Alloc{}
-	for _, alloc := range allocs {
-		member := plainMember{group: alloc.Group, number: alloc.Number}
-		if job.Type == api.JobTypeSysbatch {
-			member.node = alloc.NodeID
-		}
-		if alloc.CreateIndex > job.CreateIndex {
-			last[member] = alloc
-		}
-	}
-	finished, cutShort := map[string]int{}, false
-	for member, alloc := range last {
-		i := slices.IndexFunc(job.PlainGroups, func(group jobspec.Group) bool { return group.Name == member.group })
-		switch {
-		case alloc.Status == api.AllocClientStatusFailed || alloc.Lost() || alloc.TimedOut:
-			return report.Failed
-		case i < 0 || member.number >= job.PlainGroups[i].Count:
-		case slices.ContainsFunc(job.PlainGroups[i].DecidingTasks(), func(task string) bool { return !alloc.Tasks[task].EndedWell() }):
-			cutShort = true
-		default:
-			finished[member.group]++
-		}
-	}
-	if cutShort || len(finished) == 0 || slices.ContainsFunc(job.PlainGroups, func(group jobspec.Group) bool { return finished[group.Name] < group.Count }) {
-		return report.Cancelled
-	}
-	return report.Succeeded
-}
-
-// plainMember is what a job without the hold runs once. A sysbatch job runs on every node.
-type plainMember struct {
-	group, node string
-	number      int
-}
-
-// lastPlainJob returns an entry's job, or the one that has left it, if that is one without the hold.
-func lastPlainJob(entry *nomad.Entry) *jobspec.Job {
-	job := entry.Job
-	if job == nil && entry.Removal != nil {
-		job = entry.Removal.Job
+// lastPlainJob returns a job, or else the one that was removed, if that is one without the hold.
+func lastPlainJob(job *jobspec.Job, removal *nomad.Removal) *jobspec.Job {
+	if job == nil && removal != nil {
+		job = removal.Job
 	}
 	if job == nil || job.Form != jobspec.Plain {
 		return nil
@@ -75,48 +23,41 @@ func lastPlainJob(entry *nomad.Entry) *jobspec.Job {
 	return job
 }
 
-// notePlainEndings looks for jobs without the hold that have ended, or have left Nomad.
-func (c *Controller) notePlainEndings() {
-	p := &c.plain
-	for key, entry := range c.mirror.Entries {
-		job := lastPlainJob(entry)
-		if job == nil || p.noted[key] == job.Index {
-			continue
-		}
-		// Nomad calls a job dead as soon as it is stopped, though its members may yet finish.
-		lingers := slices.ContainsFunc(entry.Allocs, func(a *nomad.Alloc) bool { return a.Live() && !a.Lost() })
-		if entry.Job != nil && (!job.Dead || lingers) {
-			continue
-		}
-		p.noted[key] = job.Index
-		outcome := plainOutcome(job, entry.Allocs)
-		if outcome == report.Running {
-			outcome = report.Cancelled
-		}
-		// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
-		if known := c.remembered(key); job.InterruptedAlloc() == "" && (known == "" || known != outcome && (len(entry.Allocs) > 0 || entry.Job == nil)) {
-			p.unsaved[key] = record.Outcome(outcome)
-		}
-	}
-	maps.DeleteFunc(p.noted, func(key jobspec.Key, _ uint64) bool { return c.mirror.Entries[key] == nil })
-}
-
-// savePlainEndings writes in batches, as the books do.
-func (c *Controller) savePlainEndings(ctx context.Context) {
-	p := &c.plain
-	if len(p.unsaved) == 0 {
+// notePlainOutcome takes the outcome of a job without the hold that has ended, or has left Nomad. A gang
+// may come to depend on it after Nomad has collected it.
+func (t *jobTable) notePlainOutcome(j *state.Job) {
+	job := lastPlainJob(j.Job, j.Removal)
+	if job == nil || j.NotedOutcome == job.Index || j.UnclearSince != 0 {
 		return
 	}
-	if now := time.Now(); now.Sub(p.saved) >= saveInterval {
-		p.saved = now
-		err := c.history.AddPlain(ctx, p.unsaved, now)
-		if err == nil {
-			clear(p.unsaved)
-			return
-		}
-		if ctx.Err() == nil {
-			c.log.Warn("could not save the outcomes of jobs without the hold", "error", err)
-		}
+	// Nomad calls a job dead as soon as it is stopped, though its members may yet finish.
+	holdsResources := slices.ContainsFunc(j.Allocs, func(a *nomad.Alloc) bool { return a.Live() && !a.Lost() })
+	if j.Job != nil && (!job.Dead || holdsResources) {
+		return
 	}
-	c.wakeAt(p.saved.Add(saveInterval))
+	j.NotedOutcome = job.Index
+	outcome := cmp.Or(state.PlainOutcome(job, j.Allocs), record.Cancelled)
+	// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
+	known := t.RememberedOutcome(j.Key)
+	if job.InterruptedAlloc() == "" && (known == "" || known != outcome && (len(j.Allocs) > 0 || j.Job == nil)) {
+		t.UnsavedOutcomes[j.Key] = outcome
+	}
+}
+
+// retention is the mirror's nomad.Retention. A run that goes on needs the ends of its members, whenever
+// Nomad collects those, and so does a job without the hold until its outcome is noted.
+func (t *jobTable) retention(key jobspec.Key) (since uint64, keep bool) {
+	switch j := cmp.Or(t.Jobs[key], &state.Job{}); {
+	case !j.Managed:
+		entry := t.mirror.Entry(key)
+		job := lastPlainJob(entry.Job, entry.Removal)
+		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && j.NotedOutcome != job.Index
+	case j.Record == nil || j.Record.Phase == record.Done:
+		// The record that makes it a run may be on its way.
+		return 0, j.Admitting() || j.Failure != nil
+	case j.Record.PreviousRoom != nil:
+		return j.Record.PreviousRoom.Since, true
+	default:
+		return j.Record.Current.LastAllocIndex, true
+	}
 }

@@ -2,50 +2,58 @@ package loop
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/snapshot"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/nomad"
 )
 
-// Look calls a function between two cycles, once the controller has seen Nomad's state up to a
-// Raft index, or has had two seconds to. So a user who has just submitted a job sees it.
-func (c *Controller) Look(ctx context.Context, index uint64, look func(View)) error {
-	patience := time.After(2 * time.Second)
-	for {
-		var behind chan struct{}
-		err := c.ask(ctx, func() {
-			if c.mirror.Index < index {
-				behind = c.cycled
-			} else {
-				look(View{c})
-			}
-		})
-		if behind == nil {
-			return err
-		}
-		select {
-		case <-behind:
-		case <-patience:
-			index = 0
-		}
-	}
-}
-
-// Reconfigure replaces the config, or changes nothing.
-func (c *Controller) Reconfigure(ctx context.Context, cfg *config.Config) (err error) {
-	errAsk := c.ask(ctx, func() {
-		if err = c.scheduler.Reconfigure(cfg.Sched); err == nil {
-			c.config, c.queueFor = cfg, cfg.Sched.QueueFinder()
-			c.describeNodes()
-			c.wakeAt(time.Now())
-			c.takeSnapshot()
-		}
-	})
-	return errors.Join(errAsk, err)
+// Reconfigure replaces the config, or changes nothing. The next state that is published has the new one.
+func (c *Controller) Reconfigure(ctx context.Context, cfg *config.Config) error {
+	return c.workers.ask(ctx, func(reply func(error)) { c.replyAfterCycle(reply, c.decider.reconfigure(cfg)) })
 }
 
 // SetUtilisation says how busy each GPU is from now on, from 0 to 1, by UUID.
-func (c *Controller) SetUtilisation(ctx context.Context, busy map[string]float64) error {
-	return c.ask(ctx, func() { c.books.busy = busy })
+func (c *Controller) SetUtilisation(ctx context.Context, utilisation map[string]float64) error {
+	return c.workers.ask(ctx, func(reply func(error)) {
+		c.statistics.ledger.SetUtilisation(utilisation)
+		reply(nil)
+	})
+}
+
+// replyAfterCycle holds a reply back until a state is published that shows what the request has done.
+func (c *core) replyAfterCycle(reply func(error), err error) {
+	c.replies = append(c.replies, func() { reply(err) })
+}
+
+// Inspect reads the state from Nomad once, without a running controller. It writes nothing, and has no decision.
+func Inspect(ctx context.Context, cfg *config.Config, client *nomad.Client) (*state.State, error) {
+	c, err := New(cfg, client, hclog.NewNullLogger(), nil)
+	if err != nil {
+		return nil, err
+	}
+	c.jobs.Offline = true
+	if err := c.load(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.jobs.mirror.List(ctx, client, c.jobs.retention); err != nil {
+		return nil, err
+	}
+	changed := c.jobs.observe(time.Now(), c.history.Endings())
+	for _, j := range changed {
+		j.Record = j.ExpectedRecord()
+	}
+	for _, j := range changed {
+		if j.Held() {
+			j.Description = snapshot.Describe(&c.jobs.State, j)
+		}
+	}
+	c.decider.takeSnapshot()
+	c.statistics.account()
+	c.jobs.Scheduler = c.decider.scheduler
+	return c.jobs.freeze(), nil
 }

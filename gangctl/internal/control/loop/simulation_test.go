@@ -21,15 +21,16 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/control/record"
-	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/sched"
 )
 
 var (
-	seeds   = flag.Int("seeds", 48, "how many seeds to simulate")
-	without = flag.String("without", "", "features for the simulation to leave out, with commas between them")
+	seeds          = flag.Int("seeds", 48, "how many seeds to simulate")
+	checkAllCycles = flag.Bool("check-all-cycles", false, "compare each cycle with one from nothing in all seeds, and not in every third")
+	without        = flag.String("without", "", "features for the simulation to leave out, with commas between them")
 )
 
 // The cluster, and the controller's settings.
@@ -67,6 +68,8 @@ type world struct {
 	leader     atomic.Pointer[term]
 	config     atomic.Pointer[config.Config]
 	writes     atomic.Int64
+	// checksCycles has every cycle held to one from nothing, which doubles the time that a seed takes.
+	checksCycles bool
 	// exclusiveGPU is the one in exclusive compute mode, or "".
 	exclusiveGPU string
 	// beforeRead, if set, sees each of the controllers' reads before Nomad does.
@@ -90,6 +93,8 @@ type world struct {
 type term struct {
 	*loop.Controller
 	wire *wire
+	// alive ends with the controller.
+	alive context.Context
 }
 
 func simulate(t *testing.T, seed uint64) {
@@ -106,6 +111,7 @@ func simulate(t *testing.T, seed uint64) {
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
 	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
+	w.checksCycles = *checkAllCycles || seed%3 == 0
 	w.gpuChoices = newDice(seed, 4)
 	w.features.pickGPUFeatures(w.gpuChoices, strings.Split(*without, ","))
 	if w.features[exclusiveMode] {
@@ -208,9 +214,11 @@ func (w *world) lead(ctx context.Context) {
 			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
 			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
 		}
-		c, err := loop.New(w.config.Load(), nomad.New(nomadtest.Client(wire)), w.log, noHooks{})
+		hooks := &checkingHooks{t: w.T, checks: w.checksCycles}
+		c, err := loop.New(w.config.Load(), nomad.New(nomadtest.Client(wire)), w.log, hooks)
 		if assert.NoError(w, err) {
-			w.leader.Store(&term{c, wire})
+			hooks.controller = c
+			w.leader.Store(&term{c, wire, alive})
 			c.Run(alive)
 		}
 		kill()
@@ -229,9 +237,19 @@ func (w *world) withLeader(request func(context.Context, *term) error) error {
 	return context.DeadlineExceeded
 }
 
-type noHooks struct{}
+// checkingHooks holds each state that a controller publishes to one that is worked out from nothing.
+type checkingHooks struct {
+	t          *testing.T
+	controller *loop.Controller
+	checks     bool
+}
 
-func (noHooks) Cycled(time.Duration)                 {}
-func (noHooks) Started(string, time.Duration)        {}
-func (noHooks) Stopped(record.Cause)                 {}
-func (noHooks) Lacking(map[jobspec.Key][]sched.Lack) {}
+func (h *checkingHooks) Cycled(published *state.State, _ time.Duration) {
+	if h.checks && !h.t.Failed() {
+		h.controller.CheckAgainstScratch(h.t, published)
+	}
+}
+
+func (*checkingHooks) Wrote(time.Duration)           {}
+func (*checkingHooks) Started(string, time.Duration) {}
+func (*checkingHooks) Stopped(record.Cause)          {}

@@ -10,7 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 
-	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/report"
 )
 
@@ -30,18 +31,22 @@ func (w *world) watch(ctx context.Context) {
 	for ctx.Err() == nil {
 		time.Sleep(time.Second)
 		_ = w.withLeader(func(ctx context.Context, t *term) error { // A controller that doesn't answer claims nothing.
-			return t.Look(ctx, 0, func(v loop.View) { w.takeSample(t, v) })
+			published, err := t.State(ctx)
+			if err == nil && t.alive.Err() == nil {
+				w.takeSample(t, published)
+			}
+			return err
 		})
 	}
 }
 
-func (w *world) takeSample(t *term, v loop.View) {
+func (w *world) takeSample(t *term, published *state.State) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	s := sample{at: time.Now(), term: t, caughtUp: t.wire.caughtUp.Load(), jobs: map[string]*report.Job{}}
-	s.gpus = v.GPUs(func(string) bool { return true })
+	s.gpus = query.GPUs(published, func(string) bool { return true })
 	for _, j := range w.jobs {
-		if job := v.Job(j.key()); job != nil && !j.unheld {
+		if job := query.Job(published, j.key()); job != nil && !j.unheld {
 			s.jobs[j.id] = job
 		}
 	}

@@ -5,8 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"caravan/gangctl/internal/jobspec"
@@ -48,15 +49,20 @@ type page struct {
 	Endings []Ending `json:"endings"`
 }
 
-// History is the endings of the jobs that left Nomad last: about 12,000 held ones, and 6,400
-// jobs without the hold. It is safe for concurrent use.
+// Endings is the history at one moment: how the jobs that left Nomad last have ended. It has about 12,000
+// held ones, and 6,400 jobs without the hold. It never changes.
+type Endings struct{ pages map[string]page }
+
+// History is the stored endings. It is safe for concurrent use.
 type History struct {
 	store *Store
-	// turn is held while a page is read and written back, and mutex while pages is used.
-	turn  chan struct{}
-	mutex sync.Mutex
-	pages map[string]page
+	// turn is held while a page is read and written back.
+	turn    chan struct{}
+	current atomic.Pointer[Endings]
 }
+
+// Endings returns the history as it is now.
+func (h *History) Endings() Endings { return *h.current.Load() }
 
 // History loads the history, less the pages that it can't decode.
 func (s *Store) History(ctx context.Context) (*History, []*Unreadable, error) {
@@ -74,10 +80,11 @@ func (s *Store) History(ctx context.Context) (*History, []*Unreadable, error) {
 		}
 		return l, err
 	})
-	h := &History{store: s, turn: make(chan struct{}, 1), pages: map[string]page{}}
+	h, pages := &History{store: s, turn: make(chan struct{}, 1)}, map[string]page{}
+	h.current.Store(&Endings{pages})
 	var unreadable []*Unreadable
 	for i, l := range all {
-		h.pages[paths[i]] = l.page
+		pages[paths[i]] = l.page
 		if l.bad != nil {
 			unreadable = append(unreadable, l.bad)
 		}
@@ -86,23 +93,21 @@ func (s *Store) History(ctx context.Context) (*History, []*Unreadable, error) {
 }
 
 // Find returns nil for a job that isn't remembered as a held one.
-func (h *History) Find(key jobspec.Key) *Ending {
+func (e Endings) Find(key jobspec.Key) *Ending {
 	job := hash(key)
-	return h.find(job, historyPrefix+job[:2], historyPrefix+job[:1])
+	return e.find(job, historyPrefix+job[:2], historyPrefix+job[:1])
 }
 
 // FindPlain returns nil for a job that isn't remembered as one without the hold.
-func (h *History) FindPlain(key jobspec.Key) *Ending {
+func (e Endings) FindPlain(key jobspec.Key) *Ending {
 	job := hash(key)
-	return h.find(job, plainPrefix+job[:1])
+	return e.find(job, plainPrefix+job[:1])
 }
 
-func (h *History) find(job string, paths ...string) *Ending {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
+func (e Endings) find(job string, paths ...string) *Ending {
 	for _, path := range paths {
-		endings := h.pages[path].Endings
-		if i := slices.IndexFunc(endings, func(e Ending) bool { return e.Job == job }); i >= 0 {
+		endings := e.pages[path].Endings
+		if i := slices.IndexFunc(endings, func(ending Ending) bool { return ending.Job == job }); i >= 0 {
 			return new(endings[i])
 		}
 	}
@@ -117,13 +122,19 @@ func (r *Record) Ending() Ending {
 	}
 }
 
-// Add remembers a record in the phase Done.
-func (h *History) Add(ctx context.Context, r *Record) error {
-	ending := r.Ending()
-	return h.add(ctx, historyPrefix+ending.Job[:2], endingsPerPage, ending)
+// Add remembers records in the phase Done, with one write for each page. Records whose Paths sort next to
+// each other share a page.
+func (h *History) Add(ctx context.Context, records ...*Record) error {
+	pages := map[string][]Ending{}
+	for _, r := range records {
+		ending := r.Ending()
+		path := historyPrefix + ending.Job[:2]
+		pages[path] = append(pages[path], ending)
+	}
+	return h.addToPages(ctx, pages, endingsPerPage)
 }
 
-// AddPlain remembers the outcomes of jobs without the hold, with one write for each page.
+// AddPlain is Add for the outcomes of jobs without the hold.
 func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome, now time.Time) error {
 	pages := map[string][]Ending{}
 	for key, outcome := range outcomes {
@@ -131,8 +142,12 @@ func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome
 		path := plainPrefix + ending.Job[:1]
 		pages[path] = append(pages[path], ending)
 	}
+	return h.addToPages(ctx, pages, plainEndingsPerPage)
+}
+
+func (h *History) addToPages(ctx context.Context, pages map[string][]Ending, mostPerPage int) error {
 	for path, endings := range pages {
-		if err := h.add(ctx, path, plainEndingsPerPage, endings...); err != nil {
+		if err := h.add(ctx, path, mostPerPage, endings...); err != nil {
 			return err
 		}
 	}
@@ -149,9 +164,9 @@ func (h *History) add(ctx context.Context, path string, most int, endings ...End
 	newer := errors.Is(err, ErrNewer)
 	switch {
 	case newer:
-		p, err = h.pages[path], nil
+		p, err = h.Endings().pages[path], nil
 	case errors.As(err, new(*Unreadable)):
-		p = h.pages[path]
+		p = h.Endings().pages[path]
 		_, err = h.store.keepDamaged(ctx, path, index)
 	}
 	if err != nil {
@@ -163,9 +178,9 @@ func (h *History) add(ctx context.Context, path string, most int, endings ...End
 			return err
 		}
 	}
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	h.pages[path] = p
+	pages := maps.Clone(h.Endings().pages)
+	pages[path] = p
+	h.current.Store(&Endings{pages})
 	return nil
 }
 

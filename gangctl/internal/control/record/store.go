@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -110,6 +111,22 @@ func (s *Store) Save(ctx context.Context, r *Record) (*Record, error) {
 		return nil, err
 	}
 	return &stored, nil
+}
+
+// Fence makes sure that no earlier Save of a job's record can still arrive, by moving the variable's index on.
+// Nomad does that only for a changed text, so a space is added to its end, or taken off.
+func (s *Store) Fence(ctx context.Context, key jobspec.Key) error {
+	variable := s.variable(Path(key))
+	text, index, err := s.client.Read(ctx, variable)
+	if err != nil || index == 0 {
+		return err
+	}
+	changed, hadSpace := strings.CutSuffix(text, " ")
+	if !hadSpace {
+		changed += " "
+	}
+	_, err = s.client.Write(ctx, variable, changed, index)
+	return err
 }
 
 // Delete removes a stored record.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -41,7 +42,7 @@ func (d *driver) job() *jobspec.Job { return d.mirror.Entry(d.key).Job }
 func (d *driver) await(what string, want ...string) {
 	d.Helper()
 	harness.Poll(d, what, func() error {
-		if err := d.mirror.List(d.ctx, d.client); err != nil || !d.mirror.Settled(d.job()) {
+		if err := d.mirror.List(d.ctx, d.client, keepNothing); err != nil || !d.mirror.Settled(d.job()) {
 			return errors.Join(err, errors.New("not settled"))
 		}
 		var got []string
@@ -56,7 +57,7 @@ func (d *driver) await(what string, want ...string) {
 }
 
 func (d *driver) admit(token string) {
-	node, plan := d.mirror.SortedNodes()[0], jobtest.Plan(d.job().Spec, token)
+	node, plan := slices.Collect(maps.Values(d.mirror.Nodes()))[0], jobtest.Plan(d.job().Spec, token)
 	plan.Groups[0].Nodes, plan.Groups[0].Shares[0].GPUs = []string{node.ID}, []string{node.GPUs[0].UUID, node.GPUs[1].UUID}
 	raw, err := d.job().Spec.Admit(plan)
 	require.NoError(d, err)
@@ -121,6 +122,8 @@ func admitsGangs(t *testing.T, c cluster) {
 	d.await("a new version places a finished member again, which the gate refuses", "complete ok", "complete ok", "failed")
 
 	require.NoError(t, client.Stop(d.ctx, d.key, true))
-	require.NoError(t, d.mirror.List(d.ctx, client))
+	require.NoError(t, d.mirror.List(d.ctx, client, keepNothing))
 	require.Nil(t, d.job())
 }
+
+func keepNothing(jobspec.Key) (uint64, bool) { return 0, false }

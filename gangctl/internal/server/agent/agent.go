@@ -20,11 +20,15 @@ import (
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/server/gpustats"
 	"caravan/gangctl/internal/server/leader"
 	"caravan/gangctl/internal/server/metrics"
 	"caravan/gangctl/internal/server/webhooks"
+	"caravan/internal/sched"
 	"caravan/internal/version"
 )
 
@@ -73,6 +77,7 @@ type agent struct {
 	client     *nomad.Client
 	stats      *gpustats.Cache
 	observers  observers
+	shared     *query.Shared
 	// namespace is the state namespace, which holds the lock and the records. It changes only with a
 	// restart.
 	namespace string
@@ -92,14 +97,21 @@ type observers struct {
 	*webhooks.Notifier
 }
 
+// Cycled implements loop.Hooks.
+func (h observers) Cycled(published *state.State, took time.Duration) {
+	h.Metrics.Cycled(took)
+	h.Lacking(func() map[jobspec.Key][]sched.Lack { return query.Lacks(published) })
+}
+
 func (a *agent) run(ctx context.Context, connection Connection) error {
 	client, err := connection.Client()
 	if err != nil {
 		return err
 	}
 	a.client, a.stats, a.namespace = nomad.New(client), gpustats.New(client), a.config.StateNamespace
-	a.observers = observers{metrics.New(a.state), webhooks.New(a.log)}
+	a.observers = observers{metrics.New(a.gauges), webhooks.New(a.log)}
 	a.observers.Configure(a.config.Webhook)
+	a.shared = query.NewShared()
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

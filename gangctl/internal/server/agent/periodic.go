@@ -6,6 +6,7 @@ import (
 
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
 )
 
 // every does something at once, and then again after each interval, until the context ends.
@@ -20,14 +21,14 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 func (a *agent) sampleUtilisation(ctx context.Context, c *loop.Controller) {
 	const interval = 30 * time.Second
 	every(ctx, interval, func() {
-		var nodes []string
-		if c.Look(ctx, 0, func(v loop.View) { nodes = v.BusyNodes() }) != nil {
+		current, err := c.State(ctx)
+		if err != nil {
 			return
 		}
 		sampling, cancel := context.WithTimeout(ctx, 2*interval)
 		defer cancel()
 		busy := map[string]float64{}
-		for _, use := range a.stats.Nodes(sampling, nodes) {
+		for _, use := range a.stats.Nodes(sampling, query.BusyNodes(current)) {
 			if use.Percent != nil {
 				busy[use.UUID] = *use.Percent / 100
 			}

@@ -10,7 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/dashboard"
 	"caravan/gangctl/internal/server/httpapi"
@@ -30,7 +31,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*ht
 		return nil, err
 	}
 	routes := &httpapi.Server{
-		Anonymous: anonymous, Leading: a.leading.Load, Health: a.health, Transport: peers.Transport,
+		Anonymous: anonymous, Leading: a.leading.Load, Shared: a.shared, Health: a.health, Transport: peers.Transport,
 		LeaderAddress: func(ctx context.Context) (string, error) { return report.LeaderAddress(ctx, a.client, a.namespace) },
 		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
 		Metrics:       a.observers.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
@@ -47,7 +48,8 @@ func (a *agent) health(ctx context.Context) report.Health {
 	health := report.Health{OK: true, Version: version.Number}
 	_, err := report.LeaderAddress(ctx, a.client, a.namespace)
 	if c := a.leading.Load(); c != nil {
-		health.Leader, err = true, errors.Join(err, c.Look(ctx, 0, func(loop.View) {}))
+		_, errState := c.State(ctx)
+		health.Leader, err = true, errors.Join(err, errState)
 	}
 	if err != nil {
 		health.OK, health.Problem = false, err.Error()
@@ -55,15 +57,22 @@ func (a *agent) health(ctx context.Context) report.Health {
 	return health
 }
 
-func (a *agent) state() (state *metrics.State) {
+// gauges returns nil unless this controller leads. A leader that can't answer shows as none, which is what
+// an alert should see.
+func (a *agent) gauges() *metrics.Gauges {
+	c := a.leading.Load()
+	if c == nil {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), shortTimeout)
 	defer cancel()
-	all := func(string) bool { return true }
-	if c := a.leading.Load(); c != nil {
-		// A leader that can't answer shows as none, which is what an alert should see.
-		_ = c.Look(ctx, 0, func(v loop.View) {
-			state = &metrics.State{Jobs: v.Jobs(all), GPUs: v.GPUs(all), Queues: v.Queues()}
-		})
+	oldest, err := c.State(ctx)
+	if err != nil {
+		return nil
 	}
-	return state
+	all := func(string) bool { return true }
+	gauges, _ := query.Ask(ctx, a.shared, "metrics", oldest, c.State, func(s *state.State) *metrics.Gauges {
+		return metrics.NewGauges(metrics.State{Jobs: query.Jobs(s, all), GPUs: query.GPUs(s, all), Queues: query.Queues(s)})
+	})
+	return gauges
 }

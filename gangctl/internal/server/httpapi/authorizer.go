@@ -7,11 +7,13 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/semaphore"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -23,6 +25,8 @@ import (
 type authorizer struct {
 	// anonymous has no token, so a caller without one never gets the controller's rights.
 	anonymous *api.Client
+	// connections keeps a crowd of callers from using up those that Nomad allows the controller's address.
+	connections *semaphore.Weighted
 
 	mutex   sync.Mutex
 	granted map[grant]time.Time
@@ -35,8 +39,9 @@ type grant struct {
 
 const (
 	// grantLifetime is how long a revoked token goes on working.
-	grantLifetime = 5 * time.Second
-	maxGrants     = 10000
+	grantLifetime  = 5 * time.Second
+	maxGrants      = 10000
+	maxConnections = 8
 )
 
 // The rights, as a refusal names them.
@@ -56,8 +61,14 @@ func token(r *http.Request) string {
 	return own
 }
 
-func (a *authorizer) query(r *http.Request, namespace string) *api.QueryOptions {
-	return (&api.QueryOptions{AuthToken: token(r), Namespace: namespace}).WithContext(r.Context())
+// get reads a small answer from Nomad in the caller's name.
+func (a *authorizer) get(r *http.Request, namespace, endpoint string, answer any) (*api.QueryMeta, error) {
+	if err := a.connections.Acquire(r.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer a.connections.Release(1)
+	options := &api.QueryOptions{AuthToken: token(r), Namespace: namespace, Headers: nomad.Unzipped()}
+	return a.anonymous.Raw().Query(endpoint, answer, options.WithContext(r.Context()))
 }
 
 // check returns an error if Nomad refuses the caller an endpoint. A 404 is not a refusal. A success is
@@ -70,7 +81,7 @@ func (a *authorizer) check(r *http.Request, namespace, endpoint string) error {
 	if fresh {
 		return nil
 	}
-	if _, err := a.anonymous.Raw().Query(endpoint, new(json.RawMessage), a.query(r, namespace)); err != nil && nomad.Status(err) != http.StatusNotFound {
+	if _, err := a.get(r, namespace, endpoint, new(json.RawMessage)); err != nil && nomad.Status(err) != http.StatusNotFound {
 		return err
 	}
 	a.mutex.Lock()
@@ -121,29 +132,34 @@ func (a *authorizer) mayPlan(r *http.Request, job *jobspec.Job) (warnings []stri
 	return nomad.SplitWarnings(answer.Warnings), err
 }
 
-// readableNamespaces returns a function that reports whether the caller may read jobs in a namespace.
-// some is true if there is at least one such namespace.
-func (a *authorizer) readableNamespaces(r *http.Request) (readable func(string) bool, some bool, err error) {
-	listed, _, err := a.anonymous.Namespaces().List(a.query(r, ""))
-	if err != nil {
-		return nil, false, explainDenial(err, readsSomeJobs)
+// namespaces is a sorted list of them.
+type namespaces []string
+
+func (n namespaces) has(name string) bool {
+	_, found := slices.BinarySearch(n, name)
+	return found
+}
+
+// readableNamespaces returns those in which the caller may read jobs.
+func (a *authorizer) readableNamespaces(r *http.Request) (namespaces, error) {
+	var listed []api.Namespace
+	if _, err := a.get(r, "", "/v1/namespaces", &listed); err != nil {
+		return nil, explainDenial(err, readsSomeJobs)
 	}
-	names, err := nomad.Each(r.Context(), listed, func(_ context.Context, n *api.Namespace) (string, error) {
+	names, err := nomad.Each(r.Context(), listed, func(_ context.Context, n api.Namespace) (string, error) {
 		if err := a.mayReadJobs(r, n.Name); !isDenied(err) {
 			return n.Name, err
 		}
 		return "", nil
 	})
-	set := map[string]bool{}
-	for _, name := range names {
-		set[name], some = name != "", some || name != ""
-	}
-	return func(name string) bool { return set[name] }, some, err
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	slices.Sort(names)
+	return names, err
 }
 
 // jobsIndex returns the Raft index of the latest change to any job.
 func (a *authorizer) jobsIndex(r *http.Request, namespace string) uint64 {
-	meta, err := a.anonymous.Raw().Query("/v1/jobs?per_page=1&prefix=caravan-rights-check", new(json.RawMessage), a.query(r, namespace))
+	meta, err := a.get(r, namespace, "/v1/jobs?per_page=1&prefix=caravan-rights-check", new(json.RawMessage))
 	if err != nil {
 		return 0 // The answer is then merely as fresh as the controller is.
 	}

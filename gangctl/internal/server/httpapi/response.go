@@ -10,11 +10,22 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
+// encoded is a body that is JSON already.
+type encoded []byte
+
+func encode(body any) encoded {
+	if text, done := body.(encoded); done {
+		return text
+	}
+	text, _ := json.Marshal(body) // The API's types always encode.
+	return append(text, '\n')
+}
+
 func sendJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // A caller who has left can't be told.
+	_, _ = w.Write(encode(body)) // A caller who has left can't be told.
 }
 
 // statusError is an error with its own HTTP status.

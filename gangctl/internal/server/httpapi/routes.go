@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
@@ -19,25 +22,35 @@ import (
 const maxBody = 8 << 20
 
 func keyOf(r *http.Request) jobspec.Key {
-	query := r.URL.Query()
-	return jobspec.Key{Namespace: cmp.Or(query.Get("namespace"), api.DefaultNamespace), ID: query.Get("id")}
+	values := r.URL.Query()
+	return jobspec.Key{Namespace: cmp.Or(values.Get("namespace"), api.DefaultNamespace), ID: values.Get("id")}
 }
 
-// look returns what a function sees of the controller, with every job submitted so far.
-func (s *Server) look(c *loop.Controller, r *http.Request, namespace string, see func(loop.View) any) (body any, err error) {
-	err = c.Look(r.Context(), s.authorizer.jobsIndex(r, namespace), func(v loop.View) { body = see(v) })
-	return body, err
+// freshState returns a state that has the answer to every job submitted so far, or to only one.
+func (s *Server) freshState(c *loop.Controller, r *http.Request, namespace string, only *jobspec.Key) (*state.State, error) {
+	return c.StateAt(r.Context(), s.authorizer.jobsIndex(r, namespace), only)
 }
 
-// scope returns the namespace that a request names, and a filter for the namespaces to show. It fails
-// if the caller may read none of them.
-func (s *Server) scope(r *http.Request) (string, func(string) bool, error) {
-	asked := cmp.Or(r.URL.Query().Get("namespace"), api.AllNamespacesNamespace)
-	if asked != api.AllNamespacesNamespace {
-		return asked, func(name string) bool { return name == asked }, s.authorizer.mayReadJobs(r, asked)
+// sharedAnswer returns the JSON of a report on the whole cluster, which is the same for all callers who may
+// read the same namespaces.
+func (s *Server) sharedAnswer(c *loop.Controller, r *http.Request, namespace string, readable namespaces, report func(*state.State) any) (any, error) {
+	oldest, err := s.freshState(c, r, namespace, nil)
+	if err != nil {
+		return nil, err
 	}
-	readable, some, err := s.authorizer.readableNamespaces(r)
-	if err == nil && !some {
+	return query.Ask(r.Context(), s.Shared, fmt.Sprintf("%s %q", r.URL.Path, readable), oldest, c.State, func(current *state.State) encoded {
+		return encode(report(current))
+	})
+}
+
+// scope returns the namespaces that a request is about. It is refused if it may read none.
+func (s *Server) scope(r *http.Request) (asked string, readable namespaces, err error) {
+	asked = cmp.Or(r.URL.Query().Get("namespace"), api.AllNamespacesNamespace)
+	if asked != api.AllNamespacesNamespace {
+		return asked, namespaces{asked}, s.authorizer.mayReadJobs(r, asked)
+	}
+	readable, err = s.authorizer.readableNamespaces(r)
+	if err == nil && len(readable) == 0 {
 		err = denialError(readsSomeJobs)
 	}
 	return asked, readable, err
@@ -48,7 +61,7 @@ func (s *Server) jobs(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.look(c, r, asked, func(v loop.View) any { return v.Jobs(readable) })
+	return s.sharedAnswer(c, r, asked, readable, func(current *state.State) any { return query.Jobs(current, readable.has) })
 }
 
 func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
@@ -56,10 +69,11 @@ func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.authorizer.mayReadJobs(r, key.Namespace); err != nil {
 		return nil, err
 	}
-	var job *report.Job
-	if _, err := s.look(c, r, key.Namespace, func(v loop.View) any { job = v.Job(key); return nil }); err != nil {
+	current, err := s.freshState(c, r, key.Namespace, &key)
+	if err != nil {
 		return nil, err
 	}
+	job := query.Job(current, key)
 	if job == nil {
 		return nil, errorf(http.StatusNotFound, "there is no held job %s", key)
 	}
@@ -71,7 +85,7 @@ func (s *Server) usage(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.look(c, r, asked, func(v loop.View) any { return v.Usage(readable) })
+	return s.sharedAnswer(c, r, asked, readable, func(current *state.State) any { return query.Usage(current, readable.has) })
 }
 
 // queues answers anyone who may read jobs in some namespace, since the answer has only sums.
@@ -80,18 +94,18 @@ func (s *Server) queues(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.look(c, r, asked, func(v loop.View) any { return v.Queues() })
+	return s.sharedAnswer(c, r, asked, nil, func(current *state.State) any { return query.Queues(current) })
 }
 
 func (s *Server) gpus(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.authorizer.mayReadNodes(r); err != nil {
 		return nil, err
 	}
-	readable, _, err := s.authorizer.readableNamespaces(r)
+	readable, err := s.authorizer.readableNamespaces(r)
 	if err != nil {
 		return nil, err
 	}
-	return s.look(c, r, api.AllNamespacesNamespace, func(v loop.View) any { return v.GPUs(readable) })
+	return s.sharedAnswer(c, r, api.AllNamespacesNamespace, readable, func(current *state.State) any { return query.GPUs(current, readable.has) })
 }
 
 func readBody(r *http.Request) ([]byte, error) {
@@ -152,19 +166,24 @@ func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	readable, _, err := s.authorizer.readableNamespaces(r)
+	readable, err := s.authorizer.readableNamespaces(r)
 	if err != nil {
 		return nil, err
 	}
-	seesNodes := s.authorizer.mayReadNodes(r) == nil
-	return s.look(c, r, job.Namespace, func(v loop.View) any {
-		plan := v.Plan(job, readable)
-		plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)
-		for i := range plan.Members {
-			if !seesNodes {
-				plan.Members[i].Node, plan.Members[i].GPUs = "", []report.Share{}
-			}
-		}
-		return plan
+	current, err := s.freshState(c, r, job.Namespace, nil)
+	if err != nil {
+		return nil, err
+	}
+	var plan report.Plan
+	err = s.Shared.Limit(r.Context(), func() error {
+		plan = query.Plan(current, job, readable.has)
+		return nil
 	})
+	plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)
+	if s.authorizer.mayReadNodes(r) != nil {
+		for i := range plan.Members {
+			plan.Members[i].Node, plan.Members[i].GPUs = "", []report.Share{}
+		}
+	}
+	return plan, err
 }

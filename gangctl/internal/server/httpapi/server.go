@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/semaphore"
 
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/report"
 )
 
@@ -26,6 +28,8 @@ type Server struct {
 	Anonymous *api.Client
 	// Leading returns the controller of the current term, or nil.
 	Leading func() *loop.Controller
+	// Shared has the answers that callers share.
+	Shared *query.Shared
 	// LeaderAddress says where to send requests while Leading is nil, and Transport sends them.
 	LeaderAddress func(context.Context) (string, error)
 	Transport     http.RoundTripper
@@ -40,7 +44,7 @@ type Server struct {
 
 // Handler returns the routes.
 func (s *Server) Handler() http.Handler {
-	s.authorizer = authorizer{anonymous: s.Anonymous, granted: map[grant]time.Time{}}
+	s.authorizer = authorizer{anonymous: s.Anonymous, connections: semaphore.NewWeighted(maxConnections), granted: map[grant]time.Time{}}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
 		"GET " + report.RouteJobs:    s.jobs,

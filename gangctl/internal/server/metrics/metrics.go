@@ -16,16 +16,16 @@ import (
 
 // Metrics counts what happens, and asks for the state at each scrape.
 type Metrics struct {
-	registry *prometheus.Registry
-	cycle    prometheus.Histogram
-	wait     *prometheus.HistogramVec
-	stops    map[record.Cause]prometheus.Counter
+	registry     *prometheus.Registry
+	cycle, write prometheus.Histogram
+	wait         *prometheus.HistogramVec
+	stops        map[record.Cause]prometheus.Counter
 }
 
-// New returns metrics whose gauges come from state. That returns nil unless the controller leads.
-func New(state func() *State) *Metrics {
+// New returns metrics whose gauges come from a function. That returns nil unless the controller leads.
+func New(gauges func() *Gauges) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(stateCollector(state), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(gaugeCollector(gauges), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(registry)
 	counter := func(name, help string) prometheus.Counter {
 		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
@@ -34,7 +34,11 @@ func New(state func() *State) *Metrics {
 	return &Metrics{
 		registry: registry,
 		cycle: auto.NewHistogram(prometheus.HistogramOpts{
-			Name: "caravan_cycle_seconds", Help: "Time of one cycle, its writes to Nomad included.",
+			Name: "caravan_cycle_seconds", Help: "Time of one cycle. Writes to Nomad run beside the cycles.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
+		}),
+		write: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: "caravan_write_seconds", Help: "Time of the calls to Nomad for one step of one job.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
 		}),
 		wait: auto.NewHistogramVec(prometheus.HistogramOpts{
@@ -59,6 +63,9 @@ func (m *Metrics) Handler() http.Handler {
 
 // Cycled counts a cycle.
 func (m *Metrics) Cycled(took time.Duration) { m.cycle.Observe(took.Seconds()) }
+
+// Wrote counts the calls for one step of a job.
+func (m *Metrics) Wrote(took time.Duration) { m.write.Observe(took.Seconds()) }
 
 // Started counts the opening of a gate.
 func (m *Metrics) Started(queue string, waited time.Duration) {

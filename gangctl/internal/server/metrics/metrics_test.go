@@ -11,7 +11,7 @@ import (
 )
 
 func TestEachStopIsCountedByItsCause(t *testing.T) {
-	m := New(func() *State { return nil })
+	m := New(func() *Gauges { return nil })
 	for _, cause := range []record.Cause{record.PlacementFailed, record.PreparationFailed, record.RestartRequested, record.JobspecChanged} {
 		m.Stopped(cause)
 	}

@@ -17,11 +17,11 @@ type State struct {
 	Queues []report.Queue
 }
 
-type stateCollector func() *State
+type gaugeCollector func() *Gauges
 
 // Describe sends no descriptions, which makes this an unchecked collector: its gauges exist only while
 // the controller leads.
-func (stateCollector) Describe(chan<- *prometheus.Desc) {}
+func (gaugeCollector) Describe(chan<- *prometheus.Desc) {}
 
 // gauge adds up values by up to three labels.
 type gauge struct {
@@ -36,23 +36,31 @@ func (g *gauge) add(value float64, labels ...string) {
 	g.values[key] += value
 }
 
-type gauges []*gauge
+// Gauges are the values of a state. They never change, so scrapes can share them.
+type Gauges []*gauge
 
-func (all *gauges) new(name, help string, labels ...string) *gauge {
+func (all *Gauges) new(name, help string, labels ...string) *gauge {
 	g := &gauge{prometheus.NewDesc(name, help, labels, nil), len(labels), map[[3]string]float64{}}
 	*all = append(*all, g)
 	return g
 }
 
-func (state stateCollector) Collect(out chan<- prometheus.Metric) {
-	var all gauges
+// NewGauges adds a state up.
+func NewGauges(s State) *Gauges {
+	all := &Gauges{}
+	all.addJobs(&s)
+	all.addGPUs(&s)
+	all.addQueues(&s)
+	return all
+}
+
+func (ofLeader gaugeCollector) Collect(out chan<- prometheus.Metric) {
+	var all Gauges
 	leads := all.new("caravan_leader", "1 on the controller that leads. Only that one has the other gauges.")
 	leads.add(0)
-	if s := state(); s != nil {
+	if gauges := ofLeader(); gauges != nil {
 		leads.add(1)
-		all.addJobs(s)
-		all.addGPUs(s)
-		all.addQueues(s)
+		all = append(all, *gauges...)
 	}
 	for _, g := range all {
 		for labels, value := range g.values {
@@ -64,7 +72,7 @@ func (state stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (all *gauges) addJobs(s *State) {
+func (all *Gauges) addJobs(s *State) {
 	jobs := all.new("caravan_jobs", "Held jobs.", "state")
 	longest := all.new("caravan_longest_wait_seconds", "Age of the oldest job in line.", "queue")
 	nodes := all.new("caravan_lacking_nodes", "Nodes to add so that the waiting gangs could start.", "pool", "model")
@@ -93,7 +101,7 @@ func (all *gauges) addJobs(s *State) {
 	}
 }
 
-func (all *gauges) addGPUs(s *State) {
+func (all *Gauges) addGPUs(s *State) {
 	count := all.new("caravan_gpus", "GPUs, by whether they take new work.", "pool", "model", "healthy")
 	booked := all.new("caravan_gpus_booked", "GPUs that are booked, fractions added up.", "pool", "model")
 	fragmented := all.new("caravan_gpus_fragmented", "Free GPUs that the expected workload can't use.", "pool", "model")
@@ -105,7 +113,7 @@ func (all *gauges) addGPUs(s *State) {
 	}
 }
 
-func (all *gauges) addQueues(s *State) {
+func (all *Gauges) addQueues(s *State) {
 	used := all.new("caravan_queue_used_gpus", "GPUs that a queue holds.", "queue")
 	quota := all.new("caravan_queue_quota_gpus", "GPUs that a queue is guaranteed.", "queue")
 	demand := all.new("caravan_queue_demand_gpus", "GPUs that a queue's waiting gangs need.", "queue")

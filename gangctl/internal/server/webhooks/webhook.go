@@ -48,7 +48,7 @@ type Notifier struct {
 
 	mutex   sync.Mutex
 	webhook config.Webhook
-	lacks   map[jobspec.Key][]sched.Lack
+	lacks   func() map[jobspec.Key][]sched.Lack
 }
 
 // New returns a notifier that does nothing until it is configured and run.
@@ -73,8 +73,8 @@ func (n *Notifier) Configure(webhook config.Webhook) {
 	n.webhook = webhook
 }
 
-// Lacking says what is lacking now. It doesn't block.
-func (n *Notifier) Lacking(lacks map[jobspec.Key][]sched.Lack) {
+// Lacking says how to find out what is lacking now. It doesn't block, and lacks is called only if there is a webhook.
+func (n *Notifier) Lacking(lacks func() map[jobspec.Key][]sched.Lack) {
 	n.mutex.Lock()
 	n.lacks = lacks
 	n.mutex.Unlock()
@@ -98,12 +98,15 @@ func (n *Notifier) Run(ctx context.Context) {
 				return
 			}
 		}
+		began := time.Now()
 		webhook, body := n.message()
 		same := webhook.URL == lastURL && bytes.Equal(body, last)
 		if !same {
 			last, lastURL, failures = body, webhook.URL, 0
 		}
 		if webhook.URL == "" || same && failures == 0 {
+			// On a large cluster a message takes long to work out, and the next cycle is never far.
+			backoff.Sleep(ctx, 4*time.Since(began))
 			continue
 		}
 		if err := n.post(ctx, webhook, body); err == nil || ctx.Err() != nil {
@@ -130,7 +133,7 @@ func (n *Notifier) message() (config.Webhook, []byte) {
 		return webhook, nil
 	}
 	message := Message{Version: 1, Gangs: []Gang{}}
-	for key, lacking := range lacks {
+	for key, lacking := range lacks() {
 		message.Gangs = append(message.Gangs, Gang{ID: key.ID, Namespace: key.Namespace, Lacks: lacking})
 	}
 	slices.SortFunc(message.Gangs, func(a, b Gang) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID)) })

@@ -50,7 +50,9 @@ func (r *receiver) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (r *receiver) reportLack(id string) {
-	r.Lacking(map[jobspec.Key][]sched.Lack{{Namespace: "default", ID: id}: lacks})
+	r.Lacking(func() map[jobspec.Key][]sched.Lack {
+		return map[jobspec.Key][]sched.Lack{{Namespace: "default", ID: id}: lacks}
+	})
 	synctest.Wait()
 }
 
@@ -72,7 +74,7 @@ func TestAFailedPostIsRetriedAndTheEndOfALackIsAnnounced(t *testing.T) {
 		require.Equal(t, "train", r.drain())
 		r.reportLack("train")
 		require.Empty(t, r.drain())
-		r.Lacking(nil)
+		r.Lacking(func() map[jobspec.Key][]sched.Lack { return nil })
 		require.Empty(t, (<-r.got).Gangs)
 	})
 }

@@ -1,0 +1,96 @@
+package act
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+)
+
+// Direct carries out an action on a parent, which may be nil, and then its orders for its derived jobs.
+// known has those as they are now.
+func (a *Actor) Direct(ctx context.Context, parent *state.Job, action *life.Action, orders life.Orders, known map[jobspec.Key]*jobspec.Job) Result {
+	c := a.begin(parent)
+	return c.end(a.lifeTurns.take(ctx, func() error {
+		if action != nil {
+			if err := c.write(ctx, action); err != nil {
+				return err
+			}
+		}
+		err := c.giveOrders(ctx, orders)
+		return errors.Join(err, c.readOrdered(ctx, orders, known))
+	}))
+}
+
+// Ordered returns the derived jobs that some orders are about.
+func Ordered(orders life.Orders) []jobspec.Key {
+	keys := slices.Concat(orders.Stop, orders.Purge)
+	for _, start := range slices.Concat(orders.Start, orders.Update) {
+		keys = append(keys, start.Key())
+	}
+	return keys
+}
+
+func (c *call) giveOrders(ctx context.Context, orders life.Orders) error {
+	stop := func(purge bool) func(context.Context, jobspec.Key) error {
+		return func(ctx context.Context, key jobspec.Key) error { return c.client.Stop(ctx, key, purge) }
+	}
+	if err := errors.Join(nomad.ForEach(ctx, orders.Stop, stop(false)), nomad.ForEach(ctx, orders.Purge, stop(true))); err != nil {
+		return err
+	}
+	if orders.Then == nil {
+		return nomad.ForEach(ctx, orders.Start, c.startDerived)
+	}
+	if err := nomad.ForEach(ctx, orders.Update, c.updateDerived); err != nil {
+		return err
+	}
+	return c.write(ctx, orders.Then)
+}
+
+// readOrdered reads what the orders have changed. Its events may be late, and the same orders would
+// be given again until then.
+func (c *call) readOrdered(ctx context.Context, orders life.Orders, known map[jobspec.Key]*jobspec.Job) error {
+	keys := Ordered(orders)
+	jobs, err := nomad.Each(ctx, keys, c.client.AnyJob)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		c.result.Reads = append(c.result.Reads, nomad.JobRead{Key: key, Before: known[key], Found: jobs[i]})
+	}
+	return nil
+}
+
+func (c *call) startDerived(ctx context.Context, start life.DerivedStart) error {
+	raw, err := c.gang.Job.Spec.Derive(start.DerivedID, start.Rank)
+	if err != nil {
+		return err
+	}
+	if start.Replaces != nil {
+		_, err = c.client.Replace(ctx, start.Replaces, raw)
+		return err
+	}
+	err = c.client.CreateFrom(ctx, start.Key(), raw, nil)
+	if errors.Is(err, nomad.ErrConflict) {
+		// An earlier write that seemed to fail may have made it.
+		if job, errRead := c.client.Job(ctx, start.Key()); job != nil && job.Spec != nil && job.Spec.Derived() {
+			return errRead
+		}
+	}
+	return err
+}
+
+// updateDerived submits a derived job again, as its parent now has it. Its own life does the rest.
+func (c *call) updateDerived(ctx context.Context, update life.DerivedStart) error {
+	raw, err := c.gang.Job.Spec.DeriveAgain(update.DerivedID, update.Replaces.Spec)
+	if err != nil {
+		c.log.Warn("a replica is replaced, since it can't be changed in place", "namespace", c.key.Namespace, "job", c.key.ID, "error", err)
+		return c.client.Stop(ctx, update.Key(), false)
+	}
+	_, err = c.client.Replace(ctx, update.Replaces, raw)
+	return err
+}

@@ -1,0 +1,60 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"caravan/gangctl/internal/control/act"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+)
+
+// cleanupBatch is how many jobs are cleaned up together. A new job with the ID of one of them waits for all.
+const cleanupBatch = 64
+
+// cleaner moves the outcomes of jobs that have left Nomad from their records to the history. Nomad
+// collects thousands of jobs at a time, so it does that in batches, one after another.
+type cleaner struct {
+	*core
+	// due has the jobs that wait for a batch, each with the path of its record.
+	due     map[jobspec.Key]string
+	running bool
+}
+
+// add is for a job whose next action deletes its record. The job stays free for other work until its batch begins.
+func (c *cleaner) add(key jobspec.Key) { c.due[key] = record.Path(key) }
+
+func (c *cleaner) cancel(key jobspec.Key) { delete(c.due, key) }
+
+// cleanUp starts the next batch, unless one is running.
+func (c *cleaner) cleanUp() {
+	if c.running || len(c.due) == 0 {
+		return
+	}
+	// In this order a batch has few pages of the history.
+	keys := slices.SortedFunc(maps.Keys(c.due), func(a, b jobspec.Key) int { return cmp.Compare(c.due[a], c.due[b]) })
+	var batch []act.Cleanup
+	for _, key := range keys {
+		if len(batch) == cleanupBatch {
+			break
+		}
+		delete(c.due, key)
+		if j := c.jobs.Jobs[key]; j.Idle() {
+			action := j.Next()
+			batch = append(batch, act.Cleanup{Job: c.beginWork(key, state.Work{}), Action: action})
+		}
+	}
+	c.running = true
+	c.workers.start(func(ctx context.Context) func() {
+		results := c.actor.CleanUp(ctx, batch)
+		return func() {
+			c.running = false
+			for i, cleanup := range batch {
+				c.finishWork(cleanup.Job, results[i])
+			}
+		}
+	})
+}

@@ -1,0 +1,98 @@
+package loop
+
+import (
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/internal/sched"
+)
+
+// A gang that others were stopped for is promised their room: it goes first until it runs.
+
+// keepFreeRoomFor is how long that room is kept for a gang whose admission fails.
+const keepFreeRoomFor = 30 * time.Second
+
+// withPromise notes in a victim's record whom it is stopped for. That lasts for its grace, the longest
+// kill_timeout that Nomad allows by default, and the start of the other job.
+func withPromise(stop *life.Action, preemptor *jobspec.Job, now time.Time, startTimeout time.Duration) *life.Action {
+	const killTimeout = 30 * time.Second
+	current := &stop.Save.Current
+	grace := max(0, current.StopAt.Sub(now))
+	current.Promise = record.Promise{JobIndex: preemptor.Index, Until: now.Add(grace + killTimeout + startTimeout)}
+	return stop
+}
+
+// recallPromises takes up those that earlier controllers have made. It comes before the first cycle.
+func (d *decider) recallPromises() {
+	owed := map[uint64]bool{}
+	for _, j := range d.jobs.Jobs {
+		if j.Record != nil && time.Now().Before(j.Record.Current.Promise.Until) {
+			owed[j.Record.Current.Promise.JobIndex] = true
+		}
+	}
+	for job := range d.jobs.mirror.Jobs() {
+		if owed[job.Index] {
+			d.promised = append(d.promised, job.String())
+		}
+	}
+}
+
+func (d *decider) withdrawPromise(id string) {
+	d.promised = slices.DeleteFunc(slices.Clone(d.promised), func(other string) bool { return other == id })
+}
+
+// wasPromised reports whether a gang had a promise before this cycle's decision.
+func (d *decider) wasPromised(id string) bool { return slices.Contains(d.jobs.Snapshot.Promised, id) }
+
+// renewPromises keeps each promise through admissions that fail or are rolled back. The scheduler ends it
+// with the admission, and the victims would take their room back.
+func (d *decider) renewPromises() {
+	for _, id := range d.jobs.Snapshot.Promised {
+		j := d.job(id)
+		if j == nil || !j.Held() {
+			continue
+		}
+		promised := slices.Contains(d.promised, id)
+		admitted := j.Admitting() || slices.ContainsFunc(d.jobs.Decision.Admissions, func(a sched.Admission) bool { return a.Gang == id })
+		if j.Failure != nil && (admitted || !j.Vetting.RoomFreeSince.IsZero()) {
+			j = d.jobs.edit(j.Key)
+			timeFailures(&j.Vetting, d.jobs.Now)
+		}
+		switch owed := stillOwed(j, promised, admitted); {
+		case owed && !promised:
+			d.promised = append(d.promised, id)
+		case promised && !owed:
+			d.withdrawPromise(id)
+			d.wakeAt(d.jobs.Now)
+		}
+	}
+}
+
+// timeFailures notes that a gang can't be admitted to the room that was made for it, and gives up in the end.
+func timeFailures(v *state.Vetting, now time.Time) {
+	switch {
+	case v.RoomFreeSince.IsZero():
+		v.RoomFreeSince = now
+	case now.Sub(v.RoomFreeSince) > keepFreeRoomFor:
+		v.RoomFreeSince, v.PreemptedInVain = time.Time{}, true
+	}
+}
+
+// stillOwed reports whether a gang that others were stopped for still goes first. promised and
+// admitted are what the decision has for it.
+func stillOwed(j *state.Job, promised, admitted bool) bool {
+	switch phase := j.Phase(); {
+	case j.Failure != nil && !j.Vetting.RoomFreeSince.IsZero():
+		return true
+	case j.Failure != nil && j.Vetting.PreemptedInVain, !j.MayPreempt(), j.Vetting.Suspension() != "":
+		return false
+	case phase == record.Queued:
+		return promised || admitted
+	default:
+		return phase == record.Starting || phase == record.Stopping && j.Record.Current.Cause == record.PlacementFailed
+	}
+}

@@ -1,0 +1,67 @@
+package loop
+
+import (
+	"fmt"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/internal/sched"
+)
+
+// stops carries out the scheduler's stops and warnings.
+type stops struct {
+	*core
+	decider *decider
+}
+
+// carryOut does so for some of the decision's stops, and for all of its warnings.
+func (s stops) carryOut(allowed []sched.Stop) {
+	for _, stop := range allowed {
+		j := s.decider.idleJob(stop.Gang)
+		if j == nil {
+			continue
+		}
+		j = s.jobs.edit(j.Key)
+		j.Now = s.jobs.Now
+		action, err := s.actionFor(j, stop)
+		if err != nil {
+			s.failNow(j, err)
+			continue
+		}
+		s.startAction(j.Key, action)
+	}
+	for _, id := range s.jobs.Decision.Warnings {
+		if j := s.decider.idleJob(id); j != nil && j.Phase() == record.Running {
+			if action := j.WarnOfWalltime(); action != nil {
+				s.startAction(j.Key, action)
+			}
+		}
+	}
+}
+
+func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
+	switch stop.Kind {
+	case sched.Cancel:
+		return j.End(record.Cancelled, stop.Reason), nil
+	case sched.Timeout:
+		return j.End(record.Failed, stop.Reason), nil
+	case sched.Preempt, sched.Shrink:
+		preemptor := s.decider.job(stop.For)
+		if preemptor == nil {
+			return nil, fmt.Errorf("the scheduler would stop the job for %q, which doesn't wait", stop.For)
+		}
+		return withPromise(s.makeRoom(j, stop), preemptor.Job, j.Now, j.Timing.StartTimeout), nil
+	}
+	return nil, fmt.Errorf("the scheduler asks for a stop of the unknown kind %d", stop.Kind)
+}
+
+// makeRoom stops a gang whole that is to shrink before it runs.
+func (s stops) makeRoom(j *state.Job, stop sched.Stop) *life.Action {
+	if stop.Kind == sched.Preempt || j.Phase() != record.Running {
+		return j.Stop(record.Preempted, stop.Reason)
+	}
+	s.log.Info("job is shrinking", "namespace", j.Key.Namespace, "job", j.Key.ID, "reason", stop.Reason)
+	s.hooks.Stopped(record.Preempted)
+	return j.Shrink(stop.Keep, stop.Reason)
+}

@@ -1,0 +1,110 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+)
+
+// reportDerived completes the report on a job that runs, or ran, as derived jobs.
+func reportDerived(s *state.State, j *state.Job, out *report.Job) {
+	ended, spec := j.Record.DerivedJobs, j.Job.Spec
+	if problem := j.Problem(); problem != nil {
+		out.State = cmp.Or(out.State, report.Running)
+		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
+		return
+	}
+	groups := j.DerivedGroups()
+	counts := &report.Parts{Succeeded: ended.Succeeded.Count(), Failed: ended.Failed.Count()}
+	for _, group := range groups {
+		counts.Total += group.Count
+	}
+	var waiting *report.Job
+	older := 0
+	for _, child := range s.DerivedJobs(j.Key) {
+		rank, current := life.RankOf(groups, *child.DerivedID)
+		derived := Job(s, child.Key)
+		if derived == nil || child.Job == nil || rank < 0 || !current && (derived.State != report.Running || !spec.Service()) {
+			continue
+		}
+		if spec.Kind == jobspec.Launch {
+			adoptLaunch(out, derived)
+			continue
+		}
+		out.Attempt, out.Restarts = max(out.Attempt, derived.Attempt), out.Restarts+derived.Restarts
+		for _, m := range derived.Members {
+			m.Rank = rank
+			out.Members = append(out.Members, m)
+		}
+		switch {
+		case !current:
+			older++
+		case derived.State == report.Running:
+			counts.Running++
+		case derived.State == report.Failed && spec.Service():
+			counts.Failed++
+		}
+		if waits := derived.State == report.Invalid || !derived.State.Ended(); waits && derived.Reason != "" && waiting == nil {
+			waiting = derived
+		}
+		out.Warnings = appendNew(out.Warnings, derived.Warnings)
+	}
+	if spec.Kind == jobspec.Launch {
+		out.State = cmp.Or(out.State, report.Starting)
+		return
+	}
+	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
+	if out.Parts = counts; j.Phase() == record.Split {
+		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
+		summarise(out, waiting, older)
+	}
+}
+
+// appendNew adds a derived job's warnings to its parent's, up to a number that can still be read.
+func appendNew(warnings, more []string) []string {
+	const mostWarnings = 20
+	for _, warning := range more {
+		if len(warnings) < mostWarnings && !slices.Contains(warnings, warning) {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
+}
+
+// adoptLaunch shows a launch as the gang that runs for it.
+func adoptLaunch(out, derived *report.Job) {
+	own := *out
+	*out = *derived
+	out.ID, out.Name, out.Submitted, out.Parent = own.ID, own.Name, own.Submitted, ""
+	out.Warnings = appendNew(own.Warnings, derived.Warnings)
+	switch {
+	case own.State != "":
+		out.State, out.Reason, out.Ended = own.State, own.Reason, own.Ended
+	case derived.State.Ended() && derived.State != report.Invalid:
+		// The launch itself is about to end.
+		out.State = report.Running
+	}
+}
+
+func summarise(out, waiting *report.Job, older int) {
+	counts := out.Parts
+	out.State = report.Running
+	if counts.Queued == counts.Total && older == 0 {
+		out.State = report.Queued
+	}
+	out.Reason = fmt.Sprintf("%d of %d members run, %d wait, %d have succeeded and %d have failed",
+		counts.Running, counts.Total, counts.Queued, counts.Succeeded, counts.Failed)
+	if older > 0 {
+		out.Reason += fmt.Sprintf("; %d of an earlier version still run", older)
+	}
+	if waiting != nil {
+		out.Position, out.ExpectedStart, out.Lacks = waiting.Position, waiting.ExpectedStart, waiting.Lacks
+		out.Reason += "; of the next, " + waiting.Reason
+	}
+}

@@ -1,0 +1,58 @@
+package query
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/names"
+	"caravan/internal/sched"
+)
+
+// offer is what a node would have for one group if it were empty and in service.
+type offer struct {
+	// gpus counts those that the group accepts, and milli is what one member takes of them.
+	gpus, milli int
+}
+
+// offerTo returns false if the node doesn't suit a group with GPUs, or is too small for a member's.
+func offerTo(s *state.State, group *sched.Group, node int) (best offer, suits bool) {
+	if filter := group.Nodes; filter != nil && cmp.Or(filter.Lasting, filter).Cause[node] != 0 {
+		return best, false
+	}
+	for _, variant := range group.Variants {
+		var o offer
+		for _, share := range variant.Shares {
+			accepted := len(s.Cluster.Nodes[node].GPUs)
+			if share.GPUs != nil {
+				accepted = bits.OnesCount64(share.GPUs.Mask[node])
+			}
+			o.gpus, o.milli = max(o.gpus, accepted), o.milli+share.Milli
+		}
+		if o.gpus > best.gpus && o.milli <= o.gpus*names.WholeGPU {
+			best = o
+		}
+	}
+	return best, best.gpus > 0
+}
+
+// nodeShapes describes the nodes that suit a group with GPUs, those with the most first.
+func nodeShapes(s *state.State, group *sched.Group) (shapes []report.NodeShape) {
+	for n, node := range s.Cluster.Nodes {
+		o, suits := offerTo(s, group, n)
+		if !suits {
+			continue
+		}
+		memory := int(node.Capacity.Memory)
+		i := slices.IndexFunc(shapes, func(s report.NodeShape) bool { return s.GPUs == o.gpus })
+		if i < 0 {
+			i, shapes = len(shapes), append(shapes, report.NodeShape{GPUs: o.gpus, MemoryMiB: memory, MemberMilli: o.milli})
+		}
+		s := &shapes[i]
+		s.Nodes, s.MemoryMiB, s.MemberMilli = s.Nodes+1, min(s.MemoryMiB, memory), min(s.MemberMilli, o.milli)
+	}
+	slices.SortFunc(shapes, func(a, b report.NodeShape) int { return b.GPUs - a.GPUs })
+	return shapes
+}

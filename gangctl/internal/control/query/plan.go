@@ -1,0 +1,115 @@
+package query
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/snapshot"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/gate"
+	"caravan/internal/sched"
+)
+
+// Plan says what would happen to a job if it were submitted now. It names only the victims whose
+// namespaces pass.
+func Plan(s *state.State, job *jobspec.Job, namespace func(string) bool) report.Plan {
+	j := &state.Job{Key: job.Key, Gang: life.Gang{Job: job}, Managed: true}
+	plan := report.Plan{ID: job.ID, Verdict: "wait", Members: []report.Member{}, Preempts: []string{}}
+	d := snapshot.Describe(s, j)
+	plan.Warnings = slices.Clone(d.Warnings)
+	if d.Problem != nil {
+		plan.Verdict, plan.Reason = "invalid", d.Problem.Error()
+		return plan
+	}
+	if len(d.Gang.Groups) == 1 {
+		plan.NodeShapes = nodeShapes(s, &d.Gang.Groups[0])
+	}
+	trial, described := trialSnapshot(s, d.Gang.Groups), d.Gang
+	if d.Spec.Options.Independent {
+		// It starts with whatever fits.
+		described.Groups = slices.Clone(described.Groups)
+		for i := range described.Groups {
+			group := &described.Groups[i]
+			group.Min, group.Count = min(1, group.Count), min(group.Count, cmp.Or(d.Spec.Options.MaxParallel, gate.MaxMembers))
+		}
+	}
+	described.Submitted, described.After = trial.Now, snapshot.Dependencies(s, j)
+	// The job would replace an earlier version of itself, whose room it could then have.
+	at, found := findGang(trial, described.ID)
+	if found {
+		trial.Gangs[at] = &described
+	} else {
+		trial.Gangs = slices.Insert(trial.Gangs, at, &described)
+	}
+	decision := s.Scheduler.Clone().Decide(trial)
+
+	wait := decision.Waits()[described.ID]
+	plan.Reason, plan.Position, plan.ExpectedStart, plan.Lacks = wait.Reason, wait.Position, snapshot.Time(wait.ExpectedStart), wait.Lacks
+	for _, stop := range decision.Stops {
+		switch victim, _ := findGang(trial, stop.Gang); {
+		case stop.Gang == described.ID:
+			plan.Verdict, plan.Reason = "invalid", stop.Reason
+		case stop.For != described.ID:
+		case namespace(trial.Gangs[victim].Namespace):
+			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, stop.Gang)
+		default:
+			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, "a job of another namespace")
+		}
+	}
+	for _, admission := range decision.Admissions {
+		if admission.Gang == described.ID {
+			plan.Verdict, plan.Members = "start", plannedMembers(s, d.Spec, admission.Members)
+			plan.Warnings = append(plan.Warnings, plannedWarnings(s, d.Spec, admission.Members)...)
+		}
+	}
+	if plan.Verdict == "wait" || plan.Verdict == "preempt" {
+		plan.Warnings = append(plan.Warnings, waitingWarnings(s, d)...)
+	}
+	plan.Warnings = append(plan.Warnings, sharedGPUWarnings(d, plan.Members)...)
+	return plan
+}
+
+// trialSnapshot returns a snapshot of the present that the caller may add a gang with some groups to.
+func trialSnapshot(s *state.State, groups []sched.Group) *sched.Snapshot {
+	trial := new(*s.Snapshot)
+	trial.Gangs = slices.Clone(trial.Gangs)
+	unknown := func(claim string) bool { return !s.Claims[claim] }
+	if slices.ContainsFunc(groups, func(group sched.Group) bool { return slices.ContainsFunc(group.Claims, unknown) }) {
+		// The state's snapshot doesn't say who has a static port that no gang requests.
+		trial = snapshot.Fresh(s, groups)
+	}
+	trial.Now, trial.Promised, trial.Reservations = snapshot.Seconds(time.Now()), s.Promised, s.Decision.Reservations
+	return trial
+}
+
+func findGang(in *sched.Snapshot, id string) (index int, found bool) {
+	return slices.BinarySearchFunc(in.Gangs, id, func(g *sched.Gang, id string) int { return cmp.Compare(g.ID, id) })
+}
+
+func plannedMembers(s *state.State, spec *jobspec.Spec, members []sched.Member) []report.Member {
+	var out []report.Member
+	var positions []life.Position
+	for rank, m := range members {
+		node := s.Cluster.Nodes[m.Node]
+		member := report.Member{Group: spec.Groups[m.Group].Name, Rank: rank, Node: node.Name, GPUs: []report.Share{}}
+		var uuids []string
+		for _, b := range m.GPUs {
+			uuids = append(uuids, node.GPUs[b.GPU].UUID)
+			member.GPUs = append(member.GPUs, report.Share{UUID: node.GPUs[b.GPU].UUID, Milli: b.Milli})
+		}
+		out, positions = append(out, member), append(positions, life.PositionOf(m.Group, node, s.Levels(), uuids))
+	}
+	if !spec.Options.RanksByTopology || spec.Options.Independent {
+		return out
+	}
+	ranked := make([]report.Member, len(out))
+	for rank, i := range life.TopologyOrder(spec, positions) {
+		ranked[rank] = out[i]
+		ranked[rank].Rank = rank
+	}
+	return ranked
+}

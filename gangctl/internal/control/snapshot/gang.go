@@ -1,0 +1,201 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
+)
+
+// untilFurtherNotice is how many seconds ahead to put the NotBefore of a gang that waits for an event.
+const untilFurtherNotice = 30
+
+// shownJob is a job as the scheduler is to see it. Writes to Nomad don't hold up the next decision, so
+// that is made as if they had arrived. Otherwise it would give the same room out twice, or stop a second
+// victim for one gang.
+type shownJob struct {
+	// Job is nil for one that is gone.
+	*state.Job
+	// description is nil if the job can't be a gang of the snapshot.
+	description *state.Description
+	standIn     bool
+}
+
+func show(s *state.State, key jobspec.Key) shownJob {
+	if j := s.Jobs[key]; j == nil || !j.Managed {
+		return shownJob{Job: j}
+	}
+	shown := shownJob{Job: s.Jobs[key].Expected()}
+	if standIn := shown.StandIn(!shown.Idle()); standIn != nil {
+		shown.Job = &state.Job{Key: key, DerivedID: shown.DerivedID, Gang: *standIn, Managed: true, Description: shown.Description, Interrupted: shown.Interrupted}
+		shown.standIn = true
+	}
+	if !shown.PastLimit && shown.Held() && (shown.Phase() != record.Done || shown.HoldsResources()) {
+		shown.description = Describe(s, shown.Job)
+	}
+	return shown
+}
+
+func (j shownJob) requested() []string {
+	if j.description == nil {
+		return nil
+	}
+	return claimsOf(j.description.Gang.Groups)
+}
+
+// translation makes one job's entry.
+type translation struct {
+	state    *state.State
+	job      *state.Job
+	claims   map[string]bool
+	promised []string
+
+	description *state.Description
+	gang        sched.Gang
+	// counted has the allocations that gang accounts for.
+	counted map[*nomad.Alloc]bool
+}
+
+func translate(s *state.State, shown shownJob, claims map[string]bool, promised []string) entry {
+	if shown.Job == nil {
+		return entry{}
+	}
+	t := translation{state: s, job: shown.Job, claims: claims, promised: promised, description: shown.description}
+	if len(shown.Allocs)+len(shown.Predecessors) > 0 {
+		t.counted = make(map[*nomad.Alloc]bool, len(shown.Allocs))
+	}
+	e := entry{requested: shown.requested(), standIn: shown.standIn}
+	if t.description != nil && len(t.description.Gang.Groups) > 0 && t.describeGang() {
+		e.gang = new(t.gang)
+	}
+	e.others = t.others()
+	return e
+}
+
+// describeGang returns false for a job that the scheduler has nothing to decide about.
+func (t *translation) describeGang() bool {
+	j, phase := t.job, t.job.Phase()
+	t.gang = t.description.Gang
+	t.gang.Submitted = Seconds(j.Job.Submitted)
+	if r := j.Record; r != nil {
+		t.gang.Submitted = Seconds(r.Submitted)
+		if phase != record.Queued {
+			t.gang.Queue = cmp.Or(t.gang.Queue, r.Current.Queue)
+		}
+	}
+	switch {
+	case j.Admitting() && phase != record.Running:
+		t.gang.Phase, t.gang.Members = sched.Active, t.plannedMembers()
+		t.gang.Started, t.gang.Preparing = Seconds(j.Work.Since), t.description.Spec.NeedsPreparation()
+	case phase == record.Starting || phase == record.Running:
+		t.describeActive()
+	case j.HoldsResources(), phase == record.Stopping:
+		t.gang.Phase = sched.Stopping
+		for _, alloc := range j.Allocs {
+			t.addMember(alloc, true)
+		}
+		t.addPreviousRoom()
+	case !t.describeWaiting():
+		return false
+	}
+	t.restrict()
+	return true
+}
+
+func (t *translation) describeActive() {
+	j, spec, current := t.job, t.description.Spec, &t.job.Record.Current
+	t.gang.Phase = sched.Active
+	t.addActiveMembers()
+	t.gang.Started, t.gang.Warned = Seconds(cmp.Or(current.Started, current.Admitted)), current.Warned
+	t.gang.Grow = spec.Options.Grow && !j.Admitting() && j.CanGrow()
+	t.gang.Preparing = !j.RanCommands() && spec.NeedsPreparation()
+	if slices.ContainsFunc(t.gang.Groups, func(group sched.Group) bool { return group.Min > 0 }) && !j.CanShrink() {
+		t.gang.Groups = slices.Clone(t.gang.Groups)
+		for i := range t.gang.Groups {
+			t.gang.Groups[i].Min = 0
+		}
+	}
+}
+
+// describeWaiting returns false for a job that isn't in line.
+func (t *translation) describeWaiting() bool {
+	j, spec := t.job, t.description.Spec
+	if !j.Admissible() || t.description.Problem != nil || spec.Size() == 0 {
+		return false
+	}
+	t.gang.After = Dependencies(t.state, j)
+	// A job that runs as derived jobs is in line only for the verdict on its dependencies.
+	if spec.Kind == jobspec.Launcher || spec.Kind != jobspec.Gang && AllMet(t.gang.After) {
+		return false
+	}
+	if parent := t.state.Parent(j); parent != nil {
+		if !parent.MayStartDerived(*j.DerivedID) {
+			return false
+		}
+		t.placeAmongSiblings(parent)
+	} else if j.IsDerived() && t.state.UnreadableRecord(j.DerivedID.Parent) == "" {
+		// Its parent is gone or starts anew, so it is about to be stopped.
+		return false
+	}
+	t.gang.NoPreempt = !j.MayPreempt()
+	if j.AwaitsPredecessorExit {
+		t.gang.NotBefore = Seconds(t.state.Now) + untilFurtherNotice
+	}
+	t.addPreviousRoom()
+	return true
+}
+
+// restrict tells the scheduler what Nomad has against the gang, and what can't be done to it just now.
+func (t *translation) restrict() {
+	j, gang := t.job, &t.gang
+	gang.NotBefore = max(gang.NotBefore, Seconds(j.NotBefore()))
+	gang.NoPreempt = gang.NoPreempt || j.Vetting.PreemptedInVain
+	// Every later preemption waits for one that can't be carried out, so that must leave the decision.
+	gang.Protected = gang.Protected || gang.Phase == sched.Active && (j.Failure != nil || j.Slow())
+	gang.DefersPreemption = gang.DefersPreemption || gang.Phase == sched.Waiting && j.Slow()
+
+	verdict := j.Vetting.Verdict
+	if verdict == nil || j.Vetting.Spec != t.description.Spec {
+		return
+	}
+	gang.Groups = slices.Clone(gang.Groups)
+	for i, causes := range verdict.Excluded {
+		gang.Groups[i].Nodes = t.state.Cluster.WithoutNodes(gang.Groups[i].Nodes, causes)
+	}
+	for i, most := range verdict.MostPerNode {
+		limit := t.state.Cluster.LimitPerNode("Nomad's plan", most)
+		limit.Temporary = true
+		gang.Groups[i].Limits = append(slices.Clip(gang.Groups[i].Limits), limit)
+	}
+}
+
+// Dependencies returns those of a held job, each with how the other job has ended so far.
+func Dependencies(s *state.State, j *state.Job) []sched.Dependency {
+	var dependencies []sched.Dependency
+	for _, after := range j.Spec().Options.After {
+		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
+		outcome, known := s.Outcome(key)
+		if j.Record != nil && j.Record.DependencyOutcomes[after.Job] != "" {
+			outcome, known = j.Record.DependencyOutcomes[after.Job], true
+		}
+		dependency := sched.Dependency{Job: key.String(), On: after.On, Outcome: schedOutcomes[outcome]}
+		if !known {
+			dependency.Outcome = sched.Unknown
+		}
+		dependencies = append(dependencies, dependency)
+	}
+	return dependencies
+}
+
+var schedOutcomes = map[record.Outcome]sched.Outcome{
+	"": sched.Unfinished, record.Succeeded: sched.Succeeded, record.Failed: sched.Failed, record.Cancelled: sched.Cancelled,
+}
+
+// AllMet reports whether no dependency keeps its job waiting.
+func AllMet(dependencies []sched.Dependency) bool {
+	return !slices.ContainsFunc(dependencies, func(d sched.Dependency) bool { return !d.Met() })
+}

@@ -1,0 +1,178 @@
+package state
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"caravan/gangctl/internal/control/fit"
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
+)
+
+// Job is all that the controller knows of one job ID. The loop changes a field by replacing its value,
+// and never writes to what a field points to. So a plain copy of a Job stays as it is.
+//
+// Now is when the job was last looked at, which may be long before the State's.
+type Job struct {
+	Key jobspec.Key
+	// DerivedID is set if the ID has the form of a derived job's.
+	DerivedID *jobspec.DerivedID
+	life.Gang
+	// Managed says that the job has the hold or a record, or that a write for it may have made one.
+	Managed bool
+	// Description is of Spec. A job that has left Nomad keeps its last one, and a plain job has none.
+	Description *Description
+	// PastLimit says that max_waiting leaves the job no place in line.
+	PastLimit bool
+	// UnclearSince is as the mirror has it. Nothing is done about the job while it is set.
+	UnclearSince uint64
+
+	// Work is what is being done about the job in Nomad, or nil.
+	Work *Work
+	// Failure is set from work that has failed until the record and the job have been read again.
+	Failure *Failure
+	// Placing is set from an admission until Nomad has placed its members, or never will.
+	Placing *Placement
+	Vetting Vetting
+	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
+	Interrupted map[string]Interruption
+	// NotedOutcome is the index of the version of a plain job whose outcome has been taken for the history.
+	NotedOutcome uint64
+
+	// The rest matters only to the loop.
+
+	// MemoryToken is the token of the attempt that Memory is about, and AskedClients says that the
+	// clients were asked whether they have that attempt's members.
+	MemoryToken  string
+	AskedClients bool
+	// Backoff is the last wait after a failure, or 0 if there has been a success since.
+	Backoff time.Duration
+	// ActionsInARow counts those since the job was last at rest, or its allocations changed.
+	ActionsInARow int
+	// SearchedForAdmitted says that the allocations were asked for the admitted job since they last changed.
+	SearchedForAdmitted bool
+}
+
+// NewJob returns a job of which only the key is known.
+func NewJob(key jobspec.Key) *Job {
+	j := &Job{Key: key}
+	if id, ok := jobspec.ParseDerivedID(key); ok {
+		j.DerivedID = &id
+	}
+	return j
+}
+
+// Held reports whether Nomad has the job, with the hold. It may cease to at any time, while the record
+// still says that the gang runs.
+func (j *Job) Held() bool { return j.Managed && j.Job != nil && j.Job.Spec != nil }
+
+// IsDerived reports whether the job is derived from another. Its ID alone could be a coincidence.
+func (j *Job) IsDerived() bool {
+	switch {
+	case j.DerivedID == nil:
+		return false
+	case j.Held():
+		return j.Job.Spec.Derived()
+	}
+	return j.Record != nil && j.Record.Derived
+}
+
+// Idle reports whether the job's facts are certain, and nothing is being done about it.
+func (j *Job) Idle() bool { return j.Work == nil && j.Failure == nil && j.UnclearSince == 0 }
+
+// Admitting reports whether an admission, of the gang or of further members, is being written.
+func (j *Job) Admitting() bool { return j.Work != nil && j.Work.Admits }
+
+// Slow reports whether Nomad, or one of its clients, keeps the job's work waiting.
+func (j *Job) Slow() bool { return j.Work != nil && !j.Now.Before(j.Work.SlowAt()) }
+
+// Expected returns the job as it will be when its work has saved the record.
+func (j *Job) Expected() *Job {
+	if j.Work == nil || j.Work.Saves == nil {
+		return j
+	}
+	expected := *j
+	expected.Record = j.Work.Saves
+	return &expected
+}
+
+// NotBefore is the earliest moment at which the gang may start or grow, or zero.
+func (j *Job) NotBefore() time.Time {
+	times := []time.Time{{}}
+	if j.Record != nil {
+		times = append(times, j.Record.NotBefore)
+	}
+	if j.Failure != nil {
+		times = append(times, j.Failure.RetryAt)
+	}
+	if j.Vetting.Suspension() != "" {
+		times = append(times, j.Vetting.Verdict.Expires)
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// Work is calls to Nomad that are under way for one job, on a goroutine of their own.
+type Work struct {
+	Since time.Time
+	// Saves is the record that is being saved, if that is known beforehand.
+	Saves *record.Record
+	// Rereads marks the reads that follow a Failure.
+	Rereads bool
+	// Admits marks an admission. Allocations made after the Raft index After come from it.
+	Admits bool
+	After  uint64
+}
+
+// SlowAt is the moment from which other gangs no longer wait for the work.
+func (w *Work) SlowAt() time.Time { return w.Since.Add(time.Second) }
+
+// Failure is an error of a job's work. Nomad may or may not have done what was asked, so the record and
+// the job are read again, at RetryAt.
+type Failure struct {
+	Err     error
+	RetryAt time.Time
+	// Tried is the job that the work began with.
+	Tried *jobspec.Job
+	// SaveInDoubt says that a save of the record may yet arrive.
+	SaveInDoubt bool
+}
+
+// Description is a jobspec read against the cluster and the config. It holds while the first three fields do.
+type Description struct {
+	Spec      *jobspec.Spec
+	Cluster   *fit.Cluster
+	Overrides record.Overrides
+
+	// Gang has only the fields that the jobspec decides. A snapshot adds the phase and the members.
+	Gang   sched.Gang
+	Demand *fit.Demand
+	// Problem makes the job invalid.
+	Problem error
+	// Warnings starts with Differences, which depend on the jobspec alone.
+	Warnings, Differences []string
+
+	waitingOnce     sync.Once
+	waitingWarnings []string
+}
+
+// WaitingWarnings returns what compute returned at the first call. Those warnings take a look at every
+// node, so they are worked out only when somebody asks.
+func (d *Description) WaitingWarnings(compute func(*Description) []string) []string {
+	d.waitingOnce.Do(func() { d.waitingWarnings = compute(d) })
+	return d.waitingWarnings
+}
+
+// Booked calls do for each share of a GPU that the job holds.
+func (j *Job) Booked(do func(*nomad.Alloc, nomad.TaskShare)) {
+	for _, alloc := range j.Allocs {
+		if alloc.Live() {
+			for _, share := range alloc.Holdings.GPUs {
+				do(alloc, share)
+			}
+		}
+	}
+}

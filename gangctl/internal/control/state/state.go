@@ -1,0 +1,112 @@
+// Package state is the result of one cycle of the control loop: what is known of every job and node,
+// and what the scheduler has made of it. A State never changes once the loop has published it, and
+// nor does anything that it points to, so any number of goroutines may read it.
+package state
+
+import (
+	"time"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/fit"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
+)
+
+// State is the cluster as the controller saw it at one moment.
+type State struct {
+	Now time.Time
+	// Offline says that the state was read from Nomad without a controller, whose config is unknown.
+	Offline bool
+	Config  *config.Config
+	// QueueFor is the config's.
+	QueueFor sched.QueueFinder
+
+	// Nodes is by ID, and Cluster has the same nodes as the scheduler needs them.
+	Nodes   map[string]*nomad.Node
+	Cluster *fit.Cluster
+	// Jobs has every job of which Nomad or the records know anything, with or without the hold.
+	Jobs map[jobspec.Key]*Job
+	// Derived has the derived jobs of each parent, in the order of their groups and numbers.
+	Derived map[jobspec.Key][]jobspec.Key
+	// UnreadableRecords has the path of each record that can't be decoded, with the cause.
+	UnreadableRecords map[string]string
+	// History has the outcomes of collected jobs, and UnsavedOutcomes those of jobs without the hold
+	// that have yet to be written there.
+	History         record.Endings
+	UnsavedOutcomes map[jobspec.Key]record.Outcome
+	// NewlyWaiting counts the jobs that max_waiting applies to.
+	NewlyWaiting int
+
+	// Snapshot is what the scheduler was shown, and Claims the static ports that its gangs request.
+	Snapshot *sched.Snapshot
+	Claims   map[string]bool
+	Decision sched.Decision
+	// Promised names the gangs that go first in the next decision, since others were stopped for them.
+	Promised []string
+	// Scheduler is a copy of the loop's. Use only a Clone of it.
+	Scheduler *sched.Scheduler
+	// Usage is the GPU time that has been spent until Now.
+	Usage []record.UsageTotal
+
+	// Index is the Raft index up to which Nomad's changes have been seen. Lagging has the jobs for which
+	// the answer to such a change is still being written, with the index of the change.
+	Index   uint64
+	Lagging map[jobspec.Key]uint64
+}
+
+// Shows reports whether the state has the answer to every change up to a Raft index: that of one job,
+// or of all if only is nil.
+func (s *State) Shows(index uint64, only *jobspec.Key) bool {
+	for key, since := range s.Lagging {
+		if since <= index && (only == nil || *only == key) {
+			return false
+		}
+	}
+	return s.Index >= index
+}
+
+// Parent returns nil unless a job is derived from one that runs as derived jobs.
+func (s *State) Parent(j *Job) *Job {
+	if !j.IsDerived() {
+		return nil
+	}
+	if parent := s.Jobs[j.DerivedID.Parent]; parent != nil && parent.Record != nil && parent.Record.DerivedJobs != nil {
+		return parent
+	}
+	return nil
+}
+
+// DerivedJobs returns the jobs that Derived names for a parent.
+func (s *State) DerivedJobs(parent jobspec.Key) []*Job {
+	jobs := make([]*Job, len(s.Derived[parent]))
+	for i, key := range s.Derived[parent] {
+		jobs[i] = s.Jobs[key]
+	}
+	return jobs
+}
+
+// UnreadableRecord says why a job's record can't be decoded, or returns "".
+func (s *State) UnreadableRecord(key jobspec.Key) string {
+	if len(s.UnreadableRecords) == 0 {
+		return ""
+	}
+	return s.UnreadableRecords[record.Path(key)]
+}
+
+// DefaultQueue is the queue that a namespace's jobs without the hold count against, or "".
+func (s *State) DefaultQueue(namespace string) string {
+	queue, _ := s.QueueFor(namespace, "", 0) // A namespace may have none.
+	return queue
+}
+
+// Levels is life.Gang.Levels.
+func (s *State) Levels() []string {
+	var levels []string
+	// The last level is the node itself.
+	for _, level := range s.Config.Levels[:len(s.Config.Levels)-1] {
+		levels = append(levels, level.Attribute)
+	}
+	return levels
+}
