@@ -104,7 +104,8 @@ func (g *Gang) backOff(r *record.Record) {
 	for range min(r.BackoffCount, 30) {
 		wait = min(2*wait, g.Timing.MaxRestartDelay)
 	}
-	r.BackoffCount, r.NotBefore = r.BackoffCount+1, g.Now.Add(wait)
+	r.BackoffCount++
+	r.NotBefore = g.Now.Add(wait)
 }
 
 // backOffIfRepeated delays all but the first of the restarts that Nomad is asked for soon after a start. They
@@ -128,6 +129,7 @@ func (g *Gang) notePastAttempt(r *record.Record) {
 	if g.Now.Sub(started) > 2*g.Timing.MaxRestartDelay {
 		r.BackoffCount = 0
 	}
-	r.PastAttempts = append(r.PastAttempts, record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)})
+	past := record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)}
+	r.PastAttempts = append(r.PastAttempts, past)
 	r.PastAttempts = r.PastAttempts[max(0, len(r.PastAttempts)-remembered):]
 }

@@ -24,15 +24,15 @@ type DerivedJob struct {
 }
 
 // Outcome returns how the derived job has ended, or "" if it hasn't.
-func (p DerivedJob) Outcome() record.Outcome {
-	if p.Record != nil && p.Record.Phase == record.Done {
-		return p.Record.Outcome
+func (d DerivedJob) Outcome() record.Outcome {
+	if d.Record != nil && d.Record.Phase == record.Done {
+		return d.Record.Outcome
 	}
 	return ""
 }
 
 // Active reports whether the derived job waits or runs, and hasn't been told to stop.
-func (p DerivedJob) Active() bool { return p.Outcome() == "" && p.Job != nil && !p.Job.Stop }
+func (d DerivedJob) Active() bool { return d.Outcome() == "" && d.Job != nil && !d.Job.Stop }
 
 // Orders says what to do about a parent's derived jobs.
 type Orders struct {
@@ -101,7 +101,8 @@ func (g *Gang) DerivedGroups() []jobspec.DerivedGroup {
 	groups := g.Job.Spec.DerivedGroups(progress.Token)
 	for i, group := range groups {
 		if progress.FirstTags != nil {
-			groups[i].Tag = cmp.Or(progress.FirstTags[group.RestartFingerprint], jobspec.DerivedTag(progress.Token, group.RestartFingerprint))
+			fingerprint := group.RestartFingerprint
+			groups[i].Tag = cmp.Or(progress.FirstTags[fingerprint], jobspec.DerivedTag(progress.Token, fingerprint))
 		}
 	}
 	return groups
@@ -109,9 +110,9 @@ func (g *Gang) DerivedGroups() []jobspec.DerivedGroup {
 
 func activeKeys(derived []DerivedJob) []jobspec.Key {
 	var keys []jobspec.Key
-	for _, p := range derived {
-		if p.Active() {
-			keys = append(keys, p.Key())
+	for _, d := range derived {
+		if d.Active() {
+			keys = append(keys, d.Key())
 		}
 	}
 	return keys
@@ -157,11 +158,11 @@ func (g *Gang) startBudget(derived []DerivedJob) *startBudget {
 	if budget.total == 0 {
 		budget.total = 2 * jobspec.MaxIndependent
 	}
-	for _, p := range derived {
-		if p.Active() {
+	for _, d := range derived {
+		if d.Active() {
 			budget.total--
-			if p.Phase() != record.Running {
-				budget.waiting[p.Group]++
+			if d.Phase() != record.Running {
+				budget.waiting[d.Group]++
 			}
 		}
 	}

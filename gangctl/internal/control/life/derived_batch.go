@@ -13,18 +13,18 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	var orders Orders
 	var succeeded []jobspec.Key
 	r, recorded, exists := g.EditRecord(), false, map[int]bool{}
-	for _, p := range derived {
-		rank, current := RankOf(groups, p.DerivedID)
-		if !current || r.DerivedJobs.Ended(rank) && p.Active() {
-			orders.Stop = append(orders.Stop, activeKeys([]DerivedJob{p})...)
+	for _, d := range derived {
+		rank, current := RankOf(groups, d.DerivedID)
+		if !current || r.DerivedJobs.Ended(rank) && d.Active() {
+			orders.Stop = append(orders.Stop, activeKeys([]DerivedJob{d})...)
 			continue
 		}
 		exists[rank] = true
-		if p.Outcome() != "" && !r.DerivedJobs.Ended(rank) {
-			g.recordOutcome(r, rank, p)
+		if d.Outcome() != "" && !r.DerivedJobs.Ended(rank) {
+			g.recordOutcome(r, rank, d)
 			recorded = true
-		} else if p.Outcome() == record.Succeeded && p.Job != nil {
-			succeeded = append(succeeded, p.Key())
+		} else if d.Outcome() == record.Succeeded && d.Job != nil {
+			succeeded = append(succeeded, d.Key())
 		}
 	}
 	last := groups[len(groups)-1]
@@ -52,13 +52,13 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 }
 
 // recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.
-func (g *Gang) recordOutcome(r *record.Record, rank int, p DerivedJob) {
-	if p.Outcome() == record.Succeeded {
+func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
+	if d.Outcome() == record.Succeeded {
 		r.DerivedJobs.Succeeded.Add(rank)
 		return
 	}
 	if r.DerivedJobs.Failed.Count() == 0 {
-		r.Reason, r.Current.ExitCode = p.Record.Reason, p.Record.Current.ExitCode
+		r.Reason, r.Current.ExitCode = d.Record.Reason, d.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
 			r.Reason = fmt.Sprintf("rank %d (%s)", rank, r.Reason)
 		}

@@ -21,18 +21,18 @@ type replicaSlot struct {
 }
 
 // serving reports whether the replica runs, and Nomad hasn't found it unhealthy.
-func (p DerivedJob) serving() bool {
-	return p.Active() && p.Phase() == record.Running && p.RanCommands() && !slices.ContainsFunc(p.Members(), func(m Member) bool {
+func (d DerivedJob) serving() bool {
+	return d.Active() && d.Phase() == record.Running && d.RanCommands() && !slices.ContainsFunc(d.Members(), func(m Member) bool {
 		return m.Alloc == nil || m.Alloc.Healthy != nil && !*m.Alloc.Healthy
 	})
 }
 
 // healthy goes by the replica's own deployment, which applies the checks and times of the update block.
-func (p DerivedJob) healthy(update *api.UpdateStrategy) bool {
-	if !p.serving() {
+func (d DerivedJob) healthy(update *api.UpdateStrategy) bool {
+	if !d.serving() {
 		return false
 	}
-	alloc := p.Members()[0].Alloc
+	alloc := d.Members()[0].Alloc
 	if valueOrZero(update.MaxParallel) == 0 {
 		return alloc.Status == api.AllocClientStatusRunning
 	}
@@ -40,29 +40,29 @@ func (p DerivedJob) healthy(update *api.UpdateStrategy) bool {
 }
 
 // unhealthy reports whether the replica of a new version has shown that it won't do.
-func (p DerivedJob) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
-	if p.Outcome() == record.Failed {
+func (d DerivedJob) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
+	if d.Outcome() == record.Failed {
 		return true
 	}
-	if !p.Active() || p.healthy(update) {
+	if !d.Active() || d.healthy(update) {
 		return false
 	}
-	restarted := p.Record != nil && p.Record.Restarts > 0
-	failsChecks := p.Phase() == record.Running && p.RanCommands() && !p.serving()
-	deadline := p.progressDeadline(update)
+	restarted := d.Record != nil && d.Record.Restarts > 0
+	failsChecks := d.Phase() == record.Running && d.RanCommands() && !d.serving()
+	deadline := d.progressDeadline(update)
 	return restarted || failsChecks || !deadline.IsZero() && !now.Before(deadline)
 }
 
 // progressDeadline is when an Active replica must be healthy, or zero. It binds only the first attempt.
-func (p DerivedJob) progressDeadline(update *api.UpdateStrategy) time.Time {
+func (d DerivedJob) progressDeadline(update *api.UpdateStrategy) time.Time {
 	limit := valueOrZero(update.ProgressDeadline)
 	switch {
-	case limit <= 0, p.Record != nil && p.Record.Attempt > 1:
+	case limit <= 0, d.Record != nil && d.Record.Attempt > 1:
 		return time.Time{}
-	case p.Record != nil:
-		return p.Record.Submitted.Add(limit)
+	case d.Record != nil:
+		return d.Record.Submitted.Add(limit)
 	}
-	return p.Job.Submitted.Add(limit)
+	return d.Job.Submitted.Add(limit)
 }
 
 // nextProgressDeadline is the next moment at which a replica that isn't healthy reverts the job, or zero.
@@ -84,7 +84,7 @@ func (g *Gang) nextProgressDeadline(groups []jobspec.DerivedGroup, replicas []De
 	return wake.first
 }
 
-func valueOrZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
+func valueOrZero[T any](pointer *T) T { return *cmp.Or(pointer, new(T)) }
 
 // nextForService keeps a replica in each slot of an independent service, rolls a new version out, and reverts
 // one that is unhealthy.
@@ -94,15 +94,15 @@ func (g *Gang) nextForService(groups []jobspec.DerivedGroup, replicas []DerivedJ
 	}
 	var orders Orders
 	slots := make([]replicaSlot, g.Job.Spec.Size())
-	for _, p := range replicas {
-		switch rank, current := RankOf(groups, p.DerivedID); {
-		case p.Job == nil && (p.Outcome() != "" || !current):
+	for _, d := range replicas {
+		switch rank, current := RankOf(groups, d.DerivedID); {
+		case d.Job == nil && (d.Outcome() != "" || !current):
 		case current:
-			slots[rank].current = &p
-		case rank >= 0 && p.serving():
-			slots[rank].older = append(slots[rank].older, p)
-		case p.Active():
-			orders.Stop = append(orders.Stop, p.Key())
+			slots[rank].current = &d
+		case rank >= 0 && d.serving():
+			slots[rank].older = append(slots[rank].older, d)
+		case d.Active():
+			orders.Stop = append(orders.Stop, d.Key())
 		}
 	}
 	r, budget := g.EditRecord(), g.startBudget(replicas)
@@ -153,9 +153,9 @@ func (g *Gang) updateReplicasInPlace(groups []jobspec.DerivedGroup, replicas []D
 		return &Action{Save: r}, Orders{}
 	}
 	orders := Orders{Then: &Action{Save: r}}
-	for _, p := range replicas {
-		if _, current := RankOf(groups, p.DerivedID); current && p.Active() && revisions[p.Group] != progress.Revisions[p.Group] {
-			orders.Update = append(orders.Update, DerivedStart{DerivedID: p.DerivedID, Replaces: p.Job})
+	for _, d := range replicas {
+		if _, current := RankOf(groups, d.DerivedID); current && d.Active() && revisions[d.Group] != progress.Revisions[d.Group] {
+			orders.Update = append(orders.Update, DerivedStart{DerivedID: d.DerivedID, Replaces: d.Job})
 		}
 	}
 	return nil, orders

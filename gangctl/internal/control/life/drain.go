@@ -61,23 +61,23 @@ func (g *Gang) DrainWaiters(replicas []DerivedJob) map[jobspec.Key]bool {
 	waiters := map[jobspec.Key]bool{}
 	for _, group := range g.drainGroups(replicas) {
 		up, drained := map[int]bool{}, []DerivedJob(nil)
-		for _, p := range replicas {
-			if p.Group != group.Group || p.Number >= group.Count || !p.Active() || p.Phase() != record.Running {
+		for _, d := range replicas {
+			if d.Group != group.Group || d.Number >= group.Count || !d.Active() || d.Phase() != record.Running {
 				continue
 			}
 			// As in Nomad, a verdict of either kind counts: a replica that stays unhealthy stalls no drain.
-			if slices.ContainsFunc(p.Members(), func(m Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil }) {
-				up[p.Number] = true
-				if p.MemberToDrain() != nil {
-					drained = append(drained, p)
+			if slices.ContainsFunc(d.Members(), func(m Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil }) {
+				up[d.Number] = true
+				if d.MemberToDrain() != nil {
+					drained = append(drained, d)
 				}
 			}
 		}
 		// Replicas that are not yet up don't count as available, so they can move at once.
 		spare := *cmp.Or(cmp.Or(group.Migrate, &api.MigrateStrategy{}).MaxParallel, new(1)) - (group.Count - len(up))
-		for i, p := range drained {
+		for i, d := range drained {
 			if i >= spare {
-				waiters[p.Key()] = true
+				waiters[d.Key()] = true
 			}
 		}
 	}
@@ -91,9 +91,9 @@ func (g *Gang) drainGroups(replicas []DerivedJob) []jobspec.DerivedGroup {
 		return g.DerivedGroups()
 	}
 	counts := map[string]int{}
-	for _, p := range replicas {
-		if p.Active() {
-			counts[p.Group] = max(counts[p.Group], p.Number+1)
+	for _, d := range replicas {
+		if d.Active() {
+			counts[d.Group] = max(counts[d.Group], d.Number+1)
 		}
 	}
 	var groups []jobspec.DerivedGroup

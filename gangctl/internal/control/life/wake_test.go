@@ -52,7 +52,7 @@ func answers(g *Gang) (all map[string]any, keptUntil time.Time) {
 // randomScenario admits a gang with random features, under timeouts that all differ.
 func randomScenario(t *testing.T, random *rand.Rand) *scenario {
 	maybe := func() bool { return random.IntN(2) == 0 }
-	s := admittedAs(t, 1+random.IntN(3), func(job *api.Job) {
+	s := admittedAs(t, max(1, random.IntN(4)), func(job *api.Job) {
 		group := job.TaskGroups[0]
 		group.SetMeta("gang_min", "1")
 		job.SetMeta("gang_checkpoint", "SIGUSR1@97s").SetMeta("gang_warn", "SIGUSR2@1m").SetMeta("gang_max_restarts", fmt.Sprint(random.IntN(4)))
@@ -60,12 +60,21 @@ func randomScenario(t *testing.T, random *rand.Rand) *scenario {
 			group.Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new("x"), DestPath: new("local/x")}}
 		}
 		if maybe() {
-			job.Type, group.EphemeralDisk = new(api.JobTypeService), &api.EphemeralDisk{Migrate: new(maybe())}
+			job.Type, group.EphemeralDisk = new(api.JobTypeService), &api.EphemeralDisk{Migrate: new(random.IntN(4) > 0)}
 		}
 	})
 	s.Timing.StartTimeout, s.Timing.KeepRoom = 71*time.Second, 43*time.Second
 	s.Timing.RestartDelay, s.Timing.MaxRestartDelay = 29*time.Second, 5*time.Minute
 	s.upgradeDriver()
+	// Growth and drains need a gang that runs, which random steps alone would seldom leave.
+	if maybe() {
+		for _, alloc := range s.place(s.Spec().Size()) {
+			s.set(alloc, "t", nomad.Task{Started: s.Now})
+		}
+		if maybe() {
+			s.Nodes["n"].DrainStrategy = &api.DrainStrategy{}
+		}
+	}
 	return s
 }
 
@@ -161,8 +170,9 @@ func inRandomStates(t *testing.T, scenarios uint64, check func(t *testing.T, g *
 			random := rand.New(rand.NewPCG(seed, 0))
 			s := randomScenario(t, random)
 			for step := 0; step < 80 && s.Record != nil && s.Phase() != record.Done; step++ {
-				// Nomad answers an admission with its allocations, or with word that it found no room.
-				s.Settled = len(s.AttemptAllocs()) > 0 || s.Phase() != record.Starting || random.IntN(4) == 0
+				// Nomad mostly takes some steps to place a gang, and sometimes reports that it found no room.
+				placing := s.Phase() == record.Starting && len(s.AttemptAllocs()) == 0 || len(s.Record.Current.Growing) > 0
+				s.Settled = !placing || random.IntN(8) == 0
 				s.step(random)
 				check(t, s.Gang)
 			}
@@ -221,6 +231,21 @@ func TestAGangThatOnlyWaitsOrRunsIsNeverDue(t *testing.T) {
 	s.place(2)
 	require.Zero(t, s.Wake())
 	require.Zero(t, (&Gang{Now: s.Now, Timing: s.Timing, Job: jobtest.Read(t, s.Job.Spec.Source)}).Wake())
+}
+
+func TestAStoppingGangIsDueWellBeforeItsRoomWouldBeGivenAway(t *testing.T) {
+	s := admitted(t, nil)
+	s.place(2)
+	s.do(s.Stop(record.Displaced, "it was drained"))
+	require.Equal(t, s.Now.Add(s.Timing.KeepRoom/2), s.Wake())
+}
+
+func TestAMemberWhoseDiskIsBeingCopiedIsDueAtTheDownloadTimeout(t *testing.T) {
+	s := admitted(t, nil)
+	s.Record.Current.HandOverUntil = s.Now
+	s.addAlloc("g", 0)
+	s.Now = s.Now.Add(s.Timing.StartTimeout)
+	require.Equal(t, s.Record.Current.Admitted.Add(s.Timing.DownloadTimeout), s.Wake())
 }
 
 func TestAReplicaThatTakesOverRoomIsDueWhenThatIsGivenUp(t *testing.T) {
