@@ -56,7 +56,7 @@ func TestEachOptionHasItsOwnEffectAndEachFieldHasAnOption(t *testing.T) {
 		}
 		if syntax := option.Syntax(); syntax.Default != "" {
 			options, group = read(map[string]string{option.Key: syntax.Default})
-			assert.Equal(t, effects[0], []any{options, group}, "the default of %s", option.Key)
+			assert.Equal(t, []any{usual, usualGroup}, []any{options, group}, "the default of %s", option.Key)
 		}
 	}
 	for field, set := range isSet {

@@ -71,16 +71,16 @@ func overwrite(t *testing.T, v reflect.Value, path string) {
 		v.SetZero()
 		return
 	}
-	switch kind := v.Kind(); {
-	case kind == reflect.Pointer:
+	switch v.Kind() {
+	case reflect.Pointer:
 		overwrite(t, v.Elem(), path)
-	case kind == reflect.Struct:
+	case reflect.Struct:
 		for field, value := range v.Fields() {
 			overwrite(t, value, path+"."+field.Name)
 		}
-	case kind == reflect.Slice:
+	case reflect.Slice:
 		overwrite(t, v.Index(0), path)
-	case kind == reflect.Map:
+	case reflect.Map:
 		v.Clear()
 	default:
 		v.SetZero()
