@@ -2,14 +2,14 @@ package placement
 
 import "testing"
 
-// BenchmarkCycle is the placement work of a controller's cycle on 5,000 busy nodes: rebuild the
-// books, and place a gang of 512. The baseline keeps no scores from the cycle before.
+// BenchmarkCycle is the placement work of a decision on 5,000 busy nodes: make the
+// cluster anew, and place a gang of 512. The baseline keeps no scores from the cycle before.
 func BenchmarkCycle(b *testing.B) {
 	nodes := servers(5000, 8)
 	p := newPlacer(b, Default)
 	var booked []Choice
 	for i, c := uint64(0), p.NewCluster(nodes); i < 40000; i++ {
-		task := Task{CPU: int64(1 + scramble(i)%12), Memory: 16, Shares: []int{100 * int(1+scramble(i+1<<32)%10)}}
+		task := Task{CPU: int64(1 + mixBits(i)%12), Memory: 16, Shares: []int{100 * int(1+mixBits(i+1<<32)%10)}}
 		p.Observe(task, 1)
 		if choice, ok := c.Place(Request{Task: task}); ok {
 			c.Book(choice)
@@ -31,7 +31,7 @@ func BenchmarkCycle(b *testing.B) {
 	}
 	b.Run("cold", func(b *testing.B) {
 		for b.Loop() {
-			p.engine = nil
+			p.scores = nil
 			cycle(b)
 		}
 	})

@@ -1,25 +1,26 @@
 package placement
 
-// Cluster is the free room of a set of nodes. To try a gang, Book each member as it is placed,
-// and Release them all if one doesn't fit.
+// Cluster is the free room of a set of nodes, indexed so that the best node is quick to find. To try
+// a gang, Book each member as it is placed, and Release them all if one doesn't fit.
 type Cluster struct {
-	engine *engine
+	scores *scoreCache
 	specs  []Node
 	nodes  []node
 	// booked is the milli on each GPU of the cluster, and bookedMilli their sum.
 	booked      []int32
 	bookedMilli int64
-	// digest depends only on what is booked, and is the source of chance for the policy Random.
-	digest uint64
+	// bookingsHash depends only on what is booked. The policy Random takes its randomness from it.
+	bookingsHash uint64
 
 	// changes lists the nodes of the latest bookings and releases; dropped counts earlier ones.
 	changes []int32
 	dropped int
-	// rankings is by demand.id, for the engine's epoch.
+	// rankings is by demand.id, and is valid while epoch is that of the scores.
 	rankings []*ranking
 	epoch    int
-	scratch  room
-	shares   []BookedShare
+	// scratch and shares are buffers.
+	scratch profile
+	shares  []BookedShare
 }
 
 type node struct {
@@ -31,8 +32,8 @@ type node struct {
 	largest int32
 }
 
-func newCluster(e *engine, specs []Node) *Cluster {
-	c := &Cluster{engine: e, specs: specs, nodes: make([]node, len(specs))}
+func newCluster(cache *scoreCache, specs []Node) *Cluster {
+	c := &Cluster{scores: cache, specs: specs, nodes: make([]node, len(specs))}
 	gpus := 0
 	for i, spec := range specs {
 		c.nodes[i] = node{cpu: spec.CPU, memory: spec.Memory, first: gpus}
@@ -43,7 +44,7 @@ func newCluster(e *engine, specs []Node) *Cluster {
 }
 
 // Book takes the room of a choice, which needn't come from Place. It checks nothing, so that the
-// books can follow a node that is really overbooked.
+// cluster can follow a node that is really overbooked.
 func (c *Cluster) Book(choice Choice) { c.change(choice, 1) }
 
 // Release undoes Book.
@@ -77,7 +78,7 @@ func (c *Cluster) change(choice Choice, sign int64) {
 		c.bookedMilli += sign * int64(b.Milli)
 	}
 	n.state = nil
-	c.digest += uint64(sign*size) * scramble(uint64(choice.Node)+1)
+	c.bookingsHash += uint64(sign*size) * mixBits(uint64(choice.Node)+1)
 	if len(c.rankings) == 0 {
 		return
 	}
@@ -108,30 +109,30 @@ func (c *Cluster) Free(node int) Room {
 	return r
 }
 
-func (c *Cluster) slot(node, gpu int) slot {
-	return slot{model: c.engine.inventory.nodes[node].gpus[gpu].model, free: int32(c.FreeMilli(node, gpu))}
+func (c *Cluster) freeGPU(node, gpu int) freeGPU {
+	return freeGPU{model: c.scores.inventory.nodes[node].gpus[gpu].model, free: int32(c.FreeMilli(node, gpu))}
 }
 
 func (c *Cluster) state(node int) *state {
 	n := &c.nodes[node]
 	if n.state == nil {
-		c.scratch = room{cpu: max(n.cpu, 0), memory: max(n.memory, 0), size: len(usedGPUs(c.specs[node])), gpus: c.scratch.gpus[:0]}
+		c.scratch = profile{cpu: max(n.cpu, 0), memory: max(n.memory, 0), size: len(usedGPUs(c.specs[node])), gpus: c.scratch.gpus[:0]}
 		n.largest = 0
 		for gpu := range usedGPUs(c.specs[node]) {
-			s := c.slot(node, gpu)
+			s := c.freeGPU(node, gpu)
 			c.scratch.add(s)
 			n.largest = max(n.largest, s.free)
 		}
-		n.state = c.engine.intern(&c.scratch)
+		n.state = c.scores.stateOf(&c.scratch)
 	}
 	return n.state
 }
 
-// cost is that of a demand on a node's state. Most nodes of a busy cluster are too full, and are
-// told without a visit to their states, which would miss the processor's cache.
+// cost is the least cost of a demand on a node, or noFit. Most nodes of a busy cluster are too full.
+// It rules those out without reading their states, which would miss the processor's cache.
 func (c *Cluster) cost(node int, d *demand) float64 {
 	if n := &c.nodes[node]; n.state != nil && (n.largest < d.largest || max(n.cpu, 0) < d.cpu) {
 		return noFit
 	}
-	return c.engine.cost(c.state(node), d)
+	return c.scores.cost(c.state(node), d)
 }

@@ -13,16 +13,16 @@ const typicalPart = 0.95
 type fgd struct {
 	// byModel has the GPU shapes that accept each model, smallest first. The weights are parts of
 	// all shapes, those without GPUs included.
-	byModel [][]weighted
+	byModel [][]weightedShape
 }
 
-func newFGD(shapes []weighted, inv *inventory) *fgd {
-	return newGauge(typical(shapes), inv)
+func newFGD(shapes []weightedShape, inv *inventory) *fgd {
+	return newFragmentationScorer(typical(shapes), inv)
 }
 
-// newGauge takes shapes in the order of compareShapes.
-func newGauge(shapes []weighted, inv *inventory) *fgd {
-	f := &fgd{byModel: make([][]weighted, len(inv.models))}
+// newFragmentationScorer goes by all the shapes that it is given, in the order of compareShapes.
+func newFragmentationScorer(shapes []weightedShape, inv *inventory) *fgd {
+	f := &fgd{byModel: make([][]weightedShape, len(inv.models))}
 	total := totalWeight(shapes)
 	for _, s := range shapes {
 		s.weight /= total
@@ -36,7 +36,7 @@ func newGauge(shapes []weighted, inv *inventory) *fgd {
 }
 
 // typical returns the most frequent shapes. As published, they leave out memory.
-func typical(shapes []weighted) []weighted {
+func typical(shapes []weightedShape) []weightedShape {
 	var merged Workload
 	for _, s := range shapes {
 		s.memory = 0
@@ -51,7 +51,7 @@ func typical(shapes []weighted) []weighted {
 	return merged.distribution()
 }
 
-func totalWeight(shapes []weighted) float64 {
+func totalWeight(shapes []weightedShape) float64 {
 	sum := 0.0
 	for _, s := range shapes {
 		sum += s.weight
@@ -59,7 +59,7 @@ func totalWeight(shapes []weighted) float64 {
 	return sum
 }
 
-func (f *fgd) value(r *room) float64 {
+func (f *fgd) value(r *profile) float64 {
 	fragmented := 0.0
 	for gpus := range r.byModel() {
 		free := freeMilli(gpus)

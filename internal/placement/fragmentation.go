@@ -16,18 +16,18 @@ type Fragmentation struct {
 
 // NodeFragmentation returns the fragmentation of one node.
 func (c *Cluster) NodeFragmentation(node int) Fragmentation {
-	e, s := c.engine, c.state(node)
-	e.refresh()
-	if e.gauge == nil {
-		shapes := slices.DeleteFunc(slices.Clone(e.placer.fitted), func(s weighted) bool { return s.gpus == 0 })
+	cache, s := c.scores, c.state(node)
+	cache.refresh()
+	if cache.fragmentation == nil {
+		shapes := slices.DeleteFunc(slices.Clone(cache.placer.fitted), func(s weightedShape) bool { return s.gpus == 0 })
 		if len(shapes) == 0 {
-			shapes = []weighted{{shape{milli: Whole, gpus: 1}, 1}}
+			shapes = []weightedShape{{shape{milli: Whole, gpus: 1}, 1}}
 		}
-		e.gauge = newGauge(shapes, e.inventory)
+		cache.fragmentation = newFragmentationScorer(shapes, cache.inventory)
 	}
-	e.revive(s)
+	cache.dropStaleScores(s)
 	if math.IsNaN(s.fragmented) {
-		s.fragmented = max(math.Round(e.gauge.value(&s.room)*1e6)/1e6, 0)
+		s.fragmented = max(math.Round(cache.fragmentation.value(&s.profile)*1e6)/1e6, 0)
 	}
 	return Fragmentation{Free: s.milli, Fragmented: s.fragmented}
 }

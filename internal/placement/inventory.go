@@ -9,7 +9,7 @@ type inventory struct {
 	// models is sorted.
 	models []string
 	// kinds has each distinct node once.
-	kinds []room
+	kinds []profile
 	// nodes is a copy of what the inventory was made from.
 	nodes []capacity
 }
@@ -17,7 +17,7 @@ type inventory struct {
 // capacity is an empty node. Its GPUs are in the node's own order.
 type capacity struct {
 	cpu, memory int64
-	gpus        []slot
+	gpus        []freeGPU
 }
 
 func usedGPUs(n Node) []GPU { return n.GPUs[:min(len(n.GPUs), MaxGPUs)] }
@@ -34,10 +34,10 @@ func newInventory(nodes []Node) *inventory {
 	known := map[string]bool{}
 	for i, n := range nodes {
 		inv.nodes[i] = capacity{cpu: n.CPU, memory: n.Memory}
-		empty := room{cpu: n.CPU, memory: n.Memory}
+		empty := profile{cpu: n.CPU, memory: n.Memory}
 		for _, gpu := range usedGPUs(n) {
 			model, _ := slices.BinarySearch(inv.models, gpu.Model)
-			s := slot{model: int32(model), free: Whole}
+			s := freeGPU{model: int32(model), free: Whole}
 			inv.nodes[i].gpus = append(inv.nodes[i].gpus, s)
 			empty.add(s)
 		}
@@ -52,7 +52,7 @@ func newInventory(nodes []Node) *inventory {
 func (inv *inventory) describes(nodes []Node) bool {
 	return slices.EqualFunc(inv.nodes, nodes, func(c capacity, n Node) bool {
 		return c.cpu == n.CPU && c.memory == n.Memory &&
-			slices.EqualFunc(c.gpus, usedGPUs(n), func(s slot, gpu GPU) bool {
+			slices.EqualFunc(c.gpus, usedGPUs(n), func(s freeGPU, gpu GPU) bool {
 				return inv.models[s.model] == gpu.Model
 			})
 	})
@@ -69,7 +69,7 @@ func (inv *inventory) accepted(wanted []string) []bool {
 
 // holds reports whether some empty node can hold a shape, given the models that it accepts.
 func (inv *inventory) holds(s shape, accepts []bool) bool {
-	return slices.ContainsFunc(inv.kinds, func(k room) bool {
+	return slices.ContainsFunc(inv.kinds, func(k profile) bool {
 		gpus := 0
 		for _, gpu := range k.gpus {
 			if accepts[gpu.model] {

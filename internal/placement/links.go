@@ -9,9 +9,9 @@ import (
 // maxExhaustive is the most GPUs among which every set is compared.
 const maxExhaustive = 10
 
-// tighten moves the whole GPUs of the best layout to the best-connected set of their like, which
-// leaves the cost as it is.
-func (s *search) tighten(specs []GPU) {
+// preferCloseGPUs moves the whole GPUs of the best layout to the best-connected set of equal GPUs,
+// which leaves the cost as it is.
+func (s *layoutSearch) preferCloseGPUs(specs []GPU) {
 	wholes := 0
 	for wholes < len(s.demand.shares) && s.demand.shares[wholes].milli == Whole {
 		wholes++
@@ -22,14 +22,14 @@ func (s *search) tighten(specs []GPU) {
 	first, all := s.gpus[s.best[0]], uint64(1)<<wholes-1
 	var positions []int
 	for at, gpu := range s.gpus {
-		if gpu.slot == first.slot && gpu.barred&all == 0 && !slices.Contains(s.best[wholes:], at) {
+		if gpu.freeGPU == first.freeGPU && gpu.barred&all == 0 && !slices.Contains(s.best[wholes:], at) {
 			positions = append(positions, at)
 		}
 	}
 	if len(positions) <= wholes || slices.ContainsFunc(s.best[:wholes], func(at int) bool { return !slices.Contains(positions, at) }) {
 		return
 	}
-	links := make(mesh, len(positions))
+	links := make(linkMatrix, len(positions))
 	for i, from := range positions {
 		links[i] = make([]int, len(positions))
 		for j, to := range positions {
@@ -43,20 +43,20 @@ func (s *search) tighten(specs []GPU) {
 	}
 }
 
-// mesh is the closeness of each pair of some GPUs. Sets of them are bit masks.
-type mesh [][]int
+// linkMatrix is the closeness of each pair of some GPUs. Sets of them are bit masks.
+type linkMatrix [][]int
 
-// closest returns the set of n whose weakest link is strongest, since that one paces a ring. Ties
+// closest returns the set of n whose weakest link is strongest, since that one sets the speed of a ring. Ties
 // go to the greater sum of links, and then to the set that leaves the closest GPUs for others.
-func (m mesh) closest(n int) uint64 {
+func (m linkMatrix) closest(n int) uint64 {
 	all := uint64(1)<<len(m) - 1
 	var best uint64
 	var top [3]int
 	consider := func(set uint64) {
 		weakest, sum := m.strength(set)
 		_, rest := m.strength(all &^ set)
-		if merit := [3]int{weakest, sum, rest}; best == 0 || slices.Compare(merit[:], top[:]) > 0 {
-			best, top = set, merit
+		if score := [3]int{weakest, sum, rest}; best == 0 || slices.Compare(score[:], top[:]) > 0 {
+			best, top = set, score
 		}
 	}
 	if len(m) > maxExhaustive {
@@ -74,24 +74,24 @@ func (m mesh) closest(n int) uint64 {
 }
 
 // grow starts from one GPU, and keeps adding the one that is closest to the set.
-func (m mesh) grow(seed, n int) uint64 {
-	set, pull := uint64(1)<<seed, slices.Clone(m[seed])
+func (m linkMatrix) grow(seed, n int) uint64 {
+	set, closeness := uint64(1)<<seed, slices.Clone(m[seed])
 	for range n - 1 {
 		next := -1
 		for i := range m {
-			if set>>i&1 == 0 && (next < 0 || pull[i] > pull[next]) {
+			if set>>i&1 == 0 && (next < 0 || closeness[i] > closeness[next]) {
 				next = i
 			}
 		}
 		set |= 1 << next
 		for i, link := range m[next] {
-			pull[i] += link
+			closeness[i] += link
 		}
 	}
 	return set
 }
 
-func (m mesh) strength(set uint64) (weakest, sum int) {
+func (m linkMatrix) strength(set uint64) (weakest, sum int) {
 	weakest = math.MaxInt
 	for ; set != 0; set &= set - 1 {
 		row := m[bits.TrailingZeros64(set)]

@@ -14,21 +14,21 @@ import (
 
 func TestMain(m *testing.M) { seededtest.Main(m, 100) }
 
-// ledger is a cluster kept the plain way: no states, no rankings, no pruning.
-type ledger struct {
+// naiveCluster is a cluster kept the plain way: no states, no rankings, no pruning.
+type naiveCluster struct {
 	nodes  []Node
 	booked []Choice
 	inv    *inventory
 }
 
-func (l *ledger) free(node int, extra ...BookedShare) (cpu, memory int64, milli []int) {
-	spec := l.nodes[node]
+func (naive *naiveCluster) free(node int, extra ...BookedShare) (cpu, memory int64, milli []int) {
+	spec := naive.nodes[node]
 	cpu, memory = spec.CPU, spec.Memory
 	for _, gpu := range spec.GPUs {
 		milli = append(milli, map[bool]int{false: Whole}[gpu.Unusable])
 	}
 	extra = slices.Clone(extra)
-	for _, choice := range l.booked {
+	for _, choice := range naive.booked {
 		if choice.Node == node {
 			cpu, memory, extra = cpu-choice.CPU, memory-choice.Memory, append(extra, choice.GPUs...)
 		}
@@ -39,41 +39,41 @@ func (l *ledger) free(node int, extra ...BookedShare) (cpu, memory int64, milli 
 	return cpu, memory, milli
 }
 
-func (l *ledger) value(sc scorer, c Choice) float64 {
-	cpu, memory, milli := l.free(c.Node, c.GPUs...)
-	r := room{cpu: cpu - c.CPU, memory: memory - c.Memory, size: len(milli)}
+func (naive *naiveCluster) value(sc scorer, c Choice) float64 {
+	cpu, memory, milli := naive.free(c.Node, c.GPUs...)
+	r := profile{cpu: cpu - c.CPU, memory: memory - c.Memory, size: len(milli)}
 	for i, free := range milli {
-		r.add(slot{model: int32(slices.Index(l.inv.models, l.nodes[c.Node].GPUs[i].Model)), free: int32(free)})
+		r.add(freeGPU{model: int32(slices.Index(naive.inv.models, naive.nodes[c.Node].GPUs[i].Model)), free: int32(free)})
 	}
 	return sc.value(&r)
 }
 
 // cost is noFit for a choice that breaks any rule.
-func (l *ledger) cost(sc scorer, req Request, c Choice) float64 {
-	cpu, memory, milli := l.free(c.Node, c.GPUs...)
+func (naive *naiveCluster) cost(sc scorer, req Request, c Choice) float64 {
+	cpu, memory, milli := naive.free(c.Node, c.GPUs...)
 	if cpu < req.CPU || memory < req.Memory || req.Allow != nil && !req.Allow(c.Node) || req.Nodes != nil && !slices.Contains(req.Nodes, c.Node) {
 		return noFit
 	}
 	for i, b := range c.GPUs {
-		wrongModel := len(req.Models) > 0 && !slices.Contains(req.Models, l.nodes[c.Node].GPUs[b.GPU].Model)
+		wrongModel := len(req.Models) > 0 && !slices.Contains(req.Models, naive.nodes[c.Node].GPUs[b.GPU].Model)
 		shared := slices.ContainsFunc(c.GPUs[:i], func(other BookedShare) bool { return other.GPU == b.GPU })
 		if milli[b.GPU] < 0 || b.Milli != req.Shares[i] || wrongModel || req.mask(i, c.Node)>>b.GPU&1 == 0 || req.Apart && shared {
 			return noFit
 		}
 	}
-	return sc.cost(l.value(sc, Choice{Node: c.Node}), l.value(sc, c))
+	return sc.cost(naive.value(sc, Choice{Node: c.Node}), naive.value(sc, c))
 }
 
 // least tries every share on every GPU.
-func (l *ledger) least(sc scorer, req Request, c Choice) float64 {
+func (naive *naiveCluster) least(sc scorer, req Request, c Choice) float64 {
 	if len(c.GPUs) == len(req.Shares) {
-		return l.cost(sc, req, c)
+		return naive.cost(sc, req, c)
 	}
 	least := noFit
-	for gpu := range l.nodes[c.Node].GPUs {
+	for gpu := range naive.nodes[c.Node].GPUs {
 		next := c
 		next.GPUs = append(slices.Clip(c.GPUs), BookedShare{GPU: gpu, Milli: req.Shares[len(c.GPUs)]})
-		least = math.Min(least, l.least(sc, req, next))
+		least = math.Min(least, naive.least(sc, req, next))
 	}
 	return least
 }
@@ -103,7 +103,7 @@ func drawTask(t *rapid.T) Task {
 
 func drawRequest(t *rapid.T, task Task, nodes int) Request {
 	req, salt := Request{Task: task}, rapid.Uint64().Draw(t, "salt")
-	coin := func(node, use int) uint64 { return scramble(salt + uint64(node*16+use)) }
+	coin := func(node, use int) uint64 { return mixBits(salt + uint64(node*16+use)) }
 	if salt%2 == 1 {
 		req.Allow = func(node int) bool { return coin(node, 0)%3 != 0 }
 	}
@@ -128,17 +128,17 @@ func drawRequest(t *rapid.T, task Task, nodes int) Request {
 	return req
 }
 
-func (l *ledger) check(t *rapid.T, p *Placer, c *Cluster, req Request) {
+func (naive *naiveCluster) check(t *rapid.T, p *Placer, c *Cluster, req Request) {
 	got, ok := c.Place(req)
-	sc := p.engine.scorer
+	sc := p.scores.scorer
 	want, least, preference := -1, noFit, 0.0
-	for node := range l.nodes {
-		cost, prefer := l.least(sc, req, Choice{Node: node, CPU: req.CPU, Memory: req.Memory}), 0.0
+	for node := range naive.nodes {
+		cost, prefer := naive.least(sc, req, Choice{Node: node, CPU: req.CPU, Memory: req.Memory}), 0.0
 		if req.Prefer != nil {
 			prefer = req.Prefer(node)
 		}
-		if cost != noFit && cmp.Or(cmp.Compare(cost+c.surcharge(node), least), cmp.Compare(preference, prefer)) < 0 {
-			want, least, preference = node, cost+c.surcharge(node), prefer
+		if cost != noFit && cmp.Or(cmp.Compare(cost+c.positionCost(node), least), cmp.Compare(preference, prefer)) < 0 {
+			want, least, preference = node, cost+c.positionCost(node), prefer
 		}
 	}
 	require.Equal(t, want >= 0, ok)
@@ -146,9 +146,9 @@ func (l *ledger) check(t *rapid.T, p *Placer, c *Cluster, req Request) {
 		require.Equal(t, want, got.Node)
 		require.Equal(t, least, got.Cost)
 		require.Len(t, got.GPUs, len(req.Shares))
-		require.Equal(t, least, l.cost(sc, req, got)+c.surcharge(got.Node))
+		require.Equal(t, least, naive.cost(sc, req, got)+c.positionCost(got.Node))
 		c.Book(got)
-		l.booked = append(l.booked, got)
+		naive.booked = append(naive.booked, got)
 	}
 }
 
@@ -156,26 +156,33 @@ func TestCachedPathAgreesWithNaiveOne(t *testing.T) {
 	for _, policy := range Policies() {
 		t.Run(policy, rapid.MakeCheck(func(t *rapid.T) {
 			p := newPlacer(t, policy)
-			l := &ledger{nodes: drawNodes(t)}
-			l.inv = newInventory(l.nodes)
-			c, tasks := p.NewCluster(l.nodes), rapid.SliceOfN(rapid.Custom(drawTask), 1, 5).Draw(t, "tasks")
+			naive := &naiveCluster{nodes: drawNodes(t)}
+			naive.inv = newInventory(naive.nodes)
+			c, tasks := p.NewCluster(naive.nodes), rapid.SliceOfN(rapid.Custom(drawTask), 1, 5).Draw(t, "tasks")
 			place := func(t *rapid.T) {
 				task := rapid.SampledFrom(tasks).Draw(t, "task")
 				p.Observe(task, 1)
-				l.check(t, p, c, drawRequest(t, task, len(l.nodes)))
+				naive.check(t, p, c, drawRequest(t, task, len(naive.nodes)))
 			}
 			t.Repeat(map[string]func(*rapid.T){
 				"place": place, "place again": place, "place once more": place,
 				"release": func(t *rapid.T) {
-					if len(l.booked) > 0 {
-						at := rapid.IntRange(0, len(l.booked)-1).Draw(t, "booking")
-						c.Release(l.booked[at])
-						l.booked = slices.Delete(l.booked, at, at+1)
+					if len(naive.booked) > 0 {
+						at := rapid.IntRange(0, len(naive.booked)-1).Draw(t, "booking")
+						c.Release(naive.booked[at])
+						naive.booked = slices.Delete(naive.booked, at, at+1)
 					}
 				},
+				"set free": func(t *rapid.T) {
+					// The naive cluster loses some bookings of a node, and the other is only told what is free there.
+					node := rapid.IntRange(0, len(naive.nodes)-1).Draw(t, "node")
+					naive.booked = slices.DeleteFunc(naive.booked, func(choice Choice) bool { return choice.Node == node && rapid.Bool().Draw(t, "ends") })
+					cpu, memory, milli := naive.free(node)
+					c.SetFree(node, cpu, memory, milli)
+				},
 				"renew": func(*rapid.T) {
-					c = p.NewCluster(l.nodes)
-					for _, choice := range l.booked {
+					c = p.NewCluster(naive.nodes)
+					for _, choice := range naive.booked {
 						c.Book(choice)
 					}
 				},

@@ -7,20 +7,20 @@ import (
 
 // Place returns the best place for a request, or false if there is none. It books nothing.
 func (c *Cluster) Place(req Request) (Choice, bool) {
-	c.keepPrices()
-	d := c.engine.demand(req.Task)
-	best := contest{cluster: c, request: &req, demand: d, node: -1, cost: noFit}
+	c.refreshPrices()
+	d := c.scores.demand(req.Task)
+	best := bestNode{cluster: c, request: &req, demand: d, node: -1, cost: noFit}
 	if req.Nodes != nil {
 		for _, node := range req.Nodes {
-			best.enter(node, c.cost(node, d))
+			best.consider(node, c.cost(node, d))
 		}
 	} else if len(c.nodes) > 0 {
 		r := c.ranking(d)
 		first := r.bestBlock()
-		best.enterBlock(r, first)
+		best.considerBlock(r, first)
 		for b := range r.least {
 			if b != first {
-				best.enterBlock(r, b)
+				best.considerBlock(r, b)
 			}
 		}
 	}
@@ -30,8 +30,8 @@ func (c *Cluster) Place(req Request) (Choice, bool) {
 	return c.choose(best.node, &req, d)
 }
 
-// contest keeps the best of the nodes that have entered.
-type contest struct {
+// bestNode is the best of the nodes that have been considered for a request.
+type bestNode struct {
 	cluster *Cluster
 	request *Request
 	demand  *demand
@@ -40,61 +40,61 @@ type contest struct {
 	cost, preference float64
 }
 
-// beaten reports whether no node from this one on can win with this cost or a higher one.
-func (t *contest) beaten(node int, cost float64) bool {
-	return cost == noFit || cost > t.cost || cost == t.cost && t.request.Prefer == nil && node > t.node
+// cannotWin reports whether no node from this one on can win with this cost or a higher one.
+func (best *bestNode) cannotWin(node int, cost float64) bool {
+	return cost == noFit || cost > best.cost || cost == best.cost && best.request.Prefer == nil && node > best.node
 }
 
-func (t *contest) enterBlock(r *ranking, b int) {
-	if t.beaten(b*blockSize, r.least[b]) {
+func (best *bestNode) considerBlock(r *ranking, b int) {
+	if best.cannotWin(b*blockSize, r.least[b]) {
 		return
 	}
 	for i, cost := range r.block(b) {
-		if cost <= t.cost && cost != noFit {
-			t.enter(b*blockSize+i, cost)
+		if cost <= best.cost && cost != noFit {
+			best.consider(b*blockSize+i, cost)
 		}
 	}
 }
 
-// enter takes the cost of the node's state, which masks and the node's position can only raise.
-func (t *contest) enter(node int, cost float64) {
-	c, req := t.cluster, t.request
+// consider is given the cost of the node's state, which masks and the node's position can only raise.
+func (best *bestNode) consider(node int, cost float64) {
+	c, req := best.cluster, best.request
 	if cost == noFit {
 		return
 	}
-	surcharge := c.surcharge(node)
-	if t.beaten(node, cost+surcharge) || req.Allow != nil && !req.Allow(node) {
+	positionCost := c.positionCost(node)
+	if best.cannotWin(node, cost+positionCost) || req.Allow != nil && !req.Allow(node) {
 		return
 	}
-	if c.masked(node, req, t.demand) {
-		if cost = c.searchNode(node, req, t.demand); cost == noFit {
+	if c.masked(node, req, best.demand) {
+		if cost = c.searchNode(node, req, best.demand); cost == noFit {
 			return
 		}
 	}
-	cost += surcharge
+	cost += positionCost
 	preference := 0.0
 	if req.Prefer != nil {
 		preference = req.Prefer(node)
 	}
-	if cmp.Or(cmp.Compare(cost, t.cost), cmp.Compare(t.preference, preference), cmp.Compare(node, t.node)) < 0 {
-		t.node, t.cost, t.preference = node, cost, preference
+	if cmp.Or(cmp.Compare(cost, best.cost), cmp.Compare(best.preference, preference), cmp.Compare(node, best.node)) < 0 {
+		best.node, best.cost, best.preference = node, cost, preference
 	}
 }
 
-// surcharge is the part of a cost that depends on which node it is, and not on its state.
-func (c *Cluster) surcharge(node int) float64 {
-	switch c.engine.order {
+// positionCost is the part of a cost that depends on which node it is, and not on its state.
+func (c *Cluster) positionCost(node int) float64 {
+	switch c.scores.order {
 	case inOrder:
 		return float64(node)
 	case shuffled:
-		return float64(c.chance(node, MaxGPUs)>>11) / (1 << 53)
+		return float64(c.randomBits(node, MaxGPUs)>>11) / (1 << 53)
 	default:
 		return 0
 	}
 }
 
-func (c *Cluster) chance(node, gpu int) uint64 {
-	return scramble(scramble(c.digest^scramble(c.engine.placer.config.Seed+1)) + uint64(node*(MaxGPUs+1)+gpu))
+func (c *Cluster) randomBits(node, gpu int) uint64 {
+	return mixBits(mixBits(c.bookingsHash^mixBits(c.scores.placer.config.Seed+1)) + uint64(node*(MaxGPUs+1)+gpu))
 }
 
 func (req *Request) mask(share, node int) uint64 {
@@ -115,41 +115,41 @@ func (c *Cluster) masked(node int, req *Request, d *demand) bool {
 	return slices.ContainsFunc(d.shares, func(s share) bool { return req.mask(s.index, node)&all != all })
 }
 
-// searchNode searches the node's own GPUs, and leaves the result in the engine's search.
+// searchNode searches the node's own GPUs, and leaves the result in scoreCache.search.
 func (c *Cluster) searchNode(node int, req *Request, d *demand) float64 {
-	e, s := c.engine, c.state(node)
+	cache, s := c.scores, c.state(node)
 	if !s.mayHold(d) {
 		return noFit
 	}
-	e.search.reset(e.scorer, s, e.worth(s), d)
+	cache.search.reset(cache.scorer, s, cache.valueOf(s), d)
 	for index := range usedGPUs(c.specs[node]) {
-		gpu := candidate{slot: c.slot(node, index), index: index}
+		gpu := layoutGPU{freeGPU: c.freeGPU(node, index), index: index}
 		for i := 0; i < len(d.shares) && req.hasMasks(); i++ {
 			gpu.barred |= (^req.mask(d.shares[i].index, node) >> index & 1) << (i % 64)
 		}
 		if gpu.free > 0 {
-			e.search.gpus = append(e.search.gpus, gpu)
+			cache.search.gpus = append(cache.search.gpus, gpu)
 		}
 	}
 	// Several fractions are tried in the order of the state, so that a search which is cut short
 	// finds what the state's own search found.
-	order := e.order
+	order := cache.order
 	if len(d.shares) > 1 && d.milli < len(d.shares)*Whole {
 		order = tightestFirst
 	}
-	slices.SortStableFunc(e.search.gpus, func(a, b candidate) int {
+	slices.SortStableFunc(cache.search.gpus, func(a, b layoutGPU) int {
 		switch order {
 		case tightestFirst:
 			return cmp.Or(cmp.Compare(a.model, b.model), cmp.Compare(a.free, b.free))
 		case loosestFirst:
 			return cmp.Or(cmp.Compare(a.model, b.model), cmp.Compare(b.free, a.free))
 		case shuffled:
-			return cmp.Compare(c.chance(node, a.index), c.chance(node, b.index))
+			return cmp.Compare(c.randomBits(node, a.index), c.randomBits(node, b.index))
 		default:
 			return 0
 		}
 	})
-	return e.search.run()
+	return cache.search.run()
 }
 
 func (c *Cluster) choose(node int, req *Request, d *demand) (Choice, bool) {
@@ -157,9 +157,9 @@ func (c *Cluster) choose(node int, req *Request, d *demand) (Choice, bool) {
 	if cost == noFit {
 		return Choice{}, false
 	}
-	s := &c.engine.search
-	s.tighten(c.specs[node].GPUs)
-	choice := Choice{Node: node, CPU: req.CPU, Memory: req.Memory, Cost: cost + c.surcharge(node)}
+	s := &c.scores.search
+	s.preferCloseGPUs(c.specs[node].GPUs)
+	choice := Choice{Node: node, CPU: req.CPU, Memory: req.Memory, Cost: cost + c.positionCost(node)}
 	if len(d.shares) > 0 {
 		choice.GPUs = make([]BookedShare, len(d.shares))
 	}

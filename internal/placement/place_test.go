@@ -135,7 +135,7 @@ func TestChoicesDontDependOnTheUnitOfCPU(t *testing.T) {
 		p := newPlacer(t, policy)
 		c := p.NewCluster(slices.Repeat([]Node{{CPU: 96 * unit, GPUs: make([]GPU, 8)}, {CPU: 16 * unit, GPUs: make([]GPU, 2)}}, 8))
 		for i := range uint64(100) {
-			task := Task{CPU: int64(1+scramble(i)%5*4) * unit, Shares: []int{250 * int(1+scramble(i+999)%4)}}
+			task := Task{CPU: int64(1+mixBits(i)%5*4) * unit, Shares: []int{250 * int(1+mixBits(i+999)%4)}}
 			p.Observe(task, 1)
 			if choice, ok := c.Place(Request{Task: task}); ok {
 				c.Book(choice)

@@ -18,18 +18,19 @@ type Config struct {
 type Placer struct {
 	config   Config
 	workload *Workload
-	// fitted is the workload as of the last refit, and pending counts the arrivals since.
-	fitted  []weighted
+	// fitted is the workload that the policy goes by. It is brought up to date, or refitted, only now
+	// and then, and pending counts the arrivals since.
+	fitted  []weightedShape
 	pending int
 	refits  int
 	// arrivals counts the tasks observed, learned from or not.
 	arrivals int
-	// engine serves the nodes of the newest cluster.
-	engine *engine
+	// scores is for the nodes of the newest cluster, or nil before the first.
+	scores *scoreCache
 }
 
-// refitInterval is the most arrivals between two refits on a small cluster. A refit voids every
-// score, so a large cluster waits for two arrivals for each node.
+// refitInterval is the most arrivals between two refits on a small cluster. A refit invalidates
+// every score, so a large cluster waits for two arrivals for each node.
 const refitInterval = 1024
 
 // New returns a placer, or CheckPolicy's error.
@@ -57,9 +58,9 @@ func (p *Placer) Clone() *Placer {
 func (p *Placer) Frozen() *Placer {
 	frozen := *p
 	frozen.workload = nil
-	if e := p.engine; e != nil {
-		frozen.engine = newEngine(&frozen, e.inventory)
-		frozen.engine.refits, frozen.engine.scorer, frozen.engine.survey, frozen.engine.epoch = e.refits, e.scorer, e.survey, e.epoch
+	if cache := p.scores; cache != nil {
+		frozen.scores = newScoreCache(&frozen, cache.inventory)
+		frozen.scores.refits, frozen.scores.scorer, frozen.scores.pricing, frozen.scores.epoch = cache.refits, cache.scorer, cache.pricing, cache.epoch
 	}
 	return &frozen
 }
@@ -71,7 +72,7 @@ func (p *Placer) Policy() string { return p.config.Policy }
 func (p *Placer) Workload() *Workload { return p.workload.Clone() }
 
 // Observe learns that count such tasks have arrived. Call it once for each arrival, whether or not
-// it is placed. Costs from before and after the call don't compare.
+// it is placed. Costs from before and after the call aren't comparable.
 func (p *Placer) Observe(task Task, count int) {
 	if p.workload == nil {
 		return
@@ -82,12 +83,12 @@ func (p *Placer) Observe(task Task, count int) {
 	}
 	// One huge job says little more about the next job than a large one does.
 	count = min(count, 64)
-	p.workload.fade(count)
+	p.workload.decay(count)
 	p.workload.Add(task, count)
 	p.pending += count
 	interval := refitInterval
-	if p.engine != nil {
-		interval = max(interval, 2*len(p.engine.inventory.nodes))
+	if p.scores != nil {
+		interval = max(interval, 2*len(p.scores.inventory.nodes))
 	}
 	if p.pending >= min(interval, p.workload.arrivals-p.pending) {
 		p.fitted, p.pending = p.workload.distribution(), 0
@@ -98,8 +99,8 @@ func (p *Placer) Observe(task Task, count int) {
 // NewCluster returns the nodes with nothing booked. It keeps the slice, which must not change.
 // Scores carry over from the last cluster as long as the nodes' order and capacity are the same.
 func (p *Placer) NewCluster(nodes []Node) *Cluster {
-	if p.engine == nil || !p.engine.inventory.describes(nodes) {
-		p.engine = newEngine(p, newInventory(nodes))
+	if p.scores == nil || !p.scores.inventory.describes(nodes) {
+		p.scores = newScoreCache(p, newInventory(nodes))
 	}
-	return newCluster(p.engine, nodes)
+	return newCluster(p.scores, nodes)
 }

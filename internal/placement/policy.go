@@ -39,28 +39,28 @@ func CheckPolicy(name string) error {
 // A scorer is a policy, fitted to one workload and one inventory. It never changes, so that the
 // clones of a placer can share it.
 type scorer interface {
-	// value condenses a node's free room into a number.
-	value(r *room) float64
+	// value rates what is free on a node.
+	value(r *profile) float64
 	// cost is that of a placement which takes a node from one value to another.
 	cost(before, after float64) float64
 }
 
-func newScorer(policy string, shapes []weighted, inv *inventory) scorer {
+func newScorer(policy string, shapes []weightedShape, inv *inventory) scorer {
 	switch policy {
 	case FGDPlus:
-		return newPlus(shapes, inv)
+		return newFGDPlus(shapes, inv)
 	case FGD:
 		return newFGD(shapes, inv)
 	case BestFit:
-		return newLeftover(inv, 1)
+		return newLeftoverScorer(inv, 1)
 	case WorstFit:
-		return newLeftover(inv, -1)
+		return newLeftoverScorer(inv, -1)
 	default:
-		return indifferent{}
+		return constantScorer{}
 	}
 }
 
-// order is that in which a node's GPUs are tried. The first of equal cost wins.
+// order is how a node's GPUs are sorted for the search. Of layouts of equal cost, the first wins.
 type order int
 
 const (
@@ -72,7 +72,7 @@ const (
 	shuffled
 )
 
-func orderOf(policy string) order {
+func gpuOrderOf(policy string) order {
 	switch policy {
 	case WorstFit:
 		return loosestFirst
@@ -87,31 +87,31 @@ func orderOf(policy string) order {
 	}
 }
 
-// indifferent leaves the choice to the order of the nodes.
-type indifferent struct{}
+// constantScorer leaves the choice to the order of the nodes.
+type constantScorer struct{}
 
-func (indifferent) value(*room) float64       { return 0 }
-func (indifferent) cost(_, _ float64) float64 { return 0 }
+func (constantScorer) value(*profile) float64    { return 0 }
+func (constantScorer) cost(_, _ float64) float64 { return 0 }
 
-// leftover ranks nodes by the CPU and GPU milli that remain, each relative to the largest node.
-type leftover struct{ perCPU, perMilli float64 }
+// leftoverScorer ranks nodes by the CPU and GPU milli that remain, each relative to the largest node.
+type leftoverScorer struct{ perCPU, perMilli float64 }
 
-func newLeftover(inv *inventory, sign float64) leftover {
+func newLeftoverScorer(inv *inventory, sign float64) leftoverScorer {
 	cpu, gpus := int64(1), 1
 	for _, k := range inv.kinds {
 		cpu, gpus = max(cpu, k.cpu), max(gpus, len(k.gpus))
 	}
-	return leftover{perCPU: sign * 0.5 / float64(cpu), perMilli: sign * 0.5 / float64(gpus*Whole)}
+	return leftoverScorer{perCPU: sign * 0.5 / float64(cpu), perMilli: sign * 0.5 / float64(gpus*Whole)}
 }
 
-func (l leftover) value(r *room) float64 {
+func (l leftoverScorer) value(r *profile) float64 {
 	return float64(r.cpu)*l.perCPU + float64(freeMilli(r.gpus))*l.perMilli
 }
 
-func (leftover) cost(_, after float64) float64 { return after }
+func (leftoverScorer) cost(_, after float64) float64 { return after }
 
-// scramble is the finaliser of SplitMix64.
-func scramble(x uint64) uint64 {
+// mixBits is a hash: the finaliser of SplitMix64.
+func mixBits(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31

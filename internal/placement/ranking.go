@@ -19,15 +19,15 @@ type ranking struct {
 }
 
 func (c *Cluster) ranking(d *demand) *ranking {
-	if c.epoch != c.engine.epoch {
-		c.epoch = c.engine.epoch
+	if c.epoch != c.scores.epoch {
+		c.epoch = c.scores.epoch
 		for _, r := range c.rankings {
 			if r != nil {
 				r.seen = -1
 			}
 		}
 	}
-	// Demands past the bound take turns with one ranking.
+	// The demands beyond maxRanked share the last ranking, which is then made anew at every use.
 	last := maxRanked / max(len(c.nodes), 1)
 	at := min(d.id, last)
 	for len(c.rankings) <= at {
@@ -76,7 +76,7 @@ func (r *ranking) set(node int, cost float64) {
 // bestBlock returns the first block with the least cost.
 func (r *ranking) bestBlock() int { return slices.Index(r.least, lowest(r.least)) }
 
-// lowest is several times as fast as slices.Min, which has to mind NaN.
+// lowest is several times as fast as slices.Min, which has to handle NaN.
 func lowest(costs []float64) float64 {
 	least := noFit
 	for _, cost := range costs {

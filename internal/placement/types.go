@@ -2,8 +2,8 @@
 // the simulator both use it.
 //
 // A Placer lives long: it holds the policy, the workload that it has learned, and the scores of
-// the node states that it has met. A Cluster is the free room of some nodes, and is cheap to make
-// anew for each cycle. Neither is safe for concurrent use, nor are two clusters of one Placer.
+// the node states that it has met. A Cluster is the free room of some nodes, and ranks them for
+// each kind of task. Neither is safe for concurrent use, nor are two clusters of one Placer.
 //
 // CPU and memory may be in any unit, as long as nodes and tasks agree.
 package placement
@@ -50,7 +50,7 @@ func (t Task) Milli() int {
 	return sum
 }
 
-// Request is a task and the caller's say in where it goes. All but Task is optional.
+// Request is a task and the caller's conditions on where it goes. All but Task is optional.
 type Request struct {
 	Task
 	// Nodes, unless nil, are the only nodes to try. Use it for a small part of the cluster.

@@ -37,22 +37,22 @@ func compareShapes(a, b shape) int {
 		cmp.Compare(a.cpu, b.cpu), cmp.Compare(a.memory, b.memory), cmp.Compare(a.models, b.models))
 }
 
-type weighted struct {
+type weightedShape struct {
 	shape
 	weight float64
 }
 
-func heaviestFirst(a, b weighted) int {
+func heaviestFirst(a, b weightedShape) int {
 	return cmp.Or(cmp.Compare(b.weight, a.weight), compareShapes(a.shape, b.shape))
 }
 
 // Workload is how often each shape of task arrives. Its size is bounded, and its zero value is
 // empty. It is stored as JSON.
 type Workload struct {
-	shapes []weighted
+	shapes []weightedShape
 	index  map[shape]int
-	// arrivals counts all tasks ever added, and unfaded those since the weights last faded.
-	arrivals, unfaded int
+	// arrivals counts all tasks ever added, and sinceDecay those since the weights last decayed.
+	arrivals, sinceDecay int
 }
 
 // Clone returns a copy, which is empty for nil.
@@ -60,7 +60,7 @@ func (w *Workload) Clone() *Workload {
 	if w == nil {
 		return &Workload{}
 	}
-	return &Workload{shapes: slices.Clone(w.shapes), index: maps.Clone(w.index), arrivals: w.arrivals, unfaded: w.unfaded}
+	return &Workload{shapes: slices.Clone(w.shapes), index: maps.Clone(w.index), arrivals: w.arrivals, sinceDecay: w.sinceDecay}
 }
 
 // Add counts tasks. One with unlike shares counts as one task for its whole GPUs and one for each
@@ -103,33 +103,34 @@ func (w *Workload) add(s shape, weight float64) {
 	}
 	at := len(w.shapes)
 	if at < maxShapes {
-		w.shapes = append(w.shapes, weighted{})
+		w.shapes = append(w.shapes, weightedShape{})
 	} else {
-		at = w.evict()
+		at = w.mergeRarest()
 	}
-	w.shapes[at], w.index[s] = weighted{s, weight}, at
+	w.shapes[at], w.index[s] = weightedShape{s, weight}, at
 }
 
-// evict hands the weight of the rarest shape to the one most like it, and returns its position.
-func (w *Workload) evict() int {
+// mergeRarest adds the weight of the rarest shape to the one most like it, and returns the position
+// that this frees.
+func (w *Workload) mergeRarest() int {
 	rarest := 0
 	for i, s := range w.shapes {
 		if s.weight < w.shapes[rarest].weight {
 			rarest = i
 		}
 	}
-	gone, heir, least := w.shapes[rarest], 0, math.Inf(1)
+	gone, nearest, least := w.shapes[rarest], 0, math.Inf(1)
 	for i, s := range w.shapes {
 		if d := distance(gone.shape, s.shape); i != rarest && d < least {
-			heir, least = i, d
+			nearest, least = i, d
 		}
 	}
-	w.shapes[heir].weight += gone.weight
+	w.shapes[nearest].weight += gone.weight
 	delete(w.index, gone.shape)
 	return rarest
 }
 
-// distance counts GPU demand and models above CPU and memory.
+// distance says how unlike two shapes are. GPU demand and models count for more than CPU and memory.
 func distance(a, b shape) float64 {
 	apart := func(x, y int64) float64 { return math.Abs(float64(x)-float64(y)) / (float64(x) + float64(y) + 1) }
 	d := 16*apart(int64(a.milli*a.gpus), int64(b.milli*b.gpus)) + apart(a.cpu, b.cpu) + apart(a.memory, b.memory)
@@ -139,13 +140,14 @@ func distance(a, b shape) float64 {
 	return d
 }
 
-// fade ages the workload by some arrivals, in steps, so that most arrivals cost nothing.
-func (w *Workload) fade(arrivals int) {
-	if w.unfaded += arrivals; w.unfaded < halfLife/16 {
+// decay ages the workload by some arrivals, in steps, so that most arrivals cost nothing.
+func (w *Workload) decay(arrivals int) {
+	w.sinceDecay += arrivals
+	if w.sinceDecay < halfLife/16 {
 		return
 	}
-	factor := math.Exp2(-float64(w.unfaded) / halfLife)
-	w.unfaded = 0
+	factor := math.Exp2(-float64(w.sinceDecay) / halfLife)
+	w.sinceDecay = 0
 	old := w.shapes
 	w.shapes, w.index = nil, nil
 	for _, s := range old {
@@ -157,6 +159,6 @@ func (w *Workload) fade(arrivals int) {
 }
 
 // distribution returns the shapes in the order of compareShapes.
-func (w *Workload) distribution() []weighted {
-	return slices.SortedFunc(slices.Values(w.shapes), func(a, b weighted) int { return compareShapes(a.shape, b.shape) })
+func (w *Workload) distribution() []weightedShape {
+	return slices.SortedFunc(slices.Values(w.shapes), func(a, b weightedShape) int { return compareShapes(a.shape, b.shape) })
 }

@@ -35,7 +35,7 @@ func (w *Workload) MarshalJSON() ([]byte, error) {
 	}
 }
 
-func store(shapes []weighted, arrivals int) storedWorkload {
+func store(shapes []weightedShape, arrivals int) storedWorkload {
 	stored := storedWorkload{Version: workloadVersion, Arrivals: arrivals}
 	lists := map[string]int64{}
 	for _, s := range shapes {

@@ -51,25 +51,30 @@ func newVictim(o *occupant, w *waiter) victim {
 // appendWaysToStop appends the ways to shrink the occupant and, last, the way to stop all of it.
 func (v victim) appendWaysToStop(ways []victim, now Seconds) []victim {
 	o := v.occupant
-	if len(o.removals) != len(o.members) {
-		o.removals = make([]int32, len(o.members))
-	}
-	all := firstPositions(len(o.members))
 	if !o.hasWorkToLose() {
-		return append(ways, v.withMembers(all, true, unstartedLostTime))
+		return append(ways, v.wholeGang(now))
 	}
 	for g := range o.gang.Groups {
 		group := &o.gang.Groups[g]
 		if !group.elastic() {
 			continue
 		}
-		own := slices.DeleteFunc(slices.Clone(all), func(i int) bool { return o.members[i].Group != g })
+		own := slices.DeleteFunc(newPositions(len(o.members)), func(i int) bool { return o.members[i].Group != g })
 		surplus := len(own) - group.minMembers()
 		for n := surplus; n > 0; n -= ceilDiv(surplus, maxShrinkSizes) {
 			ways = append(ways, v.withMembers(own[len(own)-n:], false, shrinkLostTime))
 		}
 	}
-	return append(ways, v.withMembers(all, true, max(now-o.gang.Started, 0)+1))
+	return append(ways, v.wholeGang(now))
+}
+
+// wholeGang returns the victim with all members of its occupant.
+func (v victim) wholeGang(now Seconds) victim {
+	o, lostTime := v.occupant, unstartedLostTime
+	if o.hasWorkToLose() {
+		lostTime = max(now-o.gang.Started, 0) + 1
+	}
+	return v.withMembers(firstPositions(len(o.members)), true, lostTime)
 }
 
 // smallPositions saves firstPositions an allocation for all but large gangs.
@@ -92,6 +97,9 @@ func newPositions(n int) []int {
 }
 
 func (v victim) withMembers(members []int, whole bool, lostTime Seconds) victim {
+	if o := v.occupant; len(o.removals) != len(o.members) {
+		o.removals = make([]int32, len(o.members))
+	}
 	v.members, v.whole = members, whole
 	for _, i := range members {
 		v.milli += v.occupant.members[i].milli()

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// coarsen returns shapes in the order of compareShapes, and fewer of them if they all but fill a
-// workload. Tasks then seldom repeat, so each is scored afresh on every node, at a cost that grows
-// with the number of shapes. Like shapes become their mean, on ever wider logarithmic grids.
-func coarsen(shapes []weighted) []weighted {
+// coarsen returns shapes in the order of compareShapes, and fewer of them if they are nearly
+// maxShapes. Tasks then seldom repeat, so each is scored afresh on every node, at a cost that grows
+// with the number of shapes. Similar shapes are merged into their mean, on ever wider logarithmic grids.
+func coarsen(shapes []weightedShape) []weightedShape {
 	const crowded, wanted = maxShapes * 15 / 16, maxShapes / 6
 	merged := shapes
 	for cells := 8.0; len(shapes) > crowded && len(merged) > wanted && cells > 0.5; cells /= math.Sqrt2 {
@@ -17,10 +17,11 @@ func coarsen(shapes []weighted) []weighted {
 	return merged
 }
 
-// mergeOnGrid takes the number of cells in which an amount grows e-fold.
-func mergeOnGrid(shapes []weighted, cells float64) []weighted {
+// mergeOnGrid merges the shapes that fall into the same cell. cells is how many of them lie between
+// an amount and e times that amount.
+func mergeOnGrid(shapes []weightedShape, cells float64) []weightedShape {
 	type sum struct {
-		weighted
+		weightedShape
 		cpu, memory, milli float64
 	}
 	cell := func(amount int64) int64 { return int64(math.Log1p(float64(amount)) * cells) }
@@ -32,7 +33,7 @@ func mergeOnGrid(shapes []weighted, cells float64) []weighted {
 			key.milli = int(cell(int64(s.milli)))
 		}
 		if _, known := index[key]; !known {
-			index[key], sums = len(sums), append(sums, sum{weighted: weighted{shape: s.shape}})
+			index[key], sums = len(sums), append(sums, sum{weightedShape: weightedShape{shape: s.shape}})
 		}
 		to := &sums[index[key]]
 		to.weight += s.weight
@@ -40,12 +41,12 @@ func mergeOnGrid(shapes []weighted, cells float64) []weighted {
 		to.memory += s.weight * float64(s.memory)
 		to.milli += s.weight * float64(s.milli)
 	}
-	merged := make([]weighted, len(sums))
+	merged := make([]weightedShape, len(sums))
 	for i, s := range sums {
-		m := s.weighted
+		m := s.weightedShape
 		m.cpu, m.memory, m.milli = int64(math.Round(s.cpu/s.weight)), int64(math.Round(s.memory/s.weight)), int(math.Round(s.milli/s.weight))
 		merged[i] = m
 	}
-	slices.SortFunc(merged, func(a, b weighted) int { return compareShapes(a.shape, b.shape) })
+	slices.SortFunc(merged, func(a, b weightedShape) int { return compareShapes(a.shape, b.shape) })
 	return merged
 }

@@ -5,24 +5,25 @@ import (
 	"iter"
 )
 
-// slot is a GPU with something free. Its model is an index into inventory.models.
-type slot struct{ model, free int32 }
+// freeGPU is a GPU with something free. Its model is an index into inventory.models.
+type freeGPU struct{ model, free int32 }
 
-func (a slot) before(b slot) bool {
+func (a freeGPU) before(b freeGPU) bool {
 	return a.model < b.model || a.model == b.model && a.free < b.free
 }
 
-// room is all that a policy may know about a node. Nodes of equal room have equal scores.
-type room struct {
+// profile is all that a policy may know about a node: what is free on it, but not which GPU is which.
+// Nodes with equal profiles have equal scores.
+type profile struct {
 	cpu, memory int64
 	// size counts all of the node's GPUs.
 	size int
 	// gpus is sorted by model, then by free milli.
-	gpus []slot
+	gpus []freeGPU
 }
 
 // add keeps the order of the GPUs, and leaves out full ones.
-func (r *room) add(s slot) {
+func (r *profile) add(s freeGPU) {
 	if s.free <= 0 {
 		return
 	}
@@ -35,8 +36,8 @@ func (r *room) add(s slot) {
 }
 
 // byModel yields the GPUs of each model in turn.
-func (r *room) byModel() iter.Seq[[]slot] {
-	return func(yield func([]slot) bool) {
+func (r *profile) byModel() iter.Seq[[]freeGPU] {
+	return func(yield func([]freeGPU) bool) {
 		for rest := r.gpus; len(rest) > 0; {
 			n := 1
 			for n < len(rest) && rest[n].model == rest[0].model {
@@ -50,7 +51,7 @@ func (r *room) byModel() iter.Seq[[]slot] {
 	}
 }
 
-func (r *room) appendKey(key []byte) []byte {
+func (r *profile) appendKey(key []byte) []byte {
 	key = binary.AppendVarint(key, r.cpu)
 	key = binary.AppendVarint(key, r.memory)
 	key = append(key, byte(r.size))
@@ -60,7 +61,7 @@ func (r *room) appendKey(key []byte) []byte {
 	return key
 }
 
-func freeMilli(gpus []slot) int {
+func freeMilli(gpus []freeGPU) int {
 	sum := 0
 	for _, s := range gpus {
 		sum += int(s.free)
@@ -68,8 +69,8 @@ func freeMilli(gpus []slot) int {
 	return sum
 }
 
-// untouched counts the whole GPUs among sorted GPUs of one model.
-func untouched(gpus []slot) int {
+// untouched counts the GPUs without a booking, among sorted GPUs of one model.
+func untouched(gpus []freeGPU) int {
 	n := 0
 	for n < len(gpus) && gpus[len(gpus)-1-n].free == Whole {
 		n++

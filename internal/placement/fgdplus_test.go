@@ -12,11 +12,11 @@ func TestRemaindersAreWorthWhatTheySave(t *testing.T) {
 	// Each 800 takes a GPU and carries a 200 for nothing, and 500s go in pairs.
 	var fractions [Whole]float64
 	fractions[800], fractions[200], fractions[500] = 10, 3, 4
-	worth := remainderWorth(&fractions)
+	value := remainderValues(&fractions)
 	for r, gpus := range map[int]float64{200: 0, 499: 0, 500: 0.5, 799: 0.5, 800: 1} {
-		require.InDelta(t, gpus*patience*Whole, worth[r], 1e-6, r)
+		require.InDelta(t, gpus*laterDiscount*Whole, value[r], 1e-6, r)
 	}
-	require.Zero(t, remainderWorth(&[Whole]float64{})[999])
+	require.Zero(t, remainderValues(&[Whole]float64{})[999])
 }
 
 // Prices are optimal if no GPU's load is worth more than 1 and they add up to the cost of a plan.
@@ -27,8 +27,8 @@ func TestCuttingStockReachesTheOptimum(t *testing.T) {
 			fractions[size] = float64(count)
 		}
 		sizes, parts := commonSizes(&fractions)
-		lp := solveCutting(sizes, parts)
-		require.LessOrEqual(t, lp.dearest[Whole], 1.001)
+		lp := solveCuttingStock(sizes, parts)
+		require.LessOrEqual(t, lp.bestPrice[Whole], 1.001)
 		var dual, primal, volume float64
 		for i, price := range lp.prices() {
 			require.GreaterOrEqual(t, min(price, lp.amounts[i]), -1e-6)
@@ -40,7 +40,7 @@ func TestCuttingStockReachesTheOptimum(t *testing.T) {
 }
 
 func TestLastWholeNodeIsKeptForLargeTasks(t *testing.T) {
-	// Small tasks are better fed on the large nodes, and rightly use up all but the last.
+	// Small tasks find more CPU on the large nodes, and rightly use up all but the last.
 	small := Task{CPU: 16, Shares: []int{Whole}}
 	for _, seen := range [][]Task{{wholes(8)}, nil} {
 		p := newPlacer(t, FGDPlus, append(slices.Repeat([]Task{small}, 100), seen...)...)
@@ -79,5 +79,5 @@ func TestOnlyACrowdedWorkloadIsCoarsened(t *testing.T) {
 	few := coarsen(w.distribution())
 	require.Less(t, len(few), maxShapes/4)
 	require.InDelta(t, maxShapes, totalWeight(few), 1e-9)
-	require.Equal(t, weighted{shape{cpu: 1000, milli: Whole, gpus: 1}, 1}, few[len(few)-1])
+	require.Equal(t, weightedShape{shape{cpu: 1000, milli: Whole, gpus: 1}, 1}, few[len(few)-1])
 }

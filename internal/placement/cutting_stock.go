@@ -8,24 +8,24 @@ import (
 const (
 	// maxSizes bounds the rows of the linear program.
 	maxSizes = 40
-	// patience is the worth of a remainder that is sure to be filled, relative to one filled now.
-	patience = 0.99
-	epsilon  = 1e-9
+	// laterDiscount is the value of a remainder that is sure to be filled, relative to one filled now.
+	laterDiscount = 0.99
+	epsilon       = 1e-9
 )
 
-// remainderWorth returns the worth in milli of each remainder of a GPU, given how often each
+// remainderValues returns the value in milli of each remainder of a GPU, given how often each
 // fraction arrives.
 //
 // To pack the fractions on the fewest GPUs is the cutting-stock problem (Gilmore and Gomory, 1961).
 // The dual of its linear program prices each size by the GPUs that one more such task would take:
-// an 800 that nothing pairs with costs a whole GPU, and a 100 that rides along costs nothing. A
-// remainder is worth the dearest set of sizes that fits in it.
-func remainderWorth(fractions *[Whole]float64) (worth [Whole]float64) {
-	lp := solveCutting(commonSizes(fractions))
-	for r := range worth {
-		worth[r] = patience * Whole * min(lp.dearest[r], 1)
+// an 800 that nothing pairs with costs a whole GPU, and a 100 that fills a gap costs nothing. A
+// remainder is worth the highest-priced set of sizes that fits in it.
+func remainderValues(fractions *[Whole]float64) (value [Whole]float64) {
+	lp := solveCuttingStock(commonSizes(fractions))
+	for r := range value {
+		value[r] = laterDiscount * Whole * min(lp.bestPrice[r], 1)
 	}
-	return worth
+	return value
 }
 
 // commonSizes keeps the most frequent sizes, and rounds the others up to one of those.
@@ -38,7 +38,7 @@ func commonSizes(fractions *[Whole]float64) (sizes []int, parts []float64) {
 	}
 	slices.SortFunc(sizes, func(a, b int) int {
 		// Among equally frequent sizes, those that stay are spread over the whole range.
-		return cmp.Or(cmp.Compare(fractions[b], fractions[a]), cmp.Compare(scramble(uint64(a)), scramble(uint64(b))))
+		return cmp.Or(cmp.Compare(fractions[b], fractions[a]), cmp.Compare(mixBits(uint64(a)), mixBits(uint64(b))))
 	})
 	sizes = sizes[:min(len(sizes), maxSizes)]
 	slices.Sort(sizes)
@@ -51,38 +51,39 @@ func commonSizes(fractions *[Whole]float64) (sizes []int, parts []float64) {
 	return sizes, parts
 }
 
-// cutting is the revised simplex method with generated columns. A column is the number of each size
+// cuttingStock is the revised simplex method with generated columns. A column is the number of each size
 // on one GPU, at a cost of 1, or a surplus of one size, at no cost.
-type cutting struct {
+type cuttingStock struct {
 	sizes []int
 	// inverse is that of the basis, and costs and amounts are those of its columns.
 	inverse        [][]float64
 	costs, amounts []float64
-	// dearest is the highest price of what fits in each room, and last a size of that set, or -1.
-	dearest [Whole + 1]float64
-	last    [Whole + 1]int
+	// bestPrice is the highest price of a set of sizes that fits in each amount of milli. last is the
+	// index of one size of that set, or -1.
+	bestPrice [Whole + 1]float64
+	last      [Whole + 1]int
 }
 
-// solveCutting starts with each size on GPUs of its own.
-func solveCutting(sizes []int, parts []float64) *cutting {
-	lp := &cutting{sizes: sizes, costs: slices.Repeat([]float64{1}, len(sizes))}
+// solveCuttingStock starts with each size on GPUs of its own.
+func solveCuttingStock(sizes []int, parts []float64) *cuttingStock {
+	lp := &cuttingStock{sizes: sizes, costs: slices.Repeat([]float64{1}, len(sizes))}
 	for i, size := range sizes {
 		row := make([]float64, len(sizes))
 		row[i] = 1 / float64(Whole/size)
 		lp.inverse, lp.amounts = append(lp.inverse, row), append(lp.amounts, parts[i]*row[i])
 	}
 	for range 50 * len(lp.sizes) {
-		column, cost := lp.improvement()
+		column, cost := lp.improvingColumn()
 		if column == nil {
 			break
 		}
 		lp.pivot(column, cost)
 	}
-	lp.pack(lp.prices())
+	lp.solveKnapsack(lp.prices())
 	return lp
 }
 
-func (lp *cutting) prices() []float64 {
+func (lp *cuttingStock) prices() []float64 {
 	prices := make([]float64, len(lp.sizes))
 	for i, row := range lp.inverse {
 		for j, x := range row {
@@ -92,33 +93,34 @@ func (lp *cutting) prices() []float64 {
 	return prices
 }
 
-// pack solves the knapsack problem for every room.
-func (lp *cutting) pack(prices []float64) {
-	for r := range lp.dearest {
-		lp.dearest[r], lp.last[r] = 0, -1
+// solveKnapsack sets bestPrice and last.
+func (lp *cuttingStock) solveKnapsack(prices []float64) {
+	for r := range lp.bestPrice {
+		lp.bestPrice[r], lp.last[r] = 0, -1
 	}
 	for j, size := range lp.sizes {
 		// A size that is worth no more than the smaller ones in its place adds nothing.
-		if prices[j] <= lp.dearest[size]+epsilon {
+		if prices[j] <= lp.bestPrice[size]+epsilon {
 			continue
 		}
 		for r := size; r <= Whole; r++ {
-			if price := lp.dearest[r-size] + prices[j]; price > lp.dearest[r] {
-				lp.dearest[r], lp.last[r] = price, j
+			if price := lp.bestPrice[r-size] + prices[j]; price > lp.bestPrice[r] {
+				lp.bestPrice[r], lp.last[r] = price, j
 			}
 		}
 	}
 }
 
-// improvement returns a column that lowers the cost, or nil at the optimum.
-func (lp *cutting) improvement() (column []float64, cost float64) {
+// improvingColumn returns a column that lowers the cost, or nil at the optimum.
+func (lp *cuttingStock) improvingColumn() (column []float64, cost float64) {
 	prices := lp.prices()
 	column = make([]float64, len(prices))
 	if j := slices.IndexFunc(prices, func(price float64) bool { return price < -epsilon }); j >= 0 {
 		column[j] = -1
 		return column, 0
 	}
-	if lp.pack(prices); lp.dearest[Whole] < 1+1e-6 {
+	lp.solveKnapsack(prices)
+	if lp.bestPrice[Whole] < 1+1e-6 {
 		return nil, 0
 	}
 	for r := Whole; lp.last[r] >= 0; r -= lp.sizes[lp.last[r]] {
@@ -127,7 +129,7 @@ func (lp *cutting) improvement() (column []float64, cost float64) {
 	return column, 1
 }
 
-func (lp *cutting) pivot(column []float64, cost float64) {
+func (lp *cuttingStock) pivot(column []float64, cost float64) {
 	step, out := make([]float64, len(column)), -1
 	for i, row := range lp.inverse {
 		for j, x := range row {
