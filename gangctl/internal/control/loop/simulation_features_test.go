@@ -55,6 +55,7 @@ const (
 	preemptionSignal  feature = "preemption-signal"
 	failovers         feature = "failovers"
 	exclusiveMode     feature = "exclusive-mode"
+	slowCalls         feature = "slow-calls"
 )
 
 // features has those that are in use.
@@ -88,9 +89,12 @@ func pickFeatures(seed uint64, d *dice, without []string) features {
 			picked[f] = true
 		}
 	}
-	// It takes no roll of the dice, so that a seed is the same story with it and without.
+	// These take no roll of the dice, so that a seed is the same story with them and without.
 	if seed%3 != 1 && !slices.Contains(without, string(topologyRanks)) {
 		picked[topologyRanks] = true
+	}
+	if seed%4 >= 2 && !slices.Contains(without, string(slowCalls)) {
+		picked[slowCalls] = true
 	}
 	return picked
 }

@@ -212,9 +212,10 @@ func (w *world) lead(ctx context.Context) {
 		alive, kill := context.WithCancel(ctx)
 		wire := &wire{
 			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
-			following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
+			slow: w.features[slowCalls], following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
 		}
-		hooks := &checkingHooks{t: w.T, checks: w.checksCycles}
+		hooks := &checkingHooks{t: w.T}
+		hooks.checks.Store(w.checksCycles)
 		c, err := loop.New(w.config.Load(), nomad.New(nomadtest.Client(wire)), w.log, hooks)
 		if assert.NoError(w, err) {
 			hooks.controller = c
@@ -241,11 +242,11 @@ func (w *world) withLeader(request func(context.Context, *term) error) error {
 type checkingHooks struct {
 	t          *testing.T
 	controller *loop.Controller
-	checks     bool
+	checks     atomic.Bool
 }
 
 func (h *checkingHooks) Cycled(published *state.State, _ time.Duration) {
-	if h.checks && !h.t.Failed() {
+	if h.checks.Load() && !h.t.Failed() {
 		h.controller.CheckAgainstScratch(h.t, published)
 	}
 }

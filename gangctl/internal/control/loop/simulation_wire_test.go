@@ -51,6 +51,8 @@ type wire struct {
 	deadly bool
 	// overtaking lets Nomad collect a job between its check of a registration and its write.
 	overtaking bool
+	// slow lets writes take seconds, and signals go unanswered.
+	slow bool
 	// steadyUntil, in Unix nanoseconds, turns the wire's faults off for a moment.
 	steadyUntil atomic.Int64
 	// following is told when the event stream opens, and when it breaks.
@@ -105,7 +107,15 @@ func (w *wire) write(r *http.Request) (*http.Response, error) {
 		// The allocation is so new that only its event is out.
 		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
 	}
+	if w.slow && strings.HasSuffix(r.URL.Path, "/signal") && w.oneIn(12) {
+		w.spoiled(r)
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	if !w.oneIn(8) {
+		// The controller decides on while a write is on its way, and while its answer is.
+		w.sometimesDawdle()
+		defer w.sometimesDawdle()
 		if w.overtaking && r.URL.Path == "/v1/jobs" {
 			if err := w.collectInMidWrite(r); err != nil {
 				return nil, err
@@ -127,6 +137,12 @@ func (w *wire) write(r *http.Request) (*http.Response, error) {
 		w.kill()
 	}
 	return nil, errWire
+}
+
+func (w *wire) sometimesDawdle() {
+	if w.slow && w.oneIn(10) {
+		time.Sleep(w.upTo(1500 * time.Millisecond))
+	}
 }
 
 // collectInMidWrite collects the job of a registration if it can, and then lets that through unchecked.

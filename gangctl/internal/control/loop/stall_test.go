@@ -1,0 +1,248 @@
+package loop_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/nomad/nomadtest"
+	"caravan/gangctl/internal/report"
+)
+
+// scene is one controller on the model of Nomad and a fake clock, with a test between the two.
+type scene struct {
+	*testing.T
+	nomad      *nomadtest.Nomad
+	user       *api.Client
+	controller *loop.Controller
+	hooks      *checkingHooks
+	// intercept, if set, answers a request of the controller in Nomad's place, unless it returns nil twice.
+	intercept atomic.Pointer[interceptor]
+}
+
+type interceptor func(r *http.Request, body string) (*http.Response, error)
+
+func (s *scene) RoundTrip(r *http.Request) (*http.Response, error) {
+	if intercept := s.intercept.Load(); intercept != nil {
+		var body []byte
+		if r.GetBody != nil {
+			reader, _ := r.GetBody() // It is in memory.
+			body, _ = io.ReadAll(reader)
+		}
+		if response, err := (*intercept)(r, string(body)); response != nil || err != nil {
+			return response, err
+		}
+	}
+	return s.nomad.RoundTrip(r)
+}
+
+// inScene runs a test on two nodes of two GPUs, on which commands run for an hour.
+func inScene(t *testing.T, test func(*scene)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &scene{T: t, nomad: nomadtest.New(1, 2, 2)}
+		s.nomad.Program = func(nomadtest.Member) nomadtest.Program { return nomadtest.Program{Length: time.Hour} }
+		s.user = nomadtest.Client(s.nomad)
+		cfg := config.Default()
+		cfg.Sched.MinRunTime = 0
+		s.hooks = &checkingHooks{t: t}
+		s.hooks.checks.Store(true)
+		var err error
+		s.controller, err = loop.New(cfg, nomad.New(nomadtest.Client(s)), hclog.New(&hclog.LoggerOptions{Output: t.Output()}), s.hooks)
+		require.NoError(t, err)
+		s.hooks.controller = s.controller
+		ctx, cancel := context.WithCancel(t.Context())
+		go s.nomad.Run(ctx)
+		go s.controller.Run(ctx)
+		defer time.Sleep(time.Minute)
+		defer cancel()
+		time.Sleep(time.Second)
+		test(s)
+	})
+}
+
+// submit submits a gang of members with a whole GPU each.
+func (s *scene) submit(id string, members, priority int, meta ...string) {
+	spec := (&job{traits: traits{id: id}, priority: priority, groups: []group{{name: "a", count: members, milli: 1000}}}).spec()
+	for pair := range slices.Chunk(meta, 2) {
+		spec.SetMeta(pair[0], pair[1])
+	}
+	_, _, err := s.user.Jobs().Register(spec, nil)
+	require.NoError(s, err)
+}
+
+func (s *scene) stop(id string) {
+	_, _, err := s.user.Jobs().Deregister(id, false, nil)
+	require.NoError(s, err)
+}
+
+// status must be answered at once.
+func (s *scene) status(id string) *report.Job {
+	asked := time.Now()
+	published, err := s.controller.State(s.Context())
+	require.NoError(s, err)
+	require.Equal(s, asked, time.Now())
+	return cmp.Or(query.Job(published, jobspec.Key{Namespace: api.DefaultNamespace, ID: id}), &report.Job{})
+}
+
+// runsWithin is time for Nomad's model to start a gang.
+const runsWithin = 3 * time.Second
+
+func (s *scene) start(id string, members, priority int, meta ...string) {
+	s.submit(id, members, priority, meta...)
+	time.Sleep(runsWithin)
+	require.Equal(s, report.Running, s.status(id).State, s.status(id).Reason)
+}
+
+// hang leaves the requests that match unanswered. It returns once the first has come.
+func (s *scene) hang(cause func(), matches func(request, body string) bool) {
+	hanging := make(chan struct{})
+	first := sync.OnceFunc(func() { close(hanging) })
+	s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+		if !matches(r.Method+" "+r.URL.Path, body) {
+			return nil, nil
+		}
+		first()
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	})))
+	cause()
+	select {
+	case <-hanging:
+	case <-time.After(5 * time.Minute):
+		require.Fail(s, "the controller never made the request")
+	}
+}
+
+func TestACallThatHangsHoldsUpNoOtherGang(t *testing.T) {
+	recordOf := func(id string) string { return record.Path(jobspec.Key{Namespace: api.DefaultNamespace, ID: id}) }
+	nothing := func(*scene) {}
+	for name, c := range map[string]struct {
+		cause func(*scene)
+		// The request that hangs has these in its method and path, and in its body.
+		request, body string
+	}{
+		"a signal":               {func(s *scene) { s.submit("other", 1, 50, "gang_walltime", "1m", "gang_warn", "SIGUSR1@30s") }, "/signal", ""},
+		"an admission":           {func(s *scene) { s.submit("other", 2, 50) }, "PUT /v1/jobs", `"other"`},
+		"a record":               {func(s *scene) { s.stop("first") }, "PUT /v1/var/" + recordOf("first"), ""},
+		"a gate":                 {func(s *scene) { s.submit("other", 2, 50) }, "PUT /v1/var/nomad/jobs/other/", ""},
+		"the read after a stop":  {func(s *scene) { s.stop("first") }, "GET /v1/job/first", ""},
+		"a preemptor's vetting":  {func(s *scene) { s.submit("other", 4, 60) }, "PUT /v1/jobs", `"other"`},
+		"the history":            {func(s *scene) { s.stop("first"); time.Sleep(10 * time.Second); s.nomad.Collect() }, "/v1/var/caravan/history/", ""},
+		"the usage":              {func(s *scene) { s.stop("first") }, "/v1/var/caravan/usage", ""},
+		"the periodic listing":   {nothing, "GET /v1/evaluations", ""},
+		"the sweep of variables": {nothing, "GET /v1/vars", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				s.start("first", 1, 50)
+				s.hang(func() { c.cause(s) }, func(request, body string) bool {
+					return strings.Contains(request, c.request) && strings.Contains(body, c.body)
+				})
+				s.start("new", 1, 70)
+			})
+		})
+	}
+}
+
+func TestAPreemptorThatNomadDoesNotAnswerAboutHoldsUpNoOther(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("low", 2, 10)
+		s.start("lower", 2, 5)
+		s.hang(func() { s.submit("stuck", 2, 90) }, func(request, body string) bool { return request == "PUT /v1/jobs" && strings.Contains(body, `"stuck"`) })
+		s.submit("urgent", 2, 80)
+		time.Sleep(4 * runsWithin)
+		assert.Equal(s, report.Running, s.status("urgent").State)
+		assert.Equal(s, report.Running, s.status("low").State, "nobody is stopped for a job that Nomad hasn't accepted")
+	})
+}
+
+func TestAPreemptionThatArrivesLateIsRefused(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("victim", 4, 10)
+		var late *http.Request
+		delayed := make(chan struct{})
+		s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+			if !strings.Contains(body, "preempted for") {
+				return nil, nil
+			}
+			late = r.WithContext(s.Context())
+			s.stop("urgent")
+			close(delayed)
+			return nil, errWire
+		})))
+		s.submit("urgent", 4, 90)
+		<-delayed
+		s.intercept.Store(nil)
+		time.Sleep(5 * time.Second)
+
+		response, err := s.nomad.RoundTrip(late)
+		require.NoError(s, err)
+		require.NoError(s, response.Body.Close())
+		assert.Equal(s, http.StatusConflict, response.StatusCode)
+		require.NoError(s, s.controller.Update(s.Context(), jobspec.Key{Namespace: api.DefaultNamespace, ID: "victim"}, report.Update{Priority: new(20)}))
+		time.Sleep(time.Minute)
+		assert.Equal(s, 1, s.status("victim").Attempt)
+		assert.Equal(s, 20, s.status("victim").Priority)
+	})
+}
+
+func TestAJobThatIsSubmittedAgainNeverShowsItsLastOutcome(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("job", 1, 50)
+		s.stop("job")
+		time.Sleep(10 * time.Second)
+		require.Equal(s, report.Cancelled, s.status("job").State)
+		s.hang(func() { s.submit("job", 1, 50) }, func(request, _ string) bool { return strings.HasPrefix(request, "PUT /v1/var/caravan/jobs/") })
+		synctest.Wait()
+		assert.Equal(s, report.Queued, s.status("job").State)
+	})
+}
+
+func TestCollectedJobsGoToTheHistoryInBatches(t *testing.T) {
+	const jobs, pages = 1000, 256
+	inScene(t, func(s *scene) {
+		s.hooks.checks.Store(false)
+		for i := range jobs {
+			s.submit(fmt.Sprint("job", i), 9, 50)
+			s.stop(fmt.Sprint("job", i))
+		}
+		time.Sleep(10 * time.Second)
+		var writes atomic.Int64
+		s.intercept.Store(new(interceptor(func(r *http.Request, _ string) (*http.Response, error) {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/history/") {
+				writes.Add(1)
+			}
+			time.Sleep(time.Millisecond)
+			return nil, nil
+		})))
+		s.nomad.Collect()
+		time.Sleep(20 * time.Second)
+		for i := range jobs {
+			require.Equal(s, report.Cancelled, s.status(fmt.Sprint("job", i)).State)
+		}
+		records, _, err := s.user.Variables().PrefixList("caravan/jobs/", nil)
+		require.NoError(s, err)
+		assert.Empty(s, records)
+		assert.Less(s, writes.Load(), int64(pages+jobs/8))
+	})
+}
