@@ -85,6 +85,11 @@ linters:
           deny:
             - {pkg: caravan/gangctl/internal/control/state, desc: "life, fit, pin and record get what they need as arguments, not from the controller's state"}
             - {pkg: caravan/gangctl/internal/control/accounting, desc: "life, fit, pin and record get what they need as arguments, not from the controller's state"}
+            - {pkg: caravan/gangctl/internal/control/snapshot, desc: "life, fit, pin and record get what they need as arguments, not from the controller's state"}
+        only-the-loop-writes:
+          files: ["**/gangctl/**", "!**/gangctl/internal/control/loop/**"]
+          deny:
+            - {pkg: caravan/gangctl/internal/control/act, desc: "only the loop writes to Nomad, since it keeps each job to one write at a time"}
 
         # Tests of pure packages may read fixtures and generate random cases.
         pure-control:

@@ -18,10 +18,15 @@ import (
 )
 
 // Describe returns the description of a job that Nomad has, with the hold. That is the job's own while
-// it still holds. An update that is being saved is taken as made.
+// it still holds.
 func Describe(s *state.State, j *state.Job) *state.Description {
+	return describeUnder(s, j, cmp.Or(s.Parent(j), j).Record)
+}
+
+// describeUnder takes the overrides from a record, which may be nil.
+func describeUnder(s *state.State, j *state.Job, r *record.Record) *state.Description {
 	var overrides record.Overrides
-	if r := cmp.Or(s.Parent(j), j).Expected().Record; r != nil {
+	if r != nil {
 		overrides = r.Overrides
 	}
 	if d := j.Description; d != nil && d.Spec == j.Spec() && d.Cluster == s.Cluster && d.Overrides == overrides {

@@ -35,7 +35,7 @@ func show(s *state.State, key jobspec.Key) shownJob {
 		shown.standIn = true
 	}
 	if !shown.PastLimit && shown.Held() && (shown.Phase() != record.Done || shown.HoldsResources()) {
-		shown.description = Describe(s, shown.Job)
+		shown.description = describeUnder(s, shown.Job, cmp.Or(s.Parent(shown.Job), shown.Job).Expected().Record)
 	}
 	return shown
 }
