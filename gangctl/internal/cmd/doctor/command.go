@@ -41,7 +41,7 @@ func Command() cli.Command {
 				if err != nil {
 					return err
 				}
-				e := &exam{nomad: client.Nomad.API(), remote: client}
+				e := &checker{nomad: client.Nomad.API(), remote: client}
 				if e.run(ctx); ctx.Err() != nil {
 					return ctx.Err()
 				}
@@ -54,14 +54,14 @@ func Command() cli.Command {
 	}
 }
 
-// exam is one visit to a cluster.
-type exam struct {
+// checker runs the checks on one cluster, and collects their findings.
+type checker struct {
 	nomad  *api.Client
 	remote *remote.Client
 	findings
 }
 
-func (e *exam) run(ctx context.Context) {
+func (e *checker) run(ctx context.Context) {
 	if !e.checkNomad(ctx) || !e.checkToken(ctx) {
 		return
 	}
@@ -84,7 +84,7 @@ func get(ctx context.Context, client *api.Client, namespace, endpoint string, ou
 	return err
 }
 
-func (e *exam) checkNomad(ctx context.Context) bool {
+func (e *checker) checkNomad(ctx context.Context) bool {
 	const check = "nomad"
 	var leader string
 	err := get(ctx, e.nomad, "", "/v1/status/leader", &leader)

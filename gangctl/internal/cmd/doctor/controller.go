@@ -6,7 +6,7 @@ import (
 )
 
 // checkController returns the version of the leading controller, or "".
-func (e *exam) checkController(ctx context.Context) string {
+func (e *checker) checkController(ctx context.Context) string {
 	const check = "controller"
 	health, err := e.remote.LeaderHealth(ctx)
 	switch {

@@ -40,8 +40,8 @@ func (f *findings) add(level, check, message, fix string, nodes ...string) {
 	}
 }
 
-// otherwise records that a check has passed, unless it has found more than notes.
-func (f *findings) otherwise(check, format string, args ...any) {
+// passUnlessFound records that a check has passed, unless it already has a finding other than a note.
+func (f *findings) passUnlessFound(check, format string, args ...any) {
 	if !slices.ContainsFunc(f.list, func(o *finding) bool { return o.Check == check && o.Level != levelNote }) {
 		f.add(levelOK, check, fmt.Sprintf(format, args...), "")
 	}
@@ -68,7 +68,7 @@ func (f *findings) write(w io.Writer, asJSON bool) error {
 	for _, o := range f.list {
 		line(o.Level, o.Check, o.Message)
 		if len(o.Nodes) > 0 {
-			line("", "", "On: "+some(o.Nodes))
+			line("", "", "On: "+joinFirstFew(o.Nodes))
 		}
 		if o.Fix != "" {
 			line("", "", "Fix: "+o.Fix)
@@ -78,7 +78,7 @@ func (f *findings) write(w io.Writer, asJSON bool) error {
 	return err
 }
 
-func some(names []string) string {
+func joinFirstFew(names []string) string {
 	const most = 8
 	if len(names) <= most {
 		return strings.Join(names, ", ")

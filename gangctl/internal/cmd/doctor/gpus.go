@@ -9,7 +9,7 @@ import (
 )
 
 // checkVersions compares everything with the controller or, if none leads, with this program.
-func (e *exam) checkVersions(nodes []node, controller string) {
+func (e *checker) checkVersions(nodes []node, controller string) {
 	const check, fix = "versions", "Install one release everywhere. Running tasks survive a restart of their client and of the controller."
 	whose, want := "the controller", controller
 	if controller == "" {
@@ -33,14 +33,14 @@ func (e *exam) checkVersions(nodes []node, controller string) {
 			compare("The device plugin", g.version, n.name)
 		}
 	}
-	e.otherwise(check, "All that runs has version %s.", want)
+	e.passUnlessFound(check, "All that runs has version %s.", want)
 }
 
-func (e *exam) checkGPUs(nodes []node) {
+func (e *checker) checkGPUs(nodes []node) {
 	const check = "gpus"
 	owners := map[string]string{}
 	for _, n := range nodes {
-		for _, uuid := range n.foreign {
+		for _, uuid := range n.nvidiaPluginGPUs {
 			owners[uuid] = n.name
 		}
 	}
@@ -49,7 +49,7 @@ func (e *exam) checkGPUs(nodes []node) {
 		for _, g := range n.gpus {
 			total++
 			switch owner, taken := owners[g.uuid]; {
-			case slices.Contains(n.foreign, g.uuid):
+			case slices.Contains(n.nvidiaPluginGPUs, g.uuid):
 				e.add(levelError, check, "GPUs are offered twice, by NVIDIA's plugin and by ours, so two jobs can get the same one.",
 					"Drain the node, then remove nomad-device-nvidia, or give each plugin the other's GPUs in ignored_gpu_ids.", n.name)
 			case taken && owner != n.name:
@@ -62,11 +62,11 @@ func (e *exam) checkGPUs(nodes []node) {
 		}
 	}
 	if total > 0 {
-		e.otherwise(check, "GPUs: %d, each healthy and offered once.", total)
+		e.passUnlessFound(check, "GPUs: %d, each healthy and offered once.", total)
 	}
 }
 
-func (e *exam) checkHealth(n node, g gpu) {
+func (e *checker) checkHealth(n node, g gpu) {
 	if g.simulated {
 		e.add(levelNote, "gpus", "The GPUs are simulated.", "For real ones, remove the simulate block from the device plugin's config.", n.name)
 	}
@@ -80,7 +80,7 @@ func (e *exam) checkHealth(n node, g gpu) {
 	e.add(levelWarning, "gpus", fmt.Sprintf("%s gets no new work: %s.", g.uuid, g.fault), fix, n.name)
 }
 
-func (e *exam) checkLimits(nodes []node) {
+func (e *checker) checkLimits(nodes []node) {
 	const check = "limits"
 	checked := 0
 	for _, n := range nodes {
@@ -119,6 +119,6 @@ func (e *exam) checkLimits(nodes []node) {
 		}
 	}
 	if checked > 0 {
-		e.otherwise(check, "The driver isolates tasks and keeps them to their GPU memory.")
+		e.passUnlessFound(check, "The driver isolates tasks and keeps them to their GPU memory.")
 	}
 }

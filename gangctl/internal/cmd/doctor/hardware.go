@@ -11,7 +11,7 @@ import (
 )
 
 // checkHardware looks at what distributed work needs of a node besides its GPUs.
-func (e *exam) checkHardware(nodes []node) {
+func (e *checker) checkHardware(nodes []node) {
 	const check = "hardware"
 	checked := 0
 	for _, n := range nodes {
@@ -31,7 +31,7 @@ func (e *exam) checkHardware(nodes []node) {
 		}
 	}
 	if checked > 0 {
-		e.otherwise(check, "Tasks get the device nodes and the locked memory that their nodes' hardware needs.")
+		e.passUnlessFound(check, "Tasks get the device nodes and the locked memory that their nodes' hardware needs.")
 	}
 }
 
@@ -39,7 +39,7 @@ func (n node) hasRealGPUs() bool {
 	return slices.ContainsFunc(n.gpus, func(g gpu) bool { return !g.simulated })
 }
 
-func (e *exam) checkRDMA(n node) {
+func (e *checker) checkRDMA(n node) {
 	switch state := n.attributes[names.NodeAttrInfiniBand]; state {
 	case "none":
 		e.add(levelNote, "hardware", "There is no RDMA adapter, so NCCL uses TCP between nodes.", "", n.name)
@@ -54,7 +54,7 @@ func (e *exam) checkRDMA(n node) {
 	}
 }
 
-func (e *exam) checkIMEX(n node) {
+func (e *checker) checkIMEX(n node) {
 	spansNodes := slices.ContainsFunc(n.gpus, func(g gpu) bool { return g.nvlinkDomain != "" })
 	const fix = "Start nvidia-imex, make /dev/nvidia-caps-imex-channels/channel0, and set imex_channels = [0] in the driver's config."
 	switch state := n.attributes[names.NodeAttrIMEX]; {

@@ -39,7 +39,7 @@ func TestEachLackOfANodeHasItsFinding(t *testing.T) {
 	} {
 		n := node{name: "n", attributes: maps.Clone(sound), driver: &api.DriverInfo{}, gpus: []gpu{test.gpu}}
 		maps.Copy(n.attributes, test.node)
-		var e exam
+		var e checker
 		e.checkHardware([]node{n})
 		e.checkLimits([]node{n})
 		var first finding

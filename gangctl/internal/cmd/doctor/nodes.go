@@ -21,8 +21,8 @@ type node struct {
 	// driver is nil if Nomad has not loaded ours.
 	driver *api.DriverInfo
 	gpus   []gpu
-	// foreign has the UUIDs that NVIDIA's plugin offers.
-	foreign []string
+	// nvidiaPluginGPUs has the UUIDs that NVIDIA's plugin offers.
+	nvidiaPluginGPUs []string
 	// config is read only where a plugin seems to be missing, and is nil if the client won't tell.
 	config *agentConfig
 }
@@ -42,7 +42,7 @@ type agentConfig struct {
 	Client    struct{ Options map[string]string }
 }
 
-func (e *exam) readNodes(ctx context.Context) ([]node, bool) {
+func (e *checker) readNodes(ctx context.Context) ([]node, bool) {
 	const check = "nodes"
 	var stubs []*api.NodeListStub
 	if err := get(ctx, e.nomad, "", "/v1/nodes", &stubs); err != nil {
@@ -77,7 +77,7 @@ func (e *exam) readNodes(ctx context.Context) ([]node, bool) {
 	return nodes, len(nodes) > 0
 }
 
-func (e *exam) readNode(ctx context.Context, id string) (node, error) {
+func (e *checker) readNode(ctx context.Context, id string) (node, error) {
 	var full api.Node
 	if err := get(ctx, e.nomad, "", "/v1/node/"+id, &full); err != nil {
 		return node{}, err
@@ -103,7 +103,7 @@ func summarise(full *api.Node) node {
 		case group.Vendor != names.Vendor || len(group.Instances) == 0:
 		case group.Type == names.NvidiaType:
 			for _, instance := range group.Instances {
-				n.foreign = append(n.foreign, instance.ID)
+				n.nvidiaPluginGPUs = append(n.nvidiaPluginGPUs, instance.ID)
 			}
 		case names.SliceMilli(group.Type) > 0:
 			g := gpu{uuid: group.Name, simulated: attribute(group, names.AttrSimulated) == "true", version: attribute(group, names.AttrPluginVersion)}
@@ -125,7 +125,7 @@ func attribute(group *api.NodeDeviceResource, name string) string {
 }
 
 // readConfig asks the client itself, as "nomad alloc logs" does, since no server has its config.
-func (e *exam) readConfig(ctx context.Context, full *api.Node) *agentConfig {
+func (e *checker) readConfig(ctx context.Context, full *api.Node) *agentConfig {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	client, err := e.nomad.GetNodeClient(full.ID, new(api.QueryOptions).WithContext(ctx))

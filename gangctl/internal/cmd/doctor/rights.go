@@ -15,17 +15,18 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// probeName is a job and a variable that don't exist.
+// probeName names a job and a variable that don't exist.
 const probeName = "caravan-doctor-probe"
 
-// right is tested by a request that Nomad authorises as it would the controller's, but that changes nothing.
+// right is something that the controller's token must be allowed to do. Its probe is a request that
+// needs the right, but changes nothing.
 type right struct {
 	name, namespace string
 	probe           func() error
-	lacks           bool
+	missing         bool
 }
 
-func (e *exam) rights(ctx context.Context) []*right {
+func (e *checker) requiredRights(ctx context.Context) []*right {
 	read := func(name, namespace, endpoint string) *right {
 		return &right{name: name, namespace: namespace, probe: func() error { return get(ctx, e.nomad, namespace, endpoint, new(any)) }}
 	}
@@ -68,7 +69,7 @@ func (e *exam) rights(ctx context.Context) []*right {
 
 // maySubmit tries each use that the controller has for submit-job, since Nomad 1.11 also grants
 // them one by one: to register, to plan, to revert and to purge.
-func (e *exam) maySubmit(namespace *api.Namespace, o *api.WriteOptions) error {
+func (e *checker) maySubmit(namespace *api.Namespace, o *api.WriteOptions) error {
 	errRegister := nomad.MayRegister(o.Context(), e.nomad, "", namespace.Name)
 	if errors.Is(errRegister, nomad.ErrRegistrationsRejected) {
 		errRegister = nil // checkRules reports that.
@@ -79,7 +80,7 @@ func (e *exam) maySubmit(namespace *api.Namespace, o *api.WriteOptions) error {
 	_, _, errRevert := jobs.Revert(probeName, math.MaxInt64, nil, o, "", "")
 	_, _, errPurge := jobs.Deregister(probeName+"-"+rand.Text(), true, o)
 	for _, err := range []error{errRegister, errPlan, errRevert, errPurge} {
-		if denied(err) {
+		if isDenied(err) {
 			return err
 		}
 	}
@@ -87,7 +88,7 @@ func (e *exam) maySubmit(namespace *api.Namespace, o *api.WriteOptions) error {
 }
 
 // namespaces are the default one, and those in which the token has any right; Nomad hides the others.
-func (e *exam) namespaces(ctx context.Context) []*api.Namespace {
+func (e *checker) namespaces(ctx context.Context) []*api.Namespace {
 	var listed []*api.Namespace
 	_ = get(ctx, e.nomad, "", "/v1/namespaces", &listed) // The probes of the default namespace tell what is wrong.
 	if !slices.ContainsFunc(listed, func(n *api.Namespace) bool { return n.Name == api.DefaultNamespace }) {
@@ -100,7 +101,7 @@ var grantsLifecycle = regexp.MustCompile(`(?s)"alloc-lifecycle"|namespace[^}]*po
 
 // mayStopAllocations goes by the text of the policies, since only stopping a real allocation
 // would prove the right. It is false only if none of them can be granting it.
-func (e *exam) mayStopAllocations(ctx context.Context, token *api.ACLToken) bool {
+func (e *checker) mayStopAllocations(ctx context.Context, token *api.ACLToken) bool {
 	policies := token.Policies
 	for _, link := range token.Roles {
 		var role api.ACLRole

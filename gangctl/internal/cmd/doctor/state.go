@@ -8,9 +8,9 @@ import (
 	"caravan/gangctl/internal/control/record"
 )
 
-// checkState looks for stored statistics that the controller goes on without, and for the copies
-// that it has kept of damaged variables. What the token may not read, checkToken has reported.
-func (e *exam) checkState(ctx context.Context) {
+// checkState looks for stored statistics that the controller can't read, and for the copies that it
+// has kept of damaged variables. It skips what the token may not read, which checkToken has reported.
+func (e *checker) checkState(ctx context.Context) {
 	const check = "state"
 	store := record.NewStore(e.remote.Nomad, e.remote.StateNamespace())
 	_, errUsage := store.LoadUsage(ctx)
@@ -27,7 +27,7 @@ func (e *exam) checkState(ctx context.Context) {
 		e.add(levelWarning, check, fmt.Sprintf("The variable %s can't be read: %v.", unreadable.Path, unreadable.Err), fix)
 	}
 	if copies, _ := store.DamagedCopies(ctx); len(copies) > 0 {
-		e.add(levelWarning, check, "The controller has replaced damaged variables, and kept copies: "+some(copies)+".",
+		e.add(levelWarning, check, "The controller has replaced damaged variables, and kept copies: "+joinFirstFew(copies)+".",
 			`Read them with "nomad var get", and then remove them with "nomad var purge".`)
 	}
 }

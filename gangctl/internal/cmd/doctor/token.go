@@ -15,12 +15,13 @@ import (
 const policyFix = `If this is the controller's token, give it the policy in examples/config/controller-policy.hcl: ` +
 	`"nomad acl policy apply caravan-controller controller-policy.hcl".`
 
-func denied(err error) bool {
+func isDenied(err error) bool {
 	return nomad.Status(err) == http.StatusForbidden || err != nil && strings.Contains(err.Error(), api.PermissionDeniedErrorContent)
 }
 
-// checkToken reports whether it is worth going on.
-func (e *exam) checkToken(ctx context.Context) bool {
+// checkToken checks the token's rights. It returns false if the token has none, since no other check
+// can work then.
+func (e *checker) checkToken(ctx context.Context) bool {
 	const check = "token"
 	var token api.ACLToken
 	err := get(ctx, e.nomad, "", "/v1/acl/token/self", &token)
@@ -28,22 +29,22 @@ func (e *exam) checkToken(ctx context.Context) bool {
 		e.add(levelOK, check, "ACLs are off.", "")
 		return true
 	}
-	rights := e.rights(ctx)
-	lacking := 0
+	rights := e.requiredRights(ctx)
+	missingCount := 0
 	for _, r := range rights {
 		switch err := r.probe(); {
-		case denied(err):
-			lacking++
-			r.lacks = true
+		case isDenied(err):
+			missingCount++
+			r.missing = true
 		case err != nil && nomad.Status(err) != http.StatusNotFound && !errors.As(err, &api.ErrCASConflict{}):
 			e.add(levelWarning, check, fmt.Sprintf("The right %s could not be checked: %v.", r.name, err), "Run this again when Nomad is well.")
 		}
 	}
-	if lacking == len(rights) {
+	if missingCount == len(rights) {
 		e.add(levelError, check, "The token is missing, unknown or expired, or has none of the rights that Caravan needs.", "Set NOMAD_TOKEN or -token. "+policyFix)
 		return false
 	}
-	e.reportLacking(rights)
+	e.reportMissingRights(rights)
 	if err == nil && token.Type == "client" && !e.mayStopAllocations(ctx, &token) {
 		e.add(levelError, check, "The token lacks alloc-lifecycle, without which no gang can be rolled back or restarted.", policyFix)
 	}
@@ -51,15 +52,15 @@ func (e *exam) checkToken(ctx context.Context) bool {
 		e.add(levelWarning, check, fmt.Sprintf("The token expires at %s.", token.ExpirationTime.UTC().Format("2006-01-02 15:04 MST")),
 			"If it is the controller's, create one without -ttl.")
 	}
-	e.otherwise(check, "The token has the rights that the controller needs.")
+	e.passUnlessFound(check, "The token has the rights that the controller needs.")
 	return true
 }
 
-func (e *exam) reportLacking(rights []*right) {
+func (e *checker) reportMissingRights(rights []*right) {
 	var order []string
 	namespaces := map[string][]string{}
 	for _, r := range rights {
-		if r.lacks {
+		if r.missing {
 			if namespaces[r.name] == nil {
 				order = append(order, r.name)
 			}
@@ -68,7 +69,7 @@ func (e *exam) reportLacking(rights []*right) {
 	}
 	for i, name := range order {
 		if namespaces[name][0] != "" {
-			order[i] += " in namespace " + some(namespaces[name])
+			order[i] += " in namespace " + joinFirstFew(namespaces[name])
 		}
 	}
 	if len(order) > 0 {
