@@ -2,9 +2,11 @@ package nomad_test
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -85,3 +87,41 @@ func TestPurgeBetweenTheListsOfJobsAndAllocations(t *testing.T) {
 }
 
 func keepNothing(jobspec.Key) (uint64, bool) { return 0, false }
+
+// A periodic listing runs beside the events, and may be older than they are by the time that it is applied.
+func TestAListingUndoesNoEventThatCameMeanwhile(t *testing.T) {
+	const (
+		eval  = `{"ID": "e", "Namespace": "default", "JobID": "train", "Status": "%s"}`
+		alloc = `{"ID": "%s", "Name": "train.g[0]", "Namespace": "default", "JobID": "train", "ClientStatus": "running", "CreateIndex": 6}`
+	)
+	again := strings.ReplaceAll(job, "5", "8")
+	answers := map[string]string{"/v1/jobs": "[" + job + "]", "/v1/job/train": job}
+	client := serve(t, func(path string) string {
+		if answer, set := answers[path]; set {
+			return answer
+		}
+		return "[]"
+	})
+	mirror, key := nomad.NewMirror(), jobspec.Key{Namespace: "default", ID: "train"}
+	require.NoError(t, mirror.List(t.Context(), client, keepNothing))
+
+	answers = map[string]string{
+		"/v1/job/train": "", "/v1/evaluations": "[" + fmt.Sprintf(eval, "pending") + "]", "/v1/allocations": "[" + fmt.Sprintf(alloc, "purged") + "]",
+		"/v1/event/stream": `{"Index": 8, "Events": [{"Topic": "Job", "Payload": {"Job": ` + again + "}}]}\n" +
+			`{"Index": 9, "Events": [{"Topic": "Evaluation", "Payload": {"Evaluation": ` + fmt.Sprintf(eval, "complete") + `}}, ` +
+			`{"Topic": "Allocation", "Payload": {"Allocation": ` + fmt.Sprintf(alloc, "new") + "}}]}\n",
+	}
+	listing := mirror.BeginListing()
+	require.NoError(t, listing.Fetch(t.Context(), client))
+	events := make(chan nomad.Events, 2)
+	require.ErrorContains(t, client.Follow(t.Context(), events), "EOF")
+	mirror.Apply(<-events)
+	mirror.Apply(<-events)
+	mirror.ApplyListing(listing, keepNothing)
+
+	entry := mirror.Entry(key)
+	require.NotNil(t, entry.Job, "the listing found the earlier job gone")
+	require.True(t, mirror.Settled(entry.Job), "the evaluation has finished since")
+	require.Len(t, entry.Allocs, 1)
+	require.Equal(t, "new", entry.Allocs[0].ID)
+}
