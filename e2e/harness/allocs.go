@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
@@ -62,5 +63,17 @@ func (c *Cluster) StopJobs(jobs ...string) {
 	}
 	for _, job := range jobs {
 		c.Eventually("the allocations of "+job+" to end", func() bool { return len(c.LiveAllocs(job)) == 0 })
+	}
+}
+
+// Collect runs Nomad's garbage collection until it has removed some jobs that have ended.
+func (c *Cluster) Collect(jobs ...string) {
+	c.t.Helper()
+	for _, job := range jobs {
+		c.Eventually("Nomad to collect "+job, func() bool {
+			require.NoError(c.t, c.API.System().GarbageCollect())
+			_, _, err := c.API.Jobs().Info(job, c.Query())
+			return err != nil && strings.Contains(err.Error(), "404")
+		})
 	}
 }

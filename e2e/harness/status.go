@@ -89,6 +89,14 @@ func (c *Cluster) WaitState(job string, states ...string) Status {
 	return c.WaitStatus(job, fmt.Sprint("the state ", states), func(s Status) bool { return slices.Contains(states, s.State) })
 }
 
+// EndsAs waits for the end of a job, which must be in the given state, and returns its status.
+func (c *Cluster) EndsAs(job, state string) Status {
+	c.t.Helper()
+	status := c.WaitState(job, "succeeded", "failed", "cancelled", "invalid")
+	require.Equal(c.t, state, status.State, status.JSON)
+	return status
+}
+
 // WaitAttempt waits until the given attempt of the job is running, and returns its status.
 func (c *Cluster) WaitAttempt(job string, attempt int) Status {
 	c.t.Helper()

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"caravan/e2e/harness"
 	"caravan/e2e/probe"
 )
@@ -27,14 +25,6 @@ func one(group probe.Group) []probe.Group { return []probe.Group{group} }
 func startsStay(c *harness.Cluster, p *probe.Probe, total int) {
 	c.T().Helper()
 	c.Consistently("no further command of "+p.ID+" starts", 2*time.Second, func() bool { return len(p.Starts()) == total })
-}
-
-// endsAs waits for a job's end, which must be in a state.
-func endsAs(c *harness.Cluster, job, state string) harness.Status {
-	c.T().Helper()
-	status := c.WaitState(job, "succeeded", "failed", "cancelled", "invalid")
-	require.Equal(c.T(), state, status.State, status.JSON)
-	return status
 }
 
 func waitGone(c *harness.Cluster, starts ...probe.Start) {

@@ -3,7 +3,6 @@ package outcomes_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -51,7 +50,7 @@ func stoppedMembers(_ *testing.T, c *harness.Cluster) {
 	p.Exit(0, gang[0])
 	c.WaitAllocs(p.ID, 1, "complete")
 	p.Exit(5, gang[1])
-	endsAs(c, p.ID, "failed")
+	c.EndsAs(p.ID, "failed")
 	waitStatuses(c, p.ID, "complete", "failed", "stopped")
 }
 
@@ -59,22 +58,11 @@ func killedMember(_ *testing.T, c *harness.Cluster) {
 	p := probe.Submit(c, probe.Job{ID: "stubborn", Groups: one(probe.Group{ExitOn: "SIGHUP", InTask: `kill_timeout = "1s"`})})
 	p.WaitReported(p.WaitStarts(1)...)
 	c.Gangctl("cancel", p.ID)
-	endsAs(c, p.ID, "cancelled")
+	c.EndsAs(p.ID, "cancelled")
 	waitStatuses(c, p.ID, "killed")
 }
 
 // collect runs Nomad's garbage collection until that has taken the jobs.
-func collect(c *harness.Cluster, jobs ...string) {
-	c.T().Helper()
-	for _, job := range jobs {
-		c.Eventually("Nomad to collect "+job, func() bool {
-			require.NoError(c.T(), c.API.System().GarbageCollect())
-			_, _, err := c.API.Jobs().Info(job, nil)
-			return err != nil && strings.Contains(err.Error(), "404")
-		})
-	}
-}
-
 func resultsOutliveJobs(t *testing.T, c *harness.Cluster) {
 	never := meta{"gang_max_restarts": "0"}
 	for _, job := range []probe.Job{
@@ -95,7 +83,7 @@ func resultsOutliveJobs(t *testing.T, c *harness.Cluster) {
 	c.WaitAllocs("plain-good", 1, "complete")
 	c.WaitAllocs("plain-bad", 1, "failed")
 
-	collect(c, "not-found", "bad-array", "fine", "plain-good", "plain-bad")
+	c.Collect("not-found", "bad-array", "fine", "plain-good", "plain-bad")
 	check := func(round string) {
 		for job, code := range codes {
 			assert.Equal(t, code, c.TryGangctl("wait", job).Code, job)
@@ -111,7 +99,7 @@ func resultsOutliveJobs(t *testing.T, c *harness.Cluster) {
 			"never-after-it": {"gang_after_success", "plain-bad", "cancelled"},
 		} {
 			probe.Submit(c, probe.Job{ID: id + round, Meta: meta{dependency.key: dependency.job}, Groups: one(probe.Group{Then: "leave 0"})})
-			defer endsAs(c, id+round, dependency.outcome)
+			defer c.EndsAs(id+round, dependency.outcome)
 		}
 	}
 	check("-1")
@@ -134,7 +122,7 @@ func arraySucceeds(size int) harness.Subtest {
 	return func(t *testing.T, c *harness.Cluster) {
 		p := probe.Submit(c, probe.Job{ID: "array", Meta: meta{"gang_mode": "independent"}, Groups: one(probe.Group{Count: size, Then: "leave 0"})})
 		starts := p.WaitStarts(size)
-		endsAs(c, p.ID, "succeeded")
+		c.EndsAs(p.ID, "succeeded")
 		ran := map[int]bool{}
 		for _, start := range starts {
 			ran[start.Index] = true
@@ -146,7 +134,7 @@ func arraySucceeds(size int) harness.Subtest {
 
 func failedGangRunsAgain(t *testing.T, c *harness.Cluster) {
 	p := probe.Submit(c, probe.Job{ID: "third-time", Groups: one(probe.Group{Then: "leave $((GANG_ATTEMPT < 3))"})})
-	status := endsAs(c, p.ID, "succeeded")
+	status := c.EndsAs(p.ID, "succeeded")
 	assert.Len(t, p.Starts(), 3)
 	assert.Equal(t, 2, status.Restarts)
 }

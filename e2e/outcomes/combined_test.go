@@ -55,7 +55,7 @@ func finishHalfReady(c *harness.Cluster, p *probe.Probe) []probe.Start {
 	probe.SetValue(c, "nomad/jobs/"+p.ID, "here")
 	gang := p.WaitStarts(2)
 	p.Exit(0, gang...)
-	assert.Zero(c.T(), endsAs(c, p.ID, "succeeded").Restarts)
+	assert.Zero(c.T(), c.EndsAs(p.ID, "succeeded").Restarts)
 	assert.Len(c.T(), p.Starts(), 2)
 	return gang
 }
@@ -74,7 +74,7 @@ func templateChangesBeforeRelease(t *testing.T, c *harness.Cluster) {
 func cancelBeforeRelease(t *testing.T, c *harness.Cluster) {
 	p := submitHalfReady(c, "cancelled", nil)
 	c.StopJobs(p.ID)
-	status := endsAs(c, p.ID, "cancelled")
+	status := c.EndsAs(p.ID, "cancelled")
 	assert.NotContains(t, status.MemberStatuses(), "complete")
 	assert.Empty(t, p.Events())
 }
@@ -93,7 +93,7 @@ func walltimeBeginsAtRelease(t *testing.T, c *harness.Cluster) {
 	c.Consistently("the job waits", 16*time.Second, func() bool { return len(c.LiveAllocs(p.ID)) == 2 })
 	probe.SetValue(c, "nomad/jobs/timed", "here")
 	p.WaitStarts(2)
-	assert.Contains(t, endsAs(c, p.ID, "failed").Reason, "walltime")
+	assert.Contains(t, c.EndsAs(p.ID, "failed").Reason, "walltime")
 }
 
 func resubmissionBeforeRelease(t *testing.T, c *harness.Cluster) {
@@ -134,7 +134,7 @@ func shrinkWithCheckpoint(t *testing.T, c *harness.Cluster) {
 		assert.Equal(t, want, elastic.Signals(gang[rank]))
 	}
 	elastic.Exit(0, gang[0])
-	assert.Equal(t, 1, endsAs(c, elastic.ID, "succeeded").Attempt)
+	assert.Equal(t, 1, c.EndsAs(elastic.ID, "succeeded").Attempt)
 }
 
 func victimResumes(id string, job probe.Job) harness.Subtest {
@@ -152,7 +152,7 @@ func victimResumes(id string, job probe.Job) harness.Subtest {
 		second := p.WaitStarts(2)[1]
 		assert.Equal(t, "v1", second.Data)
 		p.Exit(0, second)
-		endsAs(c, id, "succeeded")
+		c.EndsAs(id, "succeeded")
 	}
 }
 
@@ -189,7 +189,7 @@ func TestGangsAndTheirNodes(t *testing.T) {
 		harness.Resume(node)
 		c.WaitAllocs(p.ID, 2, "running")
 		p.Exit(0, gang...)
-		assert.Equal(t, 1, endsAs(c, p.ID, "succeeded").Attempt)
+		assert.Equal(t, 1, c.EndsAs(p.ID, "succeeded").Attempt)
 	})
 	c.Run("a drain moves a service whole, and one disk is left behind", func(t *testing.T, c *harness.Cluster) {
 		p := probe.Submit(c, probe.Job{ID: "shards", Type: "service", Groups: one(probe.Group{Count: 2, Milli: 1000, InGroup: "ephemeral_disk { sticky = true }"})})

@@ -44,7 +44,7 @@ func TestArtifactNeverArrives(t *testing.T) {
 
 			weights.finish()
 			p.Exit(0, p.WaitStarts(len(earlier) + 2)[len(earlier):]...)
-			assert.Zero(t, endsAs(c, p.ID, "succeeded").Restarts)
+			assert.Zero(t, c.EndsAs(p.ID, "succeeded").Restarts)
 		}
 	}
 	c.Together(map[string]harness.Subtest{"caravan": neverArrives("caravan"), "raw_exec": neverArrives("raw_exec")})

@@ -39,7 +39,7 @@ func runsUnder(id, group, driver string, options meta) harness.Subtest {
 			p.Exit(0, first[1])
 		}
 		p.Exit(0, p.WaitStarts(2 + restarted)[2:]...)
-		assert.Equal(t, id, endsAs(c, id, "succeeded").ID)
+		assert.Equal(t, id, c.EndsAs(id, "succeeded").ID)
 		assert.Zero(t, c.TryGangctl("wait", id).Code)
 	}
 }

@@ -23,8 +23,8 @@ func TestAJobLeavesNomadInMidWrite(t *testing.T) {
 
 	c.Run("one that is collected runs again", func(t *testing.T, c *harness.Cluster) {
 		p := probe.Submit(c, probe.Job{ID: "collected", Groups: one(probe.Group{Then: "[ $GANG_ATTEMPT = 1 ] || leave 0"})})
-		crashAndOvertake(c, proxy, p, func() { collect(c, p.ID) })
-		assert.Equal(t, 1, endsAs(c, p.ID, "succeeded").Restarts)
+		crashAndOvertake(c, proxy, p, func() { c.Collect(p.ID) })
+		assert.Equal(t, 1, c.EndsAs(p.ID, "succeeded").Restarts)
 		assert.Len(t, p.Starts(), 2)
 	})
 	c.Run("one that is purged stays away", func(t *testing.T, c *harness.Cluster) {
@@ -33,7 +33,7 @@ func TestAJobLeavesNomadInMidWrite(t *testing.T) {
 			_, _, err := c.API.Jobs().Deregister(p.ID, true, nil)
 			require.NoError(t, err)
 		})
-		assert.Equal(t, "the job was purged", endsAs(c, p.ID, "cancelled").Reason)
+		assert.Equal(t, "the job was purged", c.EndsAs(p.ID, "cancelled").Reason)
 		startsStay(c, p, 1)
 		assert.Equal(t, 1, c.Status(p.ID).Attempt, "the history has the real run")
 		_, _, err := c.API.Jobs().Info(p.ID, nil)

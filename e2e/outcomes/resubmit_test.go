@@ -50,7 +50,7 @@ func fewerGroups(t *testing.T, c *harness.Cluster) {
 	}
 	// The job has ended, and its last group is still exiting, when the shorter jobspec comes.
 	p.Exit(0, member("head"))
-	endsAs(c, p.ID, "succeeded")
+	c.EndsAs(p.ID, "succeeded")
 	p.Groups = p.Groups[:1]
 	p.Submit()
 	c.WaitState(p.ID, "queued", "starting", "running")
@@ -58,7 +58,7 @@ func fewerGroups(t *testing.T, c *harness.Cluster) {
 		p.Exit(0, member("b"))
 	}
 	p.Exit(0, p.WaitStarts(4)[3])
-	assert.Len(t, endsAs(c, p.ID, "succeeded").Members, 1)
+	assert.Len(t, c.EndsAs(p.ID, "succeeded").Members, 1)
 	assert.True(t, c.Controller().Running())
 }
 
@@ -126,7 +126,7 @@ func registrationRejected(t *testing.T, c *harness.Cluster) {
 	second := p.WaitStarts(4)[2:]
 	assert.Equal(t, []int{2, 2}, []int{second[0].Attempt, second[1].Attempt})
 	p.Exit(0, second...)
-	assert.Equal(t, 1, endsAs(c, p.ID, "succeeded").Restarts)
+	assert.Equal(t, 1, c.EndsAs(p.ID, "succeeded").Restarts)
 }
 
 func templateRestartsGang(t *testing.T, c *harness.Cluster) {
@@ -144,5 +144,5 @@ func templateRestartsGang(t *testing.T, c *harness.Cluster) {
 		assert.Equal(t, []any{"b", 2}, []any{member.Value, member.Attempt})
 	}
 	p.Exit(0, second...)
-	assert.Zero(t, endsAs(c, p.ID, "succeeded").Restarts)
+	assert.Zero(t, c.EndsAs(p.ID, "succeeded").Restarts)
 }

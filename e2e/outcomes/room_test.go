@@ -52,7 +52,7 @@ func shrinkWithFinishedRanks(t *testing.T, c *harness.Cluster) {
 	assert.Empty(t, dependent.Starts())
 
 	elastic.Exit(0, second...)
-	endsAs(c, elastic.ID, "succeeded")
+	c.EndsAs(elastic.ID, "succeeded")
 	dependent.WaitStarts(1)
 }
 
@@ -60,7 +60,7 @@ func shrinkWithFinishedRanks(t *testing.T, c *harness.Cluster) {
 func preempt(c *harness.Cluster, id string) {
 	c.T().Helper()
 	probe.Submit(c, probe.Job{ID: id, Node: "node-2", Priority: 90, Groups: one(probe.Group{Milli: 1000, Then: "leave 0"})})
-	endsAs(c, id, "succeeded")
+	c.EndsAs(id, "succeeded")
 }
 
 func checkpointBehindWrapper(t *testing.T, c *harness.Cluster) {
@@ -81,7 +81,7 @@ func checkpointBehindWrapper(t *testing.T, c *harness.Cluster) {
 	assert.NotContains(t, status.JSON, "killed")
 	assert.Zero(t, status.Restarts)
 	saver.Exit(0, second...)
-	endsAs(c, saver.ID, "succeeded")
+	c.EndsAs(saver.ID, "succeeded")
 }
 
 func checkpointIgnored(t *testing.T, c *harness.Cluster) {
@@ -101,7 +101,7 @@ func warningBehindWrapper(t *testing.T, c *harness.Cluster) {
 	member := warned.WaitStarts(1)[0]
 	c.Eventually("the warning", func() bool { return slices.Contains(warned.Signals(member), "SIGUSR2") })
 	warned.Exit(0, member)
-	assert.Equal(t, 1, endsAs(c, warned.ID, "succeeded").Attempt)
+	assert.Equal(t, 1, c.EndsAs(warned.ID, "succeeded").Attempt)
 	assert.Contains(t, c.Output(member.Alloc, "main"), "the wrapper saw 0")
 }
 

@@ -59,7 +59,7 @@ func missingTemplate(t *testing.T, c *harness.Cluster) {
 	gang := p.WaitStarts(2)
 	assert.Equal(t, []int{1, 1}, []int{gang[0].Attempt, gang[1].Attempt}, "only an attempt that ran counts")
 	p.Exit(0, gang...)
-	endsAs(c, p.ID, "succeeded")
+	c.EndsAs(p.ID, "succeeded")
 }
 
 func missingTemplateUnderRawExec(t *testing.T, c *harness.Cluster) {
@@ -78,7 +78,7 @@ func missingTemplateUnderRawExec(t *testing.T, c *harness.Cluster) {
 // Another attempt would run the head's command a second time, which the job forbids.
 func missingTemplateWithoutRestarts(t *testing.T, c *harness.Cluster) {
 	p := probe.Submit(c, pair("half-once", "raw_exec", probe.Template("nomad/jobs/half-once")))
-	assert.Contains(t, endsAs(c, p.ID, "failed").Reason, "were ready to start after")
+	assert.Contains(t, c.EndsAs(p.ID, "failed").Reason, "were ready to start after")
 	waitGone(c, p.WaitStarts(1)...)
 }
 
@@ -127,6 +127,6 @@ func slowArtifact(driver string) harness.Subtest {
 
 		weights.finish()
 		p.Exit(0, p.WaitStarts(2)...)
-		assert.Equal(t, 1, endsAs(c, p.ID, "succeeded").Attempt)
+		assert.Equal(t, 1, c.EndsAs(p.ID, "succeeded").Attempt)
 	}
 }

@@ -49,7 +49,7 @@ func removedQueue(t *testing.T, c *harness.Cluster, reload func(queues string)) 
 
 	reload(`queue "lab" {}`)
 	array.Exit(0, array.WaitStarts(2)[1])
-	endsAs(c, array.ID, "succeeded")
+	c.EndsAs(array.ID, "succeeded")
 	service.WaitStarts(2)
 	c.StopJobs(service.ID)
 }
@@ -71,17 +71,17 @@ func damagedVariables(t *testing.T, c *harness.Cluster) {
 	c.Restart(c.Controller())
 
 	probe.Submit(c, probe.Job{ID: "afterwards", Groups: one(probe.Group{Count: 2, Then: "leave 0"})})
-	endsAs(c, "afterwards", "succeeded")
+	c.EndsAs("afterwards", "succeeded")
 	assert.Contains(t, c.Status(unlucky.ID).Reason, record.Path)
 	assert.True(t, running[0].Alive(), "a job whose record is unreadable is left alone")
 	bystander.Exit(0, running[1])
-	endsAs(c, bystander.ID, "succeeded")
+	c.EndsAs(bystander.ID, "succeeded")
 
 	_, _, err := c.API.Variables().Create(record, nil)
 	require.NoError(t, err)
 	c.Restart(c.Controller())
 	unlucky.Exit(0, running[0])
-	endsAs(c, unlucky.ID, "succeeded")
+	c.EndsAs(unlucky.ID, "succeeded")
 	assert.Len(t, unlucky.Starts(), 1)
 }
 
