@@ -38,25 +38,27 @@ func (e *checker) checkVersions(nodes []node, controller string) {
 
 func (e *checker) checkGPUs(nodes []node) {
 	const check = "gpus"
-	owners := map[string]string{}
-	for _, n := range nodes {
+	// owners has the index of the node that offers each UUID. Names won't do, since two clients on
+	// one machine have the same by default.
+	owners := map[string]int{}
+	for i, n := range nodes {
 		for _, uuid := range n.nvidiaPluginGPUs {
-			owners[uuid] = n.name
+			owners[uuid] = i
 		}
 	}
 	total := 0
-	for _, n := range nodes {
+	for i, n := range nodes {
 		for _, g := range n.gpus {
 			total++
 			switch owner, taken := owners[g.uuid]; {
 			case slices.Contains(n.nvidiaPluginGPUs, g.uuid):
 				e.add(levelError, check, "GPUs are offered twice, by NVIDIA's plugin and by ours, so two jobs can get the same one.",
 					"Drain the node, then remove nomad-device-nvidia, or give each plugin the other's GPUs in ignored_gpu_ids.", n.name)
-			case taken && owner != n.name:
-				e.add(levelError, check, fmt.Sprintf("GPUs are offered twice, by the clients %s and %s, so two jobs can get the same one.", owner, n.name),
-					"Run one Nomad client on each machine, or give each the other's GPUs in ignored_gpu_ids.", owner, n.name)
+			case taken && owner != i:
+				e.add(levelError, check, fmt.Sprintf("GPUs are offered twice, by the clients %s and %s, so two jobs can get the same one.", nodes[owner].name, n.name),
+					"Run one Nomad client on each machine, or give each the other's GPUs in ignored_gpu_ids.", nodes[owner].name, n.name)
 			default:
-				owners[g.uuid] = n.name
+				owners[g.uuid] = i
 			}
 			e.checkHealth(n, g)
 		}

@@ -97,7 +97,11 @@ func (e *checker) namespaces(ctx context.Context) []*api.Namespace {
 	return listed
 }
 
-var grantsLifecycle = regexp.MustCompile(`(?s)"alloc-lifecycle"|namespace[^}]*policy"?\s*[=:]\s*"write"`)
+// innerBlock matches braces that nest up to three deep, as a namespace's variables block does in JSON.
+const innerBlock = `\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}`
+
+// grantsLifecycle finds the capability, or a namespace block with the policy "write", which includes it.
+var grantsLifecycle = regexp.MustCompile(`"alloc-lifecycle"|namespace[^{}]*\{(?:[^}]|` + innerBlock + `)*policy"?\s*[=:]\s*"write"`)
 
 // mayStopAllocations goes by the text of the policies, since only stopping a real allocation
 // would prove the right. It is false only if none of them can be granting it.
