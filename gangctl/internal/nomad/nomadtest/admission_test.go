@@ -19,8 +19,8 @@ import (
 	"caravan/internal/gate"
 )
 
-// driver plays the controller's part by hand, for one job.
-type driver struct {
+// manualController lets a test take the controller's steps itself, for one job.
+type manualController struct {
 	*testing.T
 	ctx    context.Context
 	client *nomad.Client
@@ -29,17 +29,17 @@ type driver struct {
 	held   []byte
 }
 
-func (d *driver) submit(id, seconds string, count int) {
-	task := sleeper(seconds, 1000)
+func (d *manualController) submit(id, seconds string, count int) {
+	task := sleepTask(seconds, 1000)
 	job := jobtest.Read(d, jobtest.Held(id, jobtest.Group("g", count, task)))
 	d.key, d.held = job.Key, job.Raw
 	require.NoError(d, d.client.Submit(d.ctx, d.key, d.held, nil))
 }
 
-func (d *driver) job() *jobspec.Job { return d.mirror.Entry(d.key).Job }
+func (d *manualController) job() *jobspec.Job { return d.mirror.Entry(d.key).Job }
 
 // await waits until Nomad has settled with allocations in these states, in any order.
-func (d *driver) await(what string, want ...string) {
+func (d *manualController) await(what string, want ...string) {
 	d.Helper()
 	harness.Poll(d, what, func() error {
 		if err := d.mirror.List(d.ctx, d.client, keepNothing); err != nil || !d.mirror.Settled(d.job()) {
@@ -56,7 +56,7 @@ func (d *driver) await(what string, want ...string) {
 	})
 }
 
-func (d *driver) admit(token string) {
+func (d *manualController) admit(token string) {
 	node, plan := slices.Collect(maps.Values(d.mirror.Nodes()))[0], jobtest.Plan(d.job().Spec, token)
 	plan.Groups[0].Nodes, plan.Groups[0].Shares[0].GPUs = []string{node.ID}, []string{node.GPUs[0].UUID, node.GPUs[1].UUID}
 	raw, err := d.job().Spec.Admit(plan)
@@ -65,7 +65,7 @@ func (d *driver) admit(token string) {
 	require.NoError(d, err)
 }
 
-func (d *driver) openGate(token string) {
+func (d *manualController) openGate(token string) {
 	roster := gate.Roster{Token: token, Groups: []gate.Group{{Tasks: []gate.Task{{Name: "t"}}}}}
 	for _, a := range d.mirror.Entry(d.key).Allocs {
 		roster.Members = append(roster.Members, gate.Member{Alloc: gate.ShortID(a.ID), Ports: []int{1, 2}})
@@ -83,7 +83,7 @@ func (d *driver) openGate(token string) {
 // admitsGangs goes through what an admission relies on.
 func admitsGangs(t *testing.T, c cluster) {
 	client := nomad.New(c.api)
-	d := &driver{T: t, ctx: t.Context(), client: client, mirror: nomad.NewMirror()}
+	d := &manualController{T: t, ctx: t.Context(), client: client, mirror: nomad.NewMirror()}
 	d.submit("long", "3600", 3)
 	d.await("a held job is not placed")
 	first, registered := d.job(), d.mirror.Entry(d.key).Resubmitted

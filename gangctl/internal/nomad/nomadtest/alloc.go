@@ -12,12 +12,12 @@ type alloc struct {
 	DesiredTransition  api.DesiredTransition
 	PreviousAllocation string
 
-	// job is the version that it runs.
+	// job is the version of the job that it runs.
 	job  *api.Job
 	node *node
 	// replaces is the allocation that must end before this one starts, or nil.
 	replaces *alloc
-	runner
+	clientState
 	history Member
 }
 
@@ -27,60 +27,61 @@ func (a *alloc) live() bool {
 		a.ClientStatus == api.AllocClientStatusUnknown
 }
 
-func (a *alloc) dismissed() bool { return a.DesiredStatus != api.AllocDesiredStatusRun }
+func (a *alloc) desiredToStop() bool { return a.DesiredStatus != api.AllocDesiredStatusRun }
 
 func (a *alloc) deleted() bool { return !a.history.Deleted.IsZero() }
 
 // terminal is Nomad's word for an allocation that has ended, or is meant to.
-func (a *alloc) terminal() bool { return !a.live() || a.dismissed() }
+func (a *alloc) terminal() bool { return !a.live() || a.desiredToStop() }
 
 func (a *alloc) group() *api.TaskGroup { return a.job.LookupTaskGroup(a.TaskGroup) }
 
-// changed publishes a write to an allocation, which may change its job's status too.
-func (n *Nomad) changed(a *alloc) {
-	a.ModifyIndex = n.next()
+// allocChanged publishes a write to an allocation, which may change its job's status too.
+func (n *Nomad) allocChanged(a *alloc) {
+	a.ModifyIndex = n.nextIndex()
 	n.publish("Allocation", "AllocationUpdated", a)
 	n.setStatus(a.JobID, "AllocationUpdated")
 	if !a.live() {
-		n.released(a)
+		n.releaseRoom(a)
 	}
 }
 
-// released wakes the jobs that wait for room.
-func (n *Nomad) released(a *alloc) {
+// releaseRoom records that an allocation holds no resources any more, and wakes the jobs that wait for room.
+func (n *Nomad) releaseRoom(a *alloc) {
 	if a.history.Released.IsZero() {
-		note(&a.history.Released)
-		n.unblock()
+		recordNow(&a.history.Released)
+		n.evaluateBlockedJobs()
 	}
 }
 
-func (n *Nomad) dismiss(a *alloc, why string) {
+// desireStop is the servers' decision that an allocation should stop.
+func (n *Nomad) desireStop(a *alloc, why string) {
 	a.DesiredStatus, a.DesiredDescription = api.AllocDesiredStatusStop, why
-	note(&a.history.Dismissed)
-	n.changed(a)
+	recordNow(&a.history.Dismissed)
+	n.allocChanged(a)
 }
 
 // migrate is how both "nomad alloc stop" and the drainer have an allocation stopped.
 func (n *Nomad) migrate(a *alloc, trigger string) {
 	a.DesiredTransition.Migrate = new(true)
-	n.changed(a)
+	n.allocChanged(a)
 	n.evaluate(a.JobID, trigger)
 }
 
 // deleteAllocs sends no event, as Nomad has none for it. A client stops what it no longer finds.
-func (n *Nomad) deleteAllocs(doomed func(*alloc) bool) {
+func (n *Nomad) deleteAllocs(shouldDelete func(*alloc) bool) {
 	var deleted []*alloc
 	n.allocs = slices.DeleteFunc(n.allocs, func(a *alloc) bool {
-		if !doomed(a) {
+		if !shouldDelete(a) {
 			return false
 		}
 		deleted = append(deleted, a)
 		return true
 	})
 	for _, a := range deleted {
-		note(&a.history.Deleted)
-		n.tables["Allocation"] = n.index
-		n.released(a)
+		recordNow(&a.history.Deleted)
+		n.topicIndexes["Allocation"] = n.index
+		n.releaseRoom(a)
 	}
 }
 

@@ -12,24 +12,25 @@ import (
 
 var errNotRunning = errors.New("Task not running") //nolint:staticcheck // These are Nomad's words.
 
-// runner is an allocation as its client knows it. The servers hear of it a little later, and not
+// clientState is an allocation as its client knows it. The servers hear of it a little later, and not
 // at all while the node is cut off.
-type runner struct {
+type clientState struct {
 	// main is the group's first task. gate is nil if the group has none.
 	main, gate *task
 	admission  admission.Task
-	// readyAt is when the main task's artifacts and templates arrive, and missingAt when Nomad says
-	// that it waits for a template.
-	readyAt, missingAt time.Time
-	// stopping and restarting say that the main task has been told to stop, for good or not.
+	// readyAt is when the main task's artifacts and templates arrive. reportMissingTemplateAt is when
+	// the client adds the event which says that it waits for a template.
+	readyAt, reportMissingTemplateAt time.Time
+	// stopping says that the main task has been told to stop for good, and restarting that it will start again.
 	stopping, restarting bool
 	healthy              bool
-	unreported           bool
-	process
+	// unreported says that the servers have yet to hear of a change.
+	unreported bool
+	driverState
 }
 
-func newRunner(group *api.TaskGroup) runner {
-	r := runner{main: &task{spec: group.Tasks[0]}}
+func newClientState(group *api.TaskGroup) clientState {
+	r := clientState{main: &task{spec: group.Tasks[0]}}
 	r.admission, _ = admission.Decode(r.main.spec.Env[admission.EnvKey]) // A job without the hold has none.
 	for _, spec := range group.Tasks {
 		if spec.Name == names.GateTask {
@@ -39,7 +40,7 @@ func newRunner(group *api.TaskGroup) runner {
 	return r
 }
 
-func (r *runner) tasks() []*task {
+func (r *clientState) tasks() []*task {
 	if r.gate == nil {
 		return []*task{r.main}
 	}
@@ -51,7 +52,7 @@ func (n *Nomad) runClient(a *alloc) {
 	if a.crashed && !a.node.connected() {
 		return
 	}
-	if !a.main.dead() && n.step(a) {
+	if !a.main.dead() && n.advanceTasks(a) {
 		a.unreported = true
 	}
 	if a.unreported && a.node.connected() && n.random.IntN(3) > 0 {
@@ -59,8 +60,8 @@ func (n *Nomad) runClient(a *alloc) {
 	}
 }
 
-// step reports whether it has changed the state of a task.
-func (n *Nomad) step(a *alloc) bool {
+// advanceTasks does the next thing that is due, and reports whether the state of a task has changed.
+func (n *Nomad) advanceTasks(a *alloc) bool {
 	switch {
 	case a.main.state.State == "":
 		for _, t := range a.tasks() {
@@ -68,9 +69,9 @@ func (n *Nomad) step(a *alloc) bool {
 			t.emit(api.TaskReceived, "Task received by client")
 		}
 		a.tasks()[0].emit(api.TaskSetup, "Building Task Directory")
-	case a.commandIsDue():
+	case a.commandShouldEnd():
 		a.commandExits()
-	case !a.stopping && a.node.connected() && (a.dismissed() || a.deleted()):
+	case !a.stopping && a.node.connected() && (a.desiredToStop() || a.deleted()):
 		a.stop()
 	case a.stopping:
 		return a.finishStopping()
@@ -98,19 +99,19 @@ func (n *Nomad) prepare(a *alloc) bool {
 		if a.gate != nil {
 			a.main.emit(api.TaskSetup, "Building Task Directory")
 		}
-		if a.main.prepares() {
+		if a.main.needsPreparation() {
 			a.readyAt = now.Add(n.Preparation(a.history))
 		}
 		if len(a.main.spec.Artifacts) > 0 {
 			a.main.emit(api.TaskDownloadingArtifacts, "Client is downloading artifacts")
 		} else {
-			a.missingAt = now.Add(missingAfter)
+			a.reportMissingTemplateAt = now.Add(missingAfter)
 		}
 	case !now.Before(a.readyAt):
-		note(&a.history.Ready)
+		recordNow(&a.history.Ready)
 		n.startTask(a)
-	case !a.missingAt.IsZero() && now.After(a.missingAt):
-		a.missingAt = time.Time{}
+	case !a.reportMissingTemplateAt.IsZero() && now.After(a.reportMissingTemplateAt):
+		a.reportMissingTemplateAt = time.Time{}
 		a.main.emit("Template", "Missing: nomad.var.block(data@default.global)")
 	default:
 		return false
@@ -187,7 +188,7 @@ func (a *alloc) checkHealth() bool {
 	return a.healthy
 }
 
-// report tells the servers how the tasks are.
+// report sends the states of an allocation's tasks to the servers.
 func (n *Nomad) report(a *alloc) {
 	if a.ClientStatus == api.AllocClientStatusLost && !a.main.dead() {
 		return
@@ -199,7 +200,7 @@ func (n *Nomad) report(a *alloc) {
 	a.TaskStates, a.ClientStatus = map[string]*api.TaskState{}, api.AllocClientStatusPending
 	if a.main.dead() {
 		a.ClientStatus = api.AllocClientStatusComplete
-		note(&a.history.Reported)
+		recordNow(&a.history.Reported)
 	}
 	for _, t := range a.tasks() {
 		a.TaskStates[t.spec.Name] = new(t.state)
@@ -212,5 +213,5 @@ func (n *Nomad) report(a *alloc) {
 	if a.healthy {
 		a.DeploymentStatus = &api.AllocDeploymentStatus{Healthy: new(true)}
 	}
-	n.changed(a)
+	n.allocChanged(a)
 }

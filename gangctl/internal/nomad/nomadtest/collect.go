@@ -13,54 +13,55 @@ import (
 func (n *Nomad) Collect() {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	over := map[string]uint64{}
+	// collectableAt has the ModifyIndex at which each job was found to be collectable.
+	collectableAt := map[string]uint64{}
 	for id, job := range n.jobs {
-		if n.over(job) {
-			over[id] = *job.ModifyIndex
+		if n.jobIsCollectable(job) {
+			collectableAt[id] = *job.ModifyIndex
 		}
 	}
-	n.next()
-	n.deleteAllocs(func(a *alloc) bool { return over[a.JobID] != 0 || n.collectable(a) })
+	n.nextIndex()
+	n.deleteAllocs(func(a *alloc) bool { return collectableAt[a.JobID] != 0 || n.allocIsCollectable(a) })
 	n.evals = slices.DeleteFunc(n.evals, func(e *api.Evaluation) bool { return e.Status != api.EvalStatusPending })
-	n.tables["Evaluation"] = n.index
+	n.topicIndexes["Evaluation"] = n.index
 
 	n.mutex.Unlock()
 	time.Sleep(tick / 5)
 	n.mutex.Lock()
-	for _, id := range slices.Sorted(maps.Keys(over)) {
-		// Nomad doesn't look again, and so loses a job that is submitted in this very moment.
-		// Nobody could keep a promise against that.
-		if job := n.jobs[id]; job != nil && *job.ModifyIndex == over[id] {
-			n.next()
+	for _, id := range slices.Sorted(maps.Keys(collectableAt)) {
+		// A real Nomad doesn't check the index again, and so loses a job that is submitted at this very
+		// moment. No controller could prevent that, so the model leaves it out.
+		if job := n.jobs[id]; job != nil && *job.ModifyIndex == collectableAt[id] {
+			n.nextIndex()
 			n.purge(job, "JobBatchDeregistered")
 		}
 	}
 }
 
-// CollectJob collects one job, if that is over and its version has the index. It reports whether it did.
+// CollectJob collects one job, if it is collectable and has the given JobModifyIndex. It reports whether it did.
 func (n *Nomad) CollectJob(id string, index uint64) bool {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	job := n.jobs[id]
-	if job == nil || *job.JobModifyIndex != index || !n.over(job) {
+	if job == nil || *job.JobModifyIndex != index || !n.jobIsCollectable(job) {
 		return false
 	}
-	n.next()
+	n.nextIndex()
 	n.purge(job, "JobBatchDeregistered")
 	return true
 }
 
-// over reports whether a job may be collected.
-func (n *Nomad) over(job *job) bool {
+// jobIsCollectable reports whether a job may be collected.
+func (n *Nomad) jobIsCollectable(job *job) bool {
 	running := slices.ContainsFunc(n.allocsOf(*job.ID), func(a *alloc) bool { return a.ClientStatus == api.AllocClientStatusRunning })
 	return *job.Status == statusDead && (*job.Stop || job.batch()) && !running
 }
 
-// collectable is for an allocation whose job stays. A batch job that goes on keeps those that were
-// placed for its latest version, and loses the others even if they have yet to exit.
-func (n *Nomad) collectable(a *alloc) bool {
+// allocIsCollectable reports whether an allocation may be collected while its job stays. A batch job
+// that has not been stopped keeps those of its latest version, and loses the others even if they have yet to exit.
+func (n *Nomad) allocIsCollectable(a *alloc) bool {
 	job := n.jobs[a.JobID]
-	if over := *job.Status == statusDead && *job.Stop; job.batch() && !over {
+	if stopped := *job.Status == statusDead && *job.Stop; job.batch() && !stopped {
 		return a.terminal() && a.CreateIndex < *job.JobModifyIndex
 	}
 	return a.terminal() && a.ClientStatus != api.AllocClientStatusRunning

@@ -23,9 +23,9 @@ const (
 	RefusedBooking     = "refused to start: the booking isn't what the controller chose"
 )
 
-// process is what our driver knows of an allocation.
-type process struct {
-	// roster is the last that the gate got, and key is for one that comes by a signal.
+// driverState is what our driver knows of an allocation.
+type driverState struct {
+	// roster is the last one that the gate has received. key unseals a roster that comes as a signal.
 	roster string
 	key    *gate.Key
 	// released says that admission.ReleaseSignal has come, and crashed that the task was lost in a
@@ -46,7 +46,7 @@ func (a *alloc) command() *Command {
 	return nil
 }
 
-func (a *alloc) commandIsDue() bool { return a.command() != nil && !time.Now().Before(a.endsAt) }
+func (a *alloc) commandShouldEnd() bool { return a.command() != nil && !time.Now().Before(a.endsAt) }
 
 func (a *alloc) endCommand(ending Ending) (exitCode int) {
 	c := a.command()
@@ -99,7 +99,7 @@ func (a *alloc) passGate() bool {
 
 // startTask has the driver start the main task, or refuse to.
 func (n *Nomad) startTask(a *alloc) {
-	if refusal := n.refusal(a); refusal != "" {
+	if refusal := n.driverRefusal(a); refusal != "" {
 		a.history.Refused = refusal
 		a.main.emit(api.TaskDriverFailure, refusal)
 		a.main.finish(true)
@@ -107,12 +107,12 @@ func (n *Nomad) startTask(a *alloc) {
 	}
 	a.restarting, a.crashed = false, false
 	a.main.start()
-	if a.interrupts() == "" {
+	if a.interruptTarget() == "" {
 		n.startCommand(a)
 		return
 	}
-	for _, other := range n.runners {
-		if other.ID == a.interrupts() && other.node == a.node && other.stopping {
+	for _, other := range n.onClients {
+		if other.ID == a.interruptTarget() && other.node == a.node && other.stopping {
 			other.readyAt = time.Now()
 		}
 	}
@@ -120,13 +120,14 @@ func (n *Nomad) startTask(a *alloc) {
 	a.main.finish(false)
 }
 
-// interrupts returns the ID of the allocation whose download this one is there to end, or "".
-func (a *alloc) interrupts() string {
+// interruptTarget returns the ID of the allocation whose download this one exists to interrupt, or "".
+func (a *alloc) interruptTarget() string {
 	id, _ := a.main.spec.Config["interrupt"].(string) // Other tasks have none.
 	return id
 }
 
-func (n *Nomad) refusal(a *alloc) string {
+// driverRefusal returns why the driver refuses to start the main task, or "".
+func (n *Nomad) driverRefusal(a *alloc) string {
 	started := func(a *alloc) bool { return !a.main.state.StartedAt.IsZero() }
 	chosen := func(booked Share, share admission.Share) bool {
 		return booked.Milli == share.Milli && slices.Contains(share.GPUs, booked.GPU)
@@ -162,7 +163,7 @@ func (a *alloc) stopCommand(ending Ending) {
 	if c == nil || !c.Told.IsZero() {
 		return
 	}
-	note(&c.Told)
+	recordNow(&c.Told)
 	a.endsAt, a.ending, a.exitCode = time.Now().Add(a.program.Lingers), ending, a.program.StopCode
 	if timeout := *a.main.spec.KillTimeout; a.program.Lingers > timeout {
 		a.endsAt, a.exitCode = time.Now().Add(timeout), 128+9
@@ -190,7 +191,7 @@ func (a *alloc) signal(request *api.AllocSignalRequest) error {
 	case c == nil:
 		a.history.SignalledEarly = true
 	case c.Signalled.IsZero():
-		note(&c.Signalled)
+		recordNow(&c.Signalled)
 		if a.program.Saves > 0 && c.Told.IsZero() {
 			a.endsAt, a.ending, a.exitCode = time.Now().Add(a.program.Saves), Saved, 0
 		}
@@ -220,7 +221,7 @@ func (a *alloc) signalGate(signal string) (err error) {
 	return nil
 }
 
-// crash ends the command with no word to Nomad, which tries to start it again when the node is back.
+// crash ends the command without a task event. Nomad tries to start it again when the node is back.
 func (a *alloc) crash() {
 	if a.command() != nil {
 		a.endCommand(Died)

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// Program is what a command does if nothing stops it, and how it takes being stopped.
+// Program is what a command does if nothing stops it, and how it reacts to a signal or a stop.
 type Program struct {
 	// It exits with ExitCode after Length.
 	Length   time.Duration
 	ExitCode int
-	// Saves, unless it is 0, is how long it takes from a signal until it has saved its work. It then
-	// exits with 0. Otherwise it ignores signals.
+	// Saves is how long it takes after a signal to write a checkpoint and exit with 0. If Saves is 0,
+	// it ignores signals.
 	Saves time.Duration
 	// Told to stop, it exits with StopCode after Lingers, or is killed at its task's kill_timeout.
 	Lingers  time.Duration
@@ -25,7 +25,7 @@ type Ending string
 const (
 	// Exited is a command that came to its own end.
 	Exited Ending = "exited"
-	// Saved is one that gave up its work on a signal.
+	// Saved is one that wrote a checkpoint and exited after a signal.
 	Saved Ending = "saved"
 	// Stopped is one that Nomad stopped with its allocation, and Restarted one that it stopped to
 	// start it again there.
@@ -66,8 +66,8 @@ type Member struct {
 	// Blocked says that Nomad had at first found no room for it, or for another member.
 	Blocked bool
 
-	// Ready is when nothing of its own kept its command from starting any more. For a task with
-	// nothing to prepare that is when it was Placed.
+	// Ready is when its artifacts and templates had arrived. For a task that has none, that is when
+	// it was Placed.
 	Placed, Ready time.Time
 	Commands      []Command
 	// SignalledEarly says that its task got a signal while the command was still kept back.
@@ -96,8 +96,8 @@ func (n *Nomad) History() []Member {
 	return members
 }
 
-// note sets a time of the history, unless it is set.
-func note(at *time.Time) {
+// recordNow sets a time in the history to now, unless it is already set.
+func recordNow(at *time.Time) {
 	if at.IsZero() {
 		*at = time.Now()
 	}

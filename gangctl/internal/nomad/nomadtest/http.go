@@ -40,7 +40,7 @@ func Client(transport http.RoundTripper) *api.Client {
 	return client
 }
 
-// answer is a response. It has the index of its topic.
+// answer is a response. Its X-Nomad-Index is the index of its topic.
 type answer struct {
 	topic  string
 	status int
@@ -76,7 +76,7 @@ func (n *Nomad) RoundTrip(r *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	a := n.route(r)
-	w.Header().Set("X-Nomad-Index", strconv.FormatUint(max(1, n.tables[a.topic]), 10))
+	w.Header().Set("X-Nomad-Index", strconv.FormatUint(max(1, n.topicIndexes[a.topic]), 10))
 	w.Header().Set("X-Nomad-LastContact", "0")
 	w.WriteHeader(a.status)
 	w.Body = bytes.NewBuffer(mustJSON(a.body))
@@ -148,7 +148,7 @@ func (n *Nomad) jobStubs() []api.JobListStub {
 	return stubs
 }
 
-// routeJob goes by the end of the path, as Nomad does.
+// routeJob tells the operation from the last part of the path, as Nomad does, since a job ID may contain slashes.
 func (n *Nomad) routeJob(r *http.Request, name string) answer {
 	id, verb := name, path.Base(name)
 	if slices.Contains([]string{"plan", "allocations", "submission", "versions", "revert", "scale"}, verb) {

@@ -16,7 +16,7 @@ const statusDead = "dead"
 // job is the latest version of a job.
 type job struct {
 	*api.Job
-	// versions has all, the latest first.
+	// versions has every version of the job, the latest first.
 	versions []*api.Job
 	// blocked stands for a blocked evaluation: some member of this version found no room.
 	blocked bool
@@ -24,7 +24,7 @@ type job struct {
 
 func (j *job) batch() bool { return *j.Type == api.JobTypeBatch }
 
-func specOf(job api.Job) string {
+func specText(job api.Job) string {
 	job.Status, job.Version, job.SubmitTime, job.CreateIndex, job.ModifyIndex, job.JobModifyIndex = nil, nil, nil, nil, nil, nil
 	return string(mustJSON(job))
 }
@@ -56,8 +56,8 @@ func (n *Nomad) register(request *api.JobRegisterRequest) (*api.JobRegisterRespo
 	if request.EnforceIndex && (old == nil && request.JobModifyIndex != 0 || old != nil && *old.JobModifyIndex != request.JobModifyIndex) {
 		return nil, fmt.Errorf("%s: the job is at another index", api.RegisterEnforceIndexErrPrefix)
 	}
-	n.next()
-	if old == nil || specOf(*old.Job) != specOf(*request.Job) {
+	n.nextIndex()
+	if old == nil || specText(*old.Job) != specText(*request.Job) {
 		n.store(request.Job, "JobRegistered")
 	}
 	n.evaluate(id, "job-register")
@@ -95,7 +95,7 @@ func (n *Nomad) scale(job *job, request *api.ScalingRequest) error {
 		return errors.New("the job has no such group")
 	}
 	group.Count = new(int(*request.Count))
-	n.next()
+	n.nextIndex()
 	n.store(scaled, "JobRegistered")
 	n.evaluate(*job.ID, "job-scaling")
 	return nil
@@ -106,7 +106,7 @@ func (n *Nomad) deregister(id string, purge bool) {
 	if job == nil {
 		return
 	}
-	n.next()
+	n.nextIndex()
 	if purge {
 		n.purge(job, "JobDeregistered")
 	} else {
@@ -117,7 +117,7 @@ func (n *Nomad) deregister(id string, purge bool) {
 	n.evaluate(id, "job-deregister")
 }
 
-// purge takes the job's allocations with it, also those that run.
+// purge deletes a job and its allocations, including those that run.
 func (n *Nomad) purge(job *job, event string) {
 	delete(n.jobs, *job.ID)
 	n.publish("Job", event, job.Job)
@@ -134,32 +134,32 @@ func (n *Nomad) evaluate(jobID, trigger string) {
 	n.setStatus(jobID, "EvaluationUpdated")
 }
 
-func (n *Nomad) evaluating(jobID string) bool {
+func (n *Nomad) hasPendingEval(jobID string) bool {
 	return slices.ContainsFunc(n.evals, func(e *api.Evaluation) bool { return e.JobID == jobID && e.Status == api.EvalStatusPending })
 }
 
-// unblock evaluates the jobs that lack only room.
-func (n *Nomad) unblock() {
+// evaluateBlockedJobs evaluates the jobs that lack only room.
+func (n *Nomad) evaluateBlockedJobs() {
 	for _, id := range slices.Sorted(maps.Keys(n.jobs)) {
-		if job := n.jobs[id]; job.blocked && !slices.ContainsFunc(job.Constraints, isHold) && !n.evaluating(id) {
-			n.next()
+		if job := n.jobs[id]; job.blocked && !slices.ContainsFunc(job.Constraints, isHold) && !n.hasPendingEval(id) {
+			n.nextIndex()
 			n.evaluate(id, "queued-allocs")
 		}
 	}
 }
 
-// status calls a job dead once nothing of it is meant to run or waits to be placed.
+// status returns a job's status. A job is dead once no allocation should run and none waits to be placed.
 func (n *Nomad) status(job *job) string {
 	switch {
 	case slices.ContainsFunc(n.allocs, func(a *alloc) bool { return a.JobID == *job.ID && !a.terminal() }):
 		return "running"
-	case job.blocked || n.evaluating(*job.ID):
+	case job.blocked || n.hasPendingEval(*job.ID):
 		return "pending"
 	}
 	return statusDead
 }
 
-// setStatus is part of the current write, whose type its event has.
+// setStatus updates a job's status as part of the current write, and publishes that under the write's event type.
 func (n *Nomad) setStatus(id, event string) {
 	job := n.jobs[id]
 	if job == nil {

@@ -20,8 +20,8 @@ import (
 
 const tick = 50 * time.Millisecond
 
-// Nomad is the cluster. It is safe for concurrent use. Set its functions before Run; they must
-// not call its methods.
+// Nomad is the cluster. It is safe for concurrent use. Set its function fields before Run. They
+// must not call its methods.
 type Nomad struct {
 	// Program says what a member's command will do. It is called as the command starts.
 	Program func(Member) Program
@@ -35,25 +35,25 @@ type Nomad struct {
 	mutex  sync.Mutex
 	random *rand.Rand
 	index  uint64
-	// tables has the index of the last change of each topic.
-	tables map[string]uint64
-	nodes  []*node
-	jobs   map[string]*job
-	// allocs are those that the servers have, and runners those that a client still works on or
-	// has yet to report. everPlaced has all that have a command. Each is in the order of
-	// placement.
-	allocs, runners, everPlaced []*alloc
-	evals                       []*api.Evaluation
-	variables                   map[string]*api.Variable
-	// events has the lines of the event stream. published is closed, and replaced, for each.
+	// topicIndexes has the Raft index of the last change of each topic of the event stream.
+	topicIndexes map[string]uint64
+	nodes        []*node
+	jobs         map[string]*job
+	// allocs has the allocations that the servers know, and onClients those that a client still runs or
+	// has yet to report. everPlaced has all that ever existed, except those that only interrupt a
+	// download. Each list is in the order of placement.
+	allocs, onClients, everPlaced []*alloc
+	evals                         []*api.Evaluation
+	variables                     map[string]*api.Variable
+	// events has the lines of the event stream. published is closed and replaced after each new line.
 	events    [][]byte
 	published chan struct{}
 }
 
-// New returns a cluster of nodes with so many GPUs each.
+// New returns a cluster of nodes that each have the given number of GPUs.
 func New(seed uint64, nodes, gpus int) *Nomad {
 	n := &Nomad{
-		random: rand.New(rand.NewPCG(seed, 1)), index: 1, tables: map[string]uint64{},
+		random: rand.New(rand.NewPCG(seed, 1)), index: 1, topicIndexes: map[string]uint64{},
 		jobs: map[string]*job{}, variables: map[string]*api.Variable{}, published: make(chan struct{}),
 	}
 	for i := range nodes {
@@ -69,26 +69,25 @@ func New(seed uint64, nodes, gpus int) *Nomad {
 // NodeID is the ID, and the name, of the node with an index.
 func NodeID(index int) string { return fmt.Sprint("node-", index+1) }
 
-// Run has the scheduler, the drainer and the clients work, each at an uneven pace, until the
-// context ends.
+// Run runs the scheduler, the drainer and the clients, each with random delays, until the context ends.
 func (n *Nomad) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		time.Sleep(tick)
 		n.mutex.Lock()
 		n.schedule()
 		n.drain()
-		for _, a := range n.runners {
+		for _, a := range n.onClients {
 			if n.random.IntN(3) == 0 {
 				n.runClient(a)
 			}
 		}
-		n.runners = slices.DeleteFunc(n.runners, func(a *alloc) bool { return a.main.dead() && !a.unreported })
+		n.onClients = slices.DeleteFunc(n.onClients, func(a *alloc) bool { return a.main.dead() && !a.unreported })
 		n.mutex.Unlock()
 	}
 }
 
-// next begins a write, and returns its Raft index.
-func (n *Nomad) next() uint64 {
+// nextIndex begins a write, and returns its Raft index.
+func (n *Nomad) nextIndex() uint64 {
 	n.index++
 	return n.index
 }

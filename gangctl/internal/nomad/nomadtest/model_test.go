@@ -18,14 +18,14 @@ type cluster struct {
 	collect, drain, endDrain, disconnect func()
 }
 
-// behaves is the script that both must follow.
-func behaves(t *testing.T, c cluster) {
+// followsTheScript is the script that both must follow.
+func followsTheScript(t *testing.T, c cluster) {
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T, cluster)
 	}{
 		{"admission", admitsGangs}, {"task events", reportsTaskEvents}, {"updates", updatesAndScales}, {"purge", purgesSilently},
-		{"collection", collects}, {"collection in a stop", collectsWhatIsStopping}, {"drain", drains}, {"disconnection", losesTouch},
+		{"collection", collectsEndedWork}, {"collection in a stop", collectsWhatIsStopping}, {"drain", drainsANode}, {"disconnection", marksUnreachableAllocations},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, c) }) {
 			return
@@ -46,7 +46,7 @@ func TestTheModel(t *testing.T) {
 	}
 	n.Preparation = func(nomadtest.Member) time.Duration { return time.Hour }
 	go n.Run(t.Context())
-	behaves(t, cluster{
+	followsTheScript(t, cluster{
 		api: nomadtest.Client(n), collect: n.Collect,
 		drain: func() { n.Drain(0, time.Hour) }, endDrain: func() { n.EndDrain(0) }, disconnect: func() { n.Disconnect(0) },
 	})
@@ -61,7 +61,7 @@ func TestARealAgent(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	behaves(t, cluster{
+	followsTheScript(t, cluster{
 		api: c.API, collect: func() { require.NoError(t, c.API.System().GarbageCollect()) },
 		drain: drain(&api.DrainSpec{Deadline: time.Hour}), endDrain: drain(nil), disconnect: func() { c.Node(1).Kill() },
 	})

@@ -18,7 +18,7 @@ type node struct{ api.Node }
 
 func (n *node) connected() bool { return n.Status == api.NodeStatusReady }
 
-func (n *node) takesWork() bool {
+func (n *node) acceptsPlacements() bool {
 	return n.connected() && n.SchedulingEligibility == api.NodeSchedulingEligible
 }
 
@@ -55,11 +55,11 @@ func (n *Nomad) changeNode(index int, change func(*node)) {
 			n.evaluate(a.JobID, "node-update")
 		}
 	}
-	n.unblock()
+	n.evaluateBlockedJobs()
 }
 
 func (n *Nomad) nodeChanged(node *node) {
-	node.ModifyIndex = n.next()
+	node.ModifyIndex = n.nextIndex()
 	n.publish("Node", "NodeEvent", node)
 }
 
@@ -71,13 +71,13 @@ func (n *Nomad) MakeExclusive(node, gpu int) string {
 }
 
 // Disconnect cuts a node off from the servers. Its commands go on.
-func (n *Nomad) Disconnect(index int) { n.changeNode(index, n.loseTouch) }
+func (n *Nomad) Disconnect(index int) { n.changeNode(index, n.markUnreachable) }
 
 // Crash ends a node's commands, and cuts it off.
 func (n *Nomad) Crash(index int) {
 	n.changeNode(index, func(node *node) {
-		n.loseTouch(node)
-		for _, a := range n.runners {
+		n.markUnreachable(node)
+		for _, a := range n.onClients {
 			if a.node == node {
 				a.crash()
 			}
@@ -85,7 +85,7 @@ func (n *Nomad) Crash(index int) {
 	})
 }
 
-func (n *Nomad) loseTouch(node *node) {
+func (n *Nomad) markUnreachable(node *node) {
 	node.Status = api.NodeStatusDown
 	if slices.ContainsFunc(n.allocs, func(a *alloc) bool {
 		disconnect := a.group().Disconnect
@@ -135,8 +135,8 @@ func (n *Nomad) drain() {
 	}
 }
 
-// mayMigrate reports whether enough of a service's group stays behind. As in Nomad, a member counts
-// once its health has been judged, either way.
+// mayMigrate reports whether enough members of a service's group would go on running. As in Nomad, a
+// member counts once it has been judged either healthy or unhealthy.
 func (n *Nomad) mayMigrate(a *alloc) bool {
 	job := n.jobs[a.JobID]
 	group := job.LookupTaskGroup(a.TaskGroup)

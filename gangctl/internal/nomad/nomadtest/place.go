@@ -17,23 +17,24 @@ import (
 
 const nodeID, sliceIDs = "${node.unique.id}", "${device.ids}"
 
-// meets knows the hold and the pins to nodes and GPUs, and takes any other constraint as met.
-func meets(constraints []*api.Constraint, value string) bool {
+// constraintsHold reports whether a node ID or a GPU UUID passes the hold and the pins. Any other
+// constraint counts as met.
+func constraintsHold(constraints []*api.Constraint, value string) bool {
 	return !slices.ContainsFunc(constraints, func(c *api.Constraint) bool {
 		pin := c.LTarget == nodeID && c.Operand == "=" || c.Operand == api.ConstraintSetContainsAny && c.LTarget != sliceIDs
-		closed := c.Operand == "is_not_set" && !strings.HasPrefix(c.LTarget, "${") // A literal is always set.
-		return isHold(c) || closed || pin && !lists(c, value)
+		neverMet := c.Operand == "is_not_set" && !strings.HasPrefix(c.LTarget, "${") // A literal is always set.
+		return isHold(c) || neverMet || pin && !listsValue(c, value)
 	})
 }
 
 func isHold(c *api.Constraint) bool { return c.LTarget == jobspec.HoldAttribute }
 
-func lists(c *api.Constraint, value string) bool {
+func listsValue(c *api.Constraint, value string) bool {
 	return slices.Contains(strings.Split(c.RTarget, ","), value)
 }
 
-func allows(job *api.Job, group *api.TaskGroup, node *node) bool {
-	return meets(slices.Concat(job.Constraints, group.Constraints), node.ID) && missingVolume(group) == ""
+func allowsNode(job *api.Job, group *api.TaskGroup, node *node) bool {
+	return constraintsHold(slices.Concat(job.Constraints, group.Constraints), node.ID) && missingVolume(group) == ""
 }
 
 // missingVolume names a CSI volume of the group, since the model has none.
@@ -46,16 +47,16 @@ func missingVolume(group *api.TaskGroup) string {
 	return ""
 }
 
-// place returns a new allocation on any node that has room beside some others, or nil.
+// place returns a new allocation on a random node that has room for it beside the others, or nil.
 func (n *Nomad) place(job *api.Job, group *api.TaskGroup, number int, others []*alloc) *alloc {
 	for _, i := range n.random.Perm(len(n.nodes)) {
 		node := n.nodes[i]
-		if !node.takesWork() || !allows(job, group, node) {
+		if !node.acceptsPlacements() || !allowsNode(job, group, node) {
 			continue
 		}
 		// Allocations that are stopping still hold their GPUs.
 		neighbours := slices.DeleteFunc(slices.Clone(others), func(a *alloc) bool { return a.node != node || !a.live() })
-		if crowded(job, group, neighbours) {
+		if exceedsDistinctProperty(job, group, neighbours) {
 			continue
 		}
 		if a := n.newAlloc(job, group, number, node); n.book(a, append(neighbours, a)) {
@@ -65,8 +66,9 @@ func (n *Nomad) place(job *api.Job, group *api.TaskGroup, number int, others []*
 	return nil
 }
 
-// crowded applies a group's distinct_property, which it takes to be about the node's ID.
-func crowded(job *api.Job, group *api.TaskGroup, neighbours []*alloc) bool {
+// exceedsDistinctProperty reports whether a node already has as many of a group's members as its
+// distinct_property allows. The model assumes that the property is the node's ID.
+func exceedsDistinctProperty(job *api.Job, group *api.TaskGroup, neighbours []*alloc) bool {
 	own := 0
 	for _, a := range neighbours {
 		if a.JobID == *job.ID && a.TaskGroup == *group.Name && !a.terminal() {
@@ -90,13 +92,13 @@ func (n *Nomad) newAlloc(job *api.Job, group *api.TaskGroup, number int, node *n
 	for i := range gate.PortCount("") {
 		a.AllocatedResources.Shared.Ports = append(a.AllocatedResources.Shared.Ports, api.PortMapping{Label: gate.PortLabel(i), HostIP: "127.0.0.1"})
 	}
-	a.runner = newRunner(group)
+	a.clientState = newClientState(group)
 	a.history = Member{
 		Alloc: a.ID, Job: a.JobID, Group: a.TaskGroup, Node: node.ID, Number: number, Count: *group.Count,
 		Token: a.admission.Token, Inherits: a.admission.Previous, Env: group.Tasks[0].Env, Placed: time.Now(),
 	}
-	if !a.main.prepares() {
-		note(&a.history.Ready)
+	if !a.main.needsPreparation() {
+		recordNow(&a.history.Ready)
 	}
 	return a
 }
@@ -123,7 +125,7 @@ func (n *Nomad) book(a *alloc, onNode []*alloc) bool {
 	return true
 }
 
-// allowsSlice takes the ID for the pattern of a regexp, as Nomad does.
+// allowsSlice reports whether a pin allows a slice. As in Nomad, the ID is the pattern and the pin's list the text.
 func allowsSlice(c *api.Constraint, id string) bool {
 	if c.Operand == "!=" {
 		return id != c.RTarget
@@ -133,7 +135,7 @@ func allowsSlice(c *api.Constraint, id string) bool {
 
 // freeSlices returns the slices of a GPU that a block may have.
 func freeSlices(gpu *api.NodeDeviceResource, block *api.RequestedDevice, onNode []*alloc) []string {
-	if !meets(block.Constraints, gpu.Name) {
+	if !constraintsHold(block.Constraints, gpu.Name) {
 		return nil
 	}
 	var taken, free []string

@@ -15,7 +15,7 @@ func (n *Nomad) schedule() {
 		if job := n.jobs[eval.JobID]; job != nil {
 			job.blocked = n.reconcile(job)
 		}
-		eval.Status, eval.ModifyIndex = api.EvalStatusComplete, n.next()
+		eval.Status, eval.ModifyIndex = api.EvalStatusComplete, n.nextIndex()
 		n.publish("Evaluation", "EvaluationUpdated", eval)
 		n.setStatus(eval.JobID, "EvaluationUpdated")
 	}
@@ -26,48 +26,48 @@ func (n *Nomad) schedule() {
 func (n *Nomad) reconcile(job *job) (blocked bool) {
 	for _, a := range n.allocsOf(*job.ID) {
 		group := job.LookupTaskGroup(a.TaskGroup)
-		unwanted := *job.Stop || group == nil || !slices.Contains(n.numbers(job, group), a.history.Number)
+		unwanted := *job.Stop || group == nil || !slices.Contains(n.wantedIndexes(job, group), a.history.Number)
 		switch {
 		case !a.live():
 		case !a.node.connected():
 			n.markOutOfTouch(a, unwanted)
-		case a.dismissed():
+		case a.desiredToStop():
 		case unwanted:
-			n.dismiss(a, "the job no longer needs it")
+			n.desireStop(a, "the job no longer needs it")
 		case a.DesiredTransition.ShouldMigrate():
-			n.dismiss(a, "it is being migrated")
+			n.desireStop(a, "it is being migrated")
 		}
 	}
 	if *job.Stop {
 		return false
 	}
 	for _, g := range n.random.Perm(len(job.TaskGroups)) {
-		for _, number := range n.numbers(job, job.TaskGroups[g]) {
+		for _, number := range n.wantedIndexes(job, job.TaskGroups[g]) {
 			blocked = !n.reconcileMember(job, job.TaskGroups[g], number) || blocked
 		}
 	}
 	return blocked
 }
 
-// markOutOfTouch gives up an allocation whose node is gone, unless its group says to wait for it.
+// markOutOfTouch marks an allocation on an unreachable node as lost, or as unknown if its group says to wait for it.
 func (n *Nomad) markOutOfTouch(a *alloc, unwanted bool) {
-	note(&a.history.OutOfTouch)
+	recordNow(&a.history.OutOfTouch)
 	disconnect := a.group().Disconnect
 	waits := disconnect != nil && disconnect.Replace != nil && !*disconnect.Replace
 	switch {
-	case !waits || unwanted || a.dismissed() || a.ClientStatus == api.AllocClientStatusPending:
+	case !waits || unwanted || a.desiredToStop() || a.ClientStatus == api.AllocClientStatusPending:
 		a.ClientStatus = api.AllocClientStatusLost
-		n.dismiss(a, "its node is down")
+		n.desireStop(a, "its node is down")
 	case a.ClientStatus != api.AllocClientStatusUnknown:
 		a.ClientStatus, a.unreported = api.AllocClientStatusUnknown, true
-		n.changed(a)
+		n.allocChanged(a)
 	}
 }
 
 func (n *Nomad) reconcileMember(job *job, group *api.TaskGroup, number int) (placed bool) {
 	var old *alloc
 	for _, a := range n.allocsOf(*job.ID) {
-		if a.TaskGroup != *group.Name || a.history.Number != number || a.dismissed() {
+		if a.TaskGroup != *group.Name || a.history.Number != number || a.desiredToStop() {
 			continue
 		}
 		current := *a.job.JobModifyIndex == *job.JobModifyIndex
@@ -80,13 +80,13 @@ func (n *Nomad) reconcileMember(job *job, group *api.TaskGroup, number int) (pla
 			old = a
 		}
 	}
-	if old != nil && sameTasks(old.job, job.Job, *group.Name) {
+	if old != nil && updatesInPlace(old.job, job.Job, *group.Name) {
 		if !old.live() {
 			return true
 		}
-		if allows(job.Job, group, old.node) {
+		if allowsNode(job.Job, group, old.node) {
 			old.job, old.JobVersion = job.Job, *job.Version
-			n.changed(old)
+			n.allocChanged(old)
 			return true
 		}
 	}
@@ -96,20 +96,20 @@ func (n *Nomad) reconcileMember(job *job, group *api.TaskGroup, number int) (pla
 		return false
 	}
 	if old != nil {
-		n.dismiss(old, "the job was updated")
+		n.desireStop(old, "the job was updated")
 		a.replaces, a.PreviousAllocation, a.history.Inherits = old, old.ID, old.ID
 	}
 	a.CreateIndex, a.history.Blocked = n.index+1, job.blocked
-	n.allocs, n.runners = append(n.allocs, a), append(n.runners, a)
-	if a.interrupts() == "" {
+	n.allocs, n.onClients = append(n.allocs, a), append(n.onClients, a)
+	if a.interruptTarget() == "" {
 		n.everPlaced = append(n.everPlaced, a)
 	}
-	n.changed(a)
+	n.allocChanged(a)
 	return true
 }
 
-// sameTasks reports whether a group can go from one version to another without a restart.
-func sameTasks(from, to *api.Job, name string) bool {
+// updatesInPlace reports whether a group can go from one version to another without a restart.
+func updatesInPlace(from, to *api.Job, name string) bool {
 	describe := func(job *api.Job) []byte {
 		group := job.LookupTaskGroup(name)
 		parts := []any{job.Meta, group.Meta, group.Networks, group.Volumes, group.EphemeralDisk}
@@ -134,23 +134,23 @@ func (n *Nomad) plan(job *api.Job) (*api.JobPlanResponse, error) {
 				allocs = append(allocs, a)
 				continue
 			}
-			response.FailedTGAllocs[*group.Name] = n.explain(job, group, *group.Count-number)
+			response.FailedTGAllocs[*group.Name] = n.placementFailure(job, group, *group.Count-number)
 			break
 		}
 	}
 	return response, nil
 }
 
-// explain says why so many members of a group can't be placed.
-func (n *Nomad) explain(job *api.Job, group *api.TaskGroup, unplaced int) *api.AllocationMetric {
+// placementFailure says why a number of members of a group can't be placed.
+func (n *Nomad) placementFailure(job *api.Job, group *api.TaskGroup, unplaced int) *api.AllocationMetric {
 	metric := &api.AllocationMetric{CoalescedFailures: unplaced - 1, ConstraintFiltered: map[string]int{}, DimensionExhausted: map[string]int{}}
 	for _, node := range n.nodes {
-		if !node.takesWork() {
+		if !node.acceptsPlacements() {
 			continue
 		}
 		metric.NodesEvaluated++
 		switch {
-		case allows(job, group, node):
+		case allowsNode(job, group, node):
 			metric.NodesExhausted++
 			metric.DimensionExhausted["devices: no devices match request"]++
 			continue

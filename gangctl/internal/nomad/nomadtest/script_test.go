@@ -22,7 +22,7 @@ const (
 	stubbornJob = "stubborn"
 )
 
-func sleeper(seconds string, milli ...uint64) *api.Task {
+func sleepTask(seconds string, milli ...uint64) *api.Task {
 	task := jobtest.Task("t", milli...)
 	task.Env = map[string]string{envSeconds: seconds}
 	task.Config = map[string]any{"command": "sleep", "args": []string{seconds}}
@@ -97,10 +97,10 @@ func events(a *api.AllocationListStub) string {
 }
 
 func reportsTaskEvents(t *testing.T, c cluster) {
-	blocked := sleeper(anHour)
+	blocked := sleepTask(anHour)
 	blocked.Templates = []*api.Template{{EmbeddedTmpl: new(`{{ with nomadVar "nomad/jobs/blocked" }}{{ .a }}{{ end }}`), DestPath: new("local/a")}}
 	c.run(t, plain("blocked", api.JobTypeBatch, jobtest.Group("g", 1, blocked)))
-	c.run(t, plain("events", api.JobTypeBatch, jobtest.Group("g", 1, sleeper(anHour))))
+	c.run(t, plain("events", api.JobTypeBatch, jobtest.Group("g", 1, sleepTask(anHour))))
 
 	alloc := &api.Allocation{ID: c.await(t, "events", events, `running 0 ["Task Setup" "Started"]`)[0].ID}
 	require.NoError(t, c.api.Allocations().Restart(alloc, "t", nil))
@@ -119,7 +119,7 @@ func reportsTaskEvents(t *testing.T, c cluster) {
 }
 
 func updatesAndScales(t *testing.T, c cluster) {
-	task := sleeper(anHour)
+	task := sleepTask(anHour)
 	job := plain("updated", api.JobTypeService, jobtest.Group("g", 1, task))
 	c.run(t, job)
 	c.await(t, "updated", version, "run running v0")
@@ -145,9 +145,9 @@ func (c cluster) eventsDuring(t *testing.T, id string, do func()) (kinds []strin
 	defer body.Close()
 	// Two jobs mark the start and the end, since a real stream begins with some earlier events.
 	start, end := "before-"+id, "after-"+id
-	c.run(t, jobtest.Held(start, jobtest.Group("g", 1, sleeper(anHour))))
+	c.run(t, jobtest.Held(start, jobtest.Group("g", 1, sleepTask(anHour))))
 	do()
-	c.run(t, jobtest.Held(end, jobtest.Group("g", 1, sleeper(anHour))))
+	c.run(t, jobtest.Held(end, jobtest.Group("g", 1, sleepTask(anHour))))
 	for lines := json.NewDecoder(body); ; {
 		var line struct {
 			Events []struct {
@@ -170,7 +170,7 @@ func (c cluster) eventsDuring(t *testing.T, id string, do func()) (kinds []strin
 }
 
 func purgesSilently(t *testing.T, c cluster) {
-	c.run(t, plain("purged", api.JobTypeBatch, jobtest.Group("g", 1, sleeper(anHour))))
+	c.run(t, plain("purged", api.JobTypeBatch, jobtest.Group("g", 1, sleepTask(anHour))))
 	c.await(t, "purged", status, "run running")
 	kinds := c.eventsDuring(t, "purged", func() { c.purge(t, "purged") })
 	require.Equal(t, "JobDeregistered", kinds[len(kinds)-1], "no event follows for the allocation")
@@ -189,9 +189,9 @@ func (c cluster) collectUntilGone(t *testing.T, id string) {
 	})
 }
 
-func collects(t *testing.T, c cluster) {
+func collectsEndedWork(t *testing.T, c cluster) {
 	groups := func() []*api.TaskGroup {
-		return []*api.TaskGroup{jobtest.Group("quick", 1, sleeper("0")), jobtest.Group("slow", 1, sleeper(anHour))}
+		return []*api.TaskGroup{jobtest.Group("quick", 1, sleepTask("0")), jobtest.Group("slow", 1, sleepTask(anHour))}
 	}
 	c.run(t, plain("current", api.JobTypeBatch, groups()...))
 	c.run(t, plain("outdated", api.JobTypeBatch, groups()...))
@@ -215,7 +215,7 @@ func collects(t *testing.T, c cluster) {
 
 // collectsWhatIsStopping shows that the end of a member may never be reported.
 func collectsWhatIsStopping(t *testing.T, c cluster) {
-	task := sleeper(anHour)
+	task := sleepTask(anHour)
 	task.Config, task.KillTimeout = map[string]any{"command": "sh", "args": []string{"-c", "trap '' INT TERM; sleep 3600"}}, new(20*time.Second)
 	c.run(t, plain(stubbornJob, api.JobTypeBatch, jobtest.Group("g", 1, task)))
 	alloc := c.await(t, stubbornJob, status, "run running")[0]
@@ -234,12 +234,12 @@ func collectsWhatIsStopping(t *testing.T, c cluster) {
 	})
 }
 
-func drains(t *testing.T, c cluster) {
-	staying := plain("staying", api.JobTypeService, jobtest.Group("g", 1, sleeper(anHour)))
+func drainsANode(t *testing.T, c cluster) {
+	staying := plain("staying", api.JobTypeService, jobtest.Group("g", 1, sleepTask(anHour)))
 	staying.TaskGroups[0].Migrate.MaxParallel = new(0)
 	c.run(t, staying)
-	c.run(t, plain("moving", api.JobTypeService, jobtest.Group("g", 2, sleeper(anHour))))
-	c.run(t, plain("batch", api.JobTypeBatch, jobtest.Group("g", 1, sleeper(anHour))))
+	c.run(t, plain("moving", api.JobTypeService, jobtest.Group("g", 2, sleepTask(anHour))))
+	c.run(t, plain("batch", api.JobTypeBatch, jobtest.Group("g", 1, sleepTask(anHour))))
 	c.await(t, "staying", health, "run running true")
 	c.await(t, "moving", health, "run running true", "run running true")
 	c.await(t, "batch", health, "run running false")
@@ -255,8 +255,8 @@ func drains(t *testing.T, c cluster) {
 	c.purge(t, "staying")
 }
 
-func losesTouch(t *testing.T, c cluster) {
-	awaited := plain("awaited", api.JobTypeBatch, jobtest.Group("g", 1, sleeper(anHour)))
+func marksUnreachableAllocations(t *testing.T, c cluster) {
+	awaited := plain("awaited", api.JobTypeBatch, jobtest.Group("g", 1, sleepTask(anHour)))
 	awaited.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour), Replace: new(false)}
 	c.run(t, awaited)
 	c.await(t, "awaited", status, "run running")

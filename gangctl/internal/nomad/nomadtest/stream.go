@@ -9,7 +9,7 @@ const heartbeat = "{}\n"
 
 // publish sends an event at the current index.
 func (n *Nomad) publish(topic, kind string, value any) {
-	n.tables[topic] = n.index
+	n.topicIndexes[topic] = n.index
 	line := mustJSON(map[string]any{
 		"Index": n.index, "Events": []any{map[string]any{"Topic": topic, "Type": kind, "Payload": map[string]any{topic: value}}},
 	})

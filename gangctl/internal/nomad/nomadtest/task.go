@@ -25,9 +25,9 @@ func (t *task) running() bool { return t.state.State == taskRunning }
 
 func (t *task) dead() bool { return t.state.State == taskDead }
 
-// prepares reports whether the task needs something from outside. The template that reads the
+// needsPreparation reports whether the task needs something from outside. The template that reads the
 // gang's variables from a file doesn't count.
-func (t *task) prepares() bool {
+func (t *task) needsPreparation() bool {
 	return len(t.spec.Artifacts) > 0 || slices.ContainsFunc(t.spec.Templates, func(t *api.Template) bool { return *t.EmbeddedTmpl != "" })
 }
 

@@ -23,7 +23,7 @@ func (n *Nomad) listVariables(prefix string) answer {
 	return ok(listed)
 }
 
-// writeVariable also deletes. It takes only checked writes.
+// writeVariable writes or deletes a variable. It accepts only check-and-set requests.
 func (n *Nomad) writeVariable(r *http.Request, path string) answer {
 	old := n.variables[path]
 	if old == nil && r.Method == http.MethodDelete {
@@ -38,7 +38,7 @@ func (n *Nomad) writeVariable(r *http.Request, path string) answer {
 	if r.URL.Query().Get("cas") != strconv.FormatUint(old.ModifyIndex, 10) {
 		return answer{status: http.StatusConflict, body: old}
 	}
-	n.next()
+	n.nextIndex()
 	if r.Method == http.MethodDelete {
 		delete(n.variables, path)
 		return answer{status: http.StatusNoContent}

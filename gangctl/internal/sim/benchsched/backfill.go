@@ -76,7 +76,8 @@ func (b *bench) waits(jobs trace.Generator, backfill bool, walltimeFactor float6
 		}
 		b.expect(result.NeverStarted+result.TimedOut == 0, "%d jobs didn't finish", result.NeverStarted+result.TimedOut)
 		for i, outcome := range result.Outcomes {
-			if all = append(all, outcome.Wait); options.Jobs[i].Demand() == int64(jobs.Sizes[len(jobs.Sizes)-1].Milli) {
+			all = append(all, outcome.Wait)
+			if options.Jobs[i].Demand() == int64(jobs.Sizes[len(jobs.Sizes)-1].Milli) {
 				largest = append(largest, outcome.Wait)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"caravan/internal/sched"
 )
 
-// shareSeeds is few because a long line makes a replay slow, and each run is judged by itself.
+// shareSeeds is small because a long line makes a replay slow, and because each run is judged on its own.
 const shareSeeds = 3
 
 func (b *bench) fairShare(philly []trace.Size) error {

@@ -23,7 +23,7 @@ type History struct {
 	// Times are in seconds from the first arrival.
 	Jobs []trace.Job
 	// Unstarted counts the allocations left out because they never ran, and Rounded the jobs whose
-	// unlike shares had to be made alike.
+	// shares of different sizes had to be given one size.
 	Unstarted, Rounded int
 }
 
@@ -45,16 +45,16 @@ func Jobs(ctx context.Context, client *api.Client, namespace string, models []st
 		return h, err
 	}
 	var versions []*api.Job
-	var of jobKey
+	var versionsOf jobKey
 	for _, a := range slices.SortedFunc(maps.Keys(attempts), compareAttempts) {
-		if a.jobKey != of {
-			of = a.jobKey
-			if versions, err = readVersions(ctx, client, of); err != nil {
+		if a.jobKey != versionsOf {
+			versionsOf = a.jobKey
+			if versions, err = readVersions(ctx, client, versionsOf); err != nil {
 				return h, err
 			}
 		}
 		job := h.convert(a, attempts[a], now)
-		describe(&job, a, versions, models)
+		addJobspecFields(&job, a, versions, models)
 		h.Jobs = append(h.Jobs, job)
 	}
 	trace.SortByArrival(h.Jobs)
@@ -78,7 +78,7 @@ func (h *History) listAttempts(ctx context.Context, client *api.Client, namespac
 			return nil, fmt.Errorf("list the allocations: %w", err)
 		}
 		for _, alloc := range page {
-			if start, _ := span(alloc, time.Time{}); start.IsZero() || alloc.AllocatedResources == nil {
+			if start, _ := runTimes(alloc, time.Time{}); start.IsZero() || alloc.AllocatedResources == nil {
 				h.Unstarted++
 				continue
 			}
@@ -91,7 +91,7 @@ func (h *History) listAttempts(ctx context.Context, client *api.Client, namespac
 	}
 }
 
-// readVersions returns none for a job that was purged.
+// readVersions returns a job's versions, or none if it was purged.
 func readVersions(ctx context.Context, client *api.Client, job jobKey) ([]*api.Job, error) {
 	versions, _, _, err := client.Jobs().Versions(job.id, false, query(ctx, job.namespace))
 	var response api.UnexpectedResponseError
@@ -101,8 +101,8 @@ func readVersions(ctx context.Context, client *api.Client, job jobKey) ([]*api.J
 	return versions, nil
 }
 
-// span returns when an allocation's tasks ran. The start is zero if none did.
-func span(alloc *api.AllocationListStub, now time.Time) (start, end time.Time) {
+// runTimes returns when an allocation's tasks ran. The start is zero if none did.
+func runTimes(alloc *api.AllocationListStub, now time.Time) (start, end time.Time) {
 	for name, task := range alloc.TaskStates {
 		if name == names.GateTask || task.StartedAt.IsZero() {
 			continue
@@ -124,7 +124,7 @@ func span(alloc *api.AllocationListStub, now time.Time) (start, end time.Time) {
 	return start, end
 }
 
-// seconds is whole, which keeps the files plain.
+// seconds returns a Unix time in whole seconds, which keeps the files easy to read.
 func seconds(t time.Time) float64 { return float64(t.Unix()) }
 
 func (h *History) convert(a attempt, allocs []*api.AllocationListStub, now time.Time) trace.Job {
@@ -133,8 +133,9 @@ func (h *History) convert(a attempt, allocs []*api.AllocationListStub, now time.
 	first, last := seconds(now), 0.0
 	job.Arrival = first
 	for _, alloc := range allocs {
-		start, end := span(alloc, now)
-		members[alloc.Name], first, last = true, min(first, seconds(start)), max(last, seconds(end))
+		start, end := runTimes(alloc, now)
+		members[alloc.Name] = true
+		first, last = min(first, seconds(start)), max(last, seconds(end))
 		job.Arrival = min(job.Arrival, seconds(time.Unix(0, alloc.CreateTime)))
 	}
 	job.Members, job.Duration = len(members), max(last-first, 1)

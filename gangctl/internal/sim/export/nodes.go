@@ -48,9 +48,9 @@ func Nodes(ctx context.Context, client *api.Client, levels []config.Level) ([]tr
 
 func convertNode(info *api.Node, levels []config.Level) trace.Node {
 	n := trace.Node{Name: info.Name, Labels: map[string]string{}}
-	if has := info.NodeResources; has != nil {
-		n.CPU, n.Memory = has.Cpu.CpuShares, has.Memory.MemoryMB
-		for _, group := range has.Devices {
+	if resources := info.NodeResources; resources != nil {
+		n.CPU, n.Memory = resources.Cpu.CpuShares, resources.Memory.MemoryMB
+		for _, group := range resources.Devices {
 			n.GPUs = append(n.GPUs, groupGPUs(group)...)
 		}
 		n.GPUs = n.GPUs[:min(len(n.GPUs), placement.MaxGPUs)]
@@ -60,12 +60,13 @@ func convertNode(info *api.Node, levels []config.Level) trace.Node {
 	}
 	for _, level := range levels {
 		if level.Name != sched.HostLevel {
-			n.Labels[level.Name] = property(info, level.Attribute)
+			n.Labels[level.Name] = nodeAttribute(info, level.Attribute)
 		}
 	}
 	return n
 }
 
+// groupGPUs returns the model of each GPU in a device group.
 func groupGPUs(group *api.NodeDeviceResource) []string {
 	switch {
 	case group.Vendor != names.Vendor:
@@ -81,8 +82,8 @@ func groupGPUs(group *api.NodeDeviceResource) []string {
 	return []string{""}
 }
 
-// property resolves a target such as "${meta.rack}".
-func property(n *api.Node, target string) string {
+// nodeAttribute resolves a target such as "${meta.rack}".
+func nodeAttribute(n *api.Node, target string) string {
 	target = strings.TrimSuffix(strings.TrimPrefix(target, "${"), "}")
 	switch kind, key, _ := strings.Cut(target, "."); kind {
 	case "meta":

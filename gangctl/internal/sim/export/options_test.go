@@ -22,7 +22,7 @@ func TestAnOptionForTheSchedulerIsExportedOrKnownNotToBe(t *testing.T) {
 			continue
 		}
 		var job trace.Job
-		describe(&job, attempt{}, []*api.Job{spec}, nil)
+		addJobspecFields(&job, attempt{}, []*api.Job{spec}, nil)
 		assert.Equal(t, slices.Contains(withoutColumn, option.Key), reflect.ValueOf(job).IsZero(),
 			"give %s a column in the trace, or else list it in withoutColumn", option.Key)
 	}

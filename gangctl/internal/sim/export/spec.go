@@ -13,8 +13,8 @@ import (
 	"caravan/gangctl/internal/sim/trace"
 )
 
-// describe adds what only the jobspec says, if Nomad still has that version.
-func describe(job *trace.Job, a attempt, versions []*api.Job, models []string) {
+// addJobspecFields adds what only the jobspec says, if Nomad still has that version.
+func addJobspecFields(job *trace.Job, a attempt, versions []*api.Job, models []string) {
 	spec := findVersion(versions, a.version)
 	if spec == nil {
 		return

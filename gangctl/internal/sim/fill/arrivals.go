@@ -36,7 +36,8 @@ func Inflate(jobs []trace.Job, capacity int64, ratio float64, seed uint64) ([]tr
 	}
 	for n := 1; float64(demand) < target; n++ {
 		job := jobs[random.IntN(len(jobs))]
-		if demand += job.Demand(); float64(demand) <= target {
+		demand += job.Demand()
+		if float64(demand) <= target {
 			job.Name = fmt.Sprintf("%s-copy-%d", job.Name, n)
 			arrivals = append(arrivals, job)
 		}

@@ -18,13 +18,13 @@ type Options struct {
 	// Mix is the expected workload. If it is nil the policy learns from the arrivals.
 	Mix  *placement.Workload
 	Seed uint64
-	// ShuffleNodes breaks ties in a seeded order. The policy strided keeps the given one.
+	// ShuffleNodes breaks ties in a seeded order. It has no effect on the policy strided.
 	ShuffleNodes bool
-	// Curve asks for Result.Curve.
+	// Curve makes Run fill in Result.Curve.
 	Curve bool
 	// Placed, unless nil, is called for each member of each job. A dropped one has no node.
 	Placed func(job *trace.Job, member int, node *trace.Node, gpus []placement.BookedShare)
-	// Progress, unless nil, is told the part that is done.
+	// Progress, unless nil, is called with the fraction of the run that is done.
 	Progress func(done float64)
 }
 
@@ -44,7 +44,7 @@ type Tally struct {
 	DroppedLargeGPUs float64 `json:"dropped_large_gpus"`
 }
 
-// Result is the tally at the end, and more.
+// Result is the summary of a run. Its Tally is that at the end.
 type Result struct {
 	Policy string `json:"policy"`
 	Nodes  int    `json:"nodes"`
@@ -59,8 +59,9 @@ type Result struct {
 
 type run struct {
 	Options
-	placer                       *placement.Placer
-	cluster                      *placement.Cluster
+	placer  *placement.Placer
+	cluster *placement.Cluster
+	// capacity, arrived and allocated are in GPU milli.
 	capacity, arrived, allocated int64
 	result                       Result
 	choices                      []placement.Choice
@@ -125,7 +126,7 @@ func (r *run) offer(job *trace.Job) {
 	}
 }
 
-// place leaves the members' places in r.choices, which is empty if they don't all fit.
+// place books all members of a job and leaves their places in r.choices, or books none and leaves that empty.
 func (r *run) place(job *trace.Job) bool {
 	request := placement.Request{Task: job.Task()}
 	r.placer.Observe(request.Task, job.Members)

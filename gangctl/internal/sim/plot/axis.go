@@ -7,6 +7,7 @@ import (
 
 // axis maps values to positions. Its ends are multiples of a round step.
 type axis struct {
+	// low, high and step are values. from and to are the positions of low and high.
 	low, high, step float64
 	from, to        float64
 }

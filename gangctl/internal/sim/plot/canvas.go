@@ -16,8 +16,8 @@ const (
 )
 
 const (
-	ink  = "222222"
-	grid = "e3e3e3"
+	textColour = "222222"
+	gridColour = "e3e3e3"
 )
 
 // colour cycles through Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -32,7 +32,7 @@ type point struct{ x, y float64 }
 
 func pixel(v float64) int { return int(math.Round(v * scale)) }
 
-func (c canvas) trace(points []point) {
+func (c canvas) path(points []point) {
 	c.MoveTo(pixel(points[0].x), pixel(points[0].y))
 	for _, p := range points[1:] {
 		c.LineTo(pixel(p.x), pixel(p.y))
@@ -41,7 +41,7 @@ func (c canvas) trace(points []point) {
 
 func (c canvas) background(width int) {
 	c.SetFillColor(drawing.ColorWhite)
-	c.trace([]point{{0, 0}, {float64(width), 0}, {float64(width), panelHeight}, {0, panelHeight}})
+	c.path([]point{{0, 0}, {float64(width), 0}, {float64(width), panelHeight}, {0, panelHeight}})
 	c.Close()
 	c.Fill()
 }
@@ -56,7 +56,7 @@ func (c canvas) line(hex string, width float64, points ...point) {
 	if len(points) == 1 {
 		c.Circle(width*scale, pixel(points[0].x), pixel(points[0].y))
 	} else {
-		c.trace(points)
+		c.path(points)
 	}
 	c.Stroke()
 }
@@ -65,12 +65,12 @@ func (c canvas) line(hex string, width float64, points ...point) {
 func (c canvas) measure(text string, size float64) float64 {
 	c.ResetStyle()
 	c.SetFont(chartdraw.GetDefaultFont())
-	c.SetFontColor(drawing.ColorFromHex(ink))
+	c.SetFontColor(drawing.ColorFromHex(textColour))
 	c.SetFontSize(size * scale)
 	return float64(c.MeasureText(text).Width()) / scale
 }
 
-// text puts the part anchor of the text, 0 to 1, to the left of a point on its baseline.
+// text draws text at a point on its baseline. anchor is 0 to start there, 0.5 to centre, and 1 to end there.
 func (c canvas) text(text string, size float64, at point, anchor float64) {
 	c.Text(text, pixel(at.x-anchor*c.measure(text, size)), pixel(at.y))
 }
@@ -85,16 +85,16 @@ func (c canvas) panel(chart Chart, offset float64) {
 	}
 	x, y := newAxis(xs, left, right), newAxis(ys, bottom, top)
 	for _, v := range x.ticks() {
-		c.line(grid, 0.5, point{x.at(v), top}, point{x.at(v), bottom})
+		c.line(gridColour, 0.5, point{x.at(v), top}, point{x.at(v), bottom})
 		c.text(x.label(v), 8.5, point{x.at(v), bottom + 16}, 0.5)
 	}
 	for _, v := range y.ticks() {
-		c.line(grid, 0.5, point{left, y.at(v)}, point{right, y.at(v)})
+		c.line(gridColour, 0.5, point{left, y.at(v)}, point{right, y.at(v)})
 		c.text(y.label(v), 8.5, point{left - 6, y.at(v) + 4}, 1)
 	}
-	c.line(ink, 0.5, point{left, top}, point{left, bottom}, point{right, bottom})
+	c.line(textColour, 0.5, point{left, top}, point{left, bottom}, point{right, bottom})
 	c.text(chart.XLabel, 9, point{(left + right) / 2, bottom + 35}, 0.5)
-	c.upright(chart.YLabel, point{offset + 19, (top + bottom) / 2})
+	c.verticalText(chart.YLabel, point{offset + 19, (top + bottom) / 2})
 	// The first series is drawn last, so that it lies on top.
 	for i := len(chart.Series) - 1; i >= 0; i-- {
 		c.line(colour(i), 1.5, chart.Series[i].points(x, y)...)
@@ -111,14 +111,14 @@ func (s Series) points(x, y axis) []point {
 	return points
 }
 
-func (c canvas) upright(text string, middle point) {
+func (c canvas) verticalText(text string, middle point) {
 	width := c.measure(text, 9)
 	c.SetTextRotation(-math.Pi / 2)
 	c.Text(text, pixel(middle.x), pixel(middle.y+width/2))
 	c.ClearTextRotation()
 }
 
-// legend returns where the room below it starts.
+// legend draws the names of the series, and returns the y coordinate at which the chart can start.
 func (c canvas) legend(series []Series, left, right float64) float64 {
 	at := point{left, 44}
 	for i, s := range series {

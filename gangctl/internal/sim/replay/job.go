@@ -7,11 +7,11 @@ import (
 )
 
 func (r *run) enqueue(j *job) {
-	j.gang.Phase, j.queued = sched.Waiting, r.snapshot.Now
+	j.gang.Phase, j.queuedAt = sched.Waiting, r.snapshot.Now
 	switch {
 	case r.WalltimeFactor > 0:
 		// A job of no duration still needs a walltime, and 0 would be none.
-		j.gang.Walltime = max(r.WalltimeFactor*j.left, 1e-3)
+		j.gang.Walltime = max(r.WalltimeFactor*j.secondsLeft, 1e-3)
 	case r.WalltimeFactor == 0:
 		j.gang.Walltime = j.Walltime
 	}
@@ -22,36 +22,37 @@ func (r *run) start(j *job, members []sched.Member) {
 	if j.State == NeverStarted {
 		j.State, j.Start = Unfinished, now
 	}
-	j.Wait += now - j.queued
-	j.gang.Phase, j.gang.Started, j.gang.Members, j.ends = sched.Active, now, members, now+j.left
+	j.Wait += now - j.queuedAt
+	j.gang.Phase, j.gang.Started, j.gang.Members = sched.Active, now, members
+	j.endsAt = now + j.secondsLeft
 	if j.needsScheduler() {
-		r.wake = min(r.wake, now+j.gang.Walltime)
+		r.wakeAt = min(r.wakeAt, now+j.gang.Walltime)
 	}
 	r.meter.book(now, members)
 }
 
-func (r *run) vacate(j *job) {
+func (r *run) releaseGPUs(j *job) {
 	j.GPUSeconds += gpus(j.Demand()) * (r.snapshot.Now - j.gang.Started)
 	r.meter.release(r.snapshot.Now, j.gang.Members)
 	j.gang.Members = nil
 }
 
 func (r *run) end(j *job, state State) {
-	r.vacate(j)
+	r.releaseGPUs(j)
 	j.State, j.End = state, r.snapshot.Now
 	j.gang.Phase = sched.Stopping
 }
 
-// stop needs to know only two kinds: a trace has neither elastic gangs nor dependencies.
+// stop handles a timeout or a preemption. No other kind occurs, since a trace has neither elastic gangs nor dependencies.
 func (r *run) stop(j *job, kind sched.StopKind) {
 	if kind == sched.Timeout {
 		r.end(j, TimedOut)
 		return
 	}
-	r.vacate(j)
+	r.releaseGPUs(j)
 	j.Preemptions++
 	if !r.LoseWork {
-		j.left = j.ends - r.snapshot.Now
+		j.secondsLeft = j.endsAt - r.snapshot.Now
 	}
 	r.enqueue(j)
 }

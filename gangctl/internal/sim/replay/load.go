@@ -11,23 +11,23 @@ import (
 
 func gpus(milli int64) float64 { return float64(milli) / placement.Whole }
 
-// fitter returns a test of whether a job fits the empty cluster.
-func fitter(nodes []trace.Node) func(*trace.Job) bool {
-	room := map[string]int64{}
+// fitsEmptyCluster returns a test of whether a job fits the empty cluster.
+func fitsEmptyCluster(nodes []trace.Node) func(*trace.Job) bool {
+	membersThatFit := map[string]int64{}
 	return func(j *trace.Job) bool {
 		key := fmt.Sprint(j.CPU, j.Memory, j.GPUs, j.Milli, j.Models)
-		if _, known := room[key]; !known {
+		if _, known := membersThatFit[key]; !known {
 			var members int64
 			for i := 0; i < len(nodes) && members < trace.MaxMembers; i++ {
-				members += membersOn(&nodes[i], j)
+				members += membersOnEmptyNode(&nodes[i], j)
 			}
-			room[key] = members
+			membersThatFit[key] = members
 		}
-		return room[key] >= int64(j.Members)
+		return membersThatFit[key] >= int64(j.Members)
 	}
 }
 
-func membersOn(n *trace.Node, j *trace.Job) int64 {
+func membersOnEmptyNode(n *trace.Node, j *trace.Job) int64 {
 	var shares int64
 	for _, model := range n.GPUs {
 		if len(j.Models) == 0 || slices.Contains(j.Models, model) {
@@ -43,10 +43,10 @@ func membersOn(n *trace.Node, j *trace.Job) int64 {
 	return most
 }
 
-// OfferedLoad is the GPU time of the jobs, over what the cluster has from the first arrival to the
+// OfferedLoad is the GPU time of the jobs, divided by that of the cluster from the first arrival to the
 // last. It leaves out jobs that the cluster can't hold, and is 0 if all jobs arrive at once.
 func OfferedLoad(nodes []trace.Node, jobs []trace.Job) float64 {
-	work, fits := 0.0, fitter(nodes)
+	work, fits := 0.0, fitsEmptyCluster(nodes)
 	for i := range jobs {
 		if fits(&jobs[i]) {
 			work += gpus(jobs[i].Demand()) * jobs[i].Duration
@@ -58,7 +58,7 @@ func OfferedLoad(nodes []trace.Node, jobs []trace.Job) float64 {
 	return work / gpus(trace.Capacity(nodes)) / (jobs[len(jobs)-1].Arrival - jobs[0].Arrival)
 }
 
-// AtLoad returns the jobs with their arrivals scaled to an offered load. Durations stay.
+// AtLoad returns the jobs with their arrivals scaled to an offered load. Their durations don't change.
 func AtLoad(nodes []trace.Node, jobs []trace.Job, load float64) ([]trace.Job, error) {
 	offered := OfferedLoad(nodes, jobs)
 	if offered == 0 {

@@ -10,7 +10,7 @@ import (
 type Sample struct{ Time, Allocation, Fragmentation float64 }
 
 // meter records the use of the cluster. It measures fragmentation against the whole trace, so that
-// the figures of different policies compare.
+// the figures of different policies can be compared.
 type meter struct {
 	cluster                         *placement.Cluster
 	capacity, allocated, fragmented float64

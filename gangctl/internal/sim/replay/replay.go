@@ -34,18 +34,18 @@ type Options struct {
 	LoseWork bool
 	// Until, unless 0, ends the run at that time of the trace.
 	Until float64
-	// Progress, unless nil, is told the part that is done.
+	// Progress, unless nil, is called with the fraction of the run that is done.
 	Progress func(done float64)
 }
 
-// job is a job of the trace, on its way.
+// job is a job of the trace with its state in this run.
 type job struct {
 	*trace.Job
 	*Outcome
 	gang sched.Gang
-	// left is the work to do as of the latest start, queued when the latest wait began, and ends
-	// when the job will finish if it is running.
-	left, queued, ends float64
+	// secondsLeft is the work that remained at the latest start. queuedAt is when the latest wait began,
+	// and endsAt when the job will finish if it is running.
+	secondsLeft, queuedAt, endsAt float64
 }
 
 type run struct {
@@ -53,10 +53,11 @@ type run struct {
 	scheduler *sched.Scheduler
 	snapshot  sched.Snapshot
 	meter     *meter
-	// coming has the jobs yet to arrive, and present those of the snapshot, in the same order.
-	coming, present []*job
+	// future has the jobs that have yet to arrive. present has the job of each gang of the snapshot, in its order.
+	future, present []*job
 	byID            map[string]*job
-	wake            float64
+	// wakeAt is when the scheduler must decide again even if no job arrives or ends.
+	wakeAt float64
 }
 
 // Run replays the jobs until all have ended or can never start.
@@ -65,7 +66,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	total := float64(len(r.coming))
+	total := float64(len(r.future))
 	for now := r.nextEvent(); !math.IsInf(now, 1); now = r.nextEvent() {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
@@ -75,16 +76,16 @@ func Run(ctx context.Context, options Options) (Result, error) {
 			break
 		}
 		r.advance(now)
-		r.depart()
-		r.arrive()
+		r.endFinishedJobs()
+		r.enqueueArrivals()
 		r.decide()
 		if r.Progress != nil {
-			r.Progress(1 - float64(len(r.coming)+len(r.present))/total)
+			r.Progress(1 - float64(len(r.future)+len(r.present))/total)
 		}
 	}
 	for _, j := range r.present {
 		if j.gang.Phase == sched.Active {
-			r.vacate(j)
+			r.releaseGPUs(j)
 		}
 	}
 	return summarise(options, outcomes, r.meter), nil
@@ -99,7 +100,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r := &run{Options: options, byID: map[string]*job{}, wake: math.Inf(1)}
+	r := &run{Options: options, byID: map[string]*job{}, wakeAt: math.Inf(1)}
 	r.snapshot = sched.Snapshot{Now: options.Jobs[0].Arrival, Nodes: schedNodes(options.Nodes, config.Levels)}
 	if r.scheduler, err = sched.NewWithPlacer(config, placer); err != nil {
 		return nil, nil, err
@@ -107,27 +108,27 @@ func prepare(options Options) (*run, []Outcome, error) {
 	if r.meter, err = newMeter(options.Nodes, options.Jobs); err != nil {
 		return nil, nil, err
 	}
-	outcomes, gangs, fits := make([]Outcome, len(options.Jobs)), newTranslator(options), fitter(options.Nodes)
+	outcomes, gangs, fits := make([]Outcome, len(options.Jobs)), newTranslator(options), fitsEmptyCluster(options.Nodes)
 	for i := range options.Jobs {
-		j := &job{Job: &options.Jobs[i], Outcome: &outcomes[i], left: options.Jobs[i].Duration}
+		j := &job{Job: &options.Jobs[i], Outcome: &outcomes[i], secondsLeft: options.Jobs[i].Duration}
 		if j.gang, err = gangs.translate(i, j.Job); err != nil {
 			return nil, nil, fmt.Errorf("job %q: %w", j.Name, err)
 		}
 		if fits(j.Job) {
-			r.coming = append(r.coming, j)
+			r.future = append(r.future, j)
 		}
 	}
 	return r, outcomes, nil
 }
 
 func (r *run) nextEvent() float64 {
-	next := r.wake
-	if len(r.coming) > 0 {
-		next = min(next, r.coming[0].Arrival)
+	next := r.wakeAt
+	if len(r.future) > 0 {
+		next = min(next, r.future[0].Arrival)
 	}
 	for _, j := range r.present {
 		if j.gang.Phase == sched.Active {
-			next = min(next, j.ends)
+			next = min(next, j.endsAt)
 		}
 	}
 	return next
@@ -140,32 +141,34 @@ func (r *run) advance(now float64) {
 	r.snapshot.Now = now
 }
 
-func (r *run) depart() {
+func (r *run) endFinishedJobs() {
 	for _, j := range r.present {
-		if j.gang.Phase == sched.Active && j.ends <= r.snapshot.Now {
+		if j.gang.Phase == sched.Active && j.endsAt <= r.snapshot.Now {
 			r.end(j, Finished)
 		}
 	}
 	r.dropEnded()
 }
 
-func (r *run) arrive() {
-	for len(r.coming) > 0 && r.coming[0].Arrival <= r.snapshot.Now {
-		j := r.coming[0]
-		r.coming, r.present, r.byID[j.gang.ID] = r.coming[1:], append(r.present, j), j
+func (r *run) enqueueArrivals() {
+	for len(r.future) > 0 && r.future[0].Arrival <= r.snapshot.Now {
+		j := r.future[0]
+		r.future = r.future[1:]
+		r.present = append(r.present, j)
+		r.byID[j.gang.ID] = j
 		r.snapshot.Gangs = append(r.snapshot.Gangs, &j.gang)
 		r.enqueue(j)
 		r.scheduler.Observe(&j.gang)
 	}
 }
 
-// decide applies decisions until one stops nobody, since a stop frees its room at once.
+// decide asks the scheduler again after each decision that stops a job, since a stop frees its room at once.
 func (r *run) decide() {
-	r.wake = math.Inf(1)
+	r.wakeAt = math.Inf(1)
 	for slices.ContainsFunc(r.present, (*job).needsScheduler) {
 		decision := r.scheduler.Decide(&r.snapshot)
 		r.snapshot.Promised, r.snapshot.Reservations = decision.Promised, decision.Reservations
-		r.wake = cmp.Or(decision.Wake, math.Inf(1))
+		r.wakeAt = cmp.Or(decision.Wake, math.Inf(1))
 		for _, admission := range decision.Admissions {
 			r.start(r.byID[admission.Gang], admission.Members)
 		}
@@ -176,11 +179,11 @@ func (r *run) decide() {
 			return
 		}
 		r.dropEnded()
-		r.wake = math.Inf(1)
+		r.wakeAt = math.Inf(1)
 	}
 }
 
 // needsScheduler is false for a job that runs, and will end by itself.
 func (j *job) needsScheduler() bool {
-	return j.gang.Phase == sched.Waiting || j.gang.Walltime > 0 && j.gang.Walltime < j.left
+	return j.gang.Phase == sched.Waiting || j.gang.Walltime > 0 && j.gang.Walltime < j.secondsLeft
 }

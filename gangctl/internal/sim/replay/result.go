@@ -23,13 +23,13 @@ type Outcome struct {
 	State State
 	// Start is the first start.
 	Start, End float64
-	// Wait is the time in the queue before each start, in all.
+	// Wait is the total time in the queue, over all its starts.
 	Wait        float64
 	GPUSeconds  float64
 	Preemptions int
 }
 
-// Result sums a run up. Waits and completion times are those of the jobs that ended.
+// Result is the summary of a run. Waits and completion times are those of the jobs that ended.
 type Result struct {
 	Policy string  `json:"policy"`
 	Nodes  int     `json:"nodes"`

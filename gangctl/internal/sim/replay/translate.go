@@ -33,7 +33,7 @@ type translator struct {
 	nodes   []trace.Node
 	filters map[string]*sched.GPUFilter
 	config  sched.Config
-	// anyQueue has every queue open to all, for jobs that name no namespace.
+	// ownQueue applies the queues' rules on namespaces. anyQueue ignores them, for jobs that name no namespace.
 	ownQueue, anyQueue sched.QueueFinder
 }
 

@@ -11,16 +11,16 @@ import (
 	"caravan/internal/suggest"
 )
 
-// Random returns a seeded source. Each use of one seed has a stream of its own.
+// Random returns a seeded source. Each purpose passes a stream number of its own, so that one seed serves them all.
 func Random(seed, stream uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(seed, stream))
 }
 
-// Servers returns equal nodes.
-func Servers(count int, like Node) []Node {
+// Servers returns count copies of a node, each with a name of its own.
+func Servers(count int, template Node) []Node {
 	nodes := make([]Node, count)
 	for i := range nodes {
-		nodes[i] = like
+		nodes[i] = template
 		nodes[i].Name = fmt.Sprintf("server-%d", i)
 	}
 	return nodes
@@ -54,24 +54,24 @@ func Sizes(mix string) ([]Size, error) {
 // and their durations are log-uniform from 5 minutes to 8 hours.
 type Generator struct {
 	Sizes []Size
-	// MemberGPUs, unless 0, makes a job of more GPUs a gang of equal members of at most so many.
+	// MemberGPUs, unless 0, makes a job of more GPUs a gang of equal members of at most that many GPUs.
 	MemberGPUs int
 	Seed       uint64
 }
 
 // Jobs returns the first jobs of the generator's sequence.
 func (g Generator) Jobs(count int) []Job {
-	const gap, shortest, longest = 60, 300, 8 * 3600
+	const meanGap, shortest, longest = 60, 300, 8 * 3600
 	random, now := Random(g.Seed, 1), 0.0
-	var bounds []float64
+	var cumulativeWeights []float64
 	total := 0.0
 	for _, size := range g.Sizes {
 		total += size.Weight
-		bounds = append(bounds, total)
+		cumulativeWeights = append(cumulativeWeights, total)
 	}
 	jobs := make([]Job, count)
 	for i := range jobs {
-		at, _ := slices.BinarySearch(bounds, random.Float64()*total)
+		at, _ := slices.BinarySearch(cumulativeWeights, random.Float64()*total)
 		milli := g.Sizes[at].Milli
 		job := Job{
 			Name: fmt.Sprintf("job-%d", i), Members: 1, Priority: DefaultPriority,
@@ -83,7 +83,7 @@ func (g Generator) Jobs(count int) []Job {
 			job.GPUs = gpus / job.Members
 		}
 		jobs[i] = job
-		now += random.ExpFloat64() * gap
+		now += random.ExpFloat64() * meanGap
 	}
 	return jobs
 }

@@ -52,7 +52,7 @@ func parseNodes(file string, data []byte) ([]Node, error) {
 	labels := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return name == "" || slices.Contains(l.known(), name) })
 	var nodes []Node
 	lines := map[string]int{}
-	err = t.each(func(r *row) {
+	err = t.forEachRow(func(r *row) {
 		n := Node{Name: r.name(colNode), CPU: r.amount(colCPU, Unlimited), Memory: r.amount(colMemory, Unlimited), GPUs: r.nodeGPUs()}
 		if line, twice := lines[n.Name]; twice {
 			r.fail(colNode, "%.80q is on line %d too", n.Name, line)
@@ -86,7 +86,7 @@ func (r *row) nodeGPUs() []string {
 }
 
 // ReadJobs reads a pod file, in the order of its rows. If timed is set, the file must say when
-// each job came and went.
+// forEachRow job came and went.
 func ReadJobs(path string, timed bool) ([]Job, error) {
 	data, err := files.Read(path)
 	if err != nil {
@@ -112,7 +112,7 @@ func parseJobs(file string, data []byte, timed bool) ([]Job, error) {
 	var jobs []Job
 	// unfinished has the start of each job that has no end, by index.
 	unfinished, last := map[int]float64{}, 0.0
-	err = t.each(func(r *row) {
+	err = t.forEachRow(func(r *row) {
 		job := r.job()
 		start, end := r.times(&job, timed)
 		if math.IsNaN(end) {

@@ -32,7 +32,7 @@ func (r *row) checkWidth() {
 	switch {
 	case len(r.cells) < width:
 		r.fail(r.names[len(r.cells)], "missing: the row has %d cells, and the header %d", len(r.cells), width)
-	case slices.ContainsFunc(r.cells[width:], filled):
+	case slices.ContainsFunc(r.cells[width:], isNotBlank):
 		r.fail(strconv.Itoa(len(r.cells)), "the row has %d cells, and the header only %d", len(r.cells), width)
 	}
 }
@@ -68,7 +68,7 @@ func (r *row) name(column string) string {
 	return strings.Clone(cell)
 }
 
-// list returns the words between the bars of a cell.
+// list returns the items of a cell such as "A100|V100".
 func (r *row) list(column string) []string {
 	var words []string
 	for word := range strings.SplitSeq(r.text(column), "|") {

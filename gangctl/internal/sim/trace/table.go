@@ -21,7 +21,7 @@ const (
 	maxHeaderBytes = 64 << 10
 )
 
-// layout is the columns of a kind of file.
+// layout lists the columns that one kind of file must and may have.
 type layout struct {
 	required, optional []string
 	maxRows            int
@@ -59,34 +59,35 @@ func openTable(file string, data []byte, l layout) (*table, error) {
 		return nil, fmt.Errorf("%s: found no header; it needs the columns %s", file, strings.Join(l.required, ", "))
 	}
 	t.file, t.maxRows = file, l.maxRows
-	if err := t.index(l); err != nil {
+	if err := t.indexColumns(l); err != nil {
 		return nil, fmt.Errorf("%s: line %d: %w", file, t.headerLine, err)
 	}
 	return t, nil
 }
 
-// findHeader returns the first line with all required columns, or else the one with the most known.
+// findHeader returns the table under the first line that has all required columns. If there is none, it
+// takes the line with the most known columns, so that the error can name what that line lacks.
 func findHeader(data []byte, l layout) *table {
 	var best *table
-	most, known := 0, l.known()
+	mostKnown, known := 0, l.known()
 	for number := 1; number <= maxTitleLines && len(data) > 0; number++ {
 		var line []byte
 		line, data, _ = bytes.Cut(data, []byte("\n"))
 		for _, separator := range ",;\t|" {
 			names := headerNames(line, separator, known)
 			found := &table{separator: separator, names: names, headerLine: number, body: data}
-			if count(l.required, names) == len(l.required) {
+			if countPresent(l.required, names) == len(l.required) {
 				return found
 			}
-			if n := count(known, names); n > most {
-				best, most = found, n
+			if n := countPresent(known, names); n > mostKnown {
+				best, mostKnown = found, n
 			}
 		}
 	}
 	return best
 }
 
-func count(wanted, names []string) int {
+func countPresent(wanted, names []string) int {
 	n := 0
 	for _, name := range wanted {
 		if slices.Contains(names, name) {
@@ -119,7 +120,8 @@ func headerNames(line []byte, separator rune, known []string) []string {
 	return cells
 }
 
-func (t *table) index(l layout) error {
+// indexColumns fills in t.columns, and fails if a column is doubled, misspelt or missing.
+func (t *table) indexColumns(l layout) error {
 	known := l.known()
 	t.columns = map[string]int{}
 	for i, name := range t.names {
@@ -132,7 +134,7 @@ func (t *table) index(l layout) error {
 		if t.has(wanted) {
 			continue
 		}
-		// To ignore a misspelt column would change the result without a word.
+		// To ignore a misspelt column would silently change the result.
 		for _, name := range t.names {
 			if len(wanted) >= 7 && len(name) <= len(wanted)+2 && !slices.Contains(known, name) && levenshtein.Distance(name, wanted, nil) <= 2 {
 				return fmt.Errorf("unknown column %q; the nearest is %s", name, wanted)
@@ -150,8 +152,8 @@ func (t *table) has(column string) bool {
 	return ok
 }
 
-// each visits every row that isn't blank, and returns the first error that a row has.
-func (t *table) each(visit func(*row)) error {
+// forEachRow visits every row that isn't blank, and returns the first error that a row has.
+func (t *table) forEachRow(visit func(*row)) error {
 	reader := newReader(t.body, t.separator)
 	r := &row{table: t}
 	for rows := 0; ; {
@@ -166,15 +168,17 @@ func (t *table) each(visit func(*row)) error {
 			return nil
 		case err != nil:
 			return fmt.Errorf("%s: %w", t.file, err)
-		case !slices.ContainsFunc(cells, filled):
+		case !slices.ContainsFunc(cells, isNotBlank):
 			continue
 		}
 		line, _ := reader.FieldPos(0)
 		r.cells, r.line = cells, t.headerLine+line
-		if rows++; rows > t.maxRows {
+		rows++
+		if rows > t.maxRows {
 			return fmt.Errorf("%s: more than the limit of %d rows", t.file, t.maxRows)
 		}
-		if r.checkWidth(); r.err == nil {
+		r.checkWidth()
+		if r.err == nil {
 			visit(r)
 		}
 		if r.err != nil {
@@ -183,4 +187,4 @@ func (t *table) each(visit func(*row)) error {
 	}
 }
 
-func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
+func isNotBlank(cell string) bool { return strings.TrimSpace(cell) != "" }

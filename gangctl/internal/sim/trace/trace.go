@@ -8,7 +8,7 @@ import (
 	"caravan/internal/placement"
 )
 
-// Limits on what a simulation takes.
+// Limits on the input of a simulation.
 const (
 	MaxJobs    = 5_000_000
 	MaxNodes   = 200_000
@@ -37,7 +37,7 @@ type Job struct {
 	CPU, Memory int64
 	// GPUs is how many GPUs a member needs, with Milli free on each.
 	GPUs, Milli int
-	// Models lists the GPU models that will do, sorted. Empty means any.
+	// Models lists the GPU models that the job accepts, sorted. Empty means any.
 	Models []string
 
 	// Arrival, Duration and Walltime are in seconds. A Walltime of 0 is none.
@@ -65,7 +65,7 @@ func Capacity(nodes []Node) int64 {
 	return gpus * placement.Whole
 }
 
-// Hardware returns the nodes as placement takes them.
+// Hardware converts nodes for package placement.
 func Hardware(nodes []Node) []placement.Node {
 	specs := make([]placement.Node, len(nodes))
 	for i, n := range nodes {
@@ -86,7 +86,7 @@ func Mix(jobs []Job) *placement.Workload {
 	return mix
 }
 
-// SortByArrival keeps the order of jobs that arrive together.
+// SortByArrival sorts jobs by their arrival, and keeps the order of those that arrive together.
 func SortByArrival(jobs []Job) {
 	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Arrival, b.Arrival) })
 }

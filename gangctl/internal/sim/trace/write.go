@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Cell keeps a spreadsheet from running a user's text as a formula.
+// Cell escapes text for a CSV file, so that a spreadsheet doesn't run it as a formula.
 func Cell(text string) string {
 	if text != "" && strings.ContainsRune("=+-@\t\r", rune(text[0])) {
 		return "'" + text

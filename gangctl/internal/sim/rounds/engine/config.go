@@ -25,7 +25,7 @@ type Job struct {
 // Config is what a run depends on, apart from its jobs.
 type Config struct {
 	Models []Model
-	// Allocation is one of Allocations. Blind hides from it all but whether a speed is 0.
+	// Allocation is one of Allocations. With Blind, that policy knows only where a job can run, and not how fast.
 	Allocation string
 	Blind      bool
 	// Placement names a policy of package placement.
@@ -33,12 +33,12 @@ type Config struct {
 	Round     float64
 	// RestartCost is the time that a job loses when it resumes, or moves to other GPUs.
 	RestartCost float64
-	// The run ends when the jobs from MeasureFrom up to, but without, MeasureTo have completed.
+	// The run ends when the jobs with an index of at least MeasureFrom and below MeasureTo have completed.
 	MeasureFrom, MeasureTo int
 	Seed                   uint64
 }
 
-// Result is what came of a run.
+// Result is the outcome of a run.
 type Result struct {
 	// Completions has a time for each job, and NaN for one that had not completed at End.
 	Completions []float64

@@ -24,7 +24,8 @@ func Run(ctx context.Context, cfg Config, jobs []Job) (Result, error) {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
 		}
-		if s.admit(); s.changed {
+		s.addArrivals()
+		if s.changed {
 			s.policy.allocate(s.active)
 			s.changed = false
 		}
@@ -32,7 +33,8 @@ func Run(ctx context.Context, cfg Config, jobs []Job) (Result, error) {
 		if err := s.servers.place(s.active); err != nil {
 			return Result{}, err
 		}
-		if s.result.Rounds++; s.result.Rounds > MaxRounds {
+		s.result.Rounds++
+		if s.result.Rounds > MaxRounds {
 			return Result{}, fmt.Errorf("not finished within the limit of %d rounds; try longer rounds", MaxRounds)
 		}
 		s.advance()
@@ -43,19 +45,20 @@ func Run(ctx context.Context, cfg Config, jobs []Job) (Result, error) {
 // idle is the model of a job that doesn't run.
 const idle = -1
 
-// task is a job that has arrived.
-type task struct {
+// activeJob is a job with its state in this run.
+type activeJob struct {
 	*Job
-	row  int
-	left float64
-	// model is where the job runs in this round, and last where it ran in the one before.
-	model, last int
-	seat        seat
+	// row is the job's index among those given to Run.
+	row       int
+	stepsLeft float64
+	// model is where the job runs in this round, and lastModel where it ran in the one before.
+	model, lastModel int
+	booked           bookedGPUs
 	// moved says that the job is not on the GPUs that it had in the round before.
 	moved   bool
 	started bool
-	// owed is the part of a restart's cost that is still to be sat out.
-	owed float64
+	// restartSecondsLeft is the part of a restart's cost that has yet to pass before the job makes progress.
+	restartSecondsLeft float64
 	// class, share and credit belong to max-min fairness.
 	class         int
 	share, credit []float64
@@ -66,11 +69,12 @@ type sim struct {
 	policy  policy
 	servers *servers
 	// future and active are in order of arrival.
-	future, active []*task
-	changed        bool
-	unfinished     int
-	now            float64
-	result         Result
+	future, active []*activeJob
+	// changed says that a job has arrived or completed since the last allocation.
+	changed    bool
+	unfinished int
+	now        float64
+	result     Result
 }
 
 func newSim(cfg Config, jobs []Job) (*sim, error) {
@@ -85,28 +89,31 @@ func newSim(cfg Config, jobs []Job) (*sim, error) {
 	s.result.Completions = make([]float64, len(jobs))
 	for row := range jobs {
 		s.result.Completions[row] = math.NaN()
-		s.future = append(s.future, &task{Job: &jobs[row], row: row, left: jobs[row].Steps, model: idle, last: idle})
+		s.future = append(s.future, &activeJob{Job: &jobs[row], row: row, stepsLeft: jobs[row].Steps, model: idle, lastModel: idle})
 	}
-	slices.SortStableFunc(s.future, func(a, b *task) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	slices.SortStableFunc(s.future, func(a, b *activeJob) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	return s, nil
 }
 
-func (s *sim) admit() {
+func (s *sim) addArrivals() {
 	if len(s.active) == 0 {
 		s.now = max(s.now, s.future[0].Arrival)
 	}
 	for len(s.future) > 0 && s.future[0].Arrival <= s.now {
-		s.active, s.future, s.changed = append(s.active, s.future[0]), s.future[1:], true
+		s.active = append(s.active, s.future[0])
+		s.future = s.future[1:]
+		s.changed = true
 	}
 }
 
 func (s *sim) advance() {
 	length := 0.0
-	s.active = slices.DeleteFunc(s.active, func(t *task) bool {
-		if t.last = t.model; t.model == idle {
+	s.active = slices.DeleteFunc(s.active, func(t *activeJob) bool {
+		t.lastModel = t.model
+		if t.model == idle {
 			return false
 		}
-		held, done := s.work(t)
+		held, done := s.runRound(t)
 		length = max(length, held)
 		if done {
 			s.complete(t, s.now+held)
@@ -117,31 +124,31 @@ func (s *sim) advance() {
 	s.result.End = s.now
 }
 
-// work runs a job for a round, and returns how long it held its GPUs.
-func (s *sim) work(t *task) (held float64, done bool) {
+// runRound runs a job for a round, and returns how long it held its GPUs.
+func (s *sim) runRound(t *activeJob) (held float64, done bool) {
 	if t.moved && t.started {
-		t.owed = s.RestartCost
+		t.restartSecondsLeft = s.RestartCost
 		s.result.Restarts++
 	}
 	t.started = true
 	speed := t.Speed[t.model]
-	if t.seat.spread() {
+	if t.booked.spread() {
 		speed = t.SpreadSpeed[t.model]
 	}
 	const rounding = 1e-9 // Without it, a job of exactly n rounds could wait for one more.
-	need := t.owed + t.left/speed
+	need := t.restartSecondsLeft + t.stepsLeft/speed
 	held, done = min(need, s.Round), need <= s.Round*(1+rounding)
-	lost := min(t.owed, held)
-	t.owed, t.left = t.owed-lost, t.left-(held-lost)*speed
+	lost := min(t.restartSecondsLeft, held)
+	t.restartSecondsLeft, t.stepsLeft = t.restartSecondsLeft-lost, t.stepsLeft-(held-lost)*speed
 
 	s.result.GPUSeconds += held * float64(t.GPUs)
-	if t.seat.spread() {
+	if t.booked.spread() {
 		s.result.SpreadGPUSeconds += held * float64(t.GPUs)
 	}
 	return held, done
 }
 
-func (s *sim) complete(t *task, at float64) {
+func (s *sim) complete(t *activeJob, at float64) {
 	s.servers.release(t)
 	s.result.Completions[t.row], s.changed = at, true
 	if s.MeasureFrom <= t.row && t.row < s.MeasureTo {

@@ -28,30 +28,30 @@ func CheckAllocation(name string) error {
 // policy decides which jobs run on which model. It gets the jobs in order of arrival.
 type policy interface {
 	// allocate is called before a round if a job has arrived or completed.
-	allocate(active []*task)
+	allocate(active []*activeJob)
 	// choose leaves each job's model set for the coming round, and overbooks none.
-	choose(active []*task)
+	choose(active []*activeJob)
 }
 
 func newPolicy(cfg Config, rng *rand.Rand) (policy, error) {
 	if err := CheckAllocation(cfg.Allocation); err != nil {
 		return nil, err
 	}
-	p := picker{cfg.Models, cfg.Blind, rng}
+	p := modelPicker{cfg.Models, cfg.Blind, rng}
 	if cfg.Allocation == FIFO {
 		return &fifo{p}, nil
 	}
-	return &fairness{picker: p, classes: map[string]int{}}, nil
+	return &fairness{modelPicker: p, classes: map[string]int{}}, nil
 }
 
-// picker finds a model for one job.
-type picker struct {
+// modelPicker finds a model for one job.
+type modelPicker struct {
 	models []Model
 	blind  bool
 	rng    *rand.Rand
 }
 
-func (p picker) allFree() []int {
+func (p modelPicker) allFree() []int {
 	free := make([]int, len(p.models))
 	for j, m := range p.models {
 		free[j] = m.GPUs
@@ -59,8 +59,8 @@ func (p picker) allFree() []int {
 	return free
 }
 
-// expected is the speed to plan with: a job larger than a server is always spread.
-func (p picker) expected(t *task, model int) float64 {
+// expectedSpeed is the speed to plan with: a job larger than a server is always spread.
+func (p modelPicker) expectedSpeed(t *activeJob, model int) float64 {
 	if t.GPUs > p.models[model].PerServer {
 		return t.SpreadSpeed[model]
 	}
@@ -69,7 +69,7 @@ func (p picker) expected(t *task, model int) float64 {
 
 // assign books the fastest model that has room or, when blind, a random one, unless the job
 // can stay where it was at no loss that the policy knows of. It reports whether any had room.
-func (p picker) assign(t *task, free []int) bool {
+func (p modelPicker) assign(t *activeJob, free []int) bool {
 	t.model = idle
 	seen, best := 0, 0.0
 	for j, room := range free {
@@ -77,12 +77,12 @@ func (p picker) assign(t *task, free []int) bool {
 			continue
 		}
 		seen++
-		switch speed := p.expected(t, j); {
+		switch speed := p.expectedSpeed(t, j); {
 		case p.blind:
-			if j == t.last || (t.model == idle || t.model != t.last) && p.rng.IntN(seen) == 0 {
+			if j == t.lastModel || (t.model == idle || t.model != t.lastModel) && p.rng.IntN(seen) == 0 {
 				t.model = j
 			}
-		case speed > best || speed == best && j == t.last:
+		case speed > best || speed == best && j == t.lastModel:
 			t.model, best = j, speed
 		}
 	}
@@ -94,9 +94,9 @@ func (p picker) assign(t *task, free []int) bool {
 
 // fifo starts jobs in order of arrival, and none passes one that doesn't fit. When blind, a job
 // keeps its model. When aware, the oldest jobs move to faster models as those come free.
-type fifo struct{ picker }
+type fifo struct{ modelPicker }
 
-func (f *fifo) allocate(active []*task) {
+func (f *fifo) allocate(active []*activeJob) {
 	free, blocked := f.allFree(), false
 	for _, t := range active {
 		t.model = idle
@@ -104,4 +104,4 @@ func (f *fifo) allocate(active []*task) {
 	}
 }
 
-func (*fifo) choose([]*task) {}
+func (*fifo) choose([]*activeJob) {}

@@ -7,17 +7,17 @@ import (
 	"caravan/internal/placement"
 )
 
-// seat is a job's GPUs, with an entry for each server.
-type seat []placement.Choice
+// bookedGPUs is a job's GPUs, with an entry for each server.
+type bookedGPUs []placement.Choice
 
-func (s seat) spread() bool { return len(s) > 1 }
+func (s bookedGPUs) spread() bool { return len(s) > 1 }
 
 // servers gives jobs their GPUs, through the placement code that the controller uses.
 type servers struct {
 	models []Model
 	// pools has a cluster for each model, since the allocation policy has chosen the model.
 	pools []pool
-	// whole is a long run of whole shares, to cut tasks from.
+	// whole has the most shares of whole GPUs that a task can have. Every task uses a part of this slice.
 	whole []int
 }
 
@@ -49,40 +49,43 @@ func newServers(cfg Config, jobs []Job) (*servers, error) {
 
 func (s *servers) task(gpus int) placement.Task { return placement.Task{Shares: s.whole[:gpus]} }
 
-// place seats the round's jobs. One that stays on its model keeps its GPUs; the others are
+// place books GPUs for the round's jobs. One that stays on its model keeps its GPUs; the others are
 // placed largest first. Then a spread job moves if it would now be faster on one server.
-func (s *servers) place(active []*task) error {
-	var movers, spread []*task
+func (s *servers) place(active []*activeJob) error {
+	var moving, spread []*activeJob
 	for _, t := range active {
-		switch t.moved = t.model != t.last; {
+		t.moved = t.model != t.lastModel
+		switch {
 		case t.moved:
-			if s.release(t); t.model != idle {
-				movers = append(movers, t)
+			s.release(t)
+			if t.model != idle {
+				moving = append(moving, t)
 			}
-		case t.seat.spread() && t.GPUs <= s.models[t.model].PerServer && t.SpreadSpeed[t.model] < t.Speed[t.model]:
+		case t.booked.spread() && t.GPUs <= s.models[t.model].PerServer && t.SpreadSpeed[t.model] < t.Speed[t.model]:
 			spread = append(spread, t)
 		}
 	}
-	slices.SortStableFunc(movers, func(a, b *task) int { return b.GPUs - a.GPUs })
-	for _, t := range movers {
-		if err := s.seat(t); err != nil {
+	slices.SortStableFunc(moving, func(a, b *activeJob) int { return b.GPUs - a.GPUs })
+	for _, t := range moving {
+		if err := s.bookGPUs(t); err != nil {
 			return err
 		}
 	}
 	for _, t := range spread {
-		s.gather(t)
+		s.moveToOneServer(t)
 	}
 	return nil
 }
 
-// seat puts a job on as few servers as it can.
-func (s *servers) seat(t *task) error {
+// bookGPUs puts a job on as few servers as it can.
+func (s *servers) bookGPUs(t *activeJob) error {
 	p := s.pools[t.model]
 	for left := t.GPUs; left > 0; {
 		gpus := min(left, s.models[t.model].PerServer)
 		choice, ok := p.Place(placement.Request{Task: s.task(gpus)})
 		if !ok {
-			if gpus = p.mostFree(); gpus > 0 {
+			gpus = p.mostFree()
+			if gpus > 0 {
 				choice, ok = p.Place(placement.Request{Task: s.task(gpus)})
 			}
 		}
@@ -90,7 +93,7 @@ func (s *servers) seat(t *task) error {
 			return fmt.Errorf("job %d was allocated more GPUs of model %s than are free", t.row, s.models[t.model].Name)
 		}
 		p.Book(choice)
-		t.seat, left = append(t.seat, choice), left-gpus
+		t.booked, left = append(t.booked, choice), left-gpus
 	}
 	return nil
 }
@@ -103,23 +106,24 @@ func (p pool) mostFree() int {
 	return most
 }
 
-func (s *servers) gather(t *task) {
+// moveToOneServer leaves a job where it is if no server has room for all of it.
+func (s *servers) moveToOneServer(t *activeJob) {
 	p := s.pools[t.model]
-	for _, choice := range t.seat {
+	for _, choice := range t.booked {
 		p.Release(choice)
 	}
 	if choice, ok := p.Place(placement.Request{Task: s.task(t.GPUs)}); ok {
-		t.seat, t.moved = seat{choice}, true
+		t.booked, t.moved = bookedGPUs{choice}, true
 	}
-	for _, choice := range t.seat {
+	for _, choice := range t.booked {
 		p.Book(choice)
 	}
 }
 
 // release frees the GPUs that a job had in its last round.
-func (s *servers) release(t *task) {
-	for _, choice := range t.seat {
-		s.pools[t.last].Release(choice)
+func (s *servers) release(t *activeJob) {
+	for _, choice := range t.booked {
+		s.pools[t.lastModel].Release(choice)
 	}
-	t.seat = t.seat[:0]
+	t.booked = t.booked[:0]
 }

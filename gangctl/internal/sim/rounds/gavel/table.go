@@ -23,6 +23,7 @@ type Table struct {
 
 // Speed is a job's throughput on one model. It is 0 where the job can't run.
 type Speed struct {
+	// Together applies when all the GPUs are in one server.
 	Together float64
 	// Spread applies when the GPUs lie on several servers. It is never above Together.
 	Spread float64
@@ -45,7 +46,7 @@ func (t *Table) Model(name string) (string, error) {
 	return "", fmt.Errorf("GPU model %q is not in the throughput table; the nearest is %q", name, suggest.Nearest(name, known))
 }
 
-// CheckJobType says what is nearest if the table lacks a job type.
+// CheckJobType fails if the table lacks a job type, and names the nearest one.
 func (t *Table) CheckJobType(name string) error {
 	if t.speeds[name] != nil {
 		return nil

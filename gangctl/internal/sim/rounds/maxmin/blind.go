@@ -6,48 +6,48 @@ import "slices"
 // Having no reason to prefer a model, it splits each job's time over them as their GPUs are
 // split, as nearly as the jobs that can't run everywhere allow.
 func BlindShares(classes []Class, gpus []float64) [][]float64 {
-	flat := slices.Clone(classes)
+	blind := slices.Clone(classes)
 	for i, c := range classes {
-		flat[i].Speed = make([]float64, len(gpus))
+		blind[i].Speed = make([]float64, len(gpus))
 		for j, speed := range c.Speed {
 			if speed > 0 {
-				flat[i].Speed[j] = 1
+				blind[i].Speed[j] = 1
 			}
 		}
 	}
-	shares := Shares(flat, gpus)
-	if even, ok := spread(flat, gpus, shares); ok {
+	shares := Shares(blind, gpus)
+	if even, ok := splitEvenly(blind, gpus, shares); ok {
 		return even
 	}
 	return shares
 }
 
-// spread keeps each job's total time and splits it anew, by iterative proportional fitting:
-// a model that comes out overbooked draws less in the next try.
-func spread(flat []Class, gpus []float64, shares [][]float64) ([][]float64, bool) {
+// splitEvenly keeps each job's total time and splits it anew, by iterative proportional fitting:
+// a model that comes out overbooked attracts less time in the next try.
+func splitEvenly(blind []Class, gpus []float64, shares [][]float64) ([][]float64, bool) {
 	const tries = 200
-	even := make([][]float64, len(flat))
+	even := make([][]float64, len(blind))
 	for i := range even {
 		even[i] = make([]float64, len(gpus))
 	}
-	draw := slices.Clone(gpus)
+	attraction := slices.Clone(gpus)
 	for range tries {
 		booked := make([]float64, len(gpus))
-		for i, c := range flat {
+		for i, c := range blind {
 			var time, total float64
 			for j, can := range c.Speed {
 				time += shares[i][j]
-				total += can * draw[j]
+				total += can * attraction[j]
 			}
 			for j, can := range c.Speed {
-				even[i][j] = time * can * draw[j] / total
+				even[i][j] = time * can * attraction[j] / total
 				booked[j] += even[i][j] * float64(c.Jobs*c.GPUs)
 			}
 		}
 		fits := true
 		for j, n := range gpus {
-			if booked[j] > n*(1+slack) {
-				draw[j], fits = draw[j]*n/booked[j], false
+			if booked[j] > n*(1+tolerance) {
+				attraction[j], fits = attraction[j]*n/booked[j], false
 			}
 		}
 		if fits {

@@ -19,10 +19,10 @@ type Class struct {
 }
 
 const (
-	// slack is the relative error below which two levels count as equal.
-	slack = 1e-6
-	// crumb is a number of GPUs too small to hand out.
-	crumb = 1e-5
+	// tolerance is the relative error below which two levels count as equal.
+	tolerance = 1e-6
+	// negligibleGPUs is a number of GPUs too small to hand out.
+	negligibleGPUs = 1e-5
 )
 
 // Shares returns, for each class and model, the share of time that a job spends on that model.
@@ -34,7 +34,7 @@ const (
 // has stopped rising keeps its models, even where another would be as fast for it.
 func Shares(classes []Class, gpus []float64) [][]float64 {
 	shares := make([][]float64, len(classes))
-	f := filling{room: slices.Clone(gpus)}
+	f := waterFilling{room: slices.Clone(gpus)}
 	for i, c := range classes {
 		shares[i] = make([]float64, len(gpus))
 		f.rising = append(f.rising, claim{float64(c.Jobs * c.GPUs), levels(c, gpus), shares[i]})
@@ -45,8 +45,8 @@ func Shares(classes []Class, gpus []float64) [][]float64 {
 			break
 		}
 		f.raise()
-		if f.level >= ceilings(f.rising, f.room)[0]*(1-slack) {
-			f.settleSated()
+		if f.level >= ceilings(f.rising, f.room)[0]*(1-tolerance) {
+			f.settleAtCeilings()
 			f.raise()
 		}
 		f.settleBlocked()
@@ -68,18 +68,21 @@ func levels(c Class, gpus []float64) []float64 {
 	return out
 }
 
-// claim is a class as the solver sees it. Writing to share writes the result.
+// claim is a class as the solver sees it.
 type claim struct {
-	gpus  float64
-	yield []float64
+	// gpus is what all jobs of the class hold while they run.
+	gpus float64
+	// levelByModel is the level that a job reaches with all of its time on each model.
+	levelByModel []float64
+	// share is the class's row of the result of Shares.
 	share []float64
 }
 
 // ceiling is the highest level that the claim can reach on the models that have room.
 func (c claim) ceiling(room []float64) float64 {
 	best := 0.0
-	for j, y := range c.yield {
-		if room[j] > crumb {
+	for j, y := range c.levelByModel {
+		if room[j] > negligibleGPUs {
 			best = max(best, y)
 		}
 	}
@@ -95,9 +98,9 @@ func ceilings(claims []claim, room []float64) []float64 {
 	return slices.Compact(out)
 }
 
-// filling lifts claims together, like water. Every rising claim has reached level,
-// and room is what the settled claims leave.
-type filling struct {
+// waterFilling raises the level of all claims together, and settles those that can rise no further.
+// Every rising claim has reached level, and room is the GPUs of each model that the settled ones leave.
+type waterFilling struct {
 	rising []claim
 	room   []float64
 	level  float64
@@ -105,62 +108,63 @@ type filling struct {
 	prices []float64
 }
 
-func (f *filling) raise() {
+func (f *waterFilling) raise() {
 	if len(f.rising) == 0 {
 		return
 	}
 	s := solve(f.rising, f.room, 0)
-	if f.prices = s.prices; s.level > f.level*(1-slack) {
+	f.prices = s.prices
+	if s.level > f.level*(1-tolerance) {
 		f.adopt(s, s.level)
 	}
 }
 
-func (f *filling) adopt(s solution, level float64) {
+func (f *waterFilling) adopt(s solution, level float64) {
 	f.level = level
 	for i, c := range f.rising {
 		copy(c.share, s.shares[i*len(f.room):])
 	}
 }
 
-// settleSated lifts the level past as many ceilings as it can, and settles the claims that stop at theirs.
-func (f *filling) settleSated() {
-	tops, room := ceilings(f.rising, f.room), slices.Clone(f.room)
-	sort.Search(len(tops)-1, func(i int) bool {
-		s := solve(f.aimedAt(tops[i+1]), room, 1-slack)
-		if s.level < 1-slack {
+// settleAtCeilings lifts the level past as many ceilings as it can, and settles the claims that stop at theirs.
+func (f *waterFilling) settleAtCeilings() {
+	allCeilings, room := ceilings(f.rising, f.room), slices.Clone(f.room)
+	sort.Search(len(allCeilings)-1, func(i int) bool {
+		s := solve(f.scaledTo(allCeilings[i+1]), room, 1-tolerance)
+		if s.level < 1-tolerance {
 			return true
 		}
-		f.adopt(s, tops[i+1]*s.level)
+		f.adopt(s, allCeilings[i+1]*s.level)
 		return false
 	})
-	f.settle(func(c claim) bool { return c.ceiling(room)*(1-2*slack) <= f.level })
+	f.settle(func(c claim) bool { return c.ceiling(room)*(1-2*tolerance) <= f.level })
 }
 
-// aimedAt rescales the claims so that 1 stands for the level, or for a claim's ceiling if that is lower.
-func (f *filling) aimedAt(level float64) []claim {
+// scaledTo rescales the claims so that 1 stands for the level, or for a claim's ceiling if that is lower.
+func (f *waterFilling) scaledTo(level float64) []claim {
 	out := make([]claim, len(f.rising))
 	for i, c := range f.rising {
 		aim := min(level, c.ceiling(f.room))
-		out[i] = claim{gpus: c.gpus, yield: slices.Clone(c.yield)}
-		for j := range c.yield {
-			out[i].yield[j] /= aim
+		out[i] = claim{gpus: c.gpus, levelByModel: slices.Clone(c.levelByModel)}
+		for j := range c.levelByModel {
+			out[i].levelByModel[j] /= aim
 		}
 	}
 	return out
 }
 
 // settleBlocked settles the claims that can't rise without a model that holds the level down.
-func (f *filling) settleBlocked() {
-	plenty := slices.Clone(f.room)
+func (f *waterFilling) settleBlocked() {
+	spareRoom := slices.Clone(f.room)
 	for j, price := range f.prices {
-		if price > f.level*slack {
-			plenty[j] = 0
+		if price > f.level*tolerance {
+			spareRoom[j] = 0
 		}
 	}
-	f.settle(func(c claim) bool { return c.ceiling(plenty)*(1-slack) <= f.level })
+	f.settle(func(c claim) bool { return c.ceiling(spareRoom)*(1-tolerance) <= f.level })
 }
 
-func (f *filling) settle(done func(claim) bool) {
+func (f *waterFilling) settle(done func(claim) bool) {
 	f.rising = slices.DeleteFunc(f.rising, func(c claim) bool {
 		if !done(c) {
 			return false

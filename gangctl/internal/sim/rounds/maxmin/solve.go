@@ -19,31 +19,31 @@ type solution struct {
 //
 // The linear program has two rows for each claim, but only the models' rows tie the claims
 // together. So it is decomposed (Dantzig and Wolfe, 1960): at given prices for the models, the
-// most profitable plan takes one sort to find, and a tiny program mixes the plans found so far
+// most profitable plan takes one sort to find, and a small master problem mixes the plans found so far
 // and sets new prices. Each plan also bounds the optimum from above, which tells when to stop.
 func solve(claims []claim, room []float64, need float64) solution {
 	const gap, mostPlans = 1e-8, 5000
-	m := market{claims: claims, room: room, top: math.Inf(1)}
+	m := pricingProblem{claims: claims, room: room, lowestCeiling: math.Inf(1)}
 	for _, c := range claims {
-		m.top = min(m.top, c.ceiling(room))
+		m.lowestCeiling = min(m.lowestCeiling, c.ceiling(room))
 	}
-	mix := newMixer(len(room))
+	master := newMasterProblem(len(room))
 	var plans []solution
-	for bound := m.top; len(plans) < mostPlans; {
-		prices := mix.prices()
+	for bound := m.lowestCeiling; len(plans) < mostPlans; {
+		prices := master.prices()
 		plan, use := m.bestPlan(prices)
-		proved := plan.level
+		upperBound := plan.level
 		for j, p := range prices {
-			proved += p * (1 - use[j])
+			upperBound += p * (1 - use[j])
 		}
-		bound = min(bound, proved)
-		if bound < need || bound-mix.value() <= gap*bound || !mix.add(plan.level, use) {
+		bound = min(bound, upperBound)
+		if bound < need || bound-master.value() <= gap*bound || !master.add(plan.level, use) {
 			break
 		}
 		plans = append(plans, plan)
 	}
-	out := solution{shares: make([]float64, len(claims)*len(room)), prices: mix.prices()}
-	for p, weight := range mix.weights() {
+	out := solution{shares: make([]float64, len(claims)*len(room)), prices: master.prices()}
+	for p, weight := range master.weights() {
 		out.level += weight * plans[p].level
 		for i, x := range plans[p].shares {
 			out.shares[i] += weight * x
@@ -52,37 +52,38 @@ func solve(claims []claim, room []float64, need float64) solution {
 	return out
 }
 
-// market finds the best plan at given prices. A price is that of all of a model's room.
-type market struct {
+// pricingProblem finds the best plan at given prices. A price is that of all of a model's room.
+type pricingProblem struct {
 	claims []claim
 	room   []float64
-	// top is the lowest ceiling of any claim.
-	top float64
+	// lowestCeiling is the lowest ceiling of any claim.
+	lowestCeiling float64
 
-	legs  []leg
-	kinks []kink
+	segments    []segment
+	breakpoints []breakpoint
 }
 
-// leg is a stretch of a claim's cheapest way up: between two levels, its time moves from one
-// model (or from idleness, -1) to another.
-type leg struct {
+// segment is one piece of a claim's cost as a function of its level. Between the levels low and high, its
+// time moves from one model to another. from is -1 for idle time.
+type segment struct {
 	claim, from, to int
 	low, high       float64
 }
 
-// kink is a level above which lifting all claims costs more.
-type kink struct{ level, extra float64 }
+// breakpoint is a level above which the cost of raising all claims grows faster, by the slope extra.
+type breakpoint struct{ level, extra float64 }
 
 // bestPlan maximises level minus cost. It also returns the part of each model's room in use.
-func (m *market) bestPlan(prices []float64) (solution, []float64) {
-	m.legs, m.kinks = m.legs[:0], append(m.kinks[:0], kink{})
+func (m *pricingProblem) bestPlan(prices []float64) (solution, []float64) {
+	m.segments, m.breakpoints = m.segments[:0], append(m.breakpoints[:0], breakpoint{})
 	for i := range m.claims {
-		m.trace(i, prices)
+		m.addConvexHull(i, prices)
 	}
-	slices.SortFunc(m.kinks, func(a, b kink) int { return cmp.Compare(a.level, b.level) })
-	level, slope := m.top, 0.0
-	for _, k := range m.kinks {
-		if slope += k.extra; slope > 1 {
+	slices.SortFunc(m.breakpoints, func(a, b breakpoint) int { return cmp.Compare(a.level, b.level) })
+	level, slope := m.lowestCeiling, 0.0
+	for _, k := range m.breakpoints {
+		slope += k.extra
+		if slope > 1 {
 			level = k.level
 			break
 		}
@@ -95,7 +96,7 @@ func (m *market) bestPlan(prices []float64) (solution, []float64) {
 			use[model] += time * m.claims[claim].gpus / m.room[model]
 		}
 	}
-	for _, l := range m.legs {
+	for _, l := range m.segments {
 		if l.low < level && level <= l.high {
 			along := (level - l.low) / (l.high - l.low)
 			spend(l.claim, l.from, 1-along)
@@ -105,26 +106,26 @@ func (m *market) bestPlan(prices []float64) (solution, []float64) {
 	return solution{level: level, shares: shares}, use
 }
 
-// trace records the lower convex hull of a claim's (level, cost) points, from the origin up to top.
-func (m *market) trace(i int, prices []float64) {
+// addConvexHull records the lower convex hull of a claim's (level, cost) points, from the origin up to lowestCeiling.
+func (m *pricingProblem) addConvexHull(i int, prices []float64) {
 	c := m.claims[i]
 	at, level, cost, slope := -1, 0.0, 0.0, 0.0
-	for level < m.top {
+	for level < m.lowestCeiling {
 		next, least := -1, math.Inf(1)
-		for j, y := range c.yield {
-			if y <= level || m.room[j] <= crumb {
+		for j, y := range c.levelByModel {
+			if y <= level || m.room[j] <= negligibleGPUs {
 				continue
 			}
 			if s := (c.gpus*prices[j]/m.room[j] - cost) / (y - level); s < least {
 				next, least = j, s
 			}
 		}
-		m.legs = append(m.legs, leg{i, at, next, level, c.yield[next]})
+		m.segments = append(m.segments, segment{i, at, next, level, c.levelByModel[next]})
 		if at < 0 {
-			m.kinks[0].extra += least
+			m.breakpoints[0].extra += least
 		} else {
-			m.kinks = append(m.kinks, kink{level, least - slope})
+			m.breakpoints = append(m.breakpoints, breakpoint{level, least - slope})
 		}
-		at, level, cost, slope = next, c.yield[next], c.gpus*prices[next]/m.room[next], least
+		at, level, cost, slope = next, c.levelByModel[next], c.gpus*prices[next]/m.room[next], least
 	}
 }

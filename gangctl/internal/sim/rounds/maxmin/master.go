@@ -5,10 +5,10 @@ import (
 	"math"
 )
 
-// mixer finds the weights of plans that give the highest level, where the weights sum to at
+// masterProblem finds the weights of plans that give the highest level, where the weights sum to at
 // most 1 and no model is used past 1. It is a simplex tableau that grows by a column for each
 // plan and goes on from its last basis, which general solvers don't offer.
-type mixer struct {
+type masterProblem struct {
 	rows int
 	// A column holds its rows, then its reduced cost. The first columns are the slacks, and so the basis's inverse.
 	columns [][]float64
@@ -17,8 +17,8 @@ type mixer struct {
 	basis []int
 }
 
-func newMixer(models int) *mixer {
-	m := &mixer{rows: models + 1, rhs: make([]float64, models+2)}
+func newMasterProblem(models int) *masterProblem {
+	m := &masterProblem{rows: models + 1, rhs: make([]float64, models+2)}
 	for r := range m.rows {
 		column := make([]float64, m.rows+1)
 		column[r], m.rhs[r] = 1, 1
@@ -27,10 +27,10 @@ func newMixer(models int) *mixer {
 	return m
 }
 
-func (m *mixer) value() float64 { return m.rhs[m.rows] }
+func (m *masterProblem) value() float64 { return m.rhs[m.rows] }
 
 // prices returns the dual value of each model's row.
-func (m *mixer) prices() []float64 {
+func (m *masterProblem) prices() []float64 {
 	out := make([]float64, m.rows-1)
 	for j := range out {
 		out[j] = max(0, m.columns[j][m.rows])
@@ -39,7 +39,7 @@ func (m *mixer) prices() []float64 {
 }
 
 // weights maps the plans in use, numbered in the order of add, to their weights.
-func (m *mixer) weights() iter.Seq2[int, float64] {
+func (m *masterProblem) weights() iter.Seq2[int, float64] {
 	return func(yield func(int, float64) bool) {
 		for r, c := range m.basis {
 			if c >= m.rows && m.rhs[r] > 0 && !yield(c-m.rows, m.rhs[r]) {
@@ -50,7 +50,7 @@ func (m *mixer) weights() iter.Seq2[int, float64] {
 }
 
 // add offers a plan and optimises again. It reports whether the plan was of use.
-func (m *mixer) add(level float64, use []float64) bool {
+func (m *masterProblem) add(level float64, use []float64) bool {
 	const mostPivots = 1000
 	column := append([]float64(nil), m.columns[m.rows-1]...)
 	for j, u := range use {
@@ -67,7 +67,7 @@ func (m *mixer) add(level float64, use []float64) bool {
 	return pivots > 0
 }
 
-func (m *mixer) improve() bool {
+func (m *masterProblem) improve() bool {
 	const tiny = 1e-10
 	enter, best := -1, -tiny*m.value()
 	for c, column := range m.columns {
@@ -91,7 +91,7 @@ func (m *mixer) improve() bool {
 	return true
 }
 
-func (m *mixer) pivot(enter, leave int) {
+func (m *masterProblem) pivot(enter, leave int) {
 	by := append([]float64(nil), m.columns[enter]...)
 	eliminate := func(column []float64) {
 		factor := column[leave] / by[leave]
