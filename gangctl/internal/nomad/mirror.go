@@ -58,22 +58,25 @@ func (e Entry) UnclearSince() uint64 {
 
 // Changes names what has changed in a mirror.
 type Changes struct {
-	Jobs  map[jobspec.Key]bool
-	Nodes bool
+	Jobs map[jobspec.Key]bool
+	// Nodes has IDs.
+	Nodes map[string]bool
 }
+
+func noChanges() Changes { return Changes{Jobs: map[jobspec.Key]bool{}, Nodes: map[string]bool{}} }
 
 // NewMirror returns an empty mirror.
 func NewMirror() *Mirror {
 	return &Mirror{
 		entries: map[jobspec.Key]*Entry{}, nodes: map[string]*Node{}, listed: map[string]uint64{},
-		changes: Changes{Jobs: map[jobspec.Key]bool{}},
+		changes: noChanges(),
 	}
 }
 
 // TakeChanges returns what has changed since the last call.
 func (m *Mirror) TakeChanges() Changes {
 	changes := m.changes
-	m.changes = Changes{Jobs: map[jobspec.Key]bool{}}
+	m.changes = noChanges()
 	return changes
 }
 
@@ -183,7 +186,7 @@ func (m *Mirror) setNode(id string, node *Node) {
 	if m.nodesShared {
 		m.nodes, m.nodesShared = maps.Clone(m.nodes), false
 	}
-	m.changes.Nodes = true
+	m.changes.Nodes[id] = true
 	if node == nil {
 		delete(m.nodes, id)
 	} else {

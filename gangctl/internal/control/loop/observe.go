@@ -21,6 +21,7 @@ import (
 // changed, which may be edited until the next freeze. The cycle leaves all others alone.
 func (t *jobTable) observe(now time.Time, history record.Endings) []*state.Job {
 	t.Now, t.History = now, history
+	cluster := t.Cluster
 	t.findChanged()
 	changed := make([]*state.Job, 0, len(t.changed))
 	for key := range t.changed {
@@ -39,16 +40,37 @@ func (t *jobTable) observe(now time.Time, history record.Endings) []*state.Job {
 		t.notePlainOutcome(j)
 		t.noteWakes(j)
 	}
+	if t.Cluster != cluster {
+		t.describeUnchanged()
+	}
 	return changed
+}
+
+// describeUnchanged reads the other jobs against a new cluster. None has been on a node that has changed, so
+// their lives are as they were, but their places in the snapshot are not.
+func (t *jobTable) describeUnchanged() {
+	for key := range t.Jobs {
+		if t.changed[key] {
+			continue
+		}
+		j := t.edit(key)
+		j.Now, j.Nodes = t.Now, t.Nodes
+		if j.Held() {
+			j.Description = snapshot.Describe(&t.State, j)
+		}
+	}
 }
 
 // findChanged adds to the changed jobs all that must be looked at.
 func (t *jobTable) findChanged() {
 	changes := t.mirror.TakeChanges()
-	if changes.Nodes || t.changeAll {
+	if len(changes.Nodes) > 0 || t.changeAll {
 		t.describeNodes()
-		for key := range t.Jobs {
-			changes.Jobs[key] = true
+		onChangedNode := func(a *nomad.Alloc) bool { return changes.Nodes[a.NodeID] }
+		for key, j := range t.Jobs {
+			if t.changeAll || slices.ContainsFunc(j.Allocs, onChangedNode) || slices.ContainsFunc(j.Predecessors, onChangedNode) {
+				changes.Jobs[key] = true
+			}
 		}
 		t.changeAll = false
 	}

@@ -34,7 +34,7 @@ type jobTable struct {
 
 	// changed has the jobs that have been edited since the last freeze. No published state has those.
 	changed keySet
-	// changeAll says that the nodes or the config have changed.
+	// changeAll says that something has changed that may concern any job, such as the config.
 	changeAll bool
 	// inFlux has the jobs to look at in every cycle, and wakes has when to look at each of the others.
 	inFlux keySet
