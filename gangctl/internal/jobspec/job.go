@@ -74,6 +74,9 @@ type Job struct {
 	PlainGroups []Group
 	// otherDrivers has the driver of each task that ours doesn't run, by its group and its name.
 	otherDrivers map[[2]string]string
+
+	// copyOf keeps the job alive that a Reader has copied this one from, so that the Reader goes on knowing it.
+	copyOf *Job
 }
 
 // Driver returns the name of the driver that runs a task of the job.

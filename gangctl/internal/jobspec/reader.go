@@ -2,14 +2,16 @@ package jobspec
 
 import (
 	"encoding/json"
+	"runtime"
 	"sync"
+	"weak"
 )
 
-// Reader reads jobs as Read does, and remembers the recent ones, since Nomad sends a whole job again whenever
-// its status changes. The zero value is ready, and safe for concurrent use.
+// Reader reads jobs as Read does, and remembers each for as long as it is in use, since Nomad sends a whole job
+// again whenever its status changes, and when it collects it. The zero value is ready, and safe for concurrent use.
 type Reader struct {
-	mu     sync.Mutex
-	recent map[versionID]*Job
+	mu    sync.Mutex
+	known map[versionID]weak.Pointer[Job]
 }
 
 // versionID is equal for two copies of a job that differ only in their status.
@@ -33,11 +35,11 @@ func (r *Reader) Read(raw []byte) (*Job, error) {
 		return Read(raw)
 	}
 	r.mu.Lock()
-	known := r.recent[head.versionID]
+	known := r.known[head.versionID].Value()
 	r.mu.Unlock()
 	if known != nil {
 		job := *known
-		job.Dead, job.ModifyIndex = head.Status == statusDead, head.ModifyIndex
+		job.Dead, job.ModifyIndex, job.copyOf = head.Status == statusDead, head.ModifyIndex, known
 		return &job, nil
 	}
 	job, err := Read(raw)
@@ -47,12 +49,20 @@ func (r *Reader) Read(raw []byte) (*Job, error) {
 	return job, err
 }
 
-func (r *Reader) keep(e versionID, job *Job) {
-	const mostJobs = 1024
+func (r *Reader) keep(id versionID, job *Job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.recent == nil || len(r.recent) >= mostJobs {
-		r.recent = map[versionID]*Job{}
+	if r.known == nil {
+		r.known = map[versionID]weak.Pointer[Job]{}
 	}
-	r.recent[e] = job
+	r.known[id] = weak.Make(job)
+	runtime.AddCleanup(job, r.forget, id)
+}
+
+func (r *Reader) forget(id versionID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.known[id].Value() == nil {
+		delete(r.known, id)
+	}
 }

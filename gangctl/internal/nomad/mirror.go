@@ -47,9 +47,9 @@ type Entry struct {
 	lookups []uint64
 }
 
-// UnclearSince returns the index of the oldest event about the job that still waits for its Lookup, or 0.
+// LookupIndex returns the Raft index of the oldest event about the job that still waits for its Lookup, or 0.
 // Until then the entry lacks that change, and may have later ones.
-func (e Entry) UnclearSince() uint64 {
+func (e Entry) LookupIndex() uint64 {
 	if len(e.lookups) == 0 {
 		return 0
 	}

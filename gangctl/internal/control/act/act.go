@@ -29,14 +29,17 @@ type Actor struct {
 
 	// Admissions have turns of their own, so that a burst of them doesn't keep gates from opening.
 	lifeTurns, admissionTurns turns
-	nodeTurns                 *nodeTurns
+	// spareTurns are for a job with many calls to make, beyond its own one turn.
+	spareTurns turns
+	nodeTurns  *nodeTurns
 }
 
 // New returns an actor that writes to a store and its history.
 func New(client *nomad.Client, store *record.Store, history *record.History, log hclog.Logger) *Actor {
 	return &Actor{
 		client: client, store: store, history: history, log: log,
-		lifeTurns: newTurns(nomad.Workers), admissionTurns: newTurns(nomad.Workers), nodeTurns: newNodeTurns(),
+		lifeTurns: newTurns(nomad.Workers), admissionTurns: newTurns(nomad.Workers), spareTurns: newTurns(nomad.Workers),
+		nodeTurns: newNodeTurns(),
 	}
 }
 
@@ -206,7 +209,7 @@ func (c *call) readJob(ctx context.Context) error {
 }
 
 func (c *call) stopAllocs(ctx context.Context, allocs []*nomad.Alloc) error {
-	if err := nomad.ForEach(ctx, allocs, c.client.StopAlloc); err != nil {
+	if err := forEach(ctx, c.spareTurns, allocs, c.client.StopAlloc); err != nil {
 		return err
 	}
 	for _, alloc := range allocs {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/state"
@@ -39,13 +40,13 @@ func (c *call) giveOrders(ctx context.Context, orders life.Orders) error {
 	stop := func(purge bool) func(context.Context, jobspec.Key) error {
 		return func(ctx context.Context, key jobspec.Key) error { return c.client.Stop(ctx, key, purge) }
 	}
-	if err := errors.Join(nomad.ForEach(ctx, orders.Stop, stop(false)), nomad.ForEach(ctx, orders.Purge, stop(true))); err != nil {
+	if err := errors.Join(forEach(ctx, c.spareTurns, orders.Stop, stop(false)), forEach(ctx, c.spareTurns, orders.Purge, stop(true))); err != nil {
 		return err
 	}
 	if orders.Then == nil {
-		return nomad.ForEach(ctx, orders.Start, c.startDerived)
+		return forEach(ctx, c.spareTurns, orders.Start, c.startDerived)
 	}
-	if err := nomad.ForEach(ctx, orders.Update, c.updateDerived); err != nil {
+	if err := forEach(ctx, c.spareTurns, orders.Update, c.updateDerived); err != nil {
 		return err
 	}
 	return c.write(ctx, orders.Then)
@@ -54,15 +55,16 @@ func (c *call) giveOrders(ctx context.Context, orders life.Orders) error {
 // readOrdered reads what the orders have changed. Its events may be late, and the same orders would
 // be given again until then.
 func (c *call) readOrdered(ctx context.Context, orders life.Orders, known map[jobspec.Key]*jobspec.Job) error {
-	keys := Ordered(orders)
-	jobs, err := nomad.Each(ctx, keys, c.client.AnyJob)
-	if err != nil {
+	var mutex sync.Mutex
+	return forEach(ctx, c.spareTurns, Ordered(orders), func(ctx context.Context, key jobspec.Key) error {
+		job, err := c.client.AnyJob(ctx, key)
+		if err == nil {
+			mutex.Lock()
+			defer mutex.Unlock()
+			c.result.Reads = append(c.result.Reads, nomad.JobRead{Key: key, Before: known[key], Found: job})
+		}
 		return err
-	}
-	for i, key := range keys {
-		c.result.Reads = append(c.result.Reads, nomad.JobRead{Key: key, Before: known[key], Found: jobs[i]})
-	}
-	return nil
+	})
 }
 
 func (c *call) startDerived(ctx context.Context, start life.DerivedStart) error {

@@ -12,7 +12,7 @@ import (
 // writeGates gives each group's gate variable its roster, and deletes it where there is none. Every write
 // is checked against a read, so that a deposed leader's can't replace a later one.
 func (c *call) writeGates(ctx context.Context, groups []string, rosters map[string]string) error {
-	return nomad.ForEach(ctx, groups, func(ctx context.Context, group string) error {
+	return forEach(ctx, c.spareTurns, groups, func(ctx context.Context, group string) error {
 		if !jobspec.GateHasVariable(c.key.ID, group) {
 			return nil
 		}

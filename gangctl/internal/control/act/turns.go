@@ -1,8 +1,11 @@
 package act
 
 import (
+	"cmp"
 	"context"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"caravan/gangctl/internal/nomad"
 )
@@ -22,6 +25,29 @@ func (t turns) take(ctx context.Context, do func() error) error {
 	}
 }
 
+// forEach makes a call for each item, until one fails. The caller has a turn of its own, and further calls run
+// side by side as far as spare turns are free. So it never waits for another job's calls.
+func forEach[T any](ctx context.Context, spare turns, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	own := newTurns(1)
+	for _, item := range items {
+		var taken turns
+		select {
+		case own <- struct{}{}:
+			taken = own
+		case spare <- struct{}{}:
+			taken = spare
+		case <-ctx.Done():
+			return cmp.Or(group.Wait(), ctx.Err())
+		}
+		group.Go(func() error {
+			defer func() { <-taken }()
+			return do(ctx, item)
+		})
+	}
+	return group.Wait()
+}
+
 // nodeTurns limits the calls that Nomad passes on to its clients. Each node has only a few of all
 // turns, so one that doesn't answer leaves enough for the others.
 type nodeTurns struct {
@@ -31,7 +57,7 @@ type nodeTurns struct {
 }
 
 func newNodeTurns() *nodeTurns {
-	return &nodeTurns{all: newTurns(3 * nomad.Workers), byNode: map[string]turns{}}
+	return &nodeTurns{all: newTurns(2 * nomad.Workers), byNode: map[string]turns{}}
 }
 
 func (n *nodeTurns) take(ctx context.Context, node string, do func() error) error {

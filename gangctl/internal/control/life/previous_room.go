@@ -63,7 +63,7 @@ func (g *Gang) PreviousRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 
 // StandIn returns a gang in the phase Stopping that keeps the room of one which can't yet do so itself,
 // or nil. That is a gang which Nomad has collected in mid-run, or, if unsaved is set, one whose next action
-// is a stop that can't be saved just now.
+// is a stop, which must wait for a write that is under way or has failed.
 func (g *Gang) StandIn(unsaved bool) *Gang {
 	if g.Job != nil && unsaved {
 		return g.unsavedStandIn()

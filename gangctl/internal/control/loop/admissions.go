@@ -67,9 +67,9 @@ func (a admissions) admit(inFlight *inFlightAdmissions, j *state.Job, members []
 	if pins == nil {
 		return false
 	}
-	work := state.Work{Admits: true, After: j.Job.Index}
+	work := state.Work{Admits: true, LastIndex: j.Job.Index}
 	if len(j.Allocs) > 0 {
-		work.After = max(work.After, j.Allocs[len(j.Allocs)-1].CreateIndex)
+		work.LastIndex = max(work.LastIndex, j.Allocs[len(j.Allocs)-1].CreateIndex)
 	}
 	placing := &state.Placement{Cluster: a.jobs.Cluster, Members: members, NeedsNodesToItself: pins.NeedsNodesToItself()}
 	a.jobs.edit(j.Key).Placing = placing
@@ -106,7 +106,7 @@ func noteAdmission(j *state.Job, admission act.Admission, promised, hadRoomMade 
 	default:
 		v.AdmissionFailed = v.AdmissionFailed || admission.Tried && !errors.Is(err, nomad.ErrConflict)
 		if promised {
-			timeFailures(v, time.Now())
+			noteFailedAdmission(v, time.Now())
 		}
 	}
 }

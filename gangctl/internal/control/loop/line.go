@@ -61,7 +61,7 @@ func (t *jobTable) pastLimit() (outside []*state.Job) {
 // isNewlyWaiting reports whether a gang waits for its first attempt. Derived jobs don't count: only a
 // few of them wait at a time.
 func isNewlyWaiting(j *state.Job) bool {
-	if !j.Held() || j.Job.Spec.Problem != nil || j.Job.Spec.Kind != jobspec.Gang || j.Admitting() {
+	if !j.HasSpec() || j.Job.Spec.Problem != nil || j.Job.Spec.Kind != jobspec.Gang || j.Admitting() {
 		return false
 	}
 	return (j.Record == nil || j.Record.Attempt == 0 && j.Record.Current.Cause == "") && j.Admissible() && !j.IsDerived()

@@ -25,7 +25,7 @@ func (l *lives) advance(changed []*state.Job) {
 	for _, j := range changed {
 		l.cleaner.cancel(j.Key)
 		switch {
-		case j.Work != nil || j.UnclearSince != 0:
+		case j.Work != nil || j.LookupIndex != 0:
 		case j.Failure != nil:
 			if !j.Now.Before(j.Failure.RetryAt) {
 				l.startWork(j.Key, state.Work{Rereads: true}, l.actor.Reread)
@@ -48,7 +48,7 @@ func (l *lives) step(j *state.Job) {
 	// A search that has found nothing is repeated only when the allocations have changed.
 	if lacksAdmitted(j) && !j.SearchedForAdmitted {
 		j.SearchedForAdmitted = true
-		l.startWork(j.Key, state.Work{}, l.actor.FindAdmitted)
+		l.startWork(j.Key, state.Work{Searches: true}, l.actor.FindAdmitted)
 		return
 	}
 	switch action := j.Next(); {
@@ -85,7 +85,7 @@ func (l *lives) stopIfUnheld(j *state.Job) {
 // keepDependencyOutcomes copies the outcomes that a waiting gang depends on into its own record, where
 // neither garbage collection nor a rerun of the earlier job can change them.
 func (l *lives) keepDependencyOutcomes(j *state.Job) {
-	if !j.Held() || len(j.Job.Spec.Options.After) == 0 || !j.Idle() || !j.Admissible() {
+	if !j.HasSpec() || len(j.Job.Spec.Options.After) == 0 || !j.Idle() || !j.Admissible() {
 		return
 	}
 	r, news := j.EditRecord(), false

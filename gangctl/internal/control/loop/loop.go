@@ -68,7 +68,8 @@ type core struct {
 	replies []func()
 }
 
-// wakeAt asks for a cycle at a moment. Only the next cycle remembers that.
+// wakeAt asks for a cycle at a moment. Each cycle starts without such wishes, so one that still holds
+// must be made again.
 func (c *core) wakeAt(at time.Time) {
 	if !at.IsZero() && (c.due.IsZero() || at.Before(c.due)) {
 		c.due = at

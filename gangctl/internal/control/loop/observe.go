@@ -18,7 +18,7 @@ import (
 )
 
 // observe brings the table up to date with the mirror and the time. It returns the jobs that may have
-// changed, which may be edited until the next freeze. The cycle leaves all others alone.
+// changed, as edit would. The cycle leaves all others alone.
 func (t *jobTable) observe(now time.Time, history record.Endings) []*state.Job {
 	t.Now, t.History = now, history
 	cluster := t.Cluster
@@ -33,7 +33,7 @@ func (t *jobTable) observe(now time.Time, history record.Endings) []*state.Job {
 		t.relateDerived(j)
 	}
 	for _, j := range changed {
-		if j.Held() {
+		if j.HasSpec() {
 			j.Description = snapshot.Describe(&t.State, j)
 		}
 		t.noteDependencies(j)
@@ -55,7 +55,7 @@ func (t *jobTable) describeUnchanged() {
 		}
 		j := t.edit(key)
 		j.Now, j.Nodes = t.Now, t.Nodes
-		if j.Held() {
+		if j.HasSpec() {
 			j.Description = snapshot.Describe(&t.State, j)
 		}
 	}
@@ -79,7 +79,7 @@ func (t *jobTable) findChanged() {
 			changes.Jobs[key] = true
 		}
 	}
-	maps.Copy(changes.Jobs, t.inFlux)
+	maps.Copy(changes.Jobs, t.everyCycle)
 	maps.Copy(changes.Jobs, t.changed)
 	seen := make(keySet, len(changes.Jobs))
 	for key := range changes.Jobs {
@@ -107,7 +107,7 @@ func (t *jobTable) editRelated(key jobspec.Key, seen keySet) {
 // refresh gives a job that is being edited its facts.
 func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	entry := t.mirror.Entry(j.Key)
-	t.noteUnanswered(j, entry)
+	t.noteUnrecorded(j, entry)
 	job := entry.Job
 	mayTakeUp := j.Managed || t.UnreadableRecord(j.Key) == ""
 	managed := j.Record != nil || j.Work != nil || j.Failure != nil || job != nil && job.Form != jobspec.Plain && mayTakeUp
@@ -117,14 +117,17 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	if !slices.Equal(j.Allocs, entry.Allocs) {
 		j.ActionsInARow, j.SearchedForAdmitted = 0, false
 	}
-	j.Now, j.Managed, j.Nodes, j.UnclearSince = now, managed, t.Nodes, entry.UnclearSince()
+	if j.LookupIndex == 0 {
+		j.LookupSince = now
+	}
+	j.Now, j.Managed, j.Nodes, j.LookupIndex = now, managed, t.Nodes, entry.LookupIndex()
 	j.Job, j.Allocs, j.Resubmitted, j.Removal = job, entry.Allocs, entry.Resubmitted, entry.Removal
 	if !managed {
 		return
 	}
 	j.Settled, j.Timing, j.Levels = job != nil && t.mirror.Settled(job), t.timing(), t.levels
 	j.ConfigProblem, j.HistoryEntry = snapshot.ConfigProblem(&t.State, j), nil
-	if r := j.Record; r == nil && j.Held() && job.Spec.Options.NeverRerun || r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
+	if r := j.Record; r == nil && j.HasSpec() && job.Spec.Options.NeverRerun || r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
 		j.HistoryEntry = t.History.Find(j.Key)
 	}
 	if f := j.Failure; f != nil && submission(job) != submission(f.Tried) {
@@ -178,7 +181,7 @@ func refreshAttempt(j *state.Job) {
 func awaitsPlacement(j *state.Job) bool {
 	var groups []string
 	switch {
-	case !j.Held():
+	case !j.HasSpec():
 	case j.Phase() == record.Starting:
 		for _, group := range j.Spec().Groups {
 			groups = append(groups, group.Name)
@@ -197,7 +200,7 @@ func awaitsPlacement(j *state.Job) bool {
 func refreshVetting(j *state.Job) {
 	v := &j.Vetting
 	switch {
-	case !j.Held():
+	case !j.HasSpec():
 	case v.Spec != j.Spec() || v.Resubmitted != j.Resubmitted:
 		*v = state.Vetting{Spec: j.Spec(), Resubmitted: j.Resubmitted}
 	case v.Verdict != nil && !j.Now.Before(v.Verdict.Expires):
@@ -224,7 +227,7 @@ func (t *jobTable) noteDependencies(j *state.Job) {
 		removeFrom(t.dependents, key, j.Key)
 	}
 	delete(t.dependsOn, j.Key)
-	if !j.Held() || j.Phase() == record.Running || j.Phase() == record.Split {
+	if !j.HasSpec() || j.Phase() == record.Running || j.Phase() == record.Split {
 		return
 	}
 	for _, after := range j.Job.Spec.Options.After {

@@ -18,7 +18,7 @@ type parents struct{ *core }
 // has its derived jobs stopped.
 func (p parents) direct(changed []*state.Job) {
 	for _, parent := range changed {
-		isParent := len(p.jobs.Derived[parent.Key]) > 0 || parent.Held() && parent.Job.Spec.Kind != jobspec.Gang
+		isParent := len(p.jobs.Derived[parent.Key]) > 0 || parent.HasSpec() && parent.Job.Spec.Kind != jobspec.Gang
 		if !isParent || !parent.Idle() || !parent.Managed && p.jobs.UnreadableRecord(parent.Key) != "" {
 			continue
 		}
@@ -31,11 +31,11 @@ func (p parents) direct(changed []*state.Job) {
 // mayStartAnew reports whether a derived job that has ended has been registered again, and its record may
 // be about to follow. Until then it would be started a second time.
 func mayStartAnew(j *state.Job) bool {
-	return j.Work != nil && j.Held() && j.Phase() == record.Done && j.Job.Form == jobspec.Held && !j.Job.Stop
+	return j.Work != nil && j.HasSpec() && j.Phase() == record.Done && j.Job.Form == jobspec.Held && !j.Job.Stop
 }
 
 func (p parents) directOne(parent *state.Job, derived []*state.Job) {
-	action, orders, wake := parent.NextForDerived(asDerivedJobs(derived))
+	action, orders, wake := parent.NextForDerived(state.AsDerivedJobs(derived))
 	p.jobs.wakeJobAt(parent.Key, wake)
 	if action == nil && p.readyToSplit(parent) {
 		action = parent.Split()
@@ -58,7 +58,7 @@ func (p parents) directOne(parent *state.Job, derived []*state.Job) {
 }
 
 func (p parents) readyToSplit(j *state.Job) bool {
-	if !j.Held() || j.Job.Spec.Kind == jobspec.Gang || j.Job.Spec.Kind == jobspec.Launcher {
+	if !j.HasSpec() || j.Job.Spec.Kind == jobspec.Gang || j.Job.Spec.Kind == jobspec.Launcher {
 		return false
 	}
 	return j.Admissible() && j.Description.Problem == nil && snapshot.AllMet(snapshot.Dependencies(&p.jobs.State, j))

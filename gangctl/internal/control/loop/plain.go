@@ -27,7 +27,7 @@ func lastPlainJob(job *jobspec.Job, removal *nomad.Removal) *jobspec.Job {
 // may come to depend on it after Nomad has collected it.
 func (t *jobTable) notePlainOutcome(j *state.Job) {
 	job := lastPlainJob(j.Job, j.Removal)
-	if job == nil || j.NotedOutcome == job.Index || j.UnclearSince != 0 {
+	if job == nil || j.NotedOutcome == job.Index || j.LookupIndex != 0 {
 		return
 	}
 	// Nomad calls a job dead as soon as it is stopped, though its members may yet finish.

@@ -53,14 +53,14 @@ func (d *decider) wasPromised(id string) bool { return slices.Contains(d.jobs.Sn
 func (d *decider) renewPromises() {
 	for _, id := range d.jobs.Snapshot.Promised {
 		j := d.job(id)
-		if j == nil || !j.Held() {
+		if j == nil || !j.HasSpec() {
 			continue
 		}
 		promised := slices.Contains(d.promised, id)
 		admitted := j.Admitting() || slices.ContainsFunc(d.jobs.Decision.Admissions, func(a sched.Admission) bool { return a.Gang == id })
-		if j.Failure != nil && (admitted || !j.Vetting.RoomFreeSince.IsZero()) {
+		if j.Failure != nil && (admitted || !j.Vetting.FailingSince.IsZero()) {
 			j = d.jobs.edit(j.Key)
-			timeFailures(&j.Vetting, d.jobs.Now)
+			noteFailedAdmission(&j.Vetting, d.jobs.Now)
 		}
 		switch owed := stillOwed(j, promised, admitted); {
 		case owed && !promised:
@@ -72,13 +72,14 @@ func (d *decider) renewPromises() {
 	}
 }
 
-// timeFailures notes that a gang can't be admitted to the room that was made for it, and gives up in the end.
-func timeFailures(v *state.Vetting, now time.Time) {
+// noteFailedAdmission is for a gang that can't be admitted to the room that was made for it. It gives the
+// room up after keepFreeRoomFor.
+func noteFailedAdmission(v *state.Vetting, now time.Time) {
 	switch {
-	case v.RoomFreeSince.IsZero():
-		v.RoomFreeSince = now
-	case now.Sub(v.RoomFreeSince) > keepFreeRoomFor:
-		v.RoomFreeSince, v.PreemptedInVain = time.Time{}, true
+	case v.FailingSince.IsZero():
+		v.FailingSince = now
+	case now.Sub(v.FailingSince) > keepFreeRoomFor:
+		v.FailingSince, v.PreemptedInVain = time.Time{}, true
 	}
 }
 
@@ -86,7 +87,7 @@ func timeFailures(v *state.Vetting, now time.Time) {
 // admitted are what the decision has for it.
 func stillOwed(j *state.Job, promised, admitted bool) bool {
 	switch phase := j.Phase(); {
-	case j.Failure != nil && !j.Vetting.RoomFreeSince.IsZero():
+	case j.Failure != nil && !j.Vetting.FailingSince.IsZero():
 		return true
 	case j.Failure != nil && j.Vetting.PreemptedInVain, !j.MayPreempt(), j.Vetting.Suspension() != "":
 		return false

@@ -34,9 +34,9 @@ func TestAPreemptorIsOwedItsRoomUntilItRuns(t *testing.T) {
 
 	failing, now := in(record.Queued, ""), time.Now()
 	failing.Failure = &state.Failure{Err: errors.New("no leader")}
-	timeFailures(&failing.Vetting, now)
+	noteFailedAdmission(&failing.Vetting, now)
 	assert.True(t, stillOwed(failing, false, false))
-	timeFailures(&failing.Vetting, now.Add(2*keepFreeRoomFor))
+	noteFailedAdmission(&failing.Vetting, now.Add(2*keepFreeRoomFor))
 	assert.False(t, stillOwed(failing, true, false))
 	assert.True(t, failing.Vetting.PreemptedInVain, "nobody else may be stopped for it")
 }

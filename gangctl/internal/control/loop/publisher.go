@@ -45,8 +45,7 @@ func (p *publisher) replace(next publication) {
 // none, or while the controller has long been catching up with Nomad.
 func (c *Controller) State(ctx context.Context) (*state.State, error) { return c.StateAt(ctx, 0, nil) }
 
-// StateAt is State, but first waits up to two seconds for a state that shows the answer to Nomad's changes up
-// to a Raft index: those of one job, or of all if only is nil. So a user who has just submitted a job sees it.
+// StateAt is State, but first waits up to two seconds for a state that Shows Nomad's changes up to a Raft index. So a user who has just submitted a job sees it.
 func (c *Controller) StateAt(ctx context.Context, index uint64, only *jobspec.Key) (*state.State, error) {
 	patience := time.After(freshnessPatience)
 	for {

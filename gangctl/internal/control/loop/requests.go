@@ -48,7 +48,7 @@ func Inspect(ctx context.Context, cfg *config.Config, client *nomad.Client) (*st
 		j.Record = j.ExpectedRecord()
 	}
 	for _, j := range changed {
-		if j.Held() {
+		if j.HasSpec() {
 			j.Description = snapshot.Describe(&c.jobs.State, j)
 		}
 	}

@@ -62,7 +62,7 @@ func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 		fresh := scratch.edit(key)
 		*fresh = *j
 		fresh.PastLimit = false
-		if j.Held() {
+		if j.HasSpec() {
 			fresh.Description = nil
 		}
 	}
@@ -82,7 +82,7 @@ func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 type facts struct {
 	Job                                       *jobspec.Job
 	Allocs                                    any
-	Resubmitted, UnclearSince, NotedOutcome   uint64
+	Resubmitted, LookupIndex, NotedOutcome    uint64
 	Settled, PastLimit, HasConfigProblem      bool
 	AwaitsDrainTurn, AwaitsPredecessorExit    bool
 	SiblingsFailedToStart, Missing, IsPlacing bool
@@ -93,12 +93,12 @@ type facts struct {
 
 func factsOf(j *state.Job) facts {
 	f := facts{
-		Job: j.Job, Allocs: j.Allocs, Resubmitted: j.Resubmitted, UnclearSince: j.UnclearSince, NotedOutcome: j.NotedOutcome,
+		Job: j.Job, Allocs: j.Allocs, Resubmitted: j.Resubmitted, LookupIndex: j.LookupIndex, NotedOutcome: j.NotedOutcome,
 		PastLimit: j.PastLimit, HasConfigProblem: j.ConfigProblem != nil, AwaitsDrainTurn: j.AwaitsDrainTurn,
 		AwaitsPredecessorExit: j.AwaitsPredecessorExit, SiblingsFailedToStart: j.SiblingsFailedToStart, Missing: !j.MissingSince.IsZero(),
 		IsPlacing: j.Placing != nil, ParentAwaitsOutcome: j.ParentAwaitsOutcome, Verdict: j.Vetting.Verdict,
 	}
-	if j.Held() && j.Work == nil {
+	if j.HasSpec() && j.Work == nil {
 		f.Settled, f.Gang = j.Settled, j.Description.Gang
 	}
 	return f
@@ -106,7 +106,7 @@ func factsOf(j *state.Job) facts {
 
 // checkNothingIsDue fails for a job that the cycle should have started work on.
 func (c *Controller) checkNothingIsDue(t testing.TB, scratch *jobTable, j *state.Job) {
-	if _, awaitsBatch := c.cleaner.due[j.Key]; !j.Managed || j.Work != nil || j.UnclearSince != 0 || awaitsBatch {
+	if _, awaitsBatch := c.cleaner.due[j.Key]; !j.Managed || j.Work != nil || j.LookupIndex != 0 || awaitsBatch {
 		return
 	}
 	if j.Failure != nil {
@@ -116,7 +116,7 @@ func (c *Controller) checkNothingIsDue(t testing.TB, scratch *jobTable, j *state
 	assert.Nil(t, j.Next(), "%s has an action that nobody carries out", j.Key)
 	derived := scratch.DerivedJobs(j.Key)
 	if j.Phase() == record.Split && !slices.ContainsFunc(derived, mayStartAnew) {
-		action, orders, _ := j.NextForDerived(asDerivedJobs(derived))
+		action, orders, _ := j.NextForDerived(state.AsDerivedJobs(derived))
 		assert.Nil(t, action, "%s has an action that nobody carries out", j.Key)
 		assert.Empty(t, act.Ordered(orders), "%s has orders that nobody gives", j.Key)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -36,7 +35,7 @@ func (t *jobTable) relateDerived(parent *state.Job) {
 		j.ParentAwaitsOutcome = t.Parent(j) != nil && (parent.Failure != nil || j.Phase() != record.Queued && parent.AwaitsOutcomeOf(*j.DerivedID))
 	}
 	t.Derived[parent.Key] = keys
-	if parent.Held() && parent.Phase() == record.Split {
+	if parent.HasSpec() && parent.Phase() == record.Split {
 		relateSiblings(parent, derived)
 	}
 }
@@ -57,28 +56,17 @@ func relateSiblings(parent *state.Job, derived []*state.Job) {
 	if slices.ContainsFunc(derived, func(j *state.Job) bool {
 		return j.SiblingsFailedToStart || j.Record != nil && j.Record.FailedStartScore > 0
 	}) {
-		barred := parent.BarredBySiblings(asDerivedJobs(derived))
+		barred := parent.BarredBySiblings(state.AsDerivedJobs(derived))
 		for _, j := range derived {
 			j.SiblingsFailedToStart, j.ParentSubmitted = barred[j.Key], parent.LastSubmitted()
 		}
 	}
 	if slices.ContainsFunc(derived, func(j *state.Job) bool { return j.MemberToDrain() != nil }) {
-		waiters := parent.DrainWaiters(asDerivedJobs(derived))
+		waiters := parent.DrainWaiters(state.AsDerivedJobs(derived))
 		for _, j := range derived {
 			j.AwaitsDrainTurn = waiters[j.Key]
 		}
 	}
-}
-
-// asDerivedJobs leaves out a job that was purged before it was ever admitted, so that it can be made again.
-func asDerivedJobs(jobs []*state.Job) []life.DerivedJob {
-	var derived []life.DerivedJob
-	for _, j := range jobs {
-		if j.Held() || j.Job == nil && j.Phase() != record.Queued {
-			derived = append(derived, life.DerivedJob{DerivedID: *j.DerivedID, Gang: &j.Gang})
-		}
-	}
-	return derived
 }
 
 // relateVersions tells the newest of the derived jobs that run one member about those that it replaces.

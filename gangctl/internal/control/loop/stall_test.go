@@ -80,7 +80,7 @@ func inScene(t *testing.T, test func(*scene)) {
 	})
 }
 
-// submit submits a gang of members with a whole GPU each.
+// submit submits a gang of members with a whole GPU each. meta has keys and values in turn.
 func (s *scene) submit(id string, members, priority int, meta ...string) {
 	spec := (&job{traits: traits{id: id}, priority: priority, groups: []group{{name: "a", count: members, milli: 1000}}}).spec()
 	for pair := range slices.Chunk(meta, 2) {
@@ -174,6 +174,59 @@ func TestAPreemptorThatNomadDoesNotAnswerAboutHoldsUpNoOther(t *testing.T) {
 		assert.Equal(s, report.Running, s.status("urgent").State)
 		assert.Equal(s, report.Running, s.status("low").State, "nobody is stopped for a job that Nomad hasn't accepted")
 	})
+}
+
+func TestAJobWhoseStopCannotBeLookedUpHoldsUpNoPreemption(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("low", 2, 10)
+		s.start("lower", 2, 5)
+		s.hang(func() {
+			_, _, err := s.user.Jobs().Deregister("lower", true, nil)
+			require.NoError(s, err)
+		}, func(request, _ string) bool { return request == "GET /v1/job/lower" })
+		s.submit("urgent", 2, 80)
+		time.Sleep(4 * runsWithin)
+		assert.Equal(s, report.Running, s.status("urgent").State, s.status("urgent").Reason)
+	})
+}
+
+func TestTheNextJobOfAPipelineKeepsItsPlaceWhileTheLastOnesEndIsSaved(t *testing.T) {
+	for _, mode := range []string{"gang", "independent"} {
+		t.Run(mode, func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				s.start("first", 4, 50, "gang_mode", mode)
+				s.submit("second", 4, 50, "gang_after_success", "first")
+				time.Sleep(time.Second)
+				s.submit("later", 4, 50)
+				s.intercept.Store(new(interceptor(func(r *http.Request, _ string) (*http.Response, error) {
+					if r.Method == http.MethodPut {
+						time.Sleep(300 * time.Millisecond)
+					}
+					return nil, nil
+				})))
+				time.Sleep(time.Hour + time.Minute)
+				assert.Equal(s, report.Running, s.status("second").State)
+				assert.Equal(s, 0, s.status("later").Attempt)
+			})
+		})
+	}
+}
+
+func TestNoMemberOfAStoppedArrayStartsWhileTheStopIsSaved(t *testing.T) {
+	array := "PUT /v1/var/" + record.Path(jobspec.Key{Namespace: api.DefaultNamespace, ID: "array"})
+	for _, hanging := range []string{array, "GET /v1/job/array"} {
+		t.Run(hanging[:3], func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				s.start("first", 4, 50)
+				s.submit("array", 2, 50, "gang_mode", "independent")
+				time.Sleep(runsWithin)
+				s.hang(func() { s.stop("array") }, func(request, _ string) bool { return request == hanging })
+				s.stop("first")
+				time.Sleep(15 * time.Second)
+				assert.Len(s, s.nomad.History(), 4, "only the members of the first job were ever placed")
+			})
+		})
+	}
 }
 
 func TestAPreemptionThatArrivesLateIsRefused(t *testing.T) {

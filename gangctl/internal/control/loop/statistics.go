@@ -106,7 +106,7 @@ func (s *statistics) learn() {
 		if gang == nil || gang.Phase != sched.Waiting || j.Job.Index <= s.learnedUpTo || j.Job.Spec.Kind != jobspec.Gang {
 			continue
 		}
-		if r := j.Expected().Record; r == nil || r.Submitted.Equal(j.Job.Submitted) {
+		if r := j.AfterWork().Record; r == nil || r.Submitted.Equal(j.Job.Submitted) {
 			arrived, last = append(arrived, gang), max(last, j.Job.Index)
 		}
 	}

@@ -32,20 +32,21 @@ type jobTable struct {
 	mirror *nomad.Mirror
 	log    hclog.Logger
 
-	// changed has the jobs that have been edited since the last freeze. No published state has those.
+	// changed has the jobs that have been edited since the last freeze. They are copies that no published
+	// state has, so they may be written to.
 	changed keySet
 	// changeAll says that something has changed that may concern any job, such as the config.
 	changeAll bool
-	// inFlux has the jobs to look at in every cycle, and wakes has when to look at each of the others.
-	inFlux keySet
-	wakes  map[jobspec.Key]time.Time
+	// everyCycle has the jobs to look at in every cycle, and wakes has when to look at each of the others.
+	everyCycle keySet
+	wakes      map[jobspec.Key]time.Time
 	// derivedIDs has, by parent, the jobs whose IDs have the form of its derived jobs'.
 	derivedIDs map[jobspec.Key]keySet
 	// dependsOn has the dependencies of each waiting job, and dependents is its inverse.
 	dependsOn  map[jobspec.Key][]jobspec.Key
 	dependents map[jobspec.Key]keySet
-	// unanswered has the index of each job's first change to which the record may not have the answer yet.
-	unanswered map[jobspec.Key]uint64
+	// unrecorded has the index of each job's first change that its record may have yet to follow.
+	unrecorded map[jobspec.Key]uint64
 	line       waitingLine
 	levels     []string
 }
@@ -53,9 +54,9 @@ type jobTable struct {
 func newJobTable(cfg *config.Config, log hclog.Logger) *jobTable {
 	t := &jobTable{
 		State:  state.State{Jobs: map[jobspec.Key]*state.Job{}, Derived: map[jobspec.Key][]jobspec.Key{}, UnsavedOutcomes: map[jobspec.Key]record.Outcome{}},
-		mirror: nomad.NewMirror(), log: log, changed: keySet{}, inFlux: keySet{}, wakes: map[jobspec.Key]time.Time{},
+		mirror: nomad.NewMirror(), log: log, changed: keySet{}, everyCycle: keySet{}, wakes: map[jobspec.Key]time.Time{},
 		derivedIDs: map[jobspec.Key]keySet{}, dependsOn: map[jobspec.Key][]jobspec.Key{}, dependents: map[jobspec.Key]keySet{},
-		unanswered: map[jobspec.Key]uint64{}, line: waitingLine{newlyWaiting: keySet{}, pastLimit: keySet{}},
+		unrecorded: map[jobspec.Key]uint64{}, line: waitingLine{newlyWaiting: keySet{}, pastLimit: keySet{}},
 	}
 	t.setConfig(cfg)
 	return t
@@ -131,7 +132,7 @@ func (t *jobTable) freeze() *state.State {
 			t.forget(j)
 			continue
 		}
-		t.inFlux.set(key, t.isInFlux(j))
+		t.everyCycle.set(key, t.needsEveryCycle(j))
 	}
 	t.changed, t.Index = keySet{}, t.mirror.Index
 	frozen := t.State
@@ -139,21 +140,21 @@ func (t *jobTable) freeze() *state.State {
 	return &frozen
 }
 
-// isInFlux reports whether a job's facts, or its place in the snapshot, may change although the mirror
+// needsEveryCycle reports whether a job's facts, or its place in the snapshot, may change although the mirror
 // reports no change of it and its wake hasn't come.
-func (t *jobTable) isInFlux(j *state.Job) bool {
+func (t *jobTable) needsEveryCycle(j *state.Job) bool {
 	switch {
 	case !j.Idle(), j.Managed && j.Job != nil && !t.mirror.SeenWhole(j.Job):
 		return true
 	case j.Record != nil && j.Record.Phase != record.Done && j.Job == nil, j.Phase() == record.Starting, j.Phase() == record.Stopping:
 		return true
 	}
-	return j.Held() && snapshot.ChangesByItself(j)
+	return j.HasSpec() && snapshot.ChangesByItself(j)
 }
 
 func (t *jobTable) forget(j *state.Job) {
 	delete(t.Jobs, j.Key)
-	delete(t.inFlux, j.Key)
+	delete(t.everyCycle, j.Key)
 	if j.DerivedID != nil {
 		removeFrom(t.derivedIDs, j.DerivedID.Parent, j.Key)
 	}
@@ -161,25 +162,25 @@ func (t *jobTable) forget(j *state.Job) {
 
 // lagging is state.State.Lagging. It comes last in a cycle, when all work has begun.
 func (t *jobTable) lagging() map[jobspec.Key]uint64 {
-	maps.DeleteFunc(t.unanswered, func(key jobspec.Key, _ uint64) bool {
+	maps.DeleteFunc(t.unrecorded, func(key jobspec.Key, _ uint64) bool {
 		j := t.Jobs[key]
-		return j == nil || j.UnclearSince == 0 && (j.Work == nil || j.Work.Saves == nil && !j.Work.Admits && !j.Work.Rereads)
+		return j == nil || j.LookupIndex == 0 && (j.Work == nil || j.Work.Saves == nil && !j.Work.Admits && !j.Work.Rereads)
 	})
-	return maps.Clone(t.unanswered)
+	return maps.Clone(t.unrecorded)
 }
 
-// noteUnanswered notes a change to a job in Nomad, if an entry has one that the table's job lacks.
-func (t *jobTable) noteUnanswered(j *state.Job, entry nomad.Entry) {
+// noteUnrecorded notes a change to a job in Nomad, if an entry has one that the table's job lacks.
+func (t *jobTable) noteUnrecorded(j *state.Job, entry nomad.Entry) {
 	var index uint64
 	switch {
-	case entry.UnclearSince() != 0:
-		index = entry.UnclearSince()
+	case entry.LookupIndex() != 0:
+		index = entry.LookupIndex()
 	case entry.Job != j.Job && entry.Job != nil:
 		index = entry.Job.ModifyIndex
 	case entry.Resubmitted != j.Resubmitted:
 		index = entry.Resubmitted
 	}
-	if index != 0 && t.unanswered[j.Key] == 0 {
-		t.unanswered[j.Key] = index
+	if index != 0 && t.unrecorded[j.Key] == 0 {
+		t.unrecorded[j.Key] = index
 	}
 }

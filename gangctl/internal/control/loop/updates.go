@@ -58,7 +58,7 @@ func (u *updates) carryOut() {
 // try reports whether a request needs no further turn.
 func (u *updates) try(r *updateRequest) bool {
 	switch j := u.jobs.Jobs[r.key]; {
-	case j.Work != nil || j.UnclearSince != 0:
+	case j.Work != nil || j.LookupIndex != 0:
 		return false
 	case j.Failure != nil && !r.reread:
 		// The record that would be changed may be out of date.
@@ -91,7 +91,7 @@ func (u *updates) save(r *updateRequest, updated *record.Record) {
 // check returns a job's record with an update made, or why that isn't allowed.
 func (u *updates) check(j *state.Job, update report.Update) (*record.Record, error) {
 	switch {
-	case !j.Held():
+	case !j.HasSpec():
 		return nil, Refusal(fmt.Sprintf("there is no held job %s", j.Key))
 	case u.jobs.Parent(j) != nil:
 		return nil, Refusal(fmt.Sprintf("job %s is a part of %s: update that", j.Key, j.DerivedID.Parent))

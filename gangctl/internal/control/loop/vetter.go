@@ -65,9 +65,9 @@ func (v vetter) vetPreemptor(r sched.Reservation, victimIDs []string) bool {
 	var involved []*state.Job
 	for _, id := range append([]string{r.Gang}, victimIDs...) {
 		j := v.decider.job(id)
-		if j != nil && j.Work != nil && !j.Slow() {
+		if j != nil && !j.Slow() {
 			// From then on the scheduler plans without it.
-			v.wakeAt(j.Work.SlowAt())
+			v.wakeAt(j.SlowAt())
 		}
 		if j == nil || !j.Idle() {
 			return false
@@ -116,6 +116,7 @@ func (v vetter) vetReservation(r sched.Reservation) {
 // ask starts a question about a reservation. The gang gets clearance, which may be nil, if Nomad agrees.
 func (v vetter) ask(r sched.Reservation, clearance *state.Clearance, question func(context.Context, act.Proposal) act.Vetted) {
 	before, nodes := v.beginWork(v.decider.job(r.Gang).Key, state.Work{}), v.jobs.Cluster.Sched
+	v.wakeAt(before.SlowAt())
 	proposal := act.Proposal{Job: before, Members: r.Members, Policy: v.decider.scheduler.Policy()}
 	v.workers.start(func(ctx context.Context) func() {
 		// The room isn't free yet, so the pins are those for empty nodes.

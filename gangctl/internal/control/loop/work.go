@@ -44,7 +44,7 @@ func (c *core) finishWork(before *state.Job, result act.Result) *state.Job {
 		c.jobs.mirror.ApplyRead(read)
 	}
 	j := c.jobs.edit(before.Key)
-	rereading := j.Work.Rereads
+	rereading, searching := j.Work.Rereads, j.Work.Searches
 	if result.HasRecord {
 		if !rereading && result.Record != nil {
 			c.announce(j.Record, result.Record)
@@ -58,7 +58,7 @@ func (c *core) finishWork(before *state.Job, result act.Result) *state.Job {
 		c.noteFailure(j, before, result)
 	case rereading:
 		j.Failure = nil
-	default:
+	case !searching:
 		j.Backoff = 0
 	}
 	// This starts a new memory if the record is of another attempt.

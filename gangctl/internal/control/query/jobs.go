@@ -52,9 +52,9 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	}
 	out.Name, out.Type, out.Priority, out.Submitted = job.Name, job.Type, job.Priority, job.Submitted
 	switch {
-	case j.Held() && j.Record != nil && j.Record.CreateIndex != j.Job.CreateIndex:
+	case j.HasSpec() && j.Record != nil && j.Record.CreateIndex != j.Job.CreateIndex:
 		out.State, out.Reason = report.Queued, "1 earlier job with this ID has yet to be cleared away"
-	case j.Held():
+	case j.HasSpec():
 		reportGang(s, j, out)
 	case j.Record != nil && j.Record.Unheld:
 		out.State, out.Reason, out.Ended = report.State(j.Record.Outcome), j.Record.Reason, j.Record.Ended
@@ -75,7 +75,7 @@ func asOfNow(s *state.State, key jobspec.Key) *state.Job {
 	j := *cmp.Or(s.Jobs[key], &state.Job{Key: key})
 	j.Now = time.Now()
 	// A job that was submitted again must not show the last run's outcome while its new record is being saved.
-	if j.Held() && j.Phase() == record.Done && !j.Idle() {
+	if j.HasSpec() && j.Phase() == record.Done && !j.Idle() {
 		j.Record = j.ExpectedRecord()
 	}
 	return &j

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/fit"
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -38,8 +39,9 @@ type entry struct {
 	others []sched.Other
 	// requested has the static ports that the job asks for.
 	requested []string
-	// standIn says that gang only keeps room, and that no decision about it can be carried out.
-	standIn bool
+	// tentative says that gang is in the snapshot only to keep its room, and that no decision about it may be
+	// carried out: it stands in for a job that can't keep its own, or it counts on what isn't certain yet.
+	tentative bool
 }
 
 // NewBuilder returns a builder that knows no job.
@@ -75,8 +77,9 @@ func (b *Builder) Build(s *state.State, changed iter.Seq[jobspec.Key], promised 
 			}
 		}
 	}
+	build := &build{state: s, claims: b.claims, promised: promised, endings: map[jobspec.Key]record.Outcome{}}
 	for key, job := range shown {
-		b.replace(key, translate(s, job, b.claims, promised))
+		b.replace(key, build.translate(job))
 	}
 
 	snapshot := &sched.Snapshot{Now: Seconds(s.Now), Nodes: s.Cluster.Sched, Gangs: make([]*sched.Gang, 0, len(b.ordered)), Promised: promised}
@@ -100,15 +103,15 @@ func (b *Builder) Gang(key jobspec.Key) *sched.Gang {
 	return nil
 }
 
-// Job returns the job of a gang of the last snapshot. It returns false if there is no such gang, or if that
-// only stands in for the job.
+// Job returns the job of a gang of the last snapshot. It returns false if there is no such gang, or if no
+// decision about it may be carried out.
 func (b *Builder) Job(id string) (key jobspec.Key, ok bool) {
 	i, found := b.search(id)
 	if !found {
 		return key, false
 	}
 	e := b.ordered[i]
-	return e.key, e.gang != nil && !e.standIn
+	return e.key, e.gang != nil && !e.tentative
 }
 
 func (b *Builder) search(id string) (int, bool) {

@@ -29,13 +29,13 @@ func show(s *state.State, key jobspec.Key) shownJob {
 	if j := s.Jobs[key]; j == nil || !j.Managed {
 		return shownJob{Job: j}
 	}
-	shown := shownJob{Job: s.Jobs[key].Expected()}
+	shown := shownJob{Job: s.Jobs[key].AfterWork()}
 	if standIn := shown.StandIn(!shown.Idle()); standIn != nil {
 		shown.Job = &state.Job{Key: key, DerivedID: shown.DerivedID, Gang: *standIn, Managed: true, Description: shown.Description, Interrupted: shown.Interrupted}
 		shown.standIn = true
 	}
-	if !shown.PastLimit && shown.Held() && (shown.Phase() != record.Done || shown.HoldsResources()) {
-		shown.description = describeUnder(s, shown.Job, cmp.Or(s.Parent(shown.Job), shown.Job).Expected().Record)
+	if !shown.PastLimit && shown.HasSpec() && (shown.Phase() != record.Done || shown.HoldsResources()) {
+		shown.description = describeUnder(s, shown.Job, cmp.Or(s.Parent(shown.Job), shown.Job).AfterWork().Record)
 	}
 	return shown
 }
@@ -47,32 +47,41 @@ func (j shownJob) requested() []string {
 	return claimsOf(j.description.Gang.Groups)
 }
 
-// translation makes one job's entry.
-type translation struct {
+// build is what the entries of one snapshot share.
+type build struct {
 	state    *state.State
-	job      *state.Job
 	claims   map[string]bool
 	promised []string
+	// endings keeps the answers of expectedOutcome.
+	endings map[jobspec.Key]record.Outcome
+}
+
+// translation makes one job's entry.
+type translation struct {
+	*build
+	job *state.Job
 
 	description *state.Description
 	gang        sched.Gang
 	// counted has the allocations that gang accounts for.
 	counted map[*nomad.Alloc]bool
+	// tentative is as in an entry.
+	tentative bool
 }
 
-func translate(s *state.State, shown shownJob, claims map[string]bool, promised []string) entry {
+func (b *build) translate(shown shownJob) entry {
 	if shown.Job == nil {
 		return entry{}
 	}
-	t := translation{state: s, job: shown.Job, claims: claims, promised: promised, description: shown.description}
+	t := translation{build: b, job: shown.Job, description: shown.description, tentative: shown.standIn}
 	if len(shown.Allocs)+len(shown.Predecessors) > 0 {
 		t.counted = make(map[*nomad.Alloc]bool, len(shown.Allocs))
 	}
-	e := entry{requested: shown.requested(), standIn: shown.standIn}
+	e := entry{requested: shown.requested()}
 	if t.description != nil && len(t.description.Gang.Groups) > 0 && t.describeGang() {
 		e.gang = new(t.gang)
 	}
-	e.others = t.others()
+	e.others, e.tentative = t.others(), t.tentative
 	return e
 }
 
@@ -127,15 +136,17 @@ func (t *translation) describeWaiting() bool {
 	if !j.Admissible() || t.description.Problem != nil || spec.Size() == 0 {
 		return false
 	}
-	t.gang.After = Dependencies(t.state, j)
+	t.gang.After = t.expectedDependencies()
 	// A job that runs as derived jobs is in line only for the verdict on its dependencies.
 	if spec.Kind == jobspec.Launcher || spec.Kind != jobspec.Gang && AllMet(t.gang.After) {
 		return false
 	}
 	if parent := t.state.Parent(j); parent != nil {
-		if !parent.MayStartDerived(*j.DerivedID) {
+		if !parent.AfterWork().MayStartDerived(*j.DerivedID) || parent.Job.Stop {
 			return false
 		}
+		// The event that is being looked up is most likely the parent's stop.
+		t.tentative = t.tentative || parent.LookupIndex != 0
 		t.placeAmongSiblings(parent)
 	} else if j.IsDerived() && t.state.UnreadableRecord(j.DerivedID.Parent) == "" {
 		// Its parent is gone or starts anew, so it is about to be stopped.
@@ -156,7 +167,7 @@ func (t *translation) restrict() {
 	gang.NoPreempt = gang.NoPreempt || j.Vetting.PreemptedInVain
 	// Every later preemption waits for one that can't be carried out, so that must leave the decision.
 	gang.Protected = gang.Protected || gang.Phase == sched.Active && (j.Failure != nil || j.Slow())
-	gang.DefersPreemption = gang.DefersPreemption || gang.Phase == sched.Waiting && j.Slow()
+	gang.DefersPreemption = gang.DefersPreemption || gang.Phase == sched.Waiting && (j.Slow() || t.tentative)
 
 	verdict := j.Vetting.Verdict
 	if verdict == nil || j.Vetting.Spec != t.description.Spec {
@@ -171,31 +182,4 @@ func (t *translation) restrict() {
 		limit.Temporary = true
 		gang.Groups[i].Limits = append(slices.Clip(gang.Groups[i].Limits), limit)
 	}
-}
-
-// Dependencies returns those of a held job, each with how the other job has ended so far.
-func Dependencies(s *state.State, j *state.Job) []sched.Dependency {
-	var dependencies []sched.Dependency
-	for _, after := range j.Spec().Options.After {
-		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
-		outcome, known := s.Outcome(key)
-		if j.Record != nil && j.Record.DependencyOutcomes[after.Job] != "" {
-			outcome, known = j.Record.DependencyOutcomes[after.Job], true
-		}
-		dependency := sched.Dependency{Job: key.String(), On: after.On, Outcome: schedOutcomes[outcome]}
-		if !known {
-			dependency.Outcome = sched.Unknown
-		}
-		dependencies = append(dependencies, dependency)
-	}
-	return dependencies
-}
-
-var schedOutcomes = map[record.Outcome]sched.Outcome{
-	"": sched.Unfinished, record.Succeeded: sched.Succeeded, record.Failed: sched.Failed, record.Cancelled: sched.Cancelled,
-}
-
-// AllMet reports whether no dependency keeps its job waiting.
-func AllMet(dependencies []sched.Dependency) bool {
-	return !slices.ContainsFunc(dependencies, func(d sched.Dependency) bool { return !d.Met() })
 }

@@ -36,7 +36,7 @@ func (t *translation) addActiveMembers() {
 // admission has made before its write is known to have arrived.
 func (t *translation) plannedMembers() []sched.Member {
 	for _, alloc := range t.job.Allocs {
-		if t.job.Admitting() && alloc.CreateIndex > t.job.Work.After {
+		if t.job.Admitting() && alloc.CreateIndex > t.job.Work.LastIndex {
 			t.counted[alloc] = true
 		}
 	}

@@ -54,7 +54,7 @@ func (t *translation) takeTurns(siblings []*state.Job) {
 			t.gang.NotBefore = now + untilFurtherNotice
 		}
 		// Two that preempted at once could both make room on the same GPU.
-		if sibling.Held() && sibling.Admissible() && !promised(j) {
+		if sibling.HasSpec() && sibling.Admissible() && !promised(j) {
 			goesFirst := lower && sibling.MayPreempt() && !sibling.AwaitsPredecessorExit && Seconds(sibling.NotBefore()) <= now
 			t.gang.DefersPreemption = t.gang.DefersPreemption || goesFirst || promised(sibling)
 		}

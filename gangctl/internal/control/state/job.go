@@ -28,8 +28,10 @@ type Job struct {
 	Description *Description
 	// PastLimit says that max_waiting leaves the job no place in line.
 	PastLimit bool
-	// UnclearSince is as the mirror has it. Nothing is done about the job while it is set.
-	UnclearSince uint64
+	// LookupIndex is the Raft index of an event about the job that Nomad must still be asked to explain, or 0.
+	// Nothing is done about the job until then. LookupSince is since when there has been one.
+	LookupIndex uint64
+	LookupSince time.Time
 
 	// Work is what is being done about the job in Nomad, or nil.
 	Work *Work
@@ -66,32 +68,44 @@ func NewJob(key jobspec.Key) *Job {
 	return j
 }
 
-// Held reports whether Nomad has the job, with the hold. It may cease to at any time, while the record
-// still says that the gang runs.
-func (j *Job) Held() bool { return j.Managed && j.Job != nil && j.Job.Spec != nil }
+// HasSpec reports whether Nomad has the job, held or admitted. It may cease to at any time, while the
+// record still says that the gang runs.
+func (j *Job) HasSpec() bool { return j.Managed && j.Job != nil && j.Job.Spec != nil }
 
 // IsDerived reports whether the job is derived from another. Its ID alone could be a coincidence.
 func (j *Job) IsDerived() bool {
 	switch {
 	case j.DerivedID == nil:
 		return false
-	case j.Held():
+	case j.HasSpec():
 		return j.Job.Spec.Derived()
 	}
 	return j.Record != nil && j.Record.Derived
 }
 
 // Idle reports whether the job's facts are certain, and nothing is being done about it.
-func (j *Job) Idle() bool { return j.Work == nil && j.Failure == nil && j.UnclearSince == 0 }
+func (j *Job) Idle() bool { return j.Work == nil && j.Failure == nil && j.LookupIndex == 0 }
 
 // Admitting reports whether an admission, of the gang or of further members, is being written.
 func (j *Job) Admitting() bool { return j.Work != nil && j.Work.Admits }
 
-// Slow reports whether Nomad, or one of its clients, keeps the job's work waiting.
-func (j *Job) Slow() bool { return j.Work != nil && !j.Now.Before(j.Work.SlowAt()) }
+// SlowAt is the moment from which other gangs no longer wait for the job's work or lookup, or zero if it has neither.
+func (j *Job) SlowAt() time.Time {
+	const patience = time.Second
+	switch {
+	case j.Work != nil:
+		return j.Work.Since.Add(patience)
+	case j.LookupIndex != 0:
+		return j.LookupSince.Add(patience)
+	}
+	return time.Time{}
+}
 
-// Expected returns the job as it will be when its work has saved the record.
-func (j *Job) Expected() *Job {
+// Slow reports whether that moment has come.
+func (j *Job) Slow() bool { return !j.SlowAt().IsZero() && !j.Now.Before(j.SlowAt()) }
+
+// AfterWork returns the job as it will be when its work has saved the record.
+func (j *Job) AfterWork() *Job {
 	if j.Work == nil || j.Work.Saves == nil {
 		return j
 	}
@@ -120,15 +134,12 @@ type Work struct {
 	Since time.Time
 	// Saves is the record that is being saved, if that is known beforehand.
 	Saves *record.Record
-	// Rereads marks the reads that follow a Failure.
-	Rereads bool
-	// Admits marks an admission. Allocations made after the Raft index After come from it.
-	Admits bool
-	After  uint64
+	// Rereads marks the reads that follow a Failure, and Searches the search for the admitted job.
+	Rereads, Searches bool
+	// Admits marks an admission. Allocations made after the Raft index LastIndex come from it.
+	Admits    bool
+	LastIndex uint64
 }
-
-// SlowAt is the moment from which other gangs no longer wait for the work.
-func (w *Work) SlowAt() time.Time { return w.Since.Add(time.Second) }
 
 // Failure is an error of a job's work. Nomad may or may not have done what was asked, so the record and
 // the job are read again, at RetryAt.

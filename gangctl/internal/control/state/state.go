@@ -8,6 +8,7 @@ import (
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/fit"
+	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -50,14 +51,14 @@ type State struct {
 	// Usage is the GPU time that has been spent until Now.
 	Usage []record.UsageTotal
 
-	// Index is the Raft index up to which Nomad's changes have been seen. Lagging has the jobs for which
-	// the answer to such a change is still being written, with the index of the change.
+	// Index is the Raft index up to which Nomad's changes have been seen. Lagging has the jobs whose records
+	// have yet to follow such a change, each with the index of the change.
 	Index   uint64
 	Lagging map[jobspec.Key]uint64
 }
 
-// Shows reports whether the state has the answer to every change up to a Raft index: that of one job,
-// or of all if only is nil.
+// Shows reports whether the state has every change up to a Raft index, and the records have followed: that
+// of one job, or those of all if only is nil.
 func (s *State) Shows(index uint64, only *jobspec.Key) bool {
 	for key, since := range s.Lagging {
 		if since <= index && (only == nil || *only == key) {
@@ -109,4 +110,16 @@ func (s *State) Levels() []string {
 		levels = append(levels, level.Attribute)
 	}
 	return levels
+}
+
+// AsDerivedJobs returns jobs as life takes them. It leaves out a job that was purged before it was ever admitted,
+// so that it can be made again.
+func AsDerivedJobs(jobs []*Job) []life.DerivedJob {
+	var derived []life.DerivedJob
+	for _, j := range jobs {
+		if j.HasSpec() || j.Job == nil && j.Phase() != record.Queued {
+			derived = append(derived, life.DerivedJob{DerivedID: *j.DerivedID, Gang: &j.Gang})
+		}
+	}
+	return derived
 }

@@ -22,8 +22,8 @@ type Vetting struct {
 	Passed bool
 	// Clearance is Nomad's agreement to a plan for which others are to be stopped, or nil.
 	Clearance *Clearance
-	// RoomFreeSince is when an admission first failed in the room that others were stopped for.
-	RoomFreeSince time.Time
+	// FailingSince is when an admission first failed in the room that others were stopped for.
+	FailingSince time.Time
 	// PreemptedInVain says that the gang didn't start in that room, so nobody else is stopped for it.
 	PreemptedInVain bool
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -27,6 +29,7 @@ type authorizer struct {
 	anonymous *api.Client
 	// connections keeps a crowd of callers from using up those that Nomad allows the controller's address.
 	connections *semaphore.Weighted
+	requests    singleflight.Group
 
 	mutex   sync.Mutex
 	granted map[grant]time.Time
@@ -61,14 +64,43 @@ func token(r *http.Request) string {
 	return own
 }
 
-// get reads a small answer from Nomad in the caller's name.
-func (a *authorizer) get(r *http.Request, namespace, endpoint string, answer any) (*api.QueryMeta, error) {
-	if err := a.connections.Acquire(r.Context(), 1); err != nil {
-		return nil, err
+// get reads a small answer from Nomad in the caller's name. Callers who ask the same with the same token
+// share a request, but only one that began after they had asked.
+func (a *authorizer) get(r *http.Request, namespace, endpoint string) (nomadAnswer, error) {
+	asked, secret := time.Now(), token(r)
+	key := fmt.Sprintf("%x %q %s", sha256.Sum256([]byte(secret)), namespace, endpoint)
+	for {
+		select {
+		case shared := <-a.requests.DoChan(key, func() (any, error) { return a.request(secret, namespace, endpoint) }):
+			if answer := shared.Val.(nomadAnswer); !answer.began.Before(asked) {
+				return answer, shared.Err
+			}
+		case <-r.Context().Done():
+			return nomadAnswer{}, r.Context().Err()
+		}
+	}
+}
+
+type nomadAnswer struct {
+	began time.Time
+	body  json.RawMessage
+	index uint64
+}
+
+func (a *authorizer) request(secret, namespace, endpoint string) (nomadAnswer, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), report.RequestTimeout)
+	defer cancel()
+	answer := nomadAnswer{began: time.Now()}
+	if err := a.connections.Acquire(ctx, 1); err != nil {
+		return answer, err
 	}
 	defer a.connections.Release(1)
-	options := &api.QueryOptions{AuthToken: token(r), Namespace: namespace, Headers: nomad.Unzipped()}
-	return a.anonymous.Raw().Query(endpoint, answer, options.WithContext(r.Context()))
+	options := &api.QueryOptions{AuthToken: secret, Namespace: namespace, Headers: nomad.Unzipped()}
+	meta, err := a.anonymous.Raw().Query(endpoint, &answer.body, options.WithContext(ctx))
+	if err == nil {
+		answer.index = meta.LastIndex
+	}
+	return answer, err
 }
 
 // check returns an error if Nomad refuses the caller an endpoint. A 404 is not a refusal. A success is
@@ -81,7 +113,7 @@ func (a *authorizer) check(r *http.Request, namespace, endpoint string) error {
 	if fresh {
 		return nil
 	}
-	if _, err := a.get(r, namespace, endpoint, new(json.RawMessage)); err != nil && nomad.Status(err) != http.StatusNotFound {
+	if _, err := a.get(r, namespace, endpoint); err != nil && nomad.Status(err) != http.StatusNotFound {
 		return err
 	}
 	a.mutex.Lock()
@@ -143,7 +175,11 @@ func (n namespaces) has(name string) bool {
 // readableNamespaces returns those in which the caller may read jobs.
 func (a *authorizer) readableNamespaces(r *http.Request) (namespaces, error) {
 	var listed []api.Namespace
-	if _, err := a.get(r, "", "/v1/namespaces", &listed); err != nil {
+	answer, err := a.get(r, "", "/v1/namespaces")
+	if err == nil {
+		err = json.Unmarshal(answer.body, &listed)
+	}
+	if err != nil {
 		return nil, explainDenial(err, readsSomeJobs)
 	}
 	names, err := nomad.Each(r.Context(), listed, func(_ context.Context, n api.Namespace) (string, error) {
@@ -159,9 +195,9 @@ func (a *authorizer) readableNamespaces(r *http.Request) (namespaces, error) {
 
 // jobsIndex returns the Raft index of the latest change to any job.
 func (a *authorizer) jobsIndex(r *http.Request, namespace string) uint64 {
-	meta, err := a.get(r, namespace, "/v1/jobs?per_page=1&prefix=caravan-rights-check", new(json.RawMessage))
+	answer, err := a.get(r, namespace, "/v1/jobs?per_page=1&prefix=caravan-rights-check")
 	if err != nil {
 		return 0 // The answer is then merely as fresh as the controller is.
 	}
-	return meta.LastIndex
+	return answer.index
 }

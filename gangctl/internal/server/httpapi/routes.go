@@ -26,7 +26,7 @@ func keyOf(r *http.Request) jobspec.Key {
 	return jobspec.Key{Namespace: cmp.Or(values.Get("namespace"), api.DefaultNamespace), ID: values.Get("id")}
 }
 
-// freshState returns a state that has the answer to every job submitted so far, or to only one.
+// freshState returns a state that shows every submission so far, of all jobs or of only one.
 func (s *Server) freshState(c *loop.Controller, r *http.Request, namespace string, only *jobspec.Key) (*state.State, error) {
 	return c.StateAt(r.Context(), s.authorizer.jobsIndex(r, namespace), only)
 }
