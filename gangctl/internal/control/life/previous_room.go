@@ -89,7 +89,15 @@ func (g *Gang) collectedStandIn() *Gang {
 }
 
 func (g *Gang) unsavedStandIn() *Gang {
-	if g.Record == nil || g.Record.Phase != record.Running {
+	if g.Phase() == record.Starting && g.Job.Spec != nil {
+		// A member without a gate may have run, and crashed, before its start is saved.
+		if action := g.adoptSolo(); action != nil {
+			adopted := *g
+			adopted.Record = action.Save
+			return adopted.unsavedStandIn()
+		}
+	}
+	if g.Phase() != record.Running {
 		return nil
 	}
 	// Opening gates stops nothing, and their rosters are costly to make.

@@ -82,7 +82,6 @@ func (a admissions) admit(inFlight *inFlightAdmissions, j *state.Job, members []
 			j := a.finishWork(proposal.Job, admission.Result)
 			j.Placing = nil
 			if admission.Tried {
-				// The next refresh drops this again if the admission hasn't reached Nomad.
 				j.Placing, j.Stages = placing, admission.Stages
 			}
 			if proposal.Job.Phase() != record.Running && sameSubmission(j, proposal.Job) {

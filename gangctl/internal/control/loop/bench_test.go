@@ -7,7 +7,6 @@ import (
 	"runtime/debug"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -158,7 +157,7 @@ func benchmarkListing(b *testing.B, f *fleet) {
 	b.ReportMetric(onLoop/3, "on-loop-cpu-ms")
 	b.ReportMetric(beside/3, "beside-cpu-ms")
 	b.ReportMetric(float64(served)/1e6, "MB")
-	b.ReportMetric(listInterval(time.Duration(beside/3*1e6), nil).Seconds(), "interval-s")
+	b.ReportMetric(listInterval(&f.jobs.State).Seconds(), "interval-s")
 	b.ReportMetric(whole/3, "after-gap-cpu-ms")
 	b.ReportMetric(float64(servedWhole)/1e6, "after-gap-MB")
 }

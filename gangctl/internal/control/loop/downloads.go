@@ -33,11 +33,7 @@ func (d *downloads) interrupt(changed []*state.Job) {
 		}
 	}
 	for key, at := range d.purgeAt {
-		switch {
-		case d.isStuck(d.jobs.Jobs[key].Job.InterruptedAlloc()):
-		case d.jobs.Now.Before(at):
-			d.wakeAt(at)
-		default:
+		if !d.isStuck(d.jobs.Jobs[key].Job.InterruptedAlloc()) && d.isDue(at) {
 			d.purgeAt[key] = d.jobs.Now.Add(interruptRetry)
 			d.call(func(ctx context.Context) error { return d.client.Stop(ctx, key, true) })
 		}

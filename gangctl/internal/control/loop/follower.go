@@ -12,13 +12,12 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// Nomad sends no event for some changes, so its lists are compared with the mirror now and then. The wait
-// between two listings is listingPause times as long as the last one took, within these bounds.
-const (
-	minListInterval = 30 * time.Second
-	maxListInterval = 10 * time.Minute
-	listingPause    = 100
-)
+// listInterval is the wait between two comparisons of Nomad's lists with what the controller knows. Those find
+// the changes that Nomad sends no event for. Their cost grows with the cluster, and so does the wait.
+func listInterval(s *state.State) time.Duration {
+	const least, most, forEachJobOrNode = 30 * time.Second, 10 * time.Minute, 20 * time.Millisecond
+	return min(max(time.Duration(len(s.Jobs)+len(s.Nodes))*forEachJobOrNode, least), most)
+}
 
 // exitCheckInterval is how often Nomad is asked about allocations that are slow to exit.
 const exitCheckInterval = 2 * time.Second
@@ -30,9 +29,8 @@ type follower struct {
 	// missedEvents says that nothing in the mirror can be trusted until catchUp has run.
 	missedEvents bool
 
-	// interval is the present one between two listings. listAt is zero while one is under way.
-	interval time.Duration
-	listAt   time.Time
+	// listedAt is when the last listing ended. It is zero while one is under way.
+	listedAt time.Time
 
 	// exiting has the jobs with an allocation that was told to stop, and has yet to. slowToExit has those
 	// that had one at the last check. exitCheckAt is zero while a check is under way.
@@ -80,8 +78,7 @@ func (f *follower) catchUp(ctx context.Context) bool {
 		// A list is read piece by piece, and may show a later change without an earlier one.
 		f.takeNews()
 	}
-	f.interval = max(f.interval, minListInterval)
-	f.listAt = time.Now().Add(f.interval)
+	f.listedAt = time.Now()
 	return true
 }
 
@@ -141,40 +138,28 @@ func (f *follower) keepInStep(changed []*state.Job) {
 			return f.jobs.mirror.Exiting(a) && (j.Job != nil && j.Job.Form != jobspec.Plain || len(a.Holdings.GPUs) > 0)
 		}))
 	}
-	if !f.listAt.IsZero() && !f.jobs.Now.Before(f.listAt) {
+	if !f.listedAt.IsZero() && f.isDue(f.listedAt.Add(listInterval(&f.jobs.State))) {
 		f.list()
 	}
 	if !f.exitCheckAt.IsZero() && !f.jobs.Now.Before(f.exitCheckAt) {
 		f.checkExiting()
 	}
-	f.wakeAt(f.listAt)
 	if len(f.exiting) > 0 {
 		f.wakeAt(f.exitCheckAt)
 	}
 }
 
 func (f *follower) list() {
-	listing, began := f.jobs.mirror.BeginListing(), time.Now()
-	f.listAt = time.Time{}
+	listing := f.jobs.mirror.BeginListing()
+	f.listedAt = time.Time{}
 	f.workers.start(func(ctx context.Context) func() {
 		err := listing.Fetch(ctx, f.client)
-		took := time.Since(began)
 		return func() {
 			f.warnOf(err, "could not list Nomad's state")
 			f.jobs.mirror.ApplyListing(listing, f.jobs.retention)
-			f.interval = listInterval(took, err)
-			f.listAt = time.Now().Add(f.interval)
+			f.listedAt = time.Now()
 		}
 	})
-}
-
-// listInterval returns the wait after a listing that has taken some time.
-func listInterval(took time.Duration, err error) time.Duration {
-	// A quick listing is cheap however often it runs, and a failed one tells nothing.
-	if err != nil {
-		return minListInterval
-	}
-	return min(max(listingPause*took, minListInterval), maxListInterval)
 }
 
 // checkExiting asks about the allocations of the jobs that were exiting at the last check, and still are.

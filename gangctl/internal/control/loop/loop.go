@@ -76,6 +76,15 @@ func (c *core) wakeAt(at time.Time) {
 	}
 }
 
+// isDue reports whether a moment has come, and otherwise asks for a cycle at it.
+func (c *core) isDue(at time.Time) bool {
+	if c.jobs.Now.Before(at) {
+		c.wakeAt(at)
+		return false
+	}
+	return true
+}
+
 // New returns a controller that has read nothing yet.
 func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks) (*Controller, error) {
 	c := &Controller{core: core{
@@ -115,7 +124,7 @@ func (c *Controller) Run(ctx context.Context) {
 			if !c.follower.catchUp(ctx) {
 				return
 			}
-			c.sweeper.dueAt = time.Time{}
+			c.sweeper.sweptAt = time.Time{}
 		}
 		if first {
 			c.decider.recallPromises()
@@ -191,7 +200,7 @@ func (c *Controller) carryOut(decided *state.State) {
 	c.admissions.carryOut()
 	c.decider.renewPromises()
 	c.statistics.saveIfDue()
-	c.sweeper.sweepIfDue(decided, c.follower.interval)
+	c.sweeper.sweepIfDue(decided)
 	c.wakeAt(c.jobs.nextWake())
 }
 

@@ -181,8 +181,9 @@ func refreshAttempt(j *state.Job) {
 func awaitsPlacement(j *state.Job) bool {
 	var groups []string
 	switch {
-	case !j.HasSpec():
-	case j.Phase() == record.Starting:
+	case !j.HasSpec() || j.Record == nil:
+	case j.Record.Phase == record.Starting:
+		// That includes an admission which seemed to fail, and may yet arrive.
 		for _, group := range j.Spec().Groups {
 			groups = append(groups, group.Name)
 		}

@@ -259,6 +259,28 @@ func TestAPreemptionThatArrivesLateIsRefused(t *testing.T) {
 	})
 }
 
+func TestAnAdmissionWhoseAnswerWasLostKeepsItsRoom(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+			if r.URL.Path != "/v1/jobs" || !strings.Contains(body, `"first"`) {
+				return nil, nil
+			}
+			s.intercept.Store(nil)
+			time.AfterFunc(110*time.Millisecond, func() {
+				if response, err := s.nomad.RoundTrip(r); assert.NoError(s, err) {
+					assert.NoError(s, response.Body.Close())
+				}
+				s.submit("second", 4, 50)
+			})
+			return nil, errWire
+		})))
+		s.start("first", 4, 50)
+		second, _, err := s.user.Jobs().Info("second", nil)
+		require.NoError(s, err)
+		assert.Zero(s, *second.Version, "it was admitted to the same room")
+	})
+}
+
 func TestAJobThatIsSubmittedAgainNeverShowsItsLastOutcome(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.start("job", 1, 50)

@@ -123,8 +123,7 @@ func (s *statistics) saveIfDue() {
 	if s.saving || !s.usageUnsaved && !s.workloadUnsaved && len(s.jobs.UnsavedOutcomes) == 0 {
 		return
 	}
-	if due := s.savedAt.Add(saveInterval); s.jobs.Now.Before(due) {
-		s.wakeAt(due)
+	if !s.isDue(s.savedAt.Add(saveInterval)) {
 		return
 	}
 	s.saving, s.savedAt = true, s.jobs.Now

@@ -17,17 +17,13 @@ import (
 // that was paused, can leave a record or a gate behind, and an operator can mend or delete a damaged record.
 type sweeper struct {
 	*core
-	dueAt   time.Time
+	sweptAt time.Time
 	running bool
 }
 
-// sweepIfDue compares the variables with a published state, and does so again after an interval.
-func (s *sweeper) sweepIfDue(published *state.State, interval time.Duration) {
-	if s.running {
-		return
-	}
-	if s.jobs.Now.Before(s.dueAt) {
-		s.wakeAt(s.dueAt)
+// sweepIfDue compares the variables with a published state, as often as Nomad's lists are.
+func (s *sweeper) sweepIfDue(published *state.State) {
+	if s.running || !s.isDue(s.sweptAt.Add(listInterval(published))) {
 		return
 	}
 	s.running = true
@@ -45,7 +41,7 @@ func (s *sweeper) sweepIfDue(published *state.State, interval time.Duration) {
 				s.jobs.setUnreadable(unreadable)
 			}
 			s.remove(s.takeUp(records), s.oldGates(variables), errors.Join(errRecords, errGates))
-			s.dueAt = time.Now().Add(interval)
+			s.sweptAt = time.Now()
 		}
 	})
 }

@@ -106,11 +106,9 @@ func (v vetter) vetReservation(r sched.Reservation) {
 		j = v.jobs.edit(j.Key)
 		j.Vetting.DueAt = v.jobs.Now.Add(vetDelay)
 	}
-	if v.jobs.Now.Before(j.Vetting.DueAt) {
-		v.wakeAt(j.Vetting.DueAt)
-		return
+	if v.isDue(j.Vetting.DueAt) {
+		v.ask(r, nil, v.actor.VetReservation)
 	}
-	v.ask(r, nil, v.actor.VetReservation)
 }
 
 // ask starts a question about a reservation. The gang gets clearance, which may be nil, if Nomad agrees.

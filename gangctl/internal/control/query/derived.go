@@ -50,7 +50,9 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		case derived.State == report.Failed && spec.Service():
 			counts.Failed++
 		}
-		if waits := derived.State == report.Invalid || !derived.State.Ended(); waits && derived.Reason != "" && waiting == nil {
+		// The first that waits speaks for all, unless a later one is invalid.
+		first := waiting == nil && !derived.State.Ended() && derived.Reason != ""
+		if first || derived.State == report.Invalid && (waiting == nil || waiting.State != report.Invalid) {
 			waiting = derived
 		}
 		out.Warnings = appendNew(out.Warnings, derived.Warnings)

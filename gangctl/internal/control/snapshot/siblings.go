@@ -22,7 +22,10 @@ func (t *translation) placeAmongSiblings(parent *state.Job) {
 	siblings := t.state.DerivedJobs(parent.Key)
 	var sameGroup, all []sched.Member
 	for _, sibling := range siblings {
-		members := slices.Clip(sibling.Placing.MembersIn(cluster))
+		var members []sched.Member
+		if sibling.Admitting() || sibling.Phase() != record.Queued {
+			members = slices.Clip(sibling.Placing.MembersIn(cluster))
+		}
 		for _, alloc := range sibling.Allocs {
 			if m, known := t.room(sibling, alloc); known && alloc.Live() {
 				members = append(members, m)
