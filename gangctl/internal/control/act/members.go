@@ -80,8 +80,10 @@ func (a *Actor) AwaitOnClients(ctx context.Context, allocs []*nomad.Alloc) bool 
 	defer cancel()
 	return nomad.ForEach(ctx, allocs, func(ctx context.Context, alloc *nomad.Alloc) error {
 		return a.nodeTurns.take(ctx, alloc.NodeID, func() error {
-			for !a.client.OnClient(ctx, alloc) && ctx.Err() == nil {
-				backoff.Sleep(ctx, reportInterval/20)
+			// An idle client has an allocation some 20 ms after its placement.
+			for pause := time.Duration(0); !a.client.OnClient(ctx, alloc) && ctx.Err() == nil; {
+				pause = backoff.Longer(pause, reportInterval/100, reportInterval/20)
+				backoff.Sleep(ctx, pause)
 			}
 			return ctx.Err()
 		})
