@@ -66,6 +66,7 @@ func historyOf(c *harness.Cluster, id string, allocs []*api.AllocationListStub) 
 	}
 	for _, alloc := range allocs {
 		h.starting.reach(stagePlaced, alloc.CreateTime)
+		// A server notes this time before it batches the reports, for up to 50 ms.
 		h.ending.reach(stageEndReported, alloc.ModifyTime)
 		for task, state := range alloc.TaskStates {
 			for _, event := range state.Events {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"caravan/e2e/harness"
 	"caravan/e2e/slurm"
 	"caravan/internal/names"
@@ -23,13 +25,13 @@ const (
 	startRounds = 10
 )
 
-// The ways to submit a job, and the columns of the tables.
+// The names of the ways to submit a job that ratios are reported for.
 const (
-	plainGPUs = "plain-gpus"
-	gangGPUs  = "gang-gpus"
-	submitted = "submit"
-	srun      = "srun"
-	sbatch    = "sbatch"
+	plainGPUs   = "plain-gpus"
+	submitted   = "submit"
+	sbatch      = "sbatch"
+	tunedSbatch = "sbatch-tuned"
+	tunedSrun   = "srun-tuned"
 )
 
 var only = flag.String("ways", "", "a regular expression for the ways to submit that BenchmarkStart compares; by default all")
@@ -39,19 +41,28 @@ var only = flag.String("ways", "", "a regular expression for the ways to submit 
 // member's end to the last start of an equal job that has been waiting for its room.
 func BenchmarkStart(b *testing.B) {
 	c := harness.Start(b, harness.Options{Nodes: slices.Repeat([]harness.NodeSpec{{GPUs: nodeGPUs, MemoryMB: nodeMemory}}, startNodes)})
+	node, _, err := c.API.Nodes().Info(c.Node(1).ID, nil)
+	require.NoError(b, err)
+	if node.Attributes[names.NodeAttrTaskAPI] != "true" {
+		fmt.Println("Gates need templates here, which are slower: the driver is old, or TMPDIR is longer than /tmp.")
+	}
 	const device = "nvidia/milligpu"
 	ways := []way{
 		jobRun(c, "plain", job{driver: "raw_exec"}),
 		jobRun(c, "gang", job{driver: names.Driver, held: true}),
 		jobRun(c, plainGPUs, job{driver: "raw_exec", device: device, slices: names.WholeGPU}),
-		jobRun(c, gangGPUs, job{driver: names.Driver, device: device, slices: names.WholeGPU, held: true}),
+		// Without the hold, this shows what the driver takes, apart from the controller and the gate.
+		jobRun(c, "driver-gpus", job{driver: names.Driver, device: device, slices: names.WholeGPU}),
+		jobRun(c, "gang-gpus", job{driver: names.Driver, device: device, slices: names.WholeGPU, held: true}),
 		gangctlSubmit(c),
 	}
 	if err := slurm.Available(); err != nil {
 		fmt.Println("Slurm takes no part:", err)
 	} else {
-		s := slurm.Start(b, startNodes, nodeGPUs)
-		ways = append(ways, slurmRun(b, s), slurmBatch(b, s))
+		// By default Slurm leaves 3 s between two turns of its scheduler, which delays a hand-over that
+		// follows a submission closely. The tuned cluster is as quick as one that has long been idle.
+		usual, tuned := slurm.Start(b, startNodes, nodeGPUs), slurm.Start(b, startNodes, nodeGPUs, "SchedulerParameters=batch_sched_delay=0")
+		ways = append(ways, slurmBatch(b, usual, sbatch), slurmBatch(b, tuned, tunedSbatch), slurmRun(b, tuned, tunedSrun))
 	}
 	ways = slices.DeleteFunc(ways, func(w way) bool { return !regexp.MustCompile(*only).MatchString(w.name) })
 
@@ -66,7 +77,7 @@ func BenchmarkStart(b *testing.B) {
 	starts.print(b)
 	handOvers.print(b)
 	starts.reportRatio(b, "gang", "plain")
-	for _, baseline := range []string{plainGPUs, srun, sbatch} {
+	for _, baseline := range []string{plainGPUs, sbatch, tunedSbatch, tunedSrun} {
 		starts.reportRatio(b, submitted, baseline)
 		handOvers.reportRatio(b, submitted, baseline)
 	}

@@ -52,8 +52,8 @@ func nomadWay(c *harness.Cluster, name string, submit func([]string) string) way
 }
 
 // slurmRun runs srun in the background. Slurm places such a job as it arrives.
-func slurmRun(b *testing.B, s *slurm.Cluster) way {
-	return slurmWay(b, s, srun, func(options, command []string) {
+func slurmRun(b *testing.B, s *slurm.Cluster, name string) way {
+	return slurmWay(b, s, name, func(options, command []string) {
 		cmd := s.Command("srun", append(options, command...)...)
 		require.NoError(b, cmd.Start())
 		b.Cleanup(func() { assert.NoError(b, cmd.Wait()) })
@@ -62,8 +62,8 @@ func slurmRun(b *testing.B, s *slurm.Cluster) way {
 
 // slurmBatch submits a batch script whose only command is srun. Slurm places such a job at its
 // scheduler's next turn.
-func slurmBatch(b *testing.B, s *slurm.Cluster) way {
-	return slurmWay(b, s, sbatch, func(options, command []string) {
+func slurmBatch(b *testing.B, s *slurm.Cluster, name string) way {
+	return slurmWay(b, s, name, func(options, command []string) {
 		s.Run("sbatch", append(options, "--wrap", "srun "+strings.Join(command, " "))...)
 	})
 }

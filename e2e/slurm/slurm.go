@@ -62,15 +62,15 @@ type Cluster struct {
 }
 
 // Start starts a cluster whose nodes n1, n2 and so on have some GPUs each, and waits until all are
-// idle. The cluster and its jobs end with the test.
-func Start(t testing.TB, nodes, gpus int) *Cluster {
+// idle. Settings are further lines of slurm.conf. The cluster and its jobs end with the test.
+func Start(t testing.TB, nodes, gpus int, settings ...string) *Cluster {
 	t.Helper()
 	require.NoError(t, Available(), "start Slurm")
 	plugins, err := filepath.Glob(installed("usr", "lib", "*", "slurm-wlm"))
 	require.NoError(t, err)
 	require.Len(t, plugins, 1, "the folders with Slurm's plugins")
 	c := &Cluster{t: t, dir: harness.TempDir(t), libraries: filepath.Dir(plugins[0])}
-	c.writeConfig(nodes, gpus)
+	c.writeConfig(nodes, gpus, settings)
 	c.startDaemons(nodes)
 	harness.Poll(t, "Slurm's nodes to be idle", func() error {
 		output, err := c.Command("sinfo", "--noheader", "--format=%t %D").CombinedOutput()
@@ -82,14 +82,14 @@ func Start(t testing.TB, nodes, gpus int) *Cluster {
 	return c
 }
 
-func (c *Cluster) writeConfig(nodes, gpus int) {
+func (c *Cluster) writeConfig(nodes, gpus int, settings []string) {
 	ports := map[string]int{}
 	for i := range nodes {
 		ports[fmt.Sprint("n", i+1)] = firstNodePort + i
 	}
 	var config bytes.Buffer
 	require.NoError(c.t, template.Must(template.New("slurm.conf").Parse(configTemplate)).Execute(&config, map[string]any{
-		"Dir": c.dir, "Libraries": c.libraries, "Ports": ports, "GPUs": gpus,
+		"Dir": c.dir, "Libraries": c.libraries, "Ports": ports, "GPUs": gpus, "Settings": settings,
 	}))
 	for name, content := range map[string]string{
 		"slurm.conf": config.String(),
