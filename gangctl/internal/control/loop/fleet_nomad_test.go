@@ -30,6 +30,11 @@ type cannedNomad struct {
 }
 
 func (n *cannedNomad) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Query().Has("index") {
+		// Nothing that is waited for ever changes.
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	header := http.Header{"X-Nomad-Index": {fmt.Sprint(n.index)}, "X-Nomad-Lastcontact": {"0"}}
 	answer := func(status int, body io.Reader) (*http.Response, error) {
 		return &http.Response{StatusCode: status, Header: header, ContentLength: -1, Body: io.NopCloser(body)}, nil
@@ -41,9 +46,6 @@ func (n *cannedNomad) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case r.Method != http.MethodGet:
 		return answer(http.StatusForbidden, http.NoBody)
-	case r.URL.Query().Has("index"):
-		<-r.Context().Done()
-		return nil, r.Context().Err()
 	case path == "/v1/event/stream":
 		return answer(http.StatusOK, &n.events)
 	case n.lists[path] != nil:
