@@ -57,9 +57,6 @@ func (s *Scheduler) replace(config Config, workload *placement.Workload) error {
 	return err
 }
 
-// Config returns the config in use.
-func (s *Scheduler) Config() Config { return s.config }
-
 // Policy returns the name of the placement policy.
 func (s *Scheduler) Policy() string { return s.placer.Policy() }
 

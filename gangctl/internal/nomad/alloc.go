@@ -27,10 +27,10 @@ type Alloc struct {
 	EndIndex uint64
 	// Status is the client status, except that an allocation in which only the gate runs is pending.
 	Status string
-	// Leaving says that Nomad is stopping it, or has, and Why is Nomad's reason.
-	Leaving   bool
-	Preempted bool
-	Why       string
+	// Leaving says that Nomad is stopping it, or has, and LeavingReason is Nomad's reason.
+	Leaving       bool
+	Preempted     bool
+	LeavingReason string
 	// Preempts says that it can't start until others have made way for it.
 	Preempts bool
 	// Replaces is the ID of the allocation that Nomad made it in place of, or "".
@@ -65,7 +65,7 @@ func (a *Alloc) Downloading() bool {
 	return false
 }
 
-// PullsImage reports whether one of those is an image.
+// PullsImage reports whether one of its tasks waits for an image.
 func (a *Alloc) PullsImage() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), func(t Task) bool { return t.Awaits == awaitsImage })
 }
@@ -106,18 +106,18 @@ type wireResources struct {
 		Networks []*api.NetworkResource
 		Devices  []struct {
 			Vendor, Type, Name string
-			DeviceIDs          idCount
+			DeviceIDs          sliceIDCount
 		}
 	}
 	TaskLifecycles map[string]*api.TaskLifecycle
 	Shared         api.AllocatedSharedResources
 }
 
-// idCount counts a list of slice IDs without keeping it: a GPU has a thousand.
-type idCount int
+// sliceIDCount counts a list of slice IDs without keeping it: a GPU has a thousand.
+type sliceIDCount int
 
-func (n *idCount) UnmarshalJSON(data []byte) error {
-	*n = idCount(bytes.Count(data, []byte(`"`)) / 2)
+func (n *sliceIDCount) UnmarshalJSON(data []byte) error {
+	*n = sliceIDCount(bytes.Count(data, []byte(`"`)) / 2)
 	return nil
 }
 
@@ -126,7 +126,7 @@ func (w *wireAlloc) alloc() *Alloc {
 		ID: w.ID, Job: jobspec.Key{Namespace: w.Namespace, ID: w.JobID}, Group: w.TaskGroup, NodeID: w.NodeID,
 		CreateIndex: w.CreateIndex, ModifyIndex: w.ModifyIndex, Status: w.ClientStatus,
 		Leaving:   w.DesiredStatus != api.AllocDesiredStatusRun || w.DesiredTransition.ShouldMigrate(),
-		Preempted: w.PreemptedByAllocation != "", Why: w.DesiredDescription, Healthy: w.DeploymentStatus.Healthy,
+		Preempted: w.PreemptedByAllocation != "", LeavingReason: w.DesiredDescription, Healthy: w.DeploymentStatus.Healthy,
 		Replaces: w.PreviousAllocation, TimedOut: strings.Contains(w.ClientDescription, "max_run_duration"),
 		Preempts: len(w.PreemptedAllocations) > 0, Tasks: make(map[string]Task, len(w.TaskStates)),
 	}

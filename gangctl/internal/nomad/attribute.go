@@ -14,7 +14,7 @@ type attribute struct {
 	value any
 }
 
-// SetAttributes is for a GPU that is being made.
+// SetAttributes stores a device group's attributes. It must be called before the GPU is shared.
 func (g *GPU) SetAttributes(attributes map[string]*api.Attribute) {
 	g.attributes = make([]unique.Handle[attribute], 0, len(attributes))
 	for name, a := range attributes {
@@ -51,7 +51,7 @@ func attributeAs[T any](g *GPU, name string) T {
 	return typed
 }
 
-// Text returns a string attribute, or "".
-func (g *GPU) Text(name string) string { return attributeAs[string](g, name) }
+// TextAttribute returns a string attribute, or "".
+func (g *GPU) TextAttribute(name string) string { return attributeAs[string](g, name) }
 
-func (g *GPU) number(name string) int { return int(attributeAs[int64](g, name)) }
+func (g *GPU) intAttribute(name string) int { return int(attributeAs[int64](g, name)) }

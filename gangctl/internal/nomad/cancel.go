@@ -7,7 +7,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 )
 
-// Cancel is Stop for a user. It also stops a held job whose ID ends like one of Nomad's routes,
+// Cancel stops a job at a user's request. Unlike Stop, it also stops a held job whose ID ends like one of Nomad's routes,
 // which "nomad job stop" can't, by registering it again as stopped.
 func (c *Client) Cancel(ctx context.Context, key jobspec.Key) error {
 	if !jobspec.IDClashesWithRoute(key.ID) {

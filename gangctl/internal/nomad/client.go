@@ -16,8 +16,8 @@ import (
 const (
 	requestTimeout = 20 * time.Second
 	listTimeout    = 5 * time.Minute
-	// Workers is how many requests to make at once. Nomad allows a client 100 connections.
-	Workers = 16
+	// MaxParallelCalls is how many requests to make at once. Nomad allows a client 100 connections.
+	MaxParallelCalls = 16
 )
 
 // ErrConflict is the error of a checked write that lost to another.
@@ -25,31 +25,31 @@ var ErrConflict = errors.New("it was changed by somebody else")
 
 // Client makes requests to Nomad. It is safe for concurrent use.
 type Client struct {
-	api    *api.Client
-	jobs   *jobspec.Reader
-	strays *strays
+	api            *api.Client
+	jobs           *jobspec.Reader
+	accidentalJobs *accidentalJobs
 	// mayWrite is asked before each write.
 	mayWrite func() error
 }
 
 // New wraps a client of Nomad's API.
 func New(client *api.Client) *Client {
-	return &Client{api: client, jobs: &jobspec.Reader{}, strays: newStrays(), mayWrite: func() error { return nil }}
+	return &Client{api: client, jobs: &jobspec.Reader{}, accidentalJobs: newAccidentalJobs(), mayWrite: func() error { return nil }}
 }
 
 // Fenced returns a client that writes only while mayWrite returns nil.
 func (c *Client) Fenced(mayWrite func() error) *Client {
-	return &Client{api: c.api, jobs: c.jobs, strays: c.strays, mayWrite: mayWrite}
+	return &Client{api: c.api, jobs: c.jobs, accidentalJobs: c.accidentalJobs, mayWrite: mayWrite}
 }
 
-// API returns the client underneath, which no fence guards.
+// API returns the client underneath, whose writes don't ask the function given to Fenced.
 func (c *Client) API() *api.Client { return c.api }
 
-// Unzipped returns the headers for small answers: setting up gzip costs a server more than most requests do.
-func Unzipped() map[string]string { return map[string]string{"Accept-Encoding": "identity"} }
+// NoGzipHeaders returns the headers for small answers: setting up gzip costs a server more than most requests do.
+func NoGzipHeaders() map[string]string { return map[string]string{"Accept-Encoding": "identity"} }
 
 func (c *Client) get(ctx context.Context, namespace, endpoint string, out any) (index uint64, err error) {
-	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, Headers: Unzipped()}
+	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, Headers: NoGzipHeaders()}
 	if namespace == api.AllNamespacesNamespace {
 		timeout, options.Headers = listTimeout, nil
 	}
@@ -75,11 +75,11 @@ func (c *Client) write(ctx context.Context, namespace string, request func(*api.
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return request((&api.WriteOptions{Namespace: namespace, Headers: Unzipped()}).WithContext(ctx))
+	return request((&api.WriteOptions{Namespace: namespace, Headers: NoGzipHeaders()}).WithContext(ctx))
 }
 
-// Status returns the HTTP status that Nomad refused a request with, or 0.
-func Status(err error) int {
+// HTTPStatus returns the HTTP status that Nomad refused a request with, or 0.
+func HTTPStatus(err error) int {
 	var refusal api.UnexpectedResponseError
 	if errors.As(err, &refusal) {
 		return refusal.StatusCode()
@@ -87,4 +87,4 @@ func Status(err error) int {
 	return 0
 }
 
-func notFound(err error) bool { return Status(err) == http.StatusNotFound }
+func notFound(err error) bool { return HTTPStatus(err) == http.StatusNotFound }

@@ -11,7 +11,7 @@ import (
 func Each[In, Out any](ctx context.Context, items []In, do func(context.Context, In) (Out, error)) ([]Out, error) {
 	results := make([]Out, len(items))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Workers)
+	group.SetLimit(MaxParallelCalls)
 	for i, item := range items {
 		group.Go(func() (err error) {
 			results[i], err = do(ctx, item)

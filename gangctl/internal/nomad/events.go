@@ -22,7 +22,7 @@ const (
 	topicEval  = "Evaluation"
 	topicNode  = "Node"
 	// Nomad sends a heartbeat every 30 s.
-	silence = 70 * time.Second
+	maxSilence = 70 * time.Second
 )
 
 // Events are the changes of one Raft index.
@@ -41,16 +41,16 @@ type change struct {
 	node   string
 	apply  func(*Mirror)
 	lookup func(context.Context) (func(*Mirror), error)
-	// final marks the end of a job or an allocation. Nomad may collect those before a list, so the
-	// event is news even if it is older than that.
-	final bool
+	// terminal marks the end of a job or an allocation. Nomad may collect those before a list, so the
+	// event is applied even if it is older than the last list.
+	terminal bool
 }
 
 // Apply makes the changes that the mirror doesn't have yet. The caller must run each of the lookups that
 // it returns until that succeeds, and give the answer to ApplyAnswer.
 func (m *Mirror) Apply(events Events) (lookups []Lookup) {
 	for _, c := range events.changes {
-		if !c.final && events.index <= m.listed[c.topic] {
+		if !c.terminal && events.index <= m.listedIndexes[c.topic] {
 			continue
 		}
 		m.listing.noteEvent(c.job, c.node)
@@ -66,7 +66,7 @@ func (m *Mirror) Apply(events Events) (lookups []Lookup) {
 	return lookups
 }
 
-// Lookup is a read for an event that doesn't tell all. It is left to the caller, so that the events
+// Lookup is a read for an event that is incomplete or ambiguous. It is left to the caller, so that the events
 // about other jobs don't wait for it.
 type Lookup struct {
 	Job   jobspec.Key
@@ -113,7 +113,7 @@ func (c *Client) Follow(ctx context.Context, out chan<- Events) error {
 		}
 		cancel(err)
 	}()
-	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("nothing came for %s", silence)) })
+	watchdog := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("nothing came for %s", maxSilence)) })
 	defer watchdog.Stop()
 	err = c.stream(ctx, out, watchdog)
 	if cause := context.Cause(ctx); errors.Is(cause, errNewNamespace) {
@@ -137,15 +137,15 @@ func (c *Client) awaitNamespaces(ctx context.Context, index uint64) error {
 
 func (c *Client) stream(ctx context.Context, out chan<- Events, watchdog *time.Timer) error {
 	endpoint := "/v1/event/stream?topic=" + strings.Join([]string{topicJob, topicAlloc, topicEval, topicNode}, "&topic=")
-	body, err := c.api.Raw().Response(endpoint, (&api.QueryOptions{Namespace: everywhere}).WithContext(ctx))
+	body, err := c.api.Raw().Response(endpoint, (&api.QueryOptions{Namespace: allNamespaces}).WithContext(ctx))
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	lines := bufio.NewReaderSize(body, 1<<16)
-	// The first line shows that the subscription stands, so a list made now misses nothing.
+	// The first line shows that the subscription is active, so a list made now misses nothing.
 	for first := true; ; first = false {
-		watchdog.Reset(silence)
+		watchdog.Reset(maxSilence)
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
 			return err
@@ -155,7 +155,8 @@ func (c *Client) stream(ctx context.Context, out chan<- Events, watchdog *time.T
 		if err != nil {
 			return err
 		}
-		if events.Gap = first; !first && events.index == 0 {
+		events.Gap = first
+		if !first && events.index == 0 {
 			continue
 		}
 		select {
@@ -176,7 +177,7 @@ type wireEvent struct {
 	}
 }
 
-func (e *wireEvent) final() bool {
+func (e *wireEvent) terminal() bool {
 	if alloc := e.Payload.Allocation; alloc != nil {
 		return !(&Alloc{Status: alloc.ClientStatus}).Live()
 	}
@@ -193,13 +194,13 @@ func (c *Client) readEvents(line []byte) (Events, error) {
 	}
 	events := Events{index: wire.Index}
 	for _, event := range wire.Events {
-		made, err := c.readEvent(event, wire.Index)
+		result, err := c.readEvent(event, wire.Index)
 		if err != nil {
 			return Events{}, err
 		}
-		if made.apply != nil || made.lookup != nil {
-			made.topic, made.final = event.Topic, event.final()
-			events.changes = append(events.changes, made)
+		if result.apply != nil || result.lookup != nil {
+			result.topic, result.terminal = event.Topic, event.terminal()
+			events.changes = append(events.changes, result)
 		}
 	}
 	return events, nil
@@ -214,9 +215,9 @@ func (c *Client) readEvent(event wireEvent, index uint64) (change, error) {
 	case payload.Evaluation != nil:
 		eval := *payload.Evaluation
 		return change{job: eval.job(), apply: func(m *Mirror) {
-			// The evaluation that came with a stray would pass for a resubmission.
-			if !c.strays.madeAt(eval.CreateIndex) {
-				m.edit(eval.job()).note(eval)
+			// The evaluation that came with an accidental job would pass for a resubmission.
+			if !c.accidentalJobs.createdAt(eval.CreateIndex) {
+				m.edit(eval.job()).noteEval(eval)
 			}
 		}}, nil
 	case payload.Node != nil && event.Type == "NodeDeregistration":
@@ -230,27 +231,27 @@ func (c *Client) readEvent(event wireEvent, index uint64) (change, error) {
 	return change{}, nil
 }
 
-// readJobEvent returns a lookup where the event doesn't tell all: a purge looks like a stop, and a
-// payload is still packed.
+// readJobEvent returns a lookup where the event isn't enough: a purge looks like a stop, and a
+// dispatch payload is still compressed.
 func (c *Client) readJobEvent(event wireEvent, index uint64) (change, error) {
 	job, err := c.jobs.Read(event.Payload.Job)
 	if err != nil {
 		return change{}, err
 	}
-	removal := Removal{Job: job, Collected: event.Type == jobCollected, index: index, stray: c.strays.has(job)}
-	made := change{job: job.Key}
+	removal := Removal{Job: job, Collected: event.Type == jobCollected, index: index, accidental: c.accidentalJobs.contains(job)}
+	result := change{job: job.Key}
 	switch {
 	case removal.Collected:
-		made.apply = func(m *Mirror) { m.removeJob(removal) }
-	case event.final():
-		made.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpStop(ctx, removal) }
-	case removal.stray:
+		result.apply = func(m *Mirror) { m.removeJob(removal) }
+	case event.terminal():
+		result.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpStop(ctx, removal) }
+	case removal.accidental:
 	case job.Spec != nil && len(job.Spec.Source.Payload) > 0:
-		made.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpPayload(ctx, job, index) }
+		result.lookup = func(ctx context.Context) (func(*Mirror), error) { return c.lookUpPayload(ctx, job, index) }
 	default:
-		made.apply = func(m *Mirror) { m.setJob(job) }
+		result.apply = func(m *Mirror) { m.setJob(job) }
 	}
-	return made, nil
+	return result, nil
 }
 
 func (c *Client) lookUpPayload(ctx context.Context, packed *jobspec.Job, index uint64) (func(*Mirror), error) {

@@ -19,7 +19,7 @@ var ErrNoPlan = errors.New("this token gets no plans")
 
 func jobPath(key jobspec.Key) string { return "/v1/job/" + url.PathEscape(key.ID) }
 
-// Job reads a job. It returns nil if there is none, or none that can be asked for.
+// Job reads a job. It returns nil if there is none, or if its ID clashes with one of Nomad's routes.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*jobspec.Job, error) {
 	return c.job(ctx, key, "")
 }
@@ -61,7 +61,7 @@ func (c *Client) AnyJob(ctx context.Context, key jobspec.Key) (*jobspec.Job, err
 	return c.jobs.Read(out.Versions[0])
 }
 
-// Stop stops a job as "nomad job stop" does, without a check.
+// Stop stops a job as "nomad job stop" does, whichever version is the latest.
 func (c *Client) Stop(ctx context.Context, key jobspec.Key, purge bool) error {
 	err := c.write(ctx, key.Namespace, func(options *api.WriteOptions) error {
 		_, _, err := c.api.Jobs().Deregister(key.ID, purge, options)
@@ -79,7 +79,7 @@ func (c *Client) Plan(ctx context.Context, key jobspec.Key, raw []byte) (*api.Jo
 	request := map[string]any{"Job": json.RawMessage(raw)}
 	err := c.put(ctx, key.Namespace, jobPath(key)+"/plan", request, &response)
 	// Before 2.0.4 Nomad looks a workload identity up as if it were an ACL token, and fails.
-	if Status(err) == http.StatusForbidden || Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed") {
+	if HTTPStatus(err) == http.StatusForbidden || HTTPStatus(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed") {
 		err = fmt.Errorf("%w: %w", ErrNoPlan, err)
 	}
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 	"caravan/gangctl/internal/jobspec"
 )
 
-const everywhere = api.AllNamespacesNamespace
+const allNamespaces = api.AllNamespacesNamespace
 
-// Listing compares a mirror with Nomad's lists, for what no event has told. The mirror's owner calls
+// Listing compares a mirror with Nomad's lists, to find the changes that had no event. The mirror's owner calls
 // BeginListing and ApplyListing. Fetch, which does all the reading and comparing, comes between them, and
 // may run on another goroutine while the mirror takes events.
 type Listing struct {
@@ -24,13 +24,13 @@ type Listing struct {
 	afterGap bool
 
 	// Fetch fills these in. A node that is gone is nil. The allocations are those that have changed, and
-	// evals has, for each job where that differs, an entry with only what its evaluations tell.
+	// evals has an entry for each job whose evaluations differ from the mirror's, with only those fields set.
 	nodes      map[string]*Node
 	jobs       []JobRead
 	evals      map[jobspec.Key]Entry
 	allocs     []*Alloc
 	goneAllocs map[jobspec.Key]map[string]bool
-	// indexes has that of each topic that was listed to its end.
+	// indexes has the Raft index of each topic whose list was read completely.
 	indexes map[string]uint64
 
 	// The mirror notes here what has had an event since the beginning.
@@ -56,7 +56,7 @@ type stub struct {
 
 func (l *Listing) fetchNodes(ctx context.Context, c *Client) error {
 	var stubs []stub
-	index, err := c.get(ctx, everywhere, "/v1/nodes", &stubs)
+	index, err := c.get(ctx, allNamespaces, "/v1/nodes", &stubs)
 	if err != nil {
 		return fmt.Errorf("list nodes: %w", err)
 	}
@@ -86,7 +86,7 @@ func (l *Listing) fetchNodes(ctx context.Context, c *Client) error {
 
 func (l *Listing) fetchJobs(ctx context.Context, c *Client) error {
 	var stubs []stub
-	index, err := c.get(ctx, everywhere, "/v1/jobs", &stubs)
+	index, err := c.get(ctx, allNamespaces, "/v1/jobs", &stubs)
 	if err != nil {
 		return fmt.Errorf("list jobs: %w", err)
 	}
@@ -118,7 +118,7 @@ func (l *Listing) readJobs(ctx context.Context, c *Client, keys []jobspec.Key) e
 		return err
 	}
 	for i, key := range keys {
-		if jobs[i] != nil && c.strays.has(jobs[i]) {
+		if jobs[i] != nil && c.accidentalJobs.contains(jobs[i]) {
 			jobs[i] = nil
 		}
 		e := l.known[key]
@@ -132,32 +132,32 @@ func (l *Listing) readJobs(ctx context.Context, c *Client, keys []jobspec.Key) e
 func (l *Listing) fetchEvals(ctx context.Context, c *Client) error {
 	var evals []wireEval
 	filter := fmt.Sprintf("Status == %q or TriggeredBy == %q", evalPending, evalRegister)
-	index, err := c.get(ctx, everywhere, "/v1/evaluations?filter="+url.QueryEscape(filter), &evals)
+	index, err := c.get(ctx, allNamespaces, "/v1/evaluations?filter="+url.QueryEscape(filter), &evals)
 	if err != nil {
 		return fmt.Errorf("list evaluations: %w", err)
 	}
 	for _, eval := range evals {
-		if !c.strays.madeAt(eval.CreateIndex) {
+		if !c.accidentalJobs.createdAt(eval.CreateIndex) {
 			e := l.evals[eval.job()]
-			e.note(eval)
+			e.noteEval(eval)
 			l.evals[eval.job()] = e
 		}
 	}
 	// A registration since the list of jobs may have made a new version, such as a stopped one.
 	// Without that version it would look like the user asking for the old one again.
-	var overtaken []jobspec.Key
+	var registeredSince []jobspec.Key
 	for key, known := range l.known {
 		listed := l.evals[key]
 		if known.Job != nil && max(known.Resubmitted, listed.Resubmitted) > max(known.Job.Index, l.indexes[topicJob]) {
-			overtaken = append(overtaken, key)
+			registeredSince = append(registeredSince, key)
 		}
-		if listed.Resubmitted > known.Resubmitted || !slices.Equal(listed.pending, known.pending) {
+		if listed.Resubmitted > known.Resubmitted || !slices.Equal(listed.pendingEvals, known.pendingEvals) {
 			l.evals[key] = listed
 		} else {
 			delete(l.evals, key)
 		}
 	}
-	if err := l.readJobs(ctx, c, overtaken); err != nil {
+	if err := l.readJobs(ctx, c, registeredSince); err != nil {
 		return err
 	}
 	l.indexes[topicEval] = index
@@ -174,7 +174,7 @@ func (l *Listing) fetchAllocs(ctx context.Context, c *Client) error {
 		}
 	}
 	var stubs []*wireAlloc
-	index, err := c.get(ctx, everywhere, fmt.Sprint("/v1/allocations?task_states=", l.afterGap), &stubs)
+	index, err := c.get(ctx, allNamespaces, fmt.Sprint("/v1/allocations?task_states=", l.afterGap), &stubs)
 	if err != nil {
 		return fmt.Errorf("list allocations: %w", err)
 	}
@@ -200,16 +200,16 @@ func (l *Listing) fetchAllocs(ctx context.Context, c *Client) error {
 			delete(unlisted, alloc.ID)
 		}
 	}
-	if err := l.noteGone(ctx, c, unlisted); err != nil {
+	if err := l.noteGoneAllocs(ctx, c, unlisted); err != nil {
 		return err
 	}
 	l.indexes[topicAlloc] = index
 	return nil
 }
 
-// noteGone reads again each job that loses a live allocation. A purge takes a job with its
+// noteGoneAllocs reads again each job that loses a live allocation. A purge takes a job with its
 // allocations, and one that came after the list of jobs must not look like the loss of members.
-func (l *Listing) noteGone(ctx context.Context, c *Client, gone map[string]*Alloc) error {
+func (l *Listing) noteGoneAllocs(ctx context.Context, c *Client, gone map[string]*Alloc) error {
 	var toRead []jobspec.Key
 	for _, alloc := range gone {
 		if l.goneAllocs[alloc.Job] == nil {

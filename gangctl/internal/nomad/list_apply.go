@@ -11,7 +11,7 @@ import (
 // collected them. since is the index after which an allocation must have been made to stay.
 type Retention func(jobspec.Key) (since uint64, keep bool)
 
-// List brings a mirror up to date that is new, or has missed events. It outdates a listing that is under way.
+// List brings a mirror up to date that is new, or has missed events. A listing that is under way is then ignored.
 func (m *Mirror) List(ctx context.Context, c *Client, retention Retention) error {
 	listing := m.BeginListing()
 	listing.afterGap = true
@@ -20,7 +20,7 @@ func (m *Mirror) List(ctx context.Context, c *Client, retention Retention) error
 	return err
 }
 
-// BeginListing is for a mirror that follows the events.
+// BeginListing starts a comparison with Nomad's lists, during which the mirror goes on taking events.
 func (m *Mirror) BeginListing() *Listing {
 	m.listing = &Listing{
 		known: make(map[jobspec.Key]Entry, len(m.entries)), knownNodes: m.Nodes(),
@@ -62,7 +62,7 @@ func (m *Mirror) ApplyListing(l *Listing, retention Retention) {
 	for key, listed := range l.evals {
 		if !l.jobEvents[key] {
 			e := m.edit(key)
-			e.pending, e.Resubmitted = listed.pending, max(e.Resubmitted, listed.Resubmitted)
+			e.pendingEvals, e.Resubmitted = listed.pendingEvals, max(e.Resubmitted, listed.Resubmitted)
 		}
 	}
 	for _, alloc := range l.allocs {
@@ -73,8 +73,8 @@ func (m *Mirror) ApplyListing(l *Listing, retention Retention) {
 	m.dropCollected(l, retention)
 	if len(l.jobEvents) == 0 {
 		// Nothing was left out, so the mirror is at least as new as the lists.
-		maps.Copy(m.listed, l.indexes)
-		m.Index = max(m.Index, m.listed[topicJob])
+		maps.Copy(m.listedIndexes, l.indexes)
+		m.Index = max(m.Index, m.listedIndexes[topicJob])
 	}
 }
 

@@ -21,8 +21,8 @@ type Mirror struct {
 	// nodesShared says that nodes has been handed out, and must be copied before it is changed.
 	nodesShared bool
 	changes     Changes
-	// listed has the index at which each topic was last listed. Older events are no news.
-	listed map[string]uint64
+	// listedIndexes has the index at which each topic was last listed. Older events are ignored.
+	listedIndexes map[string]uint64
 	// listing is the one that is under way, or nil.
 	listing *Listing
 }
@@ -36,13 +36,13 @@ type Entry struct {
 	// Resubmitted is the index of the latest registration. One that changes nothing leaves
 	// no other trace.
 	Resubmitted uint64
-	// Removal is how the last job with this ID left Nomad, if an event has told.
+	// Removal is how the last job with this ID left Nomad, or nil if no event has reported that.
 	Removal *Removal
 
-	// pending has the evaluations that Nomad's scheduler has yet to finish.
-	pending []string
-	// gone is the CreateIndex of the last job with this ID that has left Nomad.
-	gone uint64
+	// pendingEvals has the evaluations that Nomad's scheduler has yet to finish.
+	pendingEvals []string
+	// goneCreateIndex is the CreateIndex of the last job with this ID that has left Nomad.
+	goneCreateIndex uint64
 	// lookups has the index of each event whose Lookup hasn't been answered, in order.
 	lookups []uint64
 }
@@ -68,7 +68,7 @@ func noChanges() Changes { return Changes{Jobs: map[jobspec.Key]bool{}, Nodes: m
 // NewMirror returns an empty mirror.
 func NewMirror() *Mirror {
 	return &Mirror{
-		entries: map[jobspec.Key]*Entry{}, nodes: map[string]*Node{}, listed: map[string]uint64{},
+		entries: map[jobspec.Key]*Entry{}, nodes: map[string]*Node{}, listedIndexes: map[string]uint64{},
 		changes: noChanges(),
 	}
 }
@@ -103,14 +103,14 @@ func (m *Mirror) edit(key jobspec.Key) *Entry {
 // Settled reports whether Nomad has done all that it will do about a job's current version,
 // and the mirror shows it.
 func (m *Mirror) Settled(job *jobspec.Job) bool {
-	return m.SeenWhole(job) && len(m.Entry(job.Key).pending) == 0
+	return m.SeenRegistration(job) && len(m.Entry(job.Key).pendingEvals) == 0
 }
 
-// SeenWhole reports whether all events of a job's registration have been seen. The job and its evaluation
+// SeenRegistration reports whether all events of a job's registration have been seen. The job and its evaluation
 // come as two events of one index, so only a later index tells. That may be about any other job, and so
 // the answer can turn true without a change to the job's entry.
-func (m *Mirror) SeenWhole(job *jobspec.Job) bool {
-	return m.Index > job.Index || m.listed[topicJob] >= job.Index
+func (m *Mirror) SeenRegistration(job *jobspec.Job) bool {
+	return m.Index > job.Index || m.listedIndexes[topicJob] >= job.Index
 }
 
 // JobRead is the answer to a read of a job.
@@ -128,12 +128,12 @@ func (m *Mirror) ApplyRead(read JobRead) {
 		m.setJob(read.Found)
 	case read.Before != nil && current != nil && current.CreateIndex <= read.Before.CreateIndex:
 		e := m.edit(read.Key)
-		e.Job, e.gone = nil, current.CreateIndex
+		e.Job, e.goneCreateIndex = nil, current.CreateIndex
 	}
 }
 
 func (m *Mirror) setJob(job *jobspec.Job) {
-	if e := m.Entry(job.Key); job.CreateIndex > e.gone && (e.Job == nil || job.ModifyIndex > e.Job.ModifyIndex) {
+	if e := m.Entry(job.Key); job.CreateIndex > e.goneCreateIndex && (e.Job == nil || job.ModifyIndex > e.Job.ModifyIndex) {
 		m.edit(job.Key).Job = job
 	}
 }
@@ -213,11 +213,11 @@ func (w wireEval) unfinished() bool {
 	return w.Status == evalPending && !delayed && w.TriggeredBy != "failed-follow-up"
 }
 
-// note brings what an entry knows of its evaluations up to date with one of them.
-func (e *Entry) note(eval wireEval) {
-	e.pending = slices.DeleteFunc(slices.Clone(e.pending), func(id string) bool { return id == eval.ID })
+// noteEval brings what an entry knows of its evaluations up to date with one of them.
+func (e *Entry) noteEval(eval wireEval) {
+	e.pendingEvals = slices.DeleteFunc(slices.Clone(e.pendingEvals), func(id string) bool { return id == eval.ID })
 	if eval.unfinished() {
-		e.pending = append(e.pending, eval.ID)
+		e.pendingEvals = append(e.pendingEvals, eval.ID)
 	}
 	if eval.TriggeredBy == evalRegister {
 		e.Resubmitted = max(e.Resubmitted, eval.CreateIndex)

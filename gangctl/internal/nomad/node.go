@@ -36,16 +36,18 @@ type GPU struct {
 	UsableMiB  int
 	SliceMilli int
 	attributes []unique.Handle[attribute]
-	// Trouble is why it gets no new work, or "". Faulty says that it can't do its old work either.
+	// Trouble is why it gets no new work, or "". Faulty says that the tasks already on it can't go on either.
 	Trouble string
 	Faulty  bool
 }
 
-// Simulated reports whether the GPU only pretends to exist.
+// Simulated reports whether the plugin simulates the GPU.
 func (g *GPU) Simulated() bool { return attributeAs[bool](g, names.AttrSimulated) }
 
 // Exclusive reports whether the GPU's compute mode allows only one CUDA context.
-func (g *GPU) Exclusive() bool { return g.Text(names.AttrComputeMode) == names.ComputeExclusive }
+func (g *GPU) Exclusive() bool {
+	return g.TextAttribute(names.AttrComputeMode) == names.ComputeExclusive
+}
 
 // GPUIndex finds a GPU in n.GPUs, or returns -1.
 func (n *Node) GPUIndex(uuid string) int {
@@ -132,8 +134,8 @@ const OfferedTwice = "also offered as nvidia/gpu: list it in ignored_gpu_ids of 
 func (n *Node) addGPU(group *api.NodeDeviceResource) {
 	gpu := GPU{UUID: group.Name, SliceMilli: names.SliceMilli(group.Type)}
 	gpu.SetAttributes(group.Attributes)
-	gpu.Model, gpu.Index, gpu.MemoryMiB = gpu.Text(names.AttrModel), gpu.number(names.AttrIndex), gpu.number(names.AttrMemory)
-	gpu.UsableMiB = cmp.Or(gpu.number(names.AttrUsableMemory), gpu.MemoryMiB)
+	gpu.Model, gpu.Index, gpu.MemoryMiB = gpu.TextAttribute(names.AttrModel), gpu.intAttribute(names.AttrIndex), gpu.intAttribute(names.AttrMemory)
+	gpu.UsableMiB = cmp.Or(gpu.intAttribute(names.AttrUsableMemory), gpu.MemoryMiB)
 	for _, slice := range group.Instances {
 		if !slice.Healthy {
 			gpu.Trouble, gpu.Faulty = cmp.Or(slice.HealthDescription, "unhealthy"), names.IsFault(slice.HealthDescription)

@@ -17,7 +17,7 @@ func (c *Client) QueueingPools(ctx context.Context) ([]string, error) {
 		return nil, fmt.Errorf("list node pools: %w", err)
 	}
 	var cluster map[string]any
-	if _, err := c.get(ctx, "", "/v1/operator/scheduler/configuration", &cluster); err != nil && Status(err) != http.StatusForbidden {
+	if _, err := c.get(ctx, "", "/v1/operator/scheduler/configuration", &cluster); err != nil && HTTPStatus(err) != http.StatusForbidden {
 		return nil, fmt.Errorf("read the scheduler configuration: %w", err)
 	}
 	var queueing []string

@@ -17,9 +17,9 @@ func (c *Client) Submit(ctx context.Context, key jobspec.Key, raw []byte, source
 	return err
 }
 
-// CreateFrom registers a job, whose source may be nil. It fails with ErrConflict if there is one
+// Create registers a job, whose source may be nil. It fails with ErrConflict if there is one
 // with that ID.
-func (c *Client) CreateFrom(ctx context.Context, key jobspec.Key, raw []byte, source *api.JobSubmission) error {
+func (c *Client) Create(ctx context.Context, key jobspec.Key, raw []byte, source *api.JobSubmission) error {
 	_, err := c.register(ctx, key, raw, source, new(uint64))
 	return err
 }
@@ -31,7 +31,7 @@ func (c *Client) Replace(ctx context.Context, current *jobspec.Job, raw []byte) 
 	if err != nil {
 		return nil, err
 	}
-	defer c.strays.begin(current)()
+	defer c.accidentalJobs.beginReplace(current)()
 	index, err := c.register(ctx, current.Key, raw, source, &current.Index)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (c *Client) Replace(ctx context.Context, current *jobspec.Job, raw []byte) 
 	// Before 2.0.1, Nomad checks the index before it writes, and lets another write come between.
 	if after.Version == 0 {
 		if err = c.Stop(ctx, after.Key, true); err == nil {
-			c.strays.add(after)
+			c.accidentalJobs.add(after)
 		}
 	} else {
 		err = c.Revert(ctx, after, after.Version-1)
@@ -69,9 +69,10 @@ func (c *Client) source(ctx context.Context, job *jobspec.Job) (source *api.JobS
 	return source, nil
 }
 
-// register returns the index of the job's version.
-func (c *Client) register(ctx context.Context, key jobspec.Key, raw []byte, source *api.JobSubmission, check *uint64) (uint64, error) {
-	request := map[string]any{"Job": json.RawMessage(raw), "Submission": source, "EnforceIndex": check != nil, "JobModifyIndex": check}
+// register returns the index of the job's new version. Unless enforcedIndex is nil, it fails with ErrConflict
+// if the job is at another index. An index of 0 means that there must be no such job.
+func (c *Client) register(ctx context.Context, key jobspec.Key, raw []byte, source *api.JobSubmission, enforcedIndex *uint64) (uint64, error) {
+	request := map[string]any{"Job": json.RawMessage(raw), "Submission": source, "EnforceIndex": enforcedIndex != nil, "JobModifyIndex": enforcedIndex}
 	var response api.JobRegisterResponse
 	err := c.put(ctx, key.Namespace, "/v1/jobs", request, &response)
 	if err != nil && strings.Contains(err.Error(), api.RegisterEnforceIndexErrPrefix) {

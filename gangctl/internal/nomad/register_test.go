@@ -15,10 +15,10 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// overtaken lets another write come between Nomad's check of a registration's index and its write.
-type overtaken func()
+// racingWrite lets another write come between Nomad's check of a registration's index and its write.
+type racingWrite func()
 
-func (other overtaken) RoundTrip(r *http.Request) (*http.Response, error) {
+func (other racingWrite) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Method == http.MethodPut && r.URL.Path == "/v1/jobs" {
 		other()
 		body, err := io.ReadAll(r.Body)
@@ -41,7 +41,7 @@ func TestReplacePutsBackWhatItOverwrote(t *testing.T) {
 		require.NoError(t, user.Submit(ctx, first.Key, first.Raw, nil))
 		current, err := user.Job(ctx, first.Key)
 		require.NoError(t, err)
-		transport := overtaken(func() { require.NoError(t, other(first.Key)) })
+		transport := racingWrite(func() { require.NoError(t, other(first.Key)) })
 		client, err := api.NewClient(&api.Config{Address: c.API.Address(), HttpClient: &http.Client{Transport: transport}})
 		require.NoError(t, err)
 		after, err := nomad.New(client).Replace(ctx, current, version(id, 2).Raw)

@@ -12,14 +12,14 @@ import (
 
 // Removal is how a job left Nomad, as its event told.
 type Removal struct {
-	// Job is as it was last.
+	// Job is its last version.
 	Job *jobspec.Job
-	// Collected tells garbage collection from a purge.
+	// Collected is true for a garbage collection, and false for a purge.
 	Collected bool
 	// index is that of the event.
 	index uint64
-	// stray says that the job was one of the client's strays, of which only the allocations matter.
-	stray bool
+	// accidental says that the job is one of the client's accidentalJobs, of which only the allocations matter.
+	accidental bool
 }
 
 // The types of a job's events. The first is for both a stop and a purge.
@@ -31,22 +31,22 @@ const (
 // lookUpStop finds out whether the job of a deregistration was stopped or purged.
 func (c *Client) lookUpStop(ctx context.Context, removal Removal) (func(*Mirror), error) {
 	key := removal.Job.Key
-	now, err := c.jobAt(ctx, key, removal.index)
+	current, err := c.jobAt(ctx, key, removal.index)
 	if err != nil {
 		return nil, err
 	}
-	if now != nil && c.strays.has(now) {
-		now = nil
+	if current != nil && c.accidentalJobs.contains(current) {
+		current = nil
 	}
-	if now != nil && now.CreateIndex == removal.Job.CreateIndex {
-		return func(m *Mirror) { m.setJob(now) }, nil
+	if current != nil && current.CreateIndex == removal.Job.CreateIndex {
+		return func(m *Mirror) { m.setJob(current) }, nil
 	}
 	// A purge deletes the job's allocations without an event. Older versions of Nomad keep them.
 	kept, err := c.AllocIDs(ctx, key)
 	return func(m *Mirror) {
 		m.removeJob(removal)
-		if now != nil {
-			m.setJob(now)
+		if current != nil {
+			m.setJob(current)
 		}
 		m.dropAllocs(key, func(a *Alloc) bool { return a.Live() && a.CreateIndex < removal.index && !kept[a.ID] })
 	}, err
@@ -60,12 +60,12 @@ func (m *Mirror) removeJob(removal Removal) {
 	}
 	// A lookup that is answered late takes a job that was stopped, and then collected, for purged.
 	outdated := e.Removal != nil && e.Removal.index > removal.index
-	if removal.Job.CreateIndex >= e.gone && !removal.stray && !outdated {
-		e.Removal, e.gone = &removal, removal.Job.CreateIndex
+	if removal.Job.CreateIndex >= e.goneCreateIndex && !removal.accidental && !outdated {
+		e.Removal, e.goneCreateIndex = &removal, removal.Job.CreateIndex
 	}
 }
 
-// AllocIDs returns those of the allocations that Nomad has of any job with a key.
+// AllocIDs returns the IDs of Nomad's allocations of a job, and of earlier jobs with the same key.
 func (c *Client) AllocIDs(ctx context.Context, key jobspec.Key) (map[string]bool, error) {
 	var stubs []stub
 	if _, err := c.get(ctx, key.Namespace, jobPath(key)+"/allocations?all=true", &stubs); err != nil && !notFound(err) {

@@ -20,8 +20,8 @@ type Task struct {
 	Started time.Time
 	// Finished is by the clock of its node, as Started is.
 	Finished time.Time
-	// Downloading says that the task waits for an artifact or an image, and Awaits is Nomad's word
-	// on that, or on a template that it can't render.
+	// Downloading says that the task waits for an artifact or an image, and Awaits names
+	// that, or is Nomad's message about a template that it can't render.
 	Downloading bool
 	Awaits      string
 	Ended       bool
@@ -38,20 +38,20 @@ type Task struct {
 	Killed   bool
 	Exited   bool
 	ExitCode int
-	// Signals has those that it was sent, of the few events that Nomad keeps. One that no process
+	// Signals has the signals sent to it, as far as Nomad keeps their events. One that no process
 	// handled is in Unhandled instead.
 	Signals, Unhandled []string
-	// DiskTrouble is our driver's word on a sticky disk that it couldn't take over, or "".
+	// DiskTrouble is our driver's message about a sticky disk that it couldn't take over, or "".
 	DiskTrouble string
 	// Message is that of the event which best explains a failure.
 	Message string
 }
 
-// EndedWell reports whether the task came to its own end, with 0.
-func (t Task) EndedWell() bool { return t.Exited && t.ExitCode == 0 && !t.Killed && !t.Failed }
+// ExitedCleanly reports whether the task exited with 0, without being told to stop.
+func (t Task) ExitedCleanly() bool { return t.Exited && t.ExitCode == 0 && !t.Killed && !t.Failed }
 
-// Succeeded is EndedWell for a member's task, which must not have been started twice.
-func (t Task) Succeeded() bool { return t.EndedWell() && !t.Restarted }
+// Succeeded is ExitedCleanly for a member's task, which must not have been started twice.
+func (t Task) Succeeded() bool { return t.ExitedCleanly() && !t.Restarted }
 
 // KilledOutright reports whether the task was told to stop, and had to be ended by SIGKILL.
 func (t Task) KilledOutright() bool {

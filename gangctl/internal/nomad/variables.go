@@ -14,9 +14,9 @@ type Variable struct {
 	Namespace, Path, Item string
 }
 
-// Read returns the item and the index to check a write against. That is 0 if there is no
+// ReadVariable returns the item and the index to check a write against. That is 0 if there is no
 // such variable.
-func (c *Client) Read(ctx context.Context, v Variable) (value string, index uint64, err error) {
+func (c *Client) ReadVariable(ctx context.Context, v Variable) (value string, index uint64, err error) {
 	var out api.Variable
 	_, err = c.get(ctx, v.Namespace, "/v1/var/"+v.Path, &out)
 	if err != nil && !notFound(err) {
@@ -25,16 +25,16 @@ func (c *Client) Read(ctx context.Context, v Variable) (value string, index uint
 	return out.Items[v.Item], out.ModifyIndex, nil
 }
 
-// Write sets the item and returns the new index. It fails with ErrConflict unless the variable
+// WriteVariable sets the item and returns the new index. It fails with ErrConflict unless the variable
 // is still at index.
-func (c *Client) Write(ctx context.Context, v Variable, value string, index uint64) (uint64, error) {
+func (c *Client) WriteVariable(ctx context.Context, v Variable, value string, index uint64) (uint64, error) {
 	err := c.write(ctx, v.Namespace, func(options *api.WriteOptions) error {
 		in := &api.Variable{Namespace: v.Namespace, Path: v.Path, ModifyIndex: index, Items: api.VariableItems{v.Item: value}}
 		out, _, err := c.api.Variables().CheckedUpdate(in, options)
 		if err == nil {
 			index = out.ModifyIndex
 		}
-		return conflict(err)
+		return asConflict(err)
 	})
 	if err != nil {
 		return 0, fmt.Errorf("write variable %s: %w", v.Path, err)
@@ -42,11 +42,11 @@ func (c *Client) Write(ctx context.Context, v Variable, value string, index uint
 	return index, nil
 }
 
-// Delete removes a variable. It fails with ErrConflict unless that is still at index.
-func (c *Client) Delete(ctx context.Context, v Variable, index uint64) error {
+// DeleteVariable removes a variable. It fails with ErrConflict unless that is still at index.
+func (c *Client) DeleteVariable(ctx context.Context, v Variable, index uint64) error {
 	err := c.write(ctx, v.Namespace, func(options *api.WriteOptions) error {
 		_, err := c.api.Variables().CheckedDelete(v.Path, index, options)
-		return conflict(err)
+		return asConflict(err)
 	})
 	if err != nil {
 		return fmt.Errorf("delete variable %s: %w", v.Path, err)
@@ -54,15 +54,16 @@ func (c *Client) Delete(ctx context.Context, v Variable, index uint64) error {
 	return nil
 }
 
-// conflict also keeps the other variable's content, which the API's error carries, out of logs.
-func conflict(err error) error {
+// asConflict turns a failed index check into ErrConflict. That also keeps the other variable's content, which
+// the API's error carries, out of logs.
+func asConflict(err error) error {
 	if errors.As(err, &api.ErrCASConflict{}) {
 		return ErrConflict
 	}
 	return err
 }
 
-// Variables lists those of a namespace, or of all, whose paths start with a prefix.
+// Variables lists the variables of a namespace, or of all, whose paths start with a prefix.
 func (c *Client) Variables(ctx context.Context, namespace, prefix string) ([]api.VariableMetadata, error) {
 	var listed []api.VariableMetadata
 	if _, err := c.get(ctx, namespace, "/v1/vars?prefix="+url.QueryEscape(prefix), &listed); err != nil {
@@ -71,8 +72,8 @@ func (c *Client) Variables(ctx context.Context, namespace, prefix string) ([]api
 	return listed, nil
 }
 
-// Paths is Variables for a caller who wants only the paths.
-func (c *Client) Paths(ctx context.Context, namespace, prefix string) ([]string, error) {
+// VariablePaths is Variables for a caller who wants only the paths.
+func (c *Client) VariablePaths(ctx context.Context, namespace, prefix string) ([]string, error) {
 	listed, err := c.Variables(ctx, namespace, prefix)
 	paths := make([]string, len(listed))
 	for i, v := range listed {

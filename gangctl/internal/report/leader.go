@@ -18,7 +18,7 @@ const (
 // LeaderAddress returns the URL of the HTTP API of the current leader, or else of the last one.
 // It returns "" if no controller has ever led, or if the variable holds no URL.
 func LeaderAddress(ctx context.Context, client *nomad.Client, namespace string) (string, error) {
-	address, _, err := client.Read(ctx, nomad.Variable{Namespace: namespace, Path: LeaderVariable, Item: LeaderAddressItem})
+	address, _, err := client.ReadVariable(ctx, nomad.Variable{Namespace: namespace, Path: LeaderVariable, Item: LeaderAddressItem})
 	if !IsAddress(address) {
 		return "", err
 	}

@@ -34,7 +34,7 @@ func (m *Merger) earlierMembers(ctx context.Context, job *report.Job, ids []stri
 		for _, alloc := range pastAllocations(job, allocs) {
 			if versions[alloc.JobVersion] == nil {
 				full, _, err := m.api.Allocations().Info(alloc.ID, query())
-				if nomad.Status(err) == http.StatusNotFound {
+				if nomad.HTTPStatus(err) == http.StatusNotFound {
 					continue // Nomad has just collected it.
 				}
 				if err != nil {

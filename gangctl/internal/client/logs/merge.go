@@ -153,7 +153,7 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 	var err error
 	for _, stream := range s.streams {
 		// A node that doesn't answer would keep each stream waiting in turn.
-		if err == nil || nomad.Status(err) != 0 {
+		if err == nil || nomad.HTTPStatus(err) != 0 {
 			err = cmp.Or(m.readStream(ctx, s, stream), err)
 		}
 		if last {
@@ -176,7 +176,7 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 
 func (m *Merger) readStream(ctx context.Context, s *source, stream *stream) error {
 	switch {
-	case nomad.Status(s.listErr) == http.StatusForbidden:
+	case nomad.HTTPStatus(s.listErr) == http.StatusForbidden:
 		err := stream.readViaLogsRoute(ctx, s.allocation)
 		if err != nil && strings.Contains(err.Error(), "not started yet") {
 			return nil

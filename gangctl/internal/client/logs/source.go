@@ -38,7 +38,7 @@ func (s *source) updateStatus(ctx context.Context, reported string, jobEnded boo
 		alloc, _, err := s.api.Allocations().Info(s.id, s.query(ctx))
 		if err == nil {
 			reported = alloc.ClientStatus
-		} else if nomad.Status(err) != http.StatusNotFound {
+		} else if nomad.HTTPStatus(err) != http.StatusNotFound {
 			return
 		}
 	}

@@ -96,7 +96,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, out
 	}
 	address, errFind := report.LeaderAddress(ctx, c.Nomad, c.stateNamespace)
 	switch {
-	case nomad.Status(errFind) == http.StatusForbidden && c.address == "":
+	case nomad.HTTPStatus(errFind) == http.StatusForbidden && c.address == "":
 		err = c.callAt(ctx, report.DefaultAddress, method, path, body, out)
 		if errors.Is(err, ErrNoController) {
 			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", report.LeaderVariable, err)

@@ -92,7 +92,7 @@ func (e *checker) checkNomad(ctx context.Context) bool {
 	case err == nil && leader != "":
 		e.add(levelOK, check, "Nomad answers, and its leader is "+leader+".", "")
 		return true
-	case err == nil || nomad.Status(err) == http.StatusInternalServerError:
+	case err == nil || nomad.HTTPStatus(err) == http.StatusInternalServerError:
 		e.add(levelError, check, "Nomad's servers have no leader, or this agent reaches none of them.",
 			`Start a majority of the servers, and see "nomad server members" and the agent's log.`)
 	default:

@@ -16,7 +16,7 @@ const policyFix = `If this is the controller's token, give it the policy in exam
 	`"nomad acl policy apply caravan-controller controller-policy.hcl".`
 
 func isDenied(err error) bool {
-	return nomad.Status(err) == http.StatusForbidden || err != nil && strings.Contains(err.Error(), api.PermissionDeniedErrorContent)
+	return nomad.HTTPStatus(err) == http.StatusForbidden || err != nil && strings.Contains(err.Error(), api.PermissionDeniedErrorContent)
 }
 
 // checkToken checks the token's rights. It returns false if the token has none, since no other check
@@ -36,7 +36,7 @@ func (e *checker) checkToken(ctx context.Context) bool {
 		case isDenied(err):
 			missingCount++
 			r.missing = true
-		case err != nil && nomad.Status(err) != http.StatusNotFound && !errors.As(err, &api.ErrCASConflict{}):
+		case err != nil && nomad.HTTPStatus(err) != http.StatusNotFound && !errors.As(err, &api.ErrCASConflict{}):
 			e.add(levelWarning, check, fmt.Sprintf("The right %s could not be checked: %v.", r.name, err), "Run this again when Nomad is well.")
 		}
 	}

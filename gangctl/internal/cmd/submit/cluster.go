@@ -56,9 +56,9 @@ func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 	pools, query := client.Nomad.API().NodePools(), func() *api.QueryOptions { return new(api.QueryOptions).WithContext(ctx) }
 	_, _, err := pools.Info(r.pool, query())
 	switch {
-	case err == nil || nomad.Status(err) == http.StatusForbidden:
+	case err == nil || nomad.HTTPStatus(err) == http.StatusForbidden:
 		return nil
-	case nomad.Status(err) != http.StatusNotFound:
+	case nomad.HTTPStatus(err) != http.StatusNotFound:
 		return fmt.Errorf("read the node pool %q: %w", r.pool, err)
 	}
 	known := []string{api.NodePoolDefault}

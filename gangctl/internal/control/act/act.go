@@ -38,7 +38,7 @@ type Actor struct {
 func New(client *nomad.Client, store *record.Store, history *record.History, log hclog.Logger) *Actor {
 	return &Actor{
 		client: client, store: store, history: history, log: log,
-		lifeTurns: newTurns(nomad.Workers), admissionTurns: newTurns(nomad.Workers), spareTurns: newTurns(nomad.Workers),
+		lifeTurns: newTurns(nomad.MaxParallelCalls), admissionTurns: newTurns(nomad.MaxParallelCalls), spareTurns: newTurns(nomad.MaxParallelCalls),
 		nodeTurns: newNodeTurns(),
 	}
 }
@@ -124,7 +124,7 @@ func (c *call) write(ctx context.Context, action *life.Action) error {
 // reject_job_registration set.
 func (c *call) despiteRefusal(ctx context.Context, action *life.Action, refusal error) error {
 	// Nomad also answers with 500 for trouble that passes, as while it elects a leader.
-	status := nomad.Status(refusal)
+	status := nomad.HTTPStatus(refusal)
 	if action == nil || status == 0 || status == http.StatusNotFound || strings.Contains(refusal.Error(), "leader") {
 		return nil
 	}
@@ -152,16 +152,16 @@ func (c *call) writeRecord(ctx context.Context, action *life.Action) error {
 		return nil
 	}
 	if err == nil {
-		c.haveRecord(stored)
+		c.noteRecord(stored)
 	}
 	return err
 }
 
-func (c *call) haveRecord(r *record.Record) {
+func (c *call) noteRecord(r *record.Record) {
 	c.gang.Record, c.result.Record, c.result.HasRecord = r, r, true
 }
 
-func (c *call) haveJob(job *jobspec.Job) {
+func (c *call) noteJob(job *jobspec.Job) {
 	c.result.Reads = append(c.result.Reads, nomad.JobRead{Key: c.key, Before: c.gang.Job, Found: job})
 	c.gang.Job, c.result.Versions = job, append(c.result.Versions, job)
 }
@@ -177,7 +177,7 @@ func (c *call) writeJob(ctx context.Context, action *life.Action) (err error) {
 		c.log.Warn("Nomad collected a job in mid-run, which is registered anew", "namespace", c.key.Namespace, "job", c.key.ID)
 		var raw []byte
 		if raw, err = action.Create.JSON(); err == nil {
-			err = c.client.CreateFrom(ctx, c.key, raw, nil)
+			err = c.client.Create(ctx, c.key, raw, nil)
 		}
 	default:
 		return c.replaceJob(ctx, action.Register)
@@ -195,7 +195,7 @@ func (c *call) replaceJob(ctx context.Context, version *life.JobVersion) error {
 	}
 	job, err := c.client.Replace(ctx, c.gang.Job, raw)
 	if err == nil {
-		c.haveJob(job)
+		c.noteJob(job)
 	}
 	return err
 }
@@ -203,7 +203,7 @@ func (c *call) replaceJob(ctx context.Context, version *life.JobVersion) error {
 func (c *call) readJob(ctx context.Context) error {
 	job, err := c.client.Job(ctx, c.key)
 	if err == nil {
-		c.haveJob(job)
+		c.noteJob(job)
 	}
 	return err
 }

@@ -12,9 +12,9 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// Direct carries out an action on a parent, which may be nil, and then its orders for its derived jobs.
-// known has those as they are now.
-func (a *Actor) Direct(ctx context.Context, parent *state.Job, action *life.Action, orders life.Orders, known map[jobspec.Key]*jobspec.Job) Result {
+// DoForParent carries out an action on a parent, which may be nil, and then its orders for its derived jobs.
+// known has the current versions of those jobs.
+func (a *Actor) DoForParent(ctx context.Context, parent *state.Job, action *life.Action, orders life.Orders, known map[jobspec.Key]*jobspec.Job) Result {
 	c := a.begin(parent)
 	return c.end(a.lifeTurns.take(ctx, func() error {
 		if action != nil {
@@ -23,12 +23,12 @@ func (a *Actor) Direct(ctx context.Context, parent *state.Job, action *life.Acti
 			}
 		}
 		err := c.giveOrders(ctx, orders)
-		return errors.Join(err, c.readOrdered(ctx, orders, known))
+		return errors.Join(err, c.readDerivedJobs(ctx, orders, known))
 	}))
 }
 
-// Ordered returns the derived jobs that some orders are about.
-func Ordered(orders life.Orders) []jobspec.Key {
+// DerivedJobsOf returns the derived jobs that some orders are about.
+func DerivedJobsOf(orders life.Orders) []jobspec.Key {
 	keys := slices.Concat(orders.Stop, orders.Purge)
 	for _, start := range slices.Concat(orders.Start, orders.Update) {
 		keys = append(keys, start.Key())
@@ -52,11 +52,11 @@ func (c *call) giveOrders(ctx context.Context, orders life.Orders) error {
 	return c.write(ctx, orders.Then)
 }
 
-// readOrdered reads what the orders have changed. Its events may be late, and the same orders would
+// readDerivedJobs reads what the orders have changed. Its events may be late, and the same orders would
 // be given again until then.
-func (c *call) readOrdered(ctx context.Context, orders life.Orders, known map[jobspec.Key]*jobspec.Job) error {
+func (c *call) readDerivedJobs(ctx context.Context, orders life.Orders, known map[jobspec.Key]*jobspec.Job) error {
 	var mutex sync.Mutex
-	return forEach(ctx, c.spareTurns, Ordered(orders), func(ctx context.Context, key jobspec.Key) error {
+	return forEach(ctx, c.spareTurns, DerivedJobsOf(orders), func(ctx context.Context, key jobspec.Key) error {
 		job, err := c.client.AnyJob(ctx, key)
 		if err == nil {
 			mutex.Lock()
@@ -76,7 +76,7 @@ func (c *call) startDerived(ctx context.Context, start life.DerivedStart) error 
 		_, err = c.client.Replace(ctx, start.Replaces, raw)
 		return err
 	}
-	err = c.client.CreateFrom(ctx, start.Key(), raw, nil)
+	err = c.client.Create(ctx, start.Key(), raw, nil)
 	if errors.Is(err, nomad.ErrConflict) {
 		// An earlier write that seemed to fail may have made it.
 		if job, errRead := c.client.Job(ctx, start.Key()); job != nil && job.Spec != nil && job.Spec.Derived() {

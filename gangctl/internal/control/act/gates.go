@@ -17,7 +17,7 @@ func (c *call) writeGates(ctx context.Context, groups []string, rosters map[stri
 			return nil
 		}
 		v := nomad.Variable{Namespace: c.key.Namespace, Path: jobspec.GatePath(c.key.ID, group), Item: gate.RosterItem}
-		stored, index, err := c.client.Read(ctx, v)
+		stored, index, err := c.client.ReadVariable(ctx, v)
 		roster := rosters[group]
 		if err != nil || stored == roster {
 			return err
@@ -29,9 +29,9 @@ func (c *call) writeGates(ctx context.Context, groups []string, rosters map[stri
 			}
 		}
 		if roster == "" {
-			return c.client.Delete(ctx, v, index)
+			return c.client.DeleteVariable(ctx, v, index)
 		}
-		_, err = c.client.Write(ctx, v, roster, index)
+		_, err = c.client.WriteVariable(ctx, v, roster, index)
 		return err
 	})
 }

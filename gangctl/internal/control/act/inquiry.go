@@ -119,7 +119,7 @@ func (q *inquiry) probe(ctx context.Context, group int) (bool, error) {
 		case !refused:
 			continue
 		case o.placed > 0:
-			q.object().MostPerNode[group] = o.placed
+			q.editVerdict().MostPerNode[group] = o.placed
 		default:
 			q.exclude(group, node, "refused by Nomad's plan ("+o.cause+")")
 		}

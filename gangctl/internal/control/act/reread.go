@@ -24,7 +24,7 @@ func (a *Actor) Reread(ctx context.Context, j *state.Job) Result {
 			err = c.readJob(ctx)
 		}
 		if err == nil {
-			c.haveRecord(r)
+			c.noteRecord(r)
 		}
 		return err
 	}))

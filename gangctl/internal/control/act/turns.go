@@ -10,7 +10,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// turns limits how many calls run at a time, since Nomad allows one address 100 connections.
+// turns is a semaphore. It limits how many calls run at a time, since Nomad allows one address 100 connections.
 type turns chan struct{}
 
 func newTurns(most int) turns { return make(turns, most) }
@@ -57,7 +57,7 @@ type nodeTurns struct {
 }
 
 func newNodeTurns() *nodeTurns {
-	return &nodeTurns{all: newTurns(2 * nomad.Workers), byNode: map[string]turns{}}
+	return &nodeTurns{all: newTurns(2 * nomad.MaxParallelCalls), byNode: map[string]turns{}}
 }
 
 func (n *nodeTurns) take(ctx context.Context, node string, do func() error) error {

@@ -11,8 +11,8 @@ import (
 // verdictLifetime is how long Nomad is believed.
 const verdictLifetime = 15 * time.Second
 
-// object returns the verdict to add an objection to. It has what is left of the gang's last one.
-func (q *inquiry) object() *state.Verdict {
+// editVerdict returns the verdict to add an objection to. It has what is left of the gang's last one.
+func (q *inquiry) editVerdict() *state.Verdict {
 	if q.verdict == nil {
 		q.verdict = &state.Verdict{Excluded: map[int]map[string]string{}, MostPerNode: map[int]int{}}
 		if last := q.Job.Vetting.Verdict; last != nil {
@@ -28,7 +28,7 @@ func (q *inquiry) object() *state.Verdict {
 
 // exclude keeps a group off a node.
 func (q *inquiry) exclude(group int, node, cause string) {
-	excluded := q.object().Excluded
+	excluded := q.editVerdict().Excluded
 	if excluded[group] == nil {
 		excluded[group] = map[string]string{}
 	}
@@ -37,5 +37,5 @@ func (q *inquiry) exclude(group int, node, cause string) {
 
 // suspend takes the gang out of the line until Nomad is asked again.
 func (q *inquiry) suspend(group, placed int, why string) {
-	q.object().Suspension = fmt.Sprintf("%d of %d members of group %q fit%s", placed, q.plan.Groups[group].Count, q.Job.Spec().Groups[group].Name, why)
+	q.editVerdict().Suspension = fmt.Sprintf("%d of %d members of group %q fit%s", placed, q.plan.Groups[group].Count, q.Job.Spec().Groups[group].Name, why)
 }

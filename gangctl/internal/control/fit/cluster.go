@@ -57,7 +57,7 @@ func schedNode(node *nomad.Node, levels []string) sched.Node {
 // linkScores returns how well a GPU is connected to each GPU of its node, in the order of node.GPUs.
 // It returns nil if the device plugin reports no links.
 func linkScores(node *nomad.Node, gpu *nomad.GPU) []int {
-	links := gpu.Text(names.AttrLinks)
+	links := gpu.TextAttribute(names.AttrLinks)
 	if links == "" {
 		return nil
 	}

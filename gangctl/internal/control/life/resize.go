@@ -113,7 +113,7 @@ func (g *Gang) failedWhileLeaving(group string) int {
 	}
 	count := 0
 	for _, alloc := range g.nonMembers() {
-		if alloc.Group == group && alloc.Status == api.AllocClientStatusFailed && alloc.Why == "" {
+		if alloc.Group == group && alloc.Status == api.AllocClientStatusFailed && alloc.LeavingReason == "" {
 			count++
 		}
 	}

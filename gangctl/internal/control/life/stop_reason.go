@@ -48,7 +48,7 @@ func (g *Gang) stopReasonOf(alloc *nomad.Alloc) *stopReason {
 		return t
 	}
 	if alloc.Leaving {
-		reason := "was stopped: " + cmp.Or(alloc.Why, "it is to move")
+		reason := "was stopped: " + cmp.Or(alloc.LeavingReason, "it is to move")
 		if g.draining(alloc) {
 			reason = "was stopped by a drain"
 		}

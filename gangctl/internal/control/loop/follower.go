@@ -72,11 +72,11 @@ func (f *follower) follow(ctx context.Context) {
 func (f *follower) catchUp(ctx context.Context) bool {
 	for f.missedEvents {
 		f.missedEvents = false
-		if !f.persist(ctx, "list Nomad's state", func(ctx context.Context) error { return f.jobs.mirror.List(ctx, f.client, f.jobs.retention) }) {
+		if !f.retryUntilDone(ctx, "list Nomad's state", func(ctx context.Context) error { return f.jobs.mirror.List(ctx, f.client, f.jobs.retention) }) {
 			return false
 		}
 		// A list is read piece by piece, and may show a later change without an earlier one.
-		f.takeNews()
+		f.takeArrived()
 	}
 	f.listedAt = time.Now()
 	return true
@@ -97,11 +97,11 @@ func (f *follower) await(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	f.takeNews()
+	f.takeArrived()
 }
 
-// takeNews takes in the results and the events that have arrived.
-func (f *follower) takeNews() {
+// takeArrived takes in the results and the events that have arrived.
+func (f *follower) takeArrived() {
 	for range len(f.workers.inbox) {
 		(<-f.workers.inbox)()
 	}
@@ -115,7 +115,7 @@ func (f *follower) apply(events nomad.Events) {
 	for _, lookup := range f.jobs.mirror.Apply(events) {
 		f.workers.start(func(ctx context.Context) func() {
 			var answer nomad.Answer
-			answered := f.persist(ctx, "read job "+lookup.Job.String(), func(ctx context.Context) error {
+			answered := f.retryUntilDone(ctx, "read job "+lookup.Job.String(), func(ctx context.Context) error {
 				return f.actor.InTurn(ctx, func(ctx context.Context) (err error) {
 					answer, err = lookup.Run(ctx)
 					return err
@@ -130,8 +130,8 @@ func (f *follower) apply(events nomad.Events) {
 	}
 }
 
-// keepInStep starts the reads that are due, for what Nomad sends no event about.
-func (f *follower) keepInStep(changed []*state.Job) {
+// startDueReads starts the reads that are due, for what Nomad sends no event about.
+func (f *follower) startDueReads(changed []*state.Job) {
 	for _, j := range changed {
 		// Of jobs without the hold, only those with GPUs matter.
 		f.exiting.set(j.Key, slices.ContainsFunc(j.Allocs, func(a *nomad.Alloc) bool {

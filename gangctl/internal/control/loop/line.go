@@ -25,8 +25,8 @@ func (t *jobTable) limitLine(promised []string) {
 	}
 	for _, keys := range []keySet{t.line.pastLimit, pastLimit} {
 		for key := range keys {
-			if j := t.Jobs[key]; j != nil && j.PastLimit != pastLimit[key] {
-				t.edit(key).PastLimit = pastLimit[key]
+			if j := t.Jobs[key]; j != nil && j.PastMaxWaiting != pastLimit[key] {
+				t.edit(key).PastMaxWaiting = pastLimit[key]
 			}
 		}
 	}

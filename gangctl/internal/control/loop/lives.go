@@ -46,9 +46,9 @@ func (l *lives) advance(changed []*state.Job) {
 func (l *lives) step(j *state.Job) {
 	const mostActionsInARow = 32
 	// A search that has found nothing is repeated only when the allocations have changed.
-	if lacksAdmitted(j) && !j.SearchedForAdmitted {
+	if lacksAdmittedJob(j) && !j.SearchedForAdmitted {
 		j.SearchedForAdmitted = true
-		l.startWork(j.Key, state.Work{Searches: true}, l.actor.FindAdmitted)
+		l.startWork(j.Key, state.Work{FindsAdmitted: true}, l.actor.FindAdmitted)
 		return
 	}
 	switch action := j.Next(); {
@@ -65,9 +65,9 @@ func (l *lives) step(j *state.Job) {
 	}
 }
 
-// lacksAdmitted reports whether the job that the attempt runs must be read from an allocation,
+// lacksAdmittedJob reports whether the job that the attempt runs must be read from an allocation,
 // since the user has replaced it and this controller never saw it.
-func lacksAdmitted(j *state.Job) bool {
+func lacksAdmittedJob(j *state.Job) bool {
 	return j.MemoryToken != "" && j.Admitted == nil && j.Job != nil && j.Job.CreateIndex == j.Record.CreateIndex &&
 		j.Phase() != record.Done && len(j.AttemptAllocs()) > 0
 }
@@ -88,7 +88,7 @@ func (l *lives) keepDependencyOutcomes(j *state.Job) {
 	if !j.HasSpec() || len(j.Job.Spec.Options.After) == 0 || !j.Idle() || !j.Admissible() {
 		return
 	}
-	r, news := j.EditRecord(), false
+	r, changed := j.EditRecord(), false
 	for _, after := range j.Job.Spec.Options.After {
 		outcome, _ := l.jobs.Outcome(jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job})
 		if outcome == "" || r.DependencyOutcomes[after.Job] != "" {
@@ -97,9 +97,9 @@ func (l *lives) keepDependencyOutcomes(j *state.Job) {
 		if r.DependencyOutcomes == nil {
 			r.DependencyOutcomes = map[string]record.Outcome{}
 		}
-		r.DependencyOutcomes[after.Job], news = outcome, true
+		r.DependencyOutcomes[after.Job], changed = outcome, true
 	}
-	if news {
+	if changed {
 		l.startAction(j.Key, &life.Action{Save: r})
 	}
 }

@@ -68,7 +68,7 @@ type core struct {
 	replies []func()
 }
 
-// wakeAt asks for a cycle at a moment. Each cycle starts without such wishes, so one that still holds
+// wakeAt asks for a cycle at a moment. Each cycle forgets the earlier requests, so one that still holds
 // must be made again.
 func (c *core) wakeAt(at time.Time) {
 	if !at.IsZero() && (c.due.IsZero() || at.Before(c.due)) {
@@ -114,7 +114,7 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 func (c *Controller) Run(ctx context.Context) {
 	c.workers.ctx = ctx
 	defer c.workers.wait()
-	if !c.persist(ctx, "load the records", c.load) {
+	if !c.retryUntilDone(ctx, "load the records", c.load) {
 		return
 	}
 	c.follower.start(ctx)
@@ -141,7 +141,7 @@ func (c *Controller) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	history, damagedPages, err := c.store.History(ctx)
+	history, damagedPages, err := c.store.LoadHistory(ctx)
 	if err != nil {
 		return err
 	}
@@ -177,11 +177,11 @@ func (c *Controller) cycle() {
 func (c *Controller) advance(now time.Time) {
 	c.updates.markJobs()
 	changed := c.jobs.observe(now, c.history.Endings())
-	c.follower.keepInStep(changed)
+	c.follower.startDueReads(changed)
 	c.downloads.interrupt(changed)
 	c.updates.carryOut()
 	c.lives.advance(changed)
-	c.parents.direct(changed)
+	c.parents.advance(changed)
 	c.cleaner.cleanUp()
 }
 

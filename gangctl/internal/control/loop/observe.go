@@ -104,7 +104,7 @@ func (t *jobTable) editRelated(key jobspec.Key, seen keySet) {
 	}
 }
 
-// refresh gives a job that is being edited its facts.
+// refresh copies what the mirror, the config and the history say of a job into it. The job must come from edit.
 func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	entry := t.mirror.Entry(j.Key)
 	t.noteUnrecorded(j, entry)
@@ -112,7 +112,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	mayTakeUp := j.Managed || t.UnreadableRecord(j.Key) == ""
 	managed := j.Record != nil || j.Work != nil || j.Failure != nil || job != nil && job.Form != jobspec.Plain && mayTakeUp
 	if j.Managed && !managed {
-		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcome: j.NotedOutcome}
+		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex}
 	}
 	if !slices.Equal(j.Allocs, entry.Allocs) {
 		j.ActionsInARow, j.SearchedForAdmitted = 0, false
@@ -130,7 +130,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	if r := j.Record; r == nil && j.HasSpec() && job.Spec.Options.NeverRerun || r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
 		j.HistoryEntry = t.History.Find(j.Key)
 	}
-	if f := j.Failure; f != nil && submission(job) != submission(f.Tried) {
+	if f := j.Failure; f != nil && submissionID(job) != submissionID(f.Tried) {
 		// What Nomad refused may not hold for this one.
 		j.Failure, j.Backoff = &state.Failure{Err: f.Err, RetryAt: now, Tried: job, SaveInDoubt: f.SaveInDoubt}, 0
 	}
@@ -138,8 +138,8 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	refreshVetting(j)
 }
 
-// submission tells apart what users have submitted under one ID.
-func submission(job *jobspec.Job) string {
+// submissionID tells apart what users have submitted under one ID.
+func submissionID(job *jobspec.Job) string {
 	if job == nil || job.Spec == nil {
 		return ""
 	}

@@ -14,16 +14,16 @@ import (
 // parents starts and stops derived jobs, as the work of their parents.
 type parents struct{ *core }
 
-// direct gives each changed parent that is at rest its next step. A parent that has left Nomad still
+// advance gives each changed parent that is at rest its next step. A parent that has left Nomad still
 // has its derived jobs stopped.
-func (p parents) direct(changed []*state.Job) {
+func (p parents) advance(changed []*state.Job) {
 	for _, parent := range changed {
 		isParent := len(p.jobs.Derived[parent.Key]) > 0 || parent.HasSpec() && parent.Job.Spec.Kind != jobspec.Gang
 		if !isParent || !parent.Idle() || !parent.Managed && p.jobs.UnreadableRecord(parent.Key) != "" {
 			continue
 		}
 		if derived := p.jobs.DerivedJobs(parent.Key); !slices.ContainsFunc(derived, mayStartAnew) {
-			p.directOne(parent, derived)
+			p.advanceOne(parent, derived)
 		}
 	}
 }
@@ -34,13 +34,13 @@ func mayStartAnew(j *state.Job) bool {
 	return j.Work != nil && j.HasSpec() && j.Phase() == record.Done && j.Job.Form == jobspec.Held && !j.Job.Stop
 }
 
-func (p parents) directOne(parent *state.Job, derived []*state.Job) {
+func (p parents) advanceOne(parent *state.Job, derived []*state.Job) {
 	action, orders, wake := parent.NextForDerived(state.AsDerivedJobs(derived))
 	p.jobs.wakeJobAt(parent.Key, wake)
 	if action == nil && p.readyToSplit(parent) {
 		action = parent.Split()
 	}
-	ordered := act.Ordered(orders)
+	ordered := act.DerivedJobsOf(orders)
 	if action == nil && orders.Then == nil && len(ordered) == 0 {
 		return
 	}
@@ -53,7 +53,7 @@ func (p parents) directOne(parent *state.Job, derived []*state.Job) {
 		work.Saves = action.Save
 	}
 	p.startWork(parent.Key, work, func(ctx context.Context, parent *state.Job) act.Result {
-		return p.actor.Direct(ctx, parent, action, orders, known)
+		return p.actor.DoForParent(ctx, parent, action, orders, known)
 	})
 }
 

@@ -27,7 +27,7 @@ func lastPlainJob(job *jobspec.Job, removal *nomad.Removal) *jobspec.Job {
 // may come to depend on it after Nomad has collected it.
 func (t *jobTable) notePlainOutcome(j *state.Job) {
 	job := lastPlainJob(j.Job, j.Removal)
-	if job == nil || j.NotedOutcome == job.Index || j.LookupIndex != 0 {
+	if job == nil || j.NotedOutcomeIndex == job.Index || j.LookupIndex != 0 {
 		return
 	}
 	// Nomad calls a job dead as soon as it is stopped, though its members may yet finish.
@@ -35,7 +35,7 @@ func (t *jobTable) notePlainOutcome(j *state.Job) {
 	if j.Job != nil && (!job.Dead || holdsResources) {
 		return
 	}
-	j.NotedOutcome = job.Index
+	j.NotedOutcomeIndex = job.Index
 	outcome := cmp.Or(state.PlainOutcome(job, j.Allocs), record.Cancelled)
 	// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
 	known := t.RememberedOutcome(j.Key)
@@ -51,7 +51,7 @@ func (t *jobTable) retention(key jobspec.Key) (since uint64, keep bool) {
 	case !j.Managed:
 		entry := t.mirror.Entry(key)
 		job := lastPlainJob(entry.Job, entry.Removal)
-		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && j.NotedOutcome != job.Index
+		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && j.NotedOutcomeIndex != job.Index
 	case j.Record == nil || j.Record.Phase == record.Done:
 		// The record that makes it a run may be on its way.
 		return 0, j.Admitting() || j.Failure != nil

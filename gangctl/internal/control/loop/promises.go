@@ -26,7 +26,7 @@ func withPromise(stop *life.Action, preemptor *jobspec.Job, now time.Time, start
 	return stop
 }
 
-// recallPromises takes up those that earlier controllers have made. It comes before the first cycle.
+// recallPromises restores the promises that earlier controllers have made. It comes before the first cycle.
 func (d *decider) recallPromises() {
 	owed := map[uint64]bool{}
 	for _, j := range d.jobs.Jobs {

@@ -41,11 +41,12 @@ func (p *publisher) replace(next publication) {
 	}
 }
 
-// State returns the result of the latest cycle, without a word to the loop. It waits only while there is
+// State returns the result of the latest cycle, without involving the loop. It waits only while there is
 // none, or while the controller has long been catching up with Nomad.
 func (c *Controller) State(ctx context.Context) (*state.State, error) { return c.StateAt(ctx, 0, nil) }
 
-// StateAt is State, but first waits up to two seconds for a state that Shows Nomad's changes up to a Raft index. So a user who has just submitted a job sees it.
+// StateAt is State, but first waits up to two seconds for a state that Shows Nomad's changes up to a Raft index.
+// So a user who has just submitted a job sees it.
 func (c *Controller) StateAt(ctx context.Context, index uint64, only *jobspec.Key) (*state.State, error) {
 	patience := time.After(freshnessPatience)
 	for {
@@ -59,7 +60,7 @@ func (c *Controller) StateAt(ctx context.Context, index uint64, only *jobspec.Ke
 		case <-patience:
 			index = 0
 		case <-ctx.Done():
-			return nil, catchingUp(ctx)
+			return nil, catchingUpError(ctx)
 		}
 	}
 }

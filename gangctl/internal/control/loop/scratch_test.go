@@ -61,7 +61,7 @@ func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 	for key, j := range published.Jobs {
 		fresh := scratch.edit(key)
 		*fresh = *j
-		fresh.PastLimit = false
+		fresh.PastMaxWaiting = false
 		if j.HasSpec() {
 			fresh.Description = nil
 		}
@@ -93,8 +93,8 @@ type facts struct {
 
 func factsOf(j *state.Job) facts {
 	f := facts{
-		Job: j.Job, Allocs: j.Allocs, Resubmitted: j.Resubmitted, LookupIndex: j.LookupIndex, NotedOutcome: j.NotedOutcome,
-		PastLimit: j.PastLimit, HasConfigProblem: j.ConfigProblem != nil, AwaitsDrainTurn: j.AwaitsDrainTurn,
+		Job: j.Job, Allocs: j.Allocs, Resubmitted: j.Resubmitted, LookupIndex: j.LookupIndex, NotedOutcome: j.NotedOutcomeIndex,
+		PastLimit: j.PastMaxWaiting, HasConfigProblem: j.ConfigProblem != nil, AwaitsDrainTurn: j.AwaitsDrainTurn,
 		AwaitsPredecessorExit: j.AwaitsPredecessorExit, SiblingsFailedToStart: j.SiblingsFailedToStart, Missing: !j.MissingSince.IsZero(),
 		IsPlacing: j.Placing != nil, ParentAwaitsOutcome: j.ParentAwaitsOutcome, Verdict: j.Vetting.Verdict,
 	}
@@ -118,7 +118,7 @@ func (c *Controller) checkNothingIsDue(t testing.TB, scratch *jobTable, j *state
 	if j.Phase() == record.Split && !slices.ContainsFunc(derived, mayStartAnew) {
 		action, orders, _ := j.NextForDerived(state.AsDerivedJobs(derived))
 		assert.Nil(t, action, "%s has an action that nobody carries out", j.Key)
-		assert.Empty(t, act.Ordered(orders), "%s has orders that nobody gives", j.Key)
+		assert.Empty(t, act.DerivedJobsOf(orders), "%s has orders that nobody gives", j.Key)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 // Nomad sees derived jobs as unrelated. This file tells each what it must know of its parent and its siblings.
 
-// relateDerived does so for those of a changed job, which have then been marked as changed too.
+// relateDerived updates the derived jobs of a changed parent. editRelated has marked those as changed too.
 func (t *jobTable) relateDerived(parent *state.Job) {
 	var derived []*state.Job
 	for key := range t.derivedIDs[parent.Key] {

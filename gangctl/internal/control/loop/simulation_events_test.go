@@ -156,7 +156,7 @@ func (w *world) purge(j *job) {
 func (w *world) scale(j *job) {
 	count := 1 + (j.groups[0].count+w.choices.intN(2))%3
 	// Nomad may have collected the job.
-	if _, _, err := w.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.Status(err) != http.StatusNotFound {
+	if _, _, err := w.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.HTTPStatus(err) != http.StatusNotFound {
 		require.NoError(w, err)
 		j.groups[0].count = count
 		w.note(j, scaled)

@@ -176,7 +176,7 @@ func (w *world) quiet() bool {
 }
 
 func (w *world) checkNothingIsLeft() {
-	paths, err := w.user.Paths(w.Context(), api.DefaultNamespace, "")
+	paths, err := w.user.VariablePaths(w.Context(), api.DefaultNamespace, "")
 	require.NoError(w, err)
 	for _, path := range paths {
 		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") {

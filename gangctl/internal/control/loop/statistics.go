@@ -33,8 +33,8 @@ type statistics struct {
 	usageUnsaved, workloadUnsaved bool
 	saving                        bool
 	savedAt                       time.Time
-	// leftAlone has the refusals to overwrite a newer format that have been logged.
-	leftAlone map[string]bool
+	// loggedRefusals has the refusals to overwrite a newer format that have been logged.
+	loggedRefusals map[string]bool
 }
 
 // load goes on without a statistic that can't be decoded.
@@ -49,7 +49,7 @@ func (s *statistics) load(ctx context.Context) error {
 	if err != nil && !errors.As(err, new(*record.Unreadable)) {
 		return err
 	}
-	s.ledger, s.learnedUpTo, s.leftAlone = accounting.NewLedger(usage), workload.Seen, map[string]bool{}
+	s.ledger, s.learnedUpTo, s.loggedRefusals = accounting.NewLedger(usage), workload.Seen, map[string]bool{}
 	if workload.Learned != nil {
 		err = s.decider.scheduler.LoadWorkload(workload.Learned)
 	}
@@ -84,7 +84,7 @@ func (s *statistics) noteHoldings() {
 }
 
 func holdingOf(s *state.State, j *state.Job) (account accounting.Account, shares []accounting.Share) {
-	j.Booked(func(_ *nomad.Alloc, share nomad.TaskShare) {
+	j.EachBookedShare(func(_ *nomad.Alloc, share nomad.TaskShare) {
 		shares = append(shares, accounting.Share{GPU: share.UUID, Milli: share.Milli})
 	})
 	account.Namespace = j.Key.Namespace
@@ -189,7 +189,7 @@ func (s *statistics) finish(save *statisticsSave) error {
 			s.log.Warn("a damaged variable is replaced, and a copy of it is kept", "copy", path)
 		}
 	}
-	errUsage, errWorkload := s.unlessNewer(save.errUsage), s.unlessNewer(save.errWorkload)
+	errUsage, errWorkload := s.ignoreNewerFormat(save.errUsage), s.ignoreNewerFormat(save.errWorkload)
 	s.usageUnsaved, s.workloadUnsaved = s.usageUnsaved || errUsage != nil, s.workloadUnsaved || errWorkload != nil
 	if save.errOutcomes == nil {
 		maps.DeleteFunc(s.jobs.UnsavedOutcomes, func(key jobspec.Key, outcome record.Outcome) bool { return save.outcomes[key] == outcome })
@@ -197,13 +197,13 @@ func (s *statistics) finish(save *statisticsSave) error {
 	return errors.Join(errUsage, errWorkload, save.errOutcomes)
 }
 
-// unlessNewer returns nil for the refusal to overwrite what a later release has stored, and logs that once.
-func (s *statistics) unlessNewer(err error) error {
+// ignoreNewerFormat returns nil for the refusal to overwrite what a later release has stored, and logs that once.
+func (s *statistics) ignoreNewerFormat(err error) error {
 	if !errors.Is(err, record.ErrNewer) {
 		return err
 	}
-	if !s.leftAlone[err.Error()] {
-		s.leftAlone[err.Error()] = true
+	if !s.loggedRefusals[err.Error()] {
+		s.loggedRefusals[err.Error()] = true
 		s.log.Warn("a statistic is kept in memory only, and a newer controller's is left as it is", "error", err)
 	}
 	return nil

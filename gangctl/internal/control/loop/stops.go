@@ -15,7 +15,7 @@ type stops struct {
 	decider *decider
 }
 
-// carryOut does so for some of the decision's stops, and for all of its warnings.
+// carryOut starts the allowed ones of the decision's stops, and all of its warnings.
 func (s stops) carryOut(allowed []sched.Stop) {
 	for _, stop := range allowed {
 		j := s.decider.idleJob(stop.Gang)
@@ -56,7 +56,7 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 	return nil, fmt.Errorf("the scheduler asks for a stop of the unknown kind %d", stop.Kind)
 }
 
-// makeRoom stops a gang whole that is to shrink before it runs.
+// makeRoom preempts a gang, or shrinks it. One that isn't running yet can't shrink, and is preempted whole.
 func (s stops) makeRoom(j *state.Job, stop sched.Stop) *life.Action {
 	if stop.Kind == sched.Preempt || j.Phase() != record.Running {
 		return j.Stop(record.Preempted, stop.Reason)

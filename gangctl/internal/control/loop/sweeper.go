@@ -40,14 +40,15 @@ func (s *sweeper) sweepIfDue(published *state.State) {
 			if errRecords == nil {
 				s.jobs.setUnreadable(unreadable)
 			}
-			s.remove(s.takeUp(records), s.oldGates(variables), errors.Join(errRecords, errGates))
+			s.remove(s.adoptRecords(records), s.oldGates(variables), errors.Join(errRecords, errGates))
 			s.sweptAt = time.Now()
 		}
 	})
 }
 
-// takeUp has the jobs read their records that have none. It returns the records whose jobs are gone.
-func (s *sweeper) takeUp(records []*record.Record) (orphans []*record.Record) {
+// adoptRecords has each job reread its record, if one is stored that the loop doesn't know of. It returns
+// the records whose jobs are gone.
+func (s *sweeper) adoptRecords(records []*record.Record) (orphans []*record.Record) {
 	for _, r := range records {
 		if j := s.jobs.Jobs[r.Key()]; j != nil && (j.Record != nil || j.Work != nil || j.Failure != nil) {
 			continue
@@ -78,9 +79,9 @@ func (s *sweeper) oldGates(variables []api.VariableMetadata) (old []api.Variable
 // remove deletes each variable unless it has been written since it was listed.
 func (s *sweeper) remove(records []*record.Record, gates []api.VariableMetadata, errListing error) {
 	s.workers.start(func(ctx context.Context) func() {
-		errRecords := nomad.ForEach(ctx, records, func(ctx context.Context, r *record.Record) error { return unlessConflict(s.store.Delete(ctx, r)) })
+		errRecords := nomad.ForEach(ctx, records, func(ctx context.Context, r *record.Record) error { return ignoreConflict(s.store.Delete(ctx, r)) })
 		errGates := nomad.ForEach(ctx, gates, func(ctx context.Context, v api.VariableMetadata) error {
-			return unlessConflict(s.client.Delete(ctx, nomad.Variable{Namespace: v.Namespace, Path: v.Path}, v.ModifyIndex))
+			return ignoreConflict(s.client.DeleteVariable(ctx, nomad.Variable{Namespace: v.Namespace, Path: v.Path}, v.ModifyIndex))
 		})
 		return func() {
 			s.running = false
@@ -89,7 +90,7 @@ func (s *sweeper) remove(records []*record.Record, gates []api.VariableMetadata,
 	})
 }
 
-func unlessConflict(err error) error {
+func ignoreConflict(err error) error {
 	if errors.Is(err, nomad.ErrConflict) {
 		return nil
 	}

@@ -144,7 +144,7 @@ func (t *jobTable) freeze() *state.State {
 // reports no change of it and its wake hasn't come.
 func (t *jobTable) needsEveryCycle(j *state.Job) bool {
 	switch {
-	case !j.Idle(), j.Managed && j.Job != nil && !t.mirror.SeenWhole(j.Job):
+	case !j.Idle(), j.Managed && j.Job != nil && !t.mirror.SeenRegistration(j.Job):
 		return true
 	case j.Record != nil && j.Record.Phase != record.Done && j.Job == nil, j.Phase() == record.Starting, j.Phase() == record.Stopping:
 		return true
@@ -160,7 +160,7 @@ func (t *jobTable) forget(j *state.Job) {
 	}
 }
 
-// lagging is state.State.Lagging. It comes last in a cycle, when all work has begun.
+// lagging returns the value of state.State.Lagging. It comes last in a cycle, when all work has begun.
 func (t *jobTable) lagging() map[jobspec.Key]uint64 {
 	maps.DeleteFunc(t.unrecorded, func(key jobspec.Key, _ uint64) bool {
 		j := t.Jobs[key]

@@ -44,10 +44,10 @@ func (c *core) finishWork(before *state.Job, result act.Result) *state.Job {
 		c.jobs.mirror.ApplyRead(read)
 	}
 	j := c.jobs.edit(before.Key)
-	rereading, searching := j.Work.Rereads, j.Work.Searches
+	rereading, searching := j.Work.Rereads, j.Work.FindsAdmitted
 	if result.HasRecord {
 		if !rereading && result.Record != nil {
-			c.announce(j.Record, result.Record)
+			c.reportPhaseChange(j.Record, result.Record)
 		}
 		j.Record = result.Record
 	}
@@ -114,8 +114,8 @@ func (c *core) remember(j *state.Job, result act.Result) {
 	}
 }
 
-// announce logs and counts a change of phase.
-func (c *core) announce(old, r *record.Record) {
+// reportPhaseChange logs and counts a change of phase.
+func (c *core) reportPhaseChange(old, r *record.Record) {
 	if old != nil && old.Phase == r.Phase {
 		return
 	}

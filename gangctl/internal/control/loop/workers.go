@@ -56,16 +56,16 @@ func (w *workers) ask(ctx context.Context, request func(reply func(error))) erro
 	case err := <-replies:
 		return err
 	case <-ctx.Done():
-		return catchingUp(ctx)
+		return catchingUpError(ctx)
 	}
 }
 
-func catchingUp(ctx context.Context) error {
+func catchingUpError(ctx context.Context) error {
 	return fmt.Errorf("the controller is still catching up with Nomad: %w", ctx.Err())
 }
 
-// persist tries until it succeeds or the context ends, and reports which. Any goroutine may call it.
-func (c *core) persist(ctx context.Context, what string, try func(context.Context) error) bool {
+// retryUntilDone tries until it succeeds or the context ends, and reports which. Any goroutine may call it.
+func (c *core) retryUntilDone(ctx context.Context, what string, try func(context.Context) error) bool {
 	for wait := time.Duration(0); ; {
 		err := try(ctx)
 		if err == nil || ctx.Err() != nil {

@@ -20,7 +20,7 @@ type holder struct {
 func holders(s *state.State) map[string][]holder {
 	holders := make(map[string][]holder, gpuCount(s))
 	for _, j := range s.Jobs {
-		j.Booked(func(alloc *nomad.Alloc, share nomad.TaskShare) {
+		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
 			holders[share.UUID] = append(holders[share.UUID], holder{share, alloc})
 		})
 	}

@@ -219,7 +219,7 @@ func reportWait(s *state.State, j *state.Job, r *record.Record, out *report.Job)
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
 	case j.Failure != nil:
 		out.Reason = fmt.Sprintf("0 of %d members are placed, and the controller is retrying: %v", out.Size, j.Failure.Err)
-	case j.PastLimit:
+	case j.PastMaxWaiting:
 		out.Reason = fmt.Sprintf("%d jobs wait, and max_waiting lets %d into the line: this one enters when others of its namespace have left",
 			s.NewlyWaiting, s.Config.MaxWaiting)
 	case j.Vetting.Suspension() != "":

@@ -14,8 +14,9 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// A job's page goes by the first hex digits of its hash. Version 1 had 16 pages of held jobs, named
-// by one digit, without exit codes or reasons; those are still read, and never written.
+// The history is stored in pages, one variable each. A job's page is named by the first hex digits of its keyHash.
+// Version 1 had 16 pages of held jobs, named by one digit, without exit codes or reasons; those are still
+// read, and never written.
 const (
 	historyPrefix  = "caravan/history/"
 	historyVersion = 2
@@ -49,44 +50,44 @@ type page struct {
 	Endings []Ending `json:"endings"`
 }
 
-// Endings is the history at one moment: how the jobs that left Nomad last have ended. It has about 12,000
+// Endings is the history at one moment: the outcomes of the jobs that most recently left Nomad. It has up to about 12,000
 // held ones, and 6,400 jobs without the hold. It never changes.
 type Endings struct{ pages map[string]page }
 
 // History is the stored endings. It is safe for concurrent use.
 type History struct {
 	store *Store
-	// turn is held while a page is read and written back.
-	turn    chan struct{}
-	current atomic.Pointer[Endings]
+	// writeLock is held while a page is read and written back.
+	writeLock chan struct{}
+	current   atomic.Pointer[Endings]
 }
 
 // Endings returns the history as it is now.
 func (h *History) Endings() Endings { return *h.current.Load() }
 
-// History loads the history, less the pages that it can't decode.
-func (s *Store) History(ctx context.Context) (*History, []*Unreadable, error) {
-	paths, err := s.client.Paths(ctx, s.namespace, historyPrefix)
+// LoadHistory loads the history, without the pages that it can't decode.
+func (s *Store) LoadHistory(ctx context.Context) (*History, []*Unreadable, error) {
+	paths, err := s.client.VariablePaths(ctx, s.namespace, historyPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
 	type loaded struct {
-		page page
-		bad  *Unreadable
+		page       page
+		unreadable *Unreadable
 	}
 	all, err := nomad.Each(ctx, paths, func(ctx context.Context, path string) (l loaded, err error) {
-		if _, err = s.read(ctx, path, historyVersion, &l.page); errors.As(err, &l.bad) {
-			return loaded{bad: l.bad}, nil
+		if _, err = s.read(ctx, path, historyVersion, &l.page); errors.As(err, &l.unreadable) {
+			return loaded{unreadable: l.unreadable}, nil
 		}
 		return l, err
 	})
-	h, pages := &History{store: s, turn: make(chan struct{}, 1)}, map[string]page{}
+	h, pages := &History{store: s, writeLock: make(chan struct{}, 1)}, map[string]page{}
 	h.current.Store(&Endings{pages})
 	var unreadable []*Unreadable
 	for i, l := range all {
 		pages[paths[i]] = l.page
-		if l.bad != nil {
-			unreadable = append(unreadable, l.bad)
+		if l.unreadable != nil {
+			unreadable = append(unreadable, l.unreadable)
 		}
 	}
 	return h, unreadable, err
@@ -94,13 +95,13 @@ func (s *Store) History(ctx context.Context) (*History, []*Unreadable, error) {
 
 // Find returns nil for a job that isn't remembered as a held one.
 func (e Endings) Find(key jobspec.Key) *Ending {
-	job := hash(key)
+	job := keyHash(key)
 	return e.find(job, historyPrefix+job[:2], historyPrefix+job[:1])
 }
 
 // FindPlain returns nil for a job that isn't remembered as one without the hold.
 func (e Endings) FindPlain(key jobspec.Key) *Ending {
-	job := hash(key)
+	job := keyHash(key)
 	return e.find(job, plainPrefix+job[:1])
 }
 
@@ -117,7 +118,7 @@ func (e Endings) find(job string, paths ...string) *Ending {
 // Ending is what the history keeps of a record in the phase Done.
 func (r *Record) Ending() Ending {
 	return Ending{
-		Job: hash(r.Key()), Spec: r.Fingerprint, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
+		Job: keyHash(r.Key()), Spec: r.Fingerprint, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }
@@ -138,7 +139,7 @@ func (h *History) Add(ctx context.Context, records ...*Record) error {
 func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome, now time.Time) error {
 	pages := map[string][]Ending{}
 	for key, outcome := range outcomes {
-		ending := Ending{Job: hash(key), Outcome: outcome, Ended: now.UTC().Truncate(time.Second)}
+		ending := Ending{Job: keyHash(key), Outcome: outcome, Ended: now.UTC().Truncate(time.Second)}
 		path := plainPrefix + ending.Job[:1]
 		pages[path] = append(pages[path], ending)
 	}
@@ -147,18 +148,18 @@ func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome
 
 func (h *History) addToPages(ctx context.Context, pages map[string][]Ending, mostPerPage int) error {
 	for path, endings := range pages {
-		if err := h.add(ctx, path, mostPerPage, endings...); err != nil {
+		if err := h.addToPage(ctx, path, mostPerPage, endings...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// add sets a damaged page aside, and starts it anew. It leaves that of a later release alone, and
-// then remembers only while this controller runs.
-func (h *History) add(ctx context.Context, path string, most int, endings ...Ending) error {
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+// addToPage keeps a copy of a damaged page, and then replaces it. It doesn't overwrite a page in a newer
+// format: the endings are then kept in memory only.
+func (h *History) addToPage(ctx context.Context, path string, mostPerPage int, endings ...Ending) error {
+	h.writeLock <- struct{}{}
+	defer func() { <-h.writeLock }()
 	var p page
 	index, err := h.store.read(ctx, path, historyVersion, &p)
 	newer := errors.Is(err, ErrNewer)
@@ -172,7 +173,7 @@ func (h *History) add(ctx context.Context, path string, most int, endings ...End
 	if err != nil {
 		return err
 	}
-	p = p.with(endings, most)
+	p = p.withEndings(endings, mostPerPage)
 	if !newer {
 		if err := h.store.write(ctx, path, p, &index); err != nil {
 			return err
@@ -184,13 +185,13 @@ func (h *History) add(ctx context.Context, path string, most int, endings ...End
 	return nil
 }
 
-// with returns a page that has further endings, and has lost the oldest if it had no room.
-func (p page) with(endings []Ending, most int) page {
+// withEndings returns the page with some endings added. It drops the oldest ones if the page is full.
+func (p page) withEndings(endings []Ending, mostPerPage int) page {
 	all := slices.DeleteFunc(slices.Clone(p.Endings), func(old Ending) bool {
 		return slices.ContainsFunc(endings, func(e Ending) bool { return e.Job == old.Job })
 	})
 	all = append(all, endings...)
-	p = page{Version: historyVersion, Endings: all[max(0, len(all)-most):]}
+	p = page{Version: historyVersion, Endings: all[max(0, len(all)-mostPerPage):]}
 	for {
 		text, _ := json.Marshal(p) // Strings, numbers and times of this era always encode.
 		if len(text) <= pageBytes {

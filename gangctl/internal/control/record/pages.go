@@ -45,9 +45,9 @@ func (s *Store) writePages(ctx context.Context, owner string, text []byte, curre
 	}
 	for page := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed.Bytes()), pageBytes) {
 		variable := s.variable(list.path(owner, list.Pages))
-		_, index, err := s.client.Read(ctx, variable)
+		_, index, err := s.client.ReadVariable(ctx, variable)
 		if err == nil {
-			_, err = s.client.Write(ctx, variable, string(page), index)
+			_, err = s.client.WriteVariable(ctx, variable, string(page), index)
 		}
 		if err != nil {
 			return list, err
@@ -65,7 +65,7 @@ func (s *Store) readPages(ctx context.Context, owner string, list pageList) (str
 	}
 	var encoded strings.Builder
 	for i := range list.Pages {
-		page, index, err := s.client.Read(ctx, s.variable(list.path(owner, i)))
+		page, index, err := s.client.ReadVariable(ctx, s.variable(list.path(owner, i)))
 		if err != nil {
 			return "", err
 		}

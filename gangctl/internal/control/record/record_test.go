@@ -129,7 +129,7 @@ func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	var history page
 	require.NoError(t, decode(fixture(t, "history-v1"), 1, &history))
 	history.Endings[0].Reason = strings.Repeat("<", 500)
-	history = page{}.with(slices.Repeat(history.Endings, endingsPerPage), endingsPerPage)
+	history = page{}.withEndings(slices.Repeat(history.Endings, endingsPerPage), endingsPerPage)
 	for _, value := range []any{gang, array, history} {
 		require.Less(t, len(encode(t, value)), variableSize)
 	}

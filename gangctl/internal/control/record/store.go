@@ -16,7 +16,7 @@ import (
 const (
 	jobsPrefix    = "caravan/jobs/"
 	damagedPrefix = "caravan/damaged/"
-	item          = "json"
+	variableItem  = "json"
 )
 
 // Store reads and writes the variables under "caravan/" in one namespace. Every write is checked
@@ -32,11 +32,11 @@ func NewStore(client *nomad.Client, namespace string) *Store {
 }
 
 func (s *Store) variable(path string) nomad.Variable {
-	return nomad.Variable{Namespace: s.namespace, Path: path, Item: item}
+	return nomad.Variable{Namespace: s.namespace, Path: path, Item: variableItem}
 }
 
-// hash stands for a job in a path, which can't hold every job ID.
-func hash(key jobspec.Key) string {
+// keyHash stands for a job in a path, which can't hold every job ID.
+func keyHash(key jobspec.Key) string {
 	sum := sha256.Sum256([]byte(key.Namespace + "\x00" + key.ID))
 	return hex.EncodeToString(sum[:12])
 }
@@ -52,28 +52,28 @@ func (u *Unreadable) Error() string { return fmt.Sprintf("read the record %s: %v
 func (u *Unreadable) Unwrap() error { return u.Err }
 
 // Path is where a job's record is stored.
-func Path(key jobspec.Key) string { return jobsPrefix + hash(key) }
+func Path(key jobspec.Key) string { return jobsPrefix + keyHash(key) }
 
-// LoadAllExcept returns every record but those at some paths, and apart from them the ones that it couldn't decode.
-func (s *Store) LoadAllExcept(ctx context.Context, known map[string]bool) ([]*Record, []*Unreadable, error) {
-	paths, err := s.client.Paths(ctx, s.namespace, jobsPrefix)
+// LoadAllExcept returns every record whose path isn't in skipped. Those that it couldn't decode are returned separately.
+func (s *Store) LoadAllExcept(ctx context.Context, skipped map[string]bool) ([]*Record, []*Unreadable, error) {
+	paths, err := s.client.VariablePaths(ctx, s.namespace, jobsPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return known[path] })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return skipped[path] })
 	type loaded struct {
-		record *Record
-		bad    *Unreadable
+		record     *Record
+		unreadable *Unreadable
 	}
 	all, err := nomad.Each(ctx, paths, func(ctx context.Context, path string) (l loaded, err error) {
-		l.record, l.bad, err = s.load(ctx, path)
+		l.record, l.unreadable, err = s.load(ctx, path)
 		return l, err
 	})
 	var records []*Record
 	var unreadable []*Unreadable
 	for _, l := range all {
-		if l.bad != nil {
-			unreadable = append(unreadable, l.bad)
+		if l.unreadable != nil {
+			unreadable = append(unreadable, l.unreadable)
 		} else if l.record != nil {
 			records = append(records, l.record)
 		}
@@ -83,15 +83,15 @@ func (s *Store) LoadAllExcept(ctx context.Context, known map[string]bool) ([]*Re
 
 // Load returns nil for a job without a record.
 func (s *Store) Load(ctx context.Context, key jobspec.Key) (*Record, error) {
-	r, bad, err := s.load(ctx, Path(key))
-	if bad != nil {
-		return nil, bad
+	r, unreadable, err := s.load(ctx, Path(key))
+	if unreadable != nil {
+		return nil, unreadable
 	}
 	return r, err
 }
 
 func (s *Store) load(ctx context.Context, path string) (*Record, *Unreadable, error) {
-	text, index, err := s.client.Read(ctx, s.variable(path))
+	text, index, err := s.client.ReadVariable(ctx, s.variable(path))
 	if err != nil || index == 0 {
 		return nil, nil, err
 	}
@@ -117,7 +117,7 @@ func (s *Store) Save(ctx context.Context, r *Record) (*Record, error) {
 // Nomad does that only for a changed text, so a space is added to its end, or taken off.
 func (s *Store) Fence(ctx context.Context, key jobspec.Key) error {
 	variable := s.variable(Path(key))
-	text, index, err := s.client.Read(ctx, variable)
+	text, index, err := s.client.ReadVariable(ctx, variable)
 	if err != nil || index == 0 {
 		return err
 	}
@@ -125,13 +125,13 @@ func (s *Store) Fence(ctx context.Context, key jobspec.Key) error {
 	if !hadSpace {
 		changed += " "
 	}
-	_, err = s.client.Write(ctx, variable, changed, index)
+	_, err = s.client.WriteVariable(ctx, variable, changed, index)
 	return err
 }
 
 // Delete removes a stored record.
 func (s *Store) Delete(ctx context.Context, r *Record) error {
-	return s.client.Delete(ctx, s.variable(Path(r.Key())), r.Index)
+	return s.client.DeleteVariable(ctx, s.variable(Path(r.Key())), r.Index)
 }
 
 func (s *Store) write(ctx context.Context, path string, value any, index *uint64) error {
@@ -139,20 +139,20 @@ func (s *Store) write(ctx context.Context, path string, value any, index *uint64
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", path, err)
 	}
-	written, err := s.client.Write(ctx, s.variable(path), string(text), *index)
+	written, err := s.client.WriteVariable(ctx, s.variable(path), string(text), *index)
 	if err == nil {
 		*index = written
 	}
 	return err
 }
 
-// read leaves value alone, and returns 0, if nothing is stored.
-func (s *Store) read(ctx context.Context, path string, newest int, value any) (uint64, error) {
-	text, index, err := s.client.Read(ctx, s.variable(path))
+// read decodes a variable into value, and returns its index. If nothing is stored, it leaves value alone and returns 0.
+func (s *Store) read(ctx context.Context, path string, newestVersion int, value any) (uint64, error) {
+	text, index, err := s.client.ReadVariable(ctx, s.variable(path))
 	if err != nil || index == 0 {
 		return 0, err
 	}
-	if err := decode(text, newest, value); err != nil {
+	if err := decode(text, newestVersion, value); err != nil {
 		return index, &Unreadable{Path: path, Err: err}
 	}
 	return index, nil

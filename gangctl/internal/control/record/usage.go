@@ -38,7 +38,7 @@ type UsageTotal struct {
 
 // LoadUsage loads the usage. It is empty if it was never stored, or if the error is an *Unreadable.
 func (s *Store) LoadUsage(ctx context.Context) (Usage, error) {
-	text, index, err := s.client.Read(ctx, s.variable(usagePath))
+	text, index, err := s.client.ReadVariable(ctx, s.variable(usagePath))
 	if err != nil || index == 0 {
 		return Usage{}, err
 	}
@@ -66,7 +66,7 @@ func (s *Store) decodeUsage(ctx context.Context, text string) (usage Usage, page
 // SaveUsage replaces the stored usage, or fails with ErrNewer. If what is stored is damaged, a copy
 // is first made at the path keptAt.
 func (s *Store) SaveUsage(ctx context.Context, usage Usage) (keptAt string, err error) {
-	text, index, err := s.client.Read(ctx, s.variable(usagePath))
+	text, index, err := s.client.ReadVariable(ctx, s.variable(usagePath))
 	if err != nil {
 		return "", err
 	}

@@ -49,7 +49,7 @@ func (v *variableServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimPrefix(r.URL.Path, "/v1/var/")
 	if r.Method == http.MethodPut {
 		var in api.Variable
-		if json.NewDecoder(r.Body).Decode(&in) != nil || len(item+in.Items[item]) > 64<<10 || v.writesLeft == 0 {
+		if json.NewDecoder(r.Body).Decode(&in) != nil || len(variableItem+in.Items[variableItem]) > 64<<10 || v.writesLeft == 0 {
 			w.WriteHeader(http.StatusBadRequest)
 			return
 		}
@@ -99,11 +99,11 @@ func requireUsage(t *testing.T, store *Store, want Usage) {
 
 func TestTheReleasedUsageOpensAndGrows(t *testing.T) {
 	v, store := newVariableServer(t)
-	v.put(usagePath, api.VariableItems{item: fixture(t, "usage-v1")})
+	v.put(usagePath, api.VariableItems{variableItem: fixture(t, "usage-v1")})
 	released, err := store.LoadUsage(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, saveUsage(t, store, released))
-	assert.JSONEq(t, fixture(t, "usage-v1"), v.stored[usagePath].Items[item], "the release must still read a usage that fits")
+	assert.JSONEq(t, fixture(t, "usage-v1"), v.stored[usagePath].Items[variableItem], "the release must still read a usage that fits")
 
 	assert.Empty(t, saveUsage(t, store, largeUsage(1, 20000)))
 	t.Logf("20,000 pairs take %d variables", len(v.stored))
@@ -115,7 +115,7 @@ func TestPagedUsageOpens(t *testing.T) {
 	var variables map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal([]byte(fixture(t, "usage-v2")), &variables))
 	for path, content := range variables {
-		v.put(path, api.VariableItems{item: strings.Trim(string(content), `"`)})
+		v.put(path, api.VariableItems{variableItem: strings.Trim(string(content), `"`)})
 	}
 	usage, err := store.LoadUsage(t.Context())
 	require.NoError(t, err)
@@ -139,8 +139,8 @@ func TestASaveThatBreaksOffLeavesTheUsageBefore(t *testing.T) {
 func TestADamagedStatisticIsKeptAndReplaced(t *testing.T) {
 	learned := Workload{Version: workloadVersion, Seen: 7, Learned: []byte(`{"version":1}`)}
 	for _, items := range []api.VariableItems{
-		{item: "{"}, {item: "null"}, {"other": "text"}, {item: `{"version":1,"at":3,"seen":"x"}`},
-		{item: `{"version":1,"totals":0,"learned":{"version":1,"shapes":[[-1]]}}`},
+		{variableItem: "{"}, {variableItem: "null"}, {"other": "text"}, {variableItem: `{"version":1,"at":3,"seen":"x"}`},
+		{variableItem: `{"version":1,"totals":0,"learned":{"version":1,"shapes":[[-1]]}}`},
 	} {
 		v, store := newVariableServer(t)
 		v.put(usagePath, items)
@@ -175,11 +175,11 @@ func TestDamagedPagesAreKept(t *testing.T) {
 func TestANewerStatisticIsLeftAlone(t *testing.T) {
 	v, store := newVariableServer(t)
 	v.writesLeft = 0
-	v.put(usagePath, api.VariableItems{item: `{"version":3,"set":{}}`})
+	v.put(usagePath, api.VariableItems{variableItem: `{"version":3,"set":{}}`})
 	_, err := store.SaveUsage(t.Context(), Usage{})
 	require.ErrorIs(t, err, ErrNewer)
 	for _, newer := range []string{`{"version":2}`, `{"version":1,"learned":{"version":2}}`} {
-		v.put(workloadPath, api.VariableItems{item: newer})
+		v.put(workloadPath, api.VariableItems{variableItem: newer})
 		_, err = store.SaveWorkload(t.Context(), Workload{Learned: []byte(`{"version":1}`)})
 		require.ErrorIs(t, err, ErrNewer)
 	}

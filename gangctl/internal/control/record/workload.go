@@ -32,7 +32,7 @@ func (s *Store) LoadWorkload(ctx context.Context) (Workload, error) {
 
 // SaveWorkload is like SaveUsage. The workload always fits one variable, since the policy bounds its size.
 func (s *Store) SaveWorkload(ctx context.Context, workload Workload) (keptAt string, err error) {
-	text, index, err := s.client.Read(ctx, s.variable(workloadPath))
+	text, index, err := s.client.ReadVariable(ctx, s.variable(workloadPath))
 	if err != nil {
 		return "", err
 	}

@@ -77,7 +77,7 @@ func (b *Builder) Build(s *state.State, changed iter.Seq[jobspec.Key], promised 
 			}
 		}
 	}
-	build := &build{state: s, claims: b.claims, promised: promised, endings: map[jobspec.Key]record.Outcome{}}
+	build := &build{state: s, claims: b.claims, promised: promised, expectedOutcomes: map[jobspec.Key]record.Outcome{}}
 	for key, job := range shown {
 		b.replace(key, build.translate(job))
 	}

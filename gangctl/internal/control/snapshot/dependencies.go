@@ -53,12 +53,12 @@ func (t *translation) expectedDependencies() []sched.Dependency {
 
 // expectedOutcome returns the outcome that a job is about to get, or "".
 func (b *build) expectedOutcome(key jobspec.Key) record.Outcome {
-	outcome, known := b.endings[key]
+	outcome, known := b.expectedOutcomes[key]
 	if j := b.state.Jobs[key]; !known && j.Managed {
 		if r := expectedEnd(b.state, j).Record; r != nil && r.Phase == record.Done {
 			outcome = r.Outcome
 		}
-		b.endings[key] = outcome
+		b.expectedOutcomes[key] = outcome
 	}
 	return outcome
 }

@@ -17,8 +17,8 @@ import (
 	"caravan/internal/suggest"
 )
 
-// Describe returns the description of a job that Nomad has, with the hold. That is the job's own while
-// it still holds.
+// Describe returns the description of a job that Nomad has, with the hold. It reuses j.Description
+// while that is valid.
 func Describe(s *state.State, j *state.Job) *state.Description {
 	return describeUnder(s, j, cmp.Or(s.Parent(j), j).Record)
 }
@@ -121,7 +121,7 @@ func setThroughput(s *state.State, d *state.Description) {
 	for _, name := range slices.SortedFunc(maps.Keys(speeds), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }) {
 		found := false
 		for _, model := range models {
-			if strings.Contains(words(model), words(name)) {
+			if strings.Contains(spacedWords(model), spacedWords(name)) {
 				d.Gang.Throughput[model], found = speeds[name], true
 			}
 		}
@@ -137,8 +137,8 @@ func setThroughput(s *state.State, d *state.Description) {
 	}
 }
 
-// words lets "a100" be found in "NVIDIA A100-SXM4-40GB", and "A10" not.
-func words(name string) string {
+// spacedWords lets "a100" be found in "NVIDIA A100-SXM4-40GB", and "A10" not.
+func spacedWords(name string) string {
 	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return " " + strings.Join(parts, " ") + " "
 }

@@ -34,7 +34,7 @@ func show(s *state.State, key jobspec.Key) shownJob {
 		shown.Job = &state.Job{Key: key, DerivedID: shown.DerivedID, Gang: *standIn, Managed: true, Description: shown.Description, Interrupted: shown.Interrupted}
 		shown.standIn = true
 	}
-	if !shown.PastLimit && shown.HasSpec() && (shown.Phase() != record.Done || shown.HoldsResources()) {
+	if !shown.PastMaxWaiting && shown.HasSpec() && (shown.Phase() != record.Done || shown.HoldsResources()) {
 		shown.description = describeUnder(s, shown.Job, cmp.Or(s.Parent(shown.Job), shown.Job).AfterWork().Record)
 	}
 	return shown
@@ -52,8 +52,8 @@ type build struct {
 	state    *state.State
 	claims   map[string]bool
 	promised []string
-	// endings keeps the answers of expectedOutcome.
-	endings map[jobspec.Key]record.Outcome
+	// expectedOutcomes keeps the answers of expectedOutcome.
+	expectedOutcomes map[jobspec.Key]record.Outcome
 }
 
 // translation makes one job's entry.

@@ -24,10 +24,10 @@ type Job struct {
 	life.Gang
 	// Managed says that the job has the hold or a record, or that a write for it may have made one.
 	Managed bool
-	// Description is of Spec. A job that has left Nomad keeps its last one, and a plain job has none.
+	// Description describes the job's Spec. A job that has left Nomad keeps its last one, and a plain job has none.
 	Description *Description
-	// PastLimit says that max_waiting leaves the job no place in line.
-	PastLimit bool
+	// PastMaxWaiting says that max_waiting leaves the job no place in line.
+	PastMaxWaiting bool
 	// LookupIndex is the Raft index of an event about the job that Nomad must still be asked to explain, or 0.
 	// Nothing is done about the job until then. LookupSince is since when there has been one.
 	LookupIndex uint64
@@ -42,8 +42,8 @@ type Job struct {
 	Vetting Vetting
 	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
 	Interrupted map[string]Interruption
-	// NotedOutcome is the index of the version of a plain job whose outcome has been taken for the history.
-	NotedOutcome uint64
+	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the history.
+	NotedOutcomeIndex uint64
 
 	// The rest matters only to the loop.
 
@@ -134,8 +134,8 @@ type Work struct {
 	Since time.Time
 	// Saves is the record that is being saved, if that is known beforehand.
 	Saves *record.Record
-	// Rereads marks the reads that follow a Failure, and Searches the search for the admitted job.
-	Rereads, Searches bool
+	// Rereads marks the reads that follow a Failure, and FindsAdmitted the search for the admitted job.
+	Rereads, FindsAdmitted bool
 	// Admits marks an admission. Allocations made after the Raft index LastIndex come from it.
 	Admits    bool
 	LastIndex uint64
@@ -152,7 +152,7 @@ type Failure struct {
 	SaveInDoubt bool
 }
 
-// Description is a jobspec read against the cluster and the config. It holds while the first three fields do.
+// Description is a jobspec read against the cluster and the config. It is valid until one of the first three fields changes.
 type Description struct {
 	Spec      *jobspec.Spec
 	Cluster   *fit.Cluster
@@ -177,8 +177,8 @@ func (d *Description) WaitingWarnings(compute func(*Description) []string) []str
 	return d.waitingWarnings
 }
 
-// Booked calls do for each share of a GPU that the job holds.
-func (j *Job) Booked(do func(*nomad.Alloc, nomad.TaskShare)) {
+// EachBookedShare calls do for each share of a GPU that the job holds.
+func (j *Job) EachBookedShare(do func(*nomad.Alloc, nomad.TaskShare)) {
 	for _, alloc := range j.Allocs {
 		if alloc.Live() {
 			for _, share := range alloc.Holdings.GPUs {

@@ -21,7 +21,7 @@ func (s *State) Outcome(key jobspec.Key) (outcome record.Outcome, known bool) {
 		}
 		return "", true
 	case j != nil && j.Job != nil:
-		if outcome := s.RememberedOutcome(key); outcome != "" && j.NotedOutcome == j.Job.Index && j.Job.Dead {
+		if outcome := s.RememberedOutcome(key); outcome != "" && j.NotedOutcomeIndex == j.Job.Index && j.Job.Dead {
 			return outcome, true
 		}
 		return PlainOutcome(j.Job, j.Allocs), true
@@ -67,7 +67,7 @@ func PlainOutcome(job *jobspec.Job, allocs []*nomad.Alloc) record.Outcome {
 		case alloc.Status == api.AllocClientStatusFailed || alloc.Lost() || alloc.TimedOut:
 			return record.Failed
 		case i < 0 || member.number >= job.PlainGroups[i].Count:
-		case slices.ContainsFunc(job.PlainGroups[i].DecidingTasks(), func(task string) bool { return !alloc.Tasks[task].EndedWell() }):
+		case slices.ContainsFunc(job.PlainGroups[i].DecidingTasks(), func(task string) bool { return !alloc.Tasks[task].ExitedCleanly() }):
 			cutShort = true
 		default:
 			finished[member.group]++

@@ -21,7 +21,7 @@ type State struct {
 	// Offline says that the state was read from Nomad without a controller, whose config is unknown.
 	Offline bool
 	Config  *config.Config
-	// QueueFor is the config's.
+	// QueueFor finds a job's queue under Config.
 	QueueFor sched.QueueFinder
 
 	// Nodes is by ID, and Cluster has the same nodes as the scheduler needs them.
@@ -102,7 +102,7 @@ func (s *State) DefaultQueue(namespace string) string {
 	return queue
 }
 
-// Levels is life.Gang.Levels.
+// Levels returns the node attribute of each topology level above the node.
 func (s *State) Levels() []string {
 	var levels []string
 	// The last level is the node itself.

@@ -73,11 +73,11 @@ func (d *manualController) openGate(token string) {
 	text, err := roster.Encode()
 	require.NoError(d, err)
 	v := nomad.Variable{Namespace: api.DefaultNamespace, Path: jobspec.GatePath(d.key.ID, "g"), Item: gate.RosterItem}
-	index, err := d.client.Write(d.ctx, v, text, 0)
+	index, err := d.client.WriteVariable(d.ctx, v, text, 0)
 	require.NoError(d, err)
-	_, err = d.client.Write(d.ctx, v, "other", 0)
+	_, err = d.client.WriteVariable(d.ctx, v, "other", 0)
 	require.ErrorIs(d, err, nomad.ErrConflict)
-	require.ErrorIs(d, d.client.Delete(d.ctx, v, index+1), nomad.ErrConflict)
+	require.ErrorIs(d, d.client.DeleteVariable(d.ctx, v, index+1), nomad.ErrConflict)
 }
 
 // admitsGangs goes through what an admission relies on.

@@ -95,7 +95,7 @@ func (a *authorizer) request(secret, namespace, endpoint string) (nomadAnswer, e
 		return answer, err
 	}
 	defer a.connections.Release(1)
-	options := &api.QueryOptions{AuthToken: secret, Namespace: namespace, Headers: nomad.Unzipped()}
+	options := &api.QueryOptions{AuthToken: secret, Namespace: namespace, Headers: nomad.NoGzipHeaders()}
 	meta, err := a.anonymous.Raw().Query(endpoint, &answer.body, options.WithContext(ctx))
 	if err == nil {
 		answer.index = meta.LastIndex
@@ -113,7 +113,7 @@ func (a *authorizer) check(r *http.Request, namespace, endpoint string) error {
 	if fresh {
 		return nil
 	}
-	if _, err := a.get(r, namespace, endpoint); err != nil && nomad.Status(err) != http.StatusNotFound {
+	if _, err := a.get(r, namespace, endpoint); err != nil && nomad.HTTPStatus(err) != http.StatusNotFound {
 		return err
 	}
 	a.mutex.Lock()
@@ -139,7 +139,7 @@ func (a *authorizer) mayChangeJobs(r *http.Request, namespace string) error {
 	switch err := nomad.MayRegister(r.Context(), a.anonymous, token(r), namespace); {
 	case errors.Is(err, nomad.ErrRegistrationsRejected):
 		return errorf(http.StatusForbidden, "permission denied: %v", err)
-	case nomad.Status(err) == http.StatusNotFound:
+	case nomad.HTTPStatus(err) == http.StatusNotFound:
 		return errorf(http.StatusNotFound, "there is no namespace %q", namespace)
 	default:
 		return explainDenial(err, submitsJobs)
@@ -153,12 +153,12 @@ func (a *authorizer) mayPlan(r *http.Request, job *jobspec.Job) (warnings []stri
 	var answer struct{ Warnings string }
 	_, err = a.anonymous.Raw().Write("/v1/job/"+url.PathEscape(job.ID)+"/plan", map[string]any{"Job": json.RawMessage(job.Raw)}, &answer, options)
 	// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
-	isIdentity := nomad.Status(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed")
+	isIdentity := nomad.HTTPStatus(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed")
 	switch {
 	case isDenied(err), isIdentity:
 		// Nomad has found the job valid by then.
 		return nil, explainDenial(a.mayChangeJobs(r, job.Namespace), plansJobs)
-	case nomad.Status(err) != 0:
+	case nomad.HTTPStatus(err) != 0:
 		return nil, errorf(http.StatusBadRequest, "Nomad refuses the job: %v", err)
 	}
 	return nomad.SplitWarnings(answer.Warnings), err

@@ -55,7 +55,7 @@ func denialError(right string) error {
 
 func isDenied(err error) bool {
 	var own statusError
-	status := nomad.Status(err)
+	status := nomad.HTTPStatus(err)
 	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.As(err, &own) && own.status == http.StatusForbidden
 }
 

@@ -92,7 +92,7 @@ func (c Candidate) tryAcquire(ctx context.Context) (*Term, error) {
 	}
 	// Taking a lock creates its variable. So a 404 here means that the namespace or the route doesn't
 	// exist.
-	if !isLockUnavailable(err) || nomad.Status(err) == http.StatusNotFound {
+	if !isLockUnavailable(err) || nomad.HTTPStatus(err) == http.StatusNotFound {
 		return nil, err
 	}
 	for before != nil {
@@ -125,7 +125,7 @@ func (c Candidate) options(ctx context.Context) *api.WriteOptions {
 
 // isLockUnavailable reports whether Nomad refused a request because the lock is not the caller's.
 func isLockUnavailable(err error) bool {
-	status := nomad.Status(err)
+	status := nomad.HTTPStatus(err)
 	return errors.Is(err, api.ErrLockConflict) || status == http.StatusConflict || status == http.StatusNotFound
 }
 
