@@ -105,7 +105,7 @@ func (l *load) restart(oneIn int) (restarting []*Gang) {
 func TestManyGangsRestartAtOnceAndCheaply(t *testing.T) {
 	decide := func(restart bool) (bytes float64) {
 		l := newLoad(t, 300)
-		config := l.scheduler.Config()
+		config := l.scheduler.config
 		config.Preemption = false
 		require.NoError(t, l.scheduler.Reconfigure(config))
 		l.fill(50)
@@ -207,7 +207,7 @@ func BenchmarkGang(b *testing.B) {
 // BenchmarkEvent is one decision of a replay: on a small, busy cluster.
 func BenchmarkEvent(b *testing.B) {
 	l := newLoad(b, 40)
-	config := l.scheduler.Config()
+	config := l.scheduler.config
 	config.Preemption = false
 	require.NoError(b, l.scheduler.Reconfigure(config))
 	l.fill(30)
