@@ -16,8 +16,8 @@ type holder struct {
 	alloc *nomad.Alloc
 }
 
-// holders returns those of each GPU, by UUID.
-func holders(s *state.State) map[string][]holder {
+// holdersByGPU returns the holders of each GPU, by UUID.
+func holdersByGPU(s *state.State) map[string][]holder {
 	holders := make(map[string][]holder, gpuCount(s))
 	for _, j := range s.Jobs {
 		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
@@ -35,10 +35,10 @@ func gpuCount(s *state.State) int {
 	return count
 }
 
-// GPUs reports on every GPU. Holders are named only if their namespace passes.
-func GPUs(s *state.State, namespace func(string) bool) []report.GPU {
+// GPUs reports on every GPU. Holders are named only if mayRead allows their namespace.
+func GPUs(s *state.State, mayRead func(string) bool) []report.GPU {
 	gpus := make([]report.GPU, 0, gpuCount(s))
-	holders, fragmentation := holders(s), s.Scheduler.Clone().Fragmentation(s.Snapshot)
+	holders, fragmentation := holdersByGPU(s), s.Scheduler.Clone().Fragmentation(s.Snapshot)
 	for n, node := range s.Cluster.Nodes {
 		var topology []report.Domain
 		for i, level := range s.Config.Levels[:len(s.Config.Levels)-1] {
@@ -59,7 +59,7 @@ func GPUs(s *state.State, namespace func(string) bool) []report.GPU {
 			for _, h := range holders[gpu.UUID] {
 				out.BookedMilli += h.Milli
 				shown := report.Holder{Milli: h.Milli}
-				if job := h.alloc.Job; namespace(job.Namespace) {
+				if job := h.alloc.Job; mayRead(job.Namespace) {
 					shown.Namespace, shown.Job, shown.Task, shown.AllocID = job.Namespace, job.ID, h.Task, h.alloc.ID
 					shown.Enforcement = enforcement(s, node, h)
 				}
@@ -103,11 +103,11 @@ func Queues(s *state.State) []report.Queue {
 	return queues
 }
 
-// Usage reports the GPU time of the namespaces that pass.
-func Usage(s *state.State, namespace func(string) bool) []report.Usage {
+// Usage reports the GPU time of the namespaces that mayRead allows.
+func Usage(s *state.State, mayRead func(string) bool) []report.Usage {
 	totals := []report.Usage{}
 	for _, total := range s.Usage {
-		if namespace(total.Namespace) {
+		if mayRead(total.Namespace) {
 			totals = append(totals, report.Usage(total))
 		}
 	}
@@ -120,7 +120,7 @@ func Usage(s *state.State, namespace func(string) bool) []report.Usage {
 // BusyNodes returns the IDs of the nodes that have a GPU booked.
 func BusyNodes(s *state.State) []string {
 	var ids []string
-	for _, shares := range holders(s) {
+	for _, shares := range holdersByGPU(s) {
 		ids = append(ids, shares[0].alloc.NodeID)
 	}
 	slices.Sort(ids)

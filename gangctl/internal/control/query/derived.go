@@ -14,19 +14,19 @@ import (
 
 // reportDerived completes the report on a job that runs, or ran, as derived jobs.
 func reportDerived(s *state.State, j *state.Job, out *report.Job) {
-	ended, spec := j.Record.DerivedJobs, j.Job.Spec
+	outcomes, spec := j.Record.DerivedJobs, j.Job.Spec
 	if problem := j.Problem(); problem != nil {
 		out.State = cmp.Or(out.State, report.Running)
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
 		return
 	}
 	groups := j.DerivedGroups()
-	counts := &report.Parts{Succeeded: ended.Succeeded.Count(), Failed: ended.Failed.Count()}
+	counts := &report.Parts{Succeeded: outcomes.Succeeded.Count(), Failed: outcomes.Failed.Count()}
 	for _, group := range groups {
 		counts.Total += group.Count
 	}
 	var waiting *report.Job
-	older := 0
+	outdated := 0
 	for _, child := range s.DerivedJobs(j.Key) {
 		rank, current := life.RankOf(groups, *child.DerivedID)
 		derived := Job(s, child.Key)
@@ -34,7 +34,7 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 			continue
 		}
 		if spec.Kind == jobspec.Launch {
-			adoptLaunch(out, derived)
+			showLaunchAsDerivedJob(out, derived)
 			continue
 		}
 		out.Attempt, out.Restarts = max(out.Attempt, derived.Attempt), out.Restarts+derived.Restarts
@@ -44,32 +44,33 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		}
 		switch {
 		case !current:
-			older++
+			outdated++
 		case derived.State == report.Running:
 			counts.Running++
 		case derived.State == report.Failed && spec.Service():
 			counts.Failed++
 		}
-		// The first that waits speaks for all, unless a later one is invalid.
+		// The parent shows the reason of the first derived job that waits, unless a later one is invalid.
 		first := waiting == nil && !derived.State.Ended() && derived.Reason != ""
 		if first || derived.State == report.Invalid && (waiting == nil || waiting.State != report.Invalid) {
 			waiting = derived
 		}
-		out.Warnings = appendNew(out.Warnings, derived.Warnings)
+		out.Warnings = appendNewWarnings(out.Warnings, derived.Warnings)
 	}
 	if spec.Kind == jobspec.Launch {
 		out.State = cmp.Or(out.State, report.Starting)
 		return
 	}
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
-	if out.Parts = counts; j.Phase() == record.Split {
+	out.Parts = counts
+	if j.Phase() == record.Split {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
-		summarise(out, waiting, older)
+		summariseDerived(out, waiting, outdated)
 	}
 }
 
-// appendNew adds a derived job's warnings to its parent's, up to a number that can still be read.
-func appendNew(warnings, more []string) []string {
+// appendNewWarnings adds a derived job's warnings to its parent's, up to a number that can still be read.
+func appendNewWarnings(warnings, more []string) []string {
 	const mostWarnings = 20
 	for _, warning := range more {
 		if len(warnings) < mostWarnings && !slices.Contains(warnings, warning) {
@@ -79,31 +80,34 @@ func appendNew(warnings, more []string) []string {
 	return warnings
 }
 
-// adoptLaunch shows a launch as the gang that runs for it.
-func adoptLaunch(out, derived *report.Job) {
-	own := *out
+// showLaunchAsDerivedJob replaces the report on a launch with that on its derived job. The launch keeps its
+// identity, and its outcome if it has one.
+func showLaunchAsDerivedJob(out, derived *report.Job) {
+	launch := *out
 	*out = *derived
-	out.ID, out.Name, out.Submitted, out.Parent = own.ID, own.Name, own.Submitted, ""
-	out.Warnings = appendNew(own.Warnings, derived.Warnings)
+	out.ID, out.Name, out.Submitted, out.Parent = launch.ID, launch.Name, launch.Submitted, ""
+	out.Warnings = appendNewWarnings(launch.Warnings, derived.Warnings)
 	switch {
-	case own.State != "":
-		out.State, out.Reason, out.Ended = own.State, own.Reason, own.Ended
+	case launch.State != "":
+		out.State, out.Reason, out.Ended = launch.State, launch.Reason, launch.Ended
 	case derived.State.Ended() && derived.State != report.Invalid:
 		// The launch itself is about to end.
 		out.State = report.Running
 	}
 }
 
-func summarise(out, waiting *report.Job, older int) {
+// summariseDerived sets a parent's state and reason from its counts. waiting may be nil, and outdated counts
+// the derived jobs of an earlier version that still run.
+func summariseDerived(out, waiting *report.Job, outdated int) {
 	counts := out.Parts
 	out.State = report.Running
-	if counts.Queued == counts.Total && older == 0 {
+	if counts.Queued == counts.Total && outdated == 0 {
 		out.State = report.Queued
 	}
 	out.Reason = fmt.Sprintf("%d of %d members run, %d wait, %d have succeeded and %d have failed",
 		counts.Running, counts.Total, counts.Queued, counts.Succeeded, counts.Failed)
-	if older > 0 {
-		out.Reason += fmt.Sprintf("; %d of an earlier version still run", older)
+	if outdated > 0 {
+		out.Reason += fmt.Sprintf("; %d of an earlier version still run", outdated)
 	}
 	if waiting != nil {
 		out.Position, out.ExpectedStart, out.Lacks = waiting.Position, waiting.ExpectedStart, waiting.Lacks

@@ -11,19 +11,19 @@ import (
 	"caravan/internal/sched"
 )
 
-// offer is what a node would have for one group if it were empty and in service.
-type offer struct {
-	// gpus counts those that the group accepts, and milli is what one member takes of them.
+// gpuOffer is what a node would have for one group if it were empty and in service.
+type gpuOffer struct {
+	// gpus counts the GPUs that the group accepts, and milli is what one member takes of them.
 	gpus, milli int
 }
 
-// offerTo returns false if the node doesn't suit a group with GPUs, or is too small for a member's.
-func offerTo(s *state.State, group *sched.Group, node int) (best offer, suits bool) {
+// gpuOfferTo returns false if the node doesn't suit a group with GPUs, or is has too few GPUs for one member.
+func gpuOfferTo(s *state.State, group *sched.Group, node int) (best gpuOffer, suits bool) {
 	if filter := group.Nodes; filter != nil && cmp.Or(filter.Lasting, filter).Cause[node] != 0 {
 		return best, false
 	}
 	for _, variant := range group.Variants {
-		var o offer
+		var o gpuOffer
 		for _, share := range variant.Shares {
 			accepted := len(s.Cluster.Nodes[node].GPUs)
 			if share.GPUs != nil {
@@ -41,7 +41,7 @@ func offerTo(s *state.State, group *sched.Group, node int) (best offer, suits bo
 // nodeShapes describes the nodes that suit a group with GPUs, those with the most first.
 func nodeShapes(s *state.State, group *sched.Group) (shapes []report.NodeShape) {
 	for n, node := range s.Cluster.Nodes {
-		o, suits := offerTo(s, group, n)
+		o, suits := gpuOfferTo(s, group, n)
 		if !suits {
 			continue
 		}

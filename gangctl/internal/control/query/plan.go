@@ -15,8 +15,8 @@ import (
 )
 
 // Plan says what would happen to a job if it were submitted now. It names only the victims whose
-// namespaces pass.
-func Plan(s *state.State, job *jobspec.Job, namespace func(string) bool) report.Plan {
+// namespaces mayRead allows.
+func Plan(s *state.State, job *jobspec.Job, mayRead func(string) bool) report.Plan {
 	j := &state.Job{Key: job.Key, Gang: life.Gang{Job: job}, Managed: true}
 	plan := report.Plan{ID: job.ID, Verdict: "wait", Members: []report.Member{}, Preempts: []string{}}
 	d := snapshot.Describe(s, j)
@@ -54,7 +54,7 @@ func Plan(s *state.State, job *jobspec.Job, namespace func(string) bool) report.
 		case stop.Gang == described.ID:
 			plan.Verdict, plan.Reason = "invalid", stop.Reason
 		case stop.For != described.ID:
-		case namespace(trial.Gangs[victim].Namespace):
+		case mayRead(trial.Gangs[victim].Namespace):
 			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, stop.Gang)
 		default:
 			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, "a job of another namespace")

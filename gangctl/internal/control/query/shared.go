@@ -14,7 +14,7 @@ import (
 // answerLifetime is how old a shared answer may be. Some reasons count seconds down.
 const answerLifetime = time.Second
 
-// Shared is for answers that take a look at the whole cluster. Callers who ask the same at about the same
+// Shared computes the answers that read the whole cluster's state. Callers who ask the same at about the same
 // time get one answer, and all answers together use at most half of the processors. So however many
 // clients poll, the control loop has the other half.
 type Shared struct {
@@ -23,18 +23,18 @@ type Shared struct {
 	questions  map[string]*question
 }
 
-// question has the last answer. Its turn is held while that is read or replaced.
+// question has the last answer for one key. Its lock is held while that is read or replaced.
 type question struct {
-	turn *semaphore.Weighted
+	lock *semaphore.Weighted
 	// callers counts those who have asked within the lifetime of an answer. It is guarded by Shared.mutex.
 	callers int
 
 	answer any
-	// from is the Now of the state that the answer is of, and answered is when it was ready.
-	from, answered time.Time
+	// stateTime is the Now of the state that the answer was computed from, and answeredAt is when it was ready.
+	stateTime, answeredAt time.Time
 }
 
-// NewShared returns one that has no answers.
+// NewShared returns a Shared that has no answers yet.
 func NewShared() *Shared {
 	return &Shared{processors: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))), questions: map[string]*question{}}
 }
@@ -48,19 +48,19 @@ func Ask[T any](ctx context.Context, s *Shared, key string, oldest *state.State,
 	var none T
 	asked, q := time.Now(), s.enter(key)
 	defer s.leave(key, q)
-	if err := q.turn.Acquire(ctx, 1); err != nil {
+	if err := q.lock.Acquire(ctx, 1); err != nil {
 		return none, err
 	}
-	defer q.turn.Release(1)
-	if q.answer != nil && !q.from.Before(oldest.Now) && asked.Sub(q.answered) < answerLifetime {
+	defer q.lock.Release(1)
+	if q.answer != nil && !q.stateTime.Before(oldest.Now) && asked.Sub(q.answeredAt) < answerLifetime {
 		return q.answer.(T), nil
 	}
 	err := s.Limit(ctx, func() error {
 		// The latest state also serves those who have come meanwhile.
 		current, err := latest(ctx)
 		if err == nil {
-			q.answer, q.from = compute(current), current.Now
-			q.answered = time.Now()
+			q.answer, q.stateTime = compute(current), current.Now
+			q.answeredAt = time.Now()
 		}
 		return err
 	})
@@ -70,7 +70,7 @@ func Ask[T any](ctx context.Context, s *Shared, key string, oldest *state.State,
 	return q.answer.(T), nil
 }
 
-// Limit works on an answer that nobody can share, within the same limit on processors.
+// Limit runs work whose answer can't be shared, within the same limit on processors.
 func (s *Shared) Limit(ctx context.Context, work func() error) error {
 	if err := s.processors.Acquire(ctx, 1); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (s *Shared) enter(key string) *question {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.questions[key] == nil {
-		s.questions[key] = &question{turn: semaphore.NewWeighted(1)}
+		s.questions[key] = &question{lock: semaphore.NewWeighted(1)}
 	}
 	s.questions[key].callers++
 	return s.questions[key]

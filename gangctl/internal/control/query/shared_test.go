@@ -14,8 +14,10 @@ import (
 	"caravan/gangctl/internal/control/state"
 )
 
-// cycling publishes a new state whenever it is asked for one, as a busy controller would.
-func cycling(context.Context) (*state.State, error) { return &state.State{Now: time.Now()}, nil }
+// newStateEachTime publishes a new state whenever it is asked for one, as a busy controller would.
+func newStateEachTime(context.Context) (*state.State, error) {
+	return &state.State{Now: time.Now()}, nil
+}
 
 func TestACrowdSharesItsAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -25,7 +27,7 @@ func TestACrowdSharesItsAnswers(t *testing.T) {
 		for range 50 {
 			oldest := &state.State{Now: time.Now()}
 			crowd.Go(func() {
-				from, err := Ask(t.Context(), shared, "jobs", oldest, cycling, func(s *state.State) time.Time {
+				from, err := Ask(t.Context(), shared, "jobs", oldest, newStateEachTime, func(s *state.State) time.Time {
 					computed.Add(1)
 					time.Sleep(time.Second)
 					return s.Now
@@ -47,7 +49,7 @@ func TestAnAnswerIsNeitherKeptLongNorGivenToAnotherQuestion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared, idle, computed := NewShared(), &state.State{Now: time.Now()}, 0
 		ask := func(key string) int {
-			answer, err := Ask(t.Context(), shared, key, idle, cycling, func(*state.State) int { computed++; return computed })
+			answer, err := Ask(t.Context(), shared, key, idle, newStateEachTime, func(*state.State) int { computed++; return computed })
 			require.NoError(t, err)
 			return answer
 		}

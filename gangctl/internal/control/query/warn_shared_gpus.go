@@ -10,13 +10,13 @@ import (
 	"caravan/internal/names"
 )
 
-// sharedGPUWarnings has one if ranks that would rather be on different GPUs are on the same.
+// sharedGPUWarnings returns one warning if two ranks share a GPU, in a gang that prefers different GPUs.
 func sharedGPUWarnings(d *state.Description, members []report.Member) []string {
 	if !d.Gang.DistinctOptional {
 		return nil
 	}
-	// ranks has the members on each GPU. One counts twice only if its shares are all of one task.
-	ranks, crowded := map[string][]report.Member{}, []string(nil)
+	// ranks has the members on each GPU. A member counts twice only if its shares are all of one task.
+	ranks, sharedGPUs := map[string][]report.Member{}, []string(nil)
 	for _, m := range members {
 		group := d.Spec.GroupIndex(m.Group)
 		if group < 0 || d.Gang.Groups[group].DistinctSet == 0 {
@@ -29,29 +29,30 @@ func sharedGPUWarnings(d *state.Description, members []report.Member) []string {
 			if len(earlier) > 0 && earlier[len(earlier)-1].Rank == m.Rank && !oneTask {
 				continue
 			}
-			if ranks[share.UUID] = append(earlier, m); len(earlier) == 1 {
-				crowded = append(crowded, share.UUID)
+			ranks[share.UUID] = append(earlier, m)
+			if len(earlier) == 1 {
+				sharedGPUs = append(sharedGPUs, share.UUID)
 			}
 		}
 	}
-	if len(crowded) == 0 {
-		return keptSmallWarnings(d, members)
+	if len(sharedGPUs) == 0 {
+		return limitedGrowthWarnings(d, members)
 	}
-	first, second := ranks[crowded[0]][0], ranks[crowded[0]][1]
+	first, second := ranks[sharedGPUs[0]][0], ranks[sharedGPUs[0]][1]
 	who := fmt.Sprintf("members %d and %d", first.Rank, second.Rank)
 	if first.Rank == second.Rank {
 		who = fmt.Sprintf("two shares of member %d", first.Rank)
 	}
-	text := fmt.Sprintf("%s are on the same GPU, %s of %s", who, crowded[0], first.Node)
-	if len(crowded) > 1 {
-		text += fmt.Sprintf(", and %d GPUs in all are shared so", len(crowded))
+	text := fmt.Sprintf("%s are on the same GPU, %s of %s", who, sharedGPUs[0], first.Node)
+	if len(sharedGPUs) > 1 {
+		text += fmt.Sprintf(", and %d GPUs in all are shared so", len(sharedGPUs))
 	}
 	return []string{text + `; NCCL refuses two ranks on one GPU: set gang_distinct_gpus = "true" to wait for different GPUs, ` +
 		`or "false" if the job doesn't use NCCL`}
 }
 
-// keptSmallWarnings has one if an elastic group of fractions lacks members that it might have if they could share GPUs.
-func keptSmallWarnings(d *state.Description, members []report.Member) []string {
+// limitedGrowthWarnings returns one warning if an elastic group of fractions lacks members that it might have if they could share GPUs.
+func limitedGrowthWarnings(d *state.Description, members []report.Member) []string {
 	running := map[string]int{}
 	for _, m := range members {
 		running[m.Group]++

@@ -18,7 +18,7 @@ type pair struct {
 	a, b          *api.Task
 	node          map[string]string
 	apart, faulty bool
-	addedAs       string
+	growthGroup   string
 }
 
 func (p *pair) shared() *pair { p.job.SetMeta("gang_ipc", "shared"); return p }
@@ -39,7 +39,7 @@ func TestMembersOfOneNodeAreToldWhatKeepsThemApart(t *testing.T) {
 		"a bridge":       {func(p *pair) { p.shared().job.TaskGroups[1].Networks = []*api.NetworkResource{{Mode: "bridge"}} }, "a network of its own"},
 		"two users":      {func(p *pair) { p.shared().a.User = "other" }, "one user"},
 		"in order":       {func(p *pair) { p.shared().job.SetMeta("gang_startup", "in_order") }, "start together"},
-		"added":          {func(p *pair) { p.shared().addedAs = "b--2" }, "growth adds"},
+		"added":          {func(p *pair) { p.shared().growthGroup = "b--2" }, "growth adds"},
 		"half under MPS": {func(p *pair) { p.shared().node[names.NodeAttrMPS], *p.a.Resources.Devices[0].Count = "true", 500 }, "MPS"},
 		"an old driver":  {func(p *pair) { delete(p.shared().node, names.NodeAttrGPUIDs) }, "too old to know gang_ipc.*\n.*upgrade the node's driver"},
 		"old, with ordinals": {func(p *pair) {
@@ -71,21 +71,21 @@ func TestMembersOfOneNodeAreToldWhatKeepsThemApart(t *testing.T) {
 			c.change(p)
 			spec, node := jobtest.Read(t, p.job).Spec, &nomad.Node{Node: api.Node{Attributes: p.node}, GPUs: make([]nomad.GPU, 8)}
 			require.NoError(t, spec.Problem)
-			members := []sitedMember{{group: &spec.Groups[0], node: node}, {group: &spec.Groups[1], node: node, added: p.addedAs}}
+			members := []memberOnNode{{group: &spec.Groups[0], node: node}, {group: &spec.Groups[1], node: node, growthGroup: p.growthGroup}}
 			node.GPUs[0].Faulty = p.faulty
 			if p.apart {
 				members[1].node = new(*node)
 			}
-			require.Regexp(t, c.want, strings.Join(siteWarnings(spec, members), "\n"))
+			require.Regexp(t, c.want, strings.Join(placementWarnings(spec, members), "\n"))
 		})
 	}
 }
 
-func TestTheBetterShape(t *testing.T) {
+func TestTheRecommendedShape(t *testing.T) {
 	for _, c := range []struct{ milli, perNode, members, gpus int }{
 		{16000, 8, 2, 8}, {12000, 8, 2, 6}, {4000, 8, 1, 4}, {11000, 8, 2, 6}, {1500, 4, 1, 2}, {600, 1, 1, 1}, {3000, 1, 3, 1},
 	} {
-		members, gpus := betterShape(c.milli, c.perNode)
+		members, gpus := recommendedShape(c.milli, c.perNode)
 		require.Equal(t, []int{c.members, c.gpus}, []int{members, gpus}, c)
 	}
 }

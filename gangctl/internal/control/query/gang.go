@@ -1,0 +1,117 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/report"
+)
+
+// reportGang completes the report on a job that Nomad has, held or admitted.
+func reportGang(s *state.State, j *state.Job, out *report.Job) {
+	d, r := j.Description, j.Record
+	if r == nil {
+		r = j.EditRecord()
+	}
+	out.Queue, out.Priority, out.WalltimeSeconds = cmp.Or(d.Gang.Queue, r.Current.Queue), d.Gang.Priority, d.Gang.Walltime
+	out.Attempt, out.Restarts, out.Submitted = r.Attempt, r.Restarts, r.Submitted
+	for _, past := range r.PastAttempts {
+		out.Attempts = append(out.Attempts, report.Attempt(past))
+	}
+	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
+	for _, group := range d.Gang.Groups {
+		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
+			for _, share := range variant.Shares {
+				out.GPUMilli += share.Milli * group.Count
+			}
+		}
+	}
+	switch j.Phase() {
+	case record.Queued:
+		reportQueued(s, j, r, out)
+	case record.Starting:
+		out.State, out.Attempt = report.Starting, r.Attempt+1
+		out.Reason = fmt.Sprintf("%d members are placed, and wait at the gate", len(j.AttemptAllocs()))
+	case record.Running:
+		reportRunning(s, j, out)
+	case record.Stopping:
+		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingReason(j)
+	case record.Done:
+		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
+		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, reportMembers(s, j)
+		if problem := j.Problem(); problem != nil && j.Job.Spec.Fingerprint != r.Fingerprint {
+			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
+		}
+	}
+	if len(out.Members) > 0 {
+		out.Warnings = append(out.Warnings, placedWarnings(s, j)...)
+	} else if out.State == report.Queued || out.State == report.Starting {
+		out.Warnings = append(out.Warnings, waitingWarnings(s, d)...)
+	}
+	out.Warnings = append(out.Warnings, sharedGPUWarnings(d, out.Members)...)
+	if r.DerivedJobs != nil {
+		out.Started = r.Current.Started
+		reportDerived(s, j, out)
+	}
+	if j.IsDerived() {
+		out.Parent = j.DerivedID.Parent.ID
+	}
+	if j.Failure != nil && j.Phase() != record.Queued {
+		out.Warnings = append(out.Warnings, "the controller is retrying: "+j.Failure.Err.Error())
+	}
+}
+
+func reportRunning(s *state.State, j *state.Job, out *report.Job) {
+	out.State, out.Started, out.Members = report.Running, j.Record.Current.Started, reportMembers(s, j)
+	if !j.RanCommands() {
+		out.State, out.Started = report.Starting, time.Time{}
+	}
+	out.Reason = cmp.Or(j.DisconnectionStatus(), j.PreparationStatus(), shrinkReason(j))
+	if j.AwaitsDrainTurn {
+		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
+	}
+	out.Warnings = append(out.Warnings, j.DiskWarnings()...)
+	if problem := j.Problem(); problem != nil {
+		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())
+	}
+}
+
+func reportMembers(s *state.State, j *state.Job) []report.Member {
+	members := []report.Member{}
+	for _, m := range j.Members() {
+		if m.Alloc != nil {
+			members = append(members, reportMember(s, j, m))
+		}
+	}
+	slices.SortFunc(members, func(a, b report.Member) int { return a.Rank - b.Rank })
+	return members
+}
+
+func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
+	out := report.Member{
+		Group: m.Group, Rank: m.Rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: m.Alloc.Status, Job: j.Key.ID,
+		GPUs: []report.Share{},
+	}
+	switch j.Interruption(m) {
+	case life.Stopped:
+		out.Status = report.MemberStopped
+	case life.Killed:
+		out.Status = report.MemberKilled
+	case life.NotInterrupted:
+	}
+	if group := j.SpecGroup(m.SpecIndex); group != nil {
+		out.Group, out.Tasks = group.Name, group.MainTasks()
+	}
+	if node := s.Nodes[m.Alloc.NodeID]; node != nil {
+		out.Node = node.Name
+	}
+	for _, b := range m.Alloc.Holdings.GPUs {
+		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli})
+	}
+	return out
+}
