@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Each calls do for every item, Workers at a time, and returns the results in order. It stops
+// Each calls do for every item, MaxParallelCalls at a time, and returns the results in order. It stops
 // at the first error.
 func Each[In, Out any](ctx context.Context, items []In, do func(context.Context, In) (Out, error)) ([]Out, error) {
 	results := make([]Out, len(items))

@@ -17,26 +17,26 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// verb is something that a user does with a job.
-type verb string
+// actionKind is something that a user does with a job.
+type actionKind string
 
 const (
-	// submitted is a new revision, and repeated the same jobspec again.
-	submitted verb = "submitted"
-	repeated  verb = "repeated"
-	// touched is a change that needs no restart, and adjusted one by "gangctl update".
-	touched   verb = "touched"
-	adjusted  verb = "adjusted"
-	scaled    verb = "scaled"
-	restarted verb = "restarted"
-	stopped   verb = "stopped"
-	purged    verb = "purged"
+	// submitted is a new revision, and resubmitted is the same jobspec again.
+	submitted   actionKind = "submitted"
+	resubmitted actionKind = "repeated"
+	// changedInPlace is a change that needs no restart, and updatedByGangctl is one by "gangctl update".
+	changedInPlace   actionKind = "touched"
+	updatedByGangctl actionKind = "adjusted"
+	scaled           actionKind = "scaled"
+	restarted        actionKind = "restarted"
+	stopped          actionKind = "stopped"
+	purged           actionKind = "purged"
 )
 
-// act is what a user did, and what the job was like afterwards.
-type act struct {
+// userAction is what a user did, and what the job was like afterwards.
+type userAction struct {
 	at       time.Time
-	verb     verb
+	kind     actionKind
 	revision int
 	groups   []group
 	priority int
@@ -62,219 +62,221 @@ func (j *job) key() jobspec.Key { return jobspec.Key{Namespace: api.DefaultNames
 
 // withdrawn reports whether the user has stopped or purged the job, and left it at that.
 func (j *job) withdrawn() bool {
-	last := j.acts[len(j.acts)-1].verb
+	last := j.actions[len(j.actions)-1].kind
 	return last == stopped || last == purged
 }
 
-// did reports whether the user did one of some things within a time.
-func (j *job) did(from, to time.Time, verbs ...verb) bool {
-	return slices.ContainsFunc(j.acts, func(a act) bool { return slices.Contains(verbs, a.verb) && !a.at.Before(from) && !a.at.After(to) })
+// userDid reports whether the user did an action of one of the kinds between from and to.
+func (j *job) userDid(from, to time.Time, kinds ...actionKind) bool {
+	return slices.ContainsFunc(j.actions, func(action userAction) bool {
+		return slices.Contains(kinds, action.kind) && !action.at.Before(from) && !action.at.After(to)
+	})
 }
 
-func (w *world) note(j *job, v verb) *act {
-	w.log.Info("USER: "+string(v), "job", j.id, "revision", j.revision)
-	j.acts = append(j.acts, act{time.Now(), v, j.revision, slices.Clone(j.groups), j.priority, j.walltime})
-	return &j.acts[len(j.acts)-1]
+func (sim *simulation) recordAction(j *job, kind actionKind) *userAction {
+	sim.log.Info("USER: "+string(kind), "job", j.id, "revision", j.revision)
+	j.actions = append(j.actions, userAction{time.Now(), kind, j.revision, slices.Clone(j.groups), j.priority, j.walltime})
+	return &j.actions[len(j.actions)-1]
 }
 
-// stir submits jobs, and disturbs them and the cluster.
-func (w *world) stir() {
+// runUsersAndOperators submits jobs, and disturbs them and the cluster.
+func (sim *simulation) runUsersAndOperators() {
 	for step := range 64 {
-		time.Sleep(w.choices.upTo(3 * time.Second))
+		time.Sleep(sim.userDice.upTo(3 * time.Second))
 		if step%4 == 0 {
-			j := w.newJob(len(w.jobs))
-			w.mutex.Lock()
-			w.jobs = append(w.jobs, j)
-			w.mutex.Unlock()
-			w.submit(j, submitted)
+			j := sim.newJob(len(sim.jobs))
+			sim.mutex.Lock()
+			sim.jobs = append(sim.jobs, j)
+			sim.mutex.Unlock()
+			sim.submit(j, submitted)
 			continue
 		}
 		// The latest jobs are the likeliest to be under way.
-		w.disturbJob(oneOf(w.choices, w.jobs[max(0, len(w.jobs)-oneOf(w.choices, 2, 5, 20)):]...))
-		w.disturbCluster()
+		sim.disturbJob(oneOf(sim.userDice, sim.jobs[max(0, len(sim.jobs)-oneOf(sim.userDice, 2, 5, 20)):]...))
+		sim.disturbCluster()
 	}
 }
 
-func (w *world) submit(j *job, v verb) {
-	w.note(j, v)
-	_, _, err := w.user.API().Jobs().Register(j.spec(), nil)
-	require.NoError(w, err)
+func (sim *simulation) submit(j *job, kind actionKind) {
+	sim.recordAction(j, kind)
+	_, _, err := sim.user.API().Jobs().Register(j.spec(), nil)
+	require.NoError(sim, err)
 }
 
-// revise submits a version whose commands differ, and which may lack a group.
-func (w *world) revise(j *job) {
+// submitNewRevision submits a version whose commands differ, and which may lack a group.
+func (sim *simulation) submitNewRevision(j *job) {
 	j.revision++
-	if w.choices.oneIn(2) && !j.inOrder && (j.success == "" || j.success == "a") {
+	if sim.userDice.oneIn(2) && !j.inOrder && (j.successGroup == "" || j.successGroup == "a") {
 		j.groups = j.groups[:1]
 	}
-	w.submit(j, submitted)
+	sim.submit(j, submitted)
 }
 
-func (w *world) stop(j *job) {
-	w.note(j, stopped)
-	require.NoError(w, w.user.Stop(w.Context(), j.key(), false))
+func (sim *simulation) stop(j *job) {
+	sim.recordAction(j, stopped)
+	require.NoError(sim, sim.user.Stop(sim.Context(), j.key(), false))
 }
 
-func (w *world) disturbJob(j *job) {
+func (sim *simulation) disturbJob(j *job) {
 	array := j.independent && !j.service
 	switch {
-	case j.unheld:
+	case j.plain:
 	case j.withdrawn():
-		if w.choices.oneIn(2) {
-			w.revise(j)
+		if sim.userDice.oneIn(2) {
+			sim.submitNewRevision(j)
 		}
-	case w.sometimes(purges, 8):
-		w.purge(j)
-	case w.sometimes(stops, 14):
-		w.stop(j)
-	case w.sometimes(updates, 8):
-		w.revise(j)
-	case w.sometimes(updatesInPlace, 6) && !array:
-		j.touches++
-		w.submit(j, touched)
-	case w.sometimes(scaling, 8) && !array && j.groups[0].min == 0:
-		w.scale(j)
-	case w.sometimes(requestedRestarts, 5):
-		w.restart(j)
-	case w.sometimes(gangctlUpdates, 5):
-		w.adjust(j)
-	case w.sometimes(resubmissions, 3) && (j.service || j.rerunsNever && !j.did(time.Time{}, time.Now(), scaled)):
-		w.submit(j, repeated)
+	case sim.sometimes(purges, 8):
+		sim.purge(j)
+	case sim.sometimes(stops, 14):
+		sim.stop(j)
+	case sim.sometimes(updates, 8):
+		sim.submitNewRevision(j)
+	case sim.sometimes(updatesInPlace, 6) && !array:
+		j.inPlaceChanges++
+		sim.submit(j, changedInPlace)
+	case sim.sometimes(scaling, 8) && !array && j.groups[0].min == 0:
+		sim.scale(j)
+	case sim.sometimes(requestedRestarts, 5):
+		sim.restart(j)
+	case sim.sometimes(gangctlUpdates, 5):
+		sim.gangctlUpdate(j)
+	case sim.sometimes(resubmissions, 3) && (j.service || j.rerunsNever && !j.userDid(time.Time{}, time.Now(), scaled)):
+		sim.submit(j, resubmitted)
 	}
 }
 
 // purge mostly submits the job again at once. Otherwise a job that depends on it may never learn of it.
-func (w *world) purge(j *job) {
-	w.note(j, purged)
-	require.NoError(w, w.user.Stop(w.Context(), j.key(), true))
-	if !w.choices.oneIn(4) {
-		time.Sleep(w.choices.upTo(time.Second))
-		w.revise(j)
+func (sim *simulation) purge(j *job) {
+	sim.recordAction(j, purged)
+	require.NoError(sim, sim.user.Stop(sim.Context(), j.key(), true))
+	if !sim.userDice.oneIn(4) {
+		time.Sleep(sim.userDice.upTo(time.Second))
+		sim.submitNewRevision(j)
 	}
 }
 
-func (w *world) scale(j *job) {
-	count := 1 + (j.groups[0].count+w.choices.intN(2))%3
+func (sim *simulation) scale(j *job) {
+	count := 1 + (j.groups[0].count+sim.userDice.intN(2))%3
 	// Nomad may have collected the job.
-	if _, _, err := w.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.HTTPStatus(err) != http.StatusNotFound {
-		require.NoError(w, err)
+	if _, _, err := sim.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.HTTPStatus(err) != http.StatusNotFound {
+		require.NoError(sim, err)
 		j.groups[0].count = count
-		w.note(j, scaled)
+		sim.recordAction(j, scaled)
 	}
 }
 
 // restart asks Nomad to restart one of the job's commands, if one runs.
-func (w *world) restart(j *job) {
-	for _, m := range slices.Backward(w.nomad.History()) {
-		if m.Env[envJob] == j.id && m.Released.IsZero() && w.user.API().Allocations().Restart(&api.Allocation{ID: m.Alloc}, "", nil) == nil {
-			w.note(j, restarted)
+func (sim *simulation) restart(j *job) {
+	for _, m := range slices.Backward(sim.nomad.History()) {
+		if m.Env[envJob] == j.id && m.Released.IsZero() && sim.user.API().Allocations().Restart(&api.Allocation{ID: m.Alloc}, "", nil) == nil {
+			sim.recordAction(j, restarted)
 			return
 		}
 	}
 }
 
-// adjust is "gangctl update". One that fails may have been stored all the same.
-func (w *world) adjust(j *job) {
-	update := oneOf(w.choices, report.Update{Priority: new(oneOf(w.choices, 30, 90))}, report.Update{Walltime: new(45 * time.Second)})
+// gangctlUpdate is "gangctl update". One that fails may have been stored all the same.
+func (sim *simulation) gangctlUpdate(j *job) {
+	update := oneOf(sim.userDice, report.Update{Priority: new(oneOf(sim.userDice, 30, 90))}, report.Update{Walltime: new(45 * time.Second)})
 	if j.service && update.Walltime != nil {
 		return
 	}
-	a := w.note(j, adjusted)
+	action := sim.recordAction(j, updatedByGangctl)
 	if update.Priority != nil {
-		a.priority = *update.Priority
+		action.priority = *update.Priority
 	} else {
-		a.walltime = *update.Walltime
+		action.walltime = *update.Walltime
 	}
-	err := w.withLeader(func(ctx context.Context, t *term) error { return t.Update(ctx, j.key(), update) })
+	err := sim.withLeader(func(ctx context.Context, leader *term) error { return leader.Update(ctx, j.key(), update) })
 	if errors.As(err, new(loop.Refusal)) {
-		j.acts = j.acts[:len(j.acts)-1]
+		j.actions = j.actions[:len(j.actions)-1]
 	}
 }
 
-func (w *world) disturbCluster() {
-	node, length := w.choices.intN(nodes), 3*time.Second+w.choices.upTo(30*time.Second)
-	for _, t := range w.troubles {
-		if t.to.IsZero() && time.Since(t.from) > length {
-			w.endTrouble(t)
+func (sim *simulation) disturbCluster() {
+	node, length := sim.userDice.intN(nodes), 3*time.Second+sim.userDice.upTo(30*time.Second)
+	for _, trouble := range sim.troubles {
+		if trouble.to.IsZero() && time.Since(trouble.from) > length {
+			sim.endTrouble(trouble)
 		}
 	}
 	trouble := &nodeTrouble{period: period{from: time.Now()}, node: node, deadline: time.Now().Add(length)}
 	switch {
-	case w.sometimes(queues, 20):
-		w.removeQueue()
-	case w.sometimes(queues, 30):
-		w.restoreQueue()
-	case slices.ContainsFunc(w.troubles, func(t *nodeTrouble) bool { return t.node == node && t.to.IsZero() }):
-	case w.sometimes(drains, 14):
+	case sim.sometimes(queues, 20):
+		sim.removeQueue()
+	case sim.sometimes(queues, 30):
+		sim.restoreQueue()
+	case slices.ContainsFunc(sim.troubles, func(other *nodeTrouble) bool { return other.node == node && other.to.IsZero() }):
+	case sim.sometimes(drains, 14):
 		trouble.kind = drains
-		w.nomad.Drain(node, length)
-	case w.sometimes(crashedNodes, 20):
+		sim.nomad.Drain(node, length)
+	case sim.sometimes(crashedNodes, 20):
 		trouble.kind = crashedNodes
-		w.nomad.Crash(node)
-	case w.sometimes(disconnections, 16):
+		sim.nomad.Crash(node)
+	case sim.sometimes(disconnections, 16):
 		trouble.kind = disconnections
-		w.nomad.Disconnect(node)
+		sim.nomad.Disconnect(node)
 	}
 	if trouble.kind != "" {
-		w.log.Info("NODE: "+string(trouble.kind), "node", nomadtest.NodeID(node))
-		w.troubles = append(w.troubles, trouble)
+		sim.log.Info("NODE: "+string(trouble.kind), "node", nomadtest.NodeID(node))
+		sim.troubles = append(sim.troubles, trouble)
 	}
 }
 
-func (w *world) endTrouble(t *nodeTrouble) {
-	w.log.Info("NODE: back", "node", nomadtest.NodeID(t.node))
-	t.to = time.Now()
-	if t.kind == drains {
-		w.nomad.EndDrain(t.node)
+func (sim *simulation) endTrouble(trouble *nodeTrouble) {
+	sim.log.Info("NODE: back", "node", nomadtest.NodeID(trouble.node))
+	trouble.to = time.Now()
+	if trouble.kind == drains {
+		sim.nomad.EndDrain(trouble.node)
 	} else {
-		w.nomad.Reconnect(t.node)
+		sim.nomad.Reconnect(trouble.node)
 	}
 }
 
-func (w *world) endTroubles() {
-	for _, t := range w.troubles {
-		if t.to.IsZero() {
-			w.endTrouble(t)
+func (sim *simulation) endTroubles() {
+	for _, trouble := range sim.troubles {
+		if trouble.to.IsZero() {
+			sim.endTrouble(trouble)
 		}
 	}
 }
 
-func (w *world) queueIsRemoved() bool {
-	return len(w.queueRemovals) > 0 && w.queueRemovals[len(w.queueRemovals)-1].to.IsZero()
+func (sim *simulation) queueIsRemoved() bool {
+	return len(sim.queueRemovals) > 0 && sim.queueRemovals[len(sim.queueRemovals)-1].to.IsZero()
 }
 
-func (w *world) removeQueue() {
-	if !w.queueIsRemoved() {
-		w.queueRemovals = append(w.queueRemovals, &period{from: time.Now()})
-		w.reload(false)
+func (sim *simulation) removeQueue() {
+	if !sim.queueIsRemoved() {
+		sim.queueRemovals = append(sim.queueRemovals, &period{from: time.Now()})
+		sim.reload(false)
 	}
 }
 
-func (w *world) restoreQueue() {
-	if w.queueIsRemoved() {
-		w.reload(true)
-		w.queueRemovals[len(w.queueRemovals)-1].to = time.Now()
+func (sim *simulation) restoreQueue() {
+	if sim.queueIsRemoved() {
+		sim.reload(true)
+		sim.queueRemovals[len(sim.queueRemovals)-1].to = time.Now()
 	}
 }
 
 // reload changes the config, and waits until a controller has it.
-func (w *world) reload(withSpareQueue bool) {
-	w.log.Info("OPERATOR: reloaded", "with_spare_queue", withSpareQueue)
-	w.config.Store(w.newConfig(withSpareQueue))
+func (sim *simulation) reload(withSpareQueue bool) {
+	sim.log.Info("OPERATOR: reloaded", "with_spare_queue", withSpareQueue)
+	sim.config.Store(sim.newConfig(withSpareQueue))
 	for {
-		err := w.withLeader(func(ctx context.Context, t *term) error { return t.Reconfigure(ctx, w.config.Load()) })
+		err := sim.withLeader(func(ctx context.Context, leader *term) error { return leader.Reconfigure(ctx, sim.config.Load()) })
 		if !errors.Is(err, context.DeadlineExceeded) {
-			require.NoError(w, err)
+			require.NoError(sim, err)
 			return
 		}
 	}
 }
 
 // collectOften runs Nomad's garbage collection at any moment, and in some simulations all the time.
-func (w *world) collectOften(ctx context.Context) {
-	interval := oneOf(w.luck, time.Second, time.Second, 15*time.Second)
-	for w.features[collection] && ctx.Err() == nil {
-		time.Sleep(w.luck.upTo(interval))
-		w.nomad.Collect()
+func (sim *simulation) collectOften(ctx context.Context) {
+	interval := oneOf(sim.faultDice, time.Second, time.Second, 15*time.Second)
+	for sim.features[collection] && ctx.Err() == nil {
+		time.Sleep(sim.faultDice.upTo(interval))
+		sim.nomad.Collect()
 	}
 }

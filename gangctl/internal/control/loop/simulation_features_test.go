@@ -19,7 +19,7 @@ const (
 	arrays        feature = "arrays"
 	services      feature = "services"
 	replicas      feature = "replicas"
-	unheldJobs    feature = "unheld"
+	plainJobs     feature = "unheld"
 	dependencies  feature = "dependencies"
 	priorities    feature = "priorities"
 	checkpoints   feature = "checkpoints"
@@ -61,35 +61,35 @@ const (
 // features has those that are in use.
 type features map[feature]bool
 
-// themes are combinations that are known to be hard.
-var themes = [][]feature{
+// hardCombinations are sets of features that are known to be hard together.
+var hardCombinations = [][]feature{
 	{elasticGroups, priorities, largeGangs},
 	{elasticGroups, priorities, largeGangs, growth, checkpoints},
-	{arrays, collection, dependencies, failingJobs, unheldJobs},
+	{arrays, collection, dependencies, failingJobs, plainJobs},
 	{services, largeGangs, purges, updates, updatesInPlace},
 	{services, priorities, refusedJobs, templates},
 	{replicas, drains, stickyDisks, requestedRestarts},
 }
 
-// pickFeatures takes about half of all, or for every other seed a theme and a quarter of the rest.
+// pickFeatures takes about half of all, or for every other seed a hard combination and a quarter of the rest.
 // With all at once, each would be too rare, and some would hide others: jobs that are always being
 // stopped never get to finish.
 func pickFeatures(seed uint64, d *dice, without []string) features {
-	picked, odds, theme := features{}, 2, []feature{oneOf(d, priorities, failovers)}
+	picked, odds, combination := features{}, 2, []feature{oneOf(d, priorities, failovers)}
 	if seed%2 == 0 {
-		odds, theme = 4, themes[int(seed/2)%len(themes)]
+		odds, combination = 4, hardCombinations[int(seed/2)%len(hardCombinations)]
 	}
 	for _, f := range []feature{
-		elasticGroups, growth, successGroups, startInOrder, arrays, services, replicas, unheldJobs, dependencies, priorities,
+		elasticGroups, growth, successGroups, startInOrder, arrays, services, replicas, plainJobs, dependencies, priorities,
 		checkpoints, walltimes, failingJobs, templates, downloads, refusedJobs, oddIDs, stickyDisks, noReplacement,
 		resubmissions, updates, updatesInPlace, gangctlUpdates, scaling, stops, purges, requestedRestarts, collection, drains,
 		crashedNodes, disconnections, queues, preemptionSignal, failovers, largeGangs,
 	} {
-		if (d.oneIn(odds) || slices.Contains(theme, f)) && !slices.Contains(without, string(f)) {
+		if (d.oneIn(odds) || slices.Contains(combination, f)) && !slices.Contains(without, string(f)) {
 			picked[f] = true
 		}
 	}
-	// These take no roll of the dice, so that a seed is the same story with them and without.
+	// These take no roll of the dice, so that a seed has the same jobs and events with them and without.
 	if seed%3 != 1 && !slices.Contains(without, string(topologyRanks)) {
 		picked[topologyRanks] = true
 	}
@@ -117,4 +117,6 @@ func (f features) String() string {
 }
 
 // sometimes is true one time in n, if a feature is in use.
-func (w *world) sometimes(f feature, n int) bool { return w.choices.oneIn(n) && w.features[f] }
+func (sim *simulation) sometimes(f feature, n int) bool {
+	return sim.userDice.oneIn(n) && sim.features[f]
+}

@@ -19,8 +19,8 @@ const (
 	checkpointGrace = 8 * time.Second
 	minHealthyTime  = 2 * time.Second
 	forever         = 24 * time.Hour
-	// doomedCode is the exit code of a job that always fails.
-	doomedCode = 127
+	// alwaysFailsCode is the exit code of a job that always fails.
+	alwaysFailsCode = 127
 	// The tasks' environment says which job and revision a command is of.
 	envJob, envRevision = "SIMULATED_JOB", "SIMULATED_REVISION"
 )
@@ -49,19 +49,19 @@ type group struct {
 
 // traits are what a job keeps through all its versions.
 type traits struct {
-	id                           string
-	service, independent, unheld bool
-	grows, inOrder, checkpoints  bool
-	sticky, neverReplaced        bool
-	byTopology                   bool
-	// distinct is gang_distinct_gpus, and framework is gang_framework.
-	distinct, framework string
-	sharedIPC           bool
-	// success is the group that decides the job, or "" for all.
-	success     string
-	queue       string
-	walltime    time.Duration
-	maxRestarts int
+	id                          string
+	service, independent, plain bool
+	grows, inOrder, checkpoints bool
+	sticky, neverReplaced       bool
+	ranksByTopology             bool
+	// distinctGPUs is gang_distinct_gpus, and framework is gang_framework.
+	distinctGPUs, framework string
+	sharedIPC               bool
+	// successGroup is the group that decides the job, or "" for all.
+	successGroup string
+	queue        string
+	walltime     time.Duration
+	maxRestarts  int
 	// neverRetry gives up restarts by Nomad's own blocks, not by gang_max_restarts.
 	neverRetry bool
 	// rerunsNever says that the job may be submitted again at any time, as a tool would.
@@ -71,12 +71,12 @@ type traits struct {
 	after    *job
 	afterKey string
 
-	// A command takes up to length, except in an elastic job that has quick members: its first so many
+	// A command takes up to maxRunTime. In an elastic job with quickMembers, that many of the first members
 	// finish at once, and the others take long.
-	length time.Duration
-	quick  int
-	// doomed commands always fail, and those that overrun never end.
-	doomed, overruns bool
+	maxRunTime   time.Duration
+	quickMembers int
+	// alwaysFails and neverExits say what all of its commands do.
+	alwaysFails, neverExits bool
 }
 
 // job is a user's job, and what the user has done with it.
@@ -84,99 +84,100 @@ type job struct {
 	traits
 	groups   []group
 	priority int
-	// revision counts the changes to what the commands do, and touches those that need no restart.
-	revision, touches int
-	acts              []act
+	// revision counts the changes to what the commands do, and inPlaceChanges those that need no restart.
+	revision, inPlaceChanges int
+	actions                  []userAction
 }
 
 // endless reports whether only its user can end the job.
 func (j *job) endless() bool { return j.service || j.obstacle >= missingTemplate }
 
-func (w *world) newJob(number int) *job {
-	d := w.choices
+func (sim *simulation) newJob(number int) *job {
+	d := sim.userDice
 	j := &job{priority: api.JobDefaultPriority, groups: []group{{name: "a", count: 1 + d.intN(3), milli: oneOf(d, 300, 500, 1000, 1000)}}}
-	j.id, j.length, j.maxRestarts = fmt.Sprintf("job%02d", number), oneOf(d, 2*time.Second, 6*time.Second, 25*time.Second), 1000
-	if w.sometimes(oddIDs, 3) {
+	j.id, j.maxRunTime, j.maxRestarts = fmt.Sprintf("job%02d", number), oneOf(d, 2*time.Second, 6*time.Second, 25*time.Second), 1000
+	if sim.sometimes(oddIDs, 3) {
 		j.id = fmt.Sprintf(oneOf(d, "llama3.1-%s", "/%s", "a//%s", "team/%s", "%s ü?"), j.id)
 	}
-	if w.features[priorities] {
+	if sim.features[priorities] {
 		j.priority = oneOf(d, 40, 50, 50, 60, 70)
 	}
-	if w.sometimes(unheldJobs, 7) {
+	if sim.sometimes(plainJobs, 7) {
 		// It takes room behind the controller's back.
-		j.unheld, j.doomed, j.groups[0].count = true, w.sometimes(failingJobs, 3), 1
+		j.plain, j.alwaysFails, j.groups[0].count = true, sim.sometimes(failingJobs, 3), 1
 		return j
 	}
-	j.byTopology = w.features[topologyRanks] && number%3 != 0
-	w.pickShape(j)
-	w.pickOptions(j)
-	w.pickGPUOptions(j)
+	j.ranksByTopology = sim.features[topologyRanks] && number%3 != 0
+	sim.pickShape(j)
+	sim.pickOptions(j)
+	sim.pickGPUOptions(j)
 	if !j.service {
-		w.pickEnding(j)
+		sim.pickEnding(j)
 	}
 	return j
 }
 
-func (w *world) pickShape(j *job) {
-	d := w.choices
+func (sim *simulation) pickShape(j *job) {
+	d := sim.userDice
 	switch {
-	case w.sometimes(elasticGroups, 3):
+	case sim.sometimes(elasticGroups, 3):
 		j.groups[0] = group{name: "a", count: 4 + d.intN(3), min: oneOf(d, 1, 1, 2), milli: 1000}
-		j.grows, j.service, j.priority = w.sometimes(growth, 2), w.sometimes(services, 6), min(j.priority, 40)
-		j.length, j.quick = 40*time.Second, oneOf(d, 0, j.groups[0].min, j.groups[0].min, 2)
-	case w.sometimes(arrays, 4):
-		j.independent, j.groups[0].count, j.length = true, 2+d.intN(5), min(j.length, 6*time.Second)
+		j.grows, j.service, j.priority = sim.sometimes(growth, 2), sim.sometimes(services, 6), min(j.priority, 40)
+		j.maxRunTime, j.quickMembers = 40*time.Second, oneOf(d, 0, j.groups[0].min, j.groups[0].min, 2)
+	case sim.sometimes(arrays, 4):
+		j.independent, j.groups[0].count, j.maxRunTime = true, 2+d.intN(5), min(j.maxRunTime, 6*time.Second)
 		return
-	case w.sometimes(replicas, 5):
+	case sim.sometimes(replicas, 5):
 		j.independent, j.service, j.groups[0].count = true, true, 2+d.intN(2)
 		return
-	case w.sometimes(largeGangs, 3):
-		j.groups[0].count, j.groups[0].milli, j.length = 5+d.intN(2), 1000, min(j.length, 6*time.Second)
+	case sim.sometimes(largeGangs, 3):
+		j.groups[0].count, j.groups[0].milli, j.maxRunTime = 5+d.intN(2), 1000, min(j.maxRunTime, 6*time.Second)
 	default:
-		j.service = w.sometimes(services, 3)
+		j.service = sim.sometimes(services, 3)
 	}
 	if d.oneIn(3) {
 		j.groups = append(j.groups, group{name: "b", count: 1, milli: 1000})
-		if w.sometimes(oddIDs, 4) {
+		if sim.sometimes(oddIDs, 4) {
 			j.groups[1].name = "b.1"
 		}
-		if j.inOrder = w.sometimes(startInOrder, 2); w.sometimes(successGroups, 2) && !j.service {
-			j.success = j.groups[d.intN(2)].name
+		j.inOrder = sim.sometimes(startInOrder, 2)
+		if sim.sometimes(successGroups, 2) && !j.service {
+			j.successGroup = j.groups[d.intN(2)].name
 		}
 	}
 }
 
-func (w *world) pickOptions(j *job) {
-	d := w.choices
-	j.checkpoints, j.sticky, j.neverReplaced = w.sometimes(checkpoints, 2), w.sometimes(stickyDisks, 3), w.sometimes(noReplacement, 3)
-	if w.sometimes(queues, 3) {
+func (sim *simulation) pickOptions(j *job) {
+	d := sim.userDice
+	j.checkpoints, j.sticky, j.neverReplaced = sim.sometimes(checkpoints, 2), sim.sometimes(stickyDisks, 3), sim.sometimes(noReplacement, 3)
+	if sim.sometimes(queues, 3) {
 		j.queue = spareQueue
 	}
 	switch {
-	case w.sometimes(templates, 4):
+	case sim.sometimes(templates, 4):
 		j.obstacle = oneOf(d, lateTemplate, lateTemplate, missingTemplate)
-	case w.sometimes(downloads, 6):
+	case sim.sometimes(downloads, 6):
 		j.obstacle = slowDownload
-	case w.sometimes(refusedJobs, 7):
+	case sim.sometimes(refusedJobs, 7):
 		j.obstacle, j.priority = oneOf(d, missingVolume, forbiddenDriver), 80
 	}
-	if len(w.jobs) > 0 {
-		after, key := oneOf(d, w.jobs...), oneOf(d, "gang_after_success", "gang_after_success", "gang_after_failure", "gang_after_any")
-		if w.sometimes(dependencies, 3) && !after.endless() {
+	if len(sim.jobs) > 0 {
+		after, key := oneOf(d, sim.jobs...), oneOf(d, "gang_after_success", "gang_after_success", "gang_after_failure", "gang_after_any")
+		if sim.sometimes(dependencies, 3) && !after.endless() {
 			j.after, j.afterKey = after, key
 		}
 	}
 }
 
-func (w *world) pickEnding(j *job) {
-	d := w.choices
+func (sim *simulation) pickEnding(j *job) {
+	d := sim.userDice
 	j.rerunsNever = !d.oneIn(3)
-	if w.sometimes(failingJobs, 3) {
-		j.doomed, j.maxRestarts = d.oneIn(2), d.intN(3)
+	if sim.sometimes(failingJobs, 3) {
+		j.alwaysFails, j.maxRestarts = d.oneIn(2), d.intN(3)
 		j.neverRetry = j.maxRestarts == 0 && !d.oneIn(3)
 	}
-	if w.sometimes(walltimes, 3) {
-		j.walltime, j.overruns = oneOf(d, 8*time.Second, 20*time.Second, time.Minute), d.oneIn(3)
+	if sim.sometimes(walltimes, 3) {
+		j.walltime, j.neverExits = oneOf(d, 8*time.Second, 20*time.Second, time.Minute), d.oneIn(3)
 	}
 }
 
@@ -187,7 +188,7 @@ func (j *job) spec() *api.Job {
 	if j.service {
 		spec.Type = new(api.JobTypeService)
 	}
-	if j.unheld {
+	if j.plain {
 		spec.Constraints, spec.Meta = nil, nil
 	}
 	for _, g := range j.groups {
@@ -206,14 +207,14 @@ func (j *job) meta() map[string]string {
 	}
 	set(!j.neverRetry, "gang_max_restarts", strconv.Itoa(j.maxRestarts))
 	set(j.independent, "gang_mode", "independent")
-	set(j.byTopology, "gang_rank_order", "topology")
+	set(j.ranksByTopology, "gang_rank_order", "topology")
 	set(j.grows, "gang_grow", "true")
 	set(j.inOrder, "gang_startup", "in_order")
-	set(j.success != "", "gang_success", j.success)
+	set(j.successGroup != "", "gang_success", j.successGroup)
 	set(j.queue != "", "gang_queue", j.queue)
 	set(j.walltime > 0, "gang_walltime", j.walltime.String())
 	set(j.checkpoints, "gang_checkpoint", "SIGUSR1@"+checkpointGrace.String())
-	set(j.distinct != "", "gang_distinct_gpus", j.distinct)
+	set(j.distinctGPUs != "", "gang_distinct_gpus", j.distinctGPUs)
 	set(j.framework != "", "gang_framework", j.framework)
 	set(j.sharedIPC, "gang_ipc", "shared")
 	set(j.rerunsNever, "gang_rerun", "never")
@@ -227,7 +228,7 @@ func (j *job) meta() map[string]string {
 func (j *job) groupSpec(g group) *api.TaskGroup {
 	task := jobtest.Task("t", uint64(g.milli))
 	task.Env = map[string]string{envJob: j.id, envRevision: strconv.Itoa(j.revision)}
-	task.KillTimeout = new(3*time.Second + time.Duration(j.touches)*time.Millisecond)
+	task.KillTimeout = new(3*time.Second + time.Duration(j.inPlaceChanges)*time.Millisecond)
 	spec := jobtest.Group(g.name, g.count, task)
 	switch j.obstacle {
 	case lateTemplate, missingTemplate:
@@ -265,42 +266,42 @@ func refuseForbidden(job *api.Job) error {
 	return nil
 }
 
-func (w *world) traitsOf(m nomadtest.Member) *traits {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	return &w.jobs[slices.IndexFunc(w.jobs, func(j *job) bool { return j.id == m.Env[envJob] })].traits
+func (sim *simulation) traitsOf(m nomadtest.Member) *traits {
+	sim.mutex.Lock()
+	defer sim.mutex.Unlock()
+	return &sim.jobs[slices.IndexFunc(sim.jobs, func(j *job) bool { return j.id == m.Env[envJob] })].traits
 }
 
 // program says what a command does. One that is stopped often exits with 0, as real ones do.
-func (w *world) program(m nomadtest.Member) nomadtest.Program {
-	j, d := w.traitsOf(m), w.luck
+func (sim *simulation) program(m nomadtest.Member) nomadtest.Program {
+	j, d := sim.traitsOf(m), sim.faultDice
 	p := nomadtest.Program{
-		Length: d.upTo(j.length), Saves: oneOf(d, 0, time.Second, 3*time.Second),
+		Length: d.upTo(j.maxRunTime), Saves: oneOf(d, 0, time.Second, 3*time.Second),
 		Lingers: oneOf(d, 0, 0, time.Second, time.Minute), StopCode: oneOf(d, 0, 0, 130),
 	}
 	switch {
-	case j.doomed:
-		p.ExitCode = doomedCode
+	case j.alwaysFails:
+		p.ExitCode = alwaysFailsCode
 	case d.oneIn(25):
 		p.ExitCode = 1
-	case j.service, j.overruns, j.success != "" && j.success != specGroup(m):
+	case j.service, j.neverExits, j.successGroup != "" && j.successGroup != specGroup(m):
 		p.Length = forever
-	case m.Number < j.quick && m.Group == "a":
+	case m.Number < j.quickMembers && m.Group == "a":
 		p.Length = d.upTo(3 * time.Second)
-	case j.quick > 0:
-		p.Length = j.length/2 + p.Length/2
+	case j.quickMembers > 0:
+		p.Length = j.maxRunTime/2 + p.Length/2
 	}
 	return p
 }
 
-func (w *world) preparation(m nomadtest.Member) time.Duration {
-	j, d := w.traitsOf(m), w.luck
+func (sim *simulation) preparation(m nomadtest.Member) time.Duration {
+	j, d := sim.traitsOf(m), sim.faultDice
 	// The member with the obstacle is the first of the group that starts last, where there is an order.
-	unlucky := m.Number == 0 && (m.Group == "a") != j.inOrder && specGroup(m) == m.Group
+	hasObstacle := m.Number == 0 && (m.Group == "a") != j.inOrder && specGroup(m) == m.Group
 	switch {
-	case j.obstacle == missingTemplate && unlucky:
+	case j.obstacle == missingTemplate && hasObstacle:
 		return forever
-	case j.obstacle == slowDownload && unlucky, j.obstacle == lateTemplate && d.oneIn(8):
+	case j.obstacle == slowDownload && hasObstacle, j.obstacle == lateTemplate && d.oneIn(8):
 		return startTimeout + 5*time.Second
 	}
 	return d.upTo(5 * time.Second)

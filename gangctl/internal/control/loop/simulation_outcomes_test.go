@@ -9,15 +9,15 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// works returns the attempts at each piece of a revision's work: an array has one for each member.
-func (a *audit) works(j *job, revision int) map[string][]*attempt {
-	works := map[string][]*attempt{}
-	for _, t := range a.attemptsOf(j) {
-		if t.revision == revision {
-			works[t.part] = append(works[t.part], t)
+// attemptsByRank returns a revision's attempts by their independentRank. Each rank is one piece of its work.
+func (a *audit) attemptsByRank(j *job, revision int) map[string][]*attempt {
+	byRank := map[string][]*attempt{}
+	for _, att := range a.attemptsOf(j) {
+		if att.revision == revision {
+			byRank[att.independentRank] = append(byRank[att.independentRank], att)
 		}
 	}
-	return works
+	return byRank
 }
 
 // workDone reports whether all of a revision's work had been done by a time.
@@ -26,8 +26,8 @@ func (a *audit) workDone(j *job, revision int, at time.Time) bool {
 	if j.independent {
 		left = j.groups[0].count
 	}
-	for _, attempts := range a.works(j, revision) {
-		if slices.ContainsFunc(attempts, func(t *attempt) bool { return by(t.done(false), at) }) {
+	for _, attempts := range a.attemptsByRank(j, revision) {
+		if slices.ContainsFunc(attempts, func(att *attempt) bool { return happenedBy(att.workDoneAt(false), at) }) {
 			left--
 		}
 	}
@@ -35,31 +35,33 @@ func (a *audit) workDone(j *job, revision int, at time.Time) bool {
 }
 
 // outOfTime reports whether an attempt may have used up a walltime that its job has had.
-func (t *attempt) outOfTime(at time.Time) bool {
-	return slices.ContainsFunc(t.job.acts, func(a act) bool { return a.walltime > 0 && !at.Before(t.placed().Add(a.walltime)) })
+func (att *attempt) outOfTime(at time.Time) bool {
+	return slices.ContainsFunc(att.job.actions, func(action userAction) bool {
+		return action.walltime > 0 && !at.Before(att.placedAt().Add(action.walltime))
+	})
 }
 
 // failed reports whether an attempt may count against its job's restarts. A task that died with
 // its node does if the node was back so soon that Nomad tried to start it again. So does a group that
 // times out after those before it have run.
-func (t *attempt) failed() bool {
-	return t.has(func(m nomadtest.Member) bool {
-		stuck := t.job.inOrder && !t.started().IsZero() && len(m.Commands) == 0 && m.Dismissed.Sub(m.Placed) >= startTimeout
-		return stuck || crashed(m) || last(m).Ending == nomadtest.Died && m.Refused != "" || t.job.service && last(m).Ending == nomadtest.Saved
+func (att *attempt) failed() bool {
+	return att.anyMember(func(m nomadtest.Member) bool {
+		stuck := att.job.inOrder && !att.startedAt().IsZero() && len(m.Commands) == 0 && m.Dismissed.Sub(m.Placed) >= startTimeout
+		return stuck || crashed(m) || lastCommand(m).Ending == nomadtest.Died && m.Refused != "" || att.job.service && lastCommand(m).Ending == nomadtest.Saved
 	})
 }
 
 // mayHaveFailed reports whether some piece of a revision's work used up its restarts or its
 // walltime, or ended where no controller could see it.
 func (a *audit) mayHaveFailed(j *job, revision int) bool {
-	for _, attempts := range a.works(j, revision) {
+	for _, attempts := range a.attemptsByRank(j, revision) {
 		failures := 0
-		for _, t := range attempts {
-			if t.failed() {
+		for _, att := range attempts {
+			if att.failed() {
 				failures++
 			}
-			late := t.has(func(m nomadtest.Member) bool { return t.outOfTime(m.Released.Add(lag)) })
-			if late || a.collectedUnseen(t) || failures > j.maxRestarts || j.unheld && (t.failed() || t.has(a.unknowable)) {
+			late := att.anyMember(func(m nomadtest.Member) bool { return att.outOfTime(m.Released.Add(maxLag)) })
+			if late || a.collectedUnseen(att) || failures > j.maxRestarts || j.plain && (att.failed() || att.anyMember(a.endIsUnknowable)) {
 				return true
 			}
 		}
@@ -67,28 +69,30 @@ func (a *audit) mayHaveFailed(j *job, revision int) bool {
 	return false
 }
 
-func (j *job) anyRevision(so func(revision int) bool) bool {
-	return slices.ContainsFunc(j.acts, func(a act) bool { return so(a.revision) })
+func (j *job) anyRevision(condition func(revision int) bool) bool {
+	return slices.ContainsFunc(j.actions, func(action userAction) bool { return condition(action.revision) })
 }
 
 // checkOutcome judges what is said of a job at the very end, when Nomad has collected it.
 func (a *audit) checkOutcome(j *job) {
-	job, now := a.final(j), time.Now()
+	job, now := a.finalReport(j), time.Now()
 	// What is said may be of an earlier revision if the last was withdrawn, or came for a queue that was gone.
 	passedOver := j.withdrawn() || j.queue == spareQueue && slices.ContainsFunc(a.queueRemovals, func(p *period) bool {
-		return j.revision > 0 && j.did(p.from.Add(-lag), p.to, submitted)
+		return j.revision > 0 && j.userDid(p.from.Add(-maxLag), p.to, submitted)
 	})
-	holdsFor := func(so func(revision int) bool) bool { return so(j.revision) || passedOver && j.anyRevision(so) }
+	holdsFor := func(condition func(revision int) bool) bool {
+		return condition(j.revision) || passedOver && j.anyRevision(condition)
+	}
 	switch {
 	case job == nil:
 	case job.State == report.Succeeded && !holdsFor(func(r int) bool { return a.workDone(j, r, now) }):
-		a.broken(6, j, "succeeded, though its work wasn't done")
+		a.reportBrokenPromise(6, j, "succeeded, though its work wasn't done")
 	case job.State == report.Failed && !holdsFor(func(r int) bool { return a.mayHaveFailed(j, r) }):
-		a.broken(6, j, "failed, though it had restarts and time left, or had finished: %s", job.Reason)
+		a.reportBrokenPromise(6, j, "failed, though it had restarts and time left, or had finished: %s", job.Reason)
 	case job.State == report.Cancelled && !j.withdrawn() && !a.mayBeCancelled(j):
-		a.broken(6, j, "was cancelled, though nobody stopped it: %s", job.Reason)
-	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m nomadtest.Member) bool { return last(m).ExitCode == job.ExitCode }):
-		a.broken(6, j, "failed with the exit code %d, which none of its commands had", job.ExitCode)
+		a.reportBrokenPromise(6, j, "was cancelled, though nobody stopped it: %s", job.Reason)
+	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m nomadtest.Member) bool { return lastCommand(m).ExitCode == job.ExitCode }):
+		a.reportBrokenPromise(6, j, "failed with the exit code %d, which none of its commands had", job.ExitCode)
 	}
 }
 
@@ -101,7 +105,7 @@ func (a *audit) mayBeCancelled(j *job) bool {
 	if j.after == nil || j.afterKey == "gang_after_any" {
 		return false
 	}
-	if j.after.did(time.Time{}, time.Now(), stopped, purged) || a.mayBeCancelled(j.after) {
+	if j.after.userDid(time.Time{}, time.Now(), stopped, purged) || a.mayBeCancelled(j.after) {
 		return true
 	}
 	return j.after.anyRevision(func(r int) bool {
@@ -112,33 +116,35 @@ func (a *audit) mayBeCancelled(j *job) bool {
 	})
 }
 
-// checkClaims judges what was said of a job along the way. Once an outcome is final, it stays as it
+// checkReportsOverTime judges what was said of a job along the way. Once an outcome is final, it stays as it
 // is, with its exit code and its reason, whatever Nomad collects.
-func (a *audit) checkClaims(j *job) {
+func (a *audit) checkReportsOverTime(j *job) {
 	var outcome *report.Job
-	lastAct := j.acts[len(j.acts)-1].at
+	lastActionAt := j.actions[len(j.actions)-1].at
 	for _, s := range a.samples {
 		job := s.jobs[j.id]
 		if job == nil {
 			continue
 		}
 		if job.State == report.Succeeded && !j.anyRevision(func(r int) bool { return a.workDone(j, r, s.at) }) {
-			a.broken(6, j, "is said at %s to have succeeded, though its work wasn't done", s.at)
+			a.reportBrokenPromise(6, j, "is said at %s to have succeeded, though its work wasn't done", s.at)
 			return
 		}
 		for _, shown := range job.Members {
-			if shown.Status == "complete" && a.anyMember(j, func(m nomadtest.Member) bool { return m.Alloc == shown.AllocID && last(m).Ending == nomadtest.Stopped }) {
-				a.broken(6, j, "shows the member %.8s as complete at %s, which was stopped", shown.AllocID, s.at)
+			if shown.Status == "complete" && a.anyMember(j, func(m nomadtest.Member) bool {
+				return m.Alloc == shown.AllocID && lastCommand(m).Ending == nomadtest.Stopped
+			}) {
+				a.reportBrokenPromise(6, j, "shows the member %.8s as complete at %s, which was stopped", shown.AllocID, s.at)
 				return
 			}
 		}
 		if outcome != nil && s.caughtUp && (job.State != outcome.State || job.ExitCode != outcome.ExitCode ||
 			!strings.Contains(job.Reason, outcome.Reason[:min(len(outcome.Reason), 40)])) {
-			a.broken(6, j, "had ended as %s (%d: %s), and at %s is %s (%d: %s)",
+			a.reportBrokenPromise(6, j, "had ended as %s (%d: %s), and at %s is %s (%d: %s)",
 				outcome.State, outcome.ExitCode, outcome.Reason, s.at, job.State, job.ExitCode, job.Reason)
 			return
 		}
-		if outcome == nil && (job.State == report.Succeeded || job.State == report.Failed) && s.at.After(lastAct.Add(2*lag)) {
+		if outcome == nil && (job.State == report.Succeeded || job.State == report.Failed) && s.at.After(lastActionAt.Add(2*maxLag)) {
 			outcome = job
 		}
 	}
@@ -150,12 +156,12 @@ func (a *audit) checkDependency(j *job) {
 	if j.after == nil || len(attempts) == 0 {
 		return
 	}
-	at := attempts[0].placed()
+	at := attempts[0].placedAt()
 	succeeded := j.after.anyRevision(func(r int) bool { return a.workDone(j.after, r, at) })
 	failed := j.after.anyRevision(func(r int) bool { return a.mayHaveFailed(j.after, r) })
-	cancelled := j.after.did(time.Time{}, at, stopped, purged) || a.mayBeCancelled(j.after)
+	cancelled := j.after.userDid(time.Time{}, at, stopped, purged) || a.mayBeCancelled(j.after)
 	met := map[string]bool{"gang_after_success": succeeded, "gang_after_failure": failed, "gang_after_any": succeeded || failed || cancelled}
 	if !met[j.afterKey] {
-		a.broken(6, j, "was placed at %s, before its dependency was met:\n%s", at, a.story(j.after))
+		a.reportBrokenPromise(6, j, "was placed at %s, before its dependency was met:\n%s", at, a.timeline(j.after))
 	}
 }

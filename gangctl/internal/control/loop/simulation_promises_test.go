@@ -10,72 +10,72 @@ import (
 	"caravan/internal/names"
 )
 
-// checkPromises has the numbers of the promises in docs/architecture.md.
+// checkPromises runs all checks. The number beside each is that of its promise in docs/architecture.md.
 func (a *audit) checkPromises() {
-	for _, t := range a.attempts {
-		if t.job.unheld {
+	for _, att := range a.attempts {
+		if att.job.plain {
 			continue
 		}
-		a.checkStartsWhole(t)   // 1
-		a.checkGPUs(t)          // 2 and 3
-		a.checkDistinct(t)      // 3
-		a.checkExclusiveMode(t) // 3
-		a.checkNoRerun(t)       // 4
-		a.checkInterruptions(t) // 7
-		a.checkKeepsRoom(t)     // 7
-		a.checkMeaning(t)       // 8
+		a.checkStartsWhole(att)    // 1
+		a.checkGPUs(att)           // 2 and 3
+		a.checkDistinct(att)       // 3
+		a.checkExclusiveMode(att)  // 3
+		a.checkNoRerun(att)        // 4
+		a.checkInterruptions(att)  // 7
+		a.checkKeepsRoom(att)      // 7
+		a.checkNomadSemantics(att) // 8
 	}
 	for _, j := range a.jobs {
-		if j.unheld {
+		if j.plain {
 			continue
 		}
-		a.checkWaitsEmptyHanded(j) // 1
-		a.checkNotLost(j)          // 4
-		a.checkReasons(j)          // 5
-		a.checkNoPhantoms(j)       // 5
-		a.checkOutcome(j)          // 6
-		a.checkClaims(j)           // 6
-		a.checkDependency(j)       // 6
-		a.checkRanks(j)            // 8
-		a.checkSharingIsTold(j)    // 8
+		a.checkWaitingHoldsNothing(j) // 1
+		a.checkNotLost(j)             // 4
+		a.checkReasons(j)             // 5
+		a.checkNoStaleBookings(j)     // 5
+		a.checkOutcome(j)             // 6
+		a.checkReportsOverTime(j)     // 6
+		a.checkDependency(j)          // 6
+		a.checkRanks(j)               // 8
+		a.checkSharedGPUWarning(j)    // 8
 	}
 }
 
 // checkStartsWhole: no command runs until every member is placed and can start. With in_order only
 // the groups up to its own must be able to, and those before it have started.
-func (a *audit) checkStartsWhole(t *attempt) {
-	for _, m := range t.members {
+func (a *audit) checkStartsWhole(att *attempt) {
+	for _, m := range att.members {
 		if len(m.Commands) == 0 {
 			continue
 		}
 		at := m.Commands[0].Started
-		for _, g := range t.groups {
-			mayPrepare := t.job.inOrder && g.name > specGroup(m)
+		for _, g := range att.groups {
+			mayPrepare := att.job.inOrder && g.name > specGroup(m)
 			able, preparing := map[int]bool{}, []int{}
-			for _, peer := range t.members {
+			for _, peer := range att.members {
 				switch {
-				case peer.Group != g.name || !by(peer.Placed, at):
-				case mayPrepare || by(peer.Ready, at):
+				case peer.Group != g.name || !happenedBy(peer.Placed, at):
+				case mayPrepare || happenedBy(peer.Ready, at):
 					able[peer.Number] = true
-				case g.min > 0 && !by(peer.Dismissed, at.Add(lag)):
+				case g.min > 0 && !happenedBy(peer.Dismissed, at.Add(maxLag)):
 					preparing = append(preparing, peer.Number)
 				}
 			}
-			if len(able) < t.least(g) || slices.ContainsFunc(preparing, func(number int) bool { return !able[number] }) {
-				a.broken(1, t.job, "ran a command at %s, when only %d members of group %q could", at, len(able), g.name)
+			if len(able) < att.minMembers(g) || slices.ContainsFunc(preparing, func(number int) bool { return !able[number] }) {
+				a.reportBrokenPromise(1, att.job, "ran a command at %s, when only %d members of group %q could", at, len(able), g.name)
 				return
 			}
 		}
 	}
 }
 
-// holds reports whether a member held GPUs on a node that Nomad could reach.
-func holds(m nomadtest.Member, at time.Time) bool {
-	return by(m.Placed, at) && !by(m.Released, at) && !by(m.OutOfTouch, at)
+// holdsGPUs reports whether a member held GPUs on a node that Nomad could reach.
+func holdsGPUs(m nomadtest.Member, at time.Time) bool {
+	return happenedBy(m.Placed, at) && !happenedBy(m.Released, at) && !happenedBy(m.OutOfTouch, at)
 }
 
-func runs(m nomadtest.Member, at time.Time) bool {
-	return slices.ContainsFunc(m.Commands, func(c nomadtest.Command) bool { return by(c.Started, at) && !by(c.Ended, at) })
+func commandRuns(m nomadtest.Member, at time.Time) bool {
+	return slices.ContainsFunc(m.Commands, func(c nomadtest.Command) bool { return happenedBy(c.Started, at) && !happenedBy(c.Ended, at) })
 }
 
 func (a *audit) anyMember(j *job, wanted func(nomadtest.Member) bool) bool {
@@ -83,80 +83,80 @@ func (a *audit) anyMember(j *job, wanted func(nomadtest.Member) bool) bool {
 }
 
 // checkWaitsEmptyHanded: a job that waits holds nothing, but for members that Nomad is stopping.
-func (a *audit) checkWaitsEmptyHanded(j *job) {
-	if s := a.lasting(checkpointGrace+2*lag, func(s sample) bool {
+func (a *audit) checkWaitingHoldsNothing(j *job) {
+	if s := a.trueForLongerThan(checkpointGrace+2*maxLag, func(s sample) bool {
 		job := s.jobs[j.id]
 		return job != nil && !j.independent && job.State == report.Queued &&
-			a.anyMember(j, func(m nomadtest.Member) bool { return holds(m, s.at) && !by(m.Dismissed, s.at) })
+			a.anyMember(j, func(m nomadtest.Member) bool { return holdsGPUs(m, s.at) && !happenedBy(m.Dismissed, s.at) })
 	}); s != nil {
-		a.broken(1, j, "holds GPUs at %s, and has long been queued: %s", s.at, s.jobs[j.id].Reason)
+		a.reportBrokenPromise(1, j, "holds GPUs at %s, and has long been queued: %s", s.at, s.jobs[j.id].Reason)
 	}
 }
 
 // checkGPUs: each command has the share that its user asked for, on the one GPU that the controller
 // chose, and no GPU is shared out past its size.
-func (a *audit) checkGPUs(t *attempt) {
-	for _, m := range t.members {
+func (a *audit) checkGPUs(att *attempt) {
+	for _, m := range att.members {
 		if m.Refused == nomadtest.RefusedBooking {
-			a.broken(3, t.job, "was booked %v, which the controller didn't choose", m.Shares)
+			a.reportBrokenPromise(3, att.job, "was booked %v, which the controller didn't choose", m.Shares)
 		}
 		if len(m.Commands) == 0 {
 			continue
 		}
-		asked := t.groups[slices.IndexFunc(t.groups, func(g group) bool { return g.name == specGroup(m) })].milli
+		asked := att.groups[slices.IndexFunc(att.groups, func(g group) bool { return g.name == specGroup(m) })].milli
 		if len(m.Shares) != 1 || m.Shares[0].Milli != asked {
-			a.broken(2, t.job, "asked for %d milli, and ran with %v", asked, m.Shares)
+			a.reportBrokenPromise(2, att.job, "asked for %d milli, and ran with %v", asked, m.Shares)
 			continue
 		}
 		booked := 0
 		for _, other := range a.members {
-			if holds(other, m.Placed) && other.Shares[0].GPU == m.Shares[0].GPU {
+			if holdsGPUs(other, m.Placed) && other.Shares[0].GPU == m.Shares[0].GPU {
 				booked += other.Shares[0].Milli
 			}
 		}
 		if booked > names.WholeGPU {
-			a.broken(2, t.job, "ran on %s, which had %d milli booked", m.Shares[0].GPU, booked)
+			a.reportBrokenPromise(2, att.job, "ran on %s, which had %d milli booked", m.Shares[0].GPU, booked)
 		}
 	}
 }
 
 // checkNoRerun: finished work runs again only if its user has since changed the job.
-func (a *audit) checkNoRerun(t *attempt) {
-	done := t.done(true)
-	if done.IsZero() || t.has(a.unknowable) {
+func (a *audit) checkNoRerun(att *attempt) {
+	done := att.workDoneAt(true)
+	if done.IsZero() || att.anyMember(a.endIsUnknowable) {
 		return
 	}
 	var firstEnd time.Time
-	for _, m := range t.members {
-		firstEnd = earliest(firstEnd, last(m).Ended)
+	for _, m := range att.members {
+		firstEnd = earliest(firstEnd, lastCommand(m).Ended)
 	}
-	for _, later := range a.next(t) {
-		again := later.started()
-		if !again.IsZero() && !t.job.did(firstEnd, again, touched) && !t.job.did(t.placed().Add(-lag), again, scaled) {
-			a.broken(4, t.job, "had finished at %s, and ran again at %s", done, again)
+	for _, later := range a.laterAttempts(att) {
+		again := later.startedAt()
+		if !again.IsZero() && !att.job.userDid(firstEnd, again, changedInPlace) && !att.job.userDid(att.placedAt().Add(-maxLag), again, scaled) {
+			a.reportBrokenPromise(4, att.job, "had finished at %s, and ran again at %s", done, again)
 			return
 		}
 	}
 }
 
-// final is the last that was said of a job, or nil.
-func (a *audit) final(j *job) *report.Job { return a.samples[len(a.samples)-1].jobs[j.id] }
+// finalReport is what the last sample says of a job, or nil.
+func (a *audit) finalReport(j *job) *report.Job { return a.samples[len(a.samples)-1].jobs[j.id] }
 
-// orphaned reports whether a job depends on one that was withdrawn, or whose end nobody could see.
+// mayWaitForever reports whether a job depends on one that was withdrawn, or whose end nobody could see.
 // A controller may never have heard of that one, and then waits for it.
-func (a *audit) orphaned(j *job) bool {
-	return j.after != nil && (j.after.withdrawn() || a.orphaned(j.after) || slices.ContainsFunc(a.attemptsOf(j.after), a.collectedUnseen))
+func (a *audit) mayWaitForever(j *job) bool {
+	return j.after != nil && (j.after.withdrawn() || a.mayWaitForever(j.after) || slices.ContainsFunc(a.attemptsOf(j.after), a.collectedUnseen))
 }
 
 // checkNotLost: once the faults have ended, every job comes to an end, and nothing of it stays behind.
 func (a *audit) checkNotLost(j *job) {
-	switch job := a.final(j); {
+	switch job := a.finalReport(j); {
 	case a.anyMember(j, func(m nomadtest.Member) bool { return m.Released.IsZero() }):
-		a.broken(4, j, "still has an allocation at the end: %+v", job)
+		a.reportBrokenPromise(4, j, "still has an allocation at the end: %+v", job)
 	case job == nil && !j.withdrawn():
-		a.broken(4, j, "was lost")
-	case job != nil && !job.State.Ended() && !a.orphaned(j), job != nil && job.State == report.Invalid:
-		a.broken(4, j, "is still %s at the end: %s", job.State, job.Reason)
+		a.reportBrokenPromise(4, j, "was lost")
+	case job != nil && !job.State.Ended() && !a.mayWaitForever(j), job != nil && job.State == report.Invalid:
+		a.reportBrokenPromise(4, j, "is still %s at the end: %s", job.State, job.Reason)
 	}
 }
 
@@ -166,45 +166,45 @@ func (a *audit) checkReasons(j *job) {
 		job := s.jobs[j.id]
 		if job != nil && (job.State == report.Queued || job.State == report.Starting) &&
 			!strings.ContainsAny(strings.ReplaceAll(job.Reason, j.id, ""), "0123456789") {
-			a.broken(5, j, "is %s at %s, for no reason with a number: %q", job.State, s.at, job.Reason)
+			a.reportBrokenPromise(5, j, "is %s at %s, for no reason with a number: %q", job.State, s.at, job.Reason)
 			return
 		}
 	}
-	if s := a.lasting(lag, func(s sample) bool {
+	if s := a.trueForLongerThan(maxLag, func(s sample) bool {
 		job := s.jobs[j.id]
 		return job != nil && job.State == report.Running && job.Reason == "" && len(job.Warnings) == 0 &&
-			!a.anyMember(j, func(m nomadtest.Member) bool { return runs(m, s.at) })
+			!a.anyMember(j, func(m nomadtest.Member) bool { return commandRuns(m, s.at) })
 	}); s != nil {
-		a.broken(5, j, "is said to run at %s, with no reason, though none of its commands has for long", s.at)
+		a.reportBrokenPromise(5, j, "is said to run at %s, with no reason, though none of its commands has for long", s.at)
 	}
-	if s := a.lasting(lag, func(s sample) bool {
+	if s := a.trueForLongerThan(maxLag, func(s sample) bool {
 		job := s.jobs[j.id]
 		return job != nil && j.queue == spareQueue && !job.State.Ended() &&
 			slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(s.at, s.at) }) &&
-			!a.anyMember(j, func(m nomadtest.Member) bool { return by(m.Placed, s.at) && !by(m.Released, s.at) }) &&
+			!a.anyMember(j, func(m nomadtest.Member) bool { return happenedBy(m.Placed, s.at) && !happenedBy(m.Released, s.at) }) &&
 			!strings.Contains(job.Reason+strings.Join(job.Warnings, " "), spareQueue)
 	}); s != nil {
-		a.broken(5, j, "doesn't say at %s that its queue is gone: %q", s.at, s.jobs[j.id].Reason)
+		a.reportBrokenPromise(5, j, "doesn't say at %s that its queue is gone: %q", s.at, s.jobs[j.id].Reason)
 	}
 }
 
 // checkNoPhantoms: the controller doesn't keep GPUs booked, and so jobs waiting, for an allocation
 // that Nomad has deleted.
-func (a *audit) checkNoPhantoms(j *job) {
+func (a *audit) checkNoStaleBookings(j *job) {
 	for _, m := range a.members {
 		if m.Env[envJob] != j.id || m.Deleted.IsZero() || m.Released != m.Deleted {
 			continue
 		}
-		if s := a.lasting(lag, func(s sample) bool {
-			return by(m.Deleted, s.at) && slices.ContainsFunc(s.gpus, func(gpu report.GPU) bool {
+		if s := a.trueForLongerThan(maxLag, func(s sample) bool {
+			return happenedBy(m.Deleted, s.at) && slices.ContainsFunc(s.gpus, func(gpu report.GPU) bool {
 				return slices.ContainsFunc(gpu.Holders, func(h report.Holder) bool { return h.AllocID == m.Alloc })
 			})
 		}); s != nil {
 			how := "collected"
-			if j.did(m.Deleted, m.Deleted, purged) {
+			if j.userDid(m.Deleted, m.Deleted, purged) {
 				how = "purged"
 			}
-			a.broken(5, j, "still has a GPU booked at %s, for an allocation that was %s at %s", s.at, how, m.Deleted)
+			a.reportBrokenPromise(5, j, "still has a GPU booked at %s, for an allocation that was %s at %s", s.at, how, m.Deleted)
 			return
 		}
 	}

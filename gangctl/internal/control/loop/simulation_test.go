@@ -42,7 +42,7 @@ const (
 
 // TestSimulation runs whole controllers against the model of Nomad, on a fake clock. A seed picks
 // some features, and users and operators then use them at random, while controllers crash and
-// their writes go astray. Afterwards each promise is checked against what the model's commands
+// their writes are lost or delayed. Afterwards each promise is checked against what the model's commands
 // really did. The seed fixes the jobs and the events; the order of goroutines is still the runtime's.
 func TestSimulation(t *testing.T) {
 	for seed := range uint64(*seeds) {
@@ -53,22 +53,22 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// world is one simulation.
-type world struct {
+// simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
+type simulation struct {
 	*testing.T
 	features features
-	// choices are the users' and operators', and luck is that of the commands and the wire. They are
-	// apart so that the first don't depend on the order of goroutines.
-	choices, luck *dice
-	// gpuChoices are those about the use of GPUs, which leave the others as they are.
-	gpuChoices *dice
-	nomad      *nomadtest.Nomad
-	user       *nomad.Client
-	log        hclog.Logger
-	leader     atomic.Pointer[term]
-	config     atomic.Pointer[config.Config]
-	writes     atomic.Int64
-	// checksCycles has every cycle held to one from nothing, which doubles the time that a seed takes.
+	// userDice decides what users and operators do, and faultDice what the commands and the connection do.
+	// They are separate so that the users' actions don't depend on the order of goroutines.
+	userDice, faultDice *dice
+	// gpuDice decides the features and options about the use of GPUs, so that those don't shift the other rolls.
+	gpuDice *dice
+	nomad   *nomadtest.Nomad
+	user    *nomad.Client
+	log     hclog.Logger
+	leader  atomic.Pointer[term]
+	config  atomic.Pointer[config.Config]
+	writes  atomic.Int64
+	// checksCycles compares every cycle with one computed from scratch, which doubles the time that a seed takes.
 	checksCycles bool
 	// exclusiveGPU is the one in exclusive compute mode, or "".
 	exclusiveGPU string
@@ -83,121 +83,122 @@ type world struct {
 	// mutex guards the rest, and the appending to jobs.
 	mutex sync.Mutex
 	// outages are when no controller followed Nomad's events.
-	outages []*period
-	spoiled []spoiledWrite
-	samples []sample
-	logged  []loggedReason
+	outages         []*period
+	disruptedWrites []disruptedWrite
+	samples         []sample
+	logged          []loggedReason
 }
 
-// term is the time of one controller.
+// term is one controller, from its start until it is killed.
 type term struct {
 	*loop.Controller
-	wire *wire
+	connection *faultyConnection
 	// alive ends with the controller.
 	alive context.Context
 }
 
 func simulate(t *testing.T, seed uint64) {
-	w := newWorld(t, seed)
-	defer w.start()()
-	w.stir()
-	w.settle()
-	w.nomad.Collect()
+	sim := newSimulation(t, seed)
+	defer sim.start()()
+	sim.runUsersAndOperators()
+	sim.runToEnd()
+	sim.nomad.Collect()
 	time.Sleep(time.Minute)
-	w.audit().checkPromises()
-	w.checkNothingIsLeft()
+	sim.audit().checkPromises()
+	sim.checkNothingIsLeft()
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{T: t, choices: newDice(seed, 2), luck: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
-	w.features = pickFeatures(seed, w.choices, strings.Split(*without, ","))
-	w.checksCycles = *checkAllCycles || seed%3 == 0
-	w.gpuChoices = newDice(seed, 4)
-	w.features.pickGPUFeatures(w.gpuChoices, strings.Split(*without, ","))
-	if w.features[exclusiveMode] {
-		w.exclusiveGPU = w.nomad.MakeExclusive(w.gpuChoices.intN(nodes), w.gpuChoices.intN(gpusPerNode))
+func newSimulation(t *testing.T, seed uint64) *simulation {
+	sim := &simulation{T: t, userDice: newDice(seed, 2), faultDice: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
+	sim.features = pickFeatures(seed, sim.userDice, strings.Split(*without, ","))
+	sim.checksCycles = *checkAllCycles || seed%3 == 0
+	sim.gpuDice = newDice(seed, 4)
+	sim.features.pickGPUFeatures(sim.gpuDice, strings.Split(*without, ","))
+	if sim.features[exclusiveMode] {
+		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
-	w.nomad.Program, w.nomad.Preparation, w.nomad.Refuse = w.program, w.preparation, refuseForbidden
-	w.user = nomad.New(nomadtest.Client(w.nomad))
-	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: clock})
-	log.RegisterSink(w)
-	w.log = log
-	w.log.Info("simulating", "features", w.features)
-	w.config.Store(w.newConfig(true))
-	w.setFollowing(false)
-	return w
+	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
+	sim.user = nomad.New(nomadtest.Client(sim.nomad))
+	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: timeFormat})
+	log.RegisterSink(sim)
+	sim.log = log
+	sim.log.Info("simulating", "features", sim.features)
+	sim.config.Store(sim.newConfig(true))
+	sim.setFollowing(false)
+	return sim
 }
 
 // start runs Nomad and the controllers, until stop is called.
-func (w *world) start() (stop func()) {
-	ctx, cancel := context.WithCancel(w.Context())
-	go w.nomad.Run(ctx)
-	go w.lead(ctx)
-	go w.watch(ctx)
-	go w.collectOften(ctx)
+func (sim *simulation) start() (stop func()) {
+	ctx, cancel := context.WithCancel(sim.Context())
+	go sim.nomad.Run(ctx)
+	go sim.runControllers(ctx)
+	go sim.sampleEverySecond(ctx)
+	go sim.collectOften(ctx)
 	return func() {
 		cancel()
 		time.Sleep(time.Minute)
 	}
 }
 
-// settle ends the faults, lets the jobs that never end compete for a while, stops them, and waits
+// runToEnd ends the faults, lets the jobs that never end compete for a while, stops them, and waits
 // for the others.
-func (w *world) settle() {
+func (sim *simulation) runToEnd() {
 	time.Sleep(30 * time.Second)
-	w.luck.calm.Store(true)
-	w.endTroubles()
+	sim.faultDice.faultsOff.Store(true)
+	sim.endTroubles()
 	time.Sleep(40 * time.Second)
-	w.restoreQueue()
+	sim.restoreQueue()
 	time.Sleep(90 * time.Second)
-	for _, j := range w.jobs {
+	for _, j := range sim.jobs {
 		if j.endless() && !j.withdrawn() {
-			w.stop(j)
+			sim.stop(j)
 		}
 	}
 	for range 60 {
-		if time.Sleep(15 * time.Second); w.quiet() {
+		time.Sleep(15 * time.Second)
+		if sim.allJobsEnded() {
 			return
 		}
 	}
 }
 
-// quiet reports whether nothing is placed, and the controller says that every job has ended.
-func (w *world) quiet() bool {
-	w.mutex.Lock()
-	last := w.samples[len(w.samples)-1]
-	w.mutex.Unlock()
+// allJobsEnded reports whether nothing is placed, and the controller says that every job has ended.
+func (sim *simulation) allJobsEnded() bool {
+	sim.mutex.Lock()
+	last := sim.samples[len(sim.samples)-1]
+	sim.mutex.Unlock()
 	for _, job := range last.jobs {
 		if !job.State.Ended() {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(w.nomad.History(), func(m nomadtest.Member) bool { return m.Released.IsZero() })
+	return !slices.ContainsFunc(sim.nomad.History(), func(m nomadtest.Member) bool { return m.Released.IsZero() })
 }
 
-func (w *world) checkNothingIsLeft() {
-	paths, err := w.user.VariablePaths(w.Context(), api.DefaultNamespace, "")
-	require.NoError(w, err)
+func (sim *simulation) checkNothingIsLeft() {
+	paths, err := sim.user.VariablePaths(sim.Context(), api.DefaultNamespace, "")
+	require.NoError(sim, err)
 	for _, path := range paths {
 		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") {
-			variable, _, err := w.user.API().Variables().Read(path, nil)
-			require.NoError(w, err)
-			w.Errorf("the variable %s is left behind: %s", path, variable.Items)
+			variable, _, err := sim.user.API().Variables().Read(path, nil)
+			require.NoError(sim, err)
+			sim.Errorf("the variable %s is left behind: %s", path, variable.Items)
 		}
 	}
-	before := w.writes.Load()
+	before := sim.writes.Load()
 	time.Sleep(2 * time.Minute)
-	assert.Equal(w, before, w.writes.Load(), "an idle controller writes")
+	assert.Equal(sim, before, sim.writes.Load(), "an idle controller writes")
 }
 
-func (w *world) newConfig(withSpareQueue bool) *config.Config {
+func (sim *simulation) newConfig(withSpareQueue bool) *config.Config {
 	cfg := config.Default()
 	cfg.StartTimeout, cfg.DownloadTimeout, cfg.KeepRoom = startTimeout, 2*time.Minute, keepRoom
 	cfg.MaxRestartDelay, cfg.Sched.MinRunTime = 10*time.Second, 2
-	if w.features[preemptionSignal] {
+	if sim.features[preemptionSignal] {
 		cfg.PreemptSignal, cfg.PreemptGrace = "SIGUSR2", 4*time.Second
 	}
-	if w.features[queues] {
+	if sim.features[queues] {
 		cfg.Sched.Queues = []sched.Queue{{Name: sched.DefaultQueue, Weight: 1, Quota: 5}}
 		if withSpareQueue {
 			cfg.Sched.Queues = append(cfg.Sched.Queues, sched.Queue{Name: spareQueue, Weight: 1, Quota: 3})
@@ -206,39 +207,39 @@ func (w *world) newConfig(withSpareQueue bool) *config.Config {
 	return cfg
 }
 
-// lead runs one controller after another.
-func (w *world) lead(ctx context.Context) {
+// runControllers runs one controller after another.
+func (sim *simulation) runControllers(ctx context.Context) {
 	for ctx.Err() == nil {
 		alive, kill := context.WithCancel(ctx)
-		wire := &wire{
-			dice: w.luck, nomad: w.nomad, kill: kill, deadly: w.features[failovers], overtaking: w.features[collection],
-			slow: w.features[slowCalls], following: w.setFollowing, spoiled: w.noteSpoiled, writes: &w.writes, beforeRead: w.beforeRead,
+		connection := &faultyConnection{
+			dice: sim.faultDice, nomad: sim.nomad, kill: kill, causesFailovers: sim.features[failovers], collectsInMidWrite: sim.features[collection],
+			slow: sim.features[slowCalls], onFollowing: sim.setFollowing, onDisruptedWrite: sim.noteDisruptedWrite, writes: &sim.writes, beforeRead: sim.beforeRead,
 		}
-		hooks := &checkingHooks{t: w.T}
-		hooks.checks.Store(w.checksCycles)
-		c, err := loop.New(w.config.Load(), nomad.New(nomadtest.Client(wire)), w.log, hooks)
-		if assert.NoError(w, err) {
+		hooks := &checkingHooks{t: sim.T}
+		hooks.checks.Store(sim.checksCycles)
+		c, err := loop.New(sim.config.Load(), nomad.New(nomadtest.Client(connection)), sim.log, hooks)
+		if assert.NoError(sim, err) {
 			hooks.controller = c
-			w.leader.Store(&term{c, wire, alive})
+			sim.leader.Store(&term{c, connection, alive})
 			c.Run(alive)
 		}
 		kill()
-		w.setFollowing(false)
-		time.Sleep(w.luck.upTo(3 * time.Second))
+		sim.setFollowing(false)
+		time.Sleep(sim.faultDice.upTo(3 * time.Second))
 	}
 }
 
 // withLeader makes a request of the controller, which may be dead or too busy to answer.
-func (w *world) withLeader(request func(context.Context, *term) error) error {
-	ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+func (sim *simulation) withLeader(request func(context.Context, *term) error) error {
+	ctx, cancel := context.WithTimeout(sim.Context(), time.Second)
 	defer cancel()
-	if leader := w.leader.Load(); leader != nil {
+	if leader := sim.leader.Load(); leader != nil {
 		return request(ctx, leader)
 	}
 	return context.DeadlineExceeded
 }
 
-// checkingHooks holds each state that a controller publishes to one that is worked out from nothing.
+// checkingHooks compares each state that a controller publishes with one computed from scratch.
 type checkingHooks struct {
 	t          *testing.T
 	controller *loop.Controller

@@ -241,7 +241,7 @@ func TestAPreemptionThatArrivesLateIsRefused(t *testing.T) {
 			late = r.WithContext(s.Context())
 			s.stop("urgent")
 			close(delayed)
-			return nil, errWire
+			return nil, errConnection
 		})))
 		s.submit("urgent", 4, 90)
 		<-delayed
@@ -272,7 +272,7 @@ func TestAnAdmissionWhoseAnswerWasLostKeepsItsRoom(t *testing.T) {
 				}
 				s.submit("second", 4, 50)
 			})
-			return nil, errWire
+			return nil, errConnection
 		})))
 		s.start("first", 4, 50)
 		second, _, err := s.user.Jobs().Info("second", nil)

@@ -20,51 +20,51 @@ func TestJobsThatVanishInMidCycle(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, seed)
-				w.beforeRead = w.sometimesPurge
-				defer w.start()()
-				w.stir()
-				w.luck.calm.Store(true)
-				w.endTroubles()
-				// A part that was being made during the first round is there for the second.
+				sim := newSimulation(t, seed)
+				sim.beforeRead = sim.sometimesPurge
+				defer sim.start()()
+				sim.runUsersAndOperators()
+				sim.faultDice.faultsOff.Store(true)
+				sim.endTroubles()
+				// A derived job that was being made during the first round is there for the second.
 				for range 2 {
-					w.purgeAll()
+					sim.purgeAll()
 					time.Sleep(time.Minute)
 				}
-				w.checkNothingIsLeft()
+				sim.checkNothingIsLeft()
 			})
 		})
 	}
 }
 
 // sometimesPurge may purge the job that is about to be read, and put it back, with or without the hold.
-func (w *world) sometimesPurge(r *http.Request) {
+func (sim *simulation) sometimesPurge(r *http.Request) {
 	path, ofJob := strings.CutPrefix(r.URL.Path, "/v1/job/")
-	if !ofJob || !w.luck.oneIn(12) {
+	if !ofJob || !sim.faultDice.oneIn(12) {
 		return
 	}
-	jobs := w.user.API().Jobs()
+	jobs := sim.user.API().Jobs()
 	job, _, err := jobs.Info(strings.TrimSuffix(path, "/submission"), nil)
 	if err != nil {
 		return
 	}
 	_, _, err = jobs.Deregister(*job.ID, true, nil)
-	assert.NoError(w, err)
-	if w.luck.oneIn(3) {
-		if w.luck.oneIn(2) {
+	assert.NoError(sim, err)
+	if sim.faultDice.oneIn(3) {
+		if sim.faultDice.oneIn(2) {
 			job.Constraints, job.Meta = nil, nil
 		}
 		_, _, err = jobs.Register(job, nil)
-		assert.NoError(w, err)
+		assert.NoError(sim, err)
 	}
 }
 
-func (w *world) purgeAll() {
-	jobs := w.user.API().Jobs()
+func (sim *simulation) purgeAll() {
+	jobs := sim.user.API().Jobs()
 	stubs, _, err := jobs.List(nil)
-	require.NoError(w, err)
+	require.NoError(sim, err)
 	for _, stub := range stubs {
 		_, _, err := jobs.Deregister(stub.ID, true, nil)
-		require.NoError(w, err)
+		require.NoError(sim, err)
 	}
 }

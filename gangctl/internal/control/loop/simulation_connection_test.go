@@ -1,0 +1,193 @@
+package loop_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/nomad/nomadtest"
+)
+
+// dice is a seeded source of random numbers that all goroutines share.
+type dice struct {
+	mutex  sync.Mutex
+	random *rand.Rand
+	// faultsOff makes oneIn always false.
+	faultsOff atomic.Bool
+}
+
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+func oneOf[T any](d *dice, values ...T) T { return values[d.intN(len(values))] }
+
+func (d *dice) intN(n int) int {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.random.IntN(n)
+}
+
+func (d *dice) oneIn(n int) bool { return !d.faultsOff.Load() && d.intN(n) == 0 }
+
+func (d *dice) upTo(most time.Duration) time.Duration { return time.Duration(d.intN(int(most))) }
+
+// faultyConnection is one controller's connection to Nomad. It loses and delays requests and their answers.
+type faultyConnection struct {
+	*dice
+	nomad *nomadtest.Nomad
+	// kill ends the controller. From then on only what is already on its way arrives.
+	kill context.CancelFunc
+	// causesFailovers lets the connection kill the controller and break its event stream.
+	causesFailovers bool
+	// collectsInMidWrite lets Nomad collect a job between its check of a registration and its write.
+	collectsInMidWrite bool
+	// slow lets writes take seconds, and signals go unanswered.
+	slow bool
+	// steadyUntil, in Unix nanoseconds, turns the connection's faults off for a moment.
+	faultsOffUntil atomic.Int64
+	// onFollowing is told when the event stream opens, and when it breaks.
+	onFollowing func(bool)
+	// onDisruptedWrite is told of each write that is lost or delayed, or whose answer is lost.
+	onDisruptedWrite func(*http.Request)
+	writes           *atomic.Int64
+	beforeRead       func(*http.Request)
+	// caughtUp says that the controller has been given every event so far.
+	caughtUp atomic.Bool
+}
+
+var errConnection = errors.New("the connection broke")
+
+func (c *faultyConnection) oneIn(n int) bool {
+	return time.Now().UnixNano() >= c.faultsOffUntil.Load() && c.dice.oneIn(n)
+}
+
+func (c *faultyConnection) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	if r.Method != http.MethodGet {
+		return c.write(r)
+	}
+	if c.beforeRead != nil {
+		c.beforeRead(r)
+	}
+	if c.causesFailovers && c.oneIn(300) {
+		return nil, errConnection
+	}
+	response, err := c.nomad.RoundTrip(r)
+	if err == nil && r.URL.Path == "/v1/event/stream" {
+		c.onFollowing(true)
+		response.Body = io.NopCloser(&faultyEventStream{faultyConnection: c, lines: bufio.NewReader(response.Body)})
+	} else if c.oneIn(20) {
+		// The answer is stale when it arrives.
+		time.Sleep(c.upTo(2 * time.Second))
+	}
+	return response, err
+}
+
+func (c *faultyConnection) write(r *http.Request) (*http.Response, error) {
+	c.writes.Add(1)
+	time.Sleep(c.upTo(20 * time.Millisecond))
+	deliver := func() {
+		if response, err := c.nomad.RoundTrip(r); err == nil {
+			_ = response.Body.Close()
+		}
+	}
+	if strings.HasSuffix(r.URL.Path, "/stop") && c.oneIn(8) {
+		// The allocation is so new that only its event is out.
+		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
+	}
+	if c.slow && strings.HasSuffix(r.URL.Path, "/signal") && c.oneIn(12) {
+		c.onDisruptedWrite(r)
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
+	if !c.oneIn(8) {
+		// The controller decides on while a write is on its way, and while its answer is.
+		c.sometimesDelay()
+		defer c.sometimesDelay()
+		if c.collectsInMidWrite && r.URL.Path == "/v1/jobs" {
+			if err := c.collectInMidWrite(r); err != nil {
+				return nil, err
+			}
+		}
+		return c.nomad.RoundTrip(r)
+	}
+	c.onDisruptedWrite(r)
+	switch c.intN(5) {
+	case 0, 1:
+		// The write is lost.
+	case 2, 3:
+		// The write arrives, and its answer is lost.
+		deliver()
+	default:
+		// If the leader is killed as well, the write may arrive when another has taken over.
+		time.AfterFunc(c.upTo(8*time.Second), deliver)
+	}
+	if c.causesFailovers && c.oneIn(3) {
+		c.kill()
+	}
+	return nil, errConnection
+}
+
+func (c *faultyConnection) sometimesDelay() {
+	if c.slow && c.oneIn(10) {
+		time.Sleep(c.upTo(1500 * time.Millisecond))
+	}
+}
+
+// collectInMidWrite collects the job of a registration if it can, and then lets that through unchecked.
+// The controller can undo this only if its next requests arrive, so the faults are off for those.
+func (c *faultyConnection) collectInMidWrite(r *http.Request) error {
+	body, err := io.ReadAll(r.Body)
+	var request api.JobRegisterRequest
+	if err := errors.Join(err, json.Unmarshal(body, &request)); err != nil {
+		return err
+	}
+	if request.EnforceIndex && c.nomad.CollectJob(*request.Job.ID, request.JobModifyIndex) {
+		c.faultsOffUntil.Store(time.Now().Add(time.Second).UnixNano())
+		body = bytes.Replace(body, []byte(`"EnforceIndex":true`), []byte(`"EnforceIndex":false`), 1)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}
+
+// faultyEventStream delays events, repeats them, and breaks, which loses some.
+type faultyEventStream struct {
+	*faultyConnection
+	lines   *bufio.Reader
+	seen    [][]byte
+	pending bytes.Buffer
+}
+
+func (s *faultyEventStream) Read(p []byte) (int, error) {
+	if s.pending.Len() == 0 {
+		s.caughtUp.Store(true)
+		line, err := s.lines.ReadBytes('\n')
+		s.caughtUp.Store(false)
+		if err != nil || s.causesFailovers && s.oneIn(150) {
+			s.onFollowing(false)
+			return 0, errors.Join(err, errConnection)
+		}
+		if s.oneIn(60) {
+			time.Sleep(s.upTo(2 * time.Second))
+		}
+		s.seen = append(s.seen, line)
+		if s.oneIn(40) {
+			line = bytes.Join(s.seen[max(0, len(s.seen)-5):], nil)
+			line = append(bytes.Clone(s.seen[len(s.seen)-1]), line...)
+		}
+		s.pending.Write(line)
+	}
+	return s.pending.Read(p)
+}

@@ -1,0 +1,104 @@
+package loop_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/assert"
+
+	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/report"
+)
+
+// sample is what a controller told its users at one moment. It is a claim to be judged, never evidence.
+type sample struct {
+	at   time.Time
+	term *term
+	// caughtUp says that the controller had been given every event.
+	caughtUp bool
+	// jobs has those that it knew of, by ID.
+	jobs map[string]*report.Job
+	gpus []report.GPU
+}
+
+// sampleEverySecond takes a sample about once a second.
+func (sim *simulation) sampleEverySecond(ctx context.Context) {
+	for ctx.Err() == nil {
+		time.Sleep(time.Second)
+		_ = sim.withLeader(func(ctx context.Context, leader *term) error { // A controller that doesn't answer claims nothing.
+			published, err := leader.State(ctx)
+			if err == nil && leader.alive.Err() == nil {
+				sim.takeSample(leader, published)
+			}
+			return err
+		})
+	}
+}
+
+func (sim *simulation) takeSample(leader *term, published *state.State) {
+	sim.mutex.Lock()
+	defer sim.mutex.Unlock()
+	s := sample{at: time.Now(), term: leader, caughtUp: leader.connection.caughtUp.Load(), jobs: map[string]*report.Job{}}
+	s.gpus = query.GPUs(published, func(string) bool { return true })
+	for _, j := range sim.jobs {
+		if job := query.Job(published, j.key()); job != nil && !j.plain {
+			s.jobs[j.id] = job
+		}
+	}
+	sim.samples = append(sim.samples, s)
+}
+
+// setFollowing notes the start or the end of an outage.
+func (sim *simulation) setFollowing(following bool) {
+	sim.log.Info("CONTROLLER", "follows_events", following)
+	sim.mutex.Lock()
+	defer sim.mutex.Unlock()
+	out := len(sim.outages) > 0 && sim.outages[len(sim.outages)-1].to.IsZero()
+	if following && out {
+		sim.outages[len(sim.outages)-1].to = time.Now()
+	} else if !following && !out {
+		sim.outages = append(sim.outages, &period{from: time.Now()})
+	}
+}
+
+// disruptedWrite is a write that the connection lost or delayed, or whose answer it lost.
+type disruptedWrite struct {
+	at   time.Time
+	path string
+	// job is the ID of the job that it registers, if any.
+	job string
+}
+
+func (sim *simulation) noteDisruptedWrite(r *http.Request) {
+	var request struct{ Job struct{ ID string } }
+	if r.URL.Path == "/v1/jobs" {
+		body, err := r.GetBody()
+		assert.NoError(sim, err)
+		assert.NoError(sim, json.NewDecoder(body).Decode(&request))
+	}
+	sim.mutex.Lock()
+	defer sim.mutex.Unlock()
+	sim.disruptedWrites = append(sim.disruptedWrites, disruptedWrite{time.Now(), r.URL.Path, request.Job.ID})
+}
+
+// loggedReason is what a controller logged of a job. For a job that it preempts, it names the other.
+type loggedReason struct {
+	at          time.Time
+	job, reason string
+}
+
+// Accept implements hclog.SinkAdapter.
+func (sim *simulation) Accept(_ string, _ hclog.Level, _ string, args ...any) {
+	job, reason := slices.Index(args, any("job")), slices.Index(args, any("reason"))
+	if job < 0 || reason < 0 {
+		return
+	}
+	sim.mutex.Lock()
+	defer sim.mutex.Unlock()
+	sim.logged = append(sim.logged, loggedReason{time.Now(), args[job+1].(string), args[reason+1].(string)})
+}
