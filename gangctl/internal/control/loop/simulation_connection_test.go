@@ -110,6 +110,8 @@ func (c *faultyConnection) write(r *http.Request) (*http.Response, error) {
 	if c.slow && strings.HasSuffix(r.URL.Path, "/signal") && c.oneIn(12) {
 		c.onDisruptedWrite(r)
 		<-r.Context().Done()
+		// It has taken as long as two that fail at once, with the pause after each.
+		c.onDisruptedWrite(r)
 		return nil, r.Context().Err()
 	}
 	if !c.oneIn(8) {

@@ -27,6 +27,7 @@ import (
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/admission"
 )
 
 // scene is one controller on the model of Nomad and a fake clock, with a test between the two.
@@ -278,6 +279,17 @@ func TestAnAdmissionWhoseAnswerWasLostKeepsItsRoom(t *testing.T) {
 		second, _, err := s.user.Jobs().Info("second", nil)
 		require.NoError(s, err)
 		assert.Zero(s, *second.Version, "it was admitted to the same room")
+	})
+}
+
+func TestAGangThatIsBeingReleasedRunsWithoutAReasonUnlessThatIsSlow(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.hang(func() { s.submit("a.b", 2, 50) }, func(_, body string) bool { return strings.Contains(body, admission.ReleaseSignal) })
+		synctest.Wait()
+		assert.Equal(s, report.Running, s.status("a.b").State)
+		assert.Empty(s, s.status("a.b").Reason)
+		time.Sleep(2 * time.Second)
+		assert.Contains(s, s.status("a.b").Reason, "2 of 2 members are ready to start")
 	})
 }
 

@@ -58,7 +58,9 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		out.Warnings = appendNewWarnings(out.Warnings, derived.Warnings)
 	}
 	if spec.Kind == jobspec.Launch {
-		out.State = cmp.Or(out.State, report.Starting)
+		if out.State == "" {
+			out.State, out.Reason = report.Starting, fmt.Sprintf("0 of %d members are placed, and the job that runs them is being registered", out.Size)
+		}
 		return
 	}
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })

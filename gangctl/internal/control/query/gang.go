@@ -71,7 +71,12 @@ func reportRunning(s *state.State, j *state.Job, out *report.Job) {
 	if !j.RanCommands() {
 		out.State, out.Started = report.Starting, time.Time{}
 	}
-	out.Reason = cmp.Or(j.DisconnectionStatus(), j.PreparationStatus(), shrinkReason(j))
+	preparation := j.PreparationStatus()
+	if out.State == report.Running && j.Work != nil && !j.Slow() {
+		// The release is being sent, which is no wait to speak of.
+		preparation = ""
+	}
+	out.Reason = cmp.Or(j.DisconnectionStatus(), preparation, shrinkReason(j))
 	if j.AwaitsDrainTurn {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}
