@@ -78,6 +78,8 @@ func relateVersions(parent *state.Job, versions []*state.Job) {
 	var predecessors []*nomad.Alloc
 	exiting := false
 	for _, j := range versions {
+		// The event of a stop comes before that of the replacement, but may take longer to look up.
+		exiting = exiting || j.LookupIndex != 0
 		if !stopped(j) {
 			continue
 		}

@@ -293,6 +293,44 @@ func TestAGangThatIsBeingReleasedRunsWithoutAReasonUnlessThatIsSlow(t *testing.T
 	})
 }
 
+// slowJobReads delays each read of a job whose ID starts with a prefix, as the lookup of its stop.
+func (s *scene) slowJobReads(prefix string) {
+	s.intercept.Store(new(interceptor(func(r *http.Request, _ string) (*http.Response, error) {
+		if r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/v1/job/"+prefix) {
+			time.Sleep(800 * time.Millisecond)
+		}
+		return nil, nil
+	})))
+}
+
+func TestAReplicaWaitsForTheOneThatItReplacesWhileThatOnesStopIsLookedUp(t *testing.T) {
+	inScene(t, func(s *scene) {
+		service := &job{traits: traits{id: "web", service: true, independent: true}, priority: 50, groups: []group{{name: "a", count: 1, milli: 1000}}}
+		for ; service.revision < 2; service.revision++ {
+			_, _, err := s.user.Jobs().Register(service.spec(), nil)
+			require.NoError(s, err)
+			time.Sleep(30 * time.Second)
+			s.slowJobReads(s.nomad.History()[0].Job)
+		}
+		members := s.nomad.History()
+		require.Len(s, members, 2)
+		assert.False(s, members[1].Placed.Before(members[0].Released), "the two ran side by side")
+	})
+}
+
+func TestNobodyIsPreemptedForRoomThatAStopIsAboutToFree(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("stopped", 2, 20)
+		s.start("low", 2, 10)
+		s.slowJobReads("stopped")
+		s.stop("stopped")
+		s.submit("urgent", 2, 80)
+		time.Sleep(time.Minute)
+		assert.Equal(s, report.Running, s.status("urgent").State)
+		assert.Equal(s, report.Running, s.status("low").State)
+	})
+}
+
 func TestAJobThatIsSubmittedAgainNeverShowsItsLastOutcome(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.start("job", 1, 50)
