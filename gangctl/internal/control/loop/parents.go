@@ -49,6 +49,9 @@ func (p parents) advanceOne(parent *state.Job, derived []*state.Job) {
 		known[key] = p.jobs.mirror.Entry(key).Job
 	}
 	var work state.Work
+	for _, start := range orders.Start {
+		work.Starts = append(work.Starts, start.Key())
+	}
 	if action != nil {
 		work.Saves = action.Save
 	}

@@ -331,6 +331,23 @@ func TestNobodyIsPreemptedForRoomThatAStopIsAboutToFree(t *testing.T) {
 	})
 }
 
+func TestTheMembersOfAnArrayStartInOrderHoweverNomadAnswersTheirRegistrations(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+			if r.URL.Path == "/v1/jobs" && strings.Contains(body, `"array/a-0-`) {
+				time.Sleep(300 * time.Millisecond)
+			}
+			return nil, nil
+		})))
+		s.start("array", 16, 50, "gang_mode", "independent")
+		var ranks []int
+		for _, m := range s.status("array").Members {
+			ranks = append(ranks, m.Rank)
+		}
+		assert.Equal(s, []int{0, 1, 2, 3}, ranks)
+	})
+}
+
 func TestAJobThatIsSubmittedAgainNeverShowsItsLastOutcome(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.start("job", 1, 50)

@@ -147,6 +147,8 @@ func (t *translation) describeWaiting() bool {
 		}
 		// The event that is being looked up is most likely the parent's stop.
 		t.tentative = t.tentative || parent.LookupIndex != 0
+		// Siblings that are registered together reach Nomad in any order, and the lowest must go first.
+		t.tentative = t.tentative || parent.Work != nil && slices.Contains(parent.Work.Starts, j.Key)
 		t.placeAmongSiblings(parent)
 	} else if j.IsDerived() && t.state.UnreadableRecord(j.DerivedID.Parent) == "" {
 		// Its parent is gone or starts anew, so it is about to be stopped.

@@ -136,6 +136,8 @@ type Work struct {
 	Saves *record.Record
 	// Rereads marks the reads that follow a Failure, and FindsAdmitted the search for the admitted job.
 	Rereads, FindsAdmitted bool
+	// Starts has the derived jobs that are being registered.
+	Starts []jobspec.Key
 	// Admits marks an admission. Allocations made after the Raft index LastIndex come from it.
 	Admits    bool
 	LastIndex uint64
