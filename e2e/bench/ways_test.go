@@ -56,7 +56,10 @@ func slurmRun(b *testing.B, s *slurm.Cluster, name string) way {
 	return slurmWay(b, s, name, func(options, command []string) {
 		cmd := s.Command("srun", append(options, command...)...)
 		require.NoError(b, cmd.Start())
-		b.Cleanup(func() { assert.NoError(b, cmd.Wait()) })
+		// A wait that began only at the end would report the command's deadline, long after its success.
+		ended := make(chan error, 1)
+		go func() { ended <- cmd.Wait() }()
+		b.Cleanup(func() { assert.NoError(b, <-ended) })
 	})
 }
 
