@@ -72,9 +72,10 @@ func waitBlocked(b *testing.B, c *harness.Cluster, jobs int) {
 	})
 }
 
-// addIdle watches for as long as lies between two of the controller's listings of Nomad's state.
+// addIdle watches for as long as lies between two of the controller's listings of Nomad's state,
+// with 5,000 jobs.
 func addIdle(b *testing.B, c *harness.Cluster, t *table, row string) {
-	const lastSave, period = 6 * time.Second, 30 * time.Second
+	const lastSave, period = 6 * time.Second, 100 * time.Second
 	raftIndex := func() float64 {
 		self, err := c.API.Agent().Self()
 		require.NoError(b, err)
