@@ -83,15 +83,16 @@ func (p Proposal) node(index int) *nomad.Node { return p.Job.Description.Cluster
 func (p Proposal) plans() []jobspec.Plan {
 	plan := p.Job.NewPlan()
 	plan.Policy, plan.Address = p.Policy, p.node(p.Members[0].Node).Meta[names.NodeMetaAddress]
-	plan.OldDrivers = slices.ContainsFunc(p.Members, func(m sched.Member) bool {
-		return p.node(m.Node).Attributes[names.NodeAttrSignals] != "true"
-	})
 	attributes := make([]map[string]string, len(p.Members))
 	for i, m := range p.Members {
 		attributes[i] = p.node(m.Node).Attributes
 	}
+	someNodeLacks := func(attribute string) bool {
+		return slices.ContainsFunc(attributes, func(node map[string]string) bool { return node[attribute] != "true" })
+	}
+	plan.OldDrivers = someNodeLacks(names.NodeAttrSignals)
+	plan.TaskAPI = !someNodeLacks(names.NodeAttrTaskAPI)
 	plan.RDMA = jobspec.CommonRDMA(attributes)
-	plan.TaskAPI = !slices.ContainsFunc(attributes, func(node map[string]string) bool { return node[names.NodeAttrTaskAPI] != "true" })
 	var plans []jobspec.Plan
 	for _, plan.Groups = range p.Pins.Stages {
 		plans = append(plans, plan)

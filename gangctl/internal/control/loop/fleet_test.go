@@ -176,10 +176,7 @@ func (f *fleet) fill() {
 // start leaves a gang as admitting it, placing it and opening its gate would.
 func (f *fleet) start(key jobspec.Key, members []sched.Member) {
 	j := f.jobs.edit(key)
-	choice := pin.Choice{Nodes: f.jobs.Cluster.Sched, Members: members, SliceMilli: j.Description.Demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
-	for _, m := range members {
-		choice.Room[m.Node] = sched.RoomLeft(&choice.Nodes[m.Node], nil)
-	}
+	choice := newChoice(f.jobs.Cluster.Sched, members, j.Description.Demand.SliceMilli, nil)
 	plan, stages := j.NewPlan(), pin.Plan(choice).Stages
 	plan.Groups = stages[len(stages)-1]
 	action := j.Admit(plan, j.Description.Gang.Queue)

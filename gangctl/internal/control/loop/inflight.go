@@ -55,17 +55,29 @@ func (a *inFlightAdmissions) add(members []sched.Member, d *state.Description) *
 		a.markNodes(members, true)
 		return nil
 	}
-	choice := pin.Choice{Nodes: a.nodes, Members: members, SliceMilli: d.Demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
+	choice := newChoice(a.nodes, members, d.Demand.SliceMilli, a.held)
 	choice.Distinct = distinctGroups(&d.Gang, members)
-	for _, m := range members {
-		if _, known := choice.Room[m.Node]; !known {
-			choice.Room[m.Node] = sched.RoomLeft(&a.nodes[m.Node], a.held[m.Node])
-		}
-	}
 	pins := pin.Plan(choice)
 	a.hold(members...)
 	a.markNodes(members, pins.NeedsNodesToItself())
 	return pins
+}
+
+// newChoice describes a placement for pin.Plan. Held lists the members that are already on each node,
+// and is nil for empty nodes.
+func newChoice(nodes []sched.Node, members []sched.Member, sliceMilli [][]int, held [][]sched.Member) pin.Choice {
+	choice := pin.Choice{Nodes: nodes, Members: members, SliceMilli: sliceMilli, Room: map[int]sched.NodeRoom{}}
+	for _, m := range members {
+		if _, known := choice.Room[m.Node]; known {
+			continue
+		}
+		var there []sched.Member
+		if held != nil {
+			there = held[m.Node]
+		}
+		choice.Room[m.Node] = sched.RoomLeft(&nodes[m.Node], there)
+	}
+	return choice
 }
 
 // distinctGroups returns the groups that Nomad must leave on different GPUs. There are none if the

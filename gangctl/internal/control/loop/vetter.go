@@ -118,11 +118,7 @@ func (v vetter) ask(r sched.Reservation, clearance *state.Clearance, question fu
 	proposal := act.Proposal{Job: before, Members: r.Members, Policy: v.decider.scheduler.Policy()}
 	v.workers.start(func(ctx context.Context) func() {
 		// The room isn't free yet, so the pins are those for empty nodes.
-		choice := pin.Choice{Nodes: nodes, Members: r.Members, SliceMilli: before.Description.Demand.SliceMilli, Room: map[int]sched.NodeRoom{}}
-		for _, m := range r.Members {
-			choice.Room[m.Node] = sched.RoomLeft(&nodes[m.Node], nil)
-		}
-		proposal.Pins = pin.Plan(choice)
+		proposal.Pins = pin.Plan(newChoice(nodes, r.Members, before.Description.Demand.SliceMilli, nil))
 		vetted := question(ctx, proposal)
 		return func() {
 			j := v.finishWork(before, vetted.Result)
