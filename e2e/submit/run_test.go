@@ -173,7 +173,9 @@ func testSlowStart(t *testing.T, c *harness.Cluster) {
 	}
 	assert.Regexp(t, "no main task is running yet.*fetch", c.TryGangctl("exec", "slow", "true").Stderr)
 	require.Zero(t, c.TryExec(c.Status("slow").Members[0].AllocID, "fetch", "true").Code)
-	c.Gangctl("exec", "-task", "fetch", "slow", "touch", release)
+	assert.Equal(t, "fetch\n", c.Gangctl("exec", "-task", "fetch", "slow", "printenv", "NOMAD_TASK_NAME"))
+	// The file is written from outside: a command in the task would be killed by the end that it causes.
+	require.NoError(t, os.WriteFile(release, nil, 0o644))
 	assert.Equal(t, []string{"[0] working"}, output(c, "slow"))
 }
 
