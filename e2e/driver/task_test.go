@@ -39,7 +39,8 @@ func anyMode() map[string]harness.Subtest {
 	return map[string]harness.Subtest{
 		"exit code and logs": testExit, "signal and stop": testSignalAndStop, "kill timeout": testKillTimeout,
 		"killed supervisor": testKilledSupervisor, "bad config": testBadConfig, "script file": testScriptFile,
-		"exec": testExec, "change script": testChangeScript, "stats": testStats, "volumes": testVolumes,
+		"exec": testExec, "exec ends with its task": testExecEndsWithItsTask,
+		"change script": testChangeScript, "stats": testStats, "volumes": testVolumes,
 		"release": testRelease, "signal for handlers": testSignalForHandlers, "restart in place": testRestartInPlace, "sticky disk": testStickyDisk,
 	}
 }
@@ -133,6 +134,13 @@ func testExec(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, "left\n", a.exec("sleep 600 & echo left").Stdout)
 	a.stop()
 	a.wait("main")
+	assert.Empty(t, a.processes())
+}
+
+func testExecEndsWithItsTask(t *testing.T, c *harness.Cluster) {
+	a := start(t, c, "", job{script: "echo ready; until [ -e local/end ]; do sleep 0.1; done"})
+	assert.Equal(t, 137, a.exec("touch local/end; exec sleep 600").Code)
+	assert.Zero(t, a.exit().ExitCode)
 	assert.Empty(t, a.processes())
 }
 
