@@ -133,7 +133,8 @@ func (s scenario) finish(r *run) {
 		s.check(r)
 	}
 	r.c.Consistently("nothing more happens", quiet, func() bool { return r.unfinished(want) == nil })
-	if s.mostDown > 0 {
+	// Before 1.10.3 Nomad now and then drains more replicas at once than max_parallel allows.
+	if s.mostDown > 0 && (r.way != plain || !r.c.NomadBefore("1.10.3")) {
 		require.Equal(r.t, s.mostDown, mostDown(r.Events()), "the most members that were down at once")
 	}
 	for _, last := range running(r.Events()) {

@@ -99,7 +99,7 @@ func TestBrokenNodes(t *testing.T) {
 		on("error", "found no such program", filepath.Join(c.Node(5).Dir, "plugins"), "node-5"))
 	// Before 1.10 Nomad loads a plugin that has no block, so the label does no such harm.
 	withDriver := []string{"node-1", "node-2", "node-3", "node-4"}
-	if !regexp.MustCompile(`^Nomad v1\.\d\.`).MatchString(c.Nomad("version")) {
+	if !c.NomadBefore("1.10.0") {
 		withDriver = withDriver[1:]
 		expect(t, c, "gangctl", on("error", `wrong label, "caravan"`, `plugin "nomad-driver-caravan"`, "node-1"))
 	}

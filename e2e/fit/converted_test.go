@@ -170,7 +170,12 @@ func TestAConvertedBlockMeansWhatItDoesUnderNvidiasPlugin(t *testing.T) {
 
 	t.Run("Nomad places the same jobs, and accepts the GPUs that we choose", func(t *testing.T) {
 		g, outcomes := generator{rand.New(rand.NewPCG(3, 4))}, map[bool]int{}
-		for _, r := range slices.Repeat(w.deviceRules(), 2) {
+		rules := w.deviceRules()
+		if w.NomadBefore("1.11.1") {
+			// Such a Nomad places a task even where a rule on IDs leaves it too few GPUs, so it can't be the judge of those.
+			rules = slices.DeleteFunc(rules, func(r [3]string) bool { return slices.Contains(r[:], "${device.ids}") })
+		}
+		for _, r := range slices.Repeat(rules, 2) {
 			label := g.pick("nvidia/gpu", "nvidia/gpu", "nvidia/gpu", "gpu", g.pick("nvidia/gpu/H100", "nvidia/gpu/A100", "/gpu/Tesla T4"))
 			count, constraint := []int{1, 1, 2, 2, 3}[g.IntN(5)], rule("constraint", r[0], r[1], r[2])
 			job := gpuJob{main: block(label, count, constraint), hook: g.sometimes(5, "prestart", "poststop"), side: block(label, 1, constraint)}
@@ -189,7 +194,7 @@ func TestAConvertedBlockMeansWhatItDoesUnderNvidiasPlugin(t *testing.T) {
 				require.True(t, w.nomadPlaces(t, gpuJob{main: block(label, count, constraint, chosen)}), "%v\n%s", uuids, job.held("asked"))
 			}
 		}
-		require.Greater(t, min(outcomes[true], outcomes[false]), 30, outcomes)
+		require.Greater(t, min(outcomes[true], outcomes[false]), len(rules)*3/7, outcomes)
 	})
 
 	t.Run("a UUID after = names its GPU, which Nomad finds only if it is alone", func(t *testing.T) {

@@ -101,6 +101,9 @@ func gangKeepsDisks(t *testing.T, c *harness.Cluster) {
 
 // With -preserve-resources Nomad copies the resources of the admitted job, which name a GPU.
 func preservedResources(t *testing.T, c *harness.Cluster) {
+	if c.NomadBefore("1.11.0") {
+		t.Skip("Nomad has -preserve-resources from 1.11 on")
+	}
 	p := probe.Submit(c, probe.Job{ID: "preserved", Type: "service", Node: "node-1", Groups: one(probe.Group{Milli: 1000})})
 	p.WaitStarts(1)
 	other := c.AddNode(harness.NodeSpec{GPUs: 1})
