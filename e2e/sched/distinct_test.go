@@ -20,6 +20,11 @@ func TestDistinctGPUs(t *testing.T) {
 		{GPUs: 3, MemoryMB: 4096, DeviceConfig: "slice_milli = 50"},
 		{GPUs: 1, MemoryMB: 4096, SimulateConfig: `compute_mode = "exclusive_process"`},
 	}})
+	if c.NomadBefore("1.11.1") {
+		c.Run("one member on a node", withJobs(testDistinctWithoutSlicePins))
+		c.Together(map[string]harness.Subtest{"independent": withJobs(testDistinctIndependent), "exclusive": withJobs(testExclusiveMode)})
+		return
+	}
 	c.Together(map[string]harness.Subtest{
 		"node-1": func(_ *testing.T, c *harness.Cluster) {
 			c.Run("members", withJobs(testDistinctMembers))
@@ -77,6 +82,19 @@ func testDistinctMembers(t *testing.T, c *jobs) {
 
 	shares := c.run(job{id: "shares", node: "node-1", meta: distinct(nil), groups: []group{{name: "w", count: 2, milli: 100, shares: 2}}})
 	c.requireDistinct(shares, 4)
+}
+
+// An older Nomad would book too few slices for a share that is pinned to some.
+func testDistinctWithoutSlicePins(t *testing.T, c *jobs) {
+	c.submit(job{id: "one-node", node: "node-1", meta: distinct(nil), groups: fractions(2, 500)})
+	c.waits("one-node", "at 1 member, the most that gang_distinct_gpus allows until Nomad is upgraded to 1.11.1")
+	c.requireDistinct(c.run(job{id: "two-nodes", meta: distinct(nil), groups: fractions(2, 500)}), 2)
+	c.requireDistinct(c.run(job{id: "large", node: "node-1", meta: distinct(nil), groups: fractions(2, 600)}), 2)
+	c.StopJobs("one-node", "two-nodes", "large")
+
+	status := c.run(job{id: "prefers", node: "node-1", meta: meta{"gang_framework": "pytorch"}, groups: fractions(8, 500)})
+	assert.Equal(t, 1, status.Attempt)
+	assert.Contains(t, strings.Join(status.Warnings, "\n"), "NCCL refuses two ranks on one GPU")
 }
 
 func testDistinctGrowth(_ *testing.T, c *jobs) {

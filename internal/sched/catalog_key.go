@@ -126,6 +126,7 @@ func (k *keyBuilder) group(g *Group) {
 	for _, variant := range g.Variants {
 		k.shares(variant.Shares)
 		k.count(variant.DistinctPerNode)
+		k.text(variant.DistinctPerNodeScope)
 	}
 	k.text(g.Topology.Required)
 	k.text(g.Topology.Preferred)

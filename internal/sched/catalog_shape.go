@@ -17,8 +17,9 @@ type shape struct {
 	exclusive bool
 	// distinctSet is Group.DistinctSet if it is required and the member has a fraction, since whole
 	// GPUs can't break it. Otherwise it is 0.
-	distinctSet     int
-	distinctPerNode int
+	distinctSet          int
+	distinctPerNode      int
+	distinctPerNodeScope string
 	// request is for the placement policy. It has the shares in the order of the variant.
 	request placement.Request
 	// shares has the same shares, largest first, and kinds has each different one once.
@@ -67,6 +68,7 @@ func (c *catalog) shape(g *Gang, group *Group, variant Variant, models []string)
 	c.key.reset()
 	c.key.count(set)
 	c.key.count(variant.DistinctPerNode)
+	c.key.text(variant.DistinctPerNodeScope)
 	c.key.member(group)
 	c.key.shares(variant.Shares)
 	c.key.flag(g.Exclusive)
@@ -76,7 +78,7 @@ func (c *catalog) shape(g *Gang, group *Group, variant Variant, models []string)
 	}
 	sh := &shape{
 		id: len(c.shapes), resources: group.Resources, claims: group.Claims, nodes: group.Nodes, exclusive: g.Exclusive,
-		distinctSet: set, distinctPerNode: variant.DistinctPerNode,
+		distinctSet: set, distinctPerNode: variant.DistinctPerNode, distinctPerNodeScope: variant.DistinctPerNodeScope,
 	}
 	c.shapes[string(c.key.bytes)] = sh
 	c.addShares(sh, variant.Shares, models)

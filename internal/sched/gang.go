@@ -138,6 +138,8 @@ type Variant struct {
 	Shares []Share
 	// DistinctPerNode, unless it is 0, is the most members that can be kept to Group.DistinctSet on one node.
 	DistinctPerNode int
+	// DistinctPerNodeScope is for reasons. It ends the phrase "the most that gang_distinct_gpus allows".
+	DistinctPerNodeScope string
 }
 
 // Share is 1 to 1000 milli of one GPU. Two shares may lie on the same GPU, unless

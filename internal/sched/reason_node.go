@@ -100,7 +100,7 @@ func (r *room) distinctCause(node int, sh *shape, fit int) cause {
 	short := len(sh.shares)*(fit+1) - bits.OnesCount64(open)
 	if short <= 0 && r.fitByDistinctPerNode(node, sh) <= fit {
 		return cause{
-			text:    "at %s, the most that gang_distinct_gpus allows a group of this size until the device plugin's slice_milli is raised",
+			text:    "at %s, the most that gang_distinct_gpus allows " + sh.distinctPerNodeScope,
 			subject: plural(sh.distinctPerNode, "member"),
 		}
 	}

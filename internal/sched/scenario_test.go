@@ -196,6 +196,7 @@ func (s *script) newGroup(name string) Group {
 	if g.Variants != nil {
 		g.Variants[0].Shares = slices.Repeat(g.Variants[0].Shares, s.count("shares", 1))
 		g.Variants[0].DistinctPerNode = s.count("per_node", 0)
+		g.Variants[0].DistinctPerNodeScope = "a group of this size until the device plugin's slice_milli is raised"
 	}
 	if port := s.text("port"); port != "" {
 		g.Claims = []string{"port " + port}

@@ -52,8 +52,7 @@ type SharePlan struct {
 	// ID that is the start of one of them. None of NotSlices may be.
 	GPUs              []string
 	Slices, NotSlices []string
-	// Order, if set, divides GPUs into sets that a node's members are to take one after another.
-	// That keeps each member's GPUs together.
+	// Order, if set, divides GPUs into sets, of which a member takes the first that has room.
 	Order [][]string
 }
 

@@ -51,7 +51,7 @@ func (a *Actor) Admit(ctx context.Context, p Proposal) Admission {
 			return c.write(ctx, c.gang.Grow(plans[len(plans)-1]))
 		}
 		q := a.newInquiry(p, plans)
-		q.staged = len(plans) > 1
+		q.planMayErr = len(plans) > 1 || p.Pins.LeftToChance
 		if agrees, err := q.beforeAdmission(ctx); !agrees {
 			admission.Verdict = q.verdict
 			return err

@@ -23,8 +23,9 @@ type inquiry struct {
 	Proposal
 	client *nomad.Client
 	plan   jobspec.Plan
-	// staged says that Nomad may fail to place the gang at once, and yet place it stage by stage.
-	staged bool
+	// planMayErr says that Nomad's plan may fail for the whole gang, and Nomad yet place it: stage by
+	// stage, or by dividing the members differently.
+	planMayErr bool
 	// freed is nil if the room is free now. Otherwise a full node is no objection.
 	freed *freed
 	// verdict is nil until Nomad objects.
@@ -85,7 +86,7 @@ func (q *inquiry) places(ctx context.Context) (bool, error) {
 		}
 		blamed = blamed || found
 	}
-	if !blamed && q.staged {
+	if !blamed && q.planMayErr {
 		return true, nil
 	}
 	if !blamed {

@@ -45,7 +45,13 @@ func (c *Cluster) withDistinctPerNode(spec *jobspec.Spec, group *sched.Group, sl
 	if spec.Options.Independent {
 		return group.Variants
 	}
-	pinned := pin.DistinctGroup{ComparesAllNodes: spec.Service() || group.Preference != nil || len(group.Spreads) > 0}
+	pinned := pin.DistinctGroup{
+		ComparesAllNodes: spec.Service() || group.Preference != nil || len(group.Spreads) > 0, NoSlicePins: c.NoSlicePins(),
+	}
+	scope := "a group of this size until the device plugin's slice_milli is raised"
+	if pinned.NoSlicePins {
+		scope = "until Nomad is upgraded to " + pin.SlicePinsSince
+	}
 	for i, other := range spec.Groups {
 		if slices.ContainsFunc(other.Shares, func(s jobspec.Share) bool { return s.Milli < names.WholeGPU }) {
 			pinned.SharesGPUs = pinned.SharesGPUs || distinctSet(spec, i) != group.DistinctSet
@@ -58,7 +64,20 @@ func (c *Cluster) withDistinctPerNode(spec *jobspec.Spec, group *sched.Group, sl
 	for i := range variants {
 		pinned.Shares, pinned.SliceMilli = variants[i].Shares, sliceMilli[i]
 		pinned.Members = min(group.Count, gpus/len(pinned.Shares))
-		variants[i].DistinctPerNode = pinned.MostPerNode()
+		variants[i].DistinctPerNode, variants[i].DistinctPerNodeScope = pinned.MostPerNode(), scope
 	}
 	return variants
+}
+
+// NoSlicePins returns the pin.Choice.NoSlicePins of this cluster. Nomad's servers are upgraded before
+// its clients, so they are at least as new as the newest client.
+func (c *Cluster) NoSlicePins() bool {
+	return cached(c, keyOf("no slice pins"), func() bool {
+		for _, version := range c.attributeByNode("${attr.nomad.version}") {
+			if !meetsSemver(version, "< "+pin.SlicePinsSince) {
+				return false
+			}
+		}
+		return true
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
 )
 
 func TestWhichGroupsAreKeptOnDifferentGPUs(t *testing.T) {
@@ -51,4 +52,25 @@ func TestOnlyALargeGangOnDistinctGPUsIsLimitedOnEachNode(t *testing.T) {
 	require.Equal(t, 1, perNode(32, "gang"))
 	require.Zero(t, perNode(4, "gang"), "the same variants without the limit")
 	require.Zero(t, perNode(32, "independent"), "each member is placed alone")
+}
+
+func TestAnOlderNomadKeepsSmallSharesApartOnlyByNode(t *testing.T) {
+	variant := func(members int, milli uint64, versions ...string) sched.Variant {
+		var nodes []*nomad.Node
+		for i, version := range versions {
+			nodes = append(nodes, readyNode(fmt.Sprint("n", i, "-"), "T4", "T4"))
+			nodes[i].Attributes["nomad.version"] = version
+		}
+		job := jobtest.Held("j", jobtest.Group("g", members, jobtest.Task("t", milli))).SetMeta("gang_distinct_gpus", "true")
+		return firstGroup(t, clusterOf(nodes...), job).Variants[0]
+	}
+	for _, version := range []string{"1.9.7", "1.10.5+ent", "1.11.0"} {
+		require.Equal(t, 1, variant(2, 500, version).DistinctPerNode, version)
+	}
+	require.Equal(t, 1, variant(2, 100, "1.9.7").DistinctPerNode)
+	require.Equal(t, "until Nomad is upgraded to 1.11.1", variant(2, 500, "1.9.7").DistinctPerNodeScope)
+	require.Zero(t, variant(2, 501, "1.9.7").DistinctPerNode, "no GPU holds two such shares")
+	require.Zero(t, variant(1, 500, "1.9.7").DistinctPerNode, "one member needs no pins to slices")
+	require.Zero(t, variant(2, 500, "1.11.1").DistinctPerNode)
+	require.Zero(t, variant(2, 500, "1.9.7", "2.0.0").DistinctPerNode, "the servers are at least as new as any client")
 }

@@ -176,7 +176,7 @@ func (f *fleet) fill() {
 // start leaves a gang as admitting it, placing it and opening its gate would.
 func (f *fleet) start(key jobspec.Key, members []sched.Member) {
 	j := f.jobs.edit(key)
-	choice := newChoice(f.jobs.Cluster.Sched, members, j.Description.Demand.SliceMilli, nil)
+	choice := newChoice(j.Description, members, nil)
 	plan, stages := j.NewPlan(), pin.Plan(choice).Stages
 	plan.Groups = stages[len(stages)-1]
 	action := j.Admit(plan, j.Description.Gang.Queue)

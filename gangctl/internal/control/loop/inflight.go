@@ -12,7 +12,6 @@ import (
 // inFlightAdmissions keeps admissions from taking each other's room. Nomad places jobs side by side, so a
 // gang that it may divide as it likes must have its nodes to itself until it is placed.
 type inFlightAdmissions struct {
-	nodes []sched.Node
 	// held has everything that is on each node, or on its way there.
 	held [][]sched.Member
 	// busy nodes have members on their way, and closed ones take no more for now.
@@ -20,7 +19,7 @@ type inFlightAdmissions struct {
 }
 
 func newInFlightAdmissions(snapshot *sched.Snapshot, placing []state.Placement) *inFlightAdmissions {
-	a := &inFlightAdmissions{nodes: snapshot.Nodes, held: make([][]sched.Member, len(snapshot.Nodes)), busy: map[int]bool{}, closed: map[int]bool{}}
+	a := &inFlightAdmissions{held: make([][]sched.Member, len(snapshot.Nodes)), busy: map[int]bool{}, closed: map[int]bool{}}
 	for _, gang := range snapshot.Gangs {
 		a.hold(gang.Members...)
 	}
@@ -55,7 +54,7 @@ func (a *inFlightAdmissions) add(members []sched.Member, d *state.Description) *
 		a.markNodes(members, true)
 		return nil
 	}
-	choice := newChoice(a.nodes, members, d.Demand.SliceMilli, a.held)
+	choice := newChoice(d, members, a.held)
 	choice.Distinct = distinctGroups(&d.Gang, members)
 	pins := pin.Plan(choice)
 	a.hold(members...)
@@ -65,8 +64,11 @@ func (a *inFlightAdmissions) add(members []sched.Member, d *state.Description) *
 
 // newChoice describes a placement for pin.Plan. Held lists the members that are already on each node,
 // and is nil for empty nodes.
-func newChoice(nodes []sched.Node, members []sched.Member, sliceMilli [][]int, held [][]sched.Member) pin.Choice {
-	choice := pin.Choice{Nodes: nodes, Members: members, SliceMilli: sliceMilli, Room: map[int]sched.NodeRoom{}}
+func newChoice(d *state.Description, members []sched.Member, held [][]sched.Member) pin.Choice {
+	nodes := d.Cluster.Sched
+	choice := pin.Choice{
+		Nodes: nodes, Members: members, SliceMilli: d.Demand.SliceMilli, Room: map[int]sched.NodeRoom{}, NoSlicePins: d.Cluster.NoSlicePins(),
+	}
 	for _, m := range members {
 		if _, known := choice.Room[m.Node]; known {
 			continue

@@ -113,12 +113,12 @@ func (v vetter) vetReservation(r sched.Reservation) {
 
 // ask starts a question about a reservation. The gang gets clearance, which may be nil, if Nomad agrees.
 func (v vetter) ask(r sched.Reservation, clearance *state.Clearance, question func(context.Context, act.Proposal) act.Vetted) {
-	before, nodes := v.beginWork(v.decider.job(r.Gang).Key, state.Work{}), v.jobs.Cluster.Sched
+	before := v.beginWork(v.decider.job(r.Gang).Key, state.Work{})
 	v.wakeAt(before.SlowAt())
 	proposal := act.Proposal{Job: before, Members: r.Members, Policy: v.decider.scheduler.Policy()}
 	v.workers.start(func(ctx context.Context) func() {
 		// The room isn't free yet, so the pins are those for empty nodes.
-		proposal.Pins = pin.Plan(newChoice(nodes, r.Members, before.Description.Demand.SliceMilli, nil))
+		proposal.Pins = pin.Plan(newChoice(before.Description, r.Members, nil))
 		vetted := question(ctx, proposal)
 		return func() {
 			j := v.finishWork(before, vetted.Result)

@@ -50,9 +50,11 @@ type DistinctGroup struct {
 	SharesGPUs bool
 	// ComparesAllNodes says that Nomad may try every node for each member, and not only two.
 	ComparesAllNodes bool
+	// NoSlicePins is as in a Choice.
+	NoSlicePins bool
 }
 
-// MostPerNode returns the most members on one node that Nomad can place within maxReads, or 0 if
+// MostPerNode returns the most members on one node that Nomad can keep apart within maxReads, or 0 if
 // there is no limit. It is at least 1, since one member on each node needs no pins to slices.
 func (g DistinctGroup) MostPerNode() int {
 	listLength := 0
@@ -65,6 +67,9 @@ func (g DistinctGroup) MostPerNode() int {
 		default:
 			listLength += g.Members * share.Milli / g.SliceMilli
 		}
+	}
+	if g.NoSlicePins && g.Members > 1 && listLength > 0 {
+		return 1
 	}
 	// For each member, Nomad reads the list once for every slice of each GPU that it tries.
 	readsPerGPUTried := float64(g.Members) * float64(listLength) * float64(names.WholeGPU/g.SliceMilli)

@@ -25,6 +25,8 @@ type fakeNomad struct {
 	onNode map[int]map[string]int
 	// lastGPUs has the GPUs of the member that was placed last.
 	lastGPUs []string
+	// followsAffinities makes a share take the first GPU of its Order that has room.
+	followsAffinities bool
 }
 
 func newFakeNomad(choice Choice, seed uint64) *fakeNomad {
@@ -50,7 +52,14 @@ func allows(share jobspec.SharePlan, id string) bool {
 
 // book takes the slices of one share out of free, and reports whether a GPU of the node had them.
 func (n *fakeNomad) book(node sched.Node, share jobspec.SharePlan, free map[string][]string) bool {
-	for _, g := range n.Perm(len(node.GPUs)) {
+	order := n.Perm(len(node.GPUs))
+	if n.followsAffinities {
+		rank := func(g int) int {
+			return slices.IndexFunc(share.Order, func(set []string) bool { return slices.Contains(set, node.GPUs[g].UUID) })
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return rank(a) - rank(b) })
+	}
+	for _, g := range order {
 		uuid := node.GPUs[g].UUID
 		allowed := slices.DeleteFunc(slices.Clone(free[uuid]), func(id string) bool { return !allows(share, id) })
 		if need := share.Milli / share.SliceMilli; slices.Contains(share.GPUs, uuid) && len(allowed) >= need {

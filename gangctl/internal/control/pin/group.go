@@ -22,6 +22,8 @@ type group struct {
 	maxPerNode int
 	sliceMilli int
 	blocks     []*block
+	// firstFit says that each share takes the first of its block's GPUs that has room.
+	firstFit bool
 }
 
 // block is one device block of the admitted job. Every member of the group has one share through it.

@@ -6,6 +6,7 @@
 // room that was meant for another group. Where that could happen, the groups are placed in stages
 // while the gate is closed, and where no order of stages is safe, shares are pinned to single slices.
 // Shares that must be on different GPUs are pinned to slices too, if one GPU could hold two of them.
+// An older Nomad gets no pins to slices: see first_fit.go.
 package pin
 
 import (
@@ -27,7 +28,13 @@ type Choice struct {
 	Room map[int]sched.NodeRoom
 	// Distinct has the indexes of the groups whose shares are on different GPUs, and must stay so.
 	Distinct map[int]bool
+	// NoSlicePins says that Nomad may be older than SlicePinsSince. It then picks a GPU without regard to
+	// pins to slices, and books only those slices of it that they allow, however few. So none are used.
+	NoSlicePins bool
 }
+
+// SlicePinsSince is the first version of Nomad whose servers keep to pins to slices.
+const SlicePinsSince = "1.11.1"
 
 // Pins says how to make Nomad place a Choice. It is not safe for concurrent use.
 type Pins struct {
@@ -37,6 +44,8 @@ type Pins struct {
 	// SliceNodes has the indexes of the nodes on which shares are pinned to slices. If there are any,
 	// the stages are complete only after UseSlices.
 	SliceNodes []int
+	// LeftToChance says that Nomad may fail to place the gang at one try and succeed at the next.
+	LeftToChance bool
 
 	choice Choice
 	groups []*group
@@ -47,7 +56,9 @@ func Plan(choice Choice) *Pins {
 	p := &Pins{choice: choice, groups: groupsOf(choice)}
 	p.pinDistinctShares()
 	batches, unordered := p.safeOrder()
-	if len(unordered) > 0 {
+	if choice.NoSlicePins {
+		p.LeftToChance = !useFirstFit(unordered)
+	} else if len(unordered) > 0 {
 		p.pinSharedGPUsToSlices()
 		batches, unordered = p.safeOrder()
 	}
@@ -59,24 +70,26 @@ func Plan(choice Choice) *Pins {
 		placed[i] = map[int]int{}
 	}
 	addStage := func(groups []*group, includes func(node int) bool) {
+		added := false
 		for _, g := range groups {
 			for node, count := range g.membersByNode {
-				if includes(node) {
-					placed[g.index][node] = count
+				if includes(node) && placed[g.index][node] < count {
+					placed[g.index][node], added = count, true
 				}
 			}
 		}
-		p.Stages = append(p.Stages, p.groupPlans(placed))
+		if added {
+			p.Stages = append(p.Stages, p.groupPlans(placed))
+		}
 	}
 	// Groups without a safe order fill their contested nodes one at a time. Once a node has all its
 	// members, a later member that Nomad puts there takes nobody's room.
 	for _, contested := range p.contestedNodes(unordered) {
+		p.addFirstFitStages(contested, placed)
 		addStage(unordered, func(node int) bool { return node == contested })
 	}
 	for _, batch := range slices.Insert(batches, 0, unordered) {
-		if slices.ContainsFunc(batch, func(g *group) bool { return len(placed[g.index]) < len(g.membersByNode) }) {
-			addStage(batch, func(int) bool { return true })
-		}
+		addStage(batch, func(int) bool { return true })
 	}
 	return p
 }
@@ -102,10 +115,15 @@ func (p *Pins) groupPlans(placed []map[int]int) []jobspec.GroupPlan {
 		}
 		for _, b := range g.blocks {
 			share := jobspec.SharePlan{Milli: b.milli, SliceMilli: g.sliceMilli, GPUs: p.uuids(b.sortedGPUs())}
-			if len(g.blocks) > 1 && g.maxPerNode > 1 {
-				for _, gpus := range b.gpusByPosition {
-					share.Order = append(share.Order, p.uuids(gpus))
-				}
+			var order [][]gpuRef
+			if g.firstFit {
+				order = b.gpusByIndex()
+			} else if len(g.blocks) > 1 && g.maxPerNode > 1 {
+				// This keeps each member's GPUs together.
+				order = b.gpusByPosition
+			}
+			for _, gpus := range order {
+				share.Order = append(share.Order, p.uuids(gpus))
 			}
 			plan.Shares = append(plan.Shares, share)
 		}

@@ -62,6 +62,39 @@ func TestEveryDivisionThatNomadMayChoosePlacesTheWholeGang(t *testing.T) {
 	})
 }
 
+// drawPackedChoice fills every GPU with members of one share, so that groups seldom have a safe order.
+func drawPackedChoice(t *rapid.T) Choice {
+	const gpus = 3
+	choice := emptyChoice(rapid.IntRange(1, 3).Draw(t, "nodes"), gpus, 0)
+	sizes := rapid.SliceOfN(rapid.SampledFrom([]int{300, 400, 250, 350, 600}), 2, 4).Draw(t, "sizes")
+	choice.SliceMilli = slices.Repeat([][]int{{sliceMilli}}, len(sizes))
+	for gpu := range gpus * len(choice.Nodes) {
+		free := 1000
+		for _, group := range rapid.SliceOfN(rapid.IntRange(0, len(sizes)-1), 6, 6).Draw(t, "groups") {
+			if milli := sizes[group]; milli <= free {
+				free -= milli
+				choice.Members = append(choice.Members, sched.Member{Group: group, Node: gpu / gpus, GPUs: []sched.BookedShare{{GPU: gpu % gpus, Milli: milli}}})
+			}
+		}
+	}
+	return choice
+}
+
+func TestMembersOfOneShareNeedNoSlices(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		choice := drawPackedChoice(t)
+		choice.NoSlicePins = true
+		pins := Plan(choice)
+		require.Empty(t, pins.SliceNodes)
+		require.False(t, pins.LeftToChance)
+		for seed := range uint64(10) {
+			model := newFakeNomad(choice, seed)
+			model.followsAffinities = true
+			model.placeAll(t, pins)
+		}
+	})
+}
+
 // drawDistinctChoice puts the shares of each group on different GPUs, some of which have a neighbour.
 func drawDistinctChoice(t *rapid.T) Choice {
 	choice := emptyChoice(rapid.IntRange(1, 2).Draw(t, "nodes"), 4, 0)
@@ -139,6 +172,30 @@ func TestLargerSharesGoFirstAndNeedNoSlices(t *testing.T) {
 	require.Empty(t, pins.SliceNodes)
 	require.Len(t, pins.Stages, 2)
 	require.Equal(t, []int{0, 2}, []int{pins.Stages[0][0].Count, pins.Stages[0][1].Count})
+}
+
+func TestGroupsWithoutASafeOrderGetSlicesOnlyIfNomadKeepsToThem(t *testing.T) {
+	choice := emptyChoice(1, 2, 0)
+	choice.SliceMilli = [][]int{{1}, {1}}
+	for i, milli := range []int{400, 400, 300, 300, 300, 300} {
+		choice.Members = append(choice.Members, sched.Member{Group: min(i/2, 1), GPUs: []sched.BookedShare{{GPU: i % 2, Milli: milli}}})
+	}
+	require.Equal(t, []int{0}, Plan(choice).SliceNodes)
+
+	choice.NoSlicePins = true
+	pins := Plan(choice)
+	require.Empty(t, pins.SliceNodes)
+	require.Len(t, pins.Stages, 2)
+	require.Equal(t, []int{1, 2}, []int{pins.Stages[0][0].Count, pins.Stages[0][1].Count})
+	require.Equal(t, [][]string{{"n0g0"}, {"n0g1"}}, pins.Stages[0][1].Shares[0].Order)
+	require.False(t, pins.LeftToChance)
+
+	// The same shares, with the small ones in pairs.
+	choice.Members = choice.Members[:2]
+	for gpu := range 2 {
+		choice.Members = append(choice.Members, sched.Member{Group: 1, GPUs: []sched.BookedShare{{GPU: gpu, Milli: 300}, {GPU: gpu, Milli: 300}}})
+	}
+	require.True(t, Plan(choice).LeftToChance)
 }
 
 func TestWholeGPUsNeedOneStageAndNotTheirNodesToThemselves(t *testing.T) {
