@@ -6,6 +6,11 @@
 #     }
 #   }
 
+variable "distinct_gpus" {
+  description = "NCCL refuses two ranks on one GPU. false lets members that don't use it share one."
+  default     = true
+}
+
 job "volume" {
   type = "batch"
 
@@ -15,7 +20,7 @@ job "volume" {
   }
 
   meta {
-    gang_distinct_gpus = "true" # NCCL refuses two ranks on one GPU.
+    gang_distinct_gpus = var.distinct_gpus
   }
 
   group "worker" {

@@ -1,6 +1,7 @@
 package gang_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,7 +37,8 @@ func TestLeastPolicy(t *testing.T) {
 			if os.Geteuid() != 0 && exec.Command("unshare", "--map-root-user", "--mount", "true").Run() != nil {
 				t.Skip("mounting a volume needs root or user namespaces")
 			}
-			c.SubmitFile(harness.Example("volume.nomad.hcl"))
+			// One node has the volume, and an older Nomad can't keep halves apart on one node.
+			c.SubmitFile(harness.Example("volume.nomad.hcl"), fmt.Sprint("distinct_gpus=", !c.NomadBefore("1.11.1")))
 			status := c.WaitState("volume", "succeeded", "failed")
 			require.Equal(t, "succeeded", status.State, status.JSON)
 			for _, member := range status.Members {

@@ -20,7 +20,12 @@ func TestResubmission(t *testing.T) {
 }
 
 func sameExampleRestartsNothing(t *testing.T, c *harness.Cluster) {
-	submit := func() { c.SubmitFile(harness.Example("train.nomad.hcl"), "members=2", "steps=3600") }
+	variables := []string{"members=2", "steps=3600"}
+	if c.NomadBefore("1.11.1") {
+		// It can't keep halves apart on this cluster's one node.
+		variables = append(variables, "milli=600")
+	}
+	submit := func() { c.SubmitFile(harness.Example("train.nomad.hcl"), variables...) }
 	submit()
 	before := c.WaitState("train", "running")
 	c.WaitStdout(before.Members[0].AllocID, "train", "met the gang")

@@ -88,6 +88,7 @@ func testDistinctMembers(t *testing.T, c *jobs) {
 func testDistinctWithoutSlicePins(t *testing.T, c *jobs) {
 	c.submit(job{id: "one-node", node: "node-1", meta: distinct(nil), groups: fractions(2, 500)})
 	c.waits("one-node", "at 1 member, the most that gang_distinct_gpus allows until Nomad is upgraded to 1.11.1")
+	c.AddNode(harness.NodeSpec{GPUs: 1})
 	c.requireDistinct(c.run(job{id: "two-nodes", meta: distinct(nil), groups: fractions(2, 500)}), 2)
 	c.requireDistinct(c.run(job{id: "large", node: "node-1", meta: distinct(nil), groups: fractions(2, 600)}), 2)
 	c.StopJobs("one-node", "two-nodes", "large")
