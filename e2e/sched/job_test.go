@@ -24,8 +24,10 @@ while [ ! -s "$1" ]; do sleep 0.3; done; exit $(cat "$1")`
 
 type meta map[string]string
 
-// job describes a batch job whose tasks run until the test ends them.
+// job describes a job whose tasks run until the test ends them.
 type job struct {
+	// kind is the job's type, by default "batch".
+	kind     string
 	id       string
 	priority int
 	// node is the only one that it may use, or "".
@@ -82,7 +84,7 @@ func withJobs(test func(t *testing.T, c *jobs)) harness.Subtest {
 
 func (c *jobs) hcl(j job) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "job %q {\ntype = \"batch\"\npriority = %d\n%s", j.id, cmp.Or(j.priority, 50), j.meta.hcl())
+	fmt.Fprintf(&text, "job %q {\ntype = %q\npriority = %d\n%s", j.id, cmp.Or(j.kind, "batch"), cmp.Or(j.priority, 50), j.meta.hcl())
 	if !j.unheld {
 		text.WriteString("constraint {\nattribute = \"${meta.gang_admitted}\"\noperator = \"is_set\"\n}\n")
 	}

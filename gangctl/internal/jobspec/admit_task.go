@@ -19,7 +19,9 @@ const sharedDir = "${NOMAD_ALLOC_DIR}/"
 
 func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shares []SharePlan) {
 	if len(shares) > 0 {
-		pinDevices(e.child("Resources"), task, shares)
+		kinds := blockKinds(group, task.Name)
+		shares = uniteKinds(shares, kinds)
+		pinDevices(e.child("Resources"), task, shares, kinds)
 	}
 	narrowCDI(e, task, len(shares))
 	s.addRDMA(e, task, len(shares), plan.RDMA)
@@ -61,43 +63,6 @@ func (s *Spec) nomadNeedsEnv(group *Group, task *api.Task) bool {
 	text, err := json.Marshal([]any{task, group.Source.Services, group.Source.Meta, s.Source.Meta})
 	others := strings.NewReplacer("${NOMAD_", "", "${attr.", "", "${meta.", "", "${node.", "", "${device.", "")
 	return err != nil || len(task.Templates) > 0 || strings.Contains(others.Replace(string(text)), "${")
-}
-
-// pinDevices replaces the device blocks that our plugin serves with one block for each share.
-func pinDevices(resources editor, task *api.Task, shares []SharePlan) {
-	var blocks []any
-	for i, block := range valueOr(task.Resources, api.Resources{}).Devices {
-		if unit, _ := ourDevice(block); unit == 0 {
-			blocks = append(blocks, list(resources.target["Devices"])[i])
-		}
-	}
-	for n, share := range shares {
-		pins := []any{onGPUs(share.GPUs)}
-		var order []any
-		for i, set := range share.Order {
-			affinity := onGPUs(set)
-			affinity["Weight"] = max(1, 100-i)
-			order = append(order, affinity)
-		}
-		if len(share.Slices) > 0 {
-			pins = append(pins, constraint("${device.ids}", api.ConstraintRegex, strings.Join(share.Slices, "|")))
-		}
-		for _, id := range share.NotSlices {
-			pins = append(pins, constraint("${device.ids}", "!=", id))
-		}
-		if n == 0 {
-			pins = append(pins, askedConstraint(resources.target["Devices"]))
-		}
-		blocks = append(blocks, object{
-			"Name":  names.Vendor + "/" + names.DeviceType(share.SliceMilli),
-			"Count": share.Milli / share.SliceMilli, "Constraints": pins, "Affinities": order,
-		})
-	}
-	resources.set("Devices", blocks)
-}
-
-func onGPUs(uuids []string) object {
-	return constraint("${device.attr."+names.AttrUUID+"}", "set_contains_any", strings.Join(uuids, ","))
 }
 
 // taskEnv returns what is known of a task's environment before it is placed.

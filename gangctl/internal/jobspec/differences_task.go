@@ -42,6 +42,10 @@ func (s *Spec) taskDifferences(group *Group, task *api.Task, found *differences)
 			}
 		}
 	}
+	if kinds := blockKinds(group, task.Name); slices.Contains(kinds, len(deviceSpellings)) {
+		found.add("task %q has more than %d fractions or different requests for whole GPUs, so Nomad restarts it "+
+			"whenever the job grows, shrinks or is submitted again: divide them among several tasks", task.Name, len(deviceSpellings))
+	}
 	if resources.NUMA != nil && len(resources.NUMA.Devices) > 0 && shares > 0 {
 		found.add("task %q has numa.devices, which Caravan doesn't follow when it chooses GPUs: constrain ${device.attr.%s}",
 			task.Name, names.AttrNUMA)
