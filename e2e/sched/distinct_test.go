@@ -95,7 +95,7 @@ func testDistinctWithoutSlicePins(t *testing.T, c *jobs) {
 
 	status := c.run(job{id: "prefers", node: "node-1", meta: meta{"gang_framework": "pytorch"}, groups: fractions(8, 500)})
 	assert.Equal(t, 1, status.Attempt)
-	assert.Contains(t, strings.Join(status.Warnings, "\n"), "NCCL refuses two ranks on one GPU")
+	assert.Contains(t, strings.Join(status.Warnings, "\n"), "doesn't use NCCL; Nomad before 1.11.1 keeps a group's shares apart only if")
 }
 
 func testDistinctGrowth(_ *testing.T, c *jobs) {

@@ -73,11 +73,9 @@ func (c *Cluster) withDistinctPerNode(spec *jobspec.Spec, group *sched.Group, sl
 // its clients, so they are at least as new as the newest client.
 func (c *Cluster) NoSlicePins() bool {
 	return cached(c, keyOf("no slice pins"), func() bool {
-		for _, version := range c.attributeByNode("${attr.nomad.version}") {
-			if !meetsSemver(version, "< "+pin.SlicePinsSince) {
-				return false
-			}
+		someClientIs := func(bound string) bool {
+			return slices.ContainsFunc(c.attributeByNode("${attr.nomad.version}"), func(version string) bool { return meetsSemver(version, bound) })
 		}
-		return true
+		return someClientIs("< "+pin.SlicePinsSince) && !someClientIs(">= "+pin.SlicePinsSince)
 	})
 }

@@ -67,7 +67,7 @@ func TestAnOlderNomadKeepsSmallSharesApartOnlyByNode(t *testing.T) {
 	for _, version := range []string{"1.9.7", "1.10.5+ent", "1.11.0"} {
 		require.Equal(t, 1, variant(2, 500, version).DistinctPerNode, version)
 	}
-	require.Equal(t, 1, variant(2, 100, "1.9.7").DistinctPerNode)
+	require.Equal(t, 1, variant(2, 100, "1.9.7", "").DistinctPerNode)
 	require.Equal(t, "until Nomad is upgraded to 1.11.1", variant(2, 500, "1.9.7").DistinctPerNodeScope)
 	require.Zero(t, variant(2, 501, "1.9.7").DistinctPerNode, "no GPU holds two such shares")
 	require.Zero(t, variant(1, 500, "1.9.7").DistinctPerNode, "one member needs no pins to slices")

@@ -21,8 +21,10 @@ type fakeNomad struct {
 	// freeCPU is by node ID, and free has the free slice IDs by GPU UUID.
 	freeCPU map[string]int64
 	free    map[string][]string
-	// onNode counts each group's members by node.
-	onNode map[int]map[string]int
+	// onNode counts each group's members by node. earlier counts those of earlier stages, which Nomad
+	// updates in place, and then counts a second time against the limit for a node.
+	onNode  map[int]map[string]int
+	earlier map[string]int
 	// lastGPUs has the GPUs of the member that was placed last.
 	lastGPUs []string
 	// followsAffinities makes a share take the first GPU of its Order that has room.
@@ -78,7 +80,7 @@ func (n *fakeNomad) place(group int, plan jobspec.GroupPlan) bool {
 	for _, i := range n.Perm(len(n.choice.Nodes)) {
 		node, free := n.choice.Nodes[i], maps.Clone(n.free)
 		n.lastGPUs = nil
-		fits := slices.Contains(plan.Nodes, node.ID) && n.freeCPU[node.ID] >= cpu && (plan.PerNode == 0 || n.onNode[group][node.ID] < plan.PerNode)
+		fits := slices.Contains(plan.Nodes, node.ID) && n.freeCPU[node.ID] >= cpu && (plan.PerNode == 0 || n.onNode[group][node.ID]+n.earlier[node.ID] < plan.PerNode)
 		if fits && !slices.ContainsFunc(plan.Shares, func(s jobspec.SharePlan) bool { return !n.book(node, s, free) }) {
 			n.free, n.freeCPU[node.ID] = free, n.freeCPU[node.ID]-cpu
 			n.onNode[group][node.ID]++
@@ -96,6 +98,7 @@ func (n *fakeNomad) placeAll(t *rapid.T, pins *Pins) map[int][]string {
 			if placed[group] == 0 {
 				n.onNode[group] = map[string]int{}
 			}
+			n.earlier = maps.Clone(n.onNode[group])
 			for ; placed[group] < stage[group].Count; placed[group]++ {
 				require.True(t, n.place(group, stage[group]), "stage %d, group %d: %+v", s, group, pins.Stages)
 				total, gpus[group] = total+1, append(gpus[group], n.lastGPUs...)

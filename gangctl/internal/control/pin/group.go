@@ -22,6 +22,8 @@ type group struct {
 	maxPerNode int
 	sliceMilli int
 	blocks     []*block
+	// spansGPUs says that some member has shares on several GPUs.
+	spansGPUs bool
 	// firstFit says that each share takes the first of its block's GPUs that has room.
 	firstFit bool
 }
@@ -47,6 +49,18 @@ func (b *block) sortedGPUs() []gpuRef {
 	return slices.SortedFunc(maps.Keys(b.sharesByGPU), func(a, b gpuRef) int { return cmp.Or(a.node-b.node, a.index-b.index) })
 }
 
+// nodesOfGroups returns the nodes that have members of the groups that meet a condition, sorted.
+func (p *Pins) nodesOfGroups(condition func(*group) bool) []int {
+	var nodes []int
+	for _, g := range p.groups {
+		if condition(g) {
+			nodes = slices.AppendSeq(nodes, maps.Keys(g.membersByNode))
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
 // groupsOf returns every group of the job, including those that have no member in the choice.
 func groupsOf(choice Choice) []*group {
 	groups := make([]*group, len(choice.SliceMilli))
@@ -69,6 +83,7 @@ func groupsOf(choice Choice) []*group {
 			if position == len(b.gpusByPosition) {
 				b.gpusByPosition = append(b.gpusByPosition, nil)
 			}
+			g.spansGPUs = g.spansGPUs || share.GPU != m.GPUs[0].GPU
 			b.sharesByGPU[gpu]++
 			b.gpusByPosition[position] = append(b.gpusByPosition[position], gpu)
 		}

@@ -57,7 +57,7 @@ func Plan(choice Choice) *Pins {
 	p.pinDistinctShares()
 	batches, unordered := p.safeOrder()
 	if choice.NoSlicePins {
-		p.LeftToChance = !useFirstFit(unordered)
+		p.LeftToChance = !p.useFirstFit(unordered)
 	} else if len(unordered) > 0 {
 		p.pinSharedGPUsToSlices()
 		batches, unordered = p.safeOrder()
@@ -82,13 +82,20 @@ func Plan(choice Choice) *Pins {
 			p.Stages = append(p.Stages, p.groupPlans(placed))
 		}
 	}
+	batches = slices.Insert(batches, 0, unordered)
+	// A first-fit group has no limit for a node, so each of its nodes gets the members of all groups before the next gets any.
+	for _, filled := range p.firstFitNodes() {
+		p.addFirstFitStages(filled, placed)
+		for _, batch := range batches {
+			addStage(batch, func(node int) bool { return node == filled })
+		}
+	}
 	// Groups without a safe order fill their contested nodes one at a time. Once a node has all its
 	// members, a later member that Nomad puts there takes nobody's room.
 	for _, contested := range p.contestedNodes(unordered) {
-		p.addFirstFitStages(contested, placed)
 		addStage(unordered, func(node int) bool { return node == contested })
 	}
-	for _, batch := range slices.Insert(batches, 0, unordered) {
+	for _, batch := range batches {
 		addStage(batch, func(int) bool { return true })
 	}
 	return p
@@ -98,7 +105,7 @@ func Plan(choice Choice) *Pins {
 // placed it. That is so if Nomad may divide the members differently from the choice, or if they need
 // particular slices.
 func (p *Pins) NeedsNodesToItself() bool {
-	return len(p.SliceNodes) > 0 || slices.ContainsFunc(p.groups, p.mayBeDividedDifferently)
+	return len(p.SliceNodes) > 0 || len(p.firstFitNodes()) > 0 || slices.ContainsFunc(p.groups, p.mayBeDividedDifferently)
 }
 
 // groupPlans returns one stage, given how many members of each group it has on each node.
@@ -110,7 +117,8 @@ func (p *Pins) groupPlans(placed []map[int]int) []jobspec.GroupPlan {
 			plan.Count += placed[i][node]
 			plan.Nodes = append(plan.Nodes, p.choice.Nodes[node].ID)
 		}
-		if len(g.membersByNode) > 1 {
+		// Nomad counts the members of earlier stages twice against this limit, so a node that is filled bit by bit can't have it.
+		if len(g.membersByNode) > 1 && (!g.firstFit || g.maxPerNode == 1) {
 			plan.PerNode = g.maxPerNode
 		}
 		for _, b := range g.blocks {

@@ -62,25 +62,28 @@ func TestEveryDivisionThatNomadMayChoosePlacesTheWholeGang(t *testing.T) {
 	})
 }
 
-// drawPackedChoice fills every GPU with members of one share, so that groups seldom have a safe order.
+// drawPackedChoice fills every GPU with members that lie on it alone, so that groups seldom have a safe order.
 func drawPackedChoice(t *rapid.T) Choice {
 	const gpus = 3
 	choice := emptyChoice(rapid.IntRange(1, 3).Draw(t, "nodes"), gpus, 0)
-	sizes := rapid.SliceOfN(rapid.SampledFrom([]int{300, 400, 250, 350, 600}), 2, 4).Draw(t, "sizes")
-	choice.SliceMilli = slices.Repeat([][]int{{sliceMilli}}, len(sizes))
+	shares := rapid.SliceOfN(rapid.SampledFrom([][]int{{300}, {400}, {300, 300}, {250}, {350}, {600}, {100, 200}}), 2, 4).Draw(t, "shares")
+	choice.SliceMilli = slices.Repeat([][]int{{sliceMilli}}, len(shares))
 	for gpu := range gpus * len(choice.Nodes) {
 		free := 1000
-		for _, group := range rapid.SliceOfN(rapid.IntRange(0, len(sizes)-1), 6, 6).Draw(t, "groups") {
-			if milli := sizes[group]; milli <= free {
-				free -= milli
-				choice.Members = append(choice.Members, sched.Member{Group: group, Node: gpu / gpus, GPUs: []sched.BookedShare{{GPU: gpu % gpus, Milli: milli}}})
+		for _, group := range rapid.SliceOfN(rapid.IntRange(0, len(shares)-1), 1, 6).Draw(t, "groups") {
+			m, left := sched.Member{Group: group, Node: gpu / gpus}, free
+			for _, milli := range shares[group] {
+				m.GPUs, left = append(m.GPUs, sched.BookedShare{GPU: gpu % gpus, Milli: milli}), left-milli
+			}
+			if left >= 0 {
+				choice.Members, free = append(choice.Members, m), left
 			}
 		}
 	}
 	return choice
 }
 
-func TestMembersOfOneShareNeedNoSlices(t *testing.T) {
+func TestMembersThatLieOnOneGPUNeedNoSlices(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		choice := drawPackedChoice(t)
 		choice.NoSlicePins = true
@@ -190,12 +193,14 @@ func TestGroupsWithoutASafeOrderGetSlicesOnlyIfNomadKeepsToThem(t *testing.T) {
 	require.Equal(t, [][]string{{"n0g0"}, {"n0g1"}}, pins.Stages[0][1].Shares[0].Order)
 	require.False(t, pins.LeftToChance)
 
-	// The same shares, with the small ones in pairs.
+	// The same shares, with the small ones in pairs that lie on both GPUs.
 	choice.Members = choice.Members[:2]
 	for gpu := range 2 {
-		choice.Members = append(choice.Members, sched.Member{Group: 1, GPUs: []sched.BookedShare{{GPU: gpu, Milli: 300}, {GPU: gpu, Milli: 300}}})
+		choice.Members = append(choice.Members, sched.Member{Group: 1, GPUs: []sched.BookedShare{{GPU: gpu, Milli: 300}, {GPU: 1 - gpu, Milli: 300}}})
 	}
-	require.True(t, Plan(choice).LeftToChance)
+	pins = Plan(choice)
+	require.True(t, pins.LeftToChance)
+	require.Empty(t, pins.Stages[0][0].Shares[0].Order, "the same order would fail at every try")
 }
 
 func TestWholeGPUsNeedOneStageAndNotTheirNodesToThemselves(t *testing.T) {

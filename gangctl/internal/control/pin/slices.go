@@ -2,7 +2,6 @@ package pin
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -32,14 +31,7 @@ func (p *Pins) blocksSharingAGPU() map[*block]bool {
 }
 
 func (p *Pins) sliceNodes() []int {
-	var nodes []int
-	for _, g := range p.groups {
-		if slices.ContainsFunc(g.blocks, (*block).pinnedToSlices) {
-			nodes = slices.AppendSeq(nodes, maps.Keys(g.membersByNode))
-		}
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
+	return p.nodesOfGroups(func(g *group) bool { return slices.ContainsFunc(g.blocks, (*block).pinnedToSlices) })
 }
 
 // UseSlices writes slice IDs into the stages. free and taken have the slice IDs of each GPU of the

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"caravan/gangctl/internal/control/pin"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
+	"caravan/internal/sched"
 )
 
 // sharedGPUWarnings returns one warning if two ranks share a GPU, in a gang that prefers different GPUs.
@@ -48,7 +50,18 @@ func sharedGPUWarnings(d *state.Description, members []report.Member) []string {
 		text += fmt.Sprintf(", and %d GPUs in all are shared so", len(sharedGPUs))
 	}
 	return []string{text + `; NCCL refuses two ranks on one GPU: set gang_distinct_gpus = "true" to wait for different GPUs, ` +
-		`or "false" if the job doesn't use NCCL`}
+		`or "false" if the job doesn't use NCCL` + olderNomadNote(d)}
+}
+
+// olderNomadNote ends a warning with the limit that the cluster's version of Nomad puts on the gang, if any.
+func olderNomadNote(d *state.Description) string {
+	limited := slices.ContainsFunc(d.Gang.Groups, func(g sched.Group) bool {
+		return slices.ContainsFunc(g.Variants, func(v sched.Variant) bool { return v.DistinctPerNode > 0 })
+	})
+	if !limited || !d.Cluster.NoSlicePins() {
+		return ""
+	}
+	return "; Nomad before " + pin.SlicePinsSince + " keeps a group's shares apart only if they are on different nodes, or larger than 500 milli"
 }
 
 // limitedGrowthWarnings returns one warning if an elastic group of fractions lacks members that it might have if they could share GPUs.
@@ -61,7 +74,7 @@ func limitedGrowthWarnings(d *state.Description, members []report.Member) []stri
 		fractions := slices.ContainsFunc(group.Shares, func(s jobspec.Share) bool { return s.Milli < names.WholeGPU })
 		if n := running[group.Name]; d.Gang.Groups[i].DistinctSet != 0 && fractions && group.Min > 0 && n > 0 && n < group.Count {
 			return []string{fmt.Sprintf(`group %q has %d of its %d members, and gives each further one a GPU that no other has, as NCCL needs: `+
-				`set gang_distinct_gpus = "false" if the job doesn't use NCCL`, group.Name, n, group.Count)}
+				`set gang_distinct_gpus = "false" if the job doesn't use NCCL`, group.Name, n, group.Count) + olderNomadNote(d)}
 		}
 	}
 	return nil
