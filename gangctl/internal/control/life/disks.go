@@ -110,7 +110,8 @@ func (g *Gang) assignDisks(members []Member, specIndex int) (taken map[*nomad.Al
 			continue
 		}
 		if i := slices.IndexFunc(without, func(a *nomad.Alloc) bool { return a.NodeID == disk.NodeID }); i >= 0 {
-			taken[without[i]], without = disk, slices.Delete(without, i, i+1)
+			taken[without[i]] = disk
+			without = slices.Delete(without, i, i+1)
 		} else {
 			left = append(left, disk)
 		}
