@@ -102,11 +102,28 @@ func KillAll(dir string) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the processes %v outlive SIGKILL", pids)
 		}
-		SignalAll(pids, syscall.SIGKILL)
+		SignalAll(childrenFirst(pids), syscall.SIGKILL)
 		time.Sleep(50 * time.Millisecond)
 		pids = ownedBy(dir, pids)
 	}
 	return nil
+}
+
+// childrenFirst orders processes so that each comes before its ancestors. When a stopped process loses its
+// parent, the kernel may wake it with SIGHUP, and it would run on until its own SIGKILL.
+func childrenFirst(pids []int) []int {
+	parents := map[int]int{}
+	for _, process := range List() {
+		parents[process.PID] = process.Parent
+	}
+	depth := func(pid int) (ancestors int) {
+		// The list isn't taken at one instant, so the bound guards against a loop.
+		for ; pid != 0 && ancestors <= len(parents); pid = parents[pid] {
+			ancestors++
+		}
+		return ancestors
+	}
+	return slices.SortedFunc(slices.Values(pids), func(a, b int) int { return depth(b) - depth(a) })
 }
 
 // SignalAll sends a signal to each process, and ignores those that have ended.
