@@ -42,7 +42,7 @@ func TestFailuresWaitLongerEachTimeAndThenEndTheJob(t *testing.T) {
 func TestACrashBesideALostNodeUsesUpNoRestart(t *testing.T) {
 	s := admitted(t, map[string]string{"gang_max_restarts": "0"})
 	members := s.place(2)
-	s.StopSent = map[string]bool{members[1].ID: true}
+	s.StopSent = map[string]time.Time{members[1].ID: s.Now}
 	s.crash(members[0])
 	require.Equal(t, record.Stopping, s.Phase())
 	s.end(members[1], api.AllocClientStatusLost, nomad.Task{})
@@ -113,7 +113,7 @@ func TestAnOnlyMemberThatFinishesDuringItsRollbackIsNotRunAgain(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.do(s.Next())
 	require.Equal(t, record.Stopping, s.Phase())
-	s.StopSent = map[string]bool{fmt.Sprint("alloc-", s.index+1): true}
+	s.StopSent = map[string]time.Time{fmt.Sprint("alloc-", s.index+1): s.Now}
 	s.end(s.place(1)[0], api.AllocClientStatusComplete, nomad.Task{Exited: true})
 	s.settle()
 	require.Equal(t, record.Succeeded, s.Record.Outcome)
@@ -221,4 +221,19 @@ func TestARunsEndAndTheNextShowWithoutAController(t *testing.T) {
 	s.register(s.Job.Spec.Raw)
 	s.Record = s.ExpectedRecord()
 	require.Equal(t, record.Queued, s.Phase())
+}
+
+func TestAStopThatNomadHasLostIsSentAgain(t *testing.T) {
+	s := admitted(t, nil)
+	members := s.place(2)
+	survivor := members[1]
+	s.StopSent[survivor.ID] = s.Now
+	s.crash(members[0])
+	require.True(t, survivor.Live())
+	require.Equal(t, s.Now.Add(stopShowsWithin), s.Wake())
+
+	s.Now = s.Wake()
+	require.Equal(t, []*nomad.Alloc{survivor}, s.Next().StopAllocs)
+	survivor.Leaving = true
+	require.Nil(t, s.Next(), "one that is slow to exit needs no second stop")
 }

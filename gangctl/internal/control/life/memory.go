@@ -22,8 +22,8 @@ type Memory struct {
 	OpenedGates map[string]bool
 	// SeenOnClient holds the IDs of the allocations that their clients were found to have.
 	SeenOnClient map[string]bool
-	// StopSent holds the IDs of the allocations that Nomad was asked to stop.
-	StopSent map[string]bool
+	// StopSent holds when Nomad was last asked to stop an allocation, by its ID.
+	StopSent map[string]time.Time
 	// Signalled holds the signals that have arrived. After one has failed, none is due before ResendAt.
 	Signalled map[Signal]bool
 	ResendAt  time.Time
@@ -34,7 +34,7 @@ type Memory struct {
 func NewMemory(spareSecret string) Memory {
 	return Memory{
 		SpareSecret: spareSecret,
-		OpenedGates: map[string]bool{}, SeenOnClient: map[string]bool{}, StopSent: map[string]bool{}, Signalled: map[Signal]bool{},
+		OpenedGates: map[string]bool{}, SeenOnClient: map[string]bool{}, StopSent: map[string]time.Time{}, Signalled: map[Signal]bool{},
 	}
 }
 

@@ -106,7 +106,7 @@ func TestACrashDuringARollbackEndsOnlyAJobThatMayNotBeRestarted(t *testing.T) {
 		})
 		alloc := s.place(1)[0]
 		// The stop is slow to arrive, and the template renders first.
-		s.StopSent[alloc.ID] = true
+		s.StopSent[alloc.ID] = s.Now.Add(time.Minute)
 		s.wait(time.Minute)
 		require.Equal(t, record.PreparationFailed, s.Record.Current.Cause)
 		s.end(alloc, api.AllocClientStatusFailed, nomad.Task{Started: s.Now, Failed: true, Exited: true, ExitCode: 127})

@@ -87,10 +87,15 @@ func (g *Gang) stayingMembers() []*nomad.Alloc {
 
 func (g *Gang) stopAll() *Action { return g.stopAllocs(g.stayingAllocs()) }
 
-// stopAllocs stops those of some allocations that haven't been sent a stop, or returns nil. It reuses the
-// slice.
+// stopShowsWithin is how long an allocation may go on without a sign of the stop that it was sent. Nomad can
+// lose a stop: a plan that updates the allocation in place at the same moment writes it back as it was.
+const stopShowsWithin = 5 * time.Second
+
+// stopAllocs stops those of some allocations that haven't just been sent a stop, or returns nil. None of them
+// may be leaving already. It reuses the slice.
 func (g *Gang) stopAllocs(allocs []*nomad.Alloc) *Action {
-	if due := slices.DeleteFunc(allocs, func(a *nomad.Alloc) bool { return g.StopSent[a.ID] }); len(due) > 0 {
+	justSent := func(a *nomad.Alloc) bool { return g.Now.Before(g.StopSent[a.ID].Add(stopShowsWithin)) }
+	if due := slices.DeleteFunc(allocs, justSent); len(due) > 0 {
 		return &Action{StopAllocs: due}
 	}
 	return nil

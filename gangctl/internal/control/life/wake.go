@@ -14,6 +14,9 @@ func (g *Gang) Wake() time.Time {
 	wake := alarm{now: g.Now}
 	wake.at(g.MissingSince.Add(eventLag))
 	wake.at(g.ResendAt)
+	for _, sent := range g.StopSent {
+		wake.at(sent.Add(stopShowsWithin))
+	}
 	if g.Record != nil {
 		g.addRecordDeadlines(&wake)
 	}

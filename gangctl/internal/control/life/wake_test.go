@@ -288,7 +288,7 @@ func TestAClonedMemoryStaysAsItWas(t *testing.T) {
 	m.Stages = []jobspec.Plan{{Token: "first"}}
 	clone := m.Clone()
 	m.Stages[0].Token = "changed"
-	m.OpenedGates["g"], m.SeenOnClient["a"], m.StopSent["a"], m.Signalled[Signal{}] = true, true, true, true
+	m.OpenedGates["g"], m.SeenOnClient["a"], m.StopSent["a"], m.Signalled[Signal{}] = true, true, time.Unix(1, 0), true
 	want := NewMemory("secret")
 	want.Stages = []jobspec.Plan{{Token: "first"}}
 	require.Equal(t, want, clone)

@@ -103,7 +103,7 @@ func (c *core) remember(j *state.Job, result act.Result) {
 		j.OpenedGates[group] = true
 	}
 	for _, id := range result.StopSent {
-		j.StopSent[id] = true
+		j.StopSent[id] = time.Now()
 	}
 	for signal, err := range result.Signals {
 		j.Signalled[signal] = err == nil
