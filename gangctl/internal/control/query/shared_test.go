@@ -41,6 +41,8 @@ func TestACrowdSharesItsAnswers(t *testing.T) {
 		assert.EqualValues(t, 2, computed.Load())
 
 		time.Sleep(2 * answerLifetime)
+		shared.mutex.Lock()
+		defer shared.mutex.Unlock()
 		assert.Empty(t, shared.questions, "answers that nobody asks for are kept")
 	})
 }

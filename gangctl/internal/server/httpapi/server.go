@@ -39,12 +39,12 @@ type Server struct {
 	Loopback                   bool
 	Metrics, GPUUse, Dashboard http.Handler
 
-	authorizer authorizer
+	authorizer *authorizer
 }
 
 // Handler returns the routes.
 func (s *Server) Handler() http.Handler {
-	s.authorizer = authorizer{anonymous: s.Anonymous, connections: semaphore.NewWeighted(maxConnections), granted: map[grant]time.Time{}}
+	s.authorizer = &authorizer{anonymous: s.Anonymous, connections: semaphore.NewWeighted(maxConnections), granted: map[grant]time.Time{}}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
 		"GET " + report.RouteJobs:    s.jobs,
