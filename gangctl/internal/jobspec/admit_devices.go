@@ -66,6 +66,7 @@ func pinDevices(resources editor, task *api.Task, shares []SharePlan, kinds []in
 			blocks = append(blocks, list(resources.target["Devices"])[i])
 		}
 	}
+	asked := askedConstraint(resources.target["Devices"])
 	for n, share := range shares {
 		pins := []any{onGPUs(share.GPUs)}
 		var order []any
@@ -81,7 +82,7 @@ func pinDevices(resources editor, task *api.Task, shares []SharePlan, kinds []in
 			pins = append(pins, constraint("${device.ids}", "!=", id))
 		}
 		if kinds[n] == 0 {
-			pins = append(pins, askedConstraint(resources.target["Devices"]))
+			pins = append(pins, asked)
 		}
 		blocks = append(blocks, object{
 			"Name":  fmt.Sprintf(deviceSpellings[kinds[n]%len(deviceSpellings)], names.DeviceType(share.SliceMilli)),

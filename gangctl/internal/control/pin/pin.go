@@ -56,9 +56,12 @@ func Plan(choice Choice) *Pins {
 	p := &Pins{choice: choice, groups: groupsOf(choice)}
 	p.pinDistinctShares()
 	batches, unordered := p.safeOrder()
-	if choice.NoSlicePins {
+	switch {
+	case len(unordered) == 0:
+		// The order of the batches is enough.
+	case choice.NoSlicePins:
 		p.LeftToChance = !p.useFirstFit(unordered)
-	} else if len(unordered) > 0 {
+	default:
 		p.pinSharedGPUsToSlices()
 		batches, unordered = p.safeOrder()
 	}
