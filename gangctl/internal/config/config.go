@@ -41,6 +41,7 @@ type Config struct {
 	// StopUnheld stops jobs that ask for our GPUs without the hold.
 	StopUnheld bool
 	Webhook    Webhook
+	Proxy      Proxy
 	// Throughputs is the relative speed by job type and then by GPU model.
 	Throughputs map[string]map[string]float64
 
@@ -78,6 +79,7 @@ func Default() *Config {
 		PreemptGrace:    30 * time.Second,
 		MaxWaiting:      20000,
 		Webhook:         Webhook{Timeout: 10 * time.Second, Retries: 5},
+		Proxy:           defaultProxy(),
 		LogLevel:        "info",
 	}
 }

@@ -39,6 +39,7 @@ func (c *Config) read(s *section) {
 	s.singleBlock("fair_share", func(s *section) { s.seconds("half_life", time.Second, &c.Sched.HalfLife) })
 	s.singleBlock("topology", c.readTopology)
 	s.singleBlock("webhook", c.readWebhook)
+	s.singleBlock("proxy", c.readProxy)
 	s.namedBlocks("job_type", c.readJobType)
 	c.readQueues(s)
 	s.refuseUnknown()

@@ -86,4 +86,6 @@ type Health struct {
 	Leader  bool   `json:"leader"`
 	Version string `json:"version"`
 	Problem string `json:"problem,omitempty"`
+	// Proxy is set if this controller runs one.
+	Proxy *ProxyHealth `json:"proxy,omitempty"`
 }

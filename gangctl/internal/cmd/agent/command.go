@@ -23,6 +23,7 @@ SIGHUP reloads the config file. If the new one is bad, the old one stays.`,
 			flags.StringVar(&o.ConfigFile, "config", "", "HCL config `file`")
 			flags.StringVar(&o.Listen.Bind, "bind", "", "`host:port` of the HTTP API (default "+report.DefaultAddress+", or a free port if that is taken)")
 			flags.StringVar(&o.Listen.Advertise, "advertise", "", "`URL` at which others reach the HTTP API (default from -bind)")
+			flags.StringVar(&o.ProxyBind, "proxy-bind", "", "`host:port` of a proxy in front of Nomad, for users' NOMAD_ADDR (default: none)")
 			flags.StringVar(&o.Listen.Cert, "http-cert", "", "certificate `file`, to serve HTTPS")
 			flags.StringVar(&o.Listen.Key, "http-key", "", "key `file` of -http-cert")
 			flags.StringVar(&o.Listen.ClientCA, "http-client-ca", "", "CA `file`; callers must then show a certificate that it signed")

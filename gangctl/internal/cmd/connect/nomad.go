@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-cleanhttp"
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/report"
 )
 
 // Nomad holds the flags that say how to reach Nomad. Each overrides its NOMAD_* variable.
@@ -51,6 +53,7 @@ func (n *Nomad) Config() *api.Config {
 			*target = value
 		}
 	}
+	config.Headers = http.Header{report.CallerHeader: {report.CallerCommand}}
 	config.TLSConfig.Insecure = config.TLSConfig.Insecure || n.tls.Insecure
 	return config
 }

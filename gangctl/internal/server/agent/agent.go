@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -24,9 +25,11 @@ import (
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/gpustats"
 	"caravan/gangctl/internal/server/leader"
 	"caravan/gangctl/internal/server/metrics"
+	"caravan/gangctl/internal/server/proxy"
 	"caravan/gangctl/internal/server/webhooks"
 	"caravan/internal/sched"
 	"caravan/internal/version"
@@ -41,7 +44,9 @@ type Options struct {
 	// ConfigFile is read at the start and on SIGHUP. If it is empty, the defaults apply.
 	ConfigFile string
 	Listen     ListenOptions
-	Nomad      Connection
+	// ProxyBind, if set, replaces the bind of the config's proxy block.
+	ProxyBind string
+	Nomad     Connection
 	// Log receives the log.
 	Log io.Writer
 }
@@ -50,20 +55,19 @@ type Options struct {
 type Connection interface {
 	// Config returns the settings for Nomad's API. The caller may change them.
 	Config() *api.Config
-	// Client returns a client of Nomad with those settings.
-	Client() (*api.Client, error)
 	// HTTPClient returns a client for the API of another controller.
 	HTTPClient() (*http.Client, error)
 }
 
 // Run runs an agent until the context ends.
 func Run(ctx context.Context, o Options) error {
-	a := &agent{configFile: o.ConfigFile, listen: o.Listen}
+	a := &agent{configFile: o.ConfigFile, listen: o.Listen, proxyBind: o.ProxyBind}
 	cfg, err := a.readConfig()
 	if err != nil {
 		return err
 	}
-	a.config, a.listen.Bind = cfg, cmp.Or(a.listen.Bind, cfg.Bind)
+	a.config.Store(cfg)
+	a.listen.Bind = cmp.Or(a.listen.Bind, cfg.Bind)
 	a.log = hclog.New(&hclog.LoggerOptions{
 		Name: "gangctl", Output: o.Log, Level: hclog.LevelFromString(cfg.LogLevel), JSONFormat: cfg.LogJSON,
 	})
@@ -73,18 +77,21 @@ func Run(ctx context.Context, o Options) error {
 type agent struct {
 	configFile string
 	listen     ListenOptions
-	log        hclog.Logger
-	client     *nomad.Client
-	stats      *gpustats.Cache
-	observers  observers
-	shared     *query.Shared
+	proxyBind  string
+	// proxy is nil unless it is on.
+	proxy     *proxy.Proxy
+	log       hclog.Logger
+	client    *nomad.Client
+	stats     *gpustats.Cache
+	observers observers
+	shared    *query.Shared
 	// namespace is the state namespace, which holds the lock and the records. It changes only with a
 	// restart.
 	namespace string
 
-	// mutex keeps a reload and the start of a term from overlapping. It guards config and term.
+	// mutex keeps a reload and the start of a term from overlapping. It guards term, and writes to config.
 	mutex  sync.Mutex
-	config *config.Config
+	config atomic.Pointer[config.Config]
 	// leading is the running controller, or nil while this agent doesn't lead.
 	leading atomic.Pointer[loop.Controller]
 	// term ends when the controller in leading stops leading.
@@ -104,13 +111,15 @@ func (h observers) Cycled(published *state.State, took time.Duration) {
 }
 
 func (a *agent) run(ctx context.Context, connection Connection) error {
-	client, err := connection.Client()
-	if err != nil {
+	client, err := newClient(connection.Config())
+	// The lock has a connection of its own, which stays open. So Nomad's limit on connections never refuses a renewal.
+	lockClient, errLock := newClient(connection.Config())
+	if err := cmp.Or(err, errLock); err != nil {
 		return err
 	}
-	a.client, a.stats, a.namespace = nomad.New(client), gpustats.New(client), a.config.StateNamespace
+	a.client, a.stats, a.namespace = nomad.New(client), gpustats.New(client), a.config.Load().StateNamespace
 	a.observers = observers{metrics.New(a.gauges), webhooks.New(a.log)}
-	a.observers.Configure(a.config.Webhook)
+	a.observers.Configure(a.config.Load().Webhook)
 	a.shared = query.NewShared()
 
 	hangups := make(chan os.Signal, 1)
@@ -127,10 +136,17 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 		return errors.Join(err, listener.Close())
 	}
 	defer server.Close()
+	proxyServer, err := a.serveProxy(connection.Config(), server.Handler)
+	if err != nil {
+		return errors.Join(fmt.Errorf("start the proxy: %w", err), listener.Close())
+	}
+	if proxyServer != nil {
+		defer proxyServer.Close()
+	}
 	go func() { _ = server.Serve(listener) }() // It returns only once it is closed.
 	a.log.Info("controller started", "version", version.Number, "nomad", client.Address(), "dashboard", address+"/ui/")
 
-	candidate := leader.Candidate{API: client, Namespace: a.namespace, Address: address, Log: a.log}
+	candidate := leader.Candidate{API: lockClient, Namespace: a.namespace, Address: address, Log: a.log}
 	for ctx.Err() == nil {
 		if term, _ := candidate.Campaign(ctx); term != nil {
 			if err := a.lead(ctx, term); err != nil {
@@ -141,12 +157,22 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	return nil
 }
 
+// newClient returns a client of Nomad that a proxy would refuse, since it would undo the controller's admissions.
+func newClient(settings *api.Config) (*api.Client, error) {
+	settings.Headers = http.Header{report.CallerHeader: {report.CallerAgent}}
+	client, err := api.NewClient(settings)
+	if err != nil {
+		return nil, fmt.Errorf("set up the connection to Nomad: %w", err)
+	}
+	return client, nil
+}
+
 // lead runs a controller for one term.
 func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	a.mutex.Lock()
-	c, err := loop.New(a.config, a.client.Fenced(term.Check), a.log, a.observers)
+	c, err := loop.New(a.config.Load(), a.client.Fenced(term.Check), a.log, a.observers)
 	a.term = ctx
 	a.leading.Store(c)
 	a.mutex.Unlock()

@@ -18,35 +18,37 @@ import (
 
 // agentWithConfigFile returns an agent that started with the default config, and whose file now has a text.
 func agentWithConfigFile(t *testing.T, text string) *agent {
-	a := &agent{configFile: filepath.Join(t.TempDir(), "c.hcl"), config: config.Default(), log: hclog.NewNullLogger()}
-	a.namespace, a.observers.Notifier = a.config.StateNamespace, webhooks.New(a.log)
+	a := &agent{configFile: filepath.Join(t.TempDir(), "c.hcl"), log: hclog.NewNullLogger()}
+	a.config.Store(config.Default())
+	a.namespace, a.observers.Notifier = a.config.Load().StateNamespace, webhooks.New(a.log)
 	require.NoError(t, os.WriteFile(a.configFile, []byte("max_waiting = 7\n"+text), 0o600))
 	return a
 }
 
 func TestAReloadThatCannotTakeEffectChangesNothing(t *testing.T) {
 	for text, want := range map[string]string{
-		`bind = "127.0.0.1:1"`:    "only with a restart",
-		`state_namespace = "ops"`: "only with a restart",
-		`log_json = true`:         "only with a restart",
-		`log_level = "loud"`:      "c.hcl:2: log_level",
+		`bind = "127.0.0.1:1"`:           "only with a restart",
+		`state_namespace = "ops"`:        "only with a restart",
+		`log_json = true`:                "only with a restart",
+		`proxy { bind = "127.0.0.1:1" }`: "only with a restart",
+		`log_level = "loud"`:             "c.hcl:2: log_level",
 	} {
 		a := agentWithConfigFile(t, text)
 		assert.ErrorContains(t, a.reload(), want)
-		assert.Equal(t, config.Default(), a.config)
+		assert.Equal(t, config.Default(), a.config.Load())
 	}
 }
 
 func TestAReloadAtTheEndOfATermHoldsForTheNext(t *testing.T) {
 	a := agentWithConfigFile(t, "")
-	c, err := loop.New(a.config, nil, a.log, nil)
+	c, err := loop.New(a.config.Load(), nil, a.log, nil)
 	require.NoError(t, err)
 	term, end := context.WithCancel(t.Context())
 	a.term = term
 	a.leading.Store(c)
 	end()
 	require.NoError(t, a.reload())
-	require.Equal(t, 7, a.config.MaxWaiting)
+	require.Equal(t, 7, a.config.Load().MaxWaiting)
 }
 
 func TestTheAddressThatOthersAreGiven(t *testing.T) {

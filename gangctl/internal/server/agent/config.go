@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"reflect"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -40,8 +41,12 @@ func (a *agent) reload() error {
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if cfg.StateNamespace != a.namespace || cfg.Bind != a.config.Bind || cfg.LogJSON != a.config.LogJSON {
+	old := a.config.Load()
+	if cfg.StateNamespace != a.namespace || cfg.Bind != old.Bind || cfg.LogJSON != old.LogJSON {
 		return errors.New("bind, state_namespace and log_json change only with a restart")
+	}
+	if !reflect.DeepEqual(cfg.Proxy.Serving, old.Proxy.Serving) {
+		return errors.New("the proxy's settings change only with a restart, apart from jobs, namespaces and allow_opt_out")
 	}
 	if c := a.leading.Load(); c != nil {
 		ctx, cancel := context.WithTimeout(a.term, time.Minute)
@@ -52,7 +57,7 @@ func (a *agent) reload() error {
 			return err
 		}
 	}
-	a.config = cfg
+	a.config.Store(cfg)
 	a.observers.Configure(cfg.Webhook)
 	a.log.SetLevel(hclog.LevelFromString(cfg.LogLevel))
 	return nil

@@ -38,6 +38,12 @@ func (f ListenOptions) open() (net.Listener, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("serve the HTTP API: %w", err)
 	}
+	listener, address := withTLS(listener, secure)
+	return listener, cmp.Or(f.Advertise, address), nil
+}
+
+// withTLS makes a listener serve HTTPS unless secure is nil, and returns its URL too.
+func withTLS(listener net.Listener, secure *tls.Config) (net.Listener, string) {
 	bound := listener.Addr().(*net.TCPAddr)
 	host, scheme := bound.IP.String(), "http://"
 	if bound.IP.IsUnspecified() {
@@ -46,7 +52,7 @@ func (f ListenOptions) open() (net.Listener, string, error) {
 	if secure != nil {
 		listener, scheme = tls.NewListener(listener, secure), "https://"
 	}
-	return listener, cmp.Or(f.Advertise, scheme+net.JoinHostPort(host, strconv.Itoa(bound.Port))), nil
+	return listener, scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port))
 }
 
 // tlsConfig returns nil for plain HTTP.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/control/state"
@@ -22,7 +21,7 @@ import (
 func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*http.Server, error) {
 	settings := connection.Config()
 	settings.SecretID = ""
-	anonymous, err := api.NewClient(settings)
+	anonymous, err := newClient(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +45,9 @@ func (a *agent) health(ctx context.Context) report.Health {
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	health := report.Health{OK: true, Version: version.Number}
+	if a.proxy != nil {
+		health.Proxy = a.proxy.Health()
+	}
 	_, err := report.LeaderAddress(ctx, a.client, a.namespace)
 	if c := a.leading.Load(); c != nil {
 		_, errState := c.State(ctx)

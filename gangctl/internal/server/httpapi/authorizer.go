@@ -136,6 +136,10 @@ func (a *authorizer) mayReadJobs(r *http.Request, namespace string) error {
 // mayChangeJobs fails unless the caller may register jobs, as submit-job and register-job allow. Whoever
 // may do that could make any change by submitting the job again.
 func (a *authorizer) mayChangeJobs(r *http.Request, namespace string) error {
+	if err := a.connections.Acquire(r.Context(), 1); err != nil {
+		return err
+	}
+	defer a.connections.Release(1)
 	switch err := nomad.MayRegister(r.Context(), a.anonymous, token(r), namespace); {
 	case errors.Is(err, nomad.ErrRegistrationsRejected):
 		return errorf(http.StatusForbidden, "permission denied: %v", err)
@@ -151,7 +155,11 @@ func (a *authorizer) mayChangeJobs(r *http.Request, namespace string) error {
 func (a *authorizer) mayPlan(r *http.Request, job *jobspec.Job) (warnings []string, err error) {
 	options := (&api.WriteOptions{AuthToken: token(r), Namespace: job.Namespace}).WithContext(r.Context())
 	var answer struct{ Warnings string }
+	if err := a.connections.Acquire(r.Context(), 1); err != nil {
+		return nil, err
+	}
 	_, err = a.anonymous.Raw().Write("/v1/job/"+url.PathEscape(job.ID)+"/plan", map[string]any{"Job": json.RawMessage(job.Raw)}, &answer, options)
+	a.connections.Release(1)
 	// Before 2.0.4 Nomad can't plan for a workload identity, even one that has the right.
 	isIdentity := nomad.HTTPStatus(err) == http.StatusInternalServerError && strings.Contains(err.Error(), "acl token lookup failed")
 	switch {
