@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -31,6 +32,14 @@ func TestEverySetting(t *testing.T) {
 		PreemptSignal: "SIGUSR1", PreemptGrace: 2 * time.Minute, MaxGrace: 20 * time.Minute,
 		Webhook:     Webhook{URL: "http://127.0.0.1:1/hook", Timeout: 3 * time.Second},
 		Throughputs: map[string]map[string]float64{"llm": {"H100": 3, "Tesla T4": 0}},
+		Proxy: Proxy{
+			Jobs: TakeKeys, Namespaces: []string{"lab-*", "prod"},
+			Serving: ProxyServing{
+				Bind: "0.0.0.0:4645", CertFile: "proxy.pem", KeyFile: "proxy-key.pem", NomadAddress: "https://nomad.example.com:4646",
+				SourceAddresses: []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")},
+				MaxConnections:  400, MaxBody: 2 << 20,
+			},
+		},
 	}
 	for name, text := range map[string]string{
 		"as it is":       string(source),

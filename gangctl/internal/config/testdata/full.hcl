@@ -44,6 +44,19 @@ webhook {
   retries = 0
 }
 
+proxy {
+  bind             = "0.0.0.0:4645"
+  cert_file        = "proxy.pem"
+  key_file         = "proxy-key.pem"
+  nomad_address    = "https://nomad.example.com:4646"
+  source_addresses = ["192.0.2.1", "2001:db8::1"]
+  max_connections  = 400
+  max_body         = "2MiB"
+  jobs             = "keys"
+  namespaces       = ["lab-*", "prod"]
+  allow_opt_out    = false
+}
+
 job_type "llm" {
   throughput = { H100 = 3, "Tesla T4" = 0 }
 }
