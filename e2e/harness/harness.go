@@ -40,6 +40,8 @@ type Cluster struct {
 	t         testing.TB
 	namespace string
 	env       []string
+	// through is the controller whose proxy this view uses, or nil for the first that is running.
+	through *localcluster.Controller
 }
 
 // Start starts a cluster that stops when the test ends. A test that fails gets the ends of the

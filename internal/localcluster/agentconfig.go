@@ -25,14 +25,16 @@ type agentConfig struct {
 	// Node is nil for a server.
 	Node *NodeSpec
 
-	Dir string
-	ACL bool
-	TLS *tlsFiles
+	Dir              string
+	ACL              bool
+	TLS              *tlsFiles
+	LimitConnections bool
 }
 
 // writeAgentConfig writes an agent's config files, and returns its command line.
 func (c *Cluster) writeAgentConfig(config agentConfig, extra string) ([]string, error) {
 	config.Dir, config.ACL = c.statePath(config.Name), c.config.ACL
+	config.LimitConnections = c.config.LimitConnections
 	switch {
 	case c.config.TLS && config.Node == nil:
 		config.TLS = c.tlsFiles("server")

@@ -16,8 +16,12 @@ type Controller struct {
 	*Process
 	// Address is the URL at which it serves HTTP.
 	Address string
+	// ProxyAddress is the URL of its proxy, or "" without Config.Proxy.
+	ProxyAddress string
 
-	bind string
+	// lastBind is the host and port that it listens on last as it starts.
+	lastBind string
+	cluster  *Cluster
 }
 
 // AddController starts one more controller, and waits until it listens.
@@ -37,11 +41,19 @@ func (c *Cluster) AddController(ctx context.Context, spec ControllerSpec) (*Cont
 	if spec.ConfigFile != "" {
 		args = append(args, "-config", spec.ConfigFile)
 	}
-	controller := &Controller{
-		Process: c.newProcess(name, slices.Concat(args, spec.Args), slices.Concat(c.nomadEnv(c.ControllerToken), spec.Env)),
-		Address: "http://" + bind,
-		bind:    bind,
+	controller := &Controller{Address: "http://" + bind, lastBind: bind, cluster: c}
+	if c.config.Proxy {
+		controller.lastBind = loopback(ports.Proxy())
+		controller.Address, controller.ProxyAddress = c.url(ports.HTTP()), c.url(ports.Proxy())
+		args = append(args, "-proxy-bind", controller.lastBind)
 	}
+	if c.config.Proxy && c.config.TLS {
+		// Flags leave the config file's only proxy block to the caller.
+		files := c.tlsFiles("server")
+		args = append(args, "-http-cert", files.Cert, "-http-key", files.Key)
+	}
+	env := c.nomadEnv(c.Servers[0].Address, c.ControllerToken)
+	controller.Process = c.newProcess(name, slices.Concat(args, spec.Args), slices.Concat(env, spec.Env))
 	c.Controllers = append(c.Controllers, controller)
 	if err := controller.Start(); err != nil {
 		return nil, err
@@ -49,10 +61,20 @@ func (c *Cluster) AddController(ctx context.Context, spec ControllerSpec) (*Cont
 	return controller, controller.WaitReady(ctx)
 }
 
-// WaitReady waits until the controller listens.
+// RunningController returns the first controller that is running, or nil.
+func (c *Cluster) RunningController() *Controller {
+	for _, controller := range c.Controllers {
+		if controller.Running() {
+			return controller
+		}
+	}
+	return nil
+}
+
+// WaitReady waits until the controller listens, and its proxy too.
 func (c *Controller) WaitReady(ctx context.Context) error {
 	return c.waitUntil(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.bind)
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.lastBind)
 		if err != nil {
 			return err
 		}
@@ -62,12 +84,17 @@ func (c *Controller) WaitReady(ctx context.Context) error {
 
 // waitLeading waits until the controller leads, and has read Nomad's state.
 func (c *Controller) waitLeading(ctx context.Context) error {
+	client, err := c.cluster.HTTPClient()
+	if err != nil {
+		return err
+	}
+	defer client.CloseIdleConnections()
 	return c.waitUntil(ctx, func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Address+"/v1/health", nil)
 		if err != nil {
 			return err
 		}
-		response, err := http.DefaultClient.Do(request)
+		response, err := client.Do(request)
 		if err != nil {
 			return err
 		}

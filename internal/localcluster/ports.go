@@ -24,6 +24,9 @@ type portBlock struct {
 // Refuser is the block's first address, which closes every connection.
 func (b portBlock) Refuser() string { return loopback(b.first) }
 
+// Proxy is the port of a controller's proxy. A controller has no use for the RPC port.
+func (b portBlock) Proxy() int { return b.RPC() }
+
 func (b portBlock) HTTP() int       { return b.first + 1 }
 func (b portBlock) RPC() int        { return b.first + 2 }
 func (b portBlock) Serf() int       { return b.first + 3 }
