@@ -111,6 +111,26 @@ func TestBrokenNodes(t *testing.T) {
 		on("warning", "The device plugin has version "+version.Number, "one release", "node-1", "node-4", "node-5"))
 }
 
+func TestProxy(t *testing.T) {
+	t.Parallel()
+	const greedy = "proxy {\n source_addresses = [\"127.0.0.1\"]\n max_connections = 150\n}"
+	c := harness.Start(t, harness.Options{
+		ACL: true, Proxy: true, Nodes: harness.Nodes(1, 1), ServerConfig: "limits { http_max_conns_per_client = 200 }",
+	})
+	for _, view := range []*harness.Cluster{c, c.Direct(), c.WithEnv("NOMAD_TOKEN=" + c.ControllerToken)} {
+		for _, f := range expect(t, view, "gangctl", on("ok", "The proxy at "+c.Controller().ProxyAddress, ""), on("ok", "GPUs: 1", "")) {
+			require.NotEqual(t, "error", f.Level, f.Message)
+		}
+	}
+
+	harness.Stop(c.Controller())
+	c.AddController(harness.ControllerSpec{Config: greedy})
+	for _, view := range []*harness.Cluster{c, c.Direct()} {
+		expect(t, view, "gangctl", on("error", "Nomad's limit of 200", "max_connections to 140"), on("warning", "only 142", "source_addresses"))
+	}
+	expect(t, c.WithEnv("NOMAD_TOKEN="+c.ControllerToken), "gangctl", on("error", "default limit of 100", "agent read"))
+}
+
 func TestSoundClusterAndTokens(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{ACL: true, Nodes: harness.Nodes(1, 2)})

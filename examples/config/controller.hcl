@@ -14,3 +14,10 @@ max_restart_delay = "5m"
 placement {
   policy = "fgd-plus"
 }
+
+# A proxy in front of Nomad. Jobs need no hold if their users point NOMAD_ADDR at it.
+# proxy {
+#   bind       = "127.0.0.1:4645"
+#   jobs       = "gpus" # Or "keys", for only those with a gang_* key, or "all".
+#   namespaces = ["*"]
+# }

@@ -48,8 +48,8 @@ const (
 	TakeAll = "all"
 )
 
-// minProxyConnections leaves room for streams beside the connections that are kept for short requests.
-const minProxyConnections = 10
+// MinProxyConnections is the least max_connections. It leaves room for streams beside the connections that are kept for short requests.
+const MinProxyConnections = 10
 
 func defaultProxy() Proxy {
 	return Proxy{Serving: ProxyServing{MaxBody: 8 << 20}, Jobs: TakeGPUs, Namespaces: []string{"*"}}
@@ -102,8 +102,8 @@ func (p *ProxyServing) read(s *section) {
 		}
 		p.SourceAddresses = append(p.SourceAddresses, address)
 	}
-	if get(s, "max_connections", &p.MaxConnections) && (p.MaxConnections < minProxyConnections || p.MaxConnections > math.MaxUint16) {
-		s.report("max_connections", "max_connections: %d must be from %d to %d", p.MaxConnections, minProxyConnections, math.MaxUint16)
+	if get(s, "max_connections", &p.MaxConnections) && (p.MaxConnections < MinProxyConnections || p.MaxConnections > math.MaxUint16) {
+		s.report("max_connections", "max_connections: %d must be from %d to %d", p.MaxConnections, MinProxyConnections, math.MaxUint16)
 	}
 	var size string
 	if get(s, "max_body", &size) {

@@ -18,12 +18,13 @@ import (
 )
 
 const help = `
-Checks Nomad and its rules, the token's rights, the controller and what it has stored, the
-plugins on every node, their versions, the GPUs and what enforces their shares. It changes
-nothing, and exits with 1 if it finds an error.
+Checks Nomad and its rules, the token's rights, the controller, its proxy and what it has
+stored, the plugins on every node, their versions, the GPUs and what enforces their shares. It
+changes nothing, and exits with 1 if it finds an error.
 
 With ACLs, run it with the controller's token to check that token's rights. A token that also
-has agent read lets it look at the config of a node on which a plugin is missing.`
+has agent read lets it look at the config of a node on which a plugin is missing, and at
+Nomad's limit on connections.`
 
 const requestTimeout = 20 * time.Second
 
@@ -67,10 +68,11 @@ func (e *checker) run(ctx context.Context) {
 	}
 	e.checkRules(ctx)
 	controller := e.checkController(ctx)
+	e.checkProxy(ctx, controller.Proxy)
 	e.checkState(ctx)
 	if nodes, ok := e.readNodes(ctx); ok {
 		e.checkPlugins(nodes)
-		e.checkVersions(nodes, controller)
+		e.checkVersions(nodes, controller.Version)
 		e.checkGPUs(nodes)
 		e.checkHardware(nodes)
 		e.checkLimits(nodes)

@@ -3,10 +3,12 @@ package doctor
 import (
 	"context"
 	"fmt"
+
+	"caravan/gangctl/internal/report"
 )
 
-// checkController returns the version of the leading controller, or "".
-func (e *checker) checkController(ctx context.Context) string {
+// checkController returns the health of the leading controller, which is empty if none answers.
+func (e *checker) checkController(ctx context.Context) report.Health {
 	const check = "controller"
 	health, err := e.remote.LeaderHealth(ctx)
 	switch {
@@ -21,5 +23,5 @@ func (e *checker) checkController(ctx context.Context) string {
 	default:
 		e.add(levelOK, check, "A controller leads, and is healthy.", "")
 	}
-	return health.Version
+	return health
 }
