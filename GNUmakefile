@@ -45,8 +45,8 @@ check: ## Run the linters; scripts/install-linters.sh installs them
 demo: build ## Show shared GPUs and a gang on a local cluster
 	$(WITH_NOMAD) scripts/demo.sh
 
-dev: build ## Run a local cluster until Ctrl-C; DEVFLAGS are those of gangctl dev
-	$(WITH_NOMAD) exec bin/gangctl dev $(DEVFLAGS)
+dev: build ## Run a local cluster with the proxy until Ctrl-C; DEVFLAGS are those of gangctl dev
+	$(WITH_NOMAD) exec bin/gangctl dev $(if $(findstring -no-controller,$(DEVFLAGS)),,-proxy) $(DEVFLAGS)
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -72,6 +72,24 @@ func TestDevRunsTheExampleAndLeavesNothing(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(dir, "env"))
 }
 
+func TestDevWithTheProxy(t *testing.T) {
+	t.Parallel()
+	harness.TakeSlot(t)
+	dir := harness.TempDir(t)
+	dev := harness.StartDev(t, exec.Command(harness.Programs(t).Gangctl, "dev", "-proxy", "-nodes", "1", "-gpus", "1", "-acl", "-dir", dir), dir)
+
+	addresses := strings.Fields(dev.Shell(`echo "$NOMAD_ADDR" "$CARAVAN_NOMAD_ADDR"`))
+	require.Len(t, addresses, 2)
+	proxy, nomad := addresses[0], addresses[1]
+	assert.NotEqual(t, proxy, nomad)
+	assert.Contains(t, dev.Shell("nomad node status"), "node-1")
+	assert.Contains(t, dev.Shell(`nomad node status -address "$CARAVAN_NOMAD_ADDR"`), "node-1")
+	assert.Contains(t, dev.Shell("gangctl doctor"), "The proxy at "+proxy)
+
+	require.NoError(t, dev.Stop(syscall.SIGINT))
+	assert.Regexp(t, `Proxy +`+proxy+` \(NOMAD_ADDR.*\n +Nomad +`+nomad+` \(CARAVAN_NOMAD_ADDR`, dev.Output())
+}
+
 func TestDevWithoutRootClearsAwayAKilledCluster(t *testing.T) {
 	t.Parallel()
 	harness.TakeSlot(t)
@@ -118,6 +136,8 @@ func TestDevRefusesBadInput(t *testing.T) {
 	occupied := t.TempDir()
 	precious := filepath.Join(occupied, "logs")
 	require.NoError(t, os.WriteFile(precious, nil, 0o644))
+	elsewhere := filepath.Join(t.TempDir(), "elsewhere.hcl")
+	require.NoError(t, os.WriteFile(elsewhere, []byte(`proxy { nomad_address = "http://127.0.0.1:1" }`), 0o644))
 	alone := filepath.Join(t.TempDir(), "gangctl")
 	require.NoError(t, exec.Command("cp", gangctl, alone).Run())
 
@@ -129,6 +149,9 @@ func TestDevRefusesBadInput(t *testing.T) {
 		"NOMAD_BIN is not a program":     {"env", "NOMAD_BIN=" + precious, gangctl, "dev"},
 		"set NOMAD_BIN":                  {"env", "NOMAD_BIN=", "PATH=" + occupied, gangctl, "dev"},
 		"find nomad-device-caravan":      {alone, "dev"},
+
+		"-proxy can't go with -no-controller":     {gangctl, "dev", "-proxy", "-no-controller"},
+		"elsewhere.hcl: -proxy serves plain HTTP": {gangctl, "dev", "-proxy", "-config", elsewhere},
 
 		"-nodes must be 1 with -real-gpus, not 2": {gangctl, "dev", "-real-gpus", "-nodes", "2"},
 		"-gpus describes simulated GPUs":          {gangctl, "dev", "-real-gpus", "-gpus", "4"},

@@ -26,7 +26,7 @@ type Config struct {
 	ACL bool
 	// TLS makes Nomad's HTTP and RPC ports demand client certificates.
 	TLS bool
-	// LimitConnections leaves on Nomad's default limit of 100 HTTP connections from one address.
+	// LimitConnections leaves on Nomad's default limits of 100 HTTP and 100 RPC connections from one address.
 	LimitConnections bool
 	// Proxy gives every controller a proxy in front of Nomad, and Env points the nomad command at one.
 	// With TLS the proxies demand client certificates, and the controllers' own API serves HTTPS too.

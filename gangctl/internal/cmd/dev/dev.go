@@ -19,6 +19,8 @@ Once every GPU is visible and the controller leads, it writes DIR/env. In anothe
   source DIR/env
   gangctl gpus
 
+With -proxy, NOMAD_ADDR in that file is the proxy, and CARAVAN_NOMAD_ADDR is Nomad itself.
+
 For this machine's GPUs, and isolated tasks that see your Python and this folder:
 
   sudo gangctl dev -real-gpus -isolation required -unveil "rx:$CONDA_PREFIX" -unveil rw:.`
@@ -28,6 +30,7 @@ type options struct {
 	model, memory     string
 	dir, config       string
 	acl, noController bool
+	proxy             bool
 	realGPUs          bool
 	foreignMemory     string
 	isolation, user   string
@@ -51,6 +54,7 @@ func Command() cli.Command {
 			flags.StringVar(&o.dir, "dir", "", "`folder` for env, logs/ and state/, which each start replaces (default: a temporary one)")
 			flags.StringVar(&o.config, "config", "", "the controller's config `file`")
 			flags.BoolVar(&o.acl, "acl", false, "turn ACLs on; the controller gets the least policy, and DIR/env a management token")
+			flags.BoolVar(&o.proxy, "proxy", false, "put the controller's proxy in front of Nomad, so that jobs need no hold")
 			flags.BoolVar(&o.noController, "no-controller", false, "don't run the controller")
 			flags.BoolVar(&o.realGPUs, "real-gpus", false, "run one client with this machine's GPUs and memory")
 			flags.StringVar(&o.foreignMemory, "foreign-memory", "1GiB", "`size` of GPU memory that other programs may hold before a real GPU is busy, or off")

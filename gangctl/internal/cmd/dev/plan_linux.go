@@ -24,9 +24,9 @@ type plan struct {
 
 // plan checks the flags against each other and against the machine, and starts nothing.
 func (o options) plan(ctx context.Context) (plan, error) {
-	stateNamespace, configErr := o.stateNamespace()
+	stateNamespace, configErr := o.checkConfig()
 	isolation, isolationErr := o.checkIsolation()
-	if err := errors.Join(o.validate(), isolationErr, configErr); err != nil {
+	if err := errors.Join(o.validate(), o.validateProxy(), isolationErr, configErr); err != nil {
 		return plan{}, err
 	}
 	self, err := os.Executable()
@@ -45,6 +45,7 @@ func (o options) plan(ctx context.Context) (plan, error) {
 		Programs:       programs,
 		Nodes:          o.simulatedNodes(),
 		ACL:            o.acl,
+		Proxy:          o.proxy,
 		NoController:   o.noController,
 		Controller:     localcluster.ControllerSpec{ConfigFile: o.config},
 		AwaitLeader:    true,
@@ -113,14 +114,27 @@ func (o options) validateForRealGPUs() error {
 	return errors.Join(problems...)
 }
 
-// stateNamespace checks the controller's config, and returns its state_namespace unless that is the default.
-func (o options) stateNamespace() (string, error) {
+func (o options) validateProxy() error {
+	if o.proxy && o.noController {
+		return errors.New("the proxy is a part of the controller, so -proxy can't go with -no-controller")
+	}
+	return nil
+}
+
+// checkConfig checks the controller's config, and returns its state_namespace unless that is the default.
+func (o options) checkConfig() (string, error) {
 	if o.config == "" {
 		return "", nil
 	}
 	cfg, err := config.Load(o.config)
-	if err != nil || cfg.StateNamespace == config.Default().StateNamespace {
+	if err != nil {
 		return "", err
+	}
+	if serving := cfg.Proxy.Serving; o.proxy && (serving.CertFile != "" || serving.NomadAddress != "") {
+		return "", fmt.Errorf("%s: -proxy serves plain HTTP for the local Nomad, so take cert_file, key_file and nomad_address out of the proxy block", o.config)
+	}
+	if cfg.StateNamespace == config.Default().StateNamespace {
+		return "", nil
 	}
 	return cfg.StateNamespace, nil
 }

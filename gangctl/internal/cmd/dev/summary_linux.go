@@ -36,7 +36,12 @@ func (p plan) summary(ctx context.Context, cluster *localcluster.Cluster) (strin
 			fmt.Fprintln(&text, "  Unveiled    nothing; for your Python and your code, add -unveil rx:PREFIX -unveil rw:.")
 		}
 	}
-	fmt.Fprintf(&text, "  Nomad       %s\n", cluster.Servers[0].Address)
+	if p.cluster.Proxy {
+		fmt.Fprintf(&text, "  Proxy       %s (NOMAD_ADDR: jobs need no hold here)\n", cluster.Controllers[0].ProxyAddress)
+		fmt.Fprintf(&text, "  Nomad       %s (CARAVAN_NOMAD_ADDR: Nomad itself)\n", cluster.Servers[0].Address)
+	} else {
+		fmt.Fprintf(&text, "  Nomad       %s\n", cluster.Servers[0].Address)
+	}
 	for _, controller := range cluster.Controllers {
 		fmt.Fprintf(&text, "  Controller  %s\n", controller.Address)
 	}
