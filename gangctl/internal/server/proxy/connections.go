@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -35,6 +34,8 @@ const (
 	// if the caller has left.
 	longestBlock = time.Minute
 	dialTimeout  = 30 * time.Second
+	// idlePatience is how long a new connection waits for its turn before the idle ones are closed to make room.
+	idlePatience = 50 * time.Millisecond
 )
 
 var errTooManyStreams = errors.New("Caravan's proxy has as many blocking queries and streams open as it may: " + //nolint:staticcheck // Caravan is a name.
@@ -118,14 +119,28 @@ func newConnections(b budget, secure *tls.Config) *connections {
 	return c
 }
 
+// takeSource waits until a connection may be opened, and returns the address to open it from.
+func (c *connections) takeSource(ctx context.Context) (netip.Addr, error) {
+	for {
+		select {
+		case source := <-c.free:
+			return source, nil
+		case <-time.After(idlePatience):
+			// The transport keeps the connections of websockets apart from the rest. So idle connections
+			// of one kind can use up the budget, and be of no use to a request of the other.
+			c.transport.CloseIdleConnections()
+		case <-ctx.Done():
+			return netip.Addr{}, fmt.Errorf("wait for one of %d connections: %w", c.budget.total(), ctx.Err())
+		}
+	}
+}
+
 func (c *connections) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	var source netip.Addr
-	select {
-	case source = <-c.free:
-	case <-ctx.Done():
-		return nil, fmt.Errorf("wait for one of %d connections: %w", c.budget.total(), ctx.Err())
+	source, err := c.takeSource(ctx)
+	if err != nil {
+		return nil, err
 	}
 	release := sync.OnceFunc(func() { c.free <- source })
 	var dialer net.Dialer
@@ -176,11 +191,11 @@ func isBlocking(query url.Values) bool {
 // RoundTrip implements http.RoundTripper.
 func (c *connections) RoundTrip(r *http.Request) (*http.Response, error) {
 	query := r.URL.Query()
-	if !isBlocking(query) || isStream(r) {
+	if !isBlocking(query) {
 		return c.transport.RoundTrip(r)
 	}
-	// Nomad doesn't notice that the caller of a blocking query has left. So the query runs to its end here
-	// too, and the two counts of connections agree.
+	// Nomad doesn't notice that the caller of a blocking query has left. So the query runs on here too
+	// until Nomad begins its answer, and the two counts of connections agree.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	overdue := time.AfterFunc(2*longestBlock, cancel)
 	defer overdue.Stop()
@@ -190,21 +205,7 @@ func (c *connections) RoundTrip(r *http.Request) (*http.Response, error) {
 		detached.URL.RawQuery = query.Encode()
 	}
 	response, err := c.transport.RoundTrip(detached)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	response.Body = &cancellingBody{response.Body, cancel}
-	return response, nil
-}
-
-// cancellingBody ends its request's context when it is closed.
-type cancellingBody struct {
-	io.ReadCloser
-	cancel func()
-}
-
-func (b *cancellingBody) Close() error {
-	defer b.cancel()
-	return b.ReadCloser.Close()
+	// From here on a caller who leaves ends the answer, which matters for a stream of events from an index.
+	context.AfterFunc(r.Context(), cancel)
+	return response, err
 }

@@ -16,6 +16,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -25,8 +26,15 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// bodyTimeout is how long a caller may take to send a request's body.
-const bodyTimeout = 2 * time.Minute
+const (
+	// bodyTimeout is how long a caller may take to send a request's body.
+	bodyTimeout = 2 * time.Minute
+	// bodiesAtOnce is how many bodies of the largest size the proxy keeps in memory. It reads a body before Nomad
+	// has seen the token, so without a bound anybody could make the controller run out of memory.
+	bodiesAtOnce = 32
+)
+
+var errTooManyBodies = errors.New("too many bodies are in memory")
 
 // Options say how to run a proxy.
 type Options struct {
@@ -52,6 +60,8 @@ type Proxy struct {
 	options     Options
 	connections *connections
 	passThrough *httputil.ReverseProxy
+	// bodyBytes is the size of the bodies of all requests in progress.
+	bodyBytes atomic.Int64
 }
 
 // New returns a proxy.
@@ -94,7 +104,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal(http.StatusMisdirectedRequest, "this is Caravan's proxy, and gangctl agent needs Nomad's own address").send(w, r)
 		return
 	}
-	body, refused := p.readBody(w, r)
+	counted := &countedBody{ReadCloser: r.Body, proxy: p}
+	defer counted.release()
+	body, refused := p.readBody(w, r, counted)
 	if refused != nil {
 		refused.send(w, r)
 		return
@@ -118,7 +130,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // readBody reads a request's whole body, so that a slow caller takes no connection to Nomad, and leaves a copy in the request.
-func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, refused *answer) {
+func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request, from io.ReadCloser) (body []byte, refused *answer) {
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
@@ -130,10 +142,12 @@ func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, r
 	// A writer that has no deadlines has no connection to protect either.
 	deadlines := http.NewResponseController(w)
 	_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	body, err := io.ReadAll(http.MaxBytesReader(w, from, limit))
 	switch {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, tooLarge
+	case errors.Is(err, errTooManyBodies):
+		return nil, refusal(http.StatusServiceUnavailable, "Caravan's proxy is reading too many large requests: try again later")
 	case err != nil:
 		return nil, refusal(http.StatusBadRequest, "read the request: %v", err)
 	}
@@ -141,6 +155,24 @@ func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, r
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 	return body, nil
 }
+
+// countedBody adds what is read of a request's body to the proxy's bodyBytes, until release is called.
+type countedBody struct {
+	io.ReadCloser
+	proxy *Proxy
+	read  int64
+}
+
+func (b *countedBody) Read(into []byte) (int, error) {
+	n, err := b.ReadCloser.Read(into)
+	b.read += int64(n)
+	if b.proxy.bodyBytes.Add(int64(n)) > bodiesAtOnce*b.proxy.options.Serving.MaxBody {
+		return n, errTooManyBodies
+	}
+	return n, err
+}
+
+func (b *countedBody) release() { b.proxy.bodyBytes.Add(-b.read) }
 
 // failure returns the answer for an error. The cause of one that is no answer goes only to the log, since Nomad has
 // not yet said that the caller may know anything.
