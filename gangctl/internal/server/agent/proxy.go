@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -37,10 +38,10 @@ func (a *agent) serveProxy(settings *api.Config, controller http.Handler) (*http
 	}
 	own, _ := url.Parse(settings.Address) // The controller's client was made with it.
 	// A password in the address is the controller's.
-	o.Nomad.User, o.SameAgent = nil, o.Nomad.Host == own.Host
+	o.Nomad.User, o.SameAgent = nil, maybeSameAgent(o.Nomad, own)
 	o.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	if err := api.ConfigureTLS(&http.Client{Transport: &http.Transport{TLSClientConfig: o.TLS}}, settings.TLSConfig); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("set up TLS to Nomad: %w", err)
 	}
 	secure, err := a.proxyTLS(&o)
 	if err != nil {
@@ -57,6 +58,7 @@ func (a *agent) serveProxy(settings *api.Config, controller http.Handler) (*http
 		return nil, errors.Join(err, listener.Close())
 	}
 	a.proxy = handler
+	a.observers.WatchProxy(handler.Health)
 	// There is no timeout for reading or writing, which would cut streams off.
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 2 * shortTimeout, IdleTimeout: idleTimeout,
@@ -65,6 +67,22 @@ func (a *agent) serveProxy(settings *api.Config, controller http.Handler) (*http
 	go func() { _ = server.Serve(listener) }() // It returns only once it is closed.
 	o.Log.Info("the proxy started", "address", o.Address, "nomad", o.Nomad.String(), "max_streams", handler.Health().MaxStreams)
 	return server, nil
+}
+
+// maybeSameAgent reports whether two URLs may lead to one agent. A name that can't be resolved may lead anywhere.
+func maybeSameAgent(first, second *url.URL) bool {
+	defaultPorts := map[string]string{"http": "80", "https": "443"}
+	if cmp.Or(first.Port(), defaultPorts[first.Scheme]) != cmp.Or(second.Port(), defaultPorts[second.Scheme]) {
+		return false
+	}
+	if first.Hostname() == second.Hostname() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), shortTimeout)
+	defer cancel()
+	ofFirst, errFirst := net.DefaultResolver.LookupHost(ctx, first.Hostname())
+	ofSecond, errSecond := net.DefaultResolver.LookupHost(ctx, second.Hostname())
+	return errFirst != nil || errSecond != nil || slices.ContainsFunc(ofFirst, func(ip string) bool { return slices.Contains(ofSecond, ip) })
 }
 
 // proxyTLS returns how the proxy serves HTTPS, or nil for plain HTTP. A proxy that shows Nomad a certificate demands
