@@ -16,8 +16,10 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
+// MarkPrefix starts the attribute of the constraint that holds a mark.
+const MarkPrefix = "caravan-admitted:"
+
 const (
-	markPrefix  = "caravan-admitted:"
 	markVersion = "v1:"
 	maxMarkSize = 16 << 20
 )
@@ -58,7 +60,7 @@ func (m *Mark) group(name string) (*MarkedGroup, bool) {
 	return &m.Groups[i], true
 }
 
-func isMark(c *api.Constraint) bool { return c != nil && strings.HasPrefix(c.LTarget, markPrefix) }
+func isMark(c *api.Constraint) bool { return c != nil && strings.HasPrefix(c.LTarget, MarkPrefix) }
 
 // compressors keeps flate's writers for reuse, since each takes a megabyte.
 var compressors = sync.Pool{New: func() any {
@@ -78,7 +80,7 @@ func (m *Mark) constraint() (object, error) {
 	if m.PlacementBlocked {
 		operator = "is_not_set"
 	}
-	return constraint(markPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), operator, ""), nil
+	return constraint(MarkPrefix+markVersion+base64.RawURLEncoding.EncodeToString(packed.Bytes()), operator, ""), nil
 }
 
 // findMark returns the mark of an admitted job, and its index among the job's constraints.
@@ -86,7 +88,7 @@ func findMark(job object) (*Mark, int, error) {
 	for i, item := range list(job["Constraints"]) {
 		c, _ := item.(object)
 		target, _ := c["LTarget"].(string)
-		if body, ok := strings.CutPrefix(target, markPrefix); ok {
+		if body, ok := strings.CutPrefix(target, MarkPrefix); ok {
 			mark, err := decodeMark(body)
 			return mark, i, err
 		}

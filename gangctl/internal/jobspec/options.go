@@ -19,6 +19,8 @@ type Options struct {
 	// Scheduling has the options that go to the scheduler as they are. Its other fields are zero.
 	Scheduling sched.Gang
 
+	// NoHold asks the proxy to leave the job to Nomad.
+	NoHold      bool
 	Queue       string
 	Independent bool
 	// MaxParallel limits how many independent members run at once, unless it is 0.
@@ -77,6 +79,7 @@ type Option struct {
 // declareOptions returns all options, set up to store what they read in o, g and t.
 func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 	return []Option{
+		{Key: holdKey, job: either(&o.NoHold, "true", "false"), parentOnly: true},
 		{Key: "gang_queue", job: name(&o.Queue), Flag: "queue", Help: "`queue` (default: the namespace's)"},
 		{Key: "gang_mode", job: either(&o.Independent, "gang", "independent"), parentOnly: true},
 		{

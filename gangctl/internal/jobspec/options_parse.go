@@ -126,9 +126,12 @@ func optionKeysIn(meta map[string]string) []string {
 	return keys
 }
 
-// optionKeys returns such keys from anywhere in a job, sorted.
+// optionKeys returns such keys from anywhere in a job, sorted. It leaves out the one with which a job opts out of the hold.
 func optionKeys(job *api.Job) []string {
 	keys := optionKeysIn(job.Meta)
+	if optsOut(job) {
+		keys = slices.DeleteFunc(keys, func(key string) bool { return key == holdKey })
+	}
 	for _, group := range job.TaskGroups {
 		keys = append(keys, optionKeysIn(group.Meta)...)
 		for _, task := range group.Tasks {

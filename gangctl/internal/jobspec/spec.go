@@ -94,6 +94,9 @@ func (s *Spec) check(found *problems) {
 	if kind := valueOr(s.Source.Type, api.JobTypeService); kind != api.JobTypeBatch && kind != api.JobTypeService {
 		found.add(`a %s job can't be a gang: set type to "batch" or "service", or remove the hold`, kind)
 	}
+	if s.Options.NoHold {
+		found.add(`the job has the hold, and gang_hold = "false": remove one, or submit it with nomad job run`)
+	}
 	if s.Source.Multiregion != nil {
 		found.add("a multiregion job can't be a gang: submit one job to each region")
 	}

@@ -19,6 +19,17 @@ var (
 
 // restartFingerprint returns a fingerprint of all in a job that can't be changed without restarting its tasks.
 func restartFingerprint(raw []byte) string {
+	stripped, err := rewrite(raw, func(job object) error {
+		stripInPlaceFields(job)
+		return nil
+	})
+	if err != nil {
+		return ""
+	}
+	return fingerprint(stripped)
+}
+
+func stripInPlaceFields(job object) {
 	strip := func(owner object, fields []string) {
 		var connected []any
 		for _, service := range objects(owner["Services"]) {
@@ -35,25 +46,28 @@ func restartFingerprint(raw []byte) string {
 		// These parts of such fields do restart a task.
 		owner["Services"], owner["LogConfig"], owner["RestartPolicy"] = connected, noLogs, renders
 	}
-	stripped, err := rewrite(raw, func(job object) error {
-		strip(job, inPlaceOfJob)
-		for _, group := range objects(job["TaskGroups"]) {
-			strip(group, inPlaceOfGroup)
-			for _, task := range objects(group["Tasks"]) {
-				strip(task, inPlaceOfTask)
-			}
+	strip(job, inPlaceOfJob)
+	for _, group := range objects(job["TaskGroups"]) {
+		strip(group, inPlaceOfGroup)
+		for _, task := range objects(group["Tasks"]) {
+			strip(task, inPlaceOfTask)
 		}
-		return nil
-	})
-	if err != nil {
-		return ""
 	}
-	return fingerprint(stripped)
+}
+
+// ChangesInPlace reports whether a field of a job, a group or a task is one that can be changed without a restart.
+func ChangesInPlace(field string) bool {
+	return slices.Contains(slices.Concat(inPlaceOfJob, inPlaceOfGroup, inPlaceOfTask), field)
 }
 
 // impliedByNomad reports whether a constraint is one that Nomad adds for a kill_signal or a service.
 func impliedByNomad(c any) bool {
 	target, _ := objectAt(c, nil)["LTarget"].(string)
+	return IsImpliedTarget(target)
+}
+
+// IsImpliedTarget reports whether an attribute is that of such a constraint.
+func IsImpliedTarget(target string) bool {
 	return slices.Contains([]string{"${attr.os.signals}", "${attr.nomad.service_discovery}", "${attr.consul.version}", "${attr.nomad.version}"}, target)
 }
 

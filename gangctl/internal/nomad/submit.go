@@ -36,6 +36,9 @@ var (
 	warningCount = regexp.MustCompile(`^\d+ warnings?(\(s\))?:$|\s*\d+ errors? occurred:$`)
 )
 
+// WarningPrefix starts each line that SplitWarnings returns.
+const WarningPrefix = "Nomad says: "
+
 // SplitWarnings turns the list of warnings in an answer of Nomad into one line for each.
 func SplitWarnings(text string) (warnings []string) {
 	heading := ""
@@ -45,7 +48,7 @@ func SplitWarnings(text string) (warnings []string) {
 		case warningCount.MatchString(item):
 			heading = warningCount.ReplaceAllString(item, "")
 		case item != "":
-			warnings, heading = append(warnings, "Nomad says: "+strings.TrimSpace(heading+" "+item)), ""
+			warnings, heading = append(warnings, WarningPrefix+strings.TrimSpace(heading+" "+item)), ""
 		}
 	}
 	return warnings

@@ -4,16 +4,17 @@ import "time"
 
 // The paths of the controller's HTTP API.
 const (
-	RouteJobs    = "/v1/jobs"
-	RouteJob     = "/v1/job"
-	RouteUpdate  = "/v1/job/update"
-	RoutePlan    = "/v1/plan"
-	RouteGPUs    = "/v1/gpus"
-	RouteGPUUse  = "/v1/gpu-use"
-	RouteQueues  = "/v1/queues"
-	RouteUsage   = "/v1/usage"
-	RouteHealth  = "/v1/health"
-	RouteMetrics = "/v1/metrics"
+	RouteJobs     = "/v1/jobs"
+	RouteJob      = "/v1/job"
+	RouteUpdate   = "/v1/job/update"
+	RouteProgress = "/v1/job/progress"
+	RoutePlan     = "/v1/plan"
+	RouteGPUs     = "/v1/gpus"
+	RouteGPUUse   = "/v1/gpu-use"
+	RouteQueues   = "/v1/queues"
+	RouteUsage    = "/v1/usage"
+	RouteHealth   = "/v1/health"
+	RouteMetrics  = "/v1/metrics"
 )
 
 const (

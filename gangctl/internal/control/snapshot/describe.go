@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/fit"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
@@ -77,6 +78,15 @@ func ConfigProblem(s *state.State, j *state.Job) error {
 		return nil
 	}
 	_, err := checkConfig(s, job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)
+	return err
+}
+
+// Check returns what makes a held job invalid under a config, or nil. It needs nothing of the cluster.
+func Check(cfg *config.Config, job *jobspec.Job) error {
+	if job.Spec.Problem != nil {
+		return job.Spec.Problem
+	}
+	_, err := checkConfig(&state.State{Config: cfg, QueueFor: cfg.Sched.QueueFor}, job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)
 	return err
 }
 

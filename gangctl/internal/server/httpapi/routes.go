@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -78,6 +79,22 @@ func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, errorf(http.StatusNotFound, "there is no held job %s", key)
 	}
 	return job, nil
+}
+
+func (s *Server) progress(c *loop.Controller, r *http.Request) (any, error) {
+	key := keyOf(r)
+	index, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("index"), "0"), 10, 64)
+	if err != nil {
+		return nil, errorf(http.StatusBadRequest, "index must be one of Nomad's Raft indexes: %v", err)
+	}
+	if err := s.authorizer.mayReadJobs(r, key.Namespace); err != nil {
+		return nil, err
+	}
+	current, err := c.StateAt(r.Context(), index, &key)
+	if err != nil {
+		return nil, err
+	}
+	return query.Progress(current, key, index), nil
 }
 
 func (s *Server) usage(c *loop.Controller, r *http.Request) (any, error) {

@@ -47,13 +47,14 @@ func (s *Server) Handler() http.Handler {
 	s.authorizer = &authorizer{anonymous: s.Anonymous, connections: semaphore.NewWeighted(maxConnections), granted: map[grant]time.Time{}}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
-		"GET " + report.RouteJobs:    s.jobs,
-		"GET " + report.RouteJob:     s.job,
-		"POST " + report.RouteUpdate: s.update,
-		"POST " + report.RoutePlan:   s.plan,
-		"GET " + report.RouteGPUs:    s.gpus,
-		"GET " + report.RouteQueues:  s.queues,
-		"GET " + report.RouteUsage:   s.usage,
+		"GET " + report.RouteJobs:     s.jobs,
+		"GET " + report.RouteJob:      s.job,
+		"GET " + report.RouteProgress: s.progress,
+		"POST " + report.RouteUpdate:  s.update,
+		"POST " + report.RoutePlan:    s.plan,
+		"GET " + report.RouteGPUs:     s.gpus,
+		"GET " + report.RouteQueues:   s.queues,
+		"GET " + report.RouteUsage:    s.usage,
 	} {
 		mux.Handle(pattern, s.onLeader(route))
 	}

@@ -21,8 +21,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/golang-lru/v2/expirable"
 
 	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
 
@@ -35,6 +37,9 @@ const (
 )
 
 var errTooManyBodies = errors.New("too many bodies are in memory")
+
+// remembered is the most evaluations, and the most jobs, that the proxy keeps in mind.
+const remembered = 20000
 
 // Options say how to run a proxy.
 type Options struct {
@@ -60,6 +65,9 @@ type Proxy struct {
 	options     Options
 	connections *connections
 	passThrough *httputil.ReverseProxy
+	// followed is by the ID of an evaluation. plainJobs has the jobs that were lately found to have no hold.
+	followed  *expirable.LRU[string, followed]
+	plainJobs *expirable.LRU[jobspec.Key, struct{}]
 	// bodyBytes is the size of the bodies of all requests in progress.
 	bodyBytes atomic.Int64
 }
@@ -70,6 +78,8 @@ func New(o Options) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{options: o, connections: newConnections(newBudget(&o, o.Port), o.TLS)}
+	p.followed = expirable.NewLRU[string, followed](remembered, nil, time.Hour)
+	p.plainJobs = expirable.NewLRU[jobspec.Key, struct{}](remembered, nil, plainFor)
 	p.passThrough = &httputil.ReverseProxy{
 		Rewrite: p.address, Transport: p.connections, BufferPool: new(buffers),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { p.failure(r, err).send(w, r) },

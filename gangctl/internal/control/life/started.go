@@ -1,0 +1,31 @@
+package life
+
+import (
+	"slices"
+
+	"caravan/gangctl/internal/control/record"
+)
+
+// StartedAsSubmitted reports whether the commands of the jobspec that was submitted last have started: all of
+// them while the gang runs, and any once its run has ended. It is for a job that is admitted under its own ID.
+func (g *Gang) StartedAsSubmitted() bool {
+	if g.Record == nil || g.Job == nil || g.Job.Spec == nil || g.Job.Spec.Fingerprint != g.Record.Fingerprint {
+		return false
+	}
+	members := g.Members()
+	switch g.Phase() {
+	case record.Done:
+		return g.Record.Outcome == record.Succeeded || g.RanCommands() && slices.ContainsFunc(members, g.mainTaskStarted)
+	case record.Running:
+		prepares := slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool { return group.Stage != "" })
+		late := slices.ContainsFunc(members, func(m Member) bool { return !g.mainTaskStarted(m) || !m.Succeeded && m.Alloc.Leaving })
+		return !g.jobspecChanged() && g.RanCommands() && !prepares && !late
+	}
+	return false
+}
+
+func (g *Gang) mainTaskStarted(m Member) bool {
+	group := g.SpecGroup(m.SpecIndex)
+	return m.Succeeded || m.Alloc != nil && group != nil &&
+		slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
+}

@@ -1,0 +1,125 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+)
+
+// Progress says how far a job has come since it was submitted, or stopped, at a Raft index.
+func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
+	j := asOfNow(s, key)
+	out := report.Progress{Members: []report.Member{}}
+	out.Seen = j.LookupIndex == 0 && (s.Index >= index || j.Job != nil && j.LastSubmitted() >= index)
+	if j.HasSpec() && j.Phase() == record.Done {
+		// The last run's outcome says nothing about a job that has been submitted again.
+		expected := j.ExpectedRecord()
+		out.Seen = out.Seen && expected != nil && expected.Phase == record.Done
+	}
+	children := s.DerivedJobs(key)
+	for _, child := range children {
+		if child.IsDerived() && (life.DerivedJob{Gang: &child.Gang}).Active() {
+			out.DerivedJobs++
+		}
+	}
+	job := Job(s, key)
+	if job == nil {
+		return out
+	}
+	out.State, out.Reason, out.Position, out.Warnings = job.State, job.Reason, job.Position, job.Warnings
+	out.Ended, out.Members = job.Ended, job.Members
+	if !j.HasSpec() || j.Record != nil && j.Record.CreateIndex != j.Job.CreateIndex {
+		return out
+	}
+	_, inLine := s.Decision.Waits()[j.Description.Gang.ID]
+	out.Waits = job.State == report.Queued && (inLine || job.Position > 0 || j.PastMaxWaiting)
+	switch spec := j.Job.Spec; {
+	case j.Problem() != nil && !j.Job.Stop:
+		// An earlier jobspec may run on, but that is not what was submitted.
+		out.State, out.Reason = report.Invalid, j.Problem().Error()
+	case job.State == report.Invalid:
+	case spec.Kind == jobspec.Launcher:
+		out.Started = true
+	case spec.Size() == 0:
+		out.Started = !j.HoldsResources() && out.DerivedJobs == 0
+	case spec.Kind == jobspec.Gang:
+		out.Started = j.StartedAsSubmitted()
+	case j.Record != nil && j.Record.DerivedJobs != nil && (spec.Service() || spec.Fingerprint == j.Record.Fingerprint):
+		derivedProgress(j, children, &out)
+	}
+	return out
+}
+
+// derivedProgress completes the progress of a job that runs as derived jobs.
+func derivedProgress(j *state.Job, children []*state.Job, out *report.Progress) {
+	groups, outcomes := j.DerivedGroups(), j.Record.DerivedJobs
+	started := map[string]int{}
+	out.Groups = map[string]report.Parts{}
+	for _, group := range groups {
+		parts := report.Parts{Total: group.Count}
+		for rank := group.FirstRank; rank < group.FirstRank+group.Count; rank++ {
+			if outcomes.Succeeded.Has(rank) {
+				parts.Succeeded++
+			} else if outcomes.Failed.Has(rank) {
+				parts.Failed++
+			}
+		}
+		out.Groups[group.Group] = parts
+	}
+	service := j.Job.Spec.Service()
+	for _, child := range children {
+		rank, current := life.RankOf(groups, *child.DerivedID)
+		if !current || !child.HasSpec() {
+			continue
+		}
+		parts := out.Groups[child.DerivedID.Group]
+		if child.StartedAsSubmitted() {
+			started[child.DerivedID.Group]++
+		}
+		switch {
+		case child.Phase() == record.Running && child.RanCommands():
+			parts.Running++
+		case service && child.Phase() == record.Done && child.Record.Outcome == record.Failed:
+			parts.Failed++
+		}
+		out.Groups[child.DerivedID.Group] = parts
+		out.Setback = cmp.Or(out.Setback, setback(child, rank, service))
+	}
+	for name, parts := range out.Groups {
+		if j.Phase() == record.Split {
+			parts.Queued = max(0, parts.Total-parts.Running-parts.Succeeded-parts.Failed)
+		}
+		out.Groups[name] = parts
+	}
+	if j.Job.Spec.Kind == jobspec.Launch {
+		out.Groups = nil
+	}
+	if !service {
+		out.Started = len(started) > 0 || outcomes.Succeeded.Count() > 0
+		return
+	}
+	// The parent notes the version under which all its replicas were healthy, as a deployment would.
+	lacking := slices.ContainsFunc(groups, func(group jobspec.DerivedGroup) bool { return started[group.Group] < group.Count })
+	out.Started = !lacking && j.Job.Form == jobspec.Admitted && outcomes.HealthyVersion == j.Job.Version && out.DerivedJobs == j.Job.Spec.Size()
+}
+
+// setback says why a derived job keeps its parent from starting, or returns "".
+func setback(child *state.Job, rank int, service bool) string {
+	unhealthy := func(m life.Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil && !*m.Alloc.Healthy }
+	switch {
+	case child.Phase() == record.Queued && child.Description != nil && child.Description.Problem != nil:
+		return fmt.Sprintf("member %d is invalid: %v", rank, child.Description.Problem)
+	case !service:
+	case child.Phase() == record.Done && child.Record.Outcome == record.Failed:
+		return fmt.Sprintf("replica %d has failed: %s", rank, child.Record.Reason)
+	case child.Phase() == record.Running && slices.ContainsFunc(child.Members(), unhealthy):
+		return fmt.Sprintf("replica %d is unhealthy", rank)
+	}
+	return ""
+}

@@ -1,0 +1,28 @@
+package report
+
+import "time"
+
+// Progress says how far a job has come since one submission of it.
+type Progress struct {
+	// Seen says that the controller has seen that submission. If not, the rest is about an earlier one.
+	Seen bool `json:"seen"`
+	// State, Reason, Position, Warnings, Ended and Members are as in Job. State is "" for a job of which
+	// the controller knows nothing.
+	State    State     `json:"state"`
+	Reason   string    `json:"reason"`
+	Position int       `json:"position,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Members  []Member  `json:"members"`
+	// Waits says that the job is queued, and not just about to be admitted.
+	Waits bool `json:"waits"`
+	// Started says that the jobspec which was submitted last has started: a gang's commands, the first member
+	// of an independent batch job, or all replicas of an independent service, which must also be healthy.
+	Started bool `json:"started"`
+	// Setback says why an independent service that hasn't ended will not start whole as it is.
+	Setback string `json:"setback,omitempty"`
+	// DerivedJobs counts those that wait or run, and have not been told to stop.
+	DerivedJobs int `json:"derived_jobs"`
+	// Groups counts the members of a job with independent members, by group.
+	Groups map[string]Parts `json:"groups,omitempty"`
+}

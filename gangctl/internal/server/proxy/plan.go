@@ -1,0 +1,212 @@
+package proxy
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/server/proxy/jobdiff"
+)
+
+// plan answers "nomad job plan" with the user's own changes, and with what the controller would do.
+func (c *call) plan(string) (*answer, error) {
+	s, err := c.readSubmission()
+	if s == nil {
+		return nil, err
+	}
+	stored, err := c.storedIfReadable(s.Key)
+	if err != nil || !s.taken && s.problem == nil && s.warnings == nil && stored.spec() == nil {
+		return nil, err
+	}
+	ready, err := c.prepare(s, stored)
+	if err != nil {
+		return nil, err
+	}
+	a, err := c.relayFields(object{"Job": json.RawMessage(ready.job.Raw), "Diff": true})
+	plan := &jobPlan{candidate: ready, stored: stored, warnings: s.warnings}
+	if err == nil {
+		err = a.decode(&plan.JobPlanResponse)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if ready.problem != nil {
+		return nil, refusal(http.StatusBadRequest, "%s", complaint(ready.problem))
+	}
+	if stored != nil {
+		c.diffWithStored(plan)
+	}
+	if ready.held != nil {
+		if s.given.Form() == jobspec.Plain {
+			hideAddedHold(plan.Diff)
+		}
+		c.dryRun(plan)
+	}
+	fields := object{
+		"JobModifyIndex": plan.JobModifyIndex, "Diff": plan.Diff, "Annotations": plan.Annotations,
+		"FailedTGAllocs": plan.FailedTGAllocs, "CreatedEvals": plan.CreatedEvals,
+	}
+	var asked struct{ Diff bool }
+	if decodeJSON(c.body, &asked) != nil || !asked.Diff {
+		fields["Diff"] = nil
+	}
+	if a, err = a.setFields(fields); err != nil {
+		return nil, err
+	}
+	return c.withWarnings(a, plan.warnings...)
+}
+
+// jobPlan is an answer to a plan that is being worked out. It starts as Nomad's own.
+type jobPlan struct {
+	api.JobPlanResponse
+	*candidate
+	// stored may be nil. progress is that job's, and is empty if the leader can't tell.
+	stored   *storedJob
+	progress report.Progress
+	// hiddenChange names a field that has changed, although the diff is empty.
+	hiddenChange string
+	warnings     []string
+}
+
+func (c *call) diffWithStored(plan *jobPlan) {
+	if plan.stored.spec() == nil {
+		return
+	}
+	plan.JobModifyIndex, plan.progress = c.equivalents(plan.stored).index(), c.currentProgress(plan.stored.Job)
+	// The controller stops a job that has ended, which is no change of the user's.
+	ended := plan.progress.State == report.Succeeded || plan.progress.State == report.Failed
+	changes, err := c.compare(plan.stored, plan.job, ended)
+	if err != nil {
+		plan.warnings = append(plan.warnings, "the diff also has what admission changed, since Nomad gives no plan of the stored job")
+		return
+	}
+	plan.Diff = changes.Diff
+	if plan.Diff.Type == jobdiff.None {
+		plan.hiddenChange = plan.stored.Spec.FirstDifference(plan.job)
+	}
+}
+
+func hideAddedHold(diff *api.JobDiff) {
+	if diff == nil {
+		return
+	}
+	diff.Objects = slices.DeleteFunc(diff.Objects, func(block *api.ObjectDiff) bool {
+		return block.Type == jobdiff.Added && jobdiff.Value(block, "LTarget") == jobspec.HoldAttribute
+	})
+}
+
+// dryRun replaces what Nomad's scheduler says of a held job, which is only that it can't be placed.
+func (c *call) dryRun(plan *jobPlan) {
+	nodes := nodesEvaluated(plan.FailedTGAllocs)
+	plan.Diff, plan.FailedTGAllocs, plan.CreatedEvals = cmp.Or(plan.Diff, &api.JobDiff{Type: jobdiff.Edited}), nil, nil
+	places := plan.annotate()
+	id, unchanged := plan.held.ID, plan.Diff.Type == jobdiff.None && plan.hiddenChange == ""
+	if plan.hiddenChange != "" {
+		plan.warn("%s may have changed, which Nomad's diff doesn't show", plan.hiddenChange)
+	}
+	switch {
+	case unchanged && plan.staysEnded():
+		plan.warn(`%s has %s, and wouldn't run again, since gang_rerun is "never"`, id, plan.progress.State)
+		return
+	case unchanged && !plan.ended():
+		plan.warnings = append(plan.warnings, plan.progress.Warnings...)
+		if plan.progress.Waits {
+			plan.FailedTGAllocs = heldBack(plan.held.Spec, "it waits its turn", nodes)
+			plan.warn("%s is %s", id, waitingText(&plan.progress))
+		}
+		return
+	case unchanged:
+		plan.warn("%s has ended, and would run again", id)
+	}
+	forecast, err := c.forecast(plan.held)
+	if err != nil {
+		forecast = report.Plan{Warnings: plan.held.Spec.Differences()}
+	}
+	plan.warnings = append(ownWarnings(forecast), plan.warnings...)
+	switch {
+	case !places && plan.running():
+		plan.warn("no member of %s would be restarted", id)
+	case places:
+		if plan.running() && !plan.held.Spec.Options.Independent {
+			plan.warn("all members of %s would be stopped first, and it would queue again", id)
+		}
+		plan.warn("%s", verdictText(plan.held, forecast))
+		if forecast.Verdict != "start" && forecast.Verdict != "preempt" {
+			plan.FailedTGAllocs = heldBack(plan.held.Spec, "it waits its turn", nodes)
+		}
+	}
+}
+
+func (p *jobPlan) warn(format string, args ...any) {
+	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *jobPlan) ended() bool {
+	return p.stored != nil && (p.stored.Stop || p.stored.Dead || p.progress.State != "" && p.progress.State.Ended())
+}
+
+func (p *jobPlan) staysEnded() bool {
+	return p.held.Spec.Options.NeverRerun && (p.progress.State == report.Succeeded || p.progress.State == report.Failed)
+}
+
+// running reports whether the stored job has members that a change could disturb.
+func (p *jobPlan) running() bool {
+	if p.stored == nil || p.ended() || p.held.Spec.Kind == jobspec.Launcher {
+		return false
+	}
+	if p.progress.State == "" {
+		return p.stored.Form != jobspec.Held
+	}
+	return p.progress.State != report.Queued
+}
+
+func verdictText(held *jobspec.Job, forecast report.Plan) string {
+	subject := held.ID
+	if held.Spec.Kind == jobspec.Launcher {
+		subject = "a launch of " + subject
+	}
+	switch forecast.Verdict {
+	case "start":
+		return subject + " would start now" + onNodes(forecast.Members)
+	case "preempt":
+		return fmt.Sprintf("%s would preempt %s, and then start", subject, strings.Join(forecast.Preempts, ", "))
+	case "wait":
+		text := subject + " would wait"
+		if forecast.Position > 0 {
+			text += fmt.Sprintf(" at position %d in line", forecast.Position)
+		}
+		if !forecast.ExpectedStart.IsZero() {
+			text += ", until about " + forecast.ExpectedStart.UTC().Format(time.RFC3339)
+		}
+		return text + ": " + forecast.Reason
+	case "invalid":
+		return fmt.Sprintf("%s would never start: %s", subject, forecast.Reason)
+	}
+	return fmt.Sprintf("it is unknown whether %s would start, since no controller answered", subject)
+}
+
+// onNodes names the first few nodes of some members. They have none for a caller who may not read nodes.
+func onNodes(members []report.Member) string {
+	const shown = 8
+	var nodes []string
+	for _, member := range members {
+		if member.Node != "" && !slices.Contains(nodes, member.Node) {
+			nodes = append(nodes, member.Node)
+		}
+	}
+	switch {
+	case len(nodes) == 0:
+		return ""
+	case len(nodes) > shown:
+		return fmt.Sprintf(", on %s and %d more nodes", strings.Join(nodes[:shown], ", "), len(nodes)-shown)
+	}
+	return ", on " + strings.Join(nodes, ", ")
+}
