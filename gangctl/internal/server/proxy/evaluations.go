@@ -221,8 +221,11 @@ func (c *call) evaluationAllocations(id string) (*answer, error) {
 	}
 	f.prints = true
 	c.followed.Add(id, f)
-	if !f.placed || f.trigger == triggeredByStop {
+	switch {
+	case f.trigger == triggeredByStop:
 		return a, nil
+	case !f.placed:
+		return a.with([]any{})
 	}
 	members, err := c.ask(http.MethodGet, membersEndpoint(f.job, f.parent), nil)
 	if err != nil {
