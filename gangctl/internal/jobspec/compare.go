@@ -1,9 +1,9 @@
 package jobspec
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 )
 
@@ -11,11 +11,14 @@ import (
 
 // filledByNomad are the fields that Nomad sets or adds to when it stores a job.
 var filledByNomad = []string{
-	"NodePool", "Constraints", "Identity", "Identities", "Services", "Networks", "Vault", "Consul", "Scaling", "ScalingPolicies",
+	"Datacenters", "NodePool", "Constraints", "Identity", "Identities", "Services", "Networks", "Vault", "Consul", "Scaling", "ScalingPolicies",
 }
 
-// rewrittenByNomad are the fields inside a service in which Nomad replaces variables such as ${JOB}.
-var rewrittenByNomad = []string{"Name"}
+// rewrittenByNomad are the fields that Nomad drops or respells, and whose changes its diff shows. Inside a service it also
+// replaces variables such as ${JOB} in each Name.
+var rewrittenByNomad = []string{
+	"DiskMB", "Kind", "ChangeSignal", "ParameterizedJob", "MaxClientDisconnect", "StopAfterClientDisconnect", "PreventRescheduleOnLost",
+}
 
 // FirstDifference returns the path of a field in which a submitted job differs from the stored one, or "". It can't
 // tell whether the user has removed something from a field that Nomad adds to, such as the constraints. So two jobs are
@@ -36,8 +39,8 @@ func (s *Spec) firstDifference(submitted *Submitted, strip func(job object)) str
 		if err != nil {
 			return "Job"
 		}
-		// The caller has found the stored job by its region. Tokens are never stored.
-		for _, field := range append(serverFields(), "Region", "VaultToken", "ConsulToken") {
+		// The stored job was found by its region, tokens are never stored, and the blocks have been merged into the groups'.
+		for _, field := range append(serverFields(), "Region", "VaultToken", "ConsulToken", "Update", "Migrate", "Reschedule") {
 			delete(job, field)
 		}
 		for _, group := range objects(job["TaskGroups"]) {
@@ -82,11 +85,20 @@ func (c comparison) find(submitted, stored any, path string) string {
 	case []any:
 		return c.findInItems(value, list(stored), path)
 	default:
-		if reflect.DeepEqual(submitted, stored) {
+		if submitted == stored || c.own && sameNumber(submitted, stored) {
 			return ""
 		}
 	}
 	return path
+}
+
+// sameNumber reports whether two values are the same number in a driver's config, where Nomad writes 1 as 1.0.
+func sameNumber(a, b any) bool {
+	first, isNumber := a.(json.Number)
+	second, _ := b.(json.Number)
+	x, errFirst := first.Float64()
+	y, errSecond := second.Float64()
+	return isNumber && errFirst == nil && errSecond == nil && x == y
 }
 
 func (c comparison) findInFields(submitted, stored object, path string) string {
@@ -100,7 +112,7 @@ func (c comparison) findInFields(submitted, stored object, path string) string {
 			inner.inService = c.inService || name == "Services"
 		}
 		_, given := submitted[name]
-		if !given && inner.filled || c.inService && !c.own && slices.Contains(rewrittenByNomad, name) {
+		if !given && inner.filled || !c.own && (slices.Contains(rewrittenByNomad, name) || c.inService && name == "Name") {
 			continue
 		}
 		if found := inner.find(submitted[name], stored[name], path+"."+name); found != "" {
