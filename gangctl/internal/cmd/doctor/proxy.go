@@ -15,9 +15,11 @@ const (
 	controllerConnections = 60
 	// enoughStreams is how many blocking queries and streams a proxy should hold. A page of Nomad's web UI opens several.
 	enoughStreams = 300
+	// defaultStreamingRPCs is how many streams a server takes from one Nomad client by default.
+	defaultStreamingRPCs = 80
 )
 
-const waysToMoreConnections = "run the controller on Linux beside a Nomad agent that it reaches at 127.0.0.1, which needs no other set-up; " +
+const waysToMoreConnections = "run the controller on Linux beside a Nomad server that it reaches at 127.0.0.1, which needs no other set-up; " +
 	"or list other addresses of its machine in source_addresses; or give the proxy another agent with nomad_address; " +
 	"or raise both Nomad's limits.http_max_conns_per_client and the proxy's max_connections."
 
@@ -44,16 +46,18 @@ func (l connectionLimit) caveat() string {
 	return ""
 }
 
-func (e *checker) readConnectionLimit(ctx context.Context) connectionLimit {
+// readAgent returns the limit of the Nomad agent that answers, and whether that is known to be no server.
+func (e *checker) readAgent(ctx context.Context) (limit connectionLimit, onlyClient bool) {
 	var self struct {
 		Config struct {
 			Limits struct{ HTTPMaxConnsPerClient *int }
+			Server *struct{ Enabled bool }
 		}
 	}
 	if get(ctx, e.nomad, "", "/v1/agent/self", &self) != nil || self.Config.Limits.HTTPMaxConnsPerClient == nil {
-		return connectionLimit{most: defaultConnectionLimit, assumed: true}
+		return connectionLimit{most: defaultConnectionLimit, assumed: true}, false
 	}
-	return connectionLimit{most: *self.Config.Limits.HTTPMaxConnsPerClient}
+	return connectionLimit{most: *self.Config.Limits.HTTPMaxConnsPerClient}, self.Config.Server != nil && !self.Config.Server.Enabled
 }
 
 // checkProxy compares the connections that the leader's proxy may open with Nomad's limit. proxy is nil if there is none.
@@ -62,7 +66,7 @@ func (e *checker) checkProxy(ctx context.Context, proxy *report.ProxyHealth) {
 	if proxy == nil {
 		return
 	}
-	limit := e.readConnectionLimit(ctx)
+	limit, onlyClient := e.readAgent(ctx)
 	switch spare := limit.most - controllerConnections; {
 	case limit.most == 0:
 	case proxy.SharesAddress && proxy.MaxConnections > spare:
@@ -86,6 +90,12 @@ func (e *checker) checkProxy(ctx context.Context, proxy *report.ProxyHealth) {
 			proxy.RefusedStreams, proxy.MaxStreams), moreStreams)
 	case proxy.MaxStreams < enoughStreams:
 		e.add(levelWarning, check, fmt.Sprintf("The proxy holds only %d blocking queries and streams at once, and refuses further ones.", proxy.MaxStreams), moreStreams)
+	}
+	// A client doesn't know its servers' limit, so this can't be more than a note.
+	if onlyClient && proxy.MaxStreams > defaultStreamingRPCs {
+		e.add(levelNote, check, fmt.Sprintf("The Nomad agent here is a client. By default a server takes only %d event streams, log streams and execs from a client, "+
+			"and the controller's own event stream is one of them.", defaultStreamingRPCs),
+			fmt.Sprintf("If the proxy forwards to a client, set the servers' limits.rpc_max_conns_per_client to %d or more, or forward to a server.", proxy.MaxStreams+defaultConnectionLimit))
 	}
 	e.passUnlessFound(check, "The proxy at %s has %d of at most %d blocking queries and streams open, and leaves the controller its connections.",
 		proxy.Address, proxy.Streams, proxy.MaxStreams)

@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"testing"
 
@@ -34,6 +35,9 @@ func TestProxy(t *testing.T) {
 		given("no limit, and the default budget", shared(40), withConnectionLimit(0)).says("warning: The proxy holds only 32 .*Nomad has no limit"),
 		given("no right to read the limit", shared(400), withConnectionLimit(460), refusing(http.StatusForbidden, "/v1/agent/self")).
 			says("error: .*default limit of 100.*agent read"),
+		given("a Nomad client", apart(90), withAnswer("/v1/agent/self", json.RawMessage(
+			`{"config": {"Limits": {"HTTPMaxConnsPerClient": 100}, "Server": {"Enabled": false}}}`))).
+			says("note: .*is a client.*only 80 .*rpc_max_conns_per_client to 1532", "ok"),
 		given("refused streams", withProxy(report.ProxyHealth{MaxConnections: 90, MaxStreams: 1432, RefusedStreams: 7})).
 			says("warning: The proxy has refused 7 .*source_addresses"),
 	)
