@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 NOMAD_BIN=$(scripts/find-nomad.sh)
 export NOMAD_BIN PATH="${CARAVAN_E2E_BIN:-$PWD/bin}:$PATH"
 # Nothing that the demo does may reach a cluster of the user's.
-for variable in "${!NOMAD_@}" CARAVAN_ADDR; do
+for variable in "${!NOMAD_@}" CARAVAN_ADDR CARAVAN_NOMAD_ADDR; do
   [[ $variable == NOMAD_BIN ]] || unset "$variable"
 done
 export NOMAD_CLI_SHOW_HINTS=false
@@ -55,25 +55,32 @@ clean_up() {
 dir=$(mktemp -d "${TMPDIR:-/tmp}/caravan-demo.XXXXXX")
 chmod 755 "$dir"
 echo "==> Starting real Nomad agents in $dir: two nodes with two simulated GPUs each"
-gangctl dev -nodes 2 -gpus 2 -dir "$dir" >"$dir/dev.log" 2>&1 &
+gangctl dev -proxy -nodes 2 -gpus 2 -dir "$dir" >"$dir/dev.log" 2>&1 &
 dev=$!
 trap clean_up EXIT
 trap 'exit 130' INT TERM
 await "the cluster" test -f "$dir/env"
 source "$dir/env"
 echo "Dashboard: $CARAVAN_ADDR/ui/"
-echo "Nomad:     $NOMAD_ADDR/ui"
+echo "Nomad:     $NOMAD_ADDR/ui, through Caravan's proxy"
+
+# The proxy adds the hold, so the jobspecs can do without.
+for example in fraction train; do
+  sed '/^  # The hold/,/^$/d' "examples/$example.nomad.hcl" >"$dir/$example.nomad.hcl"
+done
+cd "$dir"
 
 part "Three jobs of 300 milli share one GPU, and leave the other three whole"
 fractions=(notebook eval embed)
+print=show # The output of the first is enough.
 for name in "${fractions[@]}"; do
-  quietly nomad job run -detach -var "name=$name" -var seconds=3600 examples/fraction.nomad.hcl
-  await_state "$name" running
+  "$print" nomad job run -var "name=$name" -var seconds=3600 fraction.nomad.hcl
+  print=quietly
 done
 show gangctl gpus
 
 part "A gang of four whole GPUs waits, and holds none of the three that are free"
-quietly nomad job run -detach -var members=4 -var milli=1000 examples/train.nomad.hcl
+quietly nomad job run -detach -var members=4 -var milli=1000 train.nomad.hcl
 await "the reason why train waits" status_has train "3 of 4"
 show gangctl status
 

@@ -186,6 +186,7 @@ func TestDemo(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 
 	assert.Contains(t, string(output), "Dashboard: http://127.0.0.1:")
+	assert.Regexp(t, `\$ nomad job run -var name=notebook .*\n(.*\n)*.*finished with status "complete"`, string(output))
 	assert.Contains(t, string(output), "3 of 4")
 	assert.Equal(t, 4, strings.Count(string(output), "step 3: the ranks sum to 6"), "%s", output)
 	assert.Empty(t, harness.Leftovers(t, tmp))
