@@ -17,7 +17,7 @@ var filledByNomad = []string{
 // rewrittenByNomad are the fields that Nomad drops or respells, and whose changes its diff shows. Inside a service it also
 // replaces variables such as ${JOB} in each Name.
 var rewrittenByNomad = []string{
-	"DiskMB", "Kind", "ChangeSignal", "ParameterizedJob", "MaxClientDisconnect", "StopAfterClientDisconnect", "PreventRescheduleOnLost",
+	"DiskMB", "Kind", "ChangeSignal", "CheckRestart", "ParameterizedJob", "MaxClientDisconnect", "StopAfterClientDisconnect", "PreventRescheduleOnLost",
 }
 
 // FirstDifference returns the path of a field in which a submitted job differs from the stored one, or "". It can't
