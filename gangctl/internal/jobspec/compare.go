@@ -9,16 +9,21 @@ import (
 
 // This file compares a job that a user submits with one that Nomad has stored, and so has added to.
 
-// filledByNomad are the fields that Nomad sets or adds to when it stores a job.
-var filledByNomad = []string{
-	"Datacenters", "NodePool", "Constraints", "Identity", "Identities", "Services", "Networks", "Vault", "Consul", "Scaling", "ScalingPolicies",
-}
-
-// rewrittenByNomad are the fields that Nomad drops or respells, and whose changes its diff shows. Inside a service it also
-// replaces variables such as ${JOB} in each Name.
-var rewrittenByNomad = []string{
-	"DiskMB", "Kind", "ChangeSignal", "CheckRestart", "ParameterizedJob", "MaxClientDisconnect", "StopAfterClientDisconnect", "PreventRescheduleOnLost",
-}
+// Both lists name fields as "BLOCK.FIELD", and may have only those whose changes Nomad's diff shows.
+var (
+	// filledByNomad are the fields that Nomad sets where a jobspec doesn't, and the lists that it adds to.
+	filledByNomad = []string{
+		"Job.Datacenters", "Job.NodePool", "TaskGroups.Constraints", "TaskGroups.Consul", "Tasks.Constraints", "Tasks.Identity",
+		"Tasks.Identities", "Networks.DynamicPorts", "DynamicPorts.HostNetwork", "ReservedPorts.HostNetwork", "Services.Identity",
+		"Services.Namespace", "Services.TaskName", "Checks.PortLabel", "Checks.TaskName", "Identity.Audience", "Identity.Name",
+	}
+	// rewrittenByNomad are those that it drops or respells.
+	rewrittenByNomad = []string{
+		"Job.ParameterizedJob", "TaskGroups.MaxClientDisconnect", "TaskGroups.StopAfterClientDisconnect", "TaskGroups.PreventRescheduleOnLost",
+		"Tasks.Kind", "Resources.DiskMB", "Identity.ChangeSignal", "Identities.ChangeSignal", "Services.Name", "Services.CheckRestart",
+		"Checks.Name", "Checks.CheckRestart", "Scaling.ID", "Scaling.Target", "Scaling.CreateIndex", "Scaling.ModifyIndex",
+	}
+)
 
 // FirstDifference returns the path of a field in which a submitted job differs from the stored one, or "". It can't
 // tell whether the user has removed something from a field that Nomad adds to, such as the constraints. So two jobs are
@@ -54,7 +59,7 @@ func (s *Spec) firstDifference(submitted *Submitted, strip func(job object)) str
 		dropEmpty(job)
 		jobs = append(jobs, job)
 	}
-	return comparison{}.find(jobs[0], jobs[1], "Job")
+	return comparison{block: "Job"}.find(jobs[0], jobs[1], "Job")
 }
 
 func (s *Submitted) hasTask(group, task any) bool {
@@ -70,9 +75,11 @@ func (s *Submitted) hasTask(group, task any) bool {
 
 // comparison says where in a job two values are being compared.
 type comparison struct {
-	// filled says that the stored value may have more than the submitted one, and own that its keys are the user's.
-	filled, own bool
-	inService   bool
+	// block is the name of the field that has the values, and filled says that Nomad may have added to it.
+	block  string
+	filled bool
+	// own says that the keys are the user's.
+	own bool
 }
 
 // find returns the path of the first difference between two JSON values, or "".
@@ -105,14 +112,9 @@ func (c comparison) findInFields(submitted, stored object, path string) string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(submitted)), maps.Keys(stored))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		inner := c
-		if !c.own {
-			inner.own = slices.Contains([]string{"Env", "Meta", "Config"}, name)
-			inner.filled = c.filled || slices.Contains(filledByNomad, name)
-			inner.inService = c.inService || name == "Services"
-		}
-		_, given := submitted[name]
-		if !given && inner.filled || !c.own && (slices.Contains(rewrittenByNomad, name) || c.inService && name == "Name") {
+		inner := comparison{block: name, own: c.own || slices.Contains([]string{"Env", "Meta", "Config", "Policy"}, name)}
+		inner.filled = !c.own && slices.Contains(filledByNomad, c.block+"."+name)
+		if _, given := submitted[name]; !given && inner.filled || !c.own && slices.Contains(rewrittenByNomad, c.block+"."+name) {
 			continue
 		}
 		if found := inner.find(submitted[name], stored[name], path+"."+name); found != "" {

@@ -32,8 +32,6 @@ const (
 	// between two reasons for the same place in line.
 	quietAtFirst = 2 * time.Second
 	retellAfter  = 30 * time.Second
-	// outageTolerance is how long a caller who waits for a gang is spared an error of Nomad's.
-	outageTolerance = 2 * time.Minute
 )
 
 // followed is what the proxy remembers of an evaluation of a held job. It can answer without, but Nomad collects
@@ -69,13 +67,24 @@ func patiently(serve handler) handler {
 	return func(c *call, id string) (*answer, error) {
 		for began := time.Now(); ; {
 			a, err := serve(c, id)
-			status := statusOf(err)
-			passing := err != nil && (status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError)
-			if !passing || !c.followed.Contains(id) || time.Since(began) > outageTolerance || !backoff.Sleep(c.request.Context(), time.Second) {
+			if time.Since(began) >= tolerance(err) || !c.followed.Contains(id) || !backoff.Sleep(c.request.Context(), time.Second) {
 				return a, err
 			}
 		}
 	}
+}
+
+// tolerance returns how long an error may be taken to pass by itself.
+func tolerance(err error) time.Duration {
+	switch status := statusOf(err); {
+	case err == nil:
+	case status == 0, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+		return 2 * time.Minute
+	case status == http.StatusForbidden:
+		// A server that has just started refuses every token until it has read its log.
+		return 10 * time.Second
+	}
+	return 0
 }
 
 func (c *call) evaluation(id string) (*answer, error) {
