@@ -1,5 +1,5 @@
 # A service as a gang, such as a model served in two shards. When one member fails, both restart.
-# Submit it with -detach: without, `nomad job run` waits for a deployment, and a gang has none.
+# Without the proxy, submit it with -detach: otherwise `nomad job run` waits for a deployment, and a gang has none.
 
 variable "distinct_gpus" {
   description = "NCCL refuses two ranks on one GPU. false lets members that don't use it share one."

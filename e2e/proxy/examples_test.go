@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -60,5 +61,16 @@ func TestExamplesRunWithoutTheirHolds(t *testing.T) {
 		}
 	}
 	require.Greater(t, len(tests), 8)
+	tests["README.md"] = func(t *testing.T, c *harness.Cluster) {
+		readme, err := os.ReadFile(harness.Path("README.md"))
+		require.NoError(t, err)
+		job := text(regexp.MustCompile("(?s)```hcl\n(.*?)```").FindSubmatch(readme)[1])
+		require.NotContains(t, job, "gang_")
+		_, err = c.API.Namespaces().Register(&api.Namespace{Name: "readme"}, nil)
+		require.NoError(t, err)
+		c = c.In("readme")
+		expect(c, 0, job, "run")
+		assert.Contains(t, c.Output(c.EndsAs("train", "succeeded").Members[3].AllocID, "train"), "rank 3 of 4 has GPU-")
+	}
 	c.Together(tests)
 }

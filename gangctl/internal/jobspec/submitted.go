@@ -197,15 +197,6 @@ func (s *Submitted) Held(stored *Spec) (*Submitted, error) {
 	})
 }
 
-// WithoutHold returns the job without the hold in its own constraints.
-func (s *Submitted) WithoutHold() (*Submitted, error) {
-	raw, err := RemoveHold(s.Raw)
-	if err != nil {
-		return nil, err
-	}
-	return ReadSubmitted(raw)
-}
-
 // RemoveHold takes the hold out of the constraints of a held job's JSON, and changes nothing else.
 func RemoveHold(raw []byte) ([]byte, error) {
 	return rewrite(raw, func(job object) error {

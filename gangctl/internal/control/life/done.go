@@ -71,7 +71,7 @@ func (g *Gang) nextWhenDone() *Action {
 // job before it calls Next again.
 func (g *Gang) StopUnheld() *Action {
 	action := g.End(record.Cancelled, "it took GPUs without the hold, which this cluster doesn't allow: "+
-		"add the hold, or submit it with gangctl run")
+		"add the hold, or submit it through the proxy or with gangctl run")
 	action.Save.Unheld = true
 	return action
 }

@@ -61,7 +61,7 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	case len(job.IgnoredOptions) > 0:
 		out.State = cmp.Or(report.State(state.PlainOutcome(job, j.Allocs)), report.Running)
 		out.Warnings = []string{fmt.Sprintf("the job has %s but not the hold, so Nomad places it alone and the keys do nothing: "+
-			"add the hold, or submit it with gangctl run", strings.Join(job.IgnoredOptions, ", "))}
+			"add the hold, or submit it through the proxy or with gangctl run", strings.Join(job.IgnoredOptions, ", "))}
 	default:
 		return nil
 	}

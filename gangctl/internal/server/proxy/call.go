@@ -36,6 +36,12 @@ func (c *call) inOurRegion(named string) (bool, error) {
 	return err == nil && cmp.Or(named, agent) == scheduled, err
 }
 
+// fromCommand reports whether the caller is one of Caravan's own commands. Those need things as they are stored, and
+// ask the controller for the rest.
+func (c *call) fromCommand() bool {
+	return c.request.Header.Get(report.CallerHeader) == report.CallerCommand
+}
+
 // key names the job with an ID in the request's namespace.
 func (c *call) key(id string) jobspec.Key {
 	return jobspec.Key{Namespace: cmp.Or(c.query.Get("namespace"), api.DefaultNamespace), ID: id}

@@ -171,7 +171,7 @@ func (c *call) judge(f *followed, job *storedJob, nomadsStatus string) result {
 		return waitingFor("waiting: " + noLeader)
 	case !progress.Seen:
 		return waitingFor("waiting for the controller to see it")
-	case job == nil && (progress.State == "" || progress.State.Ended() && progress.Ended.Before(f.since.Add(-time.Minute))):
+	case job == nil && (progress.State == "" || progress.State.Ended() && progress.Ended.Before(f.since)):
 		// What the history has is of an earlier run.
 		return gone
 	case progress.Started, progress.State == report.Succeeded:

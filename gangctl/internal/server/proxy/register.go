@@ -28,6 +28,10 @@ func (c *call) register(string) (*answer, error) {
 	if s == nil {
 		return nil, err
 	}
+	// Such a request only tests a right, as "gangctl doctor" does.
+	if s.request.EnforceIndex && s.request.JobModifyIndex >= impossibleIndex {
+		return nil, nil
+	}
 	readsStored := s.request.EnforceIndex || s.request.PreserveCounts || s.request.PreserveResources
 	if !s.taken && s.problem == nil && s.warnings == nil && !readsStored {
 		return nil, nil
@@ -56,7 +60,8 @@ func (c *call) submitOver(s *submission, stored *storedJob, register registrar) 
 	if err != nil {
 		return nil, false, err
 	}
-	if ready.problem != nil {
+	// Registering it as stopped is the only way to stop a job whose ID ends like a route.
+	if ready.problem != nil && (!jobspec.IDClashesWithRoute(s.ID) || !valueOf(ready.job.Source.Stop)) {
 		if err := tryRegister(ready.job, register); err != nil {
 			return nil, false, err
 		}
@@ -101,6 +106,9 @@ func tryRegister(job *jobspec.Submitted, register registrar) error {
 
 // announce adds to Nomad's answer to a registration what the submitter should know: the job's warnings, and why it waits.
 func (c *call) announce(a *answer, held *jobspec.Job, more ...string) (*answer, error) {
+	if c.fromCommand() {
+		return a, nil
+	}
 	var registered api.JobRegisterResponse
 	if err := a.decode(&registered); err != nil {
 		return nil, err

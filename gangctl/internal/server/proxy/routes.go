@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 // A handler answers a call about the job, allocation or evaluation with an ID. If it returns neither an answer nor
@@ -58,7 +57,7 @@ func (r *route) match(path string) (id string, matches bool) {
 		return "", false
 	case r.prefix == jobPrefix:
 		// A job's ID may have slashes, so the rest of the path is one only if it ends like none of Nomad's routes.
-		return id, r.suffix != "" || !jobspec.IDClashesWithRoute(id)
+		return id, r.suffix != "" || !strings.Contains(id, "/") || !jobspec.IDClashesWithRoute(id)
 	case strings.HasSuffix(r.prefix, "/"):
 		return id, !strings.Contains(id, "/")
 	}
@@ -73,11 +72,11 @@ func (p *Proxy) handle(r *http.Request, body []byte) (*answer, error) {
 		if !matches {
 			continue
 		}
+		c := &call{Proxy: p, request: r, body: body, query: r.URL.Query()}
 		var serve handler
 		switch r.Method {
 		case http.MethodGet:
-			// Caravan's own commands need things as they are stored.
-			if r.Header.Get(report.CallerHeader) != report.CallerCommand {
+			if !c.fromCommand() {
 				serve = route.read
 			}
 		case http.MethodPut, http.MethodPost:
@@ -88,7 +87,6 @@ func (p *Proxy) handle(r *http.Request, body []byte) (*answer, error) {
 		if serve == nil || r.Header.Get("Upgrade") != "" && r.Method == http.MethodGet {
 			return nil, nil
 		}
-		c := &call{Proxy: p, request: r, body: body, query: r.URL.Query()}
 		if !route.namesRegion || r.Method == http.MethodGet || r.Method == http.MethodDelete {
 			if ours, err := c.inOurRegion(c.query.Get("region")); !ours {
 				return nil, err

@@ -15,8 +15,7 @@ var warningsHeading = regexp.MustCompile(`^\s*\d+ warnings?(\(s\))?:\s*`)
 
 // withWarnings adds warnings to those in an answer, in Nomad's own form.
 func (c *call) withWarnings(a *answer, warnings ...string) (*answer, error) {
-	// Caravan's own commands ask the controller for them.
-	if len(warnings) == 0 || c.request.Header.Get(report.CallerHeader) == report.CallerCommand {
+	if len(warnings) == 0 {
 		return a, nil
 	}
 	return edit(a, func(body *object) error {
