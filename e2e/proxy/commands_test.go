@@ -176,7 +176,7 @@ func dispatch(t *testing.T, c *harness.Cluster) {
 	launch := regexp.MustCompile(`worker/dispatch-\S+`).FindString(c.Nomad("job", "dispatch", "worker"))
 	allocs := stillRuns(c, launch)
 	require.Len(t, allocs, 2)
-	assert.Contains(t, c.Nomad("job", "status", launch), allocs[0][:8])
+	assert.Regexp(t, `(?s)\ng +0 +0 +2 .*`+allocs[0][:8], c.Nomad("job", "status", launch))
 	c.Nomad("job", "stop", launch)
 
 	invalid := c.TryNomad("job", "dispatch", "-meta", "gang_walltime=soon", "worker")

@@ -77,3 +77,10 @@ func (a *answer) send(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(a.status)
 	_, _ = w.Write(body) // A caller who has left can't be told.
 }
+
+// standIn returns a successful answer without a body, with the headers that Nomad's clients insist on.
+func standIn(index uint64) *answer {
+	return &answer{status: http.StatusOK, header: http.Header{
+		"Content-Type": {"application/json"}, "X-Nomad-Index": {fmt.Sprint(index)}, "X-Nomad-Knownleader": {"true"}, "X-Nomad-Lastcontact": {"0"},
+	}}
+}

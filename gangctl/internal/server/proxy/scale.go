@@ -10,7 +10,6 @@ import (
 
 	"caravan/gangctl/internal/control/snapshot"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 )
 
 // scale changes a count of the job as its user wrote it, where Nomad would go by the admitted job.
@@ -128,32 +127,4 @@ func scalingWarnings(stored *storedJob) []string {
 		return []string{"the members of " + stored.ID + " start together, so all of them are stopped first, and it queues again"}
 	}
 	return nil
-}
-
-// scaleStatus shows the groups of the jobspec, with the members that were added to them or run as derived jobs.
-func (c *call) scaleStatus(job *storedJob) (*answer, error) {
-	a, err := onlyOK(c.relay())
-	var status api.JobScaleStatusResponse
-	if err == nil {
-		err = a.decode(&status)
-	}
-	if err != nil {
-		return nil, err
-	}
-	var derived map[string]report.Parts
-	if job.runsAsDerivedJobs() {
-		derived = c.currentProgress(job.Job).Groups
-	}
-	groups := map[string]api.TaskGroupScaleStatus{}
-	for _, group := range job.Spec.Groups {
-		sum := status.TaskGroups[group.Name]
-		sum.Desired, sum.Placed, sum.Running = group.Count, sum.Placed+derived[group.Name].Running, sum.Running+derived[group.Name].Running
-		for name, added := range status.TaskGroups {
-			if jobspec.IsAddedTo(group.Name, name) && job.Spec.GroupIndex(name) < 0 {
-				sum.Placed, sum.Running = sum.Placed+added.Placed, sum.Running+added.Running
-			}
-		}
-		groups[group.Name] = sum
-	}
-	return a.setFields(object{"TaskGroups": groups, "JobModifyIndex": c.equivalents(job).index()})
 }
