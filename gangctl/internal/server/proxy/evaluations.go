@@ -99,7 +99,7 @@ func (c *call) evaluationAllocations(id string) (*answer, error) {
 	}
 	members, err := c.ask(http.MethodGet, membersEndpoint(f.job, f.parent), nil)
 	if err != nil {
-		return a, nil //nolint:nilerr // The list only adorns what the caller prints.
+		return a, nil // The list only adorns what the caller prints.
 	}
 	return editAllocations(members, func(alloc *allocStub) bool {
 		return alloc.belongsTo(f.job) && alloc.CreateIndex >= f.index && alloc.DesiredStatus == api.AllocDesiredStatusRun
@@ -108,9 +108,10 @@ func (c *call) evaluationAllocations(id string) (*answer, error) {
 
 // stop passes the stop of a job on, and remembers what a purge would erase.
 func (c *call) stop(id string) (*answer, error) {
-	job, err := c.storedIfReadable(c.key(id))
+	// No error may keep a job from being stopped.
+	job, _ := c.stored(c.key(id))
 	if job.spec() == nil {
-		return nil, nil //nolint:nilerr // Nothing may keep a job from being stopped.
+		return nil, nil
 	}
 	a, err := onlyOK(c.relay())
 	var stopped api.JobDeregisterResponse

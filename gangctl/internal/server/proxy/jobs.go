@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"sync"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/proxy/jobdiff"
@@ -17,20 +19,55 @@ func (c *call) job(id string) (*answer, error) {
 	if err != nil || !jobspec.MayBeHeldOrAdmitted(a.body) {
 		return a, err
 	}
+	// Nomad has just let the caller read this very job, so they may have what was worked out for another.
+	key := viewKey{sha256.Sum256(a.body), c.options.Config()}
+	view, known := c.jobViews.Get(key)
+	if !known {
+		if view, err = c.viewOf(a); err != nil {
+			return nil, err
+		}
+		c.jobViews.Add(key, view)
+	}
+	a.body, a.edited = view.body, true
+	if !view.liveParent {
+		return a, nil
+	}
+	// Nomad calls such a job pending to the end, since it has no allocations of its own.
+	if progress, err := c.progress(view.job, view.index, briefPatience); err == nil && progress.State == report.Running {
+		return a.setFields(object{"Status": "running"})
+	}
+	return a, nil
+}
+
+// jobView is a job as users are shown it. Working that out takes two more requests, so the last few are kept.
+type jobView struct {
+	job   jobspec.Key
+	index uint64
+	body  []byte
+	// liveParent says that the job runs as derived jobs, and hasn't ended.
+	liveParent bool
+}
+
+// viewKey has the digest of Nomad's answer, and the config that says which jobs the proxy takes.
+type viewKey struct {
+	digest [sha256.Size]byte
+	config *config.Config
+}
+
+func (c *call) viewOf(a *answer) (jobView, error) {
 	job, err := readStored(a.body)
 	if err != nil || job.spec() == nil {
-		return a, err
+		return jobView{body: a.body}, err
 	}
 	c.plainJobs.Remove(job.Key)
-	if a.body, err = c.asWritten(job, func() bool { return c.hasTypedHold(job) }); err != nil {
-		return nil, err
+	written := &answer{}
+	if written.body, err = c.asWritten(job, func() bool { return c.hasTypedHold(job) }); err == nil {
+		written, err = written.setFields(object{"JobModifyIndex": c.equivalents(job).index()})
 	}
-	fields := object{"JobModifyIndex": c.equivalents(job).index()}
-	// Nomad calls such a job pending to the end, since it has no allocations of its own.
-	if job.runsAsDerivedJobs() && !job.Dead && c.currentProgress(job.Job).State == report.Running {
-		fields["Status"] = "running"
+	if err != nil {
+		return jobView{}, err
 	}
-	return a.setFields(fields)
+	return jobView{job: job.Key, index: job.Index, body: written.body, liveParent: job.runsAsDerivedJobs() && !job.Dead}, nil
 }
 
 // asWritten returns the JSON of a version without what admission did. It also leaves out a hold that the user didn't

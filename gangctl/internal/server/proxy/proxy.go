@@ -38,8 +38,8 @@ const (
 
 var errTooManyBodies = errors.New("too many bodies are in memory")
 
-// remembered is the most evaluations, and the most jobs, that the proxy keeps in mind.
-const remembered = 20000
+// remembered is the most evaluations, and the most plain jobs, that the proxy keeps in mind. Views are whole jobs, so it keeps fewer.
+const remembered, rememberedViews = 20000, 128
 
 // Options say how to run a proxy.
 type Options struct {
@@ -68,6 +68,7 @@ type Proxy struct {
 	// followed is by the ID of an evaluation. plainJobs has the jobs that were lately found to have no hold.
 	followed  *expirable.LRU[string, followed]
 	plainJobs *expirable.LRU[jobspec.Key, struct{}]
+	jobViews  *expirable.LRU[viewKey, jobView]
 	// bodyBytes is the size of the bodies of all requests in progress.
 	bodyBytes atomic.Int64
 }
@@ -80,6 +81,7 @@ func New(o Options) (*Proxy, error) {
 	p := &Proxy{options: o, connections: newConnections(newBudget(&o, o.Port), o.TLS)}
 	p.followed = expirable.NewLRU[string, followed](remembered, nil, time.Hour)
 	p.plainJobs = expirable.NewLRU[jobspec.Key, struct{}](remembered, nil, plainFor)
+	p.jobViews = expirable.NewLRU[viewKey, jobView](rememberedViews, nil, time.Minute)
 	p.passThrough = &httputil.ReverseProxy{
 		Rewrite: p.address, Transport: p.connections, BufferPool: new(buffers),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) { p.failure(r, err).send(w, r) },

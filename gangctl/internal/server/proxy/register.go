@@ -151,7 +151,7 @@ func (c *call) keepUnchanged(s *submission, ready *candidate, stored *storedJob,
 		return nil, err
 	}
 	a, err := c.evaluateAgain(stored, staysEnded)
-	if a == nil {
+	if a == nil || err != nil {
 		return nil, nil //nolint:nilerr // As above.
 	}
 	if a, err = a.setFields(object{"JobModifyIndex": c.equivalents(stored).index(), "Warnings": changes.Warnings}); err != nil {

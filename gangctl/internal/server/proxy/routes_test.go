@@ -38,7 +38,7 @@ func TestAReplacedFieldGoesInEverySpelling(t *testing.T) {
 	body, err := withFields([]byte(`{"job": 1, "JOB": 2, "preservecounts": true, "Index": 18446744073709551615} trailing`),
 		object{"Job": 3, "PreserveCounts": nil})
 	require.NoError(t, err)
-	assert.Equal(t, `{"Index":18446744073709551615,"Job":3}`, string(body)) //nolint:testifylint // JSONEq would round the number.
+	assert.Equal(t, `{"Index":18446744073709551615,"Job":3}`, string(body))
 }
 
 func TestWarningsJoinNomadsList(t *testing.T) {
