@@ -104,8 +104,7 @@ func (n *Nomad) route(r *http.Request) answer {
 	case "GET job", "PUT job":
 		return n.routeJob(r, name)
 	case "DELETE job":
-		n.deregister(name, r.URL.Query().Get("purge") == "true")
-		return ok(struct{}{})
+		return ok(n.deregister(name, r.URL.Query().Get("purge") == "true"))
 	case "GET evaluations":
 		return list("Evaluation", n.evals)
 	case "GET allocations":
@@ -151,7 +150,7 @@ func (n *Nomad) jobStubs() []api.JobListStub {
 // routeJob tells the operation from the last part of the path, as Nomad does, since a job ID may contain slashes.
 func (n *Nomad) routeJob(r *http.Request, name string) answer {
 	id, verb := name, path.Base(name)
-	if slices.Contains([]string{"plan", "allocations", "submission", "versions", "revert", "scale"}, verb) {
+	if slices.Contains([]string{"plan", "allocations", "submission", "versions", "revert", "scale", "evaluate"}, verb) {
 		id = strings.TrimSuffix(name, "/"+verb)
 	}
 	job := n.jobs[id]
@@ -167,8 +166,10 @@ func (n *Nomad) routeJob(r *http.Request, name string) answer {
 		return list("Job", api.JobVersionsResponse{Versions: job.versions})
 	case verb == "revert":
 		return result(n.revert(job, decode[api.JobRevertRequest](r)))
+	case verb == "evaluate":
+		return ok(n.evaluateAgain(job))
 	case verb == "scale":
-		return result(struct{}{}, n.scale(job, decode[api.ScalingRequest](r)))
+		return result(n.scale(job, decode[api.ScalingRequest](r)))
 	}
 	return notFound()
 }

@@ -60,8 +60,18 @@ func (n *Nomad) register(request *api.JobRegisterRequest) (*api.JobRegisterRespo
 	if old == nil || specText(*old.Job) != specText(*request.Job) {
 		n.store(request.Job, "JobRegistered")
 	}
-	n.evaluate(id, "job-register")
-	return &api.JobRegisterResponse{JobModifyIndex: *n.jobs[id].JobModifyIndex}, nil
+	return n.answerWithEvaluation(id, "job-register"), nil
+}
+
+// evaluateAgain is "nomad job eval". Its evaluation looks like that of a registration, and the job stays as it is.
+func (n *Nomad) evaluateAgain(job *job) *api.JobRegisterResponse {
+	n.nextIndex()
+	return n.answerWithEvaluation(*job.ID, "job-register")
+}
+
+// answerWithEvaluation ends the current write with an evaluation of a job, and returns the answer to the user.
+func (n *Nomad) answerWithEvaluation(id, trigger string) *api.JobRegisterResponse {
+	return &api.JobRegisterResponse{EvalID: n.evaluate(id, trigger), EvalCreateIndex: n.index, JobModifyIndex: *n.jobs[id].JobModifyIndex}
 }
 
 func (n *Nomad) store(version *api.Job, event string) {
@@ -88,23 +98,22 @@ func (n *Nomad) revert(job *job, request *api.JobRevertRequest) (*api.JobRegiste
 	return n.register(&api.JobRegisterRequest{Job: copyOf(job.versions[*job.Version-request.JobVersion])})
 }
 
-func (n *Nomad) scale(job *job, request *api.ScalingRequest) error {
+func (n *Nomad) scale(job *job, request *api.ScalingRequest) (*api.JobRegisterResponse, error) {
 	scaled := copyOf(job.Job)
 	group := scaled.LookupTaskGroup(request.Target["Group"])
 	if group == nil {
-		return errors.New("the job has no such group")
+		return nil, errors.New("the job has no such group")
 	}
 	group.Count = new(int(*request.Count))
 	n.nextIndex()
 	n.store(scaled, "JobRegistered")
-	n.evaluate(*job.ID, "job-scaling")
-	return nil
+	return n.answerWithEvaluation(*job.ID, "job-scaling"), nil
 }
 
-func (n *Nomad) deregister(id string, purge bool) {
+func (n *Nomad) deregister(id string, purge bool) api.JobDeregisterResponse {
 	job := n.jobs[id]
 	if job == nil {
-		return
+		return api.JobDeregisterResponse{}
 	}
 	n.nextIndex()
 	if purge {
@@ -114,7 +123,7 @@ func (n *Nomad) deregister(id string, purge bool) {
 		stopped.Stop = new(true)
 		n.store(&stopped, "JobDeregistered")
 	}
-	n.evaluate(id, "job-deregister")
+	return api.JobDeregisterResponse{EvalID: n.evaluate(id, "job-deregister"), EvalCreateIndex: n.index}
 }
 
 // purge deletes a job and its allocations, including those that run.
@@ -124,7 +133,8 @@ func (n *Nomad) purge(job *job, event string) {
 	n.deleteAllocs(func(a *alloc) bool { return a.JobID == *job.ID })
 }
 
-func (n *Nomad) evaluate(jobID, trigger string) {
+// evaluate adds an evaluation to the current write, and returns its ID.
+func (n *Nomad) evaluate(jobID, trigger string) string {
 	eval := &api.Evaluation{
 		ID: fmt.Sprint("eval-", n.index, "-", len(n.events)), Namespace: api.DefaultNamespace, JobID: jobID,
 		Status: api.EvalStatusPending, TriggeredBy: trigger, CreateIndex: n.index, ModifyIndex: n.index,
@@ -132,6 +142,7 @@ func (n *Nomad) evaluate(jobID, trigger string) {
 	n.evals = append(n.evals, eval)
 	n.publish("Evaluation", "EvaluationUpdated", eval)
 	n.setStatus(jobID, "EvaluationUpdated")
+	return eval.ID
 }
 
 func (n *Nomad) hasPendingEval(jobID string) bool {

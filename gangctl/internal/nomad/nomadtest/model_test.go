@@ -24,8 +24,9 @@ func followsTheScript(t *testing.T, c cluster) {
 		name string
 		run  func(*testing.T, cluster)
 	}{
-		{"admission", admitsGangs}, {"task events", reportsTaskEvents}, {"updates", updatesAndScales}, {"purge", purgesSilently},
-		{"collection", collectsEndedWork}, {"collection in a stop", collectsWhatIsStopping}, {"drain", drainsANode}, {"disconnection", marksUnreachableAllocations},
+		{"admission", admitsGangs}, {"task events", reportsTaskEvents}, {"updates", updatesAndScales}, {"evaluation", evaluatesAgain},
+		{"purge", purgesSilently}, {"collection", collectsEndedWork}, {"collection in a stop", collectsWhatIsStopping},
+		{"drain", drainsANode}, {"disconnection", marksUnreachableAllocations},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, c) }) {
 			return
