@@ -89,3 +89,25 @@ func TestAMemberThatNeverRanIsNotWaitedForToSave(t *testing.T) {
 	s.settle()
 	require.True(t, s.Admissible())
 }
+
+func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(t *testing.T) {
+	for name, c := range map[string]struct {
+		started time.Time
+		want    record.Phase
+	}{
+		"it never started": {time.Time{}, record.Done},
+		"it had started":   {time.Unix(1000, 0), record.Queued},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, first, added := grown(t)
+			s.register(s.Job.Spec.Raw)
+			added.Leaving = true
+			s.settle()
+			s.finish(first...)
+			s.settle()
+			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: c.started, Killed: true})
+			s.settle()
+			require.Equal(t, c.want, s.Phase())
+		})
+	}
+}

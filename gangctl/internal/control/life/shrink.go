@@ -49,6 +49,9 @@ func (g *Gang) finishShrinking(members []Member) *Action {
 	switch {
 	case !g.Record.Current.Shrinking:
 		return nil
+	case slices.ContainsFunc(g.nonMembers(), g.mayNeverRun):
+		// Only its end tells whether it has taken any work with it.
+		return nil
 	case g.shrinkLostWork():
 		return g.Stop(record.Preempted, "members finished while others were being stopped to make room, so the work of those is not done")
 	case len(g.SurplusAllocs()) > 0, slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && m.Alloc.Lost() }):
@@ -59,6 +62,12 @@ func (g *Gang) finishShrinking(members []Member) *Action {
 	r.Current.Shrinking, r.Current.Dropped = false, nil
 	r.Current.GraceSignal, r.Current.StopAt = "", time.Time{}
 	return &Action{Save: r}
+}
+
+// mayNeverRun reports whether Nomad is stopping an allocation that growth added, and no main task of it has started so far.
+func (g *Gang) mayNeverRun(alloc *nomad.Alloc) bool {
+	return alloc.Live() && alloc.Leaving && !alloc.Lost() && g.areAdded([]string{alloc.Group}) &&
+		!g.mainTaskStarted(Member{SpecIndex: g.GroupOf(alloc), Alloc: alloc})
 }
 
 // shrinkLostWork reports whether a dropped member had unfinished work, and a member of its group that stays
@@ -79,8 +88,9 @@ func (g *Gang) shrinkLostWork() bool {
 	}
 	return slices.ContainsFunc(outsiders, func(dropped *nomad.Alloc) bool {
 		specIndex := g.GroupOf(dropped)
-		finished := g.memberSucceeded(Member{SpecIndex: specIndex, Alloc: dropped}) && !g.gotGraceSignal(dropped)
-		return !finished && (deciding < 0 || specIndex == deciding) && slices.ContainsFunc(members, func(m Member) bool {
+		former := Member{Group: dropped.Group, SpecIndex: specIndex, Alloc: dropped}
+		finished := g.memberSucceeded(former) && !g.gotGraceSignal(dropped)
+		return !finished && !g.addedButNeverRan(former) && (deciding < 0 || specIndex == deciding) && slices.ContainsFunc(members, func(m Member) bool {
 			return m.SpecIndex == specIndex && m.Succeeded && (m.Alloc == nil || dropped.Live() || endedBefore(m.Alloc, dropped))
 		})
 	})
