@@ -19,7 +19,10 @@ func (g *Gang) StartedAsSubmitted() bool {
 	case record.Running:
 		prepares := slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool { return group.Stage != "" })
 		late := slices.ContainsFunc(members, func(m Member) bool { return !g.mainTaskStarted(m) || !m.Succeeded && m.Alloc.Leaving })
-		return !g.jobspecChanged() && g.RanCommands() && !prepares && !late
+		// An attempt may be over before its record says so. A submission that came after its end asks for a new run.
+		complete, _ := g.succeededAsWhole(members)
+		over := complete || !slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && m.Alloc.Live() })
+		return !g.jobspecChanged() && g.RanCommands() && !prepares && !late && !over
 	}
 	return false
 }

@@ -34,6 +34,14 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 	}
 	out.State, out.Reason, out.Position, out.Warnings = job.State, job.Reason, job.Position, job.Warnings
 	out.Ended, out.Members = job.Ended, job.Members
+	if (out.State == report.Succeeded || out.State == report.Failed) && outcomeIsOfEarlierRun(s, j) {
+		out.State, out.Reason = report.Cancelled, "what was submitted last never ran, and only an earlier run has "+string(out.State)
+		if j.HasSpec() && j.Problem() != nil {
+			out.State, out.Reason = report.Invalid, j.Problem().Error()
+		}
+		out.Ended, out.Members = j.Now, []report.Member{}
+		return out
+	}
 	if !j.HasSpec() || j.Record != nil && j.Record.CreateIndex != j.Job.CreateIndex {
 		return out
 	}
@@ -54,6 +62,29 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		derivedProgress(j, children, &out)
 	}
 	return out
+}
+
+// outcomeIsOfEarlierRun reports whether a job that has an outcome was last submitted in a form that never ran. That form
+// was invalid when the run ended, came of scaling the job after its end, or was purged while it waited.
+func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
+	last := j.Job
+	if last == nil && j.Removal != nil {
+		last = j.Removal.Job
+	}
+	if last == nil || last.Spec == nil {
+		return false
+	}
+	// The controller stops a held job whose run has ended.
+	if j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop {
+		return true
+	}
+	ran := last.Spec.Fingerprint
+	if j.Record != nil {
+		ran = j.Record.Fingerprint
+	} else if ending := s.History.Find(j.Key); ending != nil {
+		ran = cmp.Or(ending.Spec, ran)
+	}
+	return ran != last.Spec.Fingerprint || last.Scaled
 }
 
 // derivedProgress completes the progress of a job that runs as derived jobs.
