@@ -72,7 +72,9 @@ func (m *Mirror) ApplyListing(l *Listing, retention Retention) {
 	}
 	m.dropCollected(l, retention)
 	if len(l.jobEvents) == 0 {
-		// Nothing was left out, so the mirror is at least as new as the lists.
+		// Nothing was left out, so the mirror is at least as new as the lists. It also has all that came before the
+		// last listing's evaluations, of which one that Nomad has collected may have left no other trace.
+		m.Index = max(m.Index, m.listedIndexes[topicEval])
 		maps.Copy(m.listedIndexes, l.indexes)
 		m.Index = max(m.Index, m.listedIndexes[topicJob])
 	}
