@@ -3,7 +3,9 @@ package loop_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -24,6 +26,9 @@ const (
 	// submitted is a new revision, and resubmitted is the same jobspec again.
 	submitted   actionKind = "submitted"
 	resubmitted actionKind = "repeated"
+	// evaluated is the same jobspec through the proxy while the job waits or runs, and askedToRunAgain once it may have ended.
+	evaluated       actionKind = "evaluated"
+	askedToRunAgain actionKind = "asked to run again"
 	// changedInPlace is a change that needs no restart, and updatedByGangctl is one by "gangctl update".
 	changedInPlace   actionKind = "touched"
 	updatedByGangctl actionKind = "adjusted"
@@ -94,13 +99,16 @@ func (sim *simulation) runUsersAndOperators() {
 		// The latest jobs are the likeliest to be under way.
 		sim.disturbJob(oneOf(sim.userDice, sim.jobs[max(0, len(sim.jobs)-oneOf(sim.userDice, 2, 5, 20)):]...))
 		sim.disturbCluster()
+		sim.useProxy()
 	}
 }
 
 func (sim *simulation) submit(j *job, kind actionKind) {
+	afterEnd := sim.isSaidToHaveEnded(j)
 	sim.recordAction(j, kind)
-	_, _, err := sim.user.API().Jobs().Register(j.spec(), nil)
+	answer, _, err := sim.user.API().Jobs().Register(j.spec(), nil)
 	require.NoError(sim, err)
+	sim.follow(j, answer.EvalCreateIndex, afterEnd)
 }
 
 // submitNewRevision submits a version whose commands differ, and which may lack a group.
@@ -112,9 +120,13 @@ func (sim *simulation) submitNewRevision(j *job) {
 	sim.submit(j, submitted)
 }
 
-func (sim *simulation) stop(j *job) {
-	sim.recordAction(j, stopped)
-	require.NoError(sim, sim.user.Stop(sim.Context(), j.key(), false))
+// withdraw stops or purges a job.
+func (sim *simulation) withdraw(j *job, kind actionKind) {
+	sim.recordAction(j, kind)
+	var answer api.JobDeregisterResponse
+	_, err := sim.user.API().Raw().Delete(fmt.Sprintf("/v1/job/%s?purge=%t", url.PathEscape(j.id), kind == purged), &answer, nil)
+	require.NoError(sim, err)
+	sim.follow(j, answer.EvalCreateIndex, false)
 }
 
 func (sim *simulation) disturbJob(j *job) {
@@ -128,7 +140,7 @@ func (sim *simulation) disturbJob(j *job) {
 	case sim.sometimes(purges, 8):
 		sim.purge(j)
 	case sim.sometimes(stops, 14):
-		sim.stop(j)
+		sim.withdraw(j, stopped)
 	case sim.sometimes(updates, 8):
 		sim.submitNewRevision(j)
 	case sim.sometimes(updatesInPlace, 6) && !array:
@@ -147,8 +159,7 @@ func (sim *simulation) disturbJob(j *job) {
 
 // purge mostly submits the job again at once. Otherwise a job that depends on it may never learn of it.
 func (sim *simulation) purge(j *job) {
-	sim.recordAction(j, purged)
-	require.NoError(sim, sim.user.Stop(sim.Context(), j.key(), true))
+	sim.withdraw(j, purged)
 	if !sim.userDice.oneIn(4) {
 		time.Sleep(sim.userDice.upTo(time.Second))
 		sim.submitNewRevision(j)
@@ -158,10 +169,11 @@ func (sim *simulation) purge(j *job) {
 func (sim *simulation) scale(j *job) {
 	count := 1 + (j.groups[0].count+sim.userDice.intN(2))%3
 	// Nomad may have collected the job.
-	if _, _, err := sim.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.HTTPStatus(err) != http.StatusNotFound {
+	if answer, _, err := sim.user.API().Jobs().Scale(j.id, "a", &count, "", false, nil, nil); nomad.HTTPStatus(err) != http.StatusNotFound {
 		require.NoError(sim, err)
 		j.groups[0].count = count
 		sim.recordAction(j, scaled)
+		sim.follow(j, answer.JobModifyIndex, false)
 	}
 }
 

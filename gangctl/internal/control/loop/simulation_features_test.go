@@ -58,6 +58,14 @@ const (
 	slowCalls         feature = "slow-calls"
 )
 
+// What users do through the proxy.
+const (
+	unchangedJobspecs feature = "unchanged"
+	checkedWrites     feature = "checked-writes"
+	promptReruns      feature = "prompt-reruns"
+	retractions       feature = "retractions"
+)
+
 // features has those that are in use.
 type features map[feature]bool
 
@@ -99,9 +107,9 @@ func pickFeatures(seed uint64, d *dice, without []string) features {
 	return picked
 }
 
-// pickGPUFeatures adds about half of those that are about the use of GPUs.
-func (f features) pickGPUFeatures(d *dice, without []string) {
-	for _, name := range []feature{distinctGPUs, frameworks, sharedIPC, exclusiveMode} {
+// pickHalfOf adds about half of some more features.
+func (f features) pickHalfOf(d *dice, without []string, more ...feature) {
+	for _, name := range more {
 		if d.oneIn(2) && !slices.Contains(without, string(name)) {
 			f[name] = true
 		}

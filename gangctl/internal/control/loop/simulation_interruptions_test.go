@@ -50,13 +50,13 @@ func (a *audit) checkInterruptions(att *attempt) {
 // askedToStop reports whether the user had done something that stops a member.
 func (a *audit) askedToStop(att *attempt, m nomadtest.Member, at time.Time) bool {
 	j, since := att.job, att.placedAt().Add(-maxLag)
-	withdrawn := slices.ContainsFunc(j.actions, func(action userAction) bool {
-		return happenedBy(action.at, at) && (action.revision > att.revision || action.revision == att.revision && (action.kind == stopped || action.kind == purged))
+	replaced := slices.ContainsFunc(j.actions, func(action userAction) bool {
+		return happenedBy(action.at, at) && action.revision > att.revision
 	})
-	return withdrawn || j.userDid(since, at, scaled) ||
+	return replaced || j.userDid(since, at, scaled, stopped, purged) ||
 		!att.solo() && j.userDid(att.placedAt(), at, restarted) ||
 		// Nomad stops the members that growth has added, since the jobspec lacks their groups.
-		addedByGrowth(m) && j.userDid(since, at, resubmitted, changedInPlace)
+		addedByGrowth(m) && j.userDid(since, at, resubmitted, askedToRunAgain, changedInPlace)
 }
 
 // endedByItself reports whether the attempt had failed, finished, run out of time or never got going.
@@ -156,7 +156,8 @@ func (a *audit) startsOrIsHindered(j *job, at time.Time) bool {
 	if slices.ContainsFunc(attempts, func(att *attempt) bool {
 		gaveUp := att.members[0].Dismissed
 		return att.startedAt().IsZero() && gaveUp.Sub(att.placedAt()) >= startTimeout && happenedBy(gaveUp, from) &&
-			!j.userDid(att.placedAt().Add(-maxLag), at, submitted, resubmitted, changedInPlace, scaled) && !a.stopMayBeDelayed(att.members[0], att.placedAt(), gaveUp)
+			!j.userDid(att.placedAt().Add(-maxLag), at, submitted, resubmitted, evaluated, askedToRunAgain, changedInPlace, scaled) &&
+			!a.stopMayBeDelayed(att.members[0], att.placedAt(), gaveUp)
 	}) {
 		return false
 	}

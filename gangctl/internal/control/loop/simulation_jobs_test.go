@@ -87,6 +87,7 @@ type job struct {
 	// revision counts the changes to what the commands do, and inPlaceChanges those that need no restart.
 	revision, inPlaceChanges int
 	actions                  []userAction
+	requests                 []*request
 }
 
 // endless reports whether only its user can end the job.

@@ -29,15 +29,17 @@ func (a *audit) checkPromises() {
 		if j.plain {
 			continue
 		}
-		a.checkWaitingHoldsNothing(j) // 1
-		a.checkNotLost(j)             // 4
-		a.checkReasons(j)             // 5
-		a.checkNoStaleBookings(j)     // 5
-		a.checkOutcome(j)             // 6
-		a.checkReportsOverTime(j)     // 6
-		a.checkDependency(j)          // 6
-		a.checkRanks(j)               // 8
-		a.checkSharedGPUWarning(j)    // 8
+		a.checkWaitingHoldsNothing(j)   // 1
+		a.checkNotLost(j)               // 4
+		a.checkReasons(j)               // 5
+		a.checkNoStaleBookings(j)       // 5
+		a.checkNoCommandWaitsForever(j) // 5
+		a.checkAnswers(j)               // 6
+		a.checkOutcome(j)               // 6
+		a.checkReportsOverTime(j)       // 6
+		a.checkDependency(j)            // 6
+		a.checkRanks(j)                 // 8
+		a.checkSharedGPUWarning(j)      // 8
 	}
 }
 
@@ -120,7 +122,13 @@ func (a *audit) checkGPUs(att *attempt) {
 	}
 }
 
-// checkNoRerun: finished work runs again only if its user has since changed the job.
+// mayRunAgain reports whether the user submitted the same jobspec between the end of an attempt and another start.
+// An evaluation counts too, since the proxy may have read the job before that end.
+func (j *job) mayRunAgain(ended, again time.Time) bool {
+	return !j.rerunsNever && j.userDid(ended, again, askedToRunAgain, evaluated)
+}
+
+// checkNoRerun: finished work runs again only if its user has since changed the job, or asked for it.
 func (a *audit) checkNoRerun(att *attempt) {
 	done := att.workDoneAt(true)
 	if done.IsZero() || att.anyMember(a.endIsUnknowable) {
@@ -132,7 +140,7 @@ func (a *audit) checkNoRerun(att *attempt) {
 	}
 	for _, later := range a.laterAttempts(att) {
 		again := later.startedAt()
-		if !again.IsZero() && !att.job.userDid(firstEnd, again, changedInPlace) && !att.job.userDid(att.placedAt().Add(-maxLag), again, scaled) {
+		if !again.IsZero() && !att.job.userDid(firstEnd, again, changedInPlace) && !att.job.mayRunAgain(done, again) && !att.job.userDid(att.placedAt().Add(-maxLag), again, scaled) {
 			a.reportBrokenPromise(4, att.job, "had finished at %s, and ran again at %s", done, again)
 			return
 		}

@@ -24,6 +24,13 @@ type sample struct {
 	// jobs has those that it knew of, by ID.
 	jobs map[string]*report.Job
 	gpus []report.GPU
+	// progress has that of each job's last request, by ID.
+	progress map[string]requestProgress
+}
+
+type requestProgress struct {
+	request *request
+	report.Progress
 }
 
 // sampleEverySecond takes a sample about once a second.
@@ -45,7 +52,11 @@ func (sim *simulation) takeSample(leader *term, published *state.State) {
 	defer sim.mutex.Unlock()
 	s := sample{at: time.Now(), term: leader, caughtUp: leader.connection.caughtUp.Load(), jobs: map[string]*report.Job{}}
 	s.gpus = query.GPUs(published, func(string) bool { return true })
+	s.progress = map[string]requestProgress{}
 	for _, j := range sim.jobs {
+		if len(j.requests) > 0 {
+			s.progress[j.id] = requestProgress{j.lastRequest(), askAboutRequests(published, j)}
+		}
 		if job := query.Job(published, j.key()); job != nil && !j.plain {
 			s.jobs[j.id] = job
 		}

@@ -33,7 +33,8 @@ func (a *audit) checkRetries(att *attempt) {
 		return
 	}
 	for _, later := range a.laterAttempts(att) {
-		if again := later.startedAt(); !again.IsZero() && !att.job.userDid(att.placedAt().Add(-maxLag), again, changedInPlace, scaled) {
+		if again := later.startedAt(); !again.IsZero() && !att.job.userDid(att.placedAt().Add(-maxLag), again, changedInPlace, scaled) &&
+			!att.job.mayRunAgain(lastCommand(att.members[i]).Ended, again) {
 			a.reportBrokenPromise(8, att.job, "is never to be retried, crashed at %s and ran again at %s", at, again)
 			return
 		}
@@ -88,6 +89,7 @@ func (a *audit) preempted(att *attempt, at time.Time) bool {
 func (a *audit) checkStickyDisk(att *attempt) {
 	next := a.laterAttempts(att)
 	if !att.job.sticky || len(next) == 0 || !att.workDoneAt(false).IsZero() || att.job.userDid(lastCommand(att.members[0]).Started, next[0].placedAt(), changedInPlace) && att.failed() ||
+		att.job.userDid(att.placedAt(), next[0].placedAt(), askedToRunAgain) ||
 		len(att.members) > 1 || len(next[0].members) > 1 {
 		return
 	}

@@ -62,12 +62,14 @@ type simulation struct {
 	userDice, faultDice *dice
 	// gpuDice decides the features and options about the use of GPUs, so that those don't shift the other rolls.
 	gpuDice *dice
-	nomad   *nomadtest.Nomad
-	user    *nomad.Client
-	log     hclog.Logger
-	leader  atomic.Pointer[term]
-	config  atomic.Pointer[config.Config]
-	writes  atomic.Int64
+	// proxyDice does the same for what users do through the proxy.
+	proxyDice *dice
+	nomad     *nomadtest.Nomad
+	user      *nomad.Client
+	log       hclog.Logger
+	leader    atomic.Pointer[term]
+	config    atomic.Pointer[config.Config]
+	writes    atomic.Int64
 	// checksCycles compares every cycle with one computed from scratch, which doubles the time that a seed takes.
 	checksCycles bool
 	// exclusiveGPU is the one in exclusive compute mode, or "".
@@ -80,7 +82,7 @@ type simulation struct {
 	troubles      []*nodeTrouble
 	queueRemovals []*period
 
-	// mutex guards the rest, and the appending to jobs.
+	// mutex guards the rest, the appending to jobs, and their requests.
 	mutex sync.Mutex
 	// outages are when no controller followed Nomad's events.
 	outages         []*period
@@ -104,6 +106,11 @@ func simulate(t *testing.T, seed uint64) {
 	sim.runToEnd()
 	sim.nomad.Collect()
 	time.Sleep(time.Minute)
+	if sim.features[failovers] {
+		// The last word is that of a controller which has seen none of it happen.
+		sim.leader.Load().connection.kill()
+		time.Sleep(3 * maxLag)
+	}
 	sim.audit().checkPromises()
 	sim.checkNothingIsLeft()
 }
@@ -112,8 +119,9 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim := &simulation{T: t, userDice: newDice(seed, 2), faultDice: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
 	sim.features = pickFeatures(seed, sim.userDice, strings.Split(*without, ","))
 	sim.checksCycles = *checkAllCycles || seed%3 == 0
-	sim.gpuDice = newDice(seed, 4)
-	sim.features.pickGPUFeatures(sim.gpuDice, strings.Split(*without, ","))
+	sim.gpuDice, sim.proxyDice = newDice(seed, 4), newDice(seed, 5)
+	sim.features.pickHalfOf(sim.gpuDice, strings.Split(*without, ","), distinctGPUs, frameworks, sharedIPC, exclusiveMode)
+	sim.features.pickHalfOf(sim.proxyDice, strings.Split(*without, ","), unchangedJobspecs, checkedWrites, promptReruns, retractions)
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
@@ -152,7 +160,7 @@ func (sim *simulation) runToEnd() {
 	time.Sleep(90 * time.Second)
 	for _, j := range sim.jobs {
 		if j.endless() && !j.withdrawn() {
-			sim.stop(j)
+			sim.withdraw(j, stopped)
 		}
 	}
 	for range 60 {
@@ -215,7 +223,7 @@ func (sim *simulation) runControllers(ctx context.Context) {
 			dice: sim.faultDice, nomad: sim.nomad, kill: kill, causesFailovers: sim.features[failovers], collectsInMidWrite: sim.features[collection],
 			slow: sim.features[slowCalls], onFollowing: sim.setFollowing, onDisruptedWrite: sim.noteDisruptedWrite, writes: &sim.writes, beforeRead: sim.beforeRead,
 		}
-		hooks := &checkingHooks{t: sim.T}
+		hooks := &checkingHooks{t: sim.T, onCycle: sim.answerNewRequests}
 		hooks.checks.Store(sim.checksCycles)
 		c, err := loop.New(sim.config.Load(), nomad.New(nomadtest.Client(connection)), sim.log, hooks)
 		if assert.NoError(sim, err) {
@@ -244,9 +252,14 @@ type checkingHooks struct {
 	t          *testing.T
 	controller *loop.Controller
 	checks     atomic.Bool
+	// onCycle, if set, is given each state too.
+	onCycle func(*state.State)
 }
 
 func (h *checkingHooks) Cycled(published *state.State, _ time.Duration) {
+	if h.onCycle != nil {
+		h.onCycle(published)
+	}
 	if h.checks.Load() && !h.t.Failed() {
 		h.controller.CheckAgainstScratch(h.t, published)
 	}

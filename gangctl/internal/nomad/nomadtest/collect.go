@@ -26,7 +26,7 @@ func (n *Nomad) Collect() {
 	n.topicIndexes["Evaluation"] = n.index
 
 	n.mutex.Unlock()
-	time.Sleep(tick / 5)
+	time.Sleep(Tick / 5)
 	n.mutex.Lock()
 	for _, id := range slices.Sorted(maps.Keys(collectableAt)) {
 		// A real Nomad doesn't check the index again, and so loses a job that is submitted at this very

@@ -186,6 +186,7 @@ func (a *alloc) signal(request *api.AllocSignalRequest) error {
 	switch c := a.command(); {
 	case request.Signal == admission.ReleaseSignal:
 		a.released = true
+		recordNow(&a.history.Cleared)
 	case t == a.gate:
 		return a.signalGate(request.Signal)
 	case c == nil:

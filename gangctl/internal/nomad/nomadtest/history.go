@@ -70,6 +70,8 @@ type Member struct {
 	// it was Placed.
 	Placed, Ready time.Time
 	Commands      []Command
+	// Cleared is when the driver got the signal to run a command that it was keeping back.
+	Cleared time.Time
 	// SignalledEarly says that its task got a signal while the command was still kept back.
 	SignalledEarly bool
 	// Refused is why the gate or the driver wouldn't start the command.

@@ -18,7 +18,8 @@ import (
 	"caravan/internal/names"
 )
 
-const tick = 50 * time.Millisecond
+// Tick is the time between two steps of the scheduler and the clients.
+const Tick = 50 * time.Millisecond
 
 // Nomad is the cluster. It is safe for concurrent use. Set its function fields before Run. They
 // must not call its methods.
@@ -72,7 +73,7 @@ func NodeID(index int) string { return fmt.Sprint("node-", index+1) }
 // Run runs the scheduler, the drainer and the clients, each with random delays, until the context ends.
 func (n *Nomad) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		time.Sleep(tick)
+		time.Sleep(Tick)
 		n.mutex.Lock()
 		n.schedule()
 		n.drain()
