@@ -12,8 +12,8 @@ import (
 	"caravan/internal/gate"
 )
 
-// parentMeta is the meta key under which each derived job has the ID of its parent.
-const parentMeta = "caravan_parent"
+// ParentMeta is the meta key under which each derived job has the ID of its parent.
+const ParentMeta = "caravan_parent"
 
 // Derive returns the JSON of a derived job, which is a held job like any other.
 func (s *Spec) Derive(derived DerivedID, rank int) ([]byte, error) {
@@ -54,7 +54,7 @@ func (s *Spec) derive(derived DerivedID, rank, size int, fillIndex bool) ([]byte
 		}
 		job["ID"] = derived.Key().ID
 		meta := editor{target: job, log: new([]undoStep)}.child("Meta").target
-		meta[parentMeta] = cmp.Or(derived.Parent.ID, "-")
+		meta[ParentMeta] = cmp.Or(derived.Parent.ID, "-")
 		for _, option := range AllOptions() {
 			if option.parentOnly {
 				delete(meta, option.Key)

@@ -42,7 +42,7 @@ func ParseDerivedID(key Key) (DerivedID, bool) {
 }
 
 // Derived reports whether the job's meta says that it is derived from another.
-func (s *Spec) Derived() bool { return s.Source.Meta[parentMeta] != "" }
+func (s *Spec) Derived() bool { return s.Source.Meta[ParentMeta] != "" }
 
 // DerivedGroup stands for the derived jobs of one group, which differ only in their numbers.
 type DerivedGroup struct {

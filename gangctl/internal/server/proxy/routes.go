@@ -30,12 +30,13 @@ const (
 
 var routes = []route{
 	{prefix: "/v1/jobs", write: (*call).register, namesRegion: true},
+	{prefix: "/v1/jobs/statuses", read: (*call).jobList, write: (*call).jobList},
 	{prefix: "/v1/validate/job", write: (*call).validate, namesRegion: true},
 	{prefix: jobPrefix, suffix: "/plan", write: (*call).plan, namesRegion: true},
 	{prefix: jobPrefix, suffix: "/revert", write: (*call).revert, namesRegion: true},
 	{prefix: jobPrefix, suffix: "/scale", read: onHeldJob((*call).scaleStatus), write: (*call).scale},
 	{prefix: jobPrefix, suffix: "/versions", read: (*call).versions},
-	{prefix: jobPrefix, suffix: "/allocations", read: onHeldJob((*call).jobAllocations)},
+	{prefix: jobPrefix, suffix: "/allocations", read: onHeldJob((*call).jobAllocationsForUI)},
 	{prefix: jobPrefix, suffix: "/evaluations", read: onHeldJob((*call).jobEvaluations)},
 	{prefix: jobPrefix, suffix: "/summary", read: onHeldJob((*call).summary)},
 	{prefix: jobPrefix, suffix: "/deployment", read: onHeldJob(withoutDeployments(nil))},
@@ -43,7 +44,7 @@ var routes = []route{
 	{prefix: jobPrefix, read: (*call).job, write: (*call).register, remove: (*call).stop, namesRegion: true},
 	{prefix: evalPrefix, suffix: "/allocations", read: patiently((*call).evaluationAllocations)},
 	{prefix: evalPrefix, read: patiently((*call).evaluation)},
-	{prefix: allocPrefix, read: (*call).allocation},
+	{prefix: allocPrefix, read: (*call).allocationForUI},
 	{prefix: clientAllocPrefix, suffix: "/signal", write: (*call).signal},
 	{prefix: clientAllocPrefix, suffix: "/restart", write: (*call).restart},
 }
