@@ -18,6 +18,7 @@ func TestCommands(t *testing.T) {
 	t.Parallel()
 	c := startSecure(t, harness.Nodes(2, 1), "")
 	c.Run("an elastic group", elasticGroup)
+	c.Run("a steady index", indexOutlastsNomadsVersions)
 	c.Together(map[string]harness.Subtest{
 		"stop, start, revert and scale": stopStartRevertScale,
 		"restart":                       restart,

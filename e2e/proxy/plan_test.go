@@ -42,7 +42,7 @@ func changeAndCheckIndex(t *testing.T, c *harness.Cluster) {
 	expect(c.Direct(), 1, job, "run -detach -check-index "+index, "conflicting job modify index")
 	after := mustRun(c, job, "-check-index", index)
 	assert.NotEqual(t, before.Members[0].AllocID, after.Members[0].AllocID)
-	assert.Contains(t, c.TryExec(after.Members[0].AllocID, "main", "env").Stdout, "\nA=2\n")
+	assert.Equal(t, "2\n", c.TryExec(after.Members[0].AllocID, "main", "printenv", "A").Stdout)
 
 	// The index is now that of somebody's change, even for the same file.
 	expect(c, 1, job, "run -check-index "+index, "conflicting job modify index")
@@ -55,6 +55,37 @@ func changeAndCheckIndex(t *testing.T, c *harness.Cluster) {
 	expect(c, 0, job, "plan", "Job.TaskGroups[g].Spreads may have changed")
 	assert.NotEqual(t, after.Members[0].AllocID, mustRun(c, job).Members[0].AllocID)
 	c.StopJobs(job.id)
+}
+
+// Nomad keeps six versions, and each restart makes two.
+func indexOutlastsNomadsVersions(t *testing.T, c *harness.Cluster) {
+	job := spec{id: "steady", kind: "service", count: 1}
+	mustRun(c, job)
+	job.inTask = `kill_timeout = "7s"`
+	mustRun(c, job)
+	index := modifyIndex.FindStringSubmatch(expect(c, 0, job, "plan"))[1]
+	for range 3 {
+		c.Nomad("alloc", "stop", c.Status(job.id).Members[0].AllocID)
+	}
+	require.Greater(t, *storedJob(c, job.id).Version, uint64(8))
+	// A new controller has only the record to go by.
+	c.Restart(c.Controller())
+	c.Eventually("the controller to lead", func() bool {
+		_, output := onJob(c, job, "plan")
+		return strings.Contains(output, "Job Modify Index: "+index+"\n")
+	})
+	job.inTask = ""
+	mustRun(c, job, "-check-index", index)
+
+	// A user's stop is a change, and that of a job which has ended is none.
+	index = modifyIndex.FindStringSubmatch(expect(c, 0, job, "plan"))[1]
+	c.StopJobs(job.id)
+	expect(c, 1, job, "run -check-index "+index, "conflicting job modify index")
+	array := spec{id: "steady-array", script: "sleep 2", meta: `gang_mode = "independent"`}
+	expect(c, 0, array, "run")
+	index = modifyIndex.FindStringSubmatch(expect(c, 0, array, "plan"))[1]
+	c.Eventually("the controller to stop it", func() bool { return *storedJob(c, array.id).Stop })
+	expect(c, 0, array, "plan", "Job Modify Index: "+index+"\n")
 }
 
 func changeInPlace(t *testing.T, c *harness.Cluster) {

@@ -79,6 +79,12 @@ type Job struct {
 	copyOf *Job
 }
 
+// Continues reports whether the job is an earlier version, which may be nil, as admissions and a stop have left it.
+func (j *Job) Continues(earlier *Job) bool {
+	return earlier != nil && j.CreateIndex == earlier.CreateIndex && (j.Stop || !earlier.Stop) &&
+		j.Spec != nil && earlier.Spec != nil && j.Spec.Fingerprint == earlier.Spec.Fingerprint
+}
+
 // Driver returns the name of the driver that runs a task of the job.
 func (j *Job) Driver(group, task string) string {
 	return cmp.Or(j.otherDrivers[[2]string{group, task}], names.Driver)

@@ -36,6 +36,8 @@ type Entry struct {
 	// Resubmitted is the index of the latest registration. One that changes nothing leaves
 	// no other trace.
 	Resubmitted uint64
+	// SpecSince is the index of the first version that the mirror has seen of Job's jobspec, since it was last started.
+	SpecSince uint64
 	// Removal is how the last job with this ID left Nomad, or nil if no event has reported that.
 	Removal *Removal
 
@@ -134,7 +136,11 @@ func (m *Mirror) ApplyRead(read JobRead) {
 
 func (m *Mirror) setJob(job *jobspec.Job) {
 	if e := m.Entry(job.Key); job.CreateIndex > e.goneCreateIndex && (e.Job == nil || job.ModifyIndex > e.Job.ModifyIndex) {
-		m.edit(job.Key).Job = job
+		edited := m.edit(job.Key)
+		if !job.Continues(e.Job) {
+			edited.SpecSince = job.Index
+		}
+		edited.Job = job
 	}
 }
 

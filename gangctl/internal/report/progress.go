@@ -14,6 +14,8 @@ type Progress struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	Ended    time.Time `json:"ended,omitzero"`
 	Members  []Member  `json:"members"`
+	// SpecIndex is the job modify index of the version in which the user submitted the job as it is now, or 0.
+	SpecIndex uint64 `json:"spec_index,omitempty"`
 	// Waits says that the job is queued, and not just about to be admitted.
 	Waits bool `json:"waits"`
 	// Started says that the jobspec which was submitted last has started: a gang's commands, the first member

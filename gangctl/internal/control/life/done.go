@@ -10,7 +10,7 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	r := g.EditRecord()
 	r.Reason = reason
 	if r.Phase == record.Split && g.Job.Spec.Service() {
-		r.Fingerprint = g.Job.Spec.Fingerprint
+		r.Fingerprint, r.SpecSince = g.Job.Spec.Fingerprint, g.SpecSince
 	} else if r.Phase != record.Split {
 		g.notePastAttempt(r)
 	}
@@ -33,7 +33,7 @@ func (g *Gang) endAsSucceeded(index uint64) *Action {
 	// A change in place that came just before the end asks for no new run.
 	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && g.Job.Index <= index && g.Admitted != nil &&
 		g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
-		action.Save.Fingerprint = submitted.Fingerprint
+		action.Save.Fingerprint, action.Save.SpecSince = submitted.Fingerprint, g.SpecSince
 	}
 	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.

@@ -42,9 +42,10 @@ type Gang struct {
 	// those have ended or not. It may hold others, and a change to one of those changes no answer.
 	Nodes map[string]*nomad.Node
 
-	// Removal, Resubmitted and Settled are as the mirror of Nomad has them.
+	// Removal, Resubmitted, SpecSince and Settled are as the mirror of Nomad has them.
 	Removal     *nomad.Removal
 	Resubmitted uint64
+	SpecSince   uint64
 	Settled     bool
 	// HistoryEntry is how a job with the same ID ended before Nomad collected it, or nil.
 	HistoryEntry *record.Ending
@@ -152,7 +153,7 @@ func (g *Gang) newRecord() *record.Record {
 		Submitted: g.Job.Submitted, Phase: record.Queued,
 	}
 	if g.Job.Spec != nil {
-		r.Fingerprint, r.Derived = g.Job.Spec.Fingerprint, g.Job.Spec.Derived()
+		r.Fingerprint, r.SpecSince, r.Derived = g.Job.Spec.Fingerprint, g.SpecSince, g.Job.Spec.Derived()
 	}
 	if g.Record != nil {
 		r.Index = g.Record.Index
@@ -186,6 +187,15 @@ func (g *Gang) hold(stop bool) *Action {
 // startTimedOut reports whether the start timeout has passed since a moment.
 func (g *Gang) startTimedOut(since time.Time) bool {
 	return !g.Now.Before(since.Add(g.Timing.StartTimeout))
+}
+
+// SpecIndex returns the index of the version in which the user submitted the job as it is now, as far as that is known.
+func (g *Gang) SpecIndex() uint64 {
+	if r := g.Record; g.Job.Spec != nil && r != nil && r.SpecSince != 0 && r.CreateIndex == g.Job.CreateIndex && r.Fingerprint == g.Job.Spec.Fingerprint {
+		// Nomad may have collected the job in mid-run.
+		return max(r.SpecSince, g.Job.CreateIndex)
+	}
+	return g.SpecSince
 }
 
 // LastSubmitted returns the Raft index of the job's latest registration, even of one that changed nothing.

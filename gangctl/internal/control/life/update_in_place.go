@@ -29,6 +29,6 @@ func (g *Gang) updateInPlace(members []Member) *Action {
 		return &Action{Register: &JobVersion{Rewrite: UpdateInPlace, From: admitted, To: submitted}}
 	}
 	r := g.EditRecord()
-	r.Fingerprint = submitted.Fingerprint
+	r.Fingerprint, r.SpecSince = submitted.Fingerprint, g.SpecSince
 	return &Action{Save: r}
 }

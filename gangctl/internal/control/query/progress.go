@@ -22,6 +22,9 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		expected := j.ExpectedRecord()
 		out.Seen = out.Seen && expected != nil && expected.Phase == record.Done
 	}
+	if j.HasSpec() {
+		out.SpecIndex = j.SpecIndex()
+	}
 	children := s.DerivedJobs(key)
 	for _, child := range children {
 		if child.IsDerived() && (life.DerivedJob{Gang: &child.Gang}).Active() {

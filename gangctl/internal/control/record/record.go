@@ -47,9 +47,11 @@ type Record struct {
 	// Recreating says that Nomad collected the job in mid-run, and that it is being registered anew.
 	Recreating bool `json:"reviving,omitempty"`
 	// Fingerprint is that of the jobspec which is being run.
-	Fingerprint string    `json:"spec"`
-	Submitted   time.Time `json:"submitted"`
-	Phase       Phase     `json:"phase"`
+	Fingerprint string `json:"spec"`
+	// SpecSince is the job modify index with which that jobspec came, or 0. Nomad forgets old versions. It decides nothing.
+	SpecSince uint64    `json:"spec_since,omitempty"`
+	Submitted time.Time `json:"submitted"`
+	Phase     Phase     `json:"phase"`
 	// Reason says why the last attempt, or the run, has ended.
 	Reason string `json:"reason,omitempty"`
 	// Attempt counts the times that the gate has opened.

@@ -90,9 +90,10 @@ func overwrite(t *testing.T, v reflect.Value, path string) {
 func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r, err := Decode(fixture(t, "record-v2-every-field"))
 	require.NoError(t, err)
-	r.Index = 1
+	r.Index, r.SpecSince = 1, 1
+	before := encode(t, r)
 	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
-	require.Equal(t, fixture(t, "record-v2-every-field"), encode(t, r)+"\n")
+	require.Equal(t, before, encode(t, r))
 }
 
 func TestSavingLeavesTheGivenRecordAlone(t *testing.T) {

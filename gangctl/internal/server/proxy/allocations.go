@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"bytes"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
@@ -17,12 +15,7 @@ func membersEndpoint(job jobspec.Key, parent bool) endpoint {
 	if !parent {
 		return jobEndpoint(job, "/allocations")
 	}
-	// Each character is written as its number, so that no ID can mean anything to the filter or to the expression.
-	var pattern strings.Builder
-	for _, character := range job.ID {
-		fmt.Fprintf(&pattern, `\x{%x}`, character)
-	}
-	return endpoint{"/v1/allocations", url.Values{"namespace": {job.Namespace}, "filter": {"JobID matches `^" + pattern.String() + "(/|$)`"}}}
+	return endpoint{"/v1/allocations", url.Values{"namespace": {job.Namespace}, "filter": {"JobID matches `^" + literalPattern(job.ID) + "(/|$)`"}}}
 }
 
 // jobAllocations lists a job's members, also those that run as derived jobs.
@@ -59,8 +52,7 @@ func (c *call) allocation(id string) (*answer, error) {
 	if isBlocking(c.query) {
 		if alloc, err := c.readAlloc(id); err == nil && alloc.over() && alloc.admitted() != nil {
 			watched = alloc
-			c.query.Set("wait", quietAtFirst.String())
-			c.request.URL.RawQuery = c.query.Encode()
+			c.wakeWithin(refreshQuickly)
 		}
 	}
 	a, err := onlyOK(c.relay())

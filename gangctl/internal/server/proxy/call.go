@@ -10,11 +10,18 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
+)
+
+// How soon blocking queries return whose answers have what only the controller knows: for a command that waits, and for a page.
+const (
+	refreshQuickly = 2 * time.Second
+	refreshSlowly  = 10 * time.Second
 )
 
 // call is a request that the proxy handles. Its methods ask Nomad and the controller in the caller's name.
@@ -45,6 +52,14 @@ func (c *call) fromCommand() bool {
 // key names the job with an ID in the request's namespace.
 func (c *call) key(id string) jobspec.Key {
 	return jobspec.Key{Namespace: cmp.Or(c.query.Get("namespace"), api.DefaultNamespace), ID: id}
+}
+
+// wakeWithin makes a blocking query return in time to show a change for which Nomad wouldn't wake it.
+func (c *call) wakeWithin(limit time.Duration) {
+	if wait, err := time.ParseDuration(c.query.Get("wait")); isBlocking(c.query) && (err != nil || wait <= 0 || wait > limit) {
+		c.query.Set("wait", limit.String())
+		c.request.URL.RawQuery = c.query.Encode()
+	}
 }
 
 // relay sends Nomad the caller's request, and reads the whole answer.

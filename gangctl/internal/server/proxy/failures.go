@@ -36,6 +36,9 @@ func nodesEvaluated(failures map[string]*api.AllocationMetric) int {
 // jobEvaluations gives the newest failure to place a waiting job our reason, which "nomad job status" then prints. It
 // drops the others, which only say that the job was held or pinned.
 func (c *call) jobEvaluations(job *storedJob) (*answer, error) {
+	if job.Form == jobspec.Held && !job.Dead {
+		c.wakeWithin(refreshSlowly)
+	}
 	a, err := onlyOK(c.relay())
 	var evals []*api.Evaluation
 	if err == nil {

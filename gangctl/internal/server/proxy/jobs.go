@@ -62,7 +62,7 @@ func (c *call) viewOf(a *answer) (jobView, error) {
 	c.plainJobs.Remove(job.Key)
 	written := &answer{}
 	if written.body, err = c.asWritten(job, func() bool { return c.hasTypedHold(job) }); err == nil {
-		written, err = written.setFields(object{"JobModifyIndex": c.equivalents(job).index()})
+		written, err = written.setFields(object{"JobModifyIndex": c.equivalents(job).index})
 	}
 	if err != nil {
 		return jobView{}, err

@@ -80,9 +80,9 @@ func (c *call) diffWithStored(plan *jobPlan) {
 	if plan.stored.spec() == nil {
 		return
 	}
-	plan.JobModifyIndex, plan.progress = c.equivalents(plan.stored).index(), c.currentProgress(plan.stored.Job)
+	plan.JobModifyIndex, plan.progress = c.equivalents(plan.stored).index, c.currentProgress(plan.stored.Job)
 	// The controller stops a job that has ended, which is no change of the user's.
-	ended := plan.progress.State == report.Succeeded || plan.progress.State == report.Failed
+	ended := hasResult(plan.progress.State)
 	changes, err := c.compare(plan.stored, plan.job, ended)
 	if err != nil {
 		plan.warnings = append(plan.warnings, "the diff also has what admission changed, since Nomad gives no plan of the stored job")
@@ -154,7 +154,7 @@ func (p *jobPlan) ended() bool {
 }
 
 func (p *jobPlan) staysEnded() bool {
-	return p.held.Spec.Options.NeverRerun && (p.progress.State == report.Succeeded || p.progress.State == report.Failed)
+	return p.held.Spec.Options.NeverRerun && hasResult(p.progress.State)
 }
 
 // running reports whether the stored job has members that a change could disturb.

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/proxy/jobdiff"
 )
 
@@ -135,7 +134,7 @@ func (c *call) keepUnchanged(s *submission, ready *candidate, stored *storedJob,
 		return nil, nil
 	}
 	state := c.currentProgress(stored.Job).State
-	staysEnded := stored.Spec.Options.NeverRerun && (state == report.Succeeded || state == report.Failed)
+	staysEnded := stored.Spec.Options.NeverRerun && hasResult(state)
 	if (stored.Stop || stored.Dead || state.Ended() && state != "") && !staysEnded {
 		return nil, nil
 	}
@@ -154,7 +153,7 @@ func (c *call) keepUnchanged(s *submission, ready *candidate, stored *storedJob,
 	if a == nil || err != nil {
 		return nil, nil //nolint:nilerr // As above.
 	}
-	if a, err = a.setFields(object{"JobModifyIndex": c.equivalents(stored).index(), "Warnings": changes.Warnings}); err != nil {
+	if a, err = a.setFields(object{"JobModifyIndex": c.equivalents(stored).index, "Warnings": changes.Warnings}); err != nil {
 		return nil, err
 	}
 	if staysEnded {

@@ -34,7 +34,7 @@ func (c *call) revert(id string) (*answer, error) {
 		return nil, err
 	}
 	if prior := request.EnforcePriorVersion; prior != nil {
-		if !slices.ContainsFunc(c.equivalents(versions[0]), func(version *storedJob) bool { return version.Version == *prior }) {
+		if !slices.ContainsFunc(c.equivalents(versions[0]).versions, func(version *storedJob) bool { return version.Version == *prior }) {
 			return nil, nil
 		}
 		s.request.EnforceIndex, s.request.JobModifyIndex = true, versions[0].Index

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -117,39 +116,6 @@ func readVersions(a *answer) ([]*storedJob, error) {
 		versions[i], err = readStored(list.Versions[i])
 	}
 	return versions, err
-}
-
-// equivalents is a version of a job, followed by the versions directly before it from which it differs only by
-// admissions. To the user they are all one version.
-type equivalents []*storedJob
-
-// equivalents returns at least the job itself.
-func (c *call) equivalents(job *storedJob) equivalents {
-	found := equivalents{job}
-	if job.spec() == nil || job.Version == 0 {
-		return found
-	}
-	versions, err := c.storedVersions(job.Key)
-	if err != nil {
-		return found
-	}
-	for _, version := range versions {
-		if version.Version+1 == found[len(found)-1].Version && version.CreateIndex == job.CreateIndex && version.sameAs(job) {
-			found = append(found, version)
-		}
-	}
-	return found
-}
-
-// index is the job modify index that users are shown: that of their last change.
-func (e equivalents) index() uint64 { return e[len(e)-1].Index }
-
-// checkedIndex returns the index that Nomad is to check where a user asks for one.
-func (e equivalents) checkedIndex(asked uint64) uint64 {
-	if slices.ContainsFunc(e, func(version *storedJob) bool { return version.Index == asked }) {
-		return e[0].Index
-	}
-	return asked
 }
 
 // source returns the jobspec that a version was submitted as, or nil if Nomad has none or doesn't tell.

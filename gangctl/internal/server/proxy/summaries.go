@@ -11,6 +11,9 @@ import (
 
 // summary counts the members of a job that runs as derived jobs, and those that growth has added to a group.
 func (c *call) summary(job *storedJob) (*answer, error) {
+	if job.runsAsDerivedJobs() && !job.Dead {
+		c.wakeWithin(refreshSlowly)
+	}
 	a, err := onlyOK(c.relay())
 	var summary api.JobSummary
 	if err == nil {
@@ -111,5 +114,5 @@ func (c *call) scaleStatus(job *storedJob) (*answer, error) {
 		}
 		groups[group.Name] = sum
 	}
-	return a.setFields(object{"TaskGroups": groups, "JobModifyIndex": c.equivalents(job).index()})
+	return a.setFields(object{"TaskGroups": groups, "JobModifyIndex": c.equivalents(job).index})
 }

@@ -5,16 +5,11 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
 )
-
-// listRefresh is the longest that the UI's watch of the listed jobs blocks. Nomad wouldn't end it for a change to a
-// derived job's member.
-const listRefresh = 10 * time.Second
 
 // notDerived is a filter of jobs. Nomad applies it before it cuts the list into pages.
 var notDerived = fmt.Sprintf("%q not in Meta", jobspec.ParentMeta)
@@ -43,7 +38,8 @@ func (c *call) jobList(string) (*answer, error) {
 	}
 	switch filter := c.query.Get("filter"); {
 	case c.request.Method != http.MethodGet:
-		c.query.Set("wait", listRefresh.String())
+		// Nomad wouldn't wake the watch for a change to a derived job's member.
+		c.wakeWithin(refreshSlowly)
 	case filter == "":
 		c.query.Set("filter", notDerived)
 	default:
