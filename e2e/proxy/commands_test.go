@@ -74,6 +74,8 @@ func stopStartRevertScale(t *testing.T, c *harness.Cluster) {
 	}
 	c.Nomad("job", "scale", job.id, "0")
 	assert.Empty(t, c.LiveAllocs(job.id))
+	assert.NotContains(t, c.Nomad("job", "scale", job.id, "1"), "start it again")
+	assert.Len(t, stillRuns(c, job.id), 1)
 	c.Nomad("job", "stop", "-purge", job.id)
 }
 
@@ -169,7 +171,17 @@ func replicas(t *testing.T, c *harness.Cluster) {
 	code, output := onJob(c, job, "run")
 	assert.Equal(t, 2, code, output)
 	assert.Regexp(t, "replaced by another version, or reverted|is unhealthy", output)
+	// The replica that failed is still listed, and is not restarted.
+	c.WaitReason(job.id, "running", "3 of 3 members run")
+	job.script = ""
+	mustRun(c, job)
+	c.Nomad("job", "restart", "-on-error=fail", job.id)
 	c.Nomad("job", "stop", "-purge", job.id)
+
+	job = spec{id: "crashing", kind: "service", count: 1, script: "exit 3", meta: job.meta}
+	job.inGroup = "update {\nmin_healthy_time = \"2s\"\nhealthy_deadline = \"4s\"\nprogress_deadline = \"6s\"\n}"
+	expect(c, 2, job, "run", "crashing has not started whole: replica 0 is ")
+	c.Nomad("job", "stop", job.id)
 }
 
 func dispatch(t *testing.T, c *harness.Cluster) {
@@ -201,5 +213,18 @@ func elasticGroup(t *testing.T, c *harness.Cluster) {
 	assert.Contains(t, c.TryNomad("job", "scale", job.id, "1").Stderr, "gang_min of group \"g\" is 2, above its count of 1")
 	c.Nomad("job", "scale", job.id, "2")
 	assert.Equal(t, "2\n", count())
+	c.StopJobs(job.id)
+
+	mustRun(c, spec{id: "neighbour", count: 1, milli: 1000})
+	job = spec{id: "grown", milli: 1000, meta: `gang_grow = "true"`, inGroup: `meta { gang_min = "1" }`}
+	expect(c, 1, job, "plan", "would start now with 1 of its 2 members")
+	mustRun(c, job)
+	c.StopJobs("neighbour")
+	members = c.WaitStatus(job.id, "growth", func(s harness.Status) bool { return len(s.Members) == 2 }).Members
+	assert.Equal(t, members, mustRun(c, job).Members)
+	assert.Regexp(t, `(?m)^g +0 +\d +[12] .*\n\n`, c.Nomad("job", "status", job.id))
+	job.inTask = `kill_timeout = "7s"`
+	assert.NotContains(t, expect(c, 0, job, "plan", "stops the 1 members that growth has added"), "no member")
+	expect(c, 0, job, "run -detach", "stops the 1 members that growth has added")
 	c.StopJobs(job.id)
 }

@@ -19,6 +19,12 @@ func TestAStandbyAnswersAndNoLeaderIsNeeded(t *testing.T) {
 	before := mustRun(c.Through(standby), spec{id: "early", kind: "service"})
 	mustRun(c.Through(standby), spec{id: "array", meta: `gang_mode = "independent"`})
 
+	harness.Pause(leader)
+	expect(c.Through(standby), 0, spec{id: "unanswered"}, "run -detach", "no controller has answered yet")
+	expect(c.Through(standby), 0, spec{id: "unanswered"}, "plan", "held by Caravan: no controller answered")
+	assert.Regexp(t, `(?m)^g +0 +\d +[12] `, c.Through(standby).Nomad("job", "status", "array"))
+	harness.Resume(leader)
+
 	harness.Stop(standby)
 	harness.Stop(leader)
 	lone := c.Through(powerless)

@@ -49,6 +49,7 @@ func changeAndCheckIndex(t *testing.T, c *harness.Cluster) {
 	expect(c, 1, job, "run -check-index 0", "job already exists")
 	assert.Equal(t, []string{`+/- Job: "changed"`, `+/- Task Group: "g"`, `+/- Task: "main"`, `+/- Env[A]: "1" => "2"`},
 		changedLines(c.Nomad("job", "history", "-p", job.id)))
+	assert.NotContains(t, c.Nomad("job", "history", "-p", "-diff-version", "0", job.id), "gang-gate")
 
 	// Nomad's diff leaves a spread out, and the gang restarts for it all the same.
 	job.inGroup = `spread { attribute = "${node.datacenter}" }`
@@ -86,6 +87,28 @@ func indexOutlastsNomadsVersions(t *testing.T, c *harness.Cluster) {
 	index = modifyIndex.FindStringSubmatch(expect(c, 0, array, "plan"))[1]
 	c.Eventually("the controller to stop it", func() bool { return *storedJob(c, array.id).Stop })
 	expect(c, 0, array, "plan", "Job Modify Index: "+index+"\n")
+}
+
+func changeWithCaveats(t *testing.T, c *harness.Cluster) {
+	job := spec{id: "overridden"}
+	mustRun(c, job)
+	c.Gangctl("update", "-priority", "20", job.id)
+	job.inJob = "priority = 90"
+	expect(c, 0, job, "plan", "the priority stays 20")
+	expect(c, 0, job, "run", "the priority stays 20")
+
+	job.milli = noGPUs
+	assert.NotContains(t, expect(c, 1, job, "plan", "overridden leaves the queues"), "gang_admitted")
+	expect(c, 0, job, "run -detach", "overridden leaves the queues")
+	c.StopJobs(job.id)
+
+	job = spec{id: "half-done", script: "[ $RANK = 0 ] || exec sleep 600"}
+	mustRun(c, job)
+	c.WaitStatus(job.id, "a member's end", func(s harness.Status) bool { return s.MemberStatuses()[0] == "complete" })
+	job.inTask = `kill_timeout = "7s"`
+	expect(c, 0, job, "plan", "takes effect only when the gang restarts")
+	expect(c, 0, job, "run", "takes effect only when the gang restarts")
+	c.StopJobs(job.id)
 }
 
 func changeInPlace(t *testing.T, c *harness.Cluster) {

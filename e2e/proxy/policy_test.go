@@ -79,6 +79,19 @@ func TestWhichJobsAreTaken(t *testing.T) {
 		assert.Equal(t, 2, *stored.TaskGroups[0].Count)
 	})
 
+	c.Run("nor do preserved resources", func(t *testing.T, c *harness.Cluster) {
+		for id, first := range map[string]*harness.Cluster{"preserved": c, "preserved-plain": c.Direct()} {
+			first.Submit(spec{id: id}.String())
+			// The nomad command has no flag for this before 1.11.
+			job, err := c.API.Jobs().ParseHCL(spec{id: id, milli: noGPUs}.String(), false)
+			require.NoError(t, err)
+			_, _, err = c.ProxyAPI().Jobs().RegisterOpts(job, &api.RegisterOptions{PreserveResources: true}, nil)
+			require.NoError(t, err)
+			assert.True(t, isGang(storedJob(c, id)), id)
+			assert.Len(t, storedJob(c, id).TaskGroups[0].Tasks[0].Resources.Devices, 1, id)
+		}
+	})
+
 	c.Run("another region's job is Nomad's to refuse", func(t *testing.T, c *harness.Cluster) {
 		invalid := spec{id: "far", meta: `gang_waltime = "1h"`}
 		expect(c, 1, invalid, "run -region=far", "No path to region")

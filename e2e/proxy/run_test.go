@@ -29,6 +29,7 @@ func TestRun(t *testing.T) {
 		"a job that has ended":           endedJobAgain,
 		"a change":                       changeAndCheckIndex,
 		"a change in place":              changeInPlace,
+		"a change with caveats":          changeWithCaveats,
 		"a typed hold":                   typedHold,
 		"JSON in lower case":             lowerCaseJSON,
 	})
@@ -189,7 +190,12 @@ func endedJobAgain(t *testing.T, c *harness.Cluster) {
 		expect(c, 0, job, "plan", "wouldn't run again")
 		expect(c, 0, job, "run", "has succeeded, and doesn't run again")
 		assert.Equal(t, version, *storedJob(c, job.id).Version)
+		assert.Contains(t, c.TryNomad("job", "scale", job.id, "3").Stderr, "it has succeeded, and scaling doesn't start it again")
 	}
+	failed := spec{id: "once-failed", script: "exit 3", meta: "gang_rerun = \"never\"\ngang_max_restarts = \"0\""}
+	expect(c, 0, failed, "run")
+	c.WaitState(failed.id, "failed")
+	expect(c, 2, failed, "run", "has failed, and doesn't run again")
 }
 
 func typedHold(t *testing.T, c *harness.Cluster) {

@@ -96,15 +96,15 @@ func (s *Submitted) WithCounts(counts map[string]int) (*Submitted, error) {
 }
 
 // WithResourcesOf returns the job with the resources that its tasks have in another.
-func (s *Submitted) WithResourcesOf(other *Spec) (*Submitted, error) {
+func (s *Submitted) WithResourcesOf(other *Submitted) (*Submitted, error) {
 	from, err := decodeJob(other.Raw)
 	if err != nil {
 		return nil, err
 	}
 	return s.edited(func(job object) error {
-		for _, group := range other.Groups {
-			for _, task := range group.Source.Tasks {
-				path := []string{"TaskGroups", group.Name, "Tasks", task.Name}
+		for _, group := range other.Source.TaskGroups {
+			for _, task := range group.Tasks {
+				path := []string{"TaskGroups", valueOr(group.Name, ""), "Tasks", task.Name}
 				if to := objectAt(job, path); to["Name"] == task.Name {
 					to["Resources"] = objectAt(from, path)["Resources"]
 				}

@@ -6,11 +6,12 @@ import "time"
 type Progress struct {
 	// Seen says that the controller has seen that submission. If not, the rest is about an earlier one.
 	Seen bool `json:"seen"`
-	// State, Reason, Position, Warnings, Ended and Members are as in Job. State is "" for a job of which
+	// State, Reason, Position, Priority, Warnings, Ended and Members are as in Job. State is "" for a job of which
 	// the controller knows nothing.
 	State    State     `json:"state"`
 	Reason   string    `json:"reason"`
 	Position int       `json:"position,omitempty"`
+	Priority int       `json:"priority"`
 	Warnings []string  `json:"warnings,omitempty"`
 	Ended    time.Time `json:"ended,omitzero"`
 	Members  []Member  `json:"members"`

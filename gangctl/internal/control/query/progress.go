@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
@@ -36,7 +37,7 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		return out
 	}
 	out.State, out.Reason, out.Position, out.Warnings = job.State, job.Reason, job.Position, job.Warnings
-	out.Ended, out.Members = job.Ended, job.Members
+	out.Priority, out.Ended, out.Members = job.Priority, job.Ended, job.Members
 	if (out.State == report.Succeeded || out.State == report.Failed) && outcomeIsOfEarlierRun(s, j) {
 		out.State, out.Reason = report.Cancelled, "what was submitted last never ran, and only an earlier run has "+string(out.State)
 		if j.HasSpec() && j.Problem() != nil {
@@ -123,7 +124,7 @@ func derivedProgress(j *state.Job, children []*state.Job, out *report.Progress) 
 			parts.Failed++
 		}
 		out.Groups[child.DerivedID.Group] = parts
-		out.Setback = cmp.Or(out.Setback, setback(child, rank, service))
+		out.Setback = cmp.Or(out.Setback, setback(j, child, rank))
 	}
 	for name, parts := range out.Groups {
 		if j.Phase() == record.Split {
@@ -144,16 +145,36 @@ func derivedProgress(j *state.Job, children []*state.Job, out *report.Progress) 
 }
 
 // setback says why a derived job keeps its parent from starting, or returns "".
-func setback(child *state.Job, rank int, service bool) string {
-	unhealthy := func(m life.Member) bool { return m.Alloc != nil && m.Alloc.Healthy != nil && !*m.Alloc.Healthy }
+func setback(parent, child *state.Job, rank int) string {
 	switch {
 	case child.Phase() == record.Queued && child.Description != nil && child.Description.Problem != nil:
 		return fmt.Sprintf("member %d is invalid: %v", rank, child.Description.Problem)
-	case !service:
+	case !parent.Job.Spec.Service():
 	case child.Phase() == record.Done && child.Record.Outcome == record.Failed:
 		return fmt.Sprintf("replica %d has failed: %s", rank, child.Record.Reason)
-	case child.Phase() == record.Running && slices.ContainsFunc(child.Members(), unhealthy):
+	case hasHealth(child, false):
 		return fmt.Sprintf("replica %d is unhealthy", rank)
+	case child.Record != nil && child.Record.Restarts > 0 && !hasHealth(child, true) && pastProgressDeadline(parent, child):
+		return fmt.Sprintf("replica %d is not healthy by its progress_deadline, after %d restarts: %s", rank, child.Record.Restarts, child.Record.Reason)
 	}
 	return ""
+}
+
+// hasHealth reports whether a replica runs, and Nomad has found it healthy, or unhealthy.
+func hasHealth(replica *state.Job, healthy bool) bool {
+	return replica.Phase() == record.Running && slices.ContainsFunc(replica.Members(), func(m life.Member) bool {
+		return m.Alloc != nil && m.Alloc.Healthy != nil && *m.Alloc.Healthy == healthy
+	})
+}
+
+// pastProgressDeadline reports whether a service's latest version has had the time that a replica's update block gives it to be healthy.
+func pastProgressDeadline(service, replica *state.Job) bool {
+	groups := replica.Job.Spec.Groups
+	if service.Record.DerivedJobs.HealthyVersion == service.Job.Version || len(groups) == 0 || groups[0].Source.Update == nil {
+		return false
+	}
+	update := groups[0].Source.Update
+	limit := *cmp.Or(update.ProgressDeadline, new(time.Duration))
+	return limit > 0 && *cmp.Or(update.MaxParallel, new(int)) > 0 &&
+		service.Now.Sub(service.Job.Submitted) > limit && service.Now.Sub(replica.Record.Submitted) > limit
 }

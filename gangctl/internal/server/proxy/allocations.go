@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
@@ -20,12 +22,32 @@ func membersEndpoint(job jobspec.Key, parent bool) endpoint {
 
 // jobAllocations lists a job's members, also those that run as derived jobs.
 func (c *call) jobAllocations(job *storedJob) (*answer, error) {
-	if !job.runsAsDerivedJobs() {
-		a, err := onlyOK(c.relay())
-		if err != nil {
-			return nil, err
+	// Without "all", Nomad leaves out the allocations of an earlier job with the same ID.
+	all := c.query.Get("all") == "true"
+	a, err := c.listMembers(job)
+	if err == nil {
+		a, err = editAllocations(a, func(alloc *allocStub) bool {
+			return alloc.belongsTo(job.Key) && (all || alloc.CreateIndex >= job.CreateIndex)
+		})
+	}
+	if err != nil || !all || job.Dead {
+		return a, err
+	}
+	// "nomad job restart" asks for all, and tries each that is meant to run. Nomad never replaces a member
+	// that has ended, and so leaves it marked as such.
+	return edit(a, func(list *[]object) error {
+		for _, alloc := range *list {
+			if status := alloc["ClientStatus"]; status == api.AllocClientStatusFailed || status == api.AllocClientStatusComplete {
+				alloc["DesiredStatus"] = api.AllocDesiredStatusStop
+			}
 		}
-		return editAllocations(a, func(*allocStub) bool { return true })
+		return nil
+	})
+}
+
+func (c *call) listMembers(job *storedJob) (*answer, error) {
+	if !job.runsAsDerivedJobs() {
+		return onlyOK(c.relay())
 	}
 	at := membersEndpoint(job.Key, true)
 	for _, name := range []string{"index", "wait"} {
@@ -33,15 +55,7 @@ func (c *call) jobAllocations(job *storedJob) (*answer, error) {
 			at.query[name] = c.query[name]
 		}
 	}
-	a, err := c.ask(http.MethodGet, at, nil)
-	if err != nil {
-		return nil, err
-	}
-	// Without "all", Nomad leaves out the allocations of an earlier job with the same ID.
-	all := c.query.Get("all") == "true"
-	return editAllocations(a, func(alloc *allocStub) bool {
-		return alloc.belongsTo(job.Key) && (all || alloc.CreateIndex >= job.CreateIndex)
-	})
+	return c.ask(http.MethodGet, at, nil)
 }
 
 // allocation shows a member without the added tasks, so that commands find its main task unnamed.

@@ -54,7 +54,7 @@ func (c *call) evaluation(id string) (*answer, error) {
 		return a, err
 	}
 	if !known {
-		f = followed{id: id, job: job.Key, since: time.Now()}
+		f = followed{job: job.Key, since: time.Now()}
 	}
 	f.trigger, f.index = eval.TriggeredBy, eval.CreateIndex
 	if f.trigger == triggeredByScaling || f.trigger == triggeredByLaunch {

@@ -9,6 +9,11 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
+const (
+	cannotStart = "it can't start now"
+	noAnswer    = "no controller answered"
+)
+
 // heldBack returns a failure to place a job, which may be nil, with our cause in place of the hold's name. Nomad's
 // clients print such a failure and take their exit status from it, and have no field for free text.
 func heldBack(spec *jobspec.Spec, cause string, nodes int) map[string]*api.AllocationMetric {
@@ -67,7 +72,7 @@ func (c *call) jobEvaluations(job *storedJob) (*answer, error) {
 			(*list)[newest]["FailedTGAllocs"] = heldBack(job.Spec, waitingText(&progress), nodes)
 		case "":
 			if job.Form == jobspec.Held {
-				(*list)[newest]["FailedTGAllocs"] = heldBack(job.Spec, "no controller answered", nodes)
+				(*list)[newest]["FailedTGAllocs"] = heldBack(job.Spec, noAnswer, nodes)
 			}
 		}
 		return nil

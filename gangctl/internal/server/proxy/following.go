@@ -13,14 +13,16 @@ import (
 // followed is what the proxy remembers of an evaluation of a held job. It can answer without, but Nomad collects
 // evaluations, and purges them with their jobs.
 type followed struct {
-	id, trigger string
-	job         jobspec.Key
+	trigger string
+	job     jobspec.Key
 	// index is the Raft index of the change, and since is when the proxy first saw the evaluation.
 	index uint64
 	since time.Time
 	// fingerprint is that of the job at the first read, and parent says that it runs as derived jobs.
 	fingerprint string
 	parent      bool
+	// failure is set for a change that is known to have come to nothing.
+	failure string
 	// placed says that the job had left the queue at the last read.
 	placed bool
 	// prints says that the caller reads the allocations too, as only the nomad command does. That prints each new
@@ -33,7 +35,7 @@ type followed struct {
 // follow remembers an evaluation that the caller is about to read.
 func (c *call) follow(id string, job jobspec.Key, trigger string, index uint64, parent bool) {
 	if id != "" {
-		c.followed.Add(id, followed{id: id, trigger: trigger, job: job, index: index, since: time.Now(), parent: parent})
+		c.followed.Add(id, followed{trigger: trigger, job: job, index: index, since: time.Now(), parent: parent})
 	}
 }
 
@@ -43,6 +45,10 @@ func patiently(serve handler) handler {
 	return func(c *call, id string) (*answer, error) {
 		for began := time.Now(); ; {
 			a, err := serve(c, id)
+			// An evaluation has a fingerprint once somebody has read it.
+			if f, _ := c.followed.Peek(id); f.fingerprint == "" && statusOf(err) == http.StatusForbidden {
+				return a, err
+			}
 			if time.Since(began) >= tolerance(err) || !c.followed.Contains(id) || !backoff.Sleep(c.request.Context(), time.Second) {
 				return a, err
 			}

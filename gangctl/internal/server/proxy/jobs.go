@@ -3,6 +3,7 @@ package proxy
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"strconv"
 	"sync"
 
 	"github.com/hashicorp/nomad/api"
@@ -107,11 +108,8 @@ func (c *call) versions(string) (*answer, error) {
 	return edit(a, func(body *object) error {
 		(*body)["Versions"] = written
 		diffs, _ := (*body)["Diffs"].([]any)
-		if c.query.Get("diff_version") != "" || c.query.Get("diff_tag") != "" {
-			return nil
-		}
-		for i := range min(len(diffs), len(versions)-1) {
-			if diff := c.diffBetween(versions[i+1], versions[i]); diff != nil {
+		for i := range min(len(diffs), len(versions)) {
+			if diff := c.diffBetween(c.baseOf(versions, i), versions[i]); diff != nil {
 				diffs[i] = diff
 			}
 		}
@@ -119,9 +117,27 @@ func (c *call) versions(string) (*answer, error) {
 	})
 }
 
+// baseOf returns the version that the request wants one of the others compared with, or nil.
+func (c *call) baseOf(versions []*storedJob, at int) *storedJob {
+	tag, number := c.query.Get("diff_tag"), c.query.Get("diff_version")
+	for i, version := range versions {
+		var tagged struct{ VersionTag struct{ Name string } }
+		switch {
+		case tag != "" && decodeJSON(version.raw, &tagged) == nil && tagged.VersionTag.Name == tag,
+			tag == "" && number == strconv.FormatUint(version.Version, 10),
+			tag == "" && number == "" && i == at+1:
+			return version
+		}
+	}
+	return nil
+}
+
 // diffBetween returns the user's changes between two versions. It returns nil where Nomad's diff is right, or where the
 // caller may not have the plans that ours is made from.
 func (c *call) diffBetween(older, newer *storedJob) *api.JobDiff {
+	if older == nil {
+		return nil
+	}
 	if newer.sameAs(older) {
 		return &api.JobDiff{Type: jobdiff.None, ID: newer.ID}
 	}

@@ -20,6 +20,9 @@ func waitingFor(text string) result { return result{waiting: text, stage: text} 
 
 // judge says what has come of the change behind an evaluation. job is nil if Nomad no longer has it.
 func (c *call) judge(f *followed, job *storedJob, nomadsStatus string) result {
+	if f.failure != "" {
+		return result{failure: f.failure}
+	}
 	if f.trigger == triggeredByStop || job != nil && job.Stop && job.Index <= f.index {
 		return c.judgeStop(f, nomadsStatus)
 	}
@@ -46,7 +49,7 @@ func (c *call) judge(f *followed, job *storedJob, nomadsStatus string) result {
 	case progress.Setback != "":
 		return result{failure: fmt.Sprintf("%s has not started whole: %s", f.job.ID, progress.Setback)}
 	case progress.State != "" && progress.State.Ended():
-		return result{failure: fmt.Sprintf("%s %s: %s", f.job.ID, endings[progress.State], progress.Reason)}
+		return result{failure: ending(f.job.ID, progress)}
 	}
 	if progress.State == report.Running && !f.parent {
 		// It is the version before that runs, or not all commands have started yet.
@@ -55,7 +58,13 @@ func (c *call) judge(f *followed, job *storedJob, nomadsStatus string) result {
 	return result{waiting: cmp.Or(waitingText(progress), "waiting"), stage: fmt.Sprint(progress.State, progress.Position)}
 }
 
-var endings = map[report.State]string{report.Cancelled: "was cancelled", report.Failed: "has failed", report.Invalid: "is invalid"}
+// ending says how a job has ended, and why.
+func ending(id string, progress *report.Progress) string {
+	verbs := map[report.State]string{
+		report.Succeeded: "has succeeded", report.Cancelled: "was cancelled", report.Failed: "has failed", report.Invalid: "is invalid",
+	}
+	return fmt.Sprintf("%s %s: %s", id, verbs[progress.State], progress.Reason)
+}
 
 // judgeStop waits for Nomad to stop a job's allocations, and for the controller to stop its derived jobs.
 func (c *call) judgeStop(f *followed, nomadsStatus string) result {

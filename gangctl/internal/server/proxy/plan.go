@@ -23,7 +23,7 @@ func (c *call) plan(string) (*answer, error) {
 		return nil, err
 	}
 	stored, err := c.storedIfReadable(s.Key)
-	if err != nil || !s.taken && s.problem == nil && s.warnings == nil && stored.spec() == nil {
+	if err != nil || s.untouched() && stored.spec() == nil {
 		return nil, err
 	}
 	ready, err := c.prepare(s, stored)
@@ -31,7 +31,7 @@ func (c *call) plan(string) (*answer, error) {
 		return nil, err
 	}
 	a, err := c.relayFields(object{"Job": json.RawMessage(ready.job.Raw), "Diff": true})
-	plan := &jobPlan{candidate: ready, stored: stored, warnings: s.warnings}
+	plan := &jobPlan{candidate: ready, stored: stored, warnings: ready.warnings}
 	if err == nil {
 		err = a.decode(&plan.JobPlanResponse)
 	}
@@ -44,10 +44,10 @@ func (c *call) plan(string) (*answer, error) {
 	if stored != nil {
 		c.diffWithStored(plan)
 	}
+	if s.given.Form() == jobspec.Plain && (ready.held != nil || stored != nil && !c.hasTypedHold(stored)) {
+		hideHold(plan.Diff)
+	}
 	if ready.held != nil {
-		if s.given.Form() == jobspec.Plain {
-			hideAddedHold(plan.Diff)
-		}
 		c.dryRun(plan)
 	}
 	fields := object{
@@ -94,12 +94,13 @@ func (c *call) diffWithStored(plan *jobPlan) {
 	}
 }
 
-func hideAddedHold(diff *api.JobDiff) {
+// hideHold takes the coming or going of a hold that the user has never typed out of a diff.
+func hideHold(diff *api.JobDiff) {
 	if diff == nil {
 		return
 	}
 	diff.Objects = slices.DeleteFunc(diff.Objects, func(block *api.ObjectDiff) bool {
-		return block.Type == jobdiff.Added && jobdiff.Value(block, "LTarget") == jobspec.HoldAttribute
+		return jobdiff.Value(block, "LTarget") == jobspec.HoldAttribute
 	})
 }
 
@@ -119,12 +120,18 @@ func (c *call) dryRun(plan *jobPlan) {
 	case unchanged && !plan.ended():
 		plan.warnings = append(plan.warnings, plan.progress.Warnings...)
 		if plan.progress.Waits {
-			plan.FailedTGAllocs = heldBack(plan.held.Spec, "it waits its turn", nodes)
+			plan.FailedTGAllocs = heldBack(plan.held.Spec, cannotStart, nodes)
 			plan.warn("%s is %s", id, waitingText(&plan.progress))
+		} else if plan.progress.State == "" && plan.stored.Form == jobspec.Held {
+			plan.FailedTGAllocs = heldBack(plan.held.Spec, noAnswer, nodes)
 		}
 		return
 	case unchanged:
 		plan.warn("%s has ended, and would run again", id)
+	case plan.stored == nil && plan.held.Spec.Options.NeverRerun:
+		if past, err := c.progress(plan.held.Key, 0, briefPatience); err == nil && hasResult(past.State) {
+			plan.warn(`an earlier %s has %s, and gang_rerun is "never", so this one runs only if it differs`, id, past.State)
+		}
 	}
 	forecast, err := c.forecast(plan.held)
 	if err != nil {
@@ -133,14 +140,19 @@ func (c *call) dryRun(plan *jobPlan) {
 	plan.warnings = append(ownWarnings(forecast), plan.warnings...)
 	switch {
 	case !places && plan.running():
-		plan.warn("no member of %s would be restarted", id)
+		if plan.stored.addedMembers() == 0 {
+			plan.warn("no member of %s would be restarted", id)
+		}
+		plan.warnings = append(plan.warnings, inPlaceCaveats(plan.stored, plan.held, plan.progress)...)
 	case places:
 		if plan.running() && !plan.held.Spec.Options.Independent {
 			plan.warn("all members of %s would be stopped first, and it would queue again", id)
+		} else if plan.running() && !plan.held.Spec.Service() {
+			plan.warn("%s would start anew, and its finished members would run again", id)
 		}
 		plan.warn("%s", verdictText(plan.held, forecast))
 		if forecast.Verdict != "start" && forecast.Verdict != "preempt" {
-			plan.FailedTGAllocs = heldBack(plan.held.Spec, "it waits its turn", nodes)
+			plan.FailedTGAllocs = heldBack(plan.held.Spec, cannotStart, nodes)
 		}
 	}
 }
@@ -175,6 +187,9 @@ func verdictText(held *jobspec.Job, forecast report.Plan) string {
 	}
 	switch forecast.Verdict {
 	case "start":
+		if size := held.Spec.Size(); len(forecast.Members) < size {
+			return fmt.Sprintf("%s would start now with %d of its %d members%s", subject, len(forecast.Members), size, onNodes(forecast.Members))
+		}
 		return subject + " would start now" + onNodes(forecast.Members)
 	case "preempt":
 		return fmt.Sprintf("%s would preempt %s, and then start", subject, strings.Join(forecast.Preempts, ", "))
@@ -190,7 +205,7 @@ func verdictText(held *jobspec.Job, forecast report.Plan) string {
 	case "invalid":
 		return fmt.Sprintf("%s would never start: %s", subject, forecast.Reason)
 	}
-	return fmt.Sprintf("it is unknown whether %s would start, since no controller answered", subject)
+	return fmt.Sprintf("it is unknown whether %s would start, since %s", subject, noAnswer)
 }
 
 // onNodes names the first few nodes of some members. They have none for a caller who may not read nodes.

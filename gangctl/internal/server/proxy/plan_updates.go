@@ -49,8 +49,8 @@ func (p *jobPlan) counts() (before, after map[string]uint64) {
 		return before, after
 	}
 	if old, err := p.stored.unadmitted(); err == nil {
-		for _, group := range old.Source.TaskGroups {
-			before[valueOf(group.Name)] = uint64(valueOf(group.Count))
+		for name, count := range countsOf(old) {
+			before[name] = uint64(count)
 		}
 	}
 	return before, after

@@ -1,13 +1,17 @@
 package proxy
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/proxy/jobdiff"
 )
 
@@ -31,9 +35,11 @@ func (c *call) register(string) (*answer, error) {
 	if s.request.EnforceIndex && s.request.JobModifyIndex >= impossibleIndex {
 		return nil, nil
 	}
-	readsStored := s.request.EnforceIndex || s.request.PreserveCounts || s.request.PreserveResources
-	if !s.taken && s.problem == nil && s.warnings == nil && !readsStored {
-		return nil, nil
+	if s.untouched() && !s.request.PreserveResources {
+		// It concerns the proxy only if it takes a gang's place.
+		if stored, _ := c.stored(s.Key); stored.spec() == nil {
+			return nil, nil
+		}
 	}
 	return c.submit(s, c.relayFields)
 }
@@ -81,16 +87,20 @@ func (c *call) submitOver(s *submission, stored *storedJob, register registrar) 
 		}
 		fields["PreserveCounts"], fields["PreserveResources"] = nil, nil
 	}
+	var caveats []string
+	if stored.spec() != nil && ready.held != nil && stored.Form == jobspec.Admitted && stored.Spec.FirstRestartingDifference(ready.job) == "" {
+		caveats = inPlaceCaveats(stored, ready.held, c.currentProgress(stored.Job))
+	}
 	fields["EnforceIndex"], fields["JobModifyIndex"] = enforced, index
 	a, err = register(fields)
 	if err != nil {
 		return nil, stored.spec() != nil && index == stored.Index && says(err, api.RegisterEnforceIndexErrPrefix), err
 	}
 	if ready.held == nil {
-		a, err = c.withWarnings(a, s.warnings...)
+		a, err = c.withWarnings(a, ready.warnings...)
 		return a, false, err
 	}
-	a, err = c.announce(a, ready.held)
+	a, err = c.announce(a, ready.held, caveats...)
 	return a, false, err
 }
 
@@ -117,7 +127,11 @@ func (c *call) announce(a *answer, held *jobspec.Job, more ...string) (*answer, 
 	switch progress, err := c.progress(held.Key, registered.JobModifyIndex, briefPatience); {
 	case statusOf(err) == http.StatusServiceUnavailable:
 		more = append(more, fmt.Sprintf("%s is stored, and waits: %s", held.ID, noLeader))
+	case errors.Is(err, context.DeadlineExceeded):
+		more = append(more, held.ID+" is stored, but no controller has answered yet")
 	case err != nil || !progress.Seen:
+	case progress.State != "" && progress.State.Ended() && !held.Stop && progress.Reason != "":
+		more = append(more, ending(held.ID, progress))
 	case progress.Waits:
 		warnings, more = progress.Warnings, append(more, fmt.Sprintf("%s is %s", held.ID, waitingText(progress)))
 	default:
@@ -156,10 +170,15 @@ func (c *call) keepUnchanged(s *submission, ready *candidate, stored *storedJob,
 	if a, err = a.setFields(object{"JobModifyIndex": c.equivalents(stored).index, "Warnings": changes.Warnings}); err != nil {
 		return nil, err
 	}
-	if staysEnded {
-		return c.announce(a, ready.held, fmt.Sprintf(`%s has %s, and doesn't run again, since gang_rerun is "never"`, s.ID, state))
+	if !staysEnded {
+		return c.announce(a, ready.held)
 	}
-	return c.announce(a, ready.held)
+	text := fmt.Sprintf(`%s has %s, and doesn't run again, since gang_rerun is "never"`, s.ID, state)
+	var last api.JobRegisterResponse
+	if state == report.Failed && a.decode(&last) == nil {
+		c.followed.Add(last.EvalID, followed{job: s.Key, since: time.Now(), failure: text})
+	}
+	return c.withWarnings(a, text)
 }
 
 // evaluateAgain returns an answer like that to a registration, with an evaluation for the caller to follow. That is

@@ -55,7 +55,14 @@ func (c *call) scaleOver(stored *storedJob, group string, count int, index uint6
 	if err != nil {
 		return nil, err
 	}
-	if problem := c.checkCount(scaled, group, count); problem != nil {
+	problem := c.checkCount(scaled, group, count)
+	if stored.Stop || stored.Dead {
+		// Nomad would place members that the driver then refuses to run.
+		if state := c.currentProgress(stored.Job).State; hasResult(state) {
+			problem = fmt.Errorf("it has %s, and scaling doesn't start it again: run its jobspec", state)
+		}
+	}
+	if problem != nil {
 		// Nomad looks for the group only after it has checked the caller's rights.
 		if _, err := c.relayFields(object{"Target": object{"Group": "\x00"}}); statusOf(err) != http.StatusBadRequest {
 			return nil, err
@@ -121,9 +128,9 @@ func (c *call) scaleToSameCount(stored *storedJob) (*answer, error) {
 
 func scalingWarnings(stored *storedJob) []string {
 	switch {
-	case stored.Stop || stored.Dead:
-		return []string{stored.ID + " has ended, and scaling doesn't start it again"}
-	case stored.Form == jobspec.Admitted && stored.Spec.Kind == jobspec.Gang:
+	case stored.Stop:
+		return []string{stored.ID + " is stopped, and scaling doesn't start it again"}
+	case stored.Form == jobspec.Admitted && !stored.Dead && stored.Spec.Kind == jobspec.Gang:
 		return []string{"the members of " + stored.ID + " start together, so all of them are stopped first, and it queues again"}
 	}
 	return nil

@@ -86,46 +86,63 @@ func newSubmission(policy *config.Proxy, key jobspec.Key, given *jobspec.Submitt
 	return s
 }
 
+// untouched reports whether the proxy has nothing to say about the job itself.
+func (s *submission) untouched() bool { return !s.taken && s.problem == nil && s.warnings == nil }
+
 // candidate is a submission as it would be stored.
 type candidate struct {
 	// job is what to send to Nomad. held is the same with its defaults, or nil if it has no hold.
 	job  *jobspec.Submitted
 	held *jobspec.Job
-	// problem is what makes it invalid.
-	problem error
+	// problem is what makes it invalid, and warnings are for a job that goes without the hold.
+	problem  error
+	warnings []string
 }
 
 // prepare adds the hold to a job that is taken, and checks it. stored may be nil.
 func (c *call) prepare(s *submission, stored *storedJob) (*candidate, error) {
-	job, err := s.withPreserved(stored.spec())
-	if err != nil || !s.taken {
-		return &candidate{job: job, problem: s.problem}, err
+	if stored != nil && (s.request.PreserveCounts || s.request.PreserveResources) {
+		job, err := s.withPreserved(stored)
+		if err != nil {
+			return nil, err
+		}
+		// The preserved resources may have GPUs that the jobspec lacks.
+		s = newSubmission(&c.options.Config().Proxy, s.Key, job)
 	}
-	ready := &candidate{}
-	if ready.job, err = job.Held(stored.spec()); err == nil {
-		ready.held, err = ready.job.Filled()
+	if !s.taken {
+		return &candidate{job: s.given, problem: s.problem, warnings: append(leavingCaveats(stored), s.warnings...)}, nil
+	}
+	job, err := s.given.Held(stored.spec())
+	var held *jobspec.Job
+	if err == nil {
+		held, err = job.Filled()
 	}
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	ready.problem = snapshot.Check(c.options.Config(), ready.held)
-	return ready, nil
+	return &candidate{job: job, held: held, problem: snapshot.Check(c.options.Config(), held)}, nil
 }
 
 // withPreserved does what -preserve-counts and -preserve-resources ask for. Nomad would copy those of the admitted job.
-func (s *submission) withPreserved(stored *jobspec.Spec) (job *jobspec.Submitted, err error) {
-	job = s.given
-	if stored != nil && s.request.PreserveCounts {
-		counts := map[string]int{}
-		for _, group := range stored.Groups {
-			counts[group.Name] = group.Count
-		}
-		job, err = job.WithCounts(counts)
+func (s *submission) withPreserved(stored *storedJob) (*jobspec.Submitted, error) {
+	job := s.given
+	old, err := stored.unadmitted()
+	if err == nil && s.request.PreserveCounts {
+		job, err = job.WithCounts(countsOf(old))
 	}
-	if err == nil && stored != nil && s.request.PreserveResources {
-		job, err = job.WithResourcesOf(stored)
+	if err == nil && s.request.PreserveResources {
+		job, err = job.WithResourcesOf(old)
 	}
 	return job, err
+}
+
+// countsOf returns the counts of a job that Nomad has stored, by group.
+func countsOf(job *jobspec.Submitted) map[string]int {
+	counts := map[string]int{}
+	for _, group := range job.Source.TaskGroups {
+		counts[valueOf(group.Name)] = valueOf(group.Count)
+	}
+	return counts
 }
 
 // complaint is the text with which an invalid job is refused.

@@ -32,23 +32,28 @@ func (c *call) summary(job *storedJob) (*answer, error) {
 		}
 	}
 	if job.runsAsDerivedJobs() {
-		maps.Copy(groups, derivedSummary(c.currentProgress(job.Job)))
+		maps.Copy(groups, c.derivedSummary(job))
 	}
 	return a.setFields(object{"Summary": groups})
 }
 
-// derivedSummary counts independent members by their outcomes, and those of a launch by their allocations.
-func derivedSummary(progress report.Progress) map[string]api.TaskGroupSummary {
+// derivedSummary counts independent members by their outcomes. It counts by the allocations for a launch, or if the leader can't tell.
+func (c *call) derivedSummary(job *storedJob) map[string]api.TaskGroupSummary {
 	groups := map[string]api.TaskGroupSummary{}
-	for name, parts := range progress.Groups {
+	for name, parts := range c.currentProgress(job.Job).Groups {
 		groups[name] = api.TaskGroupSummary{Queued: parts.Queued, Running: parts.Running, Complete: parts.Succeeded, Failed: parts.Failed}
 	}
-	if len(groups) > 0 {
+	var allocs []allocStub
+	if len(groups) > 0 || c.get(membersEndpoint(job.Key, true), &allocs) != nil {
 		return groups
 	}
-	for _, member := range progress.Members {
-		sum := groups[member.Group]
-		switch member.Status {
+	for _, alloc := range allocs {
+		if !alloc.belongsTo(job.Key) || alloc.CreateIndex < job.CreateIndex {
+			continue
+		}
+		name := groupAsWritten(job.Spec, alloc.TaskGroup)
+		sum := groups[name]
+		switch alloc.ClientStatus {
 		case api.AllocClientStatusPending:
 			sum.Starting++
 		case api.AllocClientStatusRunning:
@@ -62,7 +67,7 @@ func derivedSummary(progress report.Progress) map[string]api.TaskGroupSummary {
 		default:
 			sum.Complete++
 		}
-		groups[member.Group] = sum
+		groups[name] = sum
 	}
 	return groups
 }

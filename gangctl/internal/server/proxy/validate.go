@@ -10,7 +10,7 @@ import (
 // validate has Nomad validate the job as it would be stored, and adds our own checks.
 func (c *call) validate(string) (*answer, error) {
 	s, err := c.readSubmission()
-	if s == nil || !s.taken && s.problem == nil && s.warnings == nil {
+	if s == nil || s.untouched() {
 		return nil, err
 	}
 	ready, err := c.prepare(s, nil)
@@ -30,7 +30,7 @@ func (c *call) validate(string) (*answer, error) {
 		text := complaint(ready.problem)
 		return a.setFields(object{"ValidationErrors": append(found.ValidationErrors, text), "Error": strings.TrimSpace(found.Error + "\n" + text)})
 	case ready.held == nil || found.Error != "":
-		return c.withWarnings(a, s.warnings...)
+		return c.withWarnings(a, ready.warnings...)
 	}
 	plan, err := c.forecast(ready.held)
 	if err != nil {
