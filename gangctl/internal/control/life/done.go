@@ -30,9 +30,9 @@ func (g *Gang) endAsCancelled() *Action { return g.End(record.Cancelled, "the jo
 // endAsSucceeded ends a run whose last member ended at a Raft index.
 func (g *Gang) endAsSucceeded(index uint64) *Action {
 	action := g.End(record.Succeeded, "")
-	// A change in place that came just before the end asks for no new run.
+	// A change in place that came just before the end asks for no new run. A scaled job passes for the admitted one, but never ran.
 	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && g.Job.Index <= index && g.Admitted != nil &&
-		g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
+		!g.Admitted.Scaled && g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
 		action.Save.Fingerprint, action.Save.SpecSince = submitted.Fingerprint, g.SpecSince
 	}
 	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {

@@ -1,6 +1,7 @@
 package life
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
@@ -159,6 +160,22 @@ func TestARestartThatWasAskedForIsNoFailureAndKeepsTheRoom(t *testing.T) {
 	s.wait(s.Timing.KeepRoom)
 	previous, _ = s.PreviousRoom()
 	require.Empty(t, previous)
+}
+
+func TestACountThatCameTooLateIsNotTakenToHaveRun(t *testing.T) {
+	s := admitted(t, nil)
+	allocs, ran := s.place(2), s.Job.Spec.Fingerprint
+	var scaled map[string]any
+	require.NoError(t, json.Unmarshal(s.Job.Raw, &scaled))
+	scaled["TaskGroups"].([]any)[0].(map[string]any)["Count"] = 3
+	raw, err := json.Marshal(scaled)
+	require.NoError(t, err)
+	s.register(raw)
+	s.finish(allocs...)
+	s.settle()
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
+	require.Equal(t, ran, s.Record.Fingerprint)
+	require.False(t, s.StartedAsSubmitted())
 }
 
 func TestAnOnlyMemberRestartsInPlace(t *testing.T) {
