@@ -40,7 +40,7 @@ func (g *Gang) concludeAttempt() *Action {
 	case cause == record.Resubmitted:
 		r = g.newRecord()
 	case g.jobspecChanged():
-		r, last = g.recordForChangedJobspec(r), record.Attempt{}
+		r, last = g.recordForChangedJobspec(r), record.Attempt{Promise: last.Promise}
 	case cause == record.MemberFailed:
 		r.Restarts, r.SuspectGPUs = r.Restarts+1, suspectGPUs(members)
 		g.backOff(r)

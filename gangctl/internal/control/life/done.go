@@ -31,7 +31,9 @@ func (g *Gang) endAsCancelled() *Action { return g.End(record.Cancelled, "the jo
 func (g *Gang) endAsSucceeded(index uint64) *Action {
 	action := g.End(record.Succeeded, "")
 	// A change in place that came just before the end asks for no new run. A scaled job passes for the admitted one, but never ran.
-	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && g.Job.Index <= index && g.Admitted != nil &&
+	// The controller's own version with the change may come after the end.
+	inTime := g.Job.Index <= index || g.IsCurrentAdmission(g.Job)
+	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && inTime && g.Admitted != nil &&
 		!g.Admitted.Scaled && g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
 		action.Save.Fingerprint, action.Save.SpecSince = submitted.Fingerprint, g.SpecSince
 	}

@@ -63,6 +63,19 @@ func TestAnAddedMemberThatNeverStartsCostsTheGangNothing(t *testing.T) {
 	require.Len(t, s.Members(), 2)
 }
 
+func TestAnAddedMemberWhoseReleaseWentUnansweredMayHaveWorked(t *testing.T) {
+	s, first, added := grown(t)
+	s.ResendAt = s.Now.Add(time.Hour)
+	s.set(added, "t", nomad.Task{Started: s.Now, Signals: []string{admission.ReleaseSignal}})
+	s.finish(first...)
+	s.Now = s.Now.Add(time.Minute)
+	for s.Phase() == record.Running {
+		s.do(s.Next())
+	}
+	require.Equal(t, record.Stopping, s.Phase())
+	require.Contains(t, s.Record.Reason, "the work of those is not done")
+}
+
 func TestAChangeInPlaceCostsAGrownGangOnlyItsAddedMembers(t *testing.T) {
 	s, _, added := grown(t)
 	s.set(added, "t", nomad.Task{Started: s.Now})

@@ -5,8 +5,6 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/nomad"
-	"caravan/internal/admission"
 	"caravan/internal/gate"
 )
 
@@ -68,7 +66,7 @@ func (g *Gang) addedButNeverRan(m Member) bool {
 		return false
 	}
 	if g.stageOf(m.Group) != "" && g.taskAwaitingRelease(m) != "" && !g.runsWithoutRelease(m) {
-		return !anyTask(m.Alloc, func(t nomad.Task) bool { return slices.Contains(t.Signals, admission.ReleaseSignal) })
+		return !showsRelease(m)
 	}
 	return !slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
 }

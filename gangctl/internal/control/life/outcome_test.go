@@ -178,6 +178,23 @@ func TestACountThatCameTooLateIsNotTakenToHaveRun(t *testing.T) {
 	require.False(t, s.StartedAsSubmitted())
 }
 
+func TestAChangeInPlaceHasRunEvenIfItsAdmissionCameAfterTheEnd(t *testing.T) {
+	s := admitted(t, nil)
+	allocs, changed := s.place(2), *s.Job.Spec.Source
+	changed.Priority = new(70)
+	raw, err := json.Marshal(changed)
+	require.NoError(t, err)
+	s.register(raw)
+	update := s.Next()
+	for _, alloc := range allocs {
+		s.end(alloc, api.AllocClientStatusComplete, nomad.Task{Exited: true})
+	}
+	s.do(update)
+	s.settle()
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
+	require.True(t, s.StartedAsSubmitted())
+}
+
 func TestAnOnlyMemberRestartsInPlace(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.set(s.place(1)[0], "t", nomad.Task{Started: s.Now, RestartAsked: "User requested task to restart", Restarting: true})

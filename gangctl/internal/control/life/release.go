@@ -76,9 +76,15 @@ func (g *Gang) abandonPreparation(p preparation, unreached int) *Action {
 	if g.areAdded(p.groups) {
 		r := g.EditRecord()
 		for i, group := range r.Current.Groups {
-			if slices.Contains(p.groups, group.Name) {
-				r.Current.Groups[i].Members, r.Current.Groups[i].Stage = nil, ""
+			if !slices.Contains(p.groups, group.Name) {
+				continue
 			}
+			// A release that got no answer may have arrived, and the gang then loses members that work.
+			if slices.ContainsFunc(g.Members(), func(m Member) bool { return m.Group == group.Name && showsRelease(m) }) {
+				dropMembers(r, &r.Current.Groups[i], 0)
+				r.Current.Shrinking = true
+			}
+			r.Current.Groups[i].Members, r.Current.Groups[i].Stage = nil, ""
 		}
 		g.backOff(r)
 		return &Action{Save: r}
@@ -105,6 +111,11 @@ func (g *Gang) releaseSignals(members []Member) []Signal {
 		}
 	}
 	return signals
+}
+
+// showsRelease reports whether a member's events have the release signal.
+func showsRelease(m Member) bool {
+	return m.Alloc != nil && anyTask(m.Alloc, func(t nomad.Task) bool { return slices.Contains(t.Signals, admission.ReleaseSignal) })
 }
 
 // taskAwaitingRelease names a main task of a member whose command waits for the release, or returns "".

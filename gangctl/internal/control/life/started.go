@@ -15,7 +15,7 @@ func (g *Gang) StartedAsSubmitted() bool {
 	members := g.Members()
 	switch g.Phase() {
 	case record.Done:
-		return g.Record.Outcome == record.Succeeded || g.RanCommands() && slices.ContainsFunc(members, g.mainTaskStarted)
+		return g.Record.Outcome == record.Succeeded || g.RanCommands() && slices.ContainsFunc(members, g.ranCommand)
 	case record.Running:
 		prepares := slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool { return group.Stage != "" })
 		late := slices.ContainsFunc(members, func(m Member) bool { return !g.mainTaskStarted(m) || !m.Succeeded && m.Alloc.Leaving })
@@ -25,6 +25,15 @@ func (g *Gang) StartedAsSubmitted() bool {
 		return !g.jobspecChanged() && g.RanCommands() && !prepares && !late && !over
 	}
 	return false
+}
+
+// ranCommand reports whether a member is known to have run a command. Our driver may have kept that of a started task back.
+func (g *Gang) ranCommand(m Member) bool {
+	if g.stageOf(m.Group) == "" || g.taskAwaitingRelease(m) == "" || g.runsWithoutRelease(m) {
+		return g.mainTaskStarted(m)
+	}
+	task := m.Alloc.Tasks[g.taskAwaitingRelease(m)]
+	return showsRelease(m) || task.Exited && !task.Killed
 }
 
 func (g *Gang) mainTaskStarted(m Member) bool {

@@ -22,20 +22,23 @@ func withPromise(stop *life.Action, preemptor *jobspec.Job, now time.Time, start
 	const killTimeout = 30 * time.Second
 	current := &stop.Save.Current
 	grace := max(0, current.StopAt.Sub(now))
-	current.Promise = record.Promise{JobIndex: preemptor.Index, Until: now.Add(grace + killTimeout + startTimeout)}
+	current.Promise = record.Promise{JobIndex: preemptor.Index, CreateIndex: preemptor.CreateIndex, Until: now.Add(grace + killTimeout + startTimeout)}
 	return stop
 }
 
 // recallPromises restores the promises that earlier controllers have made. It comes before the first cycle.
 func (d *decider) recallPromises() {
-	owed := map[uint64]bool{}
+	owed, owedIfChanged := map[uint64]bool{}, map[uint64]bool{}
 	for _, j := range d.jobs.Jobs {
 		if j.Record != nil && time.Now().Before(j.Record.Current.Promise.Until) {
-			owed[j.Record.Current.Promise.JobIndex] = true
+			owed[j.Record.Current.Promise.JobIndex], owedIfChanged[j.Record.Current.Promise.CreateIndex] = true, true
 		}
 	}
 	for job := range d.jobs.mirror.Jobs() {
-		if owed[job.Index] {
+		// A job that has never been admitted has no record, so any later version of it is its user's.
+		known := d.jobs.Jobs[job.Key]
+		neverAdmitted := job.Form == jobspec.Held && (known == nil || known.Record == nil)
+		if owed[job.Index] || neverAdmitted && owedIfChanged[job.CreateIndex] {
 			d.promised = append(d.promised, job.String())
 		}
 	}

@@ -57,6 +57,8 @@ func TestANewControllerRecallsWhomAVictimIsSavingFor(t *testing.T) {
 	assert.Equal(t, []string{urgent.String()}, recalled())
 	urgent.Index++
 	assert.Empty(t, recalled(), "it has been admitted since")
+	urgent.Form = jobspec.Held
+	assert.Equal(t, []string{urgent.String()}, recalled(), "its user has changed it")
 }
 
 func TestAStopOfAnUnknownKindIsAnErrorAndStopsNothing(t *testing.T) {

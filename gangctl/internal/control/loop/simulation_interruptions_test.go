@@ -222,7 +222,7 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 	wasWhole := !att.anyMember(func(m nomadtest.Member) bool {
 		return !commandRuns(m, from.Add(-1)) || happenedBy(interruptedAt(m), from.Add(-1))
 	})
-	if !wasWhole || j.userDid(from.Add(-maxLag), to, changedInPlace, scaled, stopped, purged) || att.outOfTime(to) || a.collectedDuringOutage(att, from, to) ||
+	if !wasWhole || j.userDid(from.Add(-maxLag), to, changedInPlace, scaled, stopped, purged, askedToRunAgain) || att.outOfTime(to) || a.collectedDuringOutage(att, from, to) ||
 		a.preemptedAnyway(att, from, to) ||
 		att.anyMember(func(m nomadtest.Member) bool {
 			return a.nodeHadTrouble(m.Node, from.Add(-maxLag), to, drains, crashedNodes, disconnections)
@@ -238,7 +238,19 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 			return !gaveUp && m.Shares[0].Milli == names.WholeGPU && m.Shares[0].GPU == other.Shares[0].GPU
 		})
 	}
-	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool { return other.job == j || !other.anyMember(takes) })
+	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool {
+		// Such an allocation may also be stopped before it gets to the gate, as when a user scales a job that has ended.
+		unasked := func(m nomadtest.Member) bool {
+			return other.placedAt().Before(from) && m.Group == specGroup(m) && m.Cleared.IsZero() && other.job.userDid(m.Placed.Add(-maxLag), m.Placed, scaled)
+		}
+		return other.job == j || !other.anyMember(func(m nomadtest.Member) bool { return takes(m) && !unasked(m) })
+	})
+	// A job that may take the room does so before Nomad has refused it, and what it leaves of a GPU is then free for any other.
+	if slices.ContainsFunc(a.jobs, func(other *job) bool {
+		return other.obstacle >= missingVolume && other.mayPreempt(j, to) && !other.userDid(time.Time{}, from, stopped, purged)
+	}) {
+		return
+	}
 	// Once a part of the room is rightly gone, the rest may be of no use to it.
 	if len(takers) > 0 && !slices.ContainsFunc(takers, func(other *attempt) bool { return other.job.plain || other.job.mayPreempt(j, to) }) {
 		a.reportBrokenPromise(7, j, "began to restart at %s, and lost its room to job %q:\n%s", from, takers[0].job.id, a.timeline(takers[0].job))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
@@ -65,6 +66,12 @@ func (sim *simulation) submitUnchanged(j *job) {
 // runAgain submits a job that may have ended. The user may think better of it at once, while the last run's outcome is
 // all that the controller has on record.
 func (sim *simulation) runAgain(j *job) {
+	// The proxy first stops a held job that the controller is about to stop.
+	if stored := sim.storedJob(j); stored != nil && !*stored.Stop && sim.isSaidToHaveEnded(j) && slices.ContainsFunc(stored.Constraints, isHold) {
+		stored.Stop = new(true)
+		_, _, err := sim.user.API().Jobs().EnforceRegister(stored, *stored.JobModifyIndex, nil)
+		require.NoError(sim, err)
+	}
 	sim.submit(j, askedToRunAgain)
 	if sim.proxyDice.oneIn(2) && sim.features[retractions] {
 		sim.withdraw(j, purged)
@@ -134,6 +141,8 @@ func (sim *simulation) storedJob(j *job) *api.Job {
 	}
 	return stored
 }
+
+func isHold(c *api.Constraint) bool { return c.LTarget == jobspec.HoldAttribute }
 
 func goesOn(stored *api.Job) bool { return stored != nil && !*stored.Stop && *stored.Status != "dead" }
 

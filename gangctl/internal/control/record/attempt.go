@@ -84,6 +84,8 @@ type Promise struct {
 	// promise.
 	JobIndex uint64    `json:"job_index"`
 	Until    time.Time `json:"until"`
+	// CreateIndex is that job's, or 0. It finds a job that its user has changed since.
+	CreateIndex uint64 `json:"create_index,omitempty"`
 }
 
 // Group is a group of the admitted job.

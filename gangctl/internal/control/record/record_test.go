@@ -90,7 +90,7 @@ func overwrite(t *testing.T, v reflect.Value, path string) {
 func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r, err := Decode(fixture(t, "record-v2-every-field"))
 	require.NoError(t, err)
-	r.Index, r.SpecSince = 1, 1
+	r.Index, r.SpecSince, r.Current.Promise.CreateIndex = 1, 1, 1
 	before := encode(t, r)
 	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
 	require.Equal(t, before, encode(t, r))
