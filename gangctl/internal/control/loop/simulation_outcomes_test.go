@@ -99,7 +99,13 @@ func (a *audit) checkOutcome(j *job) {
 // mayBeCancelled reports whether a job's dependency may have ended the wrong way for it, or the job
 // itself was collected unseen.
 func (a *audit) mayBeCancelled(j *job) bool {
-	if slices.ContainsFunc(a.attemptsOf(j), a.collectedUnseen) {
+	// Nomad also collects a job whose members have all ended at the gate.
+	atTheGate := func(m nomadtest.Member) bool {
+		return len(m.Commands) == 0 && !m.Reported.IsZero() && !m.Deleted.IsZero() && slices.ContainsFunc(a.outages, func(outage period) bool {
+			return outage.overlaps(m.Reported, m.Reported) && outage.overlaps(m.Deleted, m.Deleted)
+		})
+	}
+	if slices.ContainsFunc(a.attemptsOf(j), a.collectedUnseen) || a.anyMember(j, atTheGate) {
 		return true
 	}
 	if j.after == nil || j.afterKey == "gang_after_any" {

@@ -59,7 +59,7 @@ func (a *audit) checkMigration(att *attempt) {
 			healthy := happenedBy(lastCommand(m).Started, d.from.Add(-2*minHealthyTime))
 			return healthy && d.kind == drains && nomadtest.NodeID(d.node) == m.Node && d.overlaps(at, at) && at.Before(d.deadline)
 		})
-		if !early || a.askedToStop(att, m, at) || a.preempted(att, at) {
+		if !early || a.askedToStop(att, m, at) || a.preempted(att, at) || a.preemptedAnyway(att, at.Add(-checkpointGrace-maxLag), at) {
 			return time.Time{}
 		}
 		return at
