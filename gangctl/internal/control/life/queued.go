@@ -46,6 +46,7 @@ func (g *Gang) nextWhileQueued() *Action {
 func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
 	r := g.newRecord()
 	r.Attempt, r.PastAttempts, r.PreviousRoom = old.Attempt, old.PastAttempts, old.PreviousRoom
+	r.Current.Promise = old.Current.Promise
 	return r
 }
 

@@ -35,10 +35,10 @@ func (d *decider) recallPromises() {
 		}
 	}
 	for job := range d.jobs.mirror.Jobs() {
-		// A job that has never been admitted has no record, so any later version of it is its user's.
+		// A held job that has never run is still owed its room, in whichever version.
 		known := d.jobs.Jobs[job.Key]
-		neverAdmitted := job.Form == jobspec.Held && (known == nil || known.Record == nil)
-		if owed[job.Index] || neverAdmitted && owedIfChanged[job.CreateIndex] {
+		neverRan := job.Form == jobspec.Held && (known == nil || known.Record == nil || known.Record.Attempt == 0)
+		if owed[job.Index] || neverRan && owedIfChanged[job.CreateIndex] {
 			d.promised = append(d.promised, job.String())
 		}
 	}

@@ -231,6 +231,11 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 		return
 	}
 	takes := func(other nomadtest.Member) bool {
+		// A gang that is admitted elsewhere gives its room up at once, though its own registration may be slow.
+		if attempts[i].placedAt().Sub(other.Placed) < 2*time.Second &&
+			!attempts[i].anyMember(func(m nomadtest.Member) bool { return m.Shares[0].GPU == other.Shares[0].GPU }) {
+			return false
+		}
 		// Nomad may place an allocation that no admission asked for, and the gate refuses it at once.
 		return other.Refused != nomadtest.RefusedStranger && other.Placed.After(from) && other.Placed.Before(to) && att.anyMember(func(m nomadtest.Member) bool {
 			// A member that finishes before Nomad has heard of the crash gives its GPU up like any other.
