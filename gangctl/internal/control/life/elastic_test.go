@@ -76,6 +76,17 @@ func TestAnAddedMemberWhoseReleaseWentUnansweredMayHaveWorked(t *testing.T) {
 	require.Contains(t, s.Record.Reason, "the work of those is not done")
 }
 
+func TestAnAllocationThatWasNeverAMemberTakesNoWorkWithIt(t *testing.T) {
+	s := admitted(t, nil)
+	allocs := s.place(2)
+	s.do(s.Shrink([]int{1}, "it was shrunk"))
+	s.end(allocs[0], api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true})
+	s.end(s.addAlloc("g", 0), api.AllocClientStatusFailed, nomad.Task{})
+	s.end(allocs[1], api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true})
+	s.settle()
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
+}
+
 func TestAChangeInPlaceCostsAGrownGangOnlyItsAddedMembers(t *testing.T) {
 	s, _, added := grown(t)
 	s.set(added, "t", nomad.Task{Started: s.Now})

@@ -89,6 +89,10 @@ func (g *Gang) shrinkLostWork() bool {
 	return slices.ContainsFunc(outsiders, func(dropped *nomad.Alloc) bool {
 		specIndex := g.GroupOf(dropped)
 		former := Member{Group: dropped.Group, SpecIndex: specIndex, Alloc: dropped}
+		if !slices.Contains(g.Record.Current.Dropped, gate.ShortID(dropped.ID)) && !g.mainTaskStarted(former) {
+			// Nomad has placed it alone, in the stead of a member that had finished, and the gate lets it do no work.
+			return false
+		}
 		finished := g.memberSucceeded(former) && !g.gotGraceSignal(dropped)
 		return !finished && !g.addedButNeverRan(former) && (deciding < 0 || specIndex == deciding) && slices.ContainsFunc(members, func(m Member) bool {
 			return m.SpecIndex == specIndex && m.Succeeded && (m.Alloc == nil || dropped.Live() || endedBefore(m.Alloc, dropped))
