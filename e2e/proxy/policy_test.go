@@ -65,7 +65,7 @@ func TestWhichJobsAreTaken(t *testing.T) {
 		job := spec{id: "untouched", milli: noGPUs}
 		assert.Equal(t, expect(c.Direct(), 1, job, "plan -verbose"), expect(c, 1, job, "plan -verbose"))
 		expect(c, 2, job, "run", "No nodes were eligible")
-		assert.Equal(t, c.Direct().Nomad("job", "inspect", job.id), c.Nomad("job", "inspect", job.id))
+		assert.JSONEq(t, c.Direct().Nomad("job", "inspect", job.id), c.Nomad("job", "inspect", job.id))
 	})
 
 	c.Run("a revert doesn't skip the queues", func(t *testing.T, c *harness.Cluster) {
