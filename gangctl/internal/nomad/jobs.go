@@ -98,11 +98,14 @@ func (c *Client) Parse(ctx context.Context, namespace, hcl, variables string) ([
 	return raw, nil
 }
 
-// TryRegister returns the error that registering raw would give, and changes nothing. Nomad makes
-// its checks of a job, and of the caller's rights, before it compares the job's index, and no job
-// has this one. Nomad's validation and its plan leave some of those checks out.
+// ImpossibleIndex is one that no job has. Nomad compares indexes only after all its checks of a job and of the
+// caller's rights, so a registration against this one makes those checks and stores nothing.
+const ImpossibleIndex = 1<<53 - 1
+
+// TryRegister returns the error that registering raw would give, and changes nothing. Nomad's validation
+// and its plan leave some of a registration's checks out.
 func (c *Client) TryRegister(ctx context.Context, key jobspec.Key, raw []byte) error {
-	_, err := c.register(ctx, key, raw, nil, new(uint64(1<<53-1)))
+	_, err := c.register(ctx, key, raw, nil, new(uint64(ImpossibleIndex)))
 	if errors.Is(err, ErrConflict) {
 		return nil
 	}

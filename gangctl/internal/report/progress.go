@@ -29,3 +29,6 @@ type Progress struct {
 	// Groups counts the members of a job with independent members, by group.
 	Groups map[string]Parts `json:"groups,omitempty"`
 }
+
+// HasEnded reports whether the controller knows the job, and it has ended.
+func (p Progress) HasEnded() bool { return p.State != "" && p.State.Ended() }

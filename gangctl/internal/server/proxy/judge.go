@@ -48,7 +48,7 @@ func (c *call) judge(f *followed, job *storedJob, nomadsStatus string) result {
 		return result{}
 	case progress.Setback != "":
 		return result{failure: fmt.Sprintf("%s has not started whole: %s", f.job.ID, progress.Setback)}
-	case progress.State != "" && progress.State.Ended():
+	case progress.HasEnded():
 		return result{failure: ending(f.job.ID, progress)}
 	}
 	if progress.State == report.Running && !f.parent {

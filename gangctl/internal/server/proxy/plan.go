@@ -162,7 +162,7 @@ func (p *jobPlan) warn(format string, args ...any) {
 }
 
 func (p *jobPlan) ended() bool {
-	return p.stored != nil && (p.stored.Stop || p.stored.Dead || p.progress.State != "" && p.progress.State.Ended())
+	return p.stored != nil && (p.stored.Stop || p.stored.Dead || p.progress.HasEnded())
 }
 
 func (p *jobPlan) staysEnded() bool {

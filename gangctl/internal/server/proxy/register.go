@@ -10,15 +10,11 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 )
 
-const (
-	// impossibleIndex is one that no job has. Nomad compares indexes only after all its checks of a job and of the
-	// caller's rights, so a registration against this one makes those checks and stores nothing.
-	impossibleIndex = 1<<53 - 1
-	// maxConflicts is how often a write is tried again after the controller has got in between.
-	maxConflicts = 8
-)
+// maxConflicts is how often a write is tried again after the controller has got in between.
+const maxConflicts = 8
 
 // A registrar registers a job in Nomad, with some fields of the request set.
 type registrar func(fields object) (*answer, error)
@@ -29,7 +25,7 @@ func (c *call) register(string) (*answer, error) {
 		return nil, err
 	}
 	// Such a request only tests a right, as "gangctl doctor" does.
-	if s.request.EnforceIndex && s.request.JobModifyIndex >= impossibleIndex {
+	if s.request.EnforceIndex && s.request.JobModifyIndex >= nomad.ImpossibleIndex {
 		return nil, nil
 	}
 	if s.untouched() && !s.request.PreserveResources {
@@ -108,7 +104,7 @@ func (c *call) submitOver(s *submission, stored *storedJob, register registrar) 
 
 // tryRegister returns Nomad's refusal of a job or of the caller, and stores nothing.
 func tryRegister(job *jobspec.Submitted, register registrar) error {
-	_, err := register(object{"Job": json.RawMessage(job.Raw), "EnforceIndex": true, "JobModifyIndex": impossibleIndex})
+	_, err := register(object{"Job": json.RawMessage(job.Raw), "EnforceIndex": true, "JobModifyIndex": nomad.ImpossibleIndex})
 	if says(err, api.RegisterEnforceIndexErrPrefix) {
 		return nil
 	}
@@ -132,7 +128,7 @@ func (c *call) announce(a *answer, held *jobspec.Job, more ...string) (*answer, 
 	case errors.Is(err, context.DeadlineExceeded):
 		more = append(more, held.ID+" is stored, but no controller has answered yet")
 	case err != nil || !progress.Seen:
-	case progress.State != "" && progress.State.Ended() && !held.Stop && progress.Reason != "":
+	case progress.HasEnded() && !held.Stop && progress.Reason != "":
 		more = append(more, ending(held.ID, progress))
 	case progress.Waits:
 		warnings, more = progress.Warnings, append(more, fmt.Sprintf("%s is %s", held.ID, waitingText(progress)))

@@ -22,14 +22,17 @@ func (c *call) keepUnchanged(s *submission, ready *candidate, stored *storedJob,
 	if ready.held == nil || ready.held.Stop || stored.Spec.Kind == jobspec.Launcher || stored.Spec.FirstDifference(ready.job) != "" {
 		return nil, nil
 	}
-	state := c.currentProgress(stored.Job).State
+	progress := c.currentProgress(stored.Job)
+	state := progress.State
 	staysEnded := stored.Spec.Options.NeverRerun && hasResult(state)
-	if (stored.Stop || stored.Dead || state.Ended() && state != "") && !staysEnded {
+	if (stored.Stop || stored.Dead || progress.HasEnded()) && !staysEnded {
 		return nil, nil
 	}
 	// Tools such as Terraform compare the stored jobspec, so one that has gained or lost the hold must be stored.
-	if s.request.Submission != nil && (s.given.Form() != jobspec.Plain) != c.hasTypedHold(stored) && c.source(stored) != nil {
-		return nil, nil
+	if s.request.Submission != nil {
+		if source := c.source(stored); source != nil && (s.given.Form() != jobspec.Plain) != mentionsHold(source) {
+			return nil, nil
+		}
 	}
 	changes, err := c.compare(stored, ready.job, true)
 	if err != nil || changes.Diff.Type != jobdiff.None {

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -130,6 +129,9 @@ func (c *call) source(job *storedJob) (source *api.JobSubmission) {
 
 // hasTypedHold reports whether a stored job's own jobspec has the hold. Nothing else tells, since all ways of
 // submitting a job store the same.
-func (c *call) hasTypedHold(job *storedJob) bool {
-	return strings.Contains(cmp.Or(c.source(job), &api.JobSubmission{}).Source, strings.Trim(jobspec.HoldAttribute, "${}"))
+func (c *call) hasTypedHold(job *storedJob) bool { return mentionsHold(c.source(job)) }
+
+// mentionsHold reports whether a jobspec, which may be nil, names the hold's attribute.
+func mentionsHold(source *api.JobSubmission) bool {
+	return source != nil && strings.Contains(source.Source, strings.Trim(jobspec.HoldAttribute, "${}"))
 }

@@ -22,10 +22,13 @@ func (c *call) signal(id string) (*answer, error) {
 		return nil, nil //nolint:nilerr // Nomad says what is wrong with it.
 	}
 	alloc, err := c.readAlloc(id)
-	if err != nil || alloc.admitted() == nil {
+	if err != nil {
 		return nil, nil //nolint:nilerr // The caller may have the right to signal, and not to read.
 	}
-	spec := alloc.admitted().Spec
+	spec := alloc.admitted().spec()
+	if spec == nil {
+		return nil, nil
+	}
 	at := spec.GroupIndex(groupAsWritten(spec, alloc.TaskGroup))
 	if at < 0 {
 		return nil, nil
