@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"slices"
 
 	"caravan/gangctl/internal/cmd/agent"
 	"caravan/gangctl/internal/cmd/cli"
@@ -22,7 +23,7 @@ func root() cli.Command {
 	return cli.Command{
 		Name:    "gangctl",
 		Summary: "Shared GPUs and all-or-nothing jobs for Nomad.",
-		Sub: []cli.Command{
+		Sub: slices.Concat([]cli.Command{
 			submit.Command(),
 			jobs.Run(),
 			jobs.Status(),
@@ -32,6 +33,7 @@ func root() cli.Command {
 			jobs.Exec(),
 			jobs.Plan(),
 			jobs.Update(),
+		}, dailyCommands(), historyCommands(), []cli.Command{
 			cluster.GPUs(),
 			cluster.Queues(),
 			cluster.Usage(),
@@ -43,7 +45,7 @@ func root() cli.Command {
 			member.Command(),
 			cli.Completion("gangctl"),
 			versionCommand(),
-		},
+		}),
 	}
 }
 

@@ -42,6 +42,10 @@ type Config struct {
 	StopUnheld bool
 	Webhook    Webhook
 	Proxy      Proxy
+	Owners     Owners
+	UnixUsers  UnixUsers
+	History    History
+	JobWebhook JobWebhook
 	// Throughputs is the relative speed by job type and then by GPU model.
 	Throughputs map[string]map[string]float64
 
@@ -80,6 +84,8 @@ func Default() *Config {
 		MaxWaiting:      20000,
 		Webhook:         Webhook{Timeout: 10 * time.Second, Retries: 5},
 		Proxy:           defaultProxy(),
+		History:         defaultHistory(),
+		JobWebhook:      defaultJobWebhook(),
 		LogLevel:        "info",
 	}
 }

@@ -87,5 +87,10 @@ type Health struct {
 	Version string `json:"version"`
 	Problem string `json:"problem,omitempty"`
 	// Proxy is set if this controller runs one.
-	Proxy *ProxyHealth `json:"proxy,omitempty"`
+	Proxy   *ProxyHealth   `json:"proxy,omitempty"`
+	History *HistoryHealth `json:"history,omitempty"`
+	// Journal is set on the leader.
+	Journal *JournalHealth `json:"journal,omitempty"`
+	// UnixUsers is set if tasks run as their owners' Unix users.
+	UnixUsers *UnixUsersHealth `json:"unix_users,omitempty"`
 }

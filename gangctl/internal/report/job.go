@@ -32,7 +32,12 @@ type Job struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Type      string `json:"type"`
-	State     State  `json:"state"`
+	// User is the owner, or "" if that is unknown. UserUnverified says that it is only what the submitter claimed.
+	User           string `json:"user"`
+	UserUnverified bool   `json:"user_unverified,omitempty"`
+	State          State  `json:"state"`
+	// Paused says that the job is Queued, and stays so until it is resumed.
+	Paused bool `json:"paused,omitempty"`
 	// Reason says why the job waits, is invalid or ended as it did.
 	Reason   string   `json:"reason"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -59,6 +64,12 @@ type Job struct {
 	Members []Member `json:"members"`
 	// Attempts are the latest attempts that have ended, oldest first.
 	Attempts []Attempt `json:"attempts,omitempty"`
+	// RunSeconds is the time for which its attempts have run, together.
+	RunSeconds float64 `json:"run_seconds,omitempty"`
+	// Changes are the latest things that users did to the job, oldest first.
+	Changes []Change `json:"changes,omitempty"`
+	// FailedMembers has the members of an array that have failed, by their indexes.
+	FailedMembers []FailedMember `json:"failed_members,omitempty"`
 	// Parts is set for a job that runs as derived jobs: independent members, or a launch.
 	Parts *Parts `json:"parts,omitempty"`
 	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
@@ -85,6 +96,17 @@ type Member struct {
 	Job string `json:"job"`
 	// Tasks are the main tasks, in jobspec order.
 	Tasks []string `json:"tasks"`
+	// ExitCode is nil until a main task has exited.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Ports has the "host:port" of each port that the jobspec asks for, by its label.
+	Ports map[string]string `json:"ports,omitempty"`
+}
+
+// FailedMember is a member of an array that has failed.
+type FailedMember struct {
+	Index int `json:"index"`
+	// ExitCode is 0 if no task's exit failed it, or if the code is no longer known.
+	ExitCode int `json:"exit_code"`
 }
 
 // Share is a part of a GPU.
@@ -99,6 +121,9 @@ type Attempt struct {
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended"`
 	Reason  string    `json:"reason"`
+	// Cause and Members are set only by the history.
+	Cause   string   `json:"cause,omitempty"`
+	Members []Member `json:"members,omitempty"`
 }
 
 // Parts counts a job's derived jobs by state.

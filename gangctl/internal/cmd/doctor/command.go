@@ -70,12 +70,14 @@ func (e *checker) run(ctx context.Context) {
 	controller := e.checkController(ctx)
 	e.checkProxy(ctx, controller.Proxy)
 	e.checkState(ctx)
+	e.checkHistory(ctx, controller)
 	if nodes, ok := e.readNodes(ctx); ok {
 		e.checkPlugins(nodes)
 		e.checkVersions(nodes, controller.Version)
 		e.checkGPUs(nodes)
 		e.checkHardware(nodes)
 		e.checkLimits(nodes)
+		e.checkUnixUsers(ctx, nodes, controller.UnixUsers)
 	}
 }
 

@@ -21,7 +21,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	out.Queue, out.Priority, out.WalltimeSeconds = cmp.Or(d.Gang.Queue, r.Current.Queue), d.Gang.Priority, d.Gang.Walltime
 	out.Attempt, out.Restarts, out.Submitted = r.Attempt, r.Restarts, r.Submitted
 	for _, past := range r.PastAttempts {
-		out.Attempts = append(out.Attempts, report.Attempt(past))
+		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
 	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
 	for _, group := range d.Gang.Groups {

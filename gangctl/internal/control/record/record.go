@@ -51,7 +51,10 @@ type Record struct {
 	// SpecSince is the job modify index with which that jobspec came, or 0. Nomad forgets old versions. It decides nothing.
 	SpecSince uint64    `json:"spec_since,omitempty"`
 	Submitted time.Time `json:"submitted"`
-	Phase     Phase     `json:"phase"`
+	Owner     Owner     `json:"owner,omitzero"`
+	// Changes are the latest things that users did to the run, oldest first.
+	Changes []Change `json:"changes,omitempty"`
+	Phase   Phase    `json:"phase"`
 	// Reason says why the last attempt, or the run, has ended.
 	Reason string `json:"reason,omitempty"`
 	// Attempt counts the times that the gate has opened.
@@ -137,6 +140,7 @@ func (r *Record) Key() jobspec.Key { return jobspec.Key{Namespace: r.Namespace, 
 func (r *Record) Clone() *Record {
 	c := *r
 	c.PastAttempts, c.DependencyOutcomes = slices.Clone(r.PastAttempts), maps.Clone(r.DependencyOutcomes)
+	c.Changes = slices.Clone(r.Changes)
 	c.SuspectGPUs, c.Current.Dropped = slices.Clone(r.SuspectGPUs), slices.Clone(r.Current.Dropped)
 	c.Current.Growing, c.Current.Groups = slices.Clone(r.Current.Growing), slices.Clone(r.Current.Groups)
 	for i := range c.Current.Groups {

@@ -91,6 +91,8 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r, err := Decode(fixture(t, "record-v2-every-field"))
 	require.NoError(t, err)
 	r.Index, r.SpecSince, r.Current.Promise.CreateIndex = 1, 1, 1
+	r.Owner = Owner{User: "alice", Unverified: true}
+	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	before := encode(t, r)
 	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
 	require.Equal(t, before, encode(t, r))

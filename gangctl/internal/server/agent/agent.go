@@ -85,6 +85,7 @@ type agent struct {
 	stats     *gpustats.Cache
 	observers observers
 	shared    *query.Shared
+	history   historyState
 	// namespace is the state namespace, which holds the lock and the records. It changes only with a
 	// restart.
 	namespace string
@@ -121,6 +122,12 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	a.observers = observers{metrics.New(a.gauges), webhooks.New(a.log)}
 	a.observers.Configure(a.config.Load().Webhook)
 	a.shared = query.NewShared()
+
+	closeHistory, err := a.openHistory(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeHistory()
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -184,6 +191,8 @@ func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 	go a.observers.Run(ctx)
 	go a.sampleUtilisation(ctx, c)
 	go a.warnOfQueueingPools(ctx)
+	go a.vouchForUnixUsers(ctx, c)
+	go a.tendHistory(ctx)
 	c.Run(ctx)
 	a.leading.Store(nil)
 

@@ -35,6 +35,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*ht
 		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
 		Metrics:       a.observers.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
 	}
+	a.addHistory(routes)
 	return &http.Server{
 		Handler: routes.Handler(), ReadHeaderTimeout: shortTimeout, ReadTimeout: time.Minute,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
@@ -44,7 +45,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*ht
 func (a *agent) health(ctx context.Context) report.Health {
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
-	health := report.Health{OK: true, Version: version.Number}
+	health := report.Health{OK: true, Version: version.Number, History: a.historyHealth(), UnixUsers: a.unixUsersHealth()}
 	if a.proxy != nil {
 		health.Proxy = a.proxy.Health()
 	}

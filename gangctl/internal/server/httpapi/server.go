@@ -38,6 +38,7 @@ type Server struct {
 	// refused, since a web page could have sent them.
 	Loopback                   bool
 	Metrics, GPUUse, Dashboard http.Handler
+	History                    History
 
 	authorizer *authorizer
 }
@@ -58,6 +59,8 @@ func (s *Server) Handler() http.Handler {
 	} {
 		mux.Handle(pattern, s.onLeader(route))
 	}
+	s.addOwnerRoutes(mux)
+	s.addHistoryRoutes(mux)
 	mux.HandleFunc("GET "+report.RouteHealth, s.health)
 	mux.Handle("GET "+report.RouteMetrics, s.Metrics)
 	mux.Handle("GET /metrics", s.Metrics)

@@ -1,0 +1,122 @@
+package history
+
+import (
+	"context"
+	"time"
+)
+
+// Writer takes batches. Writing a batch again changes nothing, and neither does one that is older than
+// what is stored, so a sender may repeat whatever it is unsure of.
+type Writer interface {
+	Write(ctx context.Context, batch Batch) error
+}
+
+// Batch is written whole or not at all. An attempt may come before its run.
+type Batch struct {
+	Runs     []Run     `json:"runs,omitempty"`
+	Attempts []Attempt `json:"attempts,omitempty"`
+}
+
+// Run is a job from its submission to its end. A job that is submitted again after its end has a new run.
+type Run struct {
+	// ID is never used for another run.
+	ID string `json:"id"`
+	// Revision orders the entries about one run. An entry replaces the stored one unless that has a higher revision.
+	Revision  uint64 `json:"revision"`
+	Namespace string `json:"namespace"`
+	Job       string `json:"job"`
+	Name      string `json:"name,omitempty"`
+	Type      string `json:"type,omitempty"`
+	// ParentJob and ParentRun are set for a derived job, and ArrayIndex for one that is a member of an array.
+	ParentJob  string `json:"parent_job,omitempty"`
+	ParentRun  string `json:"parent_run,omitempty"`
+	ArrayIndex *int   `json:"array_index,omitempty"`
+
+	User       string `json:"user,omitempty"`
+	Unverified bool   `json:"unverified,omitempty"`
+	Queue      string `json:"queue,omitempty"`
+	// Command is that of the first main task, with its arguments.
+	Command  []string `json:"command,omitempty"`
+	Priority int      `json:"priority,omitempty"`
+	// Size and GPUMilli are what the whole job asks for.
+	Size            int     `json:"size,omitempty"`
+	GPUMilli        int     `json:"gpu_milli,omitempty"`
+	WalltimeSeconds float64 `json:"walltime_seconds,omitempty"`
+
+	// State is "running" until the run has ended, and then "succeeded", "failed" or "cancelled".
+	State     string    `json:"state"`
+	Reason    string    `json:"reason,omitempty"`
+	ExitCode  int       `json:"exit_code,omitempty"`
+	Restarts  int       `json:"restarts,omitempty"`
+	Submitted time.Time `json:"submitted"`
+	Started   time.Time `json:"started,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+	Changes   []Change  `json:"changes,omitempty"`
+	// FailedIndexes has the indexes of an array's members that failed, as in "4,17-19".
+	FailedIndexes string `json:"failed_indexes,omitempty"`
+
+	// Jobspec is the held job in Nomad's JSON. An entry without one leaves the stored one as it is.
+	Jobspec []byte `json:"jobspec,omitempty"`
+}
+
+// Change is something that a user did to a run.
+type Change struct {
+	Time time.Time `json:"time"`
+	User string    `json:"user,omitempty"`
+	// Action is "cancel", "update", "pause", "resume", "requeue" or "submit".
+	Action string `json:"action"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Attempt is one admission of a run that Nomad placed members for.
+type Attempt struct {
+	Run string `json:"run"`
+	// ID tells it from the run's other attempts, and Revision is as in Run.
+	ID       string `json:"id"`
+	Revision uint64 `json:"revision"`
+	// Number is GANG_ATTEMPT, or 0 for a start that was rolled back before any command ran.
+	Number int `json:"number"`
+	// Namespace, Job, ParentJob, User and Queue say who pays. They are the run's, as they were during this attempt.
+	Namespace string `json:"namespace"`
+	Job       string `json:"job"`
+	ParentJob string `json:"parent_job,omitempty"`
+	User      string `json:"user,omitempty"`
+	Queue     string `json:"queue,omitempty"`
+
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Cause is one word for why it ended, such as "succeeded", "failure" or "preempted", and Reason a sentence.
+	Cause  string `json:"cause,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Members may be only some of them. Each replaces the stored member with its AllocID, and the others stay.
+	Members []Member `json:"members,omitempty"`
+}
+
+// Member is one allocation of an attempt.
+type Member struct {
+	AllocID string `json:"alloc_id"`
+	// Revision is as in Run.
+	Revision uint64 `json:"revision"`
+	Group    string `json:"group,omitempty"`
+	Rank     int    `json:"rank"`
+	Node     string `json:"node,omitempty"`
+	// It held its GPUs from Booked until Released, which is zero while it still does. The bill counts that time.
+	Booked   time.Time `json:"booked"`
+	Released time.Time `json:"released,omitzero"`
+	// Status is as in the API's members. ExitCode is nil unless a main task has exited.
+	Status   string  `json:"status,omitempty"`
+	ExitCode *int    `json:"exit_code,omitempty"`
+	GPUs     []Share `json:"gpus,omitempty"`
+	// Utilisation is the mean of its GPUs' samples, from 0 to 1, or nil if there are none.
+	Utilisation *float64 `json:"utilisation,omitempty"`
+	// Stdout and Stderr are the ends of a failed member's output. An entry without them leaves the stored ones as they are.
+	Stdout []byte `json:"stdout,omitempty"`
+	Stderr []byte `json:"stderr,omitempty"`
+}
+
+// Share is a part of a GPU.
+type Share struct {
+	UUID  string `json:"uuid"`
+	Model string `json:"model"`
+	Milli int    `json:"milli"`
+}

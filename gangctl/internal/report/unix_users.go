@@ -1,0 +1,4 @@
+package report
+
+// UnixUsersHealth describes how a controller has tasks run as their owners.
+type UnixUsersHealth struct{}
