@@ -40,6 +40,13 @@ job "caravan" {
       value    = "true"
     }
 
+    # Without a history block in the config, each controller keeps a history of its own on this disk, where
+    # read-fs in this namespace can read it. Give them one PostgreSQL database: see docs/history.md.
+    ephemeral_disk {
+      sticky  = true
+      migrate = true
+    }
+
     network {
       port "http" {}
     }

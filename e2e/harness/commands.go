@@ -38,6 +38,10 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	path := "PATH=" + filepath.Dir(programs.Gangctl) + ":" + filepath.Dir(programs.Nomad) + ":" + os.Getenv("PATH")
 	cmd.Env = slices.Concat(localcluster.HostEnv(), c.Env(), []string{path, "NOMAD_CLI_SHOW_HINTS=false"}, c.env)
+	if len(args) > 0 && args[0] == "agent" {
+		// A controller would otherwise keep its history outside the test's folders.
+		cmd.Env = append([]string{localcluster.DataDirKey + "=" + c.t.TempDir()}, cmd.Env...)
+	}
 	cmd.Dir, cmd.WaitDelay = Path(), 5*time.Second
 	return cmd
 }

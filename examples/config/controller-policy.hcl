@@ -6,7 +6,8 @@
 namespace "*" {
   # The controller reads held jobs, registers them again with their placement, and signals and stops
   # their members. Nomad demands csi-mount-volume of whoever registers a job with a CSI volume.
-  capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "csi-mount-volume"]
+  # With read-logs it keeps the end of a failed member's output in the history.
+  capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "read-logs", "csi-mount-volume"]
 
   variables {
     # The gates.
@@ -18,7 +19,7 @@ namespace "*" {
 
 # Nomad applies only the closest rule to a namespace, so this one repeats the one above.
 namespace "default" {
-  capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "csi-mount-volume"]
+  capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "read-logs", "csi-mount-volume"]
 
   variables {
     path "nomad/jobs/*/gang-gate" {

@@ -21,3 +21,11 @@ placement {
 #   jobs       = "gpus" # Or "keys", for only those with a gang_* key, or "all".
 #   namespaces = ["*"]
 # }
+
+# The history of all jobs is kept in SQLite, in the data folder. Several controllers need PostgreSQL.
+# history {
+#   url           = "postgres://caravan@db.example.com/caravan"
+#   password_file = "/etc/caravan/database-password"
+#   retention     = "730d"
+#   prices        = { H100 = 2.5 } # For one GPU and one hour.
+# }

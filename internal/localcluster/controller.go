@@ -18,6 +18,8 @@ type Controller struct {
 	Address string
 	// ProxyAddress is the URL of its proxy, or "" without Config.Proxy.
 	ProxyAddress string
+	// DataDir is its own data folder, unless its config names another.
+	DataDir string
 
 	// lastBind is the host and port that it listens on last as it starts.
 	lastBind string
@@ -41,7 +43,7 @@ func (c *Cluster) AddController(ctx context.Context, spec ControllerSpec) (*Cont
 	if spec.ConfigFile != "" {
 		args = append(args, "-config", spec.ConfigFile)
 	}
-	controller := &Controller{Address: "http://" + bind, lastBind: bind, cluster: c}
+	controller := &Controller{Address: "http://" + bind, DataDir: c.statePath(name), lastBind: bind, cluster: c}
 	if c.config.Proxy {
 		controller.lastBind = loopback(ports.Proxy())
 		controller.Address, controller.ProxyAddress = c.url(ports.HTTP()), c.url(ports.Proxy())
@@ -52,7 +54,8 @@ func (c *Cluster) AddController(ctx context.Context, spec ControllerSpec) (*Cont
 		files := c.tlsFiles("server")
 		args = append(args, "-http-cert", files.Cert, "-http-key", files.Key)
 	}
-	env := c.nomadEnv(c.Servers[0].Address, c.ControllerToken)
+	// A variable, unlike a flag, also suits the programs of an earlier release.
+	env := append(c.nomadEnv(c.Servers[0].Address, c.ControllerToken), DataDirKey+"="+controller.DataDir)
 	controller.Process = c.newProcess(name, slices.Concat(args, spec.Args), slices.Concat(env, spec.Env))
 	c.Controllers = append(c.Controllers, controller)
 	if err := controller.Start(); err != nil {

@@ -15,11 +15,13 @@ const (
 	stateNamespaceKey = "CARAVAN_STATE_NAMESPACE"
 	// nomadAddressKey has Nomad's own address, where NOMAD_ADDR is that of a proxy.
 	nomadAddressKey = "CARAVAN_NOMAD_ADDR"
+	// DataDirKey has a controller's data folder.
+	DataDirKey = "CARAVAN_DATA_DIR"
 )
 
 // HostEnv returns this process's environment without what could point a program at another cluster.
 func HostEnv() []string {
-	prefixes := []string{"NOMAD_", "CONSUL_", "VAULT_", "CARAVAN_ADDR=", nomadAddressKey + "=", stateNamespaceKey + "="}
+	prefixes := []string{"NOMAD_", "CONSUL_", "VAULT_", "CARAVAN_ADDR=", nomadAddressKey + "=", stateNamespaceKey + "=", DataDirKey + "="}
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
