@@ -3,8 +3,12 @@
 package admission
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 // EnvKey is the key of a task's environment that carries an encoded Task. Every task of an
@@ -19,6 +23,8 @@ const (
 	// variableVersion is the format of a Task with a RosterVariable. A driver that doesn't know the
 	// field would wait for ever, and this makes it refuse the task.
 	variableVersion = 2
+	// ownerVersion is the format of a Task with an Owner, which an older driver would run as a system account too.
+	ownerVersion = 3
 )
 
 // Task is the controller's decision for one task.
@@ -63,6 +69,39 @@ type Task struct {
 	// SharedIPC joins the task with those of its attempt that are waiting on the same node when the
 	// first of them runs. They share /dev/shm, and can open each other's GPUs.
 	SharedIPC bool `json:"shared_ipc,omitempty"`
+	// Owner is set for a task whose user is the Unix user of its job's owner.
+	Owner *Owner `json:"owner,omitempty"`
+}
+
+// Owner has what the driver must check of a task that runs as its job's owner.
+type Owner struct {
+	// MinUID is the lowest user ID that is a person's, or 0 if the operator has named the account.
+	MinUID uint32 `json:"min_uid,omitempty"`
+	// Scripts has the ScriptCommand of each script check and change script. Nomad adds a check to a running
+	// task for anyone who submits its job again, so the driver runs only these.
+	Scripts []string `json:"scripts,omitempty"`
+}
+
+// ScriptCommand encodes a command with its arguments so that Nomad finds nothing in it to interpolate.
+func ScriptCommand(argv []string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(strings.Join(argv, "\x00")))
+}
+
+var reference = regexp.MustCompile(`\$\{[^}]+\}`)
+
+// HasScript reports whether a command is one of Scripts, as it was written or with a task's variables filled in.
+func (o Owner) HasScript(argv []string, env map[string]string) bool {
+	asked := strings.Join(argv, "\x00")
+	return slices.ContainsFunc(o.Scripts, func(script string) bool {
+		written, err := base64.RawURLEncoding.DecodeString(script)
+		filled := reference.ReplaceAllStringFunc(string(written), func(name string) string {
+			if value, set := env[name[2:len(name)-1]]; set {
+				return value
+			}
+			return name
+		})
+		return err == nil && (asked == string(written) || asked == filled)
+	})
 }
 
 // Share is a part of one GPU, which must be one of GPUs.
@@ -77,6 +116,9 @@ func (t Task) Encode() string {
 	if t.RosterVariable != "" {
 		t.Version = variableVersion
 	}
+	if t.Owner != nil {
+		t.Version = ownerVersion
+	}
 	data, _ := json.Marshal(t) // Strings, numbers and lists of them always encode.
 	return string(data)
 }
@@ -87,7 +129,7 @@ func Decode(value string) (Task, error) {
 	if err := json.Unmarshal([]byte(value), &t); err != nil {
 		return Task{}, fmt.Errorf("read %s: %w", EnvKey, err)
 	}
-	if t.Version != formatVersion && t.Version != variableVersion {
+	if t.Version < formatVersion || t.Version > ownerVersion {
 		return Task{}, fmt.Errorf("read %s: format %d is unknown to this driver; upgrade it", EnvKey, t.Version)
 	}
 	return t, nil

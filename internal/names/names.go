@@ -145,9 +145,17 @@ const (
 	NodeAttrIMEX = "driver.caravan.imex"
 	// NodeAttrUVM is "ok", or why CUDA will find no nvidia-uvm. It is absent without NVIDIA's driver.
 	NodeAttrUVM = "driver.caravan.uvm"
+	// NodeAttrUserProofKeys lists the public keys by whose proof alone the driver runs a task as another
+	// user than its default one, or is NoUserProofKeys. A driver that lacks it can't run a task as its owner.
+	NodeAttrUserProofKeys = "driver.caravan.user_proof_keys"
+	// NodeAttrSwitchesUser is "true" where the driver runs as root, and so can run a task as any user.
+	NodeAttrSwitchesUser = "driver.caravan.switches_user"
 	// NodeMetaAddress replaces the address at which other members reach those on this node.
 	NodeMetaAddress = "caravan_address"
 )
+
+// NoUserProofKeys is the value of NodeAttrUserProofKeys where any job may choose its user.
+const NoUserProofKeys = "none"
 
 // A task's GPU environment. The lists have one value for each GPU, in the same order.
 const (

@@ -31,6 +31,8 @@ type Plan struct {
 	RDMA []string
 	// Previous is the gate.ShortID of the allocation whose disk a job without a gate takes over.
 	Previous string
+	// RunAs is zero unless the tasks are to run as their owner's Unix user.
+	RunAs RunAs
 }
 
 // GroupPlan pins a group.
@@ -123,6 +125,7 @@ func (s *Spec) admitGroup(e editor, group *Group, name string, plan Plan, pins G
 	if group.KeepsDisk() && !group.usesOnlyOurDriver() && !plan.OldDrivers && objectNamed(e.target["Tasks"], names.KeepTask) == nil {
 		e.append("Tasks", diskKeeperTask(plan.Token))
 	}
+	s.sealGroup(e, name, plan)
 }
 
 func (s *Spec) addPorts(e editor) {

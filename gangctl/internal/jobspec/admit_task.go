@@ -23,6 +23,9 @@ func (s *Spec) admitTask(e editor, group *Group, task *api.Task, plan Plan, shar
 		shares = uniteKinds(shares, kinds)
 		pinDevices(e.child("Resources"), task, shares, kinds)
 	}
+	if plan.RunAs.User != "" && task.Driver == names.Driver {
+		e.set("User", plan.RunAs.User)
+	}
 	narrowCDI(e, task, len(shares))
 	s.addRDMA(e, task, len(shares), plan.RDMA)
 	env := s.taskEnv(group, task, plan, shares)
@@ -77,7 +80,7 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 			Token: plan.Token, Policy: plan.Policy, Solo: s.Solo(), Previous: plan.Previous,
 			Poststop: hasHook(task, api.TaskLifecycleHookPoststop), AwaitsRelease: s.AwaitsRelease(group, task),
 			Restartable: s.RestartsInPlace(group, task.Name), GPUIDs: s.Options.GPUIDs,
-			SharedIPC: s.Options.SharedIPC && !s.Solo() && len(shares) > 0,
+			SharedIPC: s.Options.SharedIPC && !s.Solo() && len(shares) > 0, Owner: plan.RunAs.forDriver(group, task),
 		}
 		decided.AllOurs, decided.KeepsDisk = decided.Poststop && group.usesOnlyOurDriver(), group.KeepsDisk() && group.usesOnlyOurDriver()
 		for _, share := range shares {
