@@ -11,7 +11,20 @@ type Writer interface {
 	Write(ctx context.Context, batch Batch) error
 }
 
-// Batch is written whole or not at all. An attempt may come before its run.
+// UnfinishedLister is a Writer that tells what it still waits to hear the end of.
+type UnfinishedLister interface {
+	// Unfinished returns the runs whose State is "running", and the attempts that have no Ended or have a member
+	// without Released. Each attempt has only those members. Jobspecs and output are left out.
+	Unfinished(ctx context.Context) (Batch, error)
+}
+
+// Batch is written whole or not at all. An attempt may come before its run. It may have several entries
+// about one thing, which count in their order.
+//
+// A new leader may know less of a job than the last one did. So an entry leaves these stored fields as they are
+// where it has the zero value: a run's Name, Type, ParentJob, ParentRun, ArrayIndex, User with Unverified, Queue,
+// Command, Priority, Size, GPUMilli, WalltimeSeconds, Started and Jobspec; an attempt's ParentJob, User and Queue;
+// and a member's Utilisation, Stdout and Stderr.
 type Batch struct {
 	Runs     []Run     `json:"runs,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
@@ -92,24 +105,28 @@ type Attempt struct {
 	Members []Member `json:"members,omitempty"`
 }
 
-// Member is one allocation of an attempt.
+// Member is one allocation of an attempt. An allocation is stored once: it stays with the attempt that it first
+// came with, and keeps its first Node and GPUs and its earliest Booked.
 type Member struct {
 	AllocID string `json:"alloc_id"`
 	// Revision is as in Run.
 	Revision uint64 `json:"revision"`
 	Group    string `json:"group,omitempty"`
-	Rank     int    `json:"rank"`
-	Node     string `json:"node,omitempty"`
+	// Rank is -1 for an allocation that the gate never let pass. That leaves a stored rank as it is.
+	Rank int    `json:"rank"`
+	Node string `json:"node,omitempty"`
 	// It held its GPUs from Booked until Released, which is zero while it still does. The bill counts that time.
 	Booked   time.Time `json:"booked"`
 	Released time.Time `json:"released,omitzero"`
+	// Seen is the last time at which it was known to hold them. The latest one is kept.
+	Seen time.Time `json:"seen,omitzero"`
 	// Status is as in the API's members. ExitCode is nil unless a main task has exited.
 	Status   string  `json:"status,omitempty"`
 	ExitCode *int    `json:"exit_code,omitempty"`
 	GPUs     []Share `json:"gpus,omitempty"`
 	// Utilisation is the mean of its GPUs' samples, from 0 to 1, or nil if there are none.
 	Utilisation *float64 `json:"utilisation,omitempty"`
-	// Stdout and Stderr are the ends of a failed member's output. An entry without them leaves the stored ones as they are.
+	// Stdout and Stderr are the ends of a failed member's output. They are stored whatever the entry's Revision.
 	Stdout []byte `json:"stdout,omitempty"`
 	Stderr []byte `json:"stderr,omitempty"`
 }
