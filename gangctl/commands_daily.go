@@ -1,5 +1,8 @@
 package main
 
-import "caravan/gangctl/internal/cmd/cli"
+import (
+	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/jobs"
+)
 
-func dailyCommands() []cli.Command { return nil }
+func dailyCommands() []cli.Command { return []cli.Command{jobs.Pause(), jobs.Resume(), jobs.Requeue()} }

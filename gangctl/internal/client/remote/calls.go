@@ -56,11 +56,17 @@ func (c *Client) Jobs(ctx context.Context) ([]report.Job, error) {
 	return get(ctx, c, report.RouteJobs+parameters, func(s *state.State) []report.Job { return query.Jobs(s, within) })
 }
 
-// Job reports on one job. If there is none, the error is a StatusError with 404.
+// Job reports on one job, from the history if Nomad has collected it. If there is none, the error is a
+// StatusError with 404.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
 	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(s *state.State) *report.Job { return query.Job(s, key) })
 	if job == nil && err == nil {
-		err = &StatusError{http.StatusNotFound, fmt.Sprintf("there is no held job %s", key)}
+		err = &StatusError{Status: http.StatusNotFound, Text: fmt.Sprintf("there is no held job %s", key)}
+	}
+	if isNotFound(err) || err == nil && isOutcomeOnly(job) {
+		if job = c.fromHistory(ctx, key, job); job != nil {
+			return job, nil
+		}
 	}
 	return job, err
 }

@@ -23,6 +23,9 @@ import (
 // ErrNoController says that no controller could answer.
 var ErrNoController = errors.New("no controller answered")
 
+// ErrOldController says that what answered lacks the route, as a controller of an earlier release does.
+var ErrOldController = errors.New("the controller is too old for this")
+
 // Options say how to reach Nomad and the controller, and on whose behalf.
 type Options struct {
 	Nomad *api.Client
@@ -32,6 +35,8 @@ type Options struct {
 	Address string
 	// Token is the user's Nomad token, and Namespace the namespace that the user chose, if any.
 	Token, Namespace string
+	// Login is the user's login name, which counts where Nomad has no ACLs.
+	Login string
 	// StateNamespace is where the controller keeps its lock and records. Empty means the default.
 	StateNamespace string
 	// Notify gets a sentence for the user when an answer is late or doesn't come from a controller.
@@ -44,11 +49,13 @@ type Client struct {
 	// Namespace is the one that the user chose, or "".
 	Namespace string
 
-	address, stateNamespace, token string
-	http                           *http.Client
-	notify                         func(message string)
+	address, stateNamespace, token, login string
+	http                                  *http.Client
+	notify                                func(message string)
 	// toldOffline is set once the user has been told that answers are read from Nomad.
 	toldOffline bool
+	// identity is nil until the controller has told it.
+	identity *report.Identity
 }
 
 // New returns a client. It makes no request yet.
@@ -57,7 +64,7 @@ func New(o Options) *Client {
 	// The token must go only where the user sent it.
 	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{
-		Nomad: nomad.New(o.Nomad), Namespace: o.Namespace, token: o.Token, http: &httpClient, notify: o.Notify,
+		Nomad: nomad.New(o.Nomad), Namespace: o.Namespace, token: o.Token, login: o.Login, http: &httpClient, notify: o.Notify,
 		address: o.Address, stateNamespace: cmp.Or(o.StateNamespace, config.Default().StateNamespace),
 	}
 }
@@ -74,7 +81,12 @@ func (c *Client) HomeNamespace() string {
 type StatusError struct {
 	Status int
 	Text   string
+	// noRoute says that the server doesn't know the route at all.
+	noRoute bool
 }
+
+// Is lets a route that is unknown count as ErrOldController.
+func (e *StatusError) Is(target error) bool { return target == ErrOldController && e.noRoute }
 
 func (e *StatusError) Error() string { return e.Text }
 
@@ -127,6 +139,7 @@ func (c *Client) callAt(ctx context.Context, address, method, path string, body 
 		return fmt.Errorf("ask the controller: %w", err)
 	}
 	request.Header.Set(report.TokenHeader, c.token)
+	request.Header.Set(report.LoginHeader, c.login)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoController, err)
@@ -140,7 +153,7 @@ func readAnswer(response *http.Response, out any) error {
 	switch {
 	case response.Header.Get("X-Nomad-Index") != "":
 		// Some of Nomad's routes have the same paths as ours, and answers that decode.
-		return &StatusError{http.StatusMisdirectedRequest, asked + " is Nomad's API, not a controller's: check -controller and CARAVAN_ADDR"}
+		return &StatusError{Status: http.StatusMisdirectedRequest, Text: asked + " is Nomad's API, not a controller's: check -controller and CARAVAN_ADDR"}
 	case response.StatusCode == http.StatusOK:
 		if err := json.NewDecoder(response.Body).Decode(out); err != nil {
 			return fmt.Errorf("read the answer of %s: %w", asked, err)
@@ -148,7 +161,8 @@ func readAnswer(response *http.Response, out any) error {
 		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status says enough without it.
-	refusal := &StatusError{response.StatusCode, strings.TrimSpace(string(body))}
+	refusal := &StatusError{Status: response.StatusCode, Text: strings.TrimSpace(string(body))}
+	refusal.noRoute = refusal.Text == "404 page not found" || response.StatusCode == http.StatusMethodNotAllowed
 	if refusal.Text == "" || refusal.Text == "404 page not found" {
 		refusal.Text = fmt.Sprintf("%s answers %s: check -controller and CARAVAN_ADDR", asked, response.Status)
 	}

@@ -5,6 +5,9 @@ import (
 	"flag"
 	"io"
 	"os"
+	"os/user"
+	"strings"
+	"unicode"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
@@ -35,9 +38,22 @@ func (c *Controller) Connect(notes io.Writer) (*remote.Client, error) {
 	}
 	settings := c.nomad.Config()
 	return remote.New(remote.Options{
-		Nomad: client, HTTP: httpClient, Token: settings.SecretID, Namespace: settings.Namespace,
+		Nomad: client, HTTP: httpClient, Token: settings.SecretID, Namespace: settings.Namespace, Login: loginName(),
 		Address:        cmp.Or(c.address, os.Getenv("CARAVAN_ADDR")),
 		StateNamespace: os.Getenv("CARAVAN_STATE_NAMESPACE"),
 		Notify:         cli.LinePrinter(notes),
 	}), nil
+}
+
+// loginName returns the name of the user who runs this program, or "" if it has none that a header can carry.
+func loginName() string {
+	// These come first: without cgo only /etc/passwd is read, which lacks the users of a directory service.
+	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
+	if current, err := user.Current(); name == "" && err == nil {
+		name = current.Username
+	}
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return ""
+	}
+	return name
 }

@@ -1,3 +1,3 @@
-// Package jobs has the commands that act on jobs: run, plan, status, logs, wait, cancel, exec and
-// update. It also has the parts of them that gangctl submit shares.
+// Package jobs has the commands that act on jobs: run, plan, status, logs, wait, cancel, exec, update,
+// pause, resume and requeue. It also has the parts of them that gangctl submit shares.
 package jobs

@@ -36,7 +36,8 @@ func Exec() cli.Command {
 		Name: "exec", Args: "JOB [--] [COMMAND [ARG...]]", FlagsFirst: true,
 		Summary: "Run a command inside one member of a job, or inside all.",
 		Help: `The command has the member's environment, files and GPUs. Without one it starts a shell.
-It exits as the command does; with -all, as the lowest rank that failed.`,
+It exits as the command does; with -all, as the lowest rank that failed.
+` + ownJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, e := connect.ControllerFlags(flags), &execution{}
 			flags.IntVar(&e.rank, "rank", firstRunning, "the member's `rank` (default: the lowest that runs)")
@@ -52,7 +53,7 @@ It exits as the command does; with -all, as the lowest rank that failed.`,
 				if err := e.setCommand(flags.Args()); err != nil {
 					return err
 				}
-				client, jobs, err := findAll(ctx, connection, std, job)
+				client, jobs, err := findAll(ctx, connection, std, ownJob, job)
 				if err != nil {
 					return err
 				}

@@ -20,7 +20,8 @@ func Logs() cli.Command {
 		Name: "logs", Args: "JOB",
 		Summary: "Print the output of all members, each line with its rank.",
 		Help: `Their standard output and standard error go to this command's. Earlier attempts come first.
-JOB is an ID, or a name for its newest job.`,
+Where Nomad no longer has a failed member's output, it prints the end that the history has kept.
+` + anyJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, o := connect.ControllerFlags(flags), logs.Options{}
 			flags.BoolVar(&o.Follow, "f", false, "follow the job to its end, through restarts and new members")
@@ -36,7 +37,7 @@ JOB is an ID, or a name for its newest job.`,
 				case o.Tail < logs.AllLines:
 					return fmt.Errorf("-tail is %d: give a number of lines", o.Tail)
 				}
-				client, jobs, err := findAll(ctx, connection, std, args)
+				client, jobs, err := findAll(ctx, connection, std, anyJob, args)
 				if err != nil {
 					return err
 				}

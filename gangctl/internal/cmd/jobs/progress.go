@@ -25,7 +25,7 @@ type progressPrinter struct {
 }
 
 func (n *progressPrinter) update(job report.Job, now time.Time) {
-	changed, starting := job.State != n.last.State || job.Attempt != n.last.Attempt, job.State == report.Starting
+	changed, starting := shownState(&job) != shownState(&n.last) || job.Attempt != n.last.Attempt, job.State == report.Starting
 	if changed && starting {
 		job.Reason = ""
 	}
@@ -38,7 +38,7 @@ func (n *progressPrinter) update(job report.Job, now time.Time) {
 
 // statusLine says in one line where a job stands.
 func statusLine(job *report.Job) string {
-	line := fmt.Sprintf("%s is %s", job.ID, job.State)
+	line := fmt.Sprintf("%s is %s", job.ID, shownState(job))
 	switch {
 	case job.State == report.Succeeded || job.State == report.Failed:
 		line = fmt.Sprintf("%s has %s", job.ID, job.State)

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -8,7 +9,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
@@ -21,9 +21,10 @@ func Status() cli.Command {
 	return cli.Command{
 		Name: "status", Args: "[JOB]",
 		Summary: "Show the queue, or one job.",
-		Help:    "Without -namespace or NOMAD_NAMESPACE it shows every namespace that the token may read.",
+		Help:    "Without -namespace or NOMAD_NAMESPACE it shows every namespace that the token may read.\n" + anyJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, asJSON := connect.ControllerFlags(flags), flags.Bool("json", false, "print JSON")
+			chosen := filterFlags(flags, allStates)
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				client, err := connection.Connect(std.Err)
 				switch {
@@ -31,6 +32,8 @@ func Status() cli.Command {
 					return err
 				case len(args) > 1:
 					return errors.New("name one job, or none")
+				case len(args) == 1 && chosen.isSet():
+					return errors.New("-mine, -user, -queue and -state filter the list, so name no job")
 				case len(args) == 1:
 					job, err := client.Find(ctx, args[0])
 					if err != nil {
@@ -38,8 +41,12 @@ func Status() cli.Command {
 					}
 					return format.Print(std.Out, *asJSON, job, showJob)
 				}
-				jobs, err := client.Jobs(ctx)
+				jobs, err := chosen.list(ctx, client)
 				if err != nil {
+					return err
+				}
+				if len(jobs) == 0 && chosen.isSet() && !*asJSON {
+					_, err := fmt.Fprintln(std.Out, "No held jobs match.")
 					return err
 				}
 				return format.Print(std.Out, *asJSON, jobs, showJobs)
@@ -54,10 +61,10 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 		return err
 	}
 	t := format.NewTable(w)
-	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "POSITION", "EXPECTED START", "REASON")
+	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "USER", "TIME", "POSITION", "EXPECTED START", "REASON")
 	for _, job := range jobs {
-		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, job.State, job.Size, format.GPUs(job.GPUMilli),
-			unlessZero(job.Position), format.Time(job.ExpectedStart), job.Reason)
+		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), owner(&job), timeRun(&job),
+			unlessZero(job.Position), format.Time(job.ExpectedStart), cmp.Or(job.Reason, address(&job)))
 	}
 	err := t.Flush()
 	showWarnings(w, jobs)
@@ -88,50 +95,6 @@ func showWarnings(w io.Writer, jobs []report.Job) {
 		}
 		fmt.Fprintln(w, cli.Printable("Warning: "+named+": "+warning))
 	}
-}
-
-func showJob(w io.Writer, job *report.Job) error {
-	walltime := ""
-	if job.WalltimeSeconds > 0 {
-		walltime = time.Duration(job.WalltimeSeconds * float64(time.Second)).String()
-	}
-	t := format.NewTable(w)
-	for _, field := range [][2]string{
-		{"ID", job.ID}, {"Namespace", job.Namespace}, {"State", string(job.State)}, {"Reason", job.Reason},
-		{"Exit code", unlessZero(job.ExitCode)},
-		{"Queue", job.Queue}, {"Priority", unlessZero(job.Priority)}, {"Position", unlessZero(job.Position)},
-		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", unlessZero(job.Attempt)}, {"Restarts", unlessZero(job.Restarts)},
-		{"Walltime", walltime}, {"Submitted", format.Time(job.Submitted)}, {"Started", format.Time(job.Started)}, {"Ended", format.Time(job.Ended)},
-	} {
-		if field[1] != "" {
-			t.Row(field[0], "= "+field[1])
-		}
-	}
-	if len(job.Members) > 0 {
-		t.Row()
-		t.Row("RANK", "GROUP", "NODE", "ALLOCATION", "STATUS", "GPUS")
-		for _, m := range job.Members {
-			t.Row(m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, formatShares(m.GPUs))
-		}
-	}
-	if len(job.Attempts) > 1 || len(job.Attempts) == 1 && !job.State.Ended() {
-		t.Row()
-		t.Row("ATTEMPT", "STARTED", "ENDED", "REASON")
-		for _, a := range job.Attempts {
-			t.Row(a.Attempt, format.Time(a.Started), format.Time(a.Ended), a.Reason)
-		}
-	}
-	err := t.Flush()
-	showWarnings(w, []report.Job{*job})
-	return err
-}
-
-func formatShares(list []report.Share) string {
-	texts := make([]string, len(list))
-	for i, share := range list {
-		texts[i] = fmt.Sprintf("%d milli of %s", share.Milli, share.UUID)
-	}
-	return strings.Join(texts, ", ")
 }
 
 func unlessZero(n int) string {

@@ -17,7 +17,7 @@ func Update() cli.Command {
 	return cli.Command{
 		Name: "update", Args: "JOB",
 		Summary: "Change a job's walltime, priority or queue without restarting it.",
-		Help:    "The change lasts until the job has ended, or a changed jobspec is submitted.",
+		Help:    "The change lasts until the job has ended, or a changed jobspec is submitted.\n" + ownJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, asJSON := connect.ControllerFlags(flags), flags.Bool("json", false, "print the job as JSON")
 			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start; 0 for no limit")
@@ -42,7 +42,7 @@ func Update() cli.Command {
 				if err != nil {
 					return err
 				}
-				job, err := client.Find(ctx, args[0])
+				job, err := client.FindOwn(ctx, args[0])
 				if err == nil {
 					job, err = client.Update(ctx, remote.KeyOf(job), update)
 				}

@@ -24,7 +24,8 @@ func Wait() cli.Command {
 		Name: "wait", Args: "JOB...",
 		Summary: "Wait until jobs have ended, and exit with their result.",
 		Help: `It exits with 0 if all succeeded. Otherwise the first that didn't gives the status: the exit
-code of its failed command, or else 1. JOB is an ID, or a name for its newest job.`,
+code of its failed command, or else 1.
+` + anyJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection := connect.ControllerFlags(flags)
 			timeout := cli.DurationFlag(flags, "timeout", "give up after this `time`, with status 124; the jobs go on")
@@ -32,7 +33,7 @@ code of its failed command, or else 1. JOB is an ID, or a name for its newest jo
 				if *timeout < 0 {
 					return fmt.Errorf("-timeout is %s: give a length of time, or 0 for no limit", *timeout)
 				}
-				client, jobs, err := findAll(ctx, connection, std, args)
+				client, jobs, err := findAll(ctx, connection, std, anyJob, args)
 				if err != nil {
 					return err
 				}

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -39,12 +40,14 @@ func (w *Warnings) Print(warnings ...string) {
 	}
 }
 
-// Register submits a job, and prints the warnings of Nomad, of the jobspec and of the controller.
+// Register submits a job in the user's name, and prints the warnings of Nomad, of the jobspec and of the controller.
 func Register(ctx context.Context, client *remote.Client, submission nomad.Submission, warnings *Warnings) error {
+	aboutOwner := introduce(ctx, client)
 	fromNomad, err := client.Nomad.SubmitForUser(ctx, submission)
 	if err != nil {
 		return err
 	}
+	warnings.Print(aboutOwner...)
 	warnings.Print(fromNomad...)
 	// The job is accepted. A failure from here on only hides warnings, which gangctl status still
 	// shows.
@@ -60,4 +63,20 @@ func Register(ctx context.Context, client *remote.Client, submission nomad.Submi
 		warnings.Print(status.Warnings...)
 	}
 	return nil
+}
+
+// introduce makes the user's token known to the controller. If it can't, it returns a warning that says what
+// that means for the owner of the job.
+func introduce(ctx context.Context, client *remote.Client) []string {
+	_, err := client.Identity(ctx)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, remote.ErrOldController):
+		return []string{"the controller is of an older release, and records no owner for the job"}
+	}
+	if token, errToken := client.OwnToken(ctx); token == nil && errToken == nil {
+		return nil // Without ACLs the login name travels with the job.
+	}
+	return []string{fmt.Sprintf("unless a controller has seen your token before, the job will belong to the token's accessor ID and not to your name: %v", err)}
 }

@@ -36,12 +36,18 @@ func (r *request) resolveDependencies(ctx context.Context, client *remote.Client
 
 func findDependency(ctx context.Context, client *remote.Client, given string) (string, error) {
 	key := jobspec.Key{Namespace: client.HomeNamespace(), ID: given}
-	// Nomad is asked first, because a job without the hold will do too.
-	if job, err := client.Nomad.Job(ctx, key); err != nil || job != nil {
-		return given, err
-	}
 	job, err := client.FindIn(ctx, key.Namespace, given)
-	if err != nil {
+	if err == nil && job.ID == given {
+		return given, nil
+	}
+	// A job without the hold will do too, and only Nomad knows of that.
+	stored, errNomad := client.Nomad.Job(ctx, key)
+	switch {
+	case errNomad != nil:
+		return "", errNomad
+	case stored != nil && (err != nil || stored.Spec == nil):
+		return given, nil
+	case err != nil:
 		return "", err
 	}
 	return job.ID, nil

@@ -1,0 +1,68 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"time"
+
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
+)
+
+// HistoryRun returns a job's newest run, as the history has it.
+func (c *Client) HistoryRun(ctx context.Context, key jobspec.Key) (*report.Run, error) {
+	return get[*report.Run](ctx, c, report.RouteHistoryJob+jobQuery(key), nil)
+}
+
+// HistoryOutput returns what the history has kept of the output of a run's failed members.
+func (c *Client) HistoryOutput(ctx context.Context, run *report.Run) ([]report.Output, error) {
+	return get[[]report.Output](ctx, c, report.RouteHistoryOutput+"?"+url.Values{"namespace": {run.Namespace}, "run": {run.Run}}.Encode(), nil)
+}
+
+// newestInHistory returns the newest job with a name, of one owner unless user is "". It returns nil
+// if there is none, or if the history doesn't say so soon: names must work while it is down.
+func (c *Client) newestInHistory(ctx context.Context, namespace, name, user string) *report.Job {
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	values := url.Values{"namespace": {namespace}, "name": {name}}
+	if user != "" {
+		values.Set("user", user)
+	}
+	run, err := get[report.Run](ctx, c, report.RouteHistoryJob+"?"+values.Encode(), nil)
+	if err != nil || run.ID == "" {
+		return nil
+	}
+	return &run.Job
+}
+
+// Collected reports whether Nomad is known not to have a job.
+func (c *Client) Collected(ctx context.Context, key jobspec.Key) bool {
+	stored, err := c.Nomad.AnyJob(ctx, key)
+	return err == nil && stored == nil
+}
+
+// isOutcomeOnly reports whether a report is the controller's short one, on a job that Nomad has collected.
+func isOutcomeOnly(job *report.Job) bool { return job.Type == "" && job.State.Ended() }
+
+// fromHistory returns the history's report on a job that Nomad has collected, or else outcome, which is
+// the controller's short report and may be nil.
+func (c *Client) fromHistory(ctx context.Context, key jobspec.Key, outcome *report.Job) *report.Job {
+	run, err := c.HistoryRun(ctx, key)
+	if err != nil || run == nil || !run.State.Ended() || !c.Collected(ctx, key) {
+		return outcome
+	}
+	job := &run.Job
+	if outcome != nil {
+		// The history may lag, and then has an earlier run under this ID. The two round times differently.
+		if job.State != outcome.State || job.Ended.Before(outcome.Ended.Add(-time.Second)) {
+			return outcome
+		}
+		job.Reason = cmp.Or(job.Reason, outcome.Reason)
+	}
+	if job.Members == nil {
+		job.Members = []report.Member{}
+	}
+	return job
+}

@@ -1,0 +1,131 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+
+	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/suggest"
+)
+
+// statePaused is shown in place of "queued" for a paused job. A filter finds such a job by either.
+const statePaused report.State = "paused"
+
+var (
+	cancellableStates = []report.State{report.Queued, statePaused, report.Starting, report.Running, report.Invalid}
+	allStates         = append(slices.Clone(cancellableStates), report.Succeeded, report.Failed, report.Cancelled)
+)
+
+func shownState(job *report.Job) report.State {
+	if job.Paused && job.State == report.Queued {
+		return statePaused
+	}
+	return job.State
+}
+
+// filter chooses jobs. An empty field chooses all.
+type filter struct {
+	mine        bool
+	user, queue string
+	states      []report.State
+}
+
+// filterFlags declares the flags of a filter, of which -state takes the given states.
+func filterFlags(flags *flag.FlagSet, states []report.State) *filter {
+	f := &filter{}
+	names := make([]string, len(states))
+	for i, state := range states {
+		names[i] = string(state)
+	}
+	flags.BoolVar(&f.mine, "mine", false, "only your own jobs")
+	flags.Func("user", "only the jobs of this `owner`", setOnce(&f.user))
+	flags.Func("queue", "only the jobs in this `queue`, or in one below it", setOnce(&f.queue))
+	flags.Func("state", "only the jobs in these states, with commas between: `"+strings.Join(names, "|")+"`", func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			if !slices.Contains(names, name) {
+				return fmt.Errorf("write one or more of %s", strings.Join(names, ", "))
+			}
+			f.states = append(f.states, report.State(name))
+		}
+		return nil
+	})
+	return f
+}
+
+// setOnce refuses an empty value, as from a shell variable that isn't set, which would choose all jobs.
+func setOnce(target *string) func(string) error {
+	return func(text string) error {
+		switch {
+		case strings.TrimSpace(text) == "":
+			return errors.New("it is empty")
+		case *target != "":
+			return errors.New("give it only once")
+		}
+		*target = text
+		return nil
+	}
+}
+
+func (f *filter) isSet() bool { return f.mine || f.user != "" || f.queue != "" || f.states != nil }
+
+// list returns the jobs that the filter chooses, in the order of the queue.
+func (f *filter) list(ctx context.Context, client *remote.Client) ([]report.Job, error) {
+	if f.mine && f.user != "" {
+		return nil, errors.New("give -mine or -user, not both")
+	}
+	jobs, err := client.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	owner := remote.Caller{f.user}
+	if f.mine {
+		if owner, err = client.Caller(ctx); err != nil {
+			return nil, fmt.Errorf("-mine: %w", err)
+		}
+	}
+	queues, err := f.queueAndThoseBelow(ctx, client, jobs)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(jobs, func(job report.Job) bool {
+		ownerFits := !f.mine && f.user == "" || owner.Owns(&job)
+		queueFits := f.queue == "" || slices.Contains(queues, job.Queue)
+		stateFits := f.states == nil || slices.Contains(f.states, job.State) || slices.Contains(f.states, shownState(&job))
+		return !ownerFits || !queueFits || !stateFits
+	}), nil
+}
+
+// queueAndThoseBelow refuses a queue that neither the controller nor any job knows.
+func (f *filter) queueAndThoseBelow(ctx context.Context, client *remote.Client, jobs []report.Job) ([]string, error) {
+	if f.queue == "" {
+		return nil, nil
+	}
+	chosen := []string{f.queue}
+	queues, err := client.Queues(ctx)
+	if errors.Is(err, remote.ErrNoController) {
+		return chosen, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("-queue: %w", err)
+	}
+	for i := 0; i < len(chosen); i++ {
+		for _, queue := range queues {
+			if queue.Parent == chosen[i] {
+				chosen = append(chosen, queue.Name)
+			}
+		}
+	}
+	var known []string
+	for _, queue := range queues {
+		known = append(known, queue.Name)
+	}
+	if !slices.Contains(known, f.queue) && !slices.ContainsFunc(jobs, func(job report.Job) bool { return job.Queue == f.queue }) {
+		return nil, fmt.Errorf("there is no queue %q; the nearest is %q", f.queue, suggest.Nearest(f.queue, known))
+	}
+	return chosen, nil
+}

@@ -1,0 +1,186 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"caravan/gangctl/internal/cmd/format"
+	"caravan/gangctl/internal/report"
+)
+
+// showJob prints all about one job.
+func showJob(w io.Writer, job *report.Job) error {
+	walltime := ""
+	if job.WalltimeSeconds > 0 {
+		walltime = time.Duration(job.WalltimeSeconds * float64(time.Second)).String()
+	}
+	t := format.NewTable(w)
+	for _, field := range [][2]string{
+		{"ID", job.ID}, {"Namespace", job.Namespace}, {"User", owner(job)}, {"State", string(shownState(job))}, {"Reason", job.Reason},
+		{"Exit code", unlessZero(job.ExitCode)}, {"Address", address(job)},
+		{"Queue", job.Queue}, {"Priority", unlessZero(job.Priority)}, {"Position", unlessZero(job.Position)},
+		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", unlessZero(job.Attempt)}, {"Restarts", unlessZero(job.Restarts)},
+		{"Walltime", walltime}, {"Time run", timeRun(job)},
+		{"Submitted", format.Time(job.Submitted)}, {"Started", format.Time(job.Started)}, {"Ended", format.Time(job.Ended)},
+	} {
+		if field[1] != "" {
+			t.Row(field[0], "= "+field[1])
+		}
+	}
+	showMembers(t, job)
+	showFailedIndexes(t, job.FailedMembers)
+	showAttempts(t, job)
+	showChanges(t, job.Changes)
+	err := t.Flush()
+	showWarnings(w, []report.Job{*job})
+	return err
+}
+
+func showMembers(t format.Table, job *report.Job) {
+	if len(job.Members) == 0 {
+		return
+	}
+	t.Row()
+	t.Row("RANK", "GROUP", "NODE", "ALLOCATION", "STATUS", "EXIT CODE", "GPUS")
+	for _, m := range job.Members {
+		t.Row(m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, exitCode(m), formatShares(m.GPUs))
+	}
+	// The job's own address is the first of these.
+	if serving := servingMembers(job); len(serving) > 1 {
+		t.Row()
+		t.Row("RANK", "ADDRESS")
+		for _, m := range serving {
+			t.Row(m.Rank, formatPorts(m.Ports))
+		}
+	}
+}
+
+func showFailedIndexes(t format.Table, failed []report.FailedMember) {
+	if len(failed) == 0 {
+		return
+	}
+	t.Row()
+	t.Row("FAILED INDEX", "EXIT CODE")
+	for _, m := range failed {
+		t.Row(m.Index, cmp.Or(unlessZero(m.ExitCode), "-"))
+	}
+}
+
+// showAttempts prints the attempts that have ended, unless the only one says no more than the job's own fields.
+func showAttempts(t format.Table, job *report.Job) {
+	hasCauses := slices.ContainsFunc(job.Attempts, func(a report.Attempt) bool { return a.Cause != "" })
+	switch {
+	case hasCauses:
+		t.Row()
+		t.Row("ATTEMPT", "STARTED", "ENDED", "CAUSE", "REASON")
+		for _, a := range job.Attempts {
+			t.Row(a.Attempt, format.Time(a.Started), format.Time(a.Ended), a.Cause, a.Reason)
+		}
+		showEarlierMembers(t, job)
+	case len(job.Attempts) > 1 || len(job.Attempts) == 1 && !job.State.Ended():
+		t.Row()
+		t.Row("ATTEMPT", "STARTED", "ENDED", "REASON")
+		for _, a := range job.Attempts {
+			t.Row(a.Attempt, format.Time(a.Started), format.Time(a.Ended), a.Reason)
+		}
+	}
+}
+
+// showEarlierMembers prints those members of the attempts that aren't among the job's own.
+func showEarlierMembers(t format.Table, job *report.Job) {
+	shown := map[string]bool{}
+	for _, m := range job.Members {
+		shown[m.AllocID] = true
+	}
+	begun := false
+	for _, a := range job.Attempts {
+		for _, m := range a.Members {
+			if shown[m.AllocID] {
+				continue
+			}
+			if !begun {
+				t.Row()
+				t.Row("ATTEMPT", "RANK", "NODE", "ALLOCATION", "STATUS", "EXIT CODE", "GPUS")
+				begun = true
+			}
+			t.Row(a.Attempt, m.Rank, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, exitCode(m), formatShares(m.GPUs))
+		}
+	}
+}
+
+func showChanges(t format.Table, changes []report.Change) {
+	if len(changes) == 0 {
+		return
+	}
+	t.Row()
+	t.Row("CHANGED", "BY", "ACTION")
+	for _, change := range changes {
+		action := change.Action
+		if change.Detail != "" {
+			action += ": " + change.Detail
+		}
+		t.Row(format.Time(change.Time), change.User, action)
+	}
+}
+
+func owner(job *report.Job) string {
+	if job.UserUnverified && job.User != "" {
+		return job.User + " (unverified)"
+	}
+	return job.User
+}
+
+// timeRun returns "" for a job that has never run.
+func timeRun(job *report.Job) string {
+	if job.RunSeconds <= 0 {
+		return ""
+	}
+	return time.Duration(job.RunSeconds * float64(time.Second)).Round(time.Second).String()
+}
+
+func exitCode(m report.Member) string {
+	if m.ExitCode == nil {
+		return ""
+	}
+	return strconv.Itoa(*m.ExitCode)
+}
+
+// servingMembers returns the running members that have ports. Those of one that has ended may be another job's by now.
+func servingMembers(job *report.Job) (serving []report.Member) {
+	for _, m := range job.Members {
+		if len(m.Ports) > 0 && job.State == report.Running && (m.Status == "running" || m.Status == "pending") {
+			serving = append(serving, m)
+		}
+	}
+	return serving
+}
+
+// address returns the ports of the lowest running rank that has any, or "".
+func address(job *report.Job) string {
+	if serving := servingMembers(job); len(serving) > 0 {
+		return formatPorts(serving[0].Ports)
+	}
+	return ""
+}
+
+func formatPorts(ports map[string]string) string {
+	var texts []string
+	for _, label := range slices.Sorted(maps.Keys(ports)) {
+		texts = append(texts, fmt.Sprintf("%s (%s)", ports[label], label))
+	}
+	return strings.Join(texts, ", ")
+}
+
+func formatShares(list []report.Share) string {
+	texts := make([]string, len(list))
+	for i, share := range list {
+		texts[i] = fmt.Sprintf("%d milli of %s", share.Milli, share.UUID)
+	}
+	return strings.Join(texts, ", ")
+}
