@@ -13,6 +13,7 @@ import (
 	"caravan/driver/internal/mps"
 	"caravan/driver/internal/sandbox"
 	"caravan/internal/names"
+	"caravan/internal/userproof"
 	"caravan/plugin/schema"
 )
 
@@ -53,12 +54,15 @@ type Plugin struct {
 	InfiniBand      bool   `hcl:"infiniband"`
 	IMEXChannels    []int  `hcl:"imex_channels"`
 	DevRoot         string `hcl:"dev_root"`
+	// UserProofKeys, if there are any, make a task wait up to ProofTimeout for the controller's proof of its user.
+	UserProofKeys []string      `hcl:"user_proof_keys"`
+	ProofTimeout  time.Duration `hcl:"user_proof_timeout"`
 }
 
 // Default is the config of an empty block.
 func Default() Plugin {
 	return Plugin{
-		Isolation: IsolationRequired, DefaultUser: "nobody",
+		Isolation: IsolationRequired, DefaultUser: "nobody", ProofTimeout: 2 * time.Minute,
 		MemoryGuard: GuardKill, GuardInterval: time.Second, MPS: mps.DefaultConfig(),
 		LimitContainers: true, AllowSharedIPC: true, GPUIDs: names.GPUIDsUUIDs, InfiniBand: true, DevRoot: "/dev",
 	}
@@ -73,6 +77,22 @@ func Decode(block []byte) (Plugin, error) {
 
 // Isolated reports whether tasks run in a sandbox.
 func (p Plugin) Isolated() bool { return p.Isolation != IsolationNone }
+
+// WantsProof reports whether a task runs as anybody but DefaultUser only on the controller's proof.
+func (p Plugin) WantsProof() bool { return len(p.UserProofKeys) > 0 }
+
+// ProofKeys parses UserProofKeys.
+func (p Plugin) ProofKeys() ([]userproof.PublicKey, error) {
+	var keys []userproof.PublicKey
+	for i, text := range p.UserProofKeys {
+		key, err := userproof.ParsePublicKey(text)
+		if err != nil {
+			return nil, fmt.Errorf("entry %d of user_proof_keys: %w", i+1, err)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
 
 // WantsHardLimit is true by default only where the guard kills: an operator who chose otherwise lets
 // tasks pass their shares.
@@ -97,7 +117,7 @@ func (p Plugin) validate() error {
 		oneOf("isolation", p.Isolation, IsolationRequired, IsolationPartial, IsolationNone),
 		oneOf("memory_guard", p.MemoryGuard, GuardKill, GuardWarn, GuardOff),
 		oneOf("gpu_ids", p.GPUIDs, names.GPUIDsUUIDs, names.GPUIDsOrdinals),
-		absolute("mps.dir", p.MPS.Dir), absolute("dev_root", p.DevRoot), unveilErr,
+		absolute("mps.dir", p.MPS.Dir), absolute("dev_root", p.DevRoot), unveilErr, p.validateProof(),
 	}
 	for _, channel := range p.IMEXChannels {
 		if channel < 0 {
@@ -115,6 +135,18 @@ func (p Plugin) validate() error {
 	}
 	if least := 10 * time.Millisecond; p.GuardInterval < least {
 		errs = append(errs, fmt.Errorf("memory_guard_interval is %s, and must be at least %s", p.GuardInterval, least))
+	}
+	return errors.Join(errs...)
+}
+
+func (p Plugin) validateProof() error {
+	_, err := p.ProofKeys()
+	errs := []error{err}
+	if p.WantsProof() && (p.DefaultUser == "root" || p.DefaultUser == "0") {
+		errs = append(errs, errors.New(`default_user is root, which needs no proof and can become anybody; with user_proof_keys name a user such as "nobody"`))
+	}
+	if p.ProofTimeout < time.Second {
+		errs = append(errs, fmt.Errorf("user_proof_timeout is %s, and must be at least 1s", p.ProofTimeout))
 	}
 	return errors.Join(errs...)
 }

@@ -29,6 +29,13 @@ func (d *Driver) ExecTask(ctx context.Context, request *driverpb.ExecTaskRequest
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
+	t, err := d.find(request.GetTaskId())
+	if err == nil {
+		err = t.checkScript(request.GetCommand())
+	}
+	if err != nil {
+		return nil, err
+	}
 	var stdout, stderr tail
 	exit, err := d.exec(ctx, request.GetTaskId(), supervisor.Command{Argv: request.GetCommand(), Stdout: &stdout, Stderr: &stderr})
 	if err != nil {

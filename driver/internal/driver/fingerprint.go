@@ -1,12 +1,15 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -55,19 +58,21 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 	response := &driverpb.FingerprintResponse{
 		Health: driverpb.FingerprintResponse_HEALTHY, HealthDescription: "Healthy",
 		Attributes: map[string]*sharedpb.Attribute{
-			"driver." + names.Driver: plugin.Bool(err == nil),
-			names.NodeAttrVersion:    plugin.String(version.Number),
-			names.NodeAttrIsolation:  plugin.String(isolation),
-			names.NodeAttrGuard:      plugin.String(guard),
-			names.NodeAttrNVML:       plugin.String(library),
-			names.NodeAttrSignals:    plugin.String("true"),
-			names.NodeAttrInterrupts: plugin.String("true"),
-			names.NodeAttrTaskAPI:    plugin.String(strconv.FormatBool(d.gatesHaveTaskAPI())),
-			names.NodeAttrMPS:        plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
-			names.NodeAttrMPSDown:    plugin.String("false"),
-			names.NodeAttrGPUIDs:     plugin.String(d.config.GPUIDs),
-			names.NodeAttrHardLimit:  plugin.String(verdict(d.hardLimitAvailable())),
-			names.NodeAttrContainers: plugin.String(strconv.FormatBool(d.limitsContainers())),
+			"driver." + names.Driver:    plugin.Bool(err == nil),
+			names.NodeAttrVersion:       plugin.String(version.Number),
+			names.NodeAttrIsolation:     plugin.String(isolation),
+			names.NodeAttrGuard:         plugin.String(guard),
+			names.NodeAttrNVML:          plugin.String(library),
+			names.NodeAttrSignals:       plugin.String("true"),
+			names.NodeAttrInterrupts:    plugin.String("true"),
+			names.NodeAttrTaskAPI:       plugin.String(strconv.FormatBool(d.gatesHaveTaskAPI())),
+			names.NodeAttrMPS:           plugin.String(strconv.FormatBool(d.config.MPS.Enabled)),
+			names.NodeAttrMPSDown:       plugin.String("false"),
+			names.NodeAttrGPUIDs:        plugin.String(d.config.GPUIDs),
+			names.NodeAttrHardLimit:     plugin.String(verdict(d.hardLimitAvailable())),
+			names.NodeAttrContainers:    plugin.String(strconv.FormatBool(d.limitsContainers())),
+			names.NodeAttrUserProofKeys: plugin.String(d.proofKeys()),
+			names.NodeAttrSwitchesUser:  plugin.String(strconv.FormatBool(os.Geteuid() == 0)),
 		},
 	}
 	for name, value := range d.hardwareAttributes() {
@@ -82,6 +87,16 @@ func (d *Driver) fingerprint(ctx context.Context) *driverpb.FingerprintResponse 
 		}
 	}
 	return response
+}
+
+// proofKeys returns the node attribute.
+func (d *Driver) proofKeys() string {
+	keys, _ := d.config.ProofKeys() // The config was checked when it was read.
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = key.String()
+	}
+	return cmp.Or(strings.Join(texts, ","), names.NoUserProofKeys)
 }
 
 // isolation returns the node attribute, and an error if that is less than the operator asked for.

@@ -44,7 +44,7 @@ func (d *Driver) begin(t *task) error {
 		go d.runWhenAllowed(t)
 		return nil
 	}
-	if !t.keptBack() {
+	if !t.keptBack() && !t.lacksProof() {
 		return d.runMember(t)
 	}
 	// The controller takes a task that has started for one that can run, and releases its peers.
@@ -59,7 +59,10 @@ func (d *Driver) begin(t *task) error {
 			return err
 		}
 	}
-	d.emit(t, "Ready, and waiting until the rest of the gang is")
+	// The wait for a proof gets no event, since Nomad keeps only ten.
+	if t.keptBack() {
+		d.emit(t, "Ready, and waiting until the rest of the gang is")
+	}
 	go d.runWhenAllowed(t)
 	return nil
 }
@@ -129,6 +132,7 @@ func (d *Driver) keepGate(t *task) {
 
 func (d *Driver) runWhenAllowed(t *task) {
 	t.poll(func() bool { return (t.admission.Solo || gate.IsOpen(t.SharedDir())) && !t.keptBack() })
+	t.awaitProof()
 	if t.ended() {
 		return
 	}

@@ -63,7 +63,7 @@ func (d *Driver) resume(t *task, rebooted bool) error {
 	case rebooted && (!exited || exitErr != nil):
 		return errors.New("the task was lost when its node restarted")
 	case d.adopt(t):
-	case t.admission == nil || t.admission.Solo && !t.admission.AwaitsRelease:
+	case t.admission == nil || t.admission.Solo && !t.admission.AwaitsRelease && !t.needsProof():
 		return errors.New("the driver has no record of the task")
 	default:
 		if err := d.begin(t); err != nil {

@@ -12,6 +12,9 @@ import (
 
 // run starts the command, unless the task was stopped while it waited.
 func (d *Driver) run(t *task, gangEnv map[string]string) error {
+	if t.lacksProof() {
+		return t.errNoProof()
+	}
 	if _, err := d.isolation(); err != nil {
 		return err
 	}

@@ -13,10 +13,11 @@ import (
 	"caravan/driver/internal/proc"
 	"caravan/internal/admission"
 	"caravan/internal/gate"
+	"caravan/internal/userproof"
 	"caravan/plugin/driverpb"
 )
 
-// SignalTask signals the task's command, or obeys one of the signals of packages admission and gate.
+// SignalTask signals the task's command, or obeys one of the signals of packages admission, gate and userproof.
 func (d *Driver) SignalTask(_ context.Context, request *driverpb.SignalTaskRequest) (*driverpb.SignalTaskResponse, error) {
 	t, err := d.find(request.GetTaskId())
 	if err != nil {
@@ -34,6 +35,9 @@ func (d *Driver) signal(t *task, name string) error {
 	}
 	if sealed, isRoster := strings.CutPrefix(name, gate.RosterSignal); isRoster {
 		return t.takeRoster(sealed)
+	}
+	if strings.HasPrefix(name, userproof.Signal) {
+		return t.takeProof(name)
 	}
 	name, toHandlers := strings.CutPrefix(name, admission.ToHandlers)
 	signal, err := parseSignal(name)

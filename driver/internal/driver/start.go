@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (d *Driver) start(nomad *driverpb.TaskConfig) (*task, error) {
 		client.Wait()
 		d.forget(run.ID)
 	}
-	if err := t.checkBooking(); err != nil {
+	if err := cmp.Or(t.checkBooking(), t.checkUser()); err != nil {
 		return nil, err
 	}
 	if err := d.checkTaskAPI(t); err != nil {
@@ -95,6 +96,9 @@ func (d *Driver) newTask(nomad *driverpb.TaskConfig, block config.Task, startedA
 			return nil, err
 		}
 		t.admission = &decoded
+		if decoded.Owner != nil {
+			t.AsOwner, t.MinUID = true, decoded.Owner.MinUID
+		}
 	}
 	var err error
 	if t.Shares, err = share.FromEnv(nomad.GetDeviceEnv()); err != nil {

@@ -15,7 +15,7 @@ import (
 	"caravan/plugin/driverpb"
 )
 
-// task is one start of a Nomad task. It waits at the gate or for the release, runs, and ends; the
+// task is one start of a Nomad task. It waits at the gate, for the release or for a proof, runs, and ends; the
 // gate itself never runs.
 type task struct {
 	launch.Task
@@ -60,6 +60,8 @@ func (t *task) running() (*supervisor.Client, error) {
 	switch {
 	case t.ended():
 		return nil, errors.New("the task has ended")
+	case client == nil && t.lacksProof():
+		return nil, errors.New("the task is waiting for the controller's proof of its user, and has no process")
 	case client == nil:
 		return nil, errors.New("the task is waiting at the gate, and has no process")
 	}

@@ -59,6 +59,9 @@ func (t Task) defaultEnv(who account) map[string]string {
 		return env
 	}
 	env["HOME"], env["TMPDIR"] = t.Dir(), "/tmp"
+	if t.AsOwner && t.showsWritable(who.home) {
+		env["HOME"] = who.home
+	}
 	for _, key := range append([]string{"PATH", "LANG", "LC_ALL", "TZ"}, t.Plugin.PassEnv...) {
 		if value, set := os.LookupEnv(key); set {
 			env[key] = value

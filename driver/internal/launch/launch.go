@@ -24,6 +24,9 @@ type Task struct {
 	State  state.Task
 	// AgentPaths is the result of the function of that name.
 	AgentPaths []string
+	// AsOwner says that the task's user is its job's owner, whose ID must be at least MinUID.
+	AsOwner bool
+	MinUID  uint32
 }
 
 // Dir is the host's path of the task's folder.

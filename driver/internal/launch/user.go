@@ -10,6 +10,9 @@ import (
 	"caravan/driver/internal/supervisor"
 )
 
+// overflowUID is the ID of "nobody", a system account above all people's.
+const overflowUID = 65534
+
 // account is who a task runs as. The zero account is the agent's own.
 type account struct {
 	name, home string
@@ -18,7 +21,7 @@ type account struct {
 
 // UserName is the name or the number of the task's user, or "" for the agent's own.
 func (t Task) UserName() string {
-	if t.Plugin.Isolated() {
+	if t.Plugin.Isolated() || t.Plugin.WantsProof() {
 		return cmp.Or(t.Nomad.GetUser(), t.Plugin.DefaultUser)
 	}
 	return t.Nomad.GetUser()
@@ -32,8 +35,14 @@ func (t Task) account() (account, error) {
 	who, err := lookup(name)
 	agent := uint32(os.Geteuid())
 	switch {
+	case err != nil && t.AsOwner:
+		return account{}, fmt.Errorf("the job's owner has no Unix user on this node (%w): "+
+			"ask the operator for the account %q, or to name another in users of unix_users", err, name)
 	case err != nil:
 		return account{}, fmt.Errorf("find the task's user %q: %w", name, err)
+	case t.MinUID > 0 && (who.ids.UID < t.MinUID || who.ids.UID == overflowUID):
+		return account{}, fmt.Errorf("the job's owner has the name of the system account %q, with the ID %d: "+
+			"submit it with a token of your own, or ask the operator to name the owner in users of unix_users", name, who.ids.UID)
 	case t.Plugin.Isolated() && who.ids.UID == 0 && !t.Plugin.AllowRoot:
 		return account{}, fmt.Errorf("the task's user %q is root, which needs allow_root = true in the plugin's config", name)
 	case agent != 0 && who.ids.UID == agent:

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -87,6 +88,26 @@ func (t Task) unveiled() ([]sandbox.Bind, error) {
 	}
 	job, jobErr := config.Unveil("unveil", t.Config.Unveil, sandbox.Untrusted)
 	return append(operator, job...), errors.Join(operatorErr, jobErr)
+}
+
+// showsWritable reports whether the node has a folder, and the task is shown it for writing at its own path.
+func (t Task) showsWritable(dir string) bool {
+	// Both errors keep the task from starting, and are reported then.
+	unveiled, _ := t.unveiled()
+	mounts, _ := t.mounts()
+	shows := func(b sandbox.Bind) bool { return b.Access.Write && sandbox.Within(dir, cmp.Or(b.Target, b.Source)) }
+	if !filepath.IsAbs(dir) {
+		return false
+	}
+	if slices.ContainsFunc(mounts, shows) {
+		return true
+	}
+	if !slices.ContainsFunc(unveiled, shows) {
+		return false
+	}
+	// NFS may not let root look.
+	_, err := os.Stat(dir)
+	return err == nil || errors.Is(err, os.ErrPermission)
 }
 
 // hidden lists the other allocations, the agent's data and config, and the host's processes.

@@ -14,6 +14,7 @@ import (
 const (
 	startedFile = "started"
 	stoppedFile = "stopped"
+	provenFile  = "proven"
 	runFile     = "run"
 	earlierFile = "earlier-run"
 	exitFile    = "exit"
@@ -62,6 +63,15 @@ func (t Task) ClaimStart(id string) (bool, error) {
 
 // MarkStopped records that Nomad stopped a start of the task before it had ended.
 func (t Task) MarkStopped(id string) error { return replaceAt(t.Dir, stoppedFile, id) }
+
+// MarkProven records that the controller has proven the user of a start of the task.
+func (t Task) MarkProven(id string) error { return replaceAt(t.Dir, provenFile, id) }
+
+// Proven reports whether any plugin process has called MarkProven for that start, and for no other since.
+func (t Task) Proven(id string) bool {
+	proven, found, err := loadAt[string](t.Dir, provenFile)
+	return found && err == nil && proven == id
+}
 
 // ClaimRestart reports whether id may follow the latest start, which Nomad must have stopped.
 // Each stop allows one more start.

@@ -28,11 +28,19 @@ func (s Spec) lookPath(command string) (string, error) {
 		return "", fmt.Errorf("command %q was not found: there is no file %s%s", command, program, s.limitedView())
 	}
 	path := s.getenv("PATH")
+	notExecutable := ""
 	for _, dir := range slices.Concat(s.Search, filepath.SplitList(path)) {
 		program := s.absolute(filepath.Join(dir, command))
-		if info, err := os.Stat(program); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+		switch info, err := os.Stat(program); {
+		case err != nil || info.IsDir():
+		case info.Mode()&0o111 != 0:
 			return program, nil
+		case notExecutable == "":
+			notExecutable = program
 		}
+	}
+	if notExecutable != "" {
+		return "", fmt.Errorf("command %q can't be run: %s is not executable; give it that permission with chmod +x", command, notExecutable)
 	}
 	return "", fmt.Errorf("command %q was not found in the task's folder or on PATH (%s)%s", command, path, s.limitedView())
 }
@@ -43,9 +51,18 @@ func (s Spec) explain(err error) error {
 	case errors.Is(err, syscall.ENOENT):
 		return fmt.Errorf("%w; check that its interpreter, as named after #! in a script, exists%s", err, s.limitedView())
 	case errors.Is(err, syscall.ENOEXEC):
-		return fmt.Errorf("%w; a script must start with a line such as #!/bin/sh", err)
+		return fmt.Errorf("%w; a script must start with a line such as #!/bin/sh, and a program must be built for this machine", err)
+	case errors.Is(err, syscall.EACCES):
+		return fmt.Errorf("%w; the task's user must be allowed to execute the file and to enter the folder%s", err, s.unveiledToRun())
 	}
 	return err
+}
+
+func (s Spec) unveiledToRun() string {
+	if s.Sandbox != nil && s.Sandbox.Private {
+		return ", and an unveiled path needs the letter x"
+	}
+	return ""
 }
 
 func (s Spec) limitedView() string {

@@ -19,8 +19,9 @@ import (
 
 const help = `
 Checks Nomad and its rules, the token's rights, the controller, its proxy and what it has
-stored, the plugins on every node, their versions, the GPUs and what enforces their shares. It
-changes nothing, and exits with 1 if it finds an error.
+stored, the plugins on every node, their versions, the GPUs and what enforces their shares, and
+whether a job can run as another's Unix user. It changes nothing, and exits with 1 if it finds an
+error.
 
 With ACLs, run it with the controller's token to check that token's rights. A token that also
 has agent read lets it look at the config of a node on which a plugin is missing, and at
@@ -59,6 +60,8 @@ func Command() cli.Command {
 type checker struct {
 	nomad  *api.Client
 	remote *remote.Client
+	// aclsOff is set by checkToken.
+	aclsOff bool
 	findings
 }
 
@@ -77,7 +80,7 @@ func (e *checker) run(ctx context.Context) {
 		e.checkGPUs(nodes)
 		e.checkHardware(nodes)
 		e.checkLimits(nodes)
-		e.checkUnixUsers(ctx, nodes, controller.UnixUsers)
+		e.checkUnixUsers(ctx, nodes, controller)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,9 @@ type node struct {
 	attributes map[string]string
 	// driver is nil if Nomad has not loaded ours.
 	driver *api.DriverInfo
-	gpus   []gpu
+	// otherDrivers names the others that can run tasks, in order.
+	otherDrivers []string
+	gpus         []gpu
 	// nvidiaPluginGPUs has the UUIDs that NVIDIA's plugin offers.
 	nvidiaPluginGPUs []string
 	// config is read only where a plugin seems to be missing, and is nil if the client won't tell.
@@ -94,6 +97,12 @@ func summarise(full *api.Node) node {
 	// Nomad remembers a driver that has been removed, but not its attributes.
 	if driver := full.Drivers[names.Driver]; driver != nil && driver.Detected && full.Attributes[names.NodeAttrVersion] != "" {
 		n.driver = driver
+	}
+	for _, name := range slices.Sorted(maps.Keys(full.Drivers)) {
+		// One that is unhealthy just now may recover.
+		if driver := full.Drivers[name]; name != names.Driver && driver != nil && driver.Detected {
+			n.otherDrivers = append(n.otherDrivers, name)
+		}
 	}
 	if full.NodeResources == nil {
 		return n

@@ -16,8 +16,7 @@ func (e *checker) checkRules(ctx context.Context) {
 	const check = "rules"
 	var forbidding []string
 	for _, namespace := range e.namespaces(ctx) {
-		if limits := namespace.Capabilities; limits != nil && (slices.Contains(limits.DisabledTaskDrivers, names.Driver) ||
-			len(limits.EnabledTaskDrivers) > 0 && !slices.Contains(limits.EnabledTaskDrivers, names.Driver)) {
+		if !allowsDriver(namespace, names.Driver) {
 			forbidding = append(forbidding, namespace.Name)
 		}
 	}
@@ -34,4 +33,10 @@ func (e *checker) checkRules(ctx context.Context) {
 			`When the cluster is to take work again, run "nomad operator scheduler set-config -reject-job-registration=false".`)
 	}
 	e.passUnlessFound(check, "Nomad takes registrations, and no namespace forbids the driver.")
+}
+
+func allowsDriver(namespace *api.Namespace, driver string) bool {
+	limits := namespace.Capabilities
+	return limits == nil || !slices.Contains(limits.DisabledTaskDrivers, driver) &&
+		(len(limits.EnabledTaskDrivers) == 0 || slices.Contains(limits.EnabledTaskDrivers, driver))
 }

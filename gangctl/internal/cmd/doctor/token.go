@@ -26,6 +26,7 @@ func (e *checker) checkToken(ctx context.Context) bool {
 	var token api.ACLToken
 	err := get(ctx, e.nomad, "", "/v1/acl/token/self", &token)
 	if token.AccessorID == "acls-disabled" || err != nil && strings.Contains(err.Error(), "ACL support disabled") {
+		e.aclsOff = true
 		e.add(levelOK, check, "ACLs are off.", "")
 		return true
 	}
