@@ -53,13 +53,22 @@ type Merger struct {
 	// found is set once any log has been found. readErr is set if a log couldn't be read.
 	found   bool
 	readErr error
+	// readAllocs has the allocations whose logs were found, and goneAllocs those whose files Nomad has removed.
+	readAllocs, goneAllocs map[string]bool
+	// keptTail is Options.Tail for the output that the history has kept, and keptErr says why that couldn't be read.
+	keptTail  int
+	keptErr   error
+	foundKept bool
 }
 
 // NewMerger returns a merger that copies the members' standard output to out and their standard
 // error to err. It calls notify to tell the user of output that doesn't exist.
 func NewMerger(client *api.Client, o Options, out, err io.Writer, notify func(message string)) *Merger {
 	o.Tail = max(o.Tail, AllLines)
-	return &Merger{api: client, options: o, out: out, err: err, notify: notify, seenAllocs: map[string]bool{}, seenRanks: map[int]bool{}}
+	return &Merger{
+		api: client, options: o, out: out, err: err, notify: notify, keptTail: o.Tail,
+		seenAllocs: map[string]bool{}, seenRanks: map[int]bool{}, readAllocs: map[string]bool{}, goneAllocs: map[string]bool{},
+	}
 }
 
 // Read prints the output that is new, given the latest report on the job. It returns true once the job
@@ -164,6 +173,15 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 	if err == nil || ctx.Err() != nil || s.member.Status == api.AllocClientStatusPending {
 		return last
 	}
+	if isGone(s.listErr) || isGone(err) && !m.readAllocs[s.id] {
+		if last {
+			m.goneAllocs[s.id] = true
+		}
+		return last
+	}
+	if nomad.HTTPStatus(err) == http.StatusForbidden {
+		err = fmt.Errorf("this needs a Nomad token with read-logs: %w", err)
+	}
 	if !s.warned {
 		fmt.Fprintf(m.err, "Can't read the log of rank %d on %s: %v\n", s.member.Rank, s.member.Node, err)
 		s.warned = true
@@ -181,13 +199,19 @@ func (m *Merger) readStream(ctx context.Context, s *source, stream *stream) erro
 		if err != nil && strings.Contains(err.Error(), "not started yet") {
 			return nil
 		}
-		m.found = m.found || err == nil
+		m.noteFound(s, err == nil)
 		return err
 	case s.listErr != nil:
 		return s.listErr
 	}
-	m.found = m.found || len(stream.unreadFiles(s.files)) > 0
+	m.noteFound(s, len(stream.unreadFiles(s.files)) > 0)
 	return stream.readFiles(ctx, s.allocation, s.files)
+}
+
+func (m *Merger) noteFound(s *source, found bool) {
+	if found {
+		m.found, m.readAllocs[s.id] = true, true
+	}
 }
 
 // Close returns an error if a log couldn't be read. If there were no logs at all, it tells the user
@@ -199,12 +223,19 @@ func (m *Merger) Close(job *report.Job) error {
 		}
 	}
 	switch {
+	case m.foundKept && len(m.goneAllocs) > 0:
+		m.notify(fmt.Sprintf("Nomad has removed the logs of %d other members, of which the history has kept nothing.", len(m.goneAllocs)))
+		return m.readErr
+	case m.found && len(m.goneAllocs) > 0:
+		return errors.Join(m.readErr, fmt.Errorf("some logs are missing: Nomad has removed those of %d members, and %s", len(m.goneAllocs), m.aboutKept()))
 	case m.found || m.readErr != nil:
 		return m.readErr
-	case len(m.seenAllocs) > 0 && m.options.Task != "":
+	case len(m.seenAllocs) > len(m.goneAllocs) && m.options.Task != "":
 		return fmt.Errorf("no member of %s has a log of a task %q", job.ID, m.options.Task)
 	case job.State == report.Succeeded || job.State == report.Failed:
-		return fmt.Errorf("%s has %s, and Nomad has no logs of it any more; gangctl submit -output keeps them", job.ID, job.State)
+		return fmt.Errorf("%s has %s, and Nomad has no logs of it any more; gangctl submit -output keeps them, and %s", job.ID, job.State, m.aboutKept())
+	case len(m.goneAllocs) > 0 || job.State == report.Cancelled && job.Attempt > 0:
+		return fmt.Errorf("%s is %s, and Nomad has no logs of it any more; gangctl submit -output keeps them, and %s", job.ID, job.State, m.aboutKept())
 	}
 	note := fmt.Sprintf("There are no logs: %s is %s", job.ID, job.State)
 	if job.State == report.Starting && job.Reason != "" {

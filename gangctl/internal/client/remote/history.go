@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"time"
 
@@ -19,6 +20,23 @@ func (c *Client) HistoryRun(ctx context.Context, key jobspec.Key) (*report.Run, 
 func (c *Client) HistoryOutput(ctx context.Context, run *report.Run) ([]report.Output, error) {
 	return get[[]report.Output](ctx, c, report.RouteHistoryOutput+"?"+url.Values{"namespace": {run.Namespace}, "run": {run.Run}}.Encode(), nil)
 }
+
+// KeptOutput is HistoryOutput for the run that a report is on. It fails if the history has only another run of that job.
+func (c *Client) KeptOutput(ctx context.Context, job *report.Job) ([]report.Output, error) {
+	run, err := c.HistoryRun(ctx, KeyOf(job))
+	switch {
+	case errors.Is(err, ErrOldController):
+		return nil, ErrOldController
+	case err != nil:
+		return nil, err
+	case run.State.Ended() && (!job.State.Ended() || endedBefore(&run.Job, job)):
+		return nil, errors.New("it has only an earlier run of this job so far")
+	}
+	return c.HistoryOutput(ctx, run)
+}
+
+// endedBefore allows for the rounding of stored times.
+func endedBefore(a, b *report.Job) bool { return a.Ended.Before(b.Ended.Add(-time.Second)) }
 
 // newestInHistory returns the newest job with a name, of one owner unless user is "". It returns nil
 // if there is none, or if the history doesn't say so soon: names must work while it is down.
@@ -55,8 +73,8 @@ func (c *Client) fromHistory(ctx context.Context, key jobspec.Key, outcome *repo
 	}
 	job := &run.Job
 	if outcome != nil {
-		// The history may lag, and then has an earlier run under this ID. The two round times differently.
-		if job.State != outcome.State || job.Ended.Before(outcome.Ended.Add(-time.Second)) {
+		// The history may lag, and then has an earlier run under this ID.
+		if job.State != outcome.State || endedBefore(job, outcome) {
 			return outcome
 		}
 		job.Reason = cmp.Or(job.Reason, outcome.Reason)

@@ -83,9 +83,14 @@ func (e *execution) setCommand(command []string) error {
 	case slices.ContainsFunc(command, func(arg string) bool { return !utf8.ValidString(arg) }):
 		return errors.New("an argument isn't UTF-8, which is all that Nomad's exec carries")
 	case len(command) == 0:
-		e.command = []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
+		e.command = DefaultShell()
 	}
 	return nil
+}
+
+// DefaultShell returns a command that starts bash where there is one, and else sh.
+func DefaultShell() []string {
+	return []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
 }
 
 func (e *execution) run(ctx context.Context, std cli.Streams) error {

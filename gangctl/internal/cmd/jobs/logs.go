@@ -42,20 +42,29 @@ Where Nomad no longer has a failed member's output, it prints the end that the h
 					return err
 				}
 				job := jobs[0]
-				if o.Rank < logs.AllRanks || job.Size > 0 && o.Rank >= job.Size {
+				// The ranks of an array are its indexes, which need not be consecutive.
+				isArray := job.Parts != nil || len(job.FailedMembers) > 0
+				if o.Rank < logs.AllRanks || job.Size > 0 && o.Rank >= job.Size && !isArray {
 					return fmt.Errorf("%s has the ranks 0 to %d, and not %d", job.ID, job.Size-1, o.Rank)
 				}
-				merger := logs.NewMerger(client.Nomad.API(), o, std.Out, std.Err, cli.LinePrinter(std.Err))
-				if !o.Follow {
-					merger.Read(ctx, job)
-					return cmp.Or(ctx.Err(), merger.Close(job))
-				}
-				job, err = client.Follow(ctx, remote.KeyOf(job), func(j *report.Job) bool { return merger.Read(ctx, j) })
-				if err != nil {
-					return err
-				}
-				return merger.Close(job)
+				return printLogs(ctx, client, job, o, std)
 			}
 		},
 	}
+}
+
+func printLogs(ctx context.Context, client *remote.Client, job *report.Job, o logs.Options, std cli.Streams) (err error) {
+	key, merger := remote.KeyOf(job), logs.NewMerger(client.Nomad.API(), o, std.Out, std.Err, cli.LinePrinter(std.Err))
+	switch {
+	case job.State.Ended() && client.Collected(ctx, key):
+		// Its allocations have gone with it.
+	case o.Follow:
+		if job, err = client.Follow(ctx, key, func(j *report.Job) bool { return merger.Read(ctx, j) }); err != nil {
+			return err
+		}
+	default:
+		merger.Read(ctx, job)
+	}
+	merger.ReadKept(ctx, job, func(ctx context.Context) ([]report.Output, error) { return client.KeptOutput(ctx, job) })
+	return cmp.Or(ctx.Err(), merger.Close(job))
 }

@@ -66,6 +66,9 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.gangOptions.hasAny("gang_gpu_ids", "gang_distinct_gpus") && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
 	refuse(r.gang && r.gangOptions.hasAny("gang_max_parallel"), "-max-parallel is for arrays: a gang runs all its members at once")
 	refuse(r.steps && (framework == "ray" || framework == "spark"), "-steps doesn't go with Ray or Spark, whose members run their own workers")
+	_, setsPort := r.env[envPort]
+	refuse(r.port && setsPort, "-port sets "+envPort+", so it doesn't go with -env "+envPort)
+	refuse(r.port && r.script == nil && strings.Trim(r.command[0], "0123456789") == "", "-port takes no number: Nomad chooses a free port, and "+envPort+" has it")
 	refuse(r.cores > 0 && r.megahertz > 0, "give -cpus or -cpu, not both")
 	refuse(r.gpuModels != nil && !r.hasGPUs(), "-gpu-model needs -gpus or -gpu-memory")
 	refuse(r.gpuMemoryMiB > 0 && r.milli%names.WholeGPU != 0, "-gpu-memory and a fraction in -gpus both size the share: keep one")

@@ -1,4 +1,4 @@
-// Package submit is gangctl submit, which writes a jobspec from a command line.
+// Package submit is gangctl submit and gangctl shell, which write a jobspec from a command line.
 package submit
 
 import (
@@ -78,6 +78,8 @@ type request struct {
 	options
 	id, namespace string
 	command       []string
+	// watchdog, if set, is the task's command. The user's then runs beside it, through Nomad's exec.
+	watchdog []string
 	// submitDir is the folder that it was submitted from.
 	submitDir string
 }

@@ -21,6 +21,9 @@ import (
 const (
 	groupName = "main"
 	taskName  = "main"
+	// portLabel names the port of -port in the jobspec, and envPort has its number.
+	portLabel = "http"
+	envPort   = "PORT"
 )
 
 // block is the body of an HCL block. Its setters leave out zero values.
@@ -89,6 +92,9 @@ func (r *request) hcl() string {
 
 	group := job.add("group", groupName)
 	group.number("count", r.count)
+	if r.port {
+		group.add("network").add("port", portLabel)
+	}
 	for i, v := range r.volumes {
 		request := group.add("volume", volumeLabel(i))
 		request.text("type", "host")
@@ -119,12 +125,17 @@ func (r *request) writeTask(task block) {
 		driver = cmp.Or(r.imageDriver, "docker")
 	}
 	task.text("driver", driver)
+	task.text("user", r.user)
 	task.text("kill_signal", r.killSignal)
 	if r.killTimeout > 0 {
 		task.text("kill_timeout", r.killTimeout.String())
 	}
 	r.writeConfig(task.add("config"), driver)
-	task.pairs("env", r.literalEnv())
+	env := r.literalEnv()
+	if r.port {
+		env[envPort] = "${NOMAD_PORT_" + portLabel + "}" // Nomad's client fills it in.
+	}
+	task.pairs("env", env)
 	if r.gpuMemoryMiB > 0 && r.milli == 0 {
 		task.pairs("meta", map[string]string{"gang_gpu_memory": fmt.Sprintf("%dMiB", r.gpuMemoryMiB)})
 	}
@@ -146,6 +157,9 @@ func (r *request) writeTask(task block) {
 
 func (r *request) writeConfig(config block, driver string) {
 	command := r.commandLine()
+	if r.watchdog != nil {
+		command = r.watchdog
+	}
 	config.text("image", r.image)
 	if r.noEntrypoint {
 		config.texts("entrypoint", command[:1])
@@ -157,6 +171,8 @@ func (r *request) writeConfig(config block, driver string) {
 	if r.image != "" && r.gang && r.count > 1 {
 		// Frameworks open more ports than those of the rendezvous.
 		config.text("network_mode", "host")
+	} else if r.image != "" && r.port {
+		config.texts("ports", []string{portLabel})
 	}
 	switch {
 	case driver == "docker":

@@ -12,6 +12,8 @@ type options struct {
 	gangOptions                 gangOptions
 	name                        string
 	count                       int
+	user                        string
+	port                        bool
 	gang, steps                 bool
 	milli, gpuMemoryMiB         int
 	allGPUs                     bool
@@ -70,6 +72,8 @@ func (o *options) stopFlags(flags *flag.FlagSet) {
 func (o *options) taskFlags(flags *flag.FlagSet) {
 	flags.Func("env", "`NAME=VALUE`, or NAME for its value here; may be repeated", o.addVariable)
 	flags.Func("workdir", "working `folder` (default: the current one, on nodes that have it)", parseInto(&o.workdir, nonEmpty))
+	flags.Func("user", "the Unix `user` that the command runs as (default: the node's choice, or your own where the operator says so)", parseInto(&o.user, parseUser))
+	flags.BoolVar(&o.port, "port", false, "give each member a free port, in the variable "+envPort+"; gangctl status prints its address")
 	flags.Func("output", "also append output to a file named by a `pattern`: %j is the ID, %x the name, %r the rank, %A the attempt", parseInto(&o.output, parsePattern))
 	flags.Func("script", "local `file` to send along and run, in place of COMMAND", parseInto(&o.script, readScript))
 	flags.Func("file", "local `file` to send along into the working folder; may be repeated", parseAndAppend(&o.files, readFile))

@@ -62,6 +62,14 @@ func parseLabel(text string) (string, error) {
 	return nonEmpty(text)
 }
 
+// parseUser reads a Unix user's name or number.
+func parseUser(text string) (string, error) {
+	if strings.ContainsAny(text, " /") || strings.HasPrefix(text, "-") {
+		return "", errors.New("write the name or the number of a Unix user")
+	}
+	return parseLabel(text)
+}
+
 func oneOf(choices ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
 		if !slices.Contains(choices, text) {
