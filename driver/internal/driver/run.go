@@ -119,6 +119,9 @@ func (d *Driver) follow(t *task, client *supervisor.Client) {
 		if t.oomKilled = exit.Code != 0 && exit.Reason == "" && !t.stopped.Load() && client.OOMKilled(); t.oomKilled {
 			exit.Reason = "OOM Killed: the task passed its memory limit"
 		}
+		if exit.Reason == "" {
+			exit.Reason = t.ShellError(exit.Code)
+		}
 		d.keepDisk(t)
 		d.finish(t, exit)
 	}()
