@@ -45,3 +45,12 @@ func TestBadTasks(t *testing.T) {
 	assert.ErrorContains(t, Task{Command: "sh", Args: []string{"a\x00"}}.validate(), "NUL")
 	assert.ErrorContains(t, Task{Command: "sh", Unveil: []string{"x"}}.validate(), `unveil: "x"`)
 }
+
+func TestBadProofSettings(t *testing.T) {
+	block, err := schematest.Encode(schema.Of[Plugin](), "user_proof_keys = [\"key\"]\nuser_proof_timeout = \"0s\"\ndefault_user = \"root\"")
+	require.NoError(t, err)
+	_, err = Decode(block)
+	for _, want := range []string{"entry 1 of user_proof_keys: it is not an Ed25519 public key", "user_proof_timeout is 0s", "default_user is root"} {
+		assert.ErrorContains(t, err, want)
+	}
+}
