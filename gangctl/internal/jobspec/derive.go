@@ -17,7 +17,7 @@ const ParentMeta = "caravan_parent"
 
 // Derive returns the JSON of a derived job, which is a held job like any other.
 func (s *Spec) Derive(derived DerivedID, rank int) ([]byte, error) {
-	return s.derive(derived, rank, s.Size(), true)
+	return s.derive(derived, s.positionOf(derived, rank), true)
 }
 
 // DeriveAgain returns the JSON of a derived job that exists already as was. It keeps the rank and the size
@@ -32,22 +32,23 @@ func (s *Spec) DeriveAgain(derived DerivedID, was *Spec) ([]byte, error) {
 	if err := errors.Join(errRank, errSize); err != nil {
 		return nil, fmt.Errorf("derive job %s again: %w", derived.Key(), err)
 	}
+	at := position{index: rank, size: size, allocIndex: derived.Number}
 	// The first release didn't fill NOMAD_ALLOC_INDEX in, and a replica that it made would restart if that
 	// were done now.
-	unfilled, err := s.derive(derived, rank, size, false)
+	unfilled, err := s.derive(derived, at, false)
 	if err != nil {
 		return nil, err
 	}
-	filled, err := s.derive(derived, rank, size, true)
+	filled, err := s.derive(derived, at, true)
 	if running := restartFingerprint(was.Raw); restartFingerprint(filled) != running && restartFingerprint(unfilled) == running {
 		return unfilled, nil
 	}
 	return filled, err
 }
 
-// derive returns the JSON of a derived job. If size is 0 and fillIndex is false, that is the same for all
+// derive returns the JSON of a derived job. If the position is zero and fillIndex is false, that is the same for all
 // members of a group, and serves to take their fingerprints.
-func (s *Spec) derive(derived DerivedID, rank, size int, fillIndex bool) ([]byte, error) {
+func (s *Spec) derive(derived DerivedID, at position, fillIndex bool) ([]byte, error) {
 	return rewrite(s.Raw, func(job object) error {
 		for _, field := range slices.Concat(serverFields(), []string{"ParentID", "ParameterizedJob", "Dispatched", "DispatchIdempotencyToken", "Payload"}) {
 			delete(job, field)
@@ -70,15 +71,16 @@ func (s *Spec) derive(derived DerivedID, rank, size int, fillIndex bool) ([]byte
 			return fmt.Errorf("derive a job: there is no group %q", derived.Group)
 		}
 		job["TaskGroups"] = []any{group}
+		delete(objectAt(group, []string{"Meta"}), arrayOffsetKey)
 		if fillIndex {
-			substitute([]any{meta, group}, "NOMAD_ALLOC_INDEX", strconv.Itoa(derived.Number))
+			substitute([]any{meta, group}, "NOMAD_ALLOC_INDEX", strconv.Itoa(at.allocIndex))
 		}
 		// The controller decides when a replica leaves a draining node, also in the moments in which a running
 		// replica is held.
-		if size > 0 && s.Service() {
+		if at.size > 0 && s.Service() {
 			editor{target: group, log: new([]undoStep)}.child("Migrate").set("MaxParallel", 0)
 		}
-		narrowToMember(editor{target: group, log: new([]undoStep)}, derived.Number, rank, size)
+		narrowToMember(editor{target: group, log: new([]undoStep)}, at)
 		return nil
 	})
 }
@@ -137,7 +139,7 @@ func substitute(value any, variable, text string) any {
 }
 
 // narrowToMember reduces a group to one member, and gives its tasks that member's rank and index.
-func narrowToMember(group editor, number, rank, size int) {
+func narrowToMember(group editor, at position) {
 	group.set("Count", 1)
 	group.clear("Scaling")
 	if group.target["Update"] != nil {
@@ -150,7 +152,7 @@ func narrowToMember(group editor, number, rank, size int) {
 		delete(task, "ScalingPolicies")
 		env := editor{target: task, log: group.log}.child("Env")
 		for key, value := range map[string]int{
-			gate.EnvIndex: rank, gate.EnvGangRank: rank, gate.EnvCount: size, gate.EnvGangSize: size, "NOMAD_ALLOC_INDEX": number,
+			gate.EnvIndex: at.index, gate.EnvGangRank: at.index, gate.EnvCount: at.size, gate.EnvGangSize: at.size, "NOMAD_ALLOC_INDEX": at.allocIndex,
 		} {
 			env.set(key, strconv.Itoa(value))
 		}

@@ -88,7 +88,7 @@ func DerivedTag(token, fingerprint string) string {
 func (s *Spec) setRevisions() {
 	s.restartFingerprints = map[string]string{}
 	for i := range s.Groups {
-		raw, _ := s.derive(DerivedID{Group: s.Groups[i].Name}, 0, 0, false) // Raw has been decoded before.
+		raw, _ := s.derive(DerivedID{Group: s.Groups[i].Name}, position{}, false) // Raw has been decoded before.
 		s.Groups[i].revision, s.restartFingerprints[s.Groups[i].Name] = fingerprint(raw), restartFingerprint(raw)
 	}
 }

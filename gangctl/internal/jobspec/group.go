@@ -23,6 +23,8 @@ type Group struct {
 	Min      int
 	Ranked   bool
 	Topology sched.Topology
+	// ArrayOffset is gang_array_offset.
+	ArrayOffset int
 	// Shares is one member's GPU demand, in the order of its tasks and their device blocks.
 	Shares []Share
 	// OtherDevices names the devices that its tasks ask of other plugins.
@@ -62,6 +64,17 @@ func isGatePort(label string) bool {
 		}
 	}
 	return false
+}
+
+// HasPort reports whether the group or one of its tasks asks for a port with a label.
+func (g *Group) HasPort(label string) bool {
+	networks := slices.Clone(g.Source.Networks)
+	for _, task := range g.Source.Tasks {
+		networks = append(networks, valueOr(task.Resources, api.Resources{}).Networks...)
+	}
+	return slices.ContainsFunc(networks, func(n *api.NetworkResource) bool {
+		return slices.ContainsFunc(slices.Concat(n.DynamicPorts, n.ReservedPorts), func(p api.Port) bool { return p.Label == label })
+	})
 }
 
 // MainTasks names the tasks that have no lifecycle block.

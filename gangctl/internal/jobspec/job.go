@@ -59,6 +59,11 @@ type Job struct {
 	// ModifyIndex also grows when only the status changes.
 	ModifyIndex uint64
 	Submitted   time.Time
+	// Accessor is that of the token which has registered the version, or "" without ACLs and for a workload
+	// identity. Stopping and scaling a job keep it, and a launch has that of its parent.
+	Accessor string
+	// Login is the name that the submitter of a Held version claims, or "".
+	Login string
 
 	Form Form
 	// Raw is the job's JSON, unless it is Plain.
@@ -110,7 +115,7 @@ func Read(raw []byte) (*Job, error) {
 		Stop: valueOr(source.Stop, false), Dead: valueOr(source.Status, "") == statusDead,
 		Version: valueOr(source.Version, 0), CreateIndex: valueOr(source.CreateIndex, 0),
 		Index: valueOr(source.JobModifyIndex, 0), ModifyIndex: valueOr(source.ModifyIndex, 0),
-		Submitted: time.Unix(0, valueOr(source.SubmitTime, 0)).UTC(),
+		Submitted: time.Unix(0, valueOr(source.SubmitTime, 0)).UTC(), Accessor: valueOr(source.NomadTokenID, ""),
 	}
 	for _, group := range source.TaskGroups {
 		for _, task := range group.Tasks {
@@ -139,14 +144,19 @@ func Read(raw []byte) (*Job, error) {
 }
 
 func (j *Job) readHeld(source *api.Job) {
-	if !hasPreservedPins(j.Raw) {
-		j.Spec = parseSpec(j.Raw, source)
+	raw := j.Raw
+	if j.Login = claimedLogin(source); j.Login != "" {
+		raw, _ = withLogin(raw, "") // It has been decoded before.
+		source.Constraints = slices.DeleteFunc(source.Constraints, isLogin)
+	}
+	if !hasPreservedPins(raw) {
+		j.Spec = parseSpec(raw, source)
 		return
 	}
 	var err error
-	j.Spec, err = parseRestoredSpec(withoutPreservedPins(j.Raw))
+	j.Spec, err = parseRestoredSpec(withoutPreservedPins(raw))
 	if err != nil {
-		j.Spec = parseSpec(j.Raw, source)
+		j.Spec = parseSpec(raw, source)
 		j.Spec.Problem = fmt.Errorf("%w; submit the jobspec without -preserve-resources", err)
 	}
 }

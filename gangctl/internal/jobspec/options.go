@@ -25,6 +25,10 @@ type Options struct {
 	Independent bool
 	// MaxParallel limits how many independent members run at once, unless it is 0.
 	MaxParallel int
+	// Indexes has the index of each member of an array, by rank, or is nil where that is the rank. ArraySize is the
+	// count that the members are told, unless it is 0.
+	Indexes     []int
+	ArraySize   int
 	MaxRestarts int
 	NeverRerun  bool
 	Walltime    time.Duration
@@ -86,6 +90,9 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 			Key: "gang_max_parallel", job: integer(&o.MaxParallel, 1), parentOnly: true,
 			Flag: "max-parallel", Help: "most `members` of an array that run at once",
 		},
+		{Key: ArrayKey, job: indexList(&o.Indexes), parentOnly: true},
+		{Key: arraySizeKey, job: integer(&o.ArraySize, 1), parentOnly: true},
+		{Key: arrayOffsetKey, group: integer(&g.ArrayOffset, 0), parentOnly: true},
 		{
 			Key: "gang_max_restarts", job: integer(&o.MaxRestarts, 0),
 			Flag: "retries", Help: "`restarts` after a failure, of the gang or of each member of an array (default 3)",

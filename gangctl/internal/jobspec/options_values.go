@@ -36,6 +36,8 @@ const (
 	Speeds
 	// Size is an amount of memory with its unit.
 	Size
+	// IndexList is written as 4,17,30-39.
+	IndexList
 )
 
 // Syntax is the form of an option's value.
@@ -140,6 +142,13 @@ func jobList(target *[]After, on sched.Condition) *optionValue {
 			*target = append(*target, After{Job: id, On: on})
 		}
 		return nil
+	}}
+}
+
+func indexList(target *[]int) *optionValue {
+	return &optionValue{Syntax{Kind: IndexList}, func(text string) (err error) {
+		*target, err = ParseIndexes(text)
+		return err
 	}}
 }
 

@@ -38,9 +38,11 @@ type Spec struct {
 	Raw    []byte
 	// Fingerprint is equal for two submissions of the same jobspec.
 	Fingerprint string
-	Kind        Kind
-	Options     Options
-	Groups      []Group
+	// Code is equal for two jobspecs that run the same commands, however many times and wherever.
+	Code    string
+	Kind    Kind
+	Options Options
+	Groups  []Group
 	// Problem is set if the job is invalid. It gives each cause with its fix.
 	Problem error
 	// restartFingerprints has DerivedGroup.RestartFingerprint by the name of the group.
@@ -65,7 +67,7 @@ func (p problems) err() error {
 
 func parseSpec(raw []byte, source *api.Job) *Spec {
 	var found problems
-	spec := &Spec{Source: source, Raw: raw, Fingerprint: fingerprint(raw)}
+	spec := &Spec{Source: source, Raw: raw, Fingerprint: fingerprint(raw), Code: codeFingerprint(source)}
 	spec.Options = parseJobOptions(source, &found)
 	for _, group := range source.TaskGroups {
 		spec.Groups = append(spec.Groups, parseGroup(group, &found))
@@ -82,6 +84,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 	if spec.Options.Independent {
 		spec.checkIndependent(&found)
 	}
+	spec.checkArray(&found)
 	spec.checkNames(&found)
 	spec.Problem = found.err()
 	if spec.Problem == nil && spec.Kind == Independent && spec.Service() {

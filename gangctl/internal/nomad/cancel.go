@@ -2,10 +2,17 @@ package nomad
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 
 	"caravan/gangctl/internal/jobspec"
 )
+
+// MayStop fails unless the client may stop jobs in a namespace. It stops one that doesn't exist, which Nomad
+// finds out only after it has checked the right.
+func (c *Client) MayStop(ctx context.Context, namespace string) error {
+	return c.Stop(ctx, jobspec.Key{Namespace: namespace, ID: "caravan-rights-check-" + rand.Text()}, false)
+}
 
 // Cancel stops a job at a user's request. Unlike Stop, it also stops a held job whose ID ends like one of Nomad's routes,
 // which "nomad job stop" can't, by registering it again as stopped.

@@ -30,6 +30,8 @@ type Client struct {
 	accidentalJobs *accidentalJobs
 	// mayWrite is asked before each write.
 	mayWrite func() error
+	// token, if set, is sent in place of that of api.
+	token string
 }
 
 // New wraps a client of Nomad's API.
@@ -37,9 +39,16 @@ func New(client *api.Client) *Client {
 	return &Client{api: client, jobs: &jobspec.Reader{}, accidentalJobs: newAccidentalJobs(), mayWrite: func() error { return nil }}
 }
 
+// NewWithToken wraps a client that has no token, for calls in a user's name. The token may be "".
+func NewWithToken(anonymous *api.Client, token string) *Client {
+	c := New(anonymous)
+	c.token = token
+	return c
+}
+
 // Fenced returns a client that writes only while mayWrite returns nil.
 func (c *Client) Fenced(mayWrite func() error) *Client {
-	return &Client{api: c.api, jobs: c.jobs, accidentalJobs: c.accidentalJobs, mayWrite: mayWrite}
+	return &Client{api: c.api, jobs: c.jobs, accidentalJobs: c.accidentalJobs, mayWrite: mayWrite, token: c.token}
 }
 
 // API returns the client underneath, whose writes don't ask the function given to Fenced.
@@ -49,7 +58,7 @@ func (c *Client) API() *api.Client { return c.api }
 func NoGzipHeaders() map[string]string { return map[string]string{"Accept-Encoding": "identity"} }
 
 func (c *Client) get(ctx context.Context, namespace, endpoint string, out any) (index uint64, err error) {
-	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, Headers: NoGzipHeaders()}
+	timeout, options := requestTimeout, &api.QueryOptions{Namespace: namespace, AuthToken: c.token, Headers: NoGzipHeaders()}
 	if namespace == api.AllNamespacesNamespace {
 		timeout, options.Headers = listTimeout, nil
 	}
@@ -75,7 +84,7 @@ func (c *Client) write(ctx context.Context, namespace string, request func(*api.
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return request((&api.WriteOptions{Namespace: namespace, Headers: NoGzipHeaders()}).WithContext(ctx))
+	return request((&api.WriteOptions{Namespace: namespace, AuthToken: c.token, Headers: NoGzipHeaders()}).WithContext(ctx))
 }
 
 // HTTPStatus returns the HTTP status that Nomad refused a request with, or 0.

@@ -18,10 +18,17 @@ type Submission struct {
 	Source *api.JobSubmission
 	// OnlyNew refuses to replace a job with the same ID.
 	OnlyNew bool
+	// Login, if set, is the submitter's login name. It makes them the owner where Nomad has no ACLs.
+	Login string
 }
 
 // SubmitForUser registers a job, and returns the warnings that "nomad job run" would print.
 func (c *Client) SubmitForUser(ctx context.Context, s Submission) (warnings []string, err error) {
+	if s.Login != "" {
+		if s.Job, err = s.Job.WithLogin(s.Login); err != nil {
+			return nil, err
+		}
+	}
 	request := map[string]any{"Job": json.RawMessage(s.Job.Raw), "Submission": s.Source, "EnforceIndex": s.OnlyNew}
 	var response api.JobRegisterResponse
 	if err := c.put(ctx, s.Job.Namespace, "/v1/jobs", request, &response); err != nil {

@@ -11,6 +11,8 @@ const (
 	RoutePause   = "/v1/job/pause"
 	RouteResume  = "/v1/job/resume"
 	RouteRequeue = "/v1/job/requeue"
+	// RouteAnnounceCancel is RouteCancel for a caller who stops the job in Nomad itself, right afterwards. It answers with nothing.
+	RouteAnnounceCancel = "/v1/job/announce-cancel"
 )
 
 // LoginHeader carries the caller's login name. It counts only where Nomad has no ACLs.
@@ -18,6 +20,7 @@ const LoginHeader = "X-Caravan-Login"
 
 // Identity is who a caller is.
 type Identity struct {
+	// User is "" for a workload identity, and for a caller who gives no login name where Nomad has no ACLs.
 	User string `json:"user"`
 	// Unverified says that Nomad has no ACLs, so that User is only what the caller claims.
 	Unverified bool `json:"unverified,omitempty"`

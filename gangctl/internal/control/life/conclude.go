@@ -39,6 +39,7 @@ func (g *Gang) concludeAttempt() *Action {
 	switch {
 	case cause == record.Resubmitted:
 		r = g.newRecord()
+		r.Paused = g.Record.Paused
 	case g.jobspecChanged():
 		r, last = g.recordForChangedJobspec(r), record.Attempt{Promise: last.Promise}
 	case cause == record.MemberFailed:
@@ -131,5 +132,7 @@ func (g *Gang) notePastAttempt(r *record.Record) {
 	}
 	past := record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)}
 	r.PastAttempts = append(r.PastAttempts, past)
-	r.PastAttempts = r.PastAttempts[max(0, len(r.PastAttempts)-remembered):]
+	for ; len(r.PastAttempts) > remembered; r.PastAttempts = r.PastAttempts[1:] {
+		r.RanEarlier += r.PastAttempts[0].Ended.Sub(r.PastAttempts[0].Started)
+	}
 }

@@ -68,9 +68,11 @@ func (g *Gang) nextWhileSplit() *Action {
 	case g.Problem() != nil:
 		return nil
 	case spec.Kind == jobspec.Gang, !spec.Service() && spec.Fingerprint != g.Record.Fingerprint:
-		return &Action{Save: g.newRecord()}
+		return &Action{Save: g.recordReplacing(g.EditRecord())}
 	case spec.Service() && g.Job.Form == jobspec.Held:
 		return &Action{Register: &JobVersion{Rewrite: DisableDeployments, From: g.Job}}
+	case g.hasUnrecordedSubmission():
+		return &Action{Save: g.EditRecord()}
 	}
 	return nil
 }
@@ -89,6 +91,9 @@ func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orde
 	if !g.Job.Spec.Service() {
 		action, orders = g.nextForBatch(groups, derived)
 		return action, orders, time.Time{}
+	}
+	if g.Paused() {
+		return nil, Orders{}, time.Time{}
 	}
 	action, orders = g.nextForService(groups, derived)
 	return action, orders, g.nextProgressDeadline(groups, derived)
@@ -157,6 +162,9 @@ func (g *Gang) startBudget(derived []DerivedJob) *startBudget {
 	budget := &startBudget{total: g.Job.Spec.Options.MaxParallel, waiting: map[string]int{}}
 	if budget.total == 0 {
 		budget.total = 2 * jobspec.MaxIndependent
+	}
+	if g.Paused() {
+		budget.total = 0
 	}
 	for _, d := range derived {
 		if d.Active() {

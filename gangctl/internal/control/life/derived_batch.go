@@ -53,6 +53,7 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 
 // recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.
 func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
+	r.DerivedJobs.Ran += d.RunTime()
 	if d.Outcome() == record.Succeeded {
 		r.DerivedJobs.Succeeded.Add(rank)
 		return
@@ -60,10 +61,11 @@ func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
 	if r.DerivedJobs.Failed.Count() == 0 {
 		r.Reason, r.Current.ExitCode = d.Record.Reason, d.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
-			r.Reason = fmt.Sprintf("rank %d (%s)", rank, r.Reason)
+			r.Reason = fmt.Sprintf("rank %d (%s)", g.Job.Spec.ArrayIndex(rank), r.Reason)
 		}
 	}
 	r.DerivedJobs.Failed.Add(rank)
+	r.DerivedJobs.ExitCodes.Add(rank, d.Record.Current.ExitCode)
 }
 
 // endParent ends the run of a parent, all of whose derived jobs have ended.
@@ -78,4 +80,22 @@ func (g *Gang) endParent(r *record.Record, total int, derived []DerivedJob) *Act
 		return ended.End(derived[0].Outcome(), r.Reason)
 	}
 	return ended.End(record.Failed, fmt.Sprintf("%d of %d members failed; the first was %s", failed, total, r.Reason))
+}
+
+// FailedMember is a member of an array that has failed. ExitCode is 0 if it has none, or if that isn't known.
+type FailedMember struct{ Index, ExitCode int }
+
+// FailedMembers returns those of an array, in the order of their indexes. It returns nil for any other job, and
+// once Nomad no longer has the jobspec that ran.
+func (g *Gang) FailedMembers() []FailedMember {
+	r := g.Record
+	if r == nil || r.DerivedJobs == nil || g.Job == nil || g.Job.Spec == nil || !g.Job.Spec.IsArray() || g.Job.Spec.Fingerprint != r.Fingerprint {
+		return nil
+	}
+	var failed []FailedMember
+	codes := r.DerivedJobs.ExitCodes.ByRank()
+	for rank := range r.DerivedJobs.Failed.All() {
+		failed = append(failed, FailedMember{Index: g.Job.Spec.ArrayIndex(rank), ExitCode: codes[rank]})
+	}
+	return failed
 }

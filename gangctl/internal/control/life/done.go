@@ -10,13 +10,14 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	r := g.EditRecord()
 	r.Reason = reason
 	if r.Phase == record.Split && g.Job.Spec.Service() {
-		r.Fingerprint, r.SpecSince = g.Job.Spec.Fingerprint, g.SpecSince
+		g.adoptJobspec(r)
 	} else if r.Phase != record.Split {
 		g.notePastAttempt(r)
 	}
 	r.Phase, r.Outcome = record.Done, outcome
 	r.Ended, r.EndIndex = g.Now, g.LastSubmitted()
 	r.PreviousRoom, r.Recreating = nil, false
+	r.Paused, r.Cancelling = record.Change{}, record.Change{}
 	r.Current.Token, r.Current.Secret = "", ""
 	r.Current.Gated, r.Current.Growing = false, nil
 	if outcome != record.Failed {
@@ -25,7 +26,11 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }
 
-func (g *Gang) endAsCancelled() *Action { return g.End(record.Cancelled, "the job was stopped") }
+func (g *Gang) endAsCancelled() *Action {
+	action := g.End(record.Cancelled, g.CancelReason())
+	g.recordCancel(action.Save)
+	return action
+}
 
 // endAsSucceeded ends a run whose last member ended at a Raft index.
 func (g *Gang) endAsSucceeded(index uint64) *Action {
@@ -34,8 +39,8 @@ func (g *Gang) endAsSucceeded(index uint64) *Action {
 	// The controller's own version with the change may come after the end.
 	inTime := g.Job.Index <= index || g.IsCurrentAdmission(g.Job)
 	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && inTime && g.Admitted != nil &&
-		!g.Admitted.Scaled && g.Admitted.Spec.CanUpdateInPlaceTo(submitted) {
-		action.Save.Fingerprint, action.Save.SpecSince = submitted.Fingerprint, g.SpecSince
+		!g.Admitted.Scaled && g.Admitted.Spec.CanUpdateInPlaceTo(submitted) && !g.bringsOthersCode(g.Job) {
+		g.adoptJobspec(action.Save)
 	}
 	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.

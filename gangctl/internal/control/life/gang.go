@@ -8,6 +8,8 @@ package life
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"time"
 
 	"caravan/gangctl/internal/control/record"
@@ -52,11 +54,18 @@ type Gang struct {
 	// ConfigProblem is what the controller's config has against a jobspec that the user has submitted
 	// during the run.
 	ConfigProblem error
+	// Directory says whose tokens are whose.
+	Directory record.Directory
 	// MissingSince is since when MissesJobOrMember has been true, or zero.
 	MissingSince time.Time
 
 	// The facts from here to Predecessors are set only for a derived job.
 
+	// Inherited is the parent's owner, for the jobspec of this job that was found to come from the parent.
+	Inherited record.Submission
+	// ParentPause is the parent's Paused, and ParentRequeue its last requeue, as of the Raft index ParentRequeueIndex.
+	ParentPause, ParentRequeue record.Change
+	ParentRequeueIndex         uint64
 	// ParentAwaitsOutcome says that the parent has yet to record how this job has ended.
 	ParentAwaitsOutcome bool
 	// AwaitsDrainTurn says that the job is among its parent's DrainWaiters.
@@ -77,6 +86,15 @@ type Gang struct {
 // Next returns the one thing to do next. It returns nil when there is nothing to do until a fact changes, or
 // until Wake.
 func (g *Gang) Next() *Action {
+	action := g.next()
+	// The controller's own version hides who submitted the one before, so the record must have that first.
+	if action != nil && action.Register != nil && action.Save == nil && g.hasUnrecordedSubmission() {
+		action.Save = g.EditRecord()
+	}
+	return action
+}
+
+func (g *Gang) next() *Action {
 	switch {
 	case g.Record != nil && !g.recordApplies():
 		return g.nextWithoutJob()
@@ -126,7 +144,7 @@ func (g *Gang) recordApplies() bool {
 // IsCurrentAdmission reports whether a job is the admitted form of the current attempt.
 func (g *Gang) IsCurrentAdmission(job *jobspec.Job) bool {
 	return g.Record != nil && job != nil && job.Form == jobspec.Admitted && job.Spec.Raw != nil &&
-		job.Mark.Token != "" && job.Mark.Token == g.Record.Current.Token
+		job.Mark.Token != "" && job.Mark.Token == g.Record.Current.Token && !g.isImitation(job)
 }
 
 // Spec returns the jobspec that the current attempt was admitted with. Outside an attempt it returns the one
@@ -138,12 +156,17 @@ func (g *Gang) Spec() *jobspec.Spec {
 	return g.Job.Spec
 }
 
-// EditRecord returns a copy of the record that the caller may change, or a new record if there is none.
+// EditRecord returns a copy of the record that the caller may change, or a new record if there is none. It has
+// the job's latest submission.
 func (g *Gang) EditRecord() *record.Record {
-	if g.Record != nil {
-		return g.Record.Clone()
+	if g.Record == nil {
+		return g.newRecord()
 	}
-	return g.newRecord()
+	r := g.Record.Clone()
+	if g.hasUnrecordedSubmission() {
+		g.recordSubmission(r)
+	}
+	return r
 }
 
 // newRecord returns the record of a new run.
@@ -153,12 +176,21 @@ func (g *Gang) newRecord() *record.Record {
 		Submitted: g.Job.Submitted, Phase: record.Queued,
 	}
 	if g.Job.Spec != nil {
-		r.Fingerprint, r.SpecSince, r.Derived = g.Job.Spec.Fingerprint, g.SpecSince, g.Job.Spec.Derived()
+		g.adoptJobspec(r)
+		r.Derived = g.Job.Spec.Derived()
+		r.AddSubmission(g.submission())
 	}
+	r.Owner = g.submitterOf(g.Job)
 	if g.Record != nil {
 		r.Index = g.Record.Index
 	}
+	r.Run = fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d %d", r.Namespace, r.ID, r.CreateIndex, r.Submitted.UnixNano(), r.Index)))
 	return r
+}
+
+// adoptJobspec makes the jobspec that was submitted last the one that a record is of.
+func (g *Gang) adoptJobspec(r *record.Record) {
+	r.Fingerprint, r.Code, r.SpecSince = g.Job.Spec.Fingerprint, g.Job.Spec.Code, g.SpecSince
 }
 
 // Problem returns what makes the jobspec that was submitted last invalid, or nil.

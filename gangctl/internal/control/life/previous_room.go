@@ -23,7 +23,7 @@ func (g *Gang) roomToKeep(cause record.Cause) *record.PreviousRoom {
 		previous.Counts[group.Name] = len(group.Members)
 	}
 	previous.Indexes = g.memberIndexes()
-	if cause != record.Preempted && cause != record.PreparationFailed && cause != record.PlacementFailed {
+	if !cause.Voluntary() && cause != record.PreparationFailed && cause != record.PlacementFailed {
 		previous.KeepUntil = g.Now.Add(g.Timing.KeepRoom)
 	}
 	return previous
@@ -52,7 +52,7 @@ func (g *Gang) PreviousRoom() (allocs []*nomad.Alloc, keepUntil time.Time) {
 	case len(g.Predecessors) > 0:
 		allocs, keepUntil = g.Predecessors[len(g.Predecessors)-1:], r.Submitted.Add(g.Timing.KeepRoom)
 	}
-	if !keepUntil.After(g.Now) || keepUntil.Before(r.NotBefore) {
+	if g.Paused() || !keepUntil.After(g.Now) || keepUntil.Before(r.NotBefore) {
 		keepUntil = time.Time{}
 		if !g.keepsDisks() {
 			return nil, keepUntil

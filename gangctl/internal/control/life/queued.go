@@ -17,20 +17,20 @@ func (g *Gang) nextWhileQueued() *Action {
 	switch {
 	case g.Job.Stop:
 		return g.endAsCancelled()
-	case g.Job.Form == jobspec.Admitted:
-		// An old version was brought back, or a copy of one was submitted. Its pins are out of date.
-		return g.hold(false)
-	case g.Record == nil && spec.Problem != nil:
-		return nil
-	case g.Record != nil && g.Record.Fingerprint != spec.Fingerprint:
-		return &Action{Save: g.recordForChangedJobspec(g.Record)}
-	case g.Record == nil && g.HistoryEntry != nil && refusesRerun(spec, g.HistoryEntry.Spec, g.HistoryEntry.Outcome):
+	case g.Record == nil && spec.Problem == nil && g.HistoryEntry != nil && refusesRerun(spec, g.HistoryEntry.Spec, g.HistoryEntry.Outcome):
 		action := g.End(g.HistoryEntry.Outcome, `it has run before, and gang_rerun is "never"`)
 		action.Save.Ended, action.Save.Current.ExitCode = g.HistoryEntry.Ended, g.HistoryEntry.ExitCode
 		if g.HistoryEntry.Reason != "" {
 			action.Save.Reason += "; " + g.HistoryEntry.Reason
 		}
 		return action
+	case g.Job.Form == jobspec.Admitted:
+		// An old version was brought back, or a copy of one was submitted. Its pins are out of date.
+		return g.hold(false)
+	case g.Record == nil && spec.Problem != nil:
+		return nil
+	case g.Record != nil && g.Record.Fingerprint != spec.Fingerprint:
+		return &Action{Save: g.recordForChangedJobspec(g.EditRecord())}
 	}
 	if complete, _ := g.succeededAsWhole(g.Members()); complete {
 		return g.endAsSucceeded(g.LastSubmitted())
@@ -44,9 +44,16 @@ func (g *Gang) nextWhileQueued() *Action {
 
 // recordForChangedJobspec returns the record for a changed jobspec, which goes on counting attempts.
 func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
-	r := g.newRecord()
-	r.Attempt, r.PastAttempts, r.PreviousRoom = old.Attempt, old.PastAttempts, old.PreviousRoom
+	r := g.recordReplacing(old)
+	r.Attempt, r.PastAttempts, r.RanEarlier, r.PreviousRoom = old.Attempt, old.PastAttempts, old.RanEarlier, old.PreviousRoom
 	r.Current.Promise = old.Current.Promise
+	return r
+}
+
+// recordReplacing returns a new record that keeps what users have done to the job, whose run has not ended.
+func (g *Gang) recordReplacing(old *record.Record) *record.Record {
+	r := g.newRecord()
+	r.Run, r.Changes, r.Paused, r.Cancelling = old.RunID(), old.Changes, old.Paused, old.Cancelling
 	return r
 }
 

@@ -82,10 +82,12 @@ func (g *Gang) continueRemovedJob() *Action {
 	case action != nil && action.Save != nil && action.Register == nil && (g.Removal.Collected || last.Finished()):
 		return &Action{CloseGates: action.CloseGates, Save: action.Save}
 	case !g.Removal.Collected || g.Job != nil && (!g.Record.Derived || g.Job.Spec == nil) || last.Job.Stop || last.Job.Spec.Raw == nil:
-		return g.endWithoutResult("the job was purged")
+		purged := g.endWithoutResult("the job was purged" + last.canceller().By())
+		last.recordCancel(purged.Save)
+		return purged
 	}
 	// The job has attempts left, or its failure has yet to be judged, so it is registered anew.
-	r := g.EditRecord()
+	r := last.EditRecord()
 	r.Recreating = true
 	if g.Job != nil {
 		// A registration of ours that arrived late has already created the derived job again.
@@ -117,6 +119,7 @@ func (g *Gang) endWithoutResult(reason string) *Action {
 	r := g.EditRecord()
 	r.Phase, r.Outcome, r.Reason = record.Done, record.Cancelled, reason
 	r.Ended, r.Recreating = g.Now, false
+	r.Paused, r.Cancelling = record.Change{}, record.Change{}
 	r.Current = record.Attempt{Started: r.Current.Started}
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }

@@ -33,6 +33,8 @@ func (g *Gang) nextWhileStarting() *Action {
 	switch {
 	case p.stopReason != nil:
 		return g.stopFor(p.stopReason)
+	case g.Paused():
+		return g.stopIfAsked(nil)
 	case p.ready == p.wanted:
 		r := g.runningRecord()
 		r.Current.Groups = g.markPreparing(r, g.assignRanks(r, p.groups))

@@ -18,7 +18,7 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 	if !r.Current.Shrinking {
 		r.Current.GraceSignal = ""
 	}
-	if cause == record.Preempted && g.Record.Phase == record.Running && g.RanCommands() {
+	if cause.Voluntary() && g.Record.Phase == record.Running && g.RanCommands() {
 		g.grantGrace(r)
 	}
 	return &Action{Save: r}
@@ -52,7 +52,7 @@ func (g *Gang) nextWhileStopping() *Action {
 			}
 		}
 		action := g.hold(false)
-		if g.Record.Current.Cause != record.Preempted {
+		if !g.Record.Current.Cause.Voluntary() {
 			// The survivors of a broken gang must not run on. Nomad's replacements don't pass the gate.
 			action.IfRefused = g.stopAllocs(g.stayingMembers())
 		}

@@ -10,7 +10,7 @@ import (
 // other job. The record follows the job, so a crash between the two writes loses nothing.
 func (g *Gang) updateInPlace(members []Member) *Action {
 	submitted, admitted := g.Job.Spec, g.Admitted
-	if submitted.Fingerprint == g.Record.Fingerprint || g.Problem() != nil || admitted == nil || g.Job.Scaled {
+	if submitted.Fingerprint == g.Record.Fingerprint || g.Problem() != nil || admitted == nil || g.Job.Scaled || g.bringsOthersCode(g.Job) {
 		return nil
 	}
 	held := g.Job.Form == jobspec.Held
@@ -29,6 +29,6 @@ func (g *Gang) updateInPlace(members []Member) *Action {
 		return &Action{Register: &JobVersion{Rewrite: UpdateInPlace, From: admitted, To: submitted}}
 	}
 	r := g.EditRecord()
-	r.Fingerprint, r.SpecSince = submitted.Fingerprint, g.SpecSince
+	g.adoptJobspec(r)
 	return &Action{Save: r}
 }

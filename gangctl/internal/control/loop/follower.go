@@ -72,6 +72,10 @@ func (f *follower) follow(ctx context.Context) {
 func (f *follower) catchUp(ctx context.Context) bool {
 	for f.missedEvents {
 		f.missedEvents = false
+		// Nomad's servers may have restarted with ACLs.
+		if !f.retryUntilDone(ctx, "find out the controller's own identity", f.identifySelf) {
+			return false
+		}
 		if !f.retryUntilDone(ctx, "list Nomad's state", func(ctx context.Context) error { return f.jobs.mirror.List(ctx, f.client, f.jobs.retention) }) {
 			return false
 		}

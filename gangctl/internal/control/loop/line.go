@@ -64,5 +64,5 @@ func isNewlyWaiting(j *state.Job) bool {
 	if !j.HasSpec() || j.Job.Spec.Problem != nil || j.Job.Spec.Kind != jobspec.Gang || j.Admitting() {
 		return false
 	}
-	return (j.Record == nil || j.Record.Attempt == 0 && j.Record.Current.Cause == "") && j.Admissible() && !j.IsDerived()
+	return (j.Record == nil || j.Record.Attempt == 0 && j.Record.Current.Cause == "") && j.Admissible() && !j.IsDerived() && !j.Paused()
 }

@@ -122,7 +122,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	}
 	j.Now, j.Managed, j.Nodes, j.LookupIndex = now, managed, t.Nodes, entry.LookupIndex()
 	j.Job, j.Allocs, j.Resubmitted, j.Removal = job, entry.Allocs, entry.Resubmitted, entry.Removal
-	j.SpecSince = entry.SpecSince
+	j.SpecSince, j.Directory = entry.SpecSince, t.Directory
 	if !managed {
 		return
 	}

@@ -40,6 +40,9 @@ func Inspect(ctx context.Context, cfg *config.Config, client *nomad.Client) (*st
 	if err := c.load(ctx); err != nil {
 		return nil, err
 	}
+	if _, err := c.loadDirectory(ctx); err != nil {
+		return nil, err
+	}
 	if err := c.jobs.mirror.List(ctx, client, c.jobs.retention); err != nil {
 		return nil, err
 	}

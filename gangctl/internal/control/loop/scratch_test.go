@@ -57,7 +57,7 @@ func (c *Controller) CheckAgainstScratch(t testing.TB, published *state.State) {
 func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 	scratch := newJobTable(published.Config, hclog.NewNullLogger())
 	scratch.mirror, scratch.UnreadableRecords = c.jobs.mirror, published.UnreadableRecords
-	scratch.UnsavedOutcomes = maps.Clone(published.UnsavedOutcomes)
+	scratch.UnsavedOutcomes, scratch.Directory = maps.Clone(published.UnsavedOutcomes), published.Directory
 	for key, j := range published.Jobs {
 		fresh := scratch.edit(key)
 		*fresh = *j

@@ -31,6 +31,7 @@ func (t *jobTable) relateDerived(parent *state.Job) {
 	for i, j := range derived {
 		keys[i] = j.Key
 		j.AwaitsDrainTurn, j.AwaitsPredecessorExit = false, false
+		j.FollowParent(&parent.Gang, *j.DerivedID)
 		// A derived job's record must stay until its parent's has the outcome.
 		j.ParentAwaitsOutcome = t.Parent(j) != nil && (parent.Failure != nil || j.Phase() != record.Queued && parent.AwaitsOutcomeOf(*j.DerivedID))
 	}

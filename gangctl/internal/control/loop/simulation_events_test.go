@@ -199,7 +199,7 @@ func (sim *simulation) gangctlUpdate(j *job) {
 	} else {
 		action.walltime = *update.Walltime
 	}
-	err := sim.withLeader(func(ctx context.Context, leader *term) error { return leader.Update(ctx, j.key(), update) })
+	err := sim.withLeader(func(ctx context.Context, leader *term) error { return leader.Update(ctx, j.key(), update, "") })
 	if errors.As(err, new(loop.Refusal)) {
 		j.actions = j.actions[:len(j.actions)-1]
 	}

@@ -253,7 +253,7 @@ func TestAPreemptionThatArrivesLateIsRefused(t *testing.T) {
 		require.NoError(s, err)
 		require.NoError(s, response.Body.Close())
 		assert.Equal(s, http.StatusConflict, response.StatusCode)
-		require.NoError(s, s.controller.Update(s.Context(), jobspec.Key{Namespace: api.DefaultNamespace, ID: "victim"}, report.Update{Priority: new(20)}))
+		require.NoError(s, s.controller.Update(s.Context(), jobspec.Key{Namespace: api.DefaultNamespace, ID: "victim"}, report.Update{Priority: new(20)}, ""))
 		time.Sleep(time.Minute)
 		assert.Equal(s, 1, s.status("victim").Attempt)
 		assert.Equal(s, 20, s.status("victim").Priority)

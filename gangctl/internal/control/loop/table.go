@@ -30,6 +30,8 @@ func (s keySet) set(key jobspec.Key, member bool) {
 type jobTable struct {
 	state.State
 	mirror *nomad.Mirror
+	// tokens is set before the first cycle, and never changes afterwards.
+	tokens *record.TokenStore
 	log    hclog.Logger
 
 	// changed has the jobs that have been edited since the last freeze. They are copies that no published
@@ -64,7 +66,7 @@ func newJobTable(cfg *config.Config, log hclog.Logger) *jobTable {
 
 func (t *jobTable) setConfig(cfg *config.Config) {
 	t.Config, t.QueueFor, t.changeAll = cfg, cfg.Sched.QueueFinder(), true
-	t.levels = t.Levels()
+	t.levels, t.Directory.Naming = t.Levels(), cfg.Owners
 }
 
 func (t *jobTable) setUnreadable(records []*record.Unreadable) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
@@ -20,9 +21,35 @@ func (r Refusal) Error() string { return string(r) }
 
 // Update changes a job's walltime, priority or queue for the rest of its run. Once it has returned, the
 // published state shows the change.
-func (c *Controller) Update(ctx context.Context, key jobspec.Key, update report.Update) error {
+func (c *Controller) Update(ctx context.Context, key jobspec.Key, update report.Update, user string) error {
+	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
+		r, err := c.updates.check(j, update)
+		if err == nil {
+			r.AddChange(record.Change{Time: j.Now, User: user, Action: record.ActionUpdate, Detail: describeUpdate(update)})
+		}
+		return r, err
+	}})
+}
+
+func describeUpdate(update report.Update) string {
+	var parts []string
+	if update.Walltime != nil {
+		parts = append(parts, "walltime "+update.Walltime.String())
+	}
+	if update.Priority != nil {
+		parts = append(parts, fmt.Sprint("priority ", *update.Priority))
+	}
+	if update.Queue != nil {
+		parts = append(parts, "queue "+*update.Queue)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// editRecord has the loop carry out a request, and waits for that.
+func (c *Controller) editRecord(ctx context.Context, request *updateRequest) error {
 	return c.workers.ask(ctx, func(reply func(error)) {
-		c.updates.waiting = append(c.updates.waiting, &updateRequest{ctx: ctx, key: key, update: update, reply: reply})
+		request.ctx, request.reply = ctx, reply
+		c.updates.waiting = append(c.updates.waiting, request)
 	})
 }
 
@@ -35,10 +62,13 @@ type updates struct {
 
 type updateRequest struct {
 	// ctx ends when the caller gives up.
-	ctx    context.Context
-	key    jobspec.Key
-	update report.Update
-	reply  func(error)
+	ctx context.Context
+	key jobspec.Key
+	// edit returns the record to save, or nil if there is nothing to change.
+	edit func(*state.Job) (*record.Record, error)
+	// stops says that the edit may stop the job's attempt.
+	stops bool
+	reply func(error)
 	// reread says that the job was read again for this request.
 	reread bool
 }
@@ -67,14 +97,27 @@ func (u *updates) try(r *updateRequest) bool {
 		return false
 	case j.Failure != nil:
 		u.replyAfterCycle(r.reply, j.Failure.Err)
+	case j.Managed && hasDueSave(j, r.stops):
+		return false
 	default:
-		if updated, err := u.check(j, r.update); err != nil {
+		if updated, err := r.edit(j); err != nil || updated == nil {
 			u.replyAfterCycle(r.reply, err)
 		} else {
 			u.save(r, updated)
 		}
 	}
 	return true
+}
+
+// hasDueSave reports whether a job's own next step must come before a request. The request would otherwise change the
+// record of an earlier job or run, or by its stop hide how an attempt has ended.
+func hasDueSave(j *state.Job, stops bool) bool {
+	otherJob := j.Record != nil && j.Job != nil && j.Record.CreateIndex != j.Job.CreateIndex
+	if !stops && !otherJob && j.Phase() != record.Done {
+		return false
+	}
+	next := j.Next()
+	return otherJob || next != nil && next.Save != nil
 }
 
 func (u *updates) save(r *updateRequest, updated *record.Record) {
@@ -88,17 +131,27 @@ func (u *updates) save(r *updateRequest, updated *record.Record) {
 	})
 }
 
-// check returns a job's record with an update made, or why that isn't allowed.
-func (u *updates) check(j *state.Job, update report.Update) (*record.Record, error) {
+// checkChangeable returns why users can't act on a job, or nil. verb says what they want to do.
+func (u *updates) checkChangeable(j *state.Job, verb string) error {
 	switch {
 	case !j.HasSpec():
-		return nil, Refusal(fmt.Sprintf("there is no held job %s", j.Key))
+		return Refusal(fmt.Sprintf("there is no held job %s", j.Key))
 	case u.jobs.Parent(j) != nil:
-		return nil, Refusal(fmt.Sprintf("job %s is a part of %s: update that", j.Key, j.DerivedID.Parent))
+		return Refusal(fmt.Sprintf("job %s is a part of %s: %s that", j.Key, j.DerivedID.Parent, verb))
 	case j.Job.Spec.Kind == jobspec.Launcher:
-		return nil, Refusal(fmt.Sprintf("job %s only launches others: update a launch, or submit a changed jobspec", j.Key))
+		return Refusal(fmt.Sprintf("job %s only launches others: %s a launch, or submit a changed jobspec", j.Key, verb))
 	case j.Phase() == record.Done:
-		return nil, Refusal(fmt.Sprintf("job %s has ended", j.Key))
+		return Refusal(fmt.Sprintf("job %s has ended", j.Key))
+	}
+	return nil
+}
+
+// check returns a job's record with an update made, or why that isn't allowed.
+func (u *updates) check(j *state.Job, update report.Update) (*record.Record, error) {
+	if err := u.checkChangeable(j, record.ActionUpdate); err != nil {
+		return nil, err
+	}
+	switch {
 	case update.Priority != nil && (*update.Priority < 1 || *update.Priority > 100):
 		return nil, Refusal(fmt.Sprintf("the priority is %d: give one from 1 to 100", *update.Priority))
 	case update.Walltime != nil && *update.Walltime < 0:

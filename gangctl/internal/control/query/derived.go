@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
@@ -20,6 +21,10 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
 		return
 	}
+	for _, failed := range j.FailedMembers() {
+		out.FailedMembers = append(out.FailedMembers, report.FailedMember(failed))
+	}
+	out.RunSeconds = outcomes.Ran.Seconds()
 	groups := j.DerivedGroups()
 	counts := &report.Parts{Succeeded: outcomes.Succeeded.Count(), Failed: outcomes.Failed.Count()}
 	for _, group := range groups {
@@ -38,8 +43,11 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 			continue
 		}
 		out.Attempt, out.Restarts = max(out.Attempt, derived.Attempt), out.Restarts+derived.Restarts
+		if !outcomes.Ended(rank) {
+			out.RunSeconds += derived.RunSeconds
+		}
 		for _, m := range derived.Members {
-			m.Rank = rank
+			m.Rank = spec.ArrayIndex(rank)
 			out.Members = append(out.Members, m)
 		}
 		switch {
@@ -58,7 +66,9 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		out.Warnings = appendNewWarnings(out.Warnings, derived.Warnings)
 	}
 	if spec.Kind == jobspec.Launch {
-		if out.State == "" {
+		if out.State == "" && j.Paused() {
+			out.State, out.Reason = report.Queued, pausedReason(j, out.Size)
+		} else if out.State == "" {
 			out.State, out.Reason = report.Starting, fmt.Sprintf("0 of %d members are placed, and the job that runs them is being registered", out.Size)
 		}
 		return
@@ -68,6 +78,10 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	if j.Phase() == record.Split {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
 		summariseDerived(out, waiting, outdated)
+		if j.Paused() {
+			out.State, out.Position, out.ExpectedStart = report.Queued, 0, time.Time{}
+			out.Reason = fmt.Sprintf("%s; %d have succeeded and %d have failed", pausedReason(j, counts.Queued+counts.Running), counts.Succeeded, counts.Failed)
+		}
 	}
 }
 
@@ -88,6 +102,7 @@ func showLaunchAsDerivedJob(out, derived *report.Job) {
 	launch := *out
 	*out = *derived
 	out.ID, out.Name, out.Submitted, out.Parent = launch.ID, launch.Name, launch.Submitted, ""
+	out.User, out.UserUnverified, out.Changes = launch.User, launch.UserUnverified, launch.Changes
 	out.Warnings = appendNewWarnings(launch.Warnings, derived.Warnings)
 	switch {
 	case launch.State != "":

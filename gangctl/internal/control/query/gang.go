@@ -3,12 +3,16 @@ package query
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
 
@@ -23,6 +27,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	for _, past := range r.PastAttempts {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
+	out.RunSeconds = j.RunTime().Seconds()
 	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
 	for _, group := range d.Gang.Groups {
 		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
@@ -58,6 +63,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		out.Started = r.Current.Started
 		reportDerived(s, j, out)
 	}
+	out.Paused = j.Paused() && out.State == report.Queued
 	if j.IsDerived() {
 		out.Parent = j.DerivedID.Parent.ID
 	}
@@ -111,6 +117,7 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 	}
 	if group := j.SpecGroup(m.SpecIndex); group != nil {
 		out.Group, out.Tasks = group.Name, group.MainTasks()
+		out.ExitCode, out.Ports = exitCodeOf(m.Alloc, group), portsOf(m.Alloc, group)
 	}
 	if node := s.Nodes[m.Alloc.NodeID]; node != nil {
 		out.Node = node.Name
@@ -119,4 +126,30 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli})
 	}
 	return out
+}
+
+// exitCodeOf returns the first code other than 0 that a member's main task has exited with, or else 0, or nil if none has exited.
+func exitCodeOf(alloc *nomad.Alloc, group *jobspec.Group) *int {
+	var code *int
+	for _, name := range slices.Concat(group.DecidingTasks(), group.MainTasks()) {
+		// Nomad kills the other tasks of a member that has ended.
+		if task := alloc.Tasks[name]; task.Exited && (code == nil || task.ExitCode != 0 && !task.Killed && *code == 0) {
+			code = &task.ExitCode
+		}
+	}
+	return code
+}
+
+// portsOf returns the addresses of a live member's own ports.
+func portsOf(alloc *nomad.Alloc, group *jobspec.Group) map[string]string {
+	var ports map[string]string
+	for _, port := range alloc.Holdings.Ports {
+		if alloc.Live() && group.HasPort(port.Label) {
+			if ports == nil {
+				ports = map[string]string{}
+			}
+			ports[port.Label] = net.JoinHostPort(port.HostIP, strconv.Itoa(port.Value))
+		}
+	}
+	return ports
 }

@@ -45,6 +45,9 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	out := &report.Job{ID: key.ID, Namespace: key.Namespace, Members: []report.Member{}}
 	j := asOfNow(s, key)
 	job := j.Job
+	if j.Record == nil || job == nil || j.Record.CreateIndex == job.CreateIndex {
+		reportUsers(j, out)
+	}
 	if job == nil {
 		return reportRemoved(s, j, out)
 	}
@@ -68,10 +71,21 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	return out
 }
 
+// reportUsers adds whom a job belongs to, and what users have done to it.
+func reportUsers(j *state.Job, out *report.Job) {
+	owner := j.Owner()
+	out.User, out.UserUnverified = owner.User, owner.Unverified
+	if j.Record != nil {
+		for _, change := range j.Record.Changes {
+			out.Changes = append(out.Changes, report.Change(change))
+		}
+	}
+}
+
 // asOfNow returns a copy of a job to report on.
 func asOfNow(s *state.State, key jobspec.Key) *state.Job {
 	j := *cmp.Or(s.Jobs[key], &state.Job{Key: key})
-	j.Now = time.Now()
+	j.Now, j.Directory = time.Now(), s.Directory
 	// A job that was submitted again must not show the last run's outcome while its new record is being saved.
 	if j.HasSpec() && j.Phase() == record.Done && !j.Idle() {
 		j.Record = j.ExpectedRecord()

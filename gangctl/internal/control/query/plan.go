@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/snapshot"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -14,10 +15,12 @@ import (
 	"caravan/internal/sched"
 )
 
-// Plan says what would happen to a job if it were submitted now. It names only the victims whose
+// Plan says what would happen to a job if an owner submitted it now. It names only the victims whose
 // namespaces mayRead allows.
-func Plan(s *state.State, job *jobspec.Job, mayRead func(string) bool) report.Plan {
+func Plan(s *state.State, job *jobspec.Job, owner record.Owner, mayRead func(string) bool) report.Plan {
 	j := &state.Job{Key: job.Key, Gang: life.Gang{Job: job}, Managed: true}
+	j.Record = j.EditRecord()
+	j.Record.Owner = owner
 	plan := report.Plan{ID: job.ID, Verdict: "wait", Members: []report.Member{}, Preempts: []string{}}
 	d := snapshot.Describe(s, j)
 	plan.Warnings = slices.Clone(d.Warnings)

@@ -50,7 +50,7 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		return out
 	}
 	_, inLine := s.Decision.Waits()[j.Description.Gang.ID]
-	out.Waits = job.State == report.Queued && (inLine || job.Position > 0 || j.PastMaxWaiting)
+	out.Waits = job.State == report.Queued && (inLine || job.Position > 0 || j.PastMaxWaiting || job.Paused)
 	switch spec := j.Job.Spec; {
 	case j.Problem() != nil && !j.Job.Stop:
 		// An earlier jobspec may run on, but that is not what was submitted.
@@ -148,7 +148,7 @@ func derivedProgress(j *state.Job, children []*state.Job, out *report.Progress) 
 func setback(parent, child *state.Job, rank int) string {
 	switch {
 	case child.Phase() == record.Queued && child.Description != nil && child.Description.Problem != nil:
-		return fmt.Sprintf("member %d is invalid: %v", rank, child.Description.Problem)
+		return fmt.Sprintf("member %d is invalid: %v", parent.Job.Spec.ArrayIndex(rank), child.Description.Problem)
 	case !parent.Job.Spec.Service():
 	case child.Phase() == record.Done && child.Record.Outcome == record.Failed:
 		return fmt.Sprintf("replica %d has failed: %s", rank, child.Record.Reason)

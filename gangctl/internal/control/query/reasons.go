@@ -45,6 +45,10 @@ func stoppingReason(j *state.Job) string {
 	return text
 }
 
+func pausedReason(j *state.Job, waiting int) string {
+	return fmt.Sprintf("%s, and 0 of %d members start until it is resumed", j.PauseReason(), waiting)
+}
+
 // reportQueued gives a job in the phase Queued its state, its place in line and the reason why it waits.
 func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Job) {
 	d := j.Description
@@ -52,13 +56,16 @@ func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Jo
 	out.State, out.Position, out.ExpectedStart, out.Lacks = report.Queued, wait.Position, snapshot.Time(wait.ExpectedStart), wait.Lacks
 	switch {
 	case j.Job.Stop:
-		out.State, out.Reason = report.Cancelled, "the job was stopped"
+		out.State, out.Reason = report.Cancelled, j.CancelReason()
 		return
 	case d.Problem != nil:
 		out.State, out.Reason = report.Invalid, d.Problem.Error()
 		return
 	case d.Spec.Kind == jobspec.Launcher:
 		out.State, out.Reason = report.Running, "each of its launches is queued as a job of its own"
+	case j.Paused():
+		out.Reason = pausedReason(j, out.Size)
+		return
 	case s.Offline:
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
 	case j.Failure != nil:

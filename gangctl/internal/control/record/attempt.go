@@ -71,11 +71,17 @@ const (
 	// Displaced is a drain, a lost node, a GPU fault, or an allocation that somebody stopped.
 	Displaced Cause = "displaced"
 	Preempted Cause = "preempted"
+	// Paused and Requeued are stops that a user has asked for.
+	Paused   Cause = "paused"
+	Requeued Cause = "requeued"
 	// JobspecChanged is a new jobspec that needs a restart.
 	JobspecChanged Cause = "changed"
 	// Resubmitted is a job that was submitted again after all its members had ended.
 	Resubmitted Cause = "resubmitted"
 )
+
+// Voluntary reports whether an attempt that runs well is stopped, so that its members get time to save.
+func (c Cause) Voluntary() bool { return c == Preempted || c == Paused || c == Requeued }
 
 // Promise notes, in the record of a gang that was preempted or shrunk, which job that was done for. A new
 // controller learns from it that the other job goes first.

@@ -1,6 +1,9 @@
 package record
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
 // BitSet is a set of small numbers, such as ranks, with one bit for each.
 type BitSet []byte
@@ -21,4 +24,15 @@ func (s BitSet) Count() int {
 		count += bits.OnesCount8(b)
 	}
 	return count
+}
+
+// All returns the numbers in ascending order.
+func (s BitSet) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for n := range 8 * len(s) {
+			if s.Has(n) && !yield(n) {
+				return
+			}
+		}
+	}
 }

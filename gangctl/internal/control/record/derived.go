@@ -1,5 +1,7 @@
 package record
 
+import "time"
+
 // DerivedJobs is the progress of a parent: a job that runs as derived jobs.
 type DerivedJobs struct {
 	// Token tells this run of the parent from others.
@@ -7,6 +9,11 @@ type DerivedJobs struct {
 	// Succeeded and Failed have the ranks of a batch job's derived jobs that have ended.
 	Succeeded BitSet `json:"succeeded,omitempty"`
 	Failed    BitSet `json:"failed,omitempty"`
+	// ExitCodes has those of the failed ones, and Ran is the time for which all that have ended ran, together.
+	ExitCodes ExitCodes     `json:"exit_codes,omitzero"`
+	Ran       time.Duration `json:"ran_ns,omitempty"`
+	// RequeueIndex is a Raft index. A derived job that was placed until then goes back in line.
+	RequeueIndex uint64 `json:"requeue_index,omitempty"`
 	// HealthyVersion is the last version of a service with which all its replicas were healthy, and
 	// HealthyTags are the tags of that version's groups.
 	HealthyVersion uint64   `json:"healthy_version,omitempty"`

@@ -7,17 +7,20 @@ import (
 	"slices"
 )
 
-// recordVersion is the newest version of a record's format. Version 2 only adds fields. It is written only
-// while a controller that ignored those fields would act wrongly.
-const recordVersion = 2
+// recordVersion is the newest version of a record's format. Versions 2 and 3 only add fields. Each is written
+// only while a controller that ignored its fields would act wrongly.
+const recordVersion = 3
 
 // oldestVersion returns the oldest version of the format that holds all that a controller must know of the
 // run. An older release can then take over whenever that is safe.
 func (r *Record) oldestVersion() int {
 	preparing := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Stage != "" })
 	ranked := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Ranks != nil })
-	if preparing || ranked || r.Current.Shrinking || r.Recreating {
-		return recordVersion
+	switch {
+	case r.IsPaused():
+		return 3
+	case preparing || ranked || r.Current.Shrinking || r.Recreating:
+		return 2
 	}
 	return 1
 }

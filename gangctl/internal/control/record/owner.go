@@ -1,6 +1,10 @@
 package record
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
 // Owner is whom a run belongs to. It is empty in the record of an older release.
 type Owner struct {
@@ -13,7 +17,72 @@ type Owner struct {
 type Change struct {
 	Time time.Time `json:"time"`
 	User string    `json:"user,omitempty"`
-	// Action is "cancel", "update", "pause", "resume", "requeue" or "submit".
+	// Action is one of the constants below.
 	Action string `json:"action"`
 	Detail string `json:"detail,omitempty"`
+}
+
+// The actions of a Change.
+const (
+	ActionCancel  = "cancel"
+	ActionUpdate  = "update"
+	ActionPause   = "pause"
+	ActionResume  = "resume"
+	ActionRequeue = "requeue"
+	ActionSubmit  = "submit"
+)
+
+// By returns " by " and the user, or "" if the user is unknown.
+func (c Change) By() string {
+	if c.User == "" {
+		return ""
+	}
+	return " by " + c.User
+}
+
+// AddChange appends a change, and drops the oldest if there are too many.
+func (r *Record) AddChange(change Change) {
+	const remembered = 16
+	change.Time, change.Detail = change.Time.UTC(), fmt.Sprintf("%.100s", change.Detail)
+	r.Changes = appendBounded(r.Changes, change, remembered)
+}
+
+// IsPaused reports whether the job is to stay out of line. r may be nil.
+func (r *Record) IsPaused() bool { return r != nil && r.Paused.Action != "" }
+
+// Submission is a jobspec, by its two fingerprints, with the user who submitted it.
+type Submission struct {
+	Fingerprint string `json:"spec"`
+	Code        string `json:"code"`
+	Owner       Owner  `json:"owner,omitzero"`
+}
+
+// AddSubmission appends a submission. It takes the place of an earlier one of the same code.
+func (r *Record) AddSubmission(s Submission) {
+	// An automatic revert goes back to one of the six versions that Nomad keeps.
+	const remembered = 6
+	others := slices.DeleteFunc(slices.Clone(r.Submissions), func(old Submission) bool { return old.Code == s.Code })
+	r.Submissions = appendBounded(others, s, remembered)
+}
+
+// LatestFingerprint is that of the last jobspec whose submission the record has.
+func (r *Record) LatestFingerprint() string {
+	if len(r.Submissions) == 0 {
+		return r.Fingerprint
+	}
+	return r.Submissions[len(r.Submissions)-1].Fingerprint
+}
+
+// SubmitterOf returns who last submitted some code, or nobody.
+func (r *Record) SubmitterOf(code string) Owner {
+	for _, s := range r.Submissions {
+		if s.Code == code {
+			return s.Owner
+		}
+	}
+	return Owner{}
+}
+
+func appendBounded[T any](list []T, item T, most int) []T {
+	return append(slices.Clip(list[max(0, len(list)+1-most):]), item)
 }

@@ -3,6 +3,8 @@
 package record
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -42,6 +44,9 @@ type Record struct {
 	Version   int    `json:"version"`
 	Namespace string `json:"namespace"`
 	ID        string `json:"id"`
+	// Run tells this run from all others, and stays when the jobspec is changed. It is "" in the record of an older
+	// release. See RunID.
+	Run string `json:"run,omitempty"`
 	// CreateIndex tells the job from an earlier or later one with the same ID.
 	CreateIndex uint64 `json:"create_index"`
 	// Recreating says that Nomad collected the job in mid-run, and that it is being registered anew.
@@ -52,9 +57,17 @@ type Record struct {
 	SpecSince uint64    `json:"spec_since,omitempty"`
 	Submitted time.Time `json:"submitted"`
 	Owner     Owner     `json:"owner,omitzero"`
+	// Code is that of the jobspec which is being run.
+	Code string `json:"code,omitempty"`
+	// Submissions are the latest jobspecs that the job has had, oldest first. The controller's own versions of the
+	// job don't show who submitted them.
+	Submissions []Submission `json:"submissions,omitempty"`
 	// Changes are the latest things that users did to the run, oldest first.
 	Changes []Change `json:"changes,omitempty"`
-	Phase   Phase    `json:"phase"`
+	// Paused is the pause that keeps the job out of line, and Cancelling the last announcement of a stop.
+	Paused     Change `json:"paused,omitzero"`
+	Cancelling Change `json:"cancelling,omitzero"`
+	Phase      Phase  `json:"phase"`
 	// Reason says why the last attempt, or the run, has ended.
 	Reason string `json:"reason,omitempty"`
 	// Attempt counts the times that the gate has opened.
@@ -66,7 +79,9 @@ type Record struct {
 	BackoffCount int           `json:"streak,omitempty"`
 	NotBefore    time.Time     `json:"not_before,omitzero"`
 	PastAttempts []PastAttempt `json:"past,omitempty"`
-	Overrides    Overrides     `json:"update,omitzero"`
+	// RanEarlier is the time of the attempts that PastAttempts no longer has.
+	RanEarlier time.Duration `json:"ran_earlier_ns,omitempty"`
+	Overrides  Overrides     `json:"update,omitzero"`
 	// FailedStartScore adds up penalties for the attempts in a row that ran no command. FailedStartIndex is
 	// the Raft index of the job's latest registration at the last of them.
 	FailedStartScore int           `json:"false_starts,omitempty"`
@@ -135,12 +150,20 @@ func (p *PreviousRoom) HadMember(group string, index int) bool {
 // Key returns the key of the record's job.
 func (r *Record) Key() jobspec.Key { return jobspec.Key{Namespace: r.Namespace, ID: r.ID} }
 
+// RunID returns the ID by which the history knows the run.
+func (r *Record) RunID() string {
+	if r.Run != "" {
+		return r.Run
+	}
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d", r.Namespace, r.ID, r.Submitted.UnixNano())))
+}
+
 // Clone returns a copy that can be changed freely. It shares only what is immutable: the PreviousRoom,
 // and the values of the Overrides.
 func (r *Record) Clone() *Record {
 	c := *r
 	c.PastAttempts, c.DependencyOutcomes = slices.Clone(r.PastAttempts), maps.Clone(r.DependencyOutcomes)
-	c.Changes = slices.Clone(r.Changes)
+	c.Changes, c.Submissions = slices.Clone(r.Changes), slices.Clone(r.Submissions)
 	c.SuspectGPUs, c.Current.Dropped = slices.Clone(r.SuspectGPUs), slices.Clone(r.Current.Dropped)
 	c.Current.Growing, c.Current.Groups = slices.Clone(r.Current.Growing), slices.Clone(r.Current.Groups)
 	for i := range c.Current.Groups {
@@ -152,6 +175,7 @@ func (r *Record) Clone() *Record {
 		c.DerivedJobs.Succeeded, c.DerivedJobs.Failed = slices.Clone(progress.Succeeded), slices.Clone(progress.Failed)
 		c.DerivedJobs.Revisions, c.DerivedJobs.FirstTags = maps.Clone(progress.Revisions), maps.Clone(progress.FirstTags)
 		c.DerivedJobs.HealthyTags = slices.Clone(progress.HealthyTags)
+		c.DerivedJobs.ExitCodes = progress.ExitCodes.clone()
 	}
 	return &c
 }

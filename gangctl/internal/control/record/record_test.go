@@ -93,6 +93,11 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Index, r.SpecSince, r.Current.Promise.CreateIndex = 1, 1, 1
 	r.Owner = Owner{User: "alice", Unverified: true}
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
+	r.Run, r.Code, r.RanEarlier, r.Paused, r.Cancelling = "run", "code", 1, r.Changes[0], r.Changes[0]
+	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Owner: r.Owner})
+	r.DerivedJobs.Ran, r.DerivedJobs.RequeueIndex = 1, 1
+	r.DerivedJobs.ExitCodes.Add(0, 1)
+	r.DerivedJobs.ExitCodes.Add(1, 2)
 	before := encode(t, r)
 	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
 	require.Equal(t, before, encode(t, r))
@@ -110,8 +115,8 @@ func TestSavingLeavesTheGivenRecordAlone(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	_, err := Decode(`{"version":3,"phase":"running"}`)
-	require.ErrorContains(t, err, "format 3 is unknown")
+	_, err := Decode(`{"version":4,"phase":"running"}`)
+	require.ErrorContains(t, err, "format 4 is unknown")
 }
 
 func TestImpossibleRanksAreRefused(t *testing.T) {

@@ -30,7 +30,8 @@ func describeUnder(s *state.State, j *state.Job, r *record.Record) *state.Descri
 	if r != nil {
 		overrides = r.Overrides
 	}
-	if d := j.Description; d != nil && d.Spec == j.Spec() && d.Cluster == s.Cluster && d.Overrides == overrides {
+	if d := j.Description; d != nil && d.Spec == j.Spec() && d.Cluster == s.Cluster && d.Overrides == overrides &&
+		d.UnixUser == UnixUserOf(s, j, j.Owner()) {
 		return d
 	}
 	return DescribeWith(s, j, overrides)
@@ -63,6 +64,10 @@ func DescribeWith(s *state.State, j *state.Job, overrides record.Overrides) *sta
 		return d
 	}
 	d.Gang.Queue, d.Problem = checkConfig(s, job.Namespace, spec, d.Gang.Queue, d.Gang.Priority)
+	d.UnixUser = UnixUserOf(s, j, j.Owner())
+	if d.Problem == nil && d.UnixUser.Problem != "" {
+		d.Problem = errors.New(d.UnixUser.Problem)
+	}
 	setThroughput(s, d)
 	if o.CheckpointGrace > s.Config.MaxGrace {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("gang_checkpoint asks for %s, and gets %s, the max_grace of this cluster",

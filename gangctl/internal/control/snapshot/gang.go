@@ -133,7 +133,7 @@ func (t *translation) describeActive() {
 // describeWaiting returns false for a job that isn't in line.
 func (t *translation) describeWaiting() bool {
 	j, spec := t.job, t.description.Spec
-	if !j.Admissible() || t.description.Problem != nil || spec.Size() == 0 {
+	if !j.Admissible() || j.Paused() || t.description.Problem != nil || spec.Size() == 0 {
 		return false
 	}
 	t.gang.After = t.expectedDependencies()
@@ -142,7 +142,7 @@ func (t *translation) describeWaiting() bool {
 		return false
 	}
 	if parent := t.state.Parent(j); parent != nil {
-		if !parent.AfterWork().MayStartDerived(*j.DerivedID) || parent.Job.Stop {
+		if expected := parent.AfterWork(); !expected.MayStartDerived(*j.DerivedID) || parent.Job.Stop || expected.Paused() {
 			return false
 		}
 		// The event that is being looked up is most likely the parent's stop.

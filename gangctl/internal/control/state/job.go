@@ -165,6 +165,8 @@ type Description struct {
 	Demand *fit.Demand
 	// Problem makes the job invalid.
 	Problem error
+	// UnixUser depends on the owner and the phase, so a description is also out of date when it changes.
+	UnixUser UnixUser
 	// Warnings starts with Differences, which depend on the jobspec alone.
 	Warnings, Differences []string
 

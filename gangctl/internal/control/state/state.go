@@ -31,6 +31,8 @@ type State struct {
 	Jobs map[jobspec.Key]*Job
 	// Derived has the derived jobs of each parent, in the order of their groups and numbers.
 	Derived map[jobspec.Key][]jobspec.Key
+	// Directory says whose tokens are whose.
+	Directory record.Directory
 	// UnreadableRecords has the path of each record that can't be decoded, with the cause.
 	UnreadableRecords map[string]string
 	// History has the outcomes of collected jobs, and UnsavedOutcomes those of jobs without the hold

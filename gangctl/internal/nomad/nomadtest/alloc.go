@@ -1,7 +1,9 @@
 package nomadtest
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -38,7 +40,8 @@ func (a *alloc) group() *api.TaskGroup { return a.job.LookupTaskGroup(a.TaskGrou
 
 // allocChanged publishes a write to an allocation, which may change its job's status too.
 func (n *Nomad) allocChanged(a *alloc) {
-	a.ModifyIndex = n.nextIndex()
+	a.ModifyIndex, a.ModifyTime = n.nextIndex(), time.Now().UnixNano()
+	a.CreateTime = cmp.Or(a.CreateTime, a.ModifyTime)
 	n.publish("Allocation", "AllocationUpdated", a)
 	n.setStatus(a.JobID, "AllocationUpdated")
 	if !a.live() {

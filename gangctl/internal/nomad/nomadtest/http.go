@@ -93,6 +93,8 @@ func (n *Nomad) route(r *http.Request) answer {
 	switch r.Method + " " + kind {
 	case "GET namespaces":
 		return ok([]api.Namespace{{Name: api.DefaultNamespace}})
+	case "GET acl":
+		return n.tokenSelf(r)
 	case "GET nodes":
 		return list("Node", n.nodes)
 	case "GET node":
@@ -100,7 +102,7 @@ func (n *Nomad) route(r *http.Request) answer {
 	case "GET jobs":
 		return list("Job", n.jobStubs())
 	case "PUT jobs":
-		return result(n.register(decode[api.JobRegisterRequest](r)))
+		return result(n.register(decode[api.JobRegisterRequest](r), n.accessorOf(r)))
 	case "GET job", "PUT job":
 		return n.routeJob(r, name)
 	case "DELETE job":
@@ -165,7 +167,7 @@ func (n *Nomad) routeJob(r *http.Request, name string) answer {
 	case verb == "versions":
 		return list("Job", api.JobVersionsResponse{Versions: job.versions})
 	case verb == "revert":
-		return result(n.revert(job, decode[api.JobRevertRequest](r)))
+		return result(n.revert(job, decode[api.JobRevertRequest](r), n.accessorOf(r)))
 	case verb == "evaluate":
 		return ok(n.evaluateAgain(job))
 	case verb == "scale":

@@ -47,11 +47,12 @@ func (n *Nomad) check(job *api.Job) error {
 }
 
 // register makes a new version unless the spec is the same, and an evaluation either way.
-func (n *Nomad) register(request *api.JobRegisterRequest) (*api.JobRegisterResponse, error) {
+func (n *Nomad) register(request *api.JobRegisterRequest, accessor string) (*api.JobRegisterResponse, error) {
 	if err := n.check(request.Job); err != nil {
 		return nil, err
 	}
 	id := *request.Job.ID
+	request.Job.NomadTokenID = &accessor
 	old := n.jobs[id]
 	if request.EnforceIndex && (old == nil && request.JobModifyIndex != 0 || old != nil && *old.JobModifyIndex != request.JobModifyIndex) {
 		return nil, fmt.Errorf("%s: the job is at another index", api.RegisterEnforceIndexErrPrefix)
@@ -91,11 +92,11 @@ func (n *Nomad) store(version *api.Job, event string) {
 	n.publish("Job", event, version)
 }
 
-func (n *Nomad) revert(job *job, request *api.JobRevertRequest) (*api.JobRegisterResponse, error) {
+func (n *Nomad) revert(job *job, request *api.JobRevertRequest, accessor string) (*api.JobRegisterResponse, error) {
 	if request.JobVersion >= *job.Version || request.EnforcePriorVersion != nil && *request.EnforcePriorVersion != *job.Version {
 		return nil, fmt.Errorf("the job is at version %d", *job.Version)
 	}
-	return n.register(&api.JobRegisterRequest{Job: copyOf(job.versions[*job.Version-request.JobVersion])})
+	return n.register(&api.JobRegisterRequest{Job: copyOf(job.versions[*job.Version-request.JobVersion])}, accessor)
 }
 
 func (n *Nomad) scale(job *job, request *api.ScalingRequest) (*api.JobRegisterResponse, error) {

@@ -32,6 +32,9 @@ type Nomad struct {
 	// Refuse, if set, stands for the checks that Nomad makes of a job that is registered or planned,
 	// such as a namespace's list of allowed drivers.
 	Refuse func(*api.Job) error
+	// Tokens, if set, turns ACLs on, and has the tokens by their secrets. Each has every right. Any other secret
+	// is that of a workload identity.
+	Tokens map[string]api.ACLToken
 
 	mutex  sync.Mutex
 	random *rand.Rand

@@ -1,5 +1,136 @@
 package httpapi
 
-import "net/http"
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
 
-func (s *Server) addOwnerRoutes(*http.ServeMux) {}
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+)
+
+const stopsJobs = "submit-job or deregister-job in the job's namespace"
+
+func (s *Server) addOwnerRoutes(mux *http.ServeMux) {
+	for path, route := range map[string]route{
+		report.RouteIdentity:       s.identity,
+		report.RouteCancel:         s.cancel,
+		report.RouteAnnounceCancel: s.announceCancel,
+		report.RoutePause:          s.changeJob((*loop.Controller).Pause),
+		report.RouteResume:         s.changeJob((*loop.Controller).Resume),
+		report.RouteRequeue:        s.changeJob((*loop.Controller).Requeue),
+	} {
+		mux.Handle("POST "+path, s.onLeader(route))
+	}
+}
+
+// caller returns who has made a request, and has the controller remember their token. That is nobody for a
+// workload identity, and without ACLs for a caller who gives no login name.
+func (s *Server) caller(c *loop.Controller, r *http.Request) (record.Owner, error) {
+	current, err := c.State(r.Context())
+	switch login := r.Header.Get(report.LoginHeader); {
+	case err != nil:
+		return record.Owner{}, err
+	case !current.Directory.ACLs && jobspec.IsUserName(login):
+		return record.Owner{User: login, Unverified: true}, nil
+	case !current.Directory.ACLs:
+		return record.Owner{Unverified: true}, nil
+	case token(r) == "":
+		return record.Owner{User: nomad.AnonymousAccessor}, nil
+	}
+	var identity nomad.Identity
+	err = s.inCallersName(r, func(ctx context.Context, client *nomad.Client) (err error) {
+		identity, err = client.Identity(ctx)
+		return err
+	})
+	if errors.Is(err, nomad.ErrUnknownToken) {
+		return record.Owner{}, errorf(http.StatusForbidden, "permission denied: %v", nomad.ErrUnknownToken)
+	}
+	if err != nil {
+		return record.Owner{}, err
+	}
+	return c.Identify(r.Context(), identity)
+}
+
+// inCallersName makes calls to Nomad with the caller's token.
+func (s *Server) inCallersName(r *http.Request, calls func(context.Context, *nomad.Client) error) error {
+	if err := s.authorizer.connections.Acquire(r.Context(), 1); err != nil {
+		return err
+	}
+	defer s.authorizer.connections.Release(1)
+	return calls(r.Context(), nomad.NewWithToken(s.Anonymous, token(r)))
+}
+
+func (s *Server) identity(c *loop.Controller, r *http.Request) (any, error) {
+	owner, err := s.caller(c, r)
+	return report.Identity(owner), err
+}
+
+// changeJob returns the route that makes a change to a job, for a caller who may submit jobs in its namespace.
+func (s *Server) changeJob(change func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error) route {
+	return func(c *loop.Controller, r *http.Request) (any, error) {
+		key := keyOf(r)
+		if err := s.authorizer.mayChangeJobs(r, key.Namespace); err != nil {
+			return nil, err
+		}
+		if _, err := s.job(c, r); err != nil {
+			return nil, err
+		}
+		caller, err := s.caller(c, r)
+		if err == nil {
+			err = change(c, r.Context(), key, caller.User)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return s.job(c, r)
+	}
+}
+
+// checkCancel fails unless the job is known, and the caller may read and stop it.
+func (s *Server) checkCancel(c *loop.Controller, r *http.Request) error {
+	if _, err := s.job(c, r); err != nil {
+		return err
+	}
+	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.MayStop(ctx, keyOf(r).Namespace) })
+	return explainDenial(err, stopsJobs)
+}
+
+// recordCanceller waits only briefly, since a job must be stopped even if its record can't be written.
+func (s *Server) recordCanceller(c *loop.Controller, r *http.Request) error {
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	caller, err := s.caller(c, r.WithContext(ctx))
+	if err != nil || caller.User == "" {
+		return err
+	}
+	return c.AnnounceCancel(ctx, keyOf(r), caller.User)
+}
+
+func (s *Server) announceCancel(c *loop.Controller, r *http.Request) (any, error) {
+	if err := s.checkCancel(c, r); err != nil {
+		return nil, err
+	}
+	return struct{}{}, s.recordCanceller(c, r)
+}
+
+func (s *Server) cancel(c *loop.Controller, r *http.Request) (any, error) {
+	if err := s.checkCancel(c, r); err != nil {
+		return nil, err
+	}
+	errRecord := s.recordCanceller(c, r)
+	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.Cancel(ctx, keyOf(r)) })
+	if err != nil {
+		return nil, explainDenial(err, stopsJobs)
+	}
+	answer, err := s.job(c, r)
+	if job, found := answer.(*report.Job); found && errRecord != nil {
+		job.Warnings = append(job.Warnings, "who cancelled the job could not be recorded: "+errRecord.Error())
+	}
+	return answer, err
+}

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -156,18 +157,9 @@ func (s *Server) update(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := keyOf(r)
-	err = s.authorizer.mayChangeJobs(r, key.Namespace)
-	if err == nil {
-		_, err = s.job(c, r)
-	}
-	if err == nil {
-		err = c.Update(r.Context(), key, update)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.job(c, r)
+	return s.changeJob(func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error {
+		return c.Update(ctx, key, update, user)
+	})(c, r)
 }
 
 func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
@@ -187,13 +179,17 @@ func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	caller, err := s.caller(c, r)
+	if err != nil {
+		return nil, err
+	}
 	current, err := s.freshState(c, r, job.Namespace, nil)
 	if err != nil {
 		return nil, err
 	}
 	var plan report.Plan
 	err = s.Shared.Limit(r.Context(), func() error {
-		plan = query.Plan(current, job, readable.has)
+		plan = query.Plan(current, job, caller, readable.has)
 		return nil
 	})
 	plan.Warnings = slices.Concat(plan.Warnings, nomadWarnings)

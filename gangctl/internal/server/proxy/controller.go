@@ -29,7 +29,7 @@ func (c *call) askController(patience time.Duration, method, path string, body [
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{report.TokenHeader, "Authorization"} {
+	for _, name := range []string{report.TokenHeader, "Authorization", report.LoginHeader} {
 		if value := c.request.Header.Get(name); value != "" {
 			request.Header.Set(name, value)
 		}
@@ -54,6 +54,24 @@ func (c *call) progress(key jobspec.Key, index uint64, patience time.Duration) (
 		return nil, err
 	}
 	return &progress, nil
+}
+
+// identify tells the leader whose token the caller's is, before a job is registered with it. If the leader can't
+// be told, the job belongs to the token's accessor until it is.
+func (c *call) identify() {
+	if err := c.askController(briefPatience, http.MethodPost, report.RouteIdentity, nil, new(report.Identity)); err != nil {
+		c.options.Log.Debug("could not tell the leader who submits a job", "error", err)
+	}
+}
+
+// announceCancel tells the leader that the caller is about to stop a job. If it can't be told, the stop is by nobody.
+func (c *call) announceCancel(key jobspec.Key) {
+	// The leader may first have to catch up with the job, and then writes its record.
+	const patience = 3 * time.Second
+	query := url.Values{"namespace": {key.Namespace}, "id": {key.ID}}
+	if err := c.askController(patience, http.MethodPost, report.RouteAnnounceCancel+"?"+query.Encode(), nil, new(struct{})); err != nil {
+		c.options.Log.Debug("could not tell the leader who stops a job", "error", err)
+	}
 }
 
 // currentProgress returns the progress of a job's latest version. That is empty if the leader can't tell.

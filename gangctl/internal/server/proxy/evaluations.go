@@ -113,6 +113,7 @@ func (c *call) stop(id string) (*answer, error) {
 	if job.spec() == nil {
 		return nil, nil
 	}
+	c.announceCancel(job.Key)
 	a, err := onlyOK(c.relay())
 	var stopped api.JobDeregisterResponse
 	if err == nil && a.decode(&stopped) == nil {

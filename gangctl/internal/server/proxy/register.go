@@ -40,6 +40,9 @@ func (c *call) register(string) (*answer, error) {
 // submit stores a submission, unless it is invalid or changes nothing.
 func (c *call) submit(s *submission, register registrar) (*answer, error) {
 	defer c.plainJobs.Remove(s.Key)
+	if s.taken {
+		c.identify()
+	}
 	for conflicts := 0; ; conflicts++ {
 		stored, err := c.storedIfReadable(s.Key)
 		if err != nil {
@@ -65,7 +68,11 @@ func (c *call) submitOver(s *submission, stored *storedJob, register registrar) 
 		}
 		return nil, false, refusal(http.StatusBadRequest, "%s", complaint(ready.problem))
 	}
-	fields := object{"Job": json.RawMessage(ready.job.Raw)}
+	signed, err := ready.job.WithLogin(s.login)
+	if err != nil {
+		return nil, false, err
+	}
+	fields := object{"Job": json.RawMessage(signed.Raw)}
 	enforced, index := s.request.EnforceIndex, s.request.JobModifyIndex
 	if stored.spec() != nil {
 		if enforced {

@@ -87,6 +87,7 @@ func (c *call) scaleOver(stored *storedJob, group string, count int, index uint6
 		}
 	}
 	s.request.PolicyOverride = override
+	c.identify()
 	a, err := c.registrarFor(s)(object{"Job": json.RawMessage(s.given.Raw), "EnforceIndex": true, "JobModifyIndex": stored.Index})
 	if err != nil {
 		return nil, err

@@ -22,6 +22,8 @@ type submission struct {
 	request api.JobRegisterRequest
 	// given is the job as it came, with its namespace.
 	given *jobspec.Submitted
+	// login is the name that the job claims as its submitter's. given doesn't have it, so that it is no change to the job.
+	login string
 	// taken says that the job is to be stored with the hold.
 	taken bool
 	// problem is why the job may not go without the hold as it asks. warnings are for one that does go without.
@@ -61,8 +63,12 @@ func (c *call) readSubmission() (*submission, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
+	login := given.Login()
+	if given, err = given.WithLogin(""); err != nil {
+		return nil, unreadable(err)
+	}
 	s := newSubmission(&c.options.Config().Proxy, key, given)
-	s.request = request
+	s.request, s.login = request, login
 	return s, nil
 }
 

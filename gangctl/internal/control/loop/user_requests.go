@@ -1,0 +1,59 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+)
+
+// Each of these takes the user to record, which may be "". Once it has returned, the change is stored, and the
+// published state shows it.
+
+// Pause keeps a job out of line until it is resumed. An attempt of it is stopped as for a preemption.
+func (c *Controller) Pause(ctx context.Context, key jobspec.Key, user string) error {
+	return c.editRecord(ctx, &updateRequest{key: key, stops: true, edit: func(j *state.Job) (*record.Record, error) {
+		if err := c.updates.checkChangeable(j, record.ActionPause); err != nil || j.Paused() {
+			return nil, err
+		}
+		return j.Pause(record.Change{Time: j.Now, User: user, Action: record.ActionPause}), nil
+	}})
+}
+
+// Resume puts a paused job back in line, at the place that its age gives it.
+func (c *Controller) Resume(ctx context.Context, key jobspec.Key, user string) error {
+	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
+		if err := c.updates.checkChangeable(j, record.ActionResume); err != nil || !j.Paused() {
+			return nil, err
+		}
+		return j.Resume(record.Change{Time: j.Now, User: user, Action: record.ActionResume}), nil
+	}})
+}
+
+// Requeue stops a job's attempt as for a preemption, or those of its derived jobs, and puts it back in line.
+func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) error {
+	return c.editRecord(ctx, &updateRequest{key: key, stops: true, edit: func(j *state.Job) (*record.Record, error) {
+		// One member of an array can be requeued alone.
+		if err := c.updates.checkChangeable(j, record.ActionRequeue); err != nil && (c.jobs.Parent(j) == nil || !j.HasSpec() || !j.InAttempt()) {
+			return nil, err
+		}
+		hasMembers := func(derived *state.Job) bool { return derived.InAttempt() && len(derived.AttemptAllocs()) > 0 }
+		if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
+			return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
+		}
+		return j.Requeue(record.Change{Time: j.Now, User: user, Action: record.ActionRequeue}, c.jobs.mirror.Index), nil
+	}})
+}
+
+// AnnounceCancel records who is about to stop a job in Nomad. It does nothing for a job that has no run to end.
+func (c *Controller) AnnounceCancel(ctx context.Context, key jobspec.Key, user string) error {
+	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
+		if !j.HasSpec() || j.Job.Stop || j.Phase() == record.Done || j.Job.Spec.Kind == jobspec.Launcher || jobspec.IDClashesWithRoute(key.ID) {
+			return nil, nil
+		}
+		return j.AnnounceCancel(record.Change{Time: j.Now, User: user, Action: record.ActionCancel}), nil
+	}})
+}
