@@ -183,16 +183,21 @@ func (n namespaces) has(name string) bool {
 // readableNamespaces returns those in which the caller may read jobs.
 func (a *authorizer) readableNamespaces(r *http.Request) (namespaces, error) {
 	var listed []api.Namespace
-	answer, err := a.get(r, "", "/v1/namespaces")
-	if err == nil {
-		err = json.Unmarshal(answer.body, &listed)
-	}
-	if err != nil {
+	if err := a.getJSON(r, "/v1/namespaces", &listed); err != nil {
 		return nil, explainDenial(err, readsSomeJobs)
 	}
-	names, err := nomad.Each(r.Context(), listed, func(_ context.Context, n api.Namespace) (string, error) {
-		if err := a.mayReadJobs(r, n.Name); !isDenied(err) {
-			return n.Name, err
+	var names []string
+	for _, n := range listed {
+		names = append(names, n.Name)
+	}
+	return a.readableAmong(r, names)
+}
+
+// readableAmong returns those of some namespaces in which the caller may read jobs.
+func (a *authorizer) readableAmong(r *http.Request, candidates []string) (namespaces, error) {
+	names, err := nomad.Each(r.Context(), candidates, func(_ context.Context, name string) (string, error) {
+		if err := a.mayReadJobs(r, name); !isDenied(err) {
+			return name, err
 		}
 		return "", nil
 	})

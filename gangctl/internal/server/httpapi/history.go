@@ -1,8 +1,177 @@
 package httpapi
 
-import "net/http"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/control/history"
+	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/report"
+)
 
 // History is what the routes of the history need.
-type History struct{}
+type History struct {
+	// Store is nil if this controller keeps no history, and WhyOff then says why.
+	Store  *history.Store
+	WhyOff string
+	Prices func() history.Prices
+}
 
-func (s *Server) addHistoryRoutes(*http.ServeMux) {}
+// databaseTimeout leaves time to tell the caller that it was the database that didn't answer.
+const databaseTimeout = report.RequestTimeout - 2*time.Second
+
+func (s *Server) addHistoryRoutes(mux *http.ServeMux) {
+	for path, serve := range map[string]func(*http.Request) (any, error){
+		report.RouteHistory:         s.historyList,
+		report.RouteHistoryWorkload: s.historyWorkload,
+		report.RouteHistoryBill:     s.historyBill,
+		report.RouteHistoryJob:      s.historyJob,
+		report.RouteHistoryJobspec:  s.historyJobspec,
+		report.RouteHistoryOutput:   s.historyOutput,
+	} {
+		// Only the leader's database is sure to be the one that is written.
+		mux.Handle("GET "+path, s.onLeader(func(_ *loop.Controller, r *http.Request) (any, error) { return serve(r) }))
+	}
+}
+
+// askHistory calls the store, and gives its errors their statuses. Missing is the text of a 404.
+func askHistory[T any](s *Server, r *http.Request, missing string, ask func(context.Context, *history.Store) (T, error)) (answer T, err error) {
+	if s.History.Store == nil {
+		return answer, errorf(report.StatusNoHistory, "the leading controller keeps no history, since %s", s.History.WhyOff)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), databaseTimeout)
+	defer cancel()
+	switch answer, err = ask(ctx, s.History.Store); {
+	case err == nil:
+	case errors.Is(err, history.ErrNotFound):
+		err = errorf(http.StatusNotFound, "%s", missing)
+	case errors.Is(err, history.ErrBadCursor):
+		err = errorf(http.StatusBadRequest, "%v", err)
+	case ctx.Err() != nil:
+		err = errorf(report.StatusNoHistory, "the history's database did not answer within %s", databaseTimeout)
+	default:
+		err = errorf(report.StatusNoHistory, "the history's database fails: %v", err)
+	}
+	return answer, err
+}
+
+// historyScope is scope with the namespaces that Nomad no longer has. Nomad judges a token by a namespace's
+// name, whether or not that exists.
+func (s *Server) historyScope(r *http.Request) (namespaces, error) {
+	asked, readable, errLive := s.scope(r)
+	if asked != api.AllNamespacesNamespace || errLive != nil && !isDenied(errLive) {
+		return readable, errLive
+	}
+	stored, err := askHistory(s, r, "", func(ctx context.Context, store *history.Store) ([]string, error) { return store.Namespaces(ctx) })
+	if err != nil {
+		return nil, cmp.Or(errLive, err)
+	}
+	others, err := s.authorizer.readableAmong(r, slices.DeleteFunc(stored, readable.has))
+	if readable = slices.Sorted(slices.Values(slices.Concat(readable, others))); len(readable) == 0 {
+		return nil, cmp.Or(err, errLive)
+	}
+	return readable, err
+}
+
+// historyQuery reads a request for a list or a bill. The page's size is at most most, which is also its default.
+func (s *Server) historyQuery(r *http.Request, isBill bool, most int) (report.HistoryQuery, namespaces, error) {
+	query, err := report.ParseHistoryQuery(r.URL.Query())
+	if err == nil && (isBill && len(query.States) > 0 || !isBill && query.By != "") {
+		err = errors.New("state is only for lists, and by only for bills")
+	}
+	if err != nil {
+		return query, nil, errorf(http.StatusBadRequest, "%v", err)
+	}
+	query.Limit = min(cmp.Or(query.Limit, most), most)
+	readable, err := s.historyScope(r)
+	return query, readable, err
+}
+
+func (s *Server) historyList(r *http.Request) (any, error) {
+	query, readable, err := s.historyQuery(r, false, 2000)
+	if err != nil {
+		return nil, err
+	}
+	return askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.RunPage, error) {
+		return store.List(ctx, readable, query, time.Now())
+	})
+}
+
+func (s *Server) historyWorkload(r *http.Request) (any, error) {
+	query, readable, err := s.historyQuery(r, false, 200)
+	if err != nil {
+		return nil, err
+	}
+	return askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.RunPage, error) {
+		return store.Workload(ctx, readable, query, time.Now())
+	})
+}
+
+func (s *Server) historyBill(r *http.Request) (any, error) {
+	query, readable, err := s.historyQuery(r, true, report.MaxHistoryPage)
+	if err != nil {
+		return nil, err
+	}
+	query.By = cmp.Or(query.By, report.ByUser)
+	bill, err := askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.Bill, error) {
+		return store.Bill(ctx, readable, query, s.History.Prices(), time.Now())
+	})
+	if err != nil || query.After != "" {
+		return bill, err
+	}
+	if journal := s.Health(r.Context()).Journal; journal != nil && journal.Problem != "" {
+		bill.Warnings = append(bill.Warnings, "This bill may lack jobs: "+journal.Problem+".")
+	}
+	return bill, nil
+}
+
+// runQuery reads a request about one run, and checks that the caller may read jobs in its namespace. Name is for messages.
+func (s *Server) runQuery(r *http.Request) (query report.RunQuery, name string, err error) {
+	values := r.URL.Query()
+	query = report.RunQuery{Namespace: keyOf(r).Namespace, Run: values.Get("run"), ID: values.Get("id"), Name: values.Get("name"), User: values.Get("user")}
+	name = cmp.Or(query.Run, query.ID, query.Name)
+	if name == "" || query.Namespace == api.AllNamespacesNamespace {
+		return query, "", errorf(http.StatusBadRequest, "give one namespace, and a run, an id or a name")
+	}
+	return query, fmt.Sprintf("%q in the namespace %q", name, query.Namespace), s.authorizer.mayReadJobs(r, query.Namespace)
+}
+
+func (s *Server) historyJob(r *http.Request) (any, error) {
+	query, name, err := s.runQuery(r)
+	if err != nil {
+		return nil, err
+	}
+	return askHistory(s, r, "the history has no job "+name, func(ctx context.Context, store *history.Store) (report.Run, error) {
+		return store.Run(ctx, query, time.Now())
+	})
+}
+
+func (s *Server) historyJobspec(r *http.Request) (any, error) {
+	query, name, err := s.runQuery(r)
+	if err != nil {
+		return nil, err
+	}
+	return askHistory(s, r, "the history has no jobspec of "+name, func(ctx context.Context, store *history.Store) (encoded, error) {
+		return store.Jobspec(ctx, query)
+	})
+}
+
+func (s *Server) historyOutput(r *http.Request) (any, error) {
+	query, name, err := s.runQuery(r)
+	if err == nil {
+		err = s.authorizer.mayReadLogs(r, query.Namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return askHistory(s, r, "the history has no job "+name, func(ctx context.Context, store *history.Store) ([]report.Output, error) {
+		return store.Output(ctx, query)
+	})
+}

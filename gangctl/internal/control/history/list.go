@@ -1,0 +1,156 @@
+package history
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"caravan/gangctl/internal/report"
+)
+
+// ErrBadCursor says that a query's After is not the Next of an earlier answer.
+var ErrBadCursor = errors.New("after is not the next of an earlier answer")
+
+// encodeCursor and decodeCursor convert between the last key of a page and its form in the API.
+func encodeCursor(values ...any) string {
+	text, _ := json.Marshal(values) // They are strings and numbers.
+	return base64.RawURLEncoding.EncodeToString(text)
+}
+
+func decodeCursor(cursor string, targets ...any) error {
+	text, err := base64.RawURLEncoding.DecodeString(cursor)
+	if wanted := len(targets); cursor != "" && (err != nil || json.Unmarshal(text, &targets) != nil || len(targets) != wanted) {
+		return ErrBadCursor
+	}
+	return nil
+}
+
+// Namespaces returns all that the history has ever had something of, sorted.
+func (s *Store) Namespaces(ctx context.Context) (names []string, err error) {
+	err = s.read(ctx, func(t *tx) (err error) {
+		names, err = column[string](ctx, t, t.statement(), `SELECT name FROM namespaces ORDER BY name`)
+		return err
+	})
+	return names, err
+}
+
+// List returns a page of the runs in some namespaces, newest submission first, without derived jobs. The
+// query's Limit must be positive.
+func (s *Store) List(ctx context.Context, namespaces []string, query report.HistoryQuery, now time.Time) (report.RunPage, error) {
+	page := report.RunPage{Runs: []report.Run{}}
+	var after listCursor
+	if err := decodeCursor(query.After, &after.submitted, &after.id); err != nil {
+		return page, err
+	}
+	err := s.read(ctx, func(t *tx) error {
+		runs, next, err := t.listRuns(ctx, namespaces, query, after)
+		if err != nil {
+			return err
+		}
+		page.Next = next
+		page.Runs, err = t.summarise(ctx, runs, now)
+		return err
+	})
+	return page, err
+}
+
+type listCursor struct {
+	submitted int64
+	id        string
+}
+
+// filter returns the conditions that lists and bills have in common.
+func (q *statement) filter(namespaces []string, query report.HistoryQuery) string {
+	where := q.in("namespace", keys(namespaces))
+	if query.User != "" {
+		where += " AND owner = " + q.arg(key(query.User))
+	}
+	if query.Queue != "" {
+		where += " AND queue = " + q.arg(key(query.Queue))
+	}
+	return where
+}
+
+func (t *tx) listRuns(ctx context.Context, namespaces []string, query report.HistoryQuery, after listCursor) (runs []Run, next string, err error) {
+	q := t.statement()
+	where := `parent_run = '' AND ` + q.filter(namespaces, query)
+	if len(query.States) > 0 {
+		where += " AND " + q.in("state", keys(query.States))
+	}
+	if !query.Since.IsZero() {
+		where += " AND ended >= " + q.arg(micros(query.Since))
+	}
+	if !query.Until.IsZero() {
+		where += " AND submitted < " + q.arg(micros(query.Until))
+	}
+	if query.After != "" {
+		where += fmt.Sprintf(" AND (submitted, id) < (%s, %s)", q.arg(after.submitted), q.arg(key(after.id)))
+	}
+	runs, err = entries[Run](ctx, t, q, `SELECT entry FROM runs WHERE `+where+` ORDER BY submitted DESC, id DESC LIMIT `+q.arg(query.Limit+1))
+	if len(runs) > query.Limit {
+		runs = runs[:query.Limit]
+		last := runs[len(runs)-1]
+		next = encodeCursor(micros(last.Submitted), key(last.ID))
+	}
+	return runs, next, err
+}
+
+// summarise reports on runs, with the sums of their attempts and charges, and of those of their derived jobs.
+func (t *tx) summarise(ctx context.Context, runs []Run, now time.Time) ([]report.Run, error) {
+	reports, byID, ids := make([]report.Run, len(runs)), map[string]*report.Run{}, []string{}
+	for i := range runs {
+		reports[i] = reportRun(&runs[i])
+		byID[key(runs[i].ID)] = &reports[i]
+		ids = append(ids, key(runs[i].ID))
+	}
+	var id string
+	var number int
+	var ran float64
+	q := t.statement()
+	err := t.each(ctx, q, fmt.Sprintf(`SELECT run, max(number), sum(%s(%s(ended, %s) - started, 0)) FROM attempts WHERE %s GROUP BY run`,
+		t.dialect.greatest, t.dialect.least, q.arg(micros(now)), q.in("run", ids)), []any{&id, &number, &ran}, func() error {
+		byID[id].Attempt, byID[id].RunSeconds = number, ran/1e6
+		delete(byID, id)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, parent := range byID {
+		// It has no attempts of its own, so its derived jobs ran, if anything did.
+		if end := min(microsOrNotYet(parent.Ended), micros(now)); !parent.Started.IsZero() {
+			parent.RunSeconds = float64(max(end-micros(parent.Started), 0)) / 1e6
+		}
+	}
+
+	var sum gpuTime
+	sums := map[string]gpuTime{}
+	q = t.statement()
+	ofRuns, amounts := q.in("", ids), q.sumCharges("charges", 0, micros(now))
+	err = t.each(ctx, q, `SELECT run, `+amounts+` FROM charges WHERE run`+ofRuns+` GROUP BY run UNION ALL
+		SELECT parent_run, `+amounts+` FROM runs JOIN charges ON charges.run = runs.id WHERE parent_run <> '' AND parent_run`+ofRuns+` GROUP BY parent_run`,
+		[]any{&id, &sum.booked, &sum.sampled, &sum.used}, func() error {
+			sums[id] = sums[id].plus(sum)
+			return nil
+		})
+	for i := range reports {
+		reports[i].GPUHours = sums[ids[i]].hours()
+	}
+	return reports, err
+}
+
+func reportRun(r *Run) report.Run {
+	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, Job: report.Job{
+		ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
+		State: report.State(r.State), Reason: r.Reason, ExitCode: r.ExitCode, Restarts: r.Restarts,
+		Queue: r.Queue, Priority: r.Priority, Size: r.Size, GPUMilli: r.GPUMilli, WalltimeSeconds: r.WalltimeSeconds,
+		Submitted: r.Submitted, Started: r.Started, Ended: r.Ended, Members: []report.Member{},
+	}}
+	for _, c := range r.Changes {
+		out.Changes = append(out.Changes, report.Change{Time: c.Time, User: c.User, Action: c.Action, Detail: c.Detail})
+	}
+	return out
+}

@@ -1,0 +1,77 @@
+package history
+
+import (
+	"cmp"
+	"math"
+)
+
+// These functions return what is to be stored when an entry meets a stored one, by the rules at Batch and Member.
+
+func mergeRun(stored, given Run) Run {
+	newer, older := given, stored
+	if stored.Revision > given.Revision {
+		newer, older = stored, given
+	}
+	if newer.User == "" {
+		newer.User, newer.Unverified = older.User, older.Unverified
+	}
+	if len(newer.Command) == 0 {
+		newer.Command = older.Command
+	}
+	if newer.Started.IsZero() {
+		newer.Started = older.Started
+	}
+	fill(&newer.Name, older.Name)
+	fill(&newer.Type, older.Type)
+	fill(&newer.ParentJob, older.ParentJob)
+	fill(&newer.ParentRun, older.ParentRun)
+	fill(&newer.ArrayIndex, older.ArrayIndex)
+	fill(&newer.Queue, older.Queue)
+	fill(&newer.Priority, older.Priority)
+	fill(&newer.Size, older.Size)
+	fill(&newer.GPUMilli, older.GPUMilli)
+	fill(&newer.WalltimeSeconds, older.WalltimeSeconds)
+	return newer
+}
+
+func fill[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
+
+func mergeAttempt(stored, given Attempt) Attempt {
+	newer, older := given, stored
+	if stored.Revision > given.Revision {
+		newer, older = stored, given
+	}
+	fill(&newer.ParentJob, older.ParentJob)
+	fill(&newer.User, older.User)
+	fill(&newer.Queue, older.Queue)
+	return newer
+}
+
+func mergeMember(stored, given Member) Member {
+	newer, older := given, stored
+	if stored.Revision > given.Revision {
+		newer, older = stored, given
+	}
+	newer.Node, newer.GPUs = cmp.Or(stored.Node, given.Node), stored.GPUs
+	if len(stored.GPUs) == 0 {
+		newer.GPUs = given.GPUs
+	}
+	if newer.Booked.IsZero() || !older.Booked.IsZero() && older.Booked.Before(newer.Booked) {
+		newer.Booked = older.Booked
+	}
+	if older.Seen.After(newer.Seen) {
+		newer.Seen = older.Seen
+	}
+	if newer.Rank < 0 {
+		newer.Rank = older.Rank
+	}
+	fill(&newer.Utilisation, older.Utilisation)
+	return newer
+}
+
+func validUtilisation(u *float64) *float64 {
+	if u == nil || math.IsNaN(*u) {
+		return nil
+	}
+	return new(min(max(*u, 0), 1))
+}
