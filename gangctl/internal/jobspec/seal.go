@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/internal/userproof"
 )
 
@@ -26,7 +28,7 @@ func (s *Spec) sealGroup(e editor, name string, plan Plan) {
 		return
 	}
 	job, _ := decodeJob(s.Raw) // The caller has decoded it.
-	e.child("Meta").set(sealMeta, plan.RunAs.Key.Sign(sealedContent(job, e.target, name, plan.Token)))
+	e.child("Meta").set(sealMeta, plan.RunAs.Key.Sign(sealedContent(job, e.target, name)))
 }
 
 // IsSealed reports whether the job was admitted to run as its owner. It doesn't check the seal.
@@ -34,9 +36,14 @@ func (j *Job) IsSealed() bool {
 	return j != nil && j.Form == Admitted && bytes.Contains(j.Raw, []byte(`"`+sealMeta+`"`))
 }
 
-// SealedUsers returns the user of each task of a group by the task's name, if a key has sealed the group as it is
-// now, for the attempt with a token.
-func SealedUsers(raw []byte, groupName, token string, key userproof.PublicKey) (map[string]string, error) {
+// SealedTask is a task of a group whose seal is whole.
+type SealedTask struct {
+	User     string
+	Poststop bool
+}
+
+// SealedTasks returns the tasks of a group by their names, if a key has sealed the group as it is now.
+func SealedTasks(raw []byte, groupName string, key userproof.PublicKey) (map[string]SealedTask, error) {
 	job, err := decodeJob(raw)
 	if err != nil {
 		return nil, err
@@ -46,20 +53,21 @@ func SealedUsers(raw []byte, groupName, token string, key userproof.PublicKey) (
 	if seal == "" {
 		return nil, errors.New("its version of the job was not admitted to run as its owner")
 	}
-	if !key.Signed(sealedContent(job, group, groupName, token), seal) {
+	if !key.Signed(sealedContent(job, group, groupName), seal) {
 		return nil, errors.New("its version of the job was changed after its admission, or admitted with another key")
 	}
-	users := map[string]string{}
+	tasks := map[string]SealedTask{}
 	for _, task := range objects(group["Tasks"]) {
 		name, _ := task["Name"].(string)
-		users[name], _ = task["User"].(string)
+		user, _ := task["User"].(string)
+		tasks[name] = SealedTask{User: user, Poststop: objectAt(task, []string{"Lifecycle"})["Hook"] == api.TaskLifecycleHookPoststop}
 	}
-	return users, nil
+	return tasks, nil
 }
 
 // sealedContent returns what a seal signs. It is the same before and after Nomad has filled in its defaults, and
 // through the controller's own later rewrites. A field that we don't know is covered.
-func sealedContent(job, group object, groupName, token string) []byte {
+func sealedContent(job, group object, groupName string) []byte {
 	placement := []string{"Constraints", "Affinities", "Spreads"}
 	// The name can change in place, but a task may interpolate it.
 	ofJob := without(job, serverFields(), inPlaceOfJob, placement, []string{"TaskGroups"})
@@ -83,7 +91,7 @@ func sealedContent(job, group object, groupName, token string) []byte {
 	}
 
 	// Decoding makes a copy that dropEmpty may change, in which our edits have the types of plain JSON.
-	encoded, _ := json.Marshal([]any{token, groupName, ofJob, ofGroup, networks, tasks})
+	encoded, _ := json.Marshal([]any{groupName, ofJob, ofGroup, networks, tasks})
 	var content any
 	_ = decodeJSON(encoded, &content)
 	dropEmpty(content)

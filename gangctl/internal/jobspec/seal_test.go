@@ -51,10 +51,10 @@ func TestASealOutlastsDefaultsAndOurRewritesAndIsUndone(t *testing.T) {
 		for _, version := range [][]byte{raw, updated, grown} {
 			stored := changed(t, version, func(*api.Job) {})
 			for _, group := range mustRead(t, stored, nil).Mark.Groups {
-				users, err := jobspec.SealedUsers(stored, group.Name, "token", key.Public())
+				tasks, err := jobspec.SealedTasks(stored, group.Name, key.Public())
 				require.NoError(t, err)
 				for _, task := range held.Spec.Groups[group.SpecIndex].Source.Tasks {
-					require.Equal(t, task.Driver == names.Driver, users[task.Name] == "alice")
+					require.Equal(t, task.Driver == names.Driver, tasks[task.Name].User == "alice")
 				}
 			}
 		}
@@ -90,17 +90,15 @@ func TestAChangeBreaksTheSeal(t *testing.T) {
 		},
 		"the gate's template": func(_ *api.Job, _ *api.TaskGroup, _, gate *api.Task) { gate.Templates[0].LeftDelim = new("[[") },
 	} {
-		_, err := jobspec.SealedUsers(changed(t, raw, func(job *api.Job) {
+		_, err := jobspec.SealedTasks(changed(t, raw, func(job *api.Job) {
 			group := job.TaskGroups[0]
 			change(job, group, group.Tasks[0], group.Tasks[1])
-		}), "g", "token", key.Public())
+		}), "g", key.Public())
 		assert.ErrorContains(t, err, "changed after its admission", name)
 	}
-	_, err = jobspec.SealedUsers(raw, "g", "another attempt", key.Public())
+	_, err = jobspec.SealedTasks(raw, "g", other.Public())
 	require.Error(t, err)
-	_, err = jobspec.SealedUsers(raw, "g", "token", other.Public())
-	require.Error(t, err)
-	_, err = jobspec.SealedUsers(held.Raw, "g", "token", key.Public())
+	_, err = jobspec.SealedTasks(held.Raw, "g", key.Public())
 	require.ErrorContains(t, err, "not admitted to run as its owner")
 }
 
@@ -113,7 +111,7 @@ func TestAGroupThatIsAddedToAChangedJobGetsNoSeal(t *testing.T) {
 	forged := mustRead(t, changed(t, raw, func(job *api.Job) { job.TaskGroups[0].Tasks[0].Config["command"] = "false" }), nil)
 	grown, err := forged.Resize(nil, plan)
 	require.NoError(t, err)
-	_, err = jobspec.SealedUsers(grown, jobspec.AddedGroupName("g", 1), "token", key.Public())
+	_, err = jobspec.SealedTasks(grown, jobspec.AddedGroupName("g", 1), key.Public())
 	assert.ErrorContains(t, err, "not admitted to run as its owner")
 }
 

@@ -123,7 +123,7 @@ func (p *prover) prove(ctx context.Context, r request) error {
 	if err != nil {
 		return err
 	}
-	users, err := jobspec.SealedUsers(version.Job, r.alloc.Group, r.token, r.key.Public())
+	sealed, err := jobspec.SealedTasks(version.Job, r.alloc.Group, r.key.Public())
 	if err != nil {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
@@ -132,10 +132,11 @@ func (p *prover) prove(ctx context.Context, r request) error {
 		if task.StartedAt.UnixNano() < s.at {
 			return fmt.Errorf("the server has yet to hear that task %q has started", s.task)
 		}
-		if users[s.task] == "" || task.State == "dead" {
+		user := sealed[s.task].User
+		if user == "" || task.State == "dead" || !r.member && !sealed[s.task].Poststop {
 			continue
 		}
-		proof := r.key.Prove(userproof.Claim{Alloc: r.alloc.ID, Task: s.task, User: users[s.task], Started: task.StartedAt})
+		proof := r.key.Prove(userproof.Claim{Alloc: r.alloc.ID, Task: s.task, User: user, Started: task.StartedAt})
 		if err := p.client.Signal(ctx, r.alloc.Job.Namespace, r.alloc.ID, s.task, proof); err != nil {
 			return err
 		}

@@ -41,9 +41,13 @@ type world struct {
 	signals []string
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t *testing.T, hook string) *world {
 	key, _ := userprooftest.NewKey(t)
-	spec := jobtest.Read(t, jobtest.Held("job", jobtest.Group("g", 1, jobtest.Task("main")))).Spec
+	task := jobtest.Task("task")
+	if hook != "" {
+		task.Lifecycle = &api.TaskLifecycle{Hook: hook}
+	}
+	spec := jobtest.Read(t, jobtest.Held("job", jobtest.Group("g", 1, task, jobtest.Task("other")))).Spec
 	plan := jobtest.Plan(spec, "token")
 	plan.RunAs = jobspec.RunAs{User: "alice", Key: key, Fingerprint: spec.Fingerprint}
 	raw, err := spec.Admit(plan)
@@ -52,10 +56,11 @@ func newWorld(t *testing.T) *world {
 	require.NoError(t, err)
 
 	w := &world{job: state.NewJob(admitted.Key), version: raw}
-	w.alloc = &nomad.Alloc{ID: allocID, Group: "g", NodeID: "n", CreateIndex: 2, Tasks: map[string]nomad.Task{"main": {Started: time.Now()}}}
+	w.alloc = &nomad.Alloc{ID: allocID, Group: "g", NodeID: "n", CreateIndex: 2, Tasks: map[string]nomad.Task{"task": {Started: time.Now()}}}
 	w.job.Job, w.job.Admitted, w.job.Allocs = admitted, admitted, []*nomad.Alloc{w.alloc}
+	w.job.Managed = true
 	w.job.Record = &record.Record{Current: record.Attempt{
-		Token: "token", HeldIndex: 1, Groups: []record.Group{{Members: []record.Member{{Alloc: gate.ShortID(allocID)}}}},
+		Groups: []record.Group{{Members: []record.Member{{Alloc: gate.ShortID(allocID)}}}},
 	}}
 	node := &nomad.Node{}
 	node.Attributes = map[string]string{names.NodeAttrUserProofKeys: key.Public().String()}
@@ -68,7 +73,7 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) AllocVersion(context.Context, *nomad.Alloc) (nomad.AllocVersion, error) {
-	return nomad.AllocVersion{Job: w.version, TaskStates: map[string]api.TaskState{"main": {StartedAt: w.alloc.Tasks["main"].Started}}}, nil
+	return nomad.AllocVersion{Job: w.version, TaskStates: map[string]api.TaskState{"task": {StartedAt: w.alloc.Tasks["task"].Started}}}, nil
 }
 
 func (w *world) Signal(_ context.Context, _, _, _, signal string) error {
@@ -82,11 +87,11 @@ func (w *world) Signal(_ context.Context, _, _, _, signal string) error {
 }
 
 func (w *world) proof() string {
-	return w.state.Config.UnixUsers.Key.Prove(userproof.Claim{Alloc: allocID, Task: "main", User: "alice", Started: w.alloc.Tasks["main"].Started})
+	return w.state.Config.UnixUsers.Key.Prove(userproof.Claim{Alloc: allocID, Task: "task", User: "alice", Started: w.alloc.Tasks["task"].Started})
 }
 
 func (w *world) showProof() {
-	w.alloc.Tasks["main"] = nomad.Task{Started: w.alloc.Tasks["main"].Started, Signals: []string{w.proof()}}
+	w.alloc.Tasks["task"] = nomad.Task{Started: w.alloc.Tasks["task"].Started, Signals: []string{w.proof()}}
 }
 
 func TestWhoGetsAProof(t *testing.T) {
@@ -97,30 +102,37 @@ func TestWhoGetsAProof(t *testing.T) {
 	}{
 		"a member":                          {func(*world) {}, 1},
 		"one whose signals fail at first":   {func(w *world) { w.failures = 3 }, 4},
-		"one that was dropped":              {func(w *world) { noMember(w); w.alloc.Leaving = true }, 1},
 		"one whose last leader tried":       {(*world).showProof, 1},
 		"one that had it long ago":          {func(w *world) { w.showProof(); w.state.Now = w.state.Now.Add(time.Hour) }, 0},
 		"one that has long been without it": {func(w *world) { w.state.Now = w.state.Now.Add(time.Hour) }, 1},
 		"no member":                         {noMember, 0},
 		"a copy, which has no record":       {func(w *world) { w.job.Record = nil }, 0},
-		"one of another attempt":            {func(w *world) { w.job.Record.Current.Token = "next" }, 0},
 		"one with a changed job":            {func(w *world) { w.version = bytes.Replace(w.version, []byte(`"true"`), []byte(`"false"`), 1) }, 0},
 		"one on a node that wants none":     {func(w *world) { w.state.Nodes["n"].Attributes = nil }, 0},
 		"any, with the feature off":         {func(w *world) { w.state.Config.UnixUsers.Enabled = false }, 0},
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t)
-				c.change(w)
-				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-				defer cancel()
-				// Each call gives a new state, as a busy loop would.
-				Run(ctx, func(context.Context) (*state.State, error) { return new(*w.state), nil }, w, hclog.NewNullLogger())
-				require.Len(t, w.signals, c.proofs)
-				for _, signal := range w.signals {
-					assert.Equal(t, w.proof(), signal)
-				}
-			})
-		})
+		t.Run(name, func(t *testing.T) { expectProofs(t, "", c.change, c.proofs) })
 	}
+}
+
+func TestOnlyThePoststopTaskOfAFormerMemberGetsAProof(t *testing.T) {
+	stopped := func(w *world) { w.job.Record, w.alloc.Leaving = nil, true }
+	expectProofs(t, api.TaskLifecycleHookPoststop, stopped, 1)
+	expectProofs(t, "", stopped, 0)
+}
+
+// expectProofs counts the signals that a task with a lifecycle hook is sent in 20 simulated seconds.
+func expectProofs(t *testing.T, hook string, change func(*world), count int) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, hook)
+		change(w)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		// Each call gives a new state, as a busy loop would.
+		Run(ctx, func(context.Context) (*state.State, error) { return new(*w.state), nil }, w, hclog.NewNullLogger())
+		require.Len(t, w.signals, count)
+		for _, signal := range w.signals {
+			assert.Equal(t, w.proof(), signal)
+		}
+	})
 }

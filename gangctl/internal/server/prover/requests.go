@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/gate"
@@ -20,9 +21,11 @@ const trustEventAfter = 10 * time.Minute
 // request is the running tasks of one allocation that may be waiting for a proof.
 type request struct {
 	alloc *nomad.Alloc
-	// token is that of the job's current attempt.
-	token string
-	key   userproof.Key
+	// member says that the job's record names the allocation. Any other may come of scaling, or of an old version
+	// that was brought back. Or it was a member until it was stopped, so its poststop tasks get a proof: the driver
+	// skips those if nothing has run before them.
+	member bool
+	key    userproof.Key
 	// starts is in Nomad's order, so that a sidecar runs before the tasks that need it.
 	starts []start
 }
@@ -41,23 +44,17 @@ func requests(s *state.State) []request {
 	}
 	var found []request
 	for _, j := range s.Jobs {
-		attempt := j.AttemptAllocs()
-		if len(attempt) == 0 {
+		if !j.Managed || len(j.Allocs) == 0 {
 			continue
 		}
-		members := map[string]bool{}
-		for _, group := range j.Record.Current.Groups {
-			for _, member := range group.Members {
-				members[member.Alloc] = true
-			}
-		}
-		for _, alloc := range attempt {
-			// An allocation that comes of scaling is no member. One that was dropped may still have a poststop task.
-			if !members[gate.ShortID(alloc.ID)] && !alloc.Leaving || !wantsProof(s.Nodes[alloc.NodeID]) {
+		members := memberIDs(j.Record)
+		for _, alloc := range j.Allocs {
+			member := members[gate.ShortID(alloc.ID)]
+			if !member && !alloc.Leaving || !wantsProof(s.Nodes[alloc.NodeID]) {
 				continue
 			}
 			if starts := unproven(j, alloc, s.Now); len(starts) > 0 {
-				found = append(found, request{alloc: alloc, token: j.Record.Current.Token, key: settings.Key, starts: starts})
+				found = append(found, request{alloc: alloc, member: member, key: settings.Key, starts: starts})
 			}
 		}
 	}
@@ -65,6 +62,20 @@ func requests(s *state.State) []request {
 		return cmp.Or(cmp.Compare(b.starts[len(b.starts)-1].at, a.starts[len(a.starts)-1].at), cmp.Compare(a.alloc.ID, b.alloc.ID))
 	})
 	return found
+}
+
+// memberIDs returns the short IDs of the members in a record, which may be nil.
+func memberIDs(r *record.Record) map[string]bool {
+	if r == nil {
+		return nil
+	}
+	members := map[string]bool{}
+	for _, group := range r.Current.Groups {
+		for _, member := range group.Members {
+			members[member.Alloc] = true
+		}
+	}
+	return members
 }
 
 func wantsProof(node *nomad.Node) bool {
