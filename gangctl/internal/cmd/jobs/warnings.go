@@ -42,7 +42,7 @@ func (w *Warnings) Print(warnings ...string) {
 
 // Register submits a job in the user's name, and prints the warnings of Nomad, of the jobspec and of the controller.
 func Register(ctx context.Context, client *remote.Client, submission nomad.Submission, warnings *Warnings) error {
-	aboutOwner := introduce(ctx, client)
+	aboutOwner := introduce(ctx, client, &submission)
 	fromNomad, err := client.Nomad.SubmitForUser(ctx, submission)
 	if err != nil {
 		return err
@@ -65,18 +65,22 @@ func Register(ctx context.Context, client *remote.Client, submission nomad.Submi
 	return nil
 }
 
-// introduce makes the user's token known to the controller. If it can't, it returns a warning that says what
-// that means for the owner of the job.
-func introduce(ctx context.Context, client *remote.Client) []string {
-	_, err := client.Identity(ctx)
+// introduce makes the user's token known to the controller, and gives the submission the login name where Nomad
+// has no ACLs. It returns a warning if the job may not become the user's.
+func introduce(ctx context.Context, client *remote.Client, submission *nomad.Submission) []string {
+	identity, err := client.Identity(ctx)
 	switch {
+	case err == nil && identity.Unverified:
+		submission.Login = client.Login()
+		return nil
 	case err == nil:
 		return nil
 	case errors.Is(err, remote.ErrOldController):
 		return []string{"the controller is of an older release, and records no owner for the job"}
 	}
 	if token, errToken := client.OwnToken(ctx); token == nil && errToken == nil {
-		return nil // Without ACLs the login name travels with the job.
+		submission.Login = client.Login()
+		return nil
 	}
 	return []string{fmt.Sprintf("unless a controller has seen your token before, the job will belong to the token's accessor ID and not to your name: %v", err)}
 }

@@ -28,6 +28,10 @@ const (
 // fillInAndCheck fills in what the flags leave open, and reports all that is wrong with them.
 func (r *request) fillInAndCheck() error {
 	r.gang = r.gang || r.steps
+	if r.indexes != nil && (r.count != 0 || r.gang) {
+		return errors.New("-array says which members an array has, so it goes with none of -n, -gang and -steps")
+	}
+	r.count = max(r.count, len(r.indexes), 1)
 	var program string
 	switch {
 	case r.script != nil:

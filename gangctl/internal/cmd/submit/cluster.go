@@ -116,7 +116,7 @@ func (r *request) withoutDependencies() *request {
 		delete(probe.gangOptions, option.Key)
 	}
 	if r.isArray() {
-		probe.count = 1
+		probe.count, probe.indexes = 1, nil
 	}
 	return &probe
 }

@@ -31,6 +31,7 @@ and is retried alone. Resources are for each member. No shell sees the command.
 
   gangctl submit -n 4 -gang -gpus 1 -name train -- python train.py
   gangctl submit -n 2 -gang -exclusive -gpus all -framework pytorch -- torchrun train.py
+  gangctl submit -array 4,17,23 -script evaluate.sh
   gangctl submit -n 100 -max-parallel 10 -after-success train -script evaluate.sh`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, o := connect.ControllerFlags(flags), newOptions(flags)

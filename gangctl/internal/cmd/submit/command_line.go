@@ -70,7 +70,7 @@ func (r *request) program() []string {
 // literalEnv returns the variables that the task's env block can hold.
 func (r *request) literalEnv() map[string]string {
 	env := map[string]string{}
-	if r.count == 1 && !r.gang && r.gangOptions.framework() == "" {
+	if !r.isArray() && !r.gang && r.gangOptions.framework() == "" {
 		// An array of one runs as a plain job, and its script should not have to know.
 		env = map[string]string{gate.EnvIndex: "0", gate.EnvCount: "1", gate.EnvGangRank: "0", gate.EnvGangSize: "1"}
 	}

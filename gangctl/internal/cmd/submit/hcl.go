@@ -110,6 +110,9 @@ func volumeLabel(index int) string { return "volume" + strconv.Itoa(index) }
 func (r *request) meta() map[string]string {
 	meta := map[string]string{}
 	maps.Copy(meta, r.gangOptions)
+	if r.indexes != nil {
+		meta[jobspec.ArrayKey] = r.array
+	}
 	if r.isArray() {
 		meta["gang_mode"] = "independent"
 	} else {

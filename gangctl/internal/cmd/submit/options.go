@@ -9,9 +9,12 @@ import (
 
 // options are the flags. A zero value means that one wasn't given.
 type options struct {
-	gangOptions                 gangOptions
-	name                        string
-	count                       int
+	gangOptions gangOptions
+	name        string
+	count       int
+	// indexes are those of -array, and array is how the user wrote them.
+	indexes                     []int
+	array                       string
 	user                        string
 	port                        bool
 	gang, steps                 bool
@@ -34,7 +37,7 @@ type options struct {
 }
 
 func newOptions(flags *flag.FlagSet) *options {
-	o := &options{count: 1, gangOptions: gangOptions{}, env: map[string]string{}}
+	o := &options{gangOptions: gangOptions{}, env: map[string]string{}}
 	o.gangOptions.addFlags(flags)
 	o.shapeFlags(flags)
 	o.resourceFlags(flags)
@@ -47,6 +50,7 @@ func (o *options) shapeFlags(flags *flag.FlagSet) {
 	flags.Func("name", "the job's `name`, which other commands take for its newest job (default: the program's)", parseInto(&o.name, parseLabel))
 	flags.Func("n", "`number` of members (default 1)", parseInto(&o.count, atLeast(1)))
 	flags.Func("N", "the same as -n `number`", parseInto(&o.count, atLeast(1)))
+	flags.Func("array", "run an array with these `indexes`, such as 4,17,23 or 0-99 or 0-99:10, in place of -n", o.setArray)
 	flags.BoolVar(&o.gang, "gang", false, "start all members together, and restart them together")
 	flags.BoolVar(&o.steps, "steps", false, "a gang whose rank 0 runs the command, while all members serve its calls of gangctl parallel")
 }
@@ -87,4 +91,4 @@ func (o *options) taskFlags(flags *flag.FlagSet) {
 func (o *options) hasGPUs() bool { return o.milli > 0 || o.gpuMemoryMiB > 0 }
 
 // isArray reports whether the members are independent.
-func (o *options) isArray() bool { return !o.gang && o.count > 1 }
+func (o *options) isArray() bool { return !o.gang && (o.count > 1 || o.indexes != nil) }

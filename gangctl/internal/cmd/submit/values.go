@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/member/step"
 	"caravan/internal/timespan"
 )
@@ -86,6 +87,16 @@ func (o *options) setGPUs(text string) (err error) {
 		text = "1"
 	}
 	o.milli, err = step.ParseMilli(text)
+	return err
+}
+
+// setArray reads -array, of which a second one adds to the first.
+func (o *options) setArray(text string) (err error) {
+	if o.array != "" {
+		text = o.array + "," + text
+	}
+	o.array = strings.Join(strings.Fields(text), "")
+	o.indexes, err = jobspec.ParseIndexes(text)
 	return err
 }
 
