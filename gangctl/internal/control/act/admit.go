@@ -93,6 +93,7 @@ func (p Proposal) plans() []jobspec.Plan {
 	plan.OldDrivers = someNodeLacks(names.NodeAttrSignals)
 	plan.TaskAPI = !someNodeLacks(names.NodeAttrTaskAPI)
 	plan.RDMA = jobspec.CommonRDMA(attributes)
+	plan.RunAs = p.Job.Description.UnixUser.RunAs
 	var plans []jobspec.Plan
 	for _, plan.Groups = range p.Pins.Stages {
 		plans = append(plans, plan)
