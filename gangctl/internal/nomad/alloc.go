@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -23,6 +24,8 @@ type Alloc struct {
 	// Number is the index in the allocation's name.
 	Number                   int
 	CreateIndex, ModifyIndex uint64
+	// Modified is when the servers last changed it, or zero.
+	Modified time.Time
 	// EndIndex is the ModifyIndex at which it was first seen to have ended, or 0.
 	EndIndex uint64
 	// Status is the client status, except that an allocation in which only the gate runs is pending.
@@ -94,6 +97,7 @@ type wireAlloc struct {
 	PreemptedAllocations                          []string
 	DesiredTransition                             api.DesiredTransition
 	CreateIndex, ModifyIndex                      uint64
+	ModifyTime                                    int64
 	TaskStates                                    map[string]*api.TaskState
 	AllocatedResources                            *wireResources
 	DeploymentStatus                              struct{ Healthy *bool }
@@ -131,6 +135,9 @@ func (w *wireAlloc) alloc() *Alloc {
 		Preempts: len(w.PreemptedAllocations) > 0, Tasks: make(map[string]Task, len(w.TaskStates)),
 	}
 	a.Number, _ = strconv.Atoi(strings.TrimSuffix(w.Name[strings.LastIndex(w.Name, "[")+1:], "]"))
+	if w.ModifyTime != 0 {
+		a.Modified = time.Unix(0, w.ModifyTime)
+	}
 	if !a.Live() {
 		a.EndIndex = a.ModifyIndex
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"strconv"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -51,4 +53,22 @@ func (c *Client) OnClient(ctx context.Context, alloc *Alloc) bool {
 	options := (&api.QueryOptions{Namespace: alloc.Job.Namespace}).WithContext(ctx)
 	_, err := c.api.Allocations().Checks(alloc.ID, options)
 	return err == nil
+}
+
+// LogTail returns the last bytes, up to size, of a task's stream "stdout" or "stderr".
+func (c *Client) LogTail(ctx context.Context, namespace, alloc, task, stream string, size int) ([]byte, error) {
+	options := &api.QueryOptions{Namespace: namespace, Headers: NoGzipHeaders(), Params: map[string]string{
+		"task": task, "type": stream, "origin": api.OriginEnd, "offset": strconv.Itoa(size), "plain": "true",
+	}}
+	var tail []byte
+	body, err := c.api.Raw().Response("/v1/client/fs/logs/"+alloc, options.WithContext(ctx))
+	if err == nil {
+		defer body.Close()
+		// The file may still be growing.
+		tail, err = io.ReadAll(io.LimitReader(body, 8*int64(size)))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the %s of task %q of allocation %s: %w", stream, task, alloc, err)
+	}
+	return tail[max(0, len(tail)-size):], nil
 }

@@ -24,7 +24,7 @@ type UnfinishedLister interface {
 // A new leader may know less of a job than the last one did. So an entry leaves these stored fields as they are
 // where it has the zero value: a run's Name, Type, ParentJob, ParentRun, ArrayIndex, User with Unverified, Queue,
 // Command, Priority, Size, GPUMilli, WalltimeSeconds, Started and Jobspec; an attempt's ParentJob, User and Queue;
-// and a member's Utilisation, Stdout and Stderr.
+// and a member's Utilisation, Stdout and Stderr. Of a run's Submitted and Started, the earliest is kept.
 type Batch struct {
 	Runs     []Run     `json:"runs,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`

@@ -37,6 +37,7 @@ func (c *cleaner) cleanUp() {
 	// In this order a batch has few pages of the history.
 	keys := slices.SortedFunc(maps.Keys(c.due), func(a, b jobspec.Key) int { return cmp.Compare(c.due[a], c.due[b]) })
 	var batch []act.Cleanup
+	var journalWaits []func(context.Context)
 	for _, key := range keys {
 		if len(batch) == cleanupBatch {
 			break
@@ -44,11 +45,15 @@ func (c *cleaner) cleanUp() {
 		delete(c.due, key)
 		if j := c.jobs.Jobs[key]; j.Idle() {
 			action := j.Next()
+			journalWaits = append(journalWaits, c.journalAhead(key, nil))
 			batch = append(batch, act.Cleanup{Job: c.beginWork(key, state.Work{}), Action: action})
 		}
 	}
 	c.running = true
 	c.workers.start(func(ctx context.Context) func() {
+		for _, wait := range journalWaits {
+			wait(ctx)
+		}
 		results := c.actor.CleanUp(ctx, batch)
 		return func() {
 			c.running = false

@@ -8,6 +8,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/act"
+	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -59,6 +61,8 @@ type core struct {
 	// history and actor are set once the records are loaded.
 	history *record.History
 	actor   *act.Actor
+	// journal may be nil.
+	journal *journal.Journal
 
 	jobs    *jobTable
 	workers *workers
@@ -117,6 +121,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if !c.retryUntilDone(ctx, "load the records", c.load) {
 		return
 	}
+	c.startJournal(ctx)
 	c.follower.start(ctx)
 	for first := true; ctx.Err() == nil; first = false {
 		if c.follower.missedEvents {
@@ -177,6 +182,7 @@ func (c *Controller) cycle() {
 func (c *Controller) advance(now time.Time) {
 	c.updates.markJobs()
 	changed := c.jobs.observe(now, c.history.Endings())
+	c.showJournal(changed)
 	c.follower.startDueReads(changed)
 	c.downloads.interrupt(changed)
 	c.updates.carryOut()
@@ -213,5 +219,10 @@ func (c *Controller) publish(decided *state.State) {
 	c.replies = nil
 }
 
-// Close saves the statistics. Call it after Run has returned, while the lock is still held.
-func (c *Controller) Close(ctx context.Context) error { return c.statistics.saveNow(ctx) }
+// Close saves the journal and the statistics. Call it after Run has returned, while the lock is still held.
+func (c *Controller) Close(ctx context.Context) (err error) {
+	if c.journal != nil {
+		err = c.journal.Close(ctx)
+	}
+	return errors.Join(err, c.statistics.saveNow(ctx))
+}

@@ -26,8 +26,13 @@ func (c *core) beginWork(key jobspec.Key, work state.Work) *state.Job {
 
 // startWork makes calls for a job, which must have no other work.
 func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Context, *state.Job) act.Result) {
+	awaitJournal := noWait
+	if work.Saves != nil {
+		awaitJournal = c.journalAhead(key, work.Saves)
+	}
 	before := c.beginWork(key, work)
 	c.workers.start(func(ctx context.Context) func() {
+		awaitJournal(ctx)
 		result := calls(ctx, before)
 		return func() { c.finishWork(before, result) }
 	})
@@ -35,7 +40,14 @@ func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Co
 
 // startAction carries out an action of a job's life.
 func (c *core) startAction(key jobspec.Key, action *life.Action) {
-	c.startWork(key, state.Work{Saves: action.Save}, func(ctx context.Context, j *state.Job) act.Result { return c.actor.Do(ctx, j, action) })
+	awaitJournal := noWait
+	if action.DeleteRecord {
+		awaitJournal = c.journalAhead(key, nil)
+	}
+	c.startWork(key, state.Work{Saves: action.Save}, func(ctx context.Context, j *state.Job) act.Result {
+		awaitJournal(ctx)
+		return c.actor.Do(ctx, j, action)
+	})
 }
 
 // finishWork takes in what came of the work that began with a copy of the job, and returns the job to edit further.

@@ -79,13 +79,14 @@ type agent struct {
 	listen     ListenOptions
 	proxyBind  string
 	// proxy is nil unless it is on.
-	proxy     *proxy.Proxy
-	log       hclog.Logger
-	client    *nomad.Client
-	stats     *gpustats.Cache
-	observers observers
-	shared    *query.Shared
-	history   historyState
+	proxy      *proxy.Proxy
+	log        hclog.Logger
+	client     *nomad.Client
+	stats      *gpustats.Cache
+	observers  observers
+	shared     *query.Shared
+	history    historyState
+	jobWebhook webhooks.Jobs
 	// namespace is the state namespace, which holds the lock and the records. It changes only with a
 	// restart.
 	namespace string
@@ -121,6 +122,8 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	a.client, a.stats, a.namespace = nomad.New(client), gpustats.New(client), a.config.Load().StateNamespace
 	a.observers = observers{metrics.New(a.gauges), webhooks.New(a.log)}
 	a.observers.Configure(a.config.Load().Webhook)
+	a.jobWebhook.Configure(a.config.Load().JobWebhook)
+	a.observers.WatchJournal(a.journalHealth)
 	a.shared = query.NewShared()
 
 	closeHistory, err := a.openHistory(ctx)
@@ -179,7 +182,11 @@ func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	a.mutex.Lock()
-	c, err := loop.New(a.config.Load(), a.client.Fenced(term.Check), a.log, a.observers)
+	client := a.client.Fenced(term.Check)
+	c, err := loop.New(a.config.Load(), client, a.log, a.observers)
+	if err == nil {
+		c.KeepJournal(a.newJournal(client))
+	}
 	a.term = ctx
 	a.leading.Store(c)
 	a.mutex.Unlock()

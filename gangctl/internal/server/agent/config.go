@@ -59,6 +59,7 @@ func (a *agent) reload() error {
 	}
 	a.config.Store(cfg)
 	a.observers.Configure(cfg.Webhook)
+	a.jobWebhook.Configure(cfg.JobWebhook)
 	a.log.SetLevel(hclog.LevelFromString(cfg.LogLevel))
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/backoff"
+	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/control/query"
 )
@@ -19,7 +20,7 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 
 // sampleUtilisation tells the controller how busy the booked GPUs are.
 func (a *agent) sampleUtilisation(ctx context.Context, c *loop.Controller) {
-	const interval = 30 * time.Second
+	const interval = journal.SampleInterval
 	every(ctx, interval, func() {
 		current, err := c.State(ctx)
 		if err != nil {
@@ -33,6 +34,7 @@ func (a *agent) sampleUtilisation(ctx context.Context, c *loop.Controller) {
 				busy[use.UUID] = *use.Percent / 100
 			}
 		}
+		c.Journal().Sample(busy)
 		_ = c.SetUtilisation(ctx, busy) // It fails only when the term is over.
 	})
 }

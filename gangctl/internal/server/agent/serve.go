@@ -45,7 +45,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*ht
 func (a *agent) health(ctx context.Context) report.Health {
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
-	health := report.Health{OK: true, Version: version.Number, History: a.historyHealth(), UnixUsers: a.unixUsersHealth()}
+	health := report.Health{OK: true, Version: version.Number, History: a.historyHealth(), Journal: a.journalHealth(), UnixUsers: a.unixUsersHealth()}
 	if a.proxy != nil {
 		health.Proxy = a.proxy.Health()
 	}

@@ -1,4 +1,5 @@
-// Package webhooks tells a webhook what waiting gangs lack, so that it can add nodes.
+// Package webhooks tells a webhook what waiting gangs lack, so that it can add nodes, and another one
+// what becomes of each job.
 package webhooks
 
 import (
@@ -6,10 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -53,17 +51,7 @@ type Notifier struct {
 
 // New returns a notifier that does nothing until it is configured and run.
 func New(log hclog.Logger) *Notifier {
-	return &Notifier{log: log, http: &http.Client{CheckRedirect: followOnlyPOSTRedirects}, changed: make(chan struct{}, 1)}
-}
-
-// followOnlyPOSTRedirects refuses a redirect that would turn the POST into a GET. The message would be
-// lost, although the request seemed to succeed.
-func followOnlyPOSTRedirects(next *http.Request, before []*http.Request) error {
-	const mostRedirects = 10
-	if next.Method != http.MethodPost || len(before) > mostRedirects {
-		return http.ErrUseLastResponse
-	}
-	return nil
+	return &Notifier{log: log, http: newClient(), changed: make(chan struct{}, 1)}
 }
 
 // Configure sets where to post.
@@ -109,7 +97,7 @@ func (n *Notifier) Run(ctx context.Context) {
 			backoff.Sleep(ctx, 4*time.Since(began))
 			continue
 		}
-		if err := n.post(ctx, webhook, body); err == nil || ctx.Err() != nil {
+		if err := post(ctx, n.http, webhook.URL, webhook.Timeout, body, nil); err == nil || ctx.Err() != nil {
 			failures, wait = 0, minInterval
 		} else {
 			n.log.Warn("the webhook failed", "error", err, "try", failures+1, "tries", webhook.Retries+1)
@@ -139,27 +127,4 @@ func (n *Notifier) message() (config.Webhook, []byte) {
 	slices.SortFunc(message.Gangs, func(a, b Gang) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID)) })
 	body, _ := json.Marshal(message) // Strings, numbers and lists of them always encode.
 	return webhook, body
-}
-
-// post sends one request. Its error never contains the URL, which may hold a secret.
-func (n *Notifier) post(ctx context.Context, webhook config.Webhook, body []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, webhook.Timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, webhook.URL, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("its URL is malformed")
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := n.http.Do(request)
-	if err != nil {
-		if withURL := new(url.Error); errors.As(err, &withURL) {
-			return withURL.Err
-		}
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("it answered %s", response.Status)
-	}
-	return nil
 }

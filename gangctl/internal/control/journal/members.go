@@ -1,0 +1,164 @@
+package journal
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/history"
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/names"
+)
+
+// This file makes the entries about members. Its functions are pure.
+
+// noRank is that of an allocation which the gate never let pass.
+const noRank = -1
+
+// role is what an allocation is to its gang, as far as that is known.
+type role struct {
+	rank int
+	// group is that of the jobspec, or nil.
+	group        *jobspec.Group
+	interruption life.Interruption
+}
+
+// rolesOf returns the roles of a record's members by the IDs of their allocations. The gang must have a jobspec.
+func rolesOf(g *life.Gang) map[string]role {
+	roles := map[string]role{}
+	for _, m := range g.Members() {
+		if m.Alloc != nil {
+			roles[m.Alloc.ID] = role{rank: m.Rank, group: g.SpecGroup(m.SpecIndex), interruption: g.Interruption(m)}
+		}
+	}
+	return roles
+}
+
+// ownTasks names an allocation's tasks, in order, without the gate.
+func ownTasks(alloc *nomad.Alloc) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(alloc.Tasks)), func(name string) bool { return name == names.GateTask })
+}
+
+// billedTime returns from when until when an allocation is billed: from the start of the first of the job's
+// own tasks to the end of the last, by their node's clock. Where a task's end was never reported, as on a lost
+// node, it is when Nomad gave the allocation up. Both are zero while no task has started, and equal if none ever did.
+func billedTime(alloc *nomad.Alloc, now time.Time) (booked, released time.Time) {
+	givenUp := cmp.Or(alloc.Modified, now)
+	for name, task := range alloc.Tasks {
+		if name == names.GateTask || task.Started.IsZero() {
+			continue
+		}
+		if booked.IsZero() || task.Started.Before(booked) {
+			booked = task.Started
+		}
+		released = latest(released, cmp.Or(task.Finished, givenUp))
+	}
+	switch {
+	case alloc.Live() && !alloc.Lost():
+		return booked.UTC(), time.Time{}
+	case booked.IsZero():
+		return givenUp.UTC(), givenUp.UTC()
+	}
+	return booked.UTC(), latest(booked, released).UTC()
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// memberOf returns the entry of an allocation. node may be nil. What isn't known any more is taken from the last
+// entry about it, which may be empty.
+func memberOf(alloc *nomad.Alloc, node *nomad.Node, as role, last history.Member, now time.Time) history.Member {
+	m := history.Member{
+		AllocID: alloc.ID, Revision: revisionAt(alloc.ModifyIndex), Group: alloc.Group, Rank: as.rank, Node: alloc.NodeID, Status: alloc.Status,
+	}
+	m.Booked, m.Released = billedTime(alloc, now)
+	if !last.Booked.IsZero() && last.Booked.Before(m.Booked) && !last.Booked.Equal(last.Released) {
+		// Nomad keeps only the latest start of a task.
+		m.Booked = last.Booked
+	}
+	if alloc.Lost() && !last.Released.IsZero() {
+		// Nomad goes on changing an allocation that it has given up.
+		m.Booked, m.Released = last.Booked, last.Released
+	}
+	switch as.interruption {
+	case life.Stopped:
+		m.Status = report.MemberStopped
+	case life.Killed:
+		m.Status = report.MemberKilled
+	case life.NotInterrupted:
+	}
+	tasks := ownTasks(alloc)
+	if as.group != nil {
+		m.Group, tasks = as.group.Name, as.group.DecidingTasks()
+	}
+	for _, name := range tasks {
+		if task := alloc.Tasks[name]; task.Exited && (m.ExitCode == nil || *m.ExitCode == 0) {
+			m.ExitCode = &task.ExitCode
+		}
+	}
+	if last.AllocID != "" {
+		m.Node, m.GPUs = last.Node, last.GPUs
+		return m
+	}
+	for _, share := range alloc.Holdings.GPUs {
+		m.GPUs = append(m.GPUs, history.Share{UUID: share.UUID, Model: modelOf(node, share.UUID), Milli: share.Milli})
+	}
+	if node != nil {
+		m.Node = node.Name
+	}
+	return m
+}
+
+func modelOf(node *nomad.Node, uuid string) string {
+	if node != nil {
+		if i := node.GPUIndex(uuid); i >= 0 {
+			return node.GPUs[i].Model
+		}
+	}
+	return ""
+}
+
+// releasedAt returns a member whose allocation has left Nomad without an end, as by a purge.
+func releasedAt(m history.Member, at time.Time) history.Member {
+	m.Booked = cmp.Or(m.Booked, at.UTC())
+	m.Released, m.Status = latest(m.Booked, at.UTC()), report.MemberStopped
+	return m
+}
+
+// failedTask names the task whose output may explain an allocation's failure, or returns "".
+func failedTask(alloc *nomad.Alloc) string {
+	for _, name := range ownTasks(alloc) {
+		if task := alloc.Tasks[name]; task.Failed && task.Ended && !task.Started.IsZero() {
+			return name
+		}
+	}
+	return ""
+}
+
+// mean is a running mean of samples.
+type mean struct{ sum, count float64 }
+
+func (m mean) value() *float64 {
+	if m.count == 0 {
+		return nil
+	}
+	return new(min(1, max(0, m.sum/m.count)))
+}
+
+// withSample adds the mean of the samples of some GPUs, weighted by the shares of them, if any has a sample.
+func (m mean) withSample(gpus []history.Share, busy map[string]float64) mean {
+	var sum, milli float64
+	for _, share := range gpus {
+		// The comparison also leaves out what is not a number.
+		if sample, ok := busy[share.UUID]; ok && sample >= 0 {
+			sum, milli = sum+min(1, sample)*float64(share.Milli), milli+float64(share.Milli)
+		}
+	}
+	if milli == 0 {
+		return m
+	}
+	return mean{m.sum + sum/milli, m.count + 1}
+}
