@@ -66,6 +66,7 @@ type simulation struct {
 	proxyDice *dice
 	nomad     *nomadtest.Nomad
 	user      *nomad.Client
+	journal   *simulatedJournal
 	log       hclog.Logger
 	leader    atomic.Pointer[term]
 	config    atomic.Pointer[config.Config]
@@ -126,6 +127,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
 	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
+	sim.journal = newSimulatedJournal(seed, sim.faultDice)
 	sim.user = nomad.New(nomadtest.Client(sim.nomad))
 	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: timeFormat})
 	log.RegisterSink(sim)
@@ -228,6 +230,7 @@ func (sim *simulation) runControllers(ctx context.Context) {
 		c, err := loop.New(sim.config.Load(), nomad.New(nomadtest.Client(connection)), sim.log, hooks)
 		if assert.NoError(sim, err) {
 			hooks.controller = c
+			sim.keepJournal(c, connection)
 			sim.leader.Store(&term{c, connection, alive})
 			c.Run(alive)
 		}
