@@ -4,13 +4,13 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"slices"
 
 	"caravan/gangctl/internal/cmd/agent"
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/cluster"
 	"caravan/gangctl/internal/cmd/dev"
 	"caravan/gangctl/internal/cmd/doctor"
+	"caravan/gangctl/internal/cmd/history"
 	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/cmd/member"
 	"caravan/gangctl/internal/cmd/parallel"
@@ -23,7 +23,7 @@ func root() cli.Command {
 	return cli.Command{
 		Name:    "gangctl",
 		Summary: "Shared GPUs and all-or-nothing jobs for Nomad.",
-		Sub: slices.Concat([]cli.Command{
+		Sub: []cli.Command{
 			submit.Command(),
 			jobs.Run(),
 			jobs.Status(),
@@ -33,10 +33,15 @@ func root() cli.Command {
 			jobs.Exec(),
 			jobs.Plan(),
 			jobs.Update(),
-		}, dailyCommands(), historyCommands(), []cli.Command{
+			submit.Shell(),
+			jobs.Pause(),
+			jobs.Resume(),
+			jobs.Requeue(),
+			history.Rerun(),
+			history.Command(),
 			cluster.GPUs(),
 			cluster.Queues(),
-			cluster.Usage(),
+			history.Usage(),
 			agent.Command(),
 			sim.Command(),
 			dev.Command(),
@@ -45,7 +50,7 @@ func root() cli.Command {
 			member.Command(),
 			cli.Completion("gangctl"),
 			versionCommand(),
-		}),
+		},
 	}
 }
 

@@ -51,7 +51,10 @@ func (h *History) read(s *section) {
 	if get(s, "password_file", &h.Database.PasswordFile) && h.Database.URL == "" {
 		s.report("password_file", "password_file needs a url")
 	}
-	s.duration("retention", 0, &h.Retention)
+	// Somebody who means six months by "6m" must not lose the history.
+	if s.duration("retention", 0, &h.Retention); h.Retention > 0 && h.Retention < 24*time.Hour {
+		s.report("retention", "retention: %s is less than a day; write days, as in \"400d\", or \"0\" to keep everything", h.Retention)
+	}
 	get(s, "prices", &h.Prices)
 	for _, model := range slices.Sorted(maps.Keys(h.Prices)) {
 		if price := h.Prices[model]; price < 0 || price > math.MaxUint32 {

@@ -52,6 +52,11 @@ func ControllerDatabases(ctx context.Context, client *nomad.Client, namespace st
 	return slices.DeleteFunc(stored.Controllers, func(c ControllerDatabase) bool { return now.Sub(c.Seen) > announcementLifetime }), index, nil
 }
 
+// ShareOneDatabase reports whether all controllers have the same database, or all have none.
+func ShareOneDatabase(controllers []ControllerDatabase) bool {
+	return !slices.ContainsFunc(controllers, func(c ControllerDatabase) bool { return c.ID != controllers[0].ID })
+}
+
 // AnnounceDatabase adds or replaces a controller's entry. It fails if another controller writes at the same moment.
 func AnnounceDatabase(ctx context.Context, client *nomad.Client, namespace string, own ControllerDatabase) error {
 	// A controller in a restart loop may be a new one each time, and a variable is small.

@@ -33,6 +33,8 @@ const MaxOutputs = 1000
 // RunPage is a part of a list of runs, newest submission first.
 type RunPage struct {
 	Runs []Run `json:"runs"`
+	// Warnings say what the list may lack. Only its first page has them.
+	Warnings []string `json:"warnings,omitempty"`
 	// Next, if set, is the After with which the list goes on.
 	Next string `json:"next,omitempty"`
 }

@@ -30,14 +30,20 @@ func setValues(all map[string]string) url.Values {
 	return values
 }
 
-// MaxHistoryPage is the highest Limit of a HistoryQuery.
-const MaxHistoryPage = 10000
+const (
+	// MaxHistoryPage is the highest Limit of a HistoryQuery.
+	MaxHistoryPage = 10000
+	// ListPage is the most runs in a page of RouteHistory, whatever the Limit.
+	ListPage = 2000
+)
 
 // HistoryQuery chooses runs, or the GPU time of a bill. Empty fields rule nothing out.
 type HistoryQuery struct {
 	// The period has Since, and doesn't have Until. A run is in it if any time from its submission to its end is.
 	Since, Until time.Time
 	User, Queue  string
+	// QueuesBelow count as Queue does. The controller sets them from its config.
+	QueuesBelow []string
 	// States is only for lists, and By only for bills.
 	States []string
 	By     string

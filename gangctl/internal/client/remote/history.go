@@ -16,6 +16,11 @@ func (c *Client) HistoryRun(ctx context.Context, key jobspec.Key) (*report.Run, 
 	return get[*report.Run](ctx, c, report.RouteHistoryJob+jobQuery(key), nil)
 }
 
+// HistoryRunByID returns the run with an ID, which must be in the home namespace.
+func (c *Client) HistoryRunByID(ctx context.Context, id string) (*report.Run, error) {
+	return get[*report.Run](ctx, c, report.RouteHistoryJob+"?"+report.RunQuery{Namespace: c.HomeNamespace(), Run: id}.Values().Encode(), nil)
+}
+
 // HistoryOutput returns what the history has kept of the output of a run's failed members.
 func (c *Client) HistoryOutput(ctx context.Context, run *report.Run) ([]report.Output, error) {
 	return get[[]report.Output](ctx, c, report.RouteHistoryOutput+"?"+url.Values{"namespace": {run.Namespace}, "run": {run.Run}}.Encode(), nil)

@@ -78,20 +78,3 @@ func showQueues(w io.Writer, queues []report.Queue) error {
 	}
 	return t.Flush()
 }
-
-// Usage returns "gangctl usage".
-func Usage() cli.Command {
-	return cli.Command{
-		Name: "usage", Summary: "Show the GPU-hours that were booked and used, by queue and namespace.",
-		Setup: fetchAndPrint((*remote.Client).Usage, showUsage),
-	}
-}
-
-func showUsage(w io.Writer, totals []report.Usage) error {
-	t := format.NewTable(w)
-	t.Row("QUEUE", "NAMESPACE", "BOOKED GPU-HOURS", "USED GPU-HOURS", "SINCE")
-	for _, u := range totals {
-		t.Row(u.Queue, u.Namespace, format.Number(u.BookedGPUHours), format.Number(u.UsedGPUHours), format.Time(u.Since))
-	}
-	return t.Flush()
-}

@@ -1,4 +1,4 @@
-// Package cluster has the commands that show the cluster as a whole: gpus, queues and usage.
+// Package cluster has the commands that show the cluster as a whole: gpus and queues.
 package cluster
 
 import (

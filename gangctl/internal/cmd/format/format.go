@@ -54,3 +54,27 @@ func Time(at time.Time) string {
 	}
 	return at.Local().Format(time.DateTime)
 }
+
+// Seconds formats a length of time in whole seconds. None gives "".
+func Seconds(seconds float64) string {
+	if seconds <= 0 {
+		return ""
+	}
+	return time.Duration(seconds * float64(time.Second)).Round(time.Second).String()
+}
+
+// UnlessZero formats a number. 0 gives "".
+func UnlessZero(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+// Owner formats the owner of a job.
+func Owner(user string, unverified bool) string {
+	if unverified && user != "" {
+		return user + " (unverified)"
+	}
+	return user
+}

@@ -69,7 +69,7 @@ func (q *statement) filter(namespaces []string, query report.HistoryQuery) strin
 		where += " AND owner = " + q.arg(key(query.User))
 	}
 	if query.Queue != "" {
-		where += " AND queue = " + q.arg(key(query.Queue))
+		where += " AND " + q.in("queue", keys(append([]string{query.Queue}, query.QueuesBelow...)))
 	}
 	return where
 }

@@ -11,6 +11,7 @@ import (
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/server/httpapi"
+	"caravan/internal/sched"
 )
 
 // historyState doesn't change after openHistory.
@@ -127,10 +128,32 @@ func (a *agent) tendHistory(ctx context.Context) {
 
 func (a *agent) addHistory(routes *httpapi.Server) {
 	routes.History = httpapi.History{
-		Store:  a.history.store,
-		WhyOff: cmp.Or(a.history.whyOff, "its config turns that off"),
-		Prices: func() history.Prices { return a.config.Load().History.Prices },
+		Store:       a.history.store,
+		WhyOff:      cmp.Or(a.history.whyOff, "its config turns that off"),
+		Prices:      func() history.Prices { return a.config.Load().History.Prices },
+		QueuesBelow: func(queue string) []string { return queuesBelow(a.config.Load().Sched.Queues, queue) },
+		Gaps:        a.historyGaps,
 	}
+}
+
+func queuesBelow(all []sched.Queue, parent string) (below []string) {
+	for _, queue := range all {
+		if queue.Parent == parent {
+			below = append(append(below, queue.Name), queuesBelow(all, queue.Name)...)
+		}
+	}
+	return below
+}
+
+// historyGaps says why the leader's database may lack jobs.
+func (a *agent) historyGaps(ctx context.Context) (gaps []string) {
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
+	defer cancel()
+	// The answer is of use without this warning, and doctor says if the list can't be read.
+	if controllers, _, _ := report.ControllerDatabases(ctx, a.client, a.namespace, time.Now()); !report.ShareOneDatabase(controllers) {
+		gaps = append(gaps, "The controllers don't share one database, so this lacks the jobs of the times when another one led.")
+	}
+	return gaps
 }
 
 func (a *agent) historyHealth() *report.HistoryHealth {

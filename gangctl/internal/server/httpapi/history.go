@@ -22,15 +22,22 @@ type History struct {
 	Store  *history.Store
 	WhyOff string
 	Prices func() history.Prices
+	// QueuesBelow returns the queues below one, at any depth.
+	QueuesBelow func(queue string) []string
+	// Gaps returns a sentence for each cause by which the store may lack jobs.
+	Gaps func(context.Context) []string
 }
 
 // databaseTimeout leaves time to tell the caller that it was the database that didn't answer.
 const databaseTimeout = report.RequestTimeout - 2*time.Second
 
+// workloadPage is small, since each run comes with its jobspec.
+const workloadPage = 200
+
 func (s *Server) addHistoryRoutes(mux *http.ServeMux) {
 	for path, serve := range map[string]func(*http.Request) (any, error){
-		report.RouteHistory:         s.historyList,
-		report.RouteHistoryWorkload: s.historyWorkload,
+		report.RouteHistory:         s.historyList((*history.Store).List, report.ListPage),
+		report.RouteHistoryWorkload: s.historyList((*history.Store).Workload, workloadPage),
 		report.RouteHistoryBill:     s.historyBill,
 		report.RouteHistoryJob:      s.historyJob,
 		report.RouteHistoryJobspec:  s.historyJobspec,
@@ -90,28 +97,30 @@ func (s *Server) historyQuery(r *http.Request, isBill bool, most int) (report.Hi
 		return query, nil, errorf(http.StatusBadRequest, "%v", err)
 	}
 	query.Limit = min(cmp.Or(query.Limit, most), most)
+	if query.Queue != "" {
+		query.QueuesBelow = s.History.QueuesBelow(query.Queue)
+	}
 	readable, err := s.historyScope(r)
 	return query, readable, err
 }
 
-func (s *Server) historyList(r *http.Request) (any, error) {
-	query, readable, err := s.historyQuery(r, false, 2000)
-	if err != nil {
-		return nil, err
-	}
-	return askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.RunPage, error) {
-		return store.List(ctx, readable, query, time.Now())
-	})
-}
+// runLister is one of the store's methods that give a page of runs.
+type runLister func(*history.Store, context.Context, []string, report.HistoryQuery, time.Time) (report.RunPage, error)
 
-func (s *Server) historyWorkload(r *http.Request) (any, error) {
-	query, readable, err := s.historyQuery(r, false, 200)
-	if err != nil {
-		return nil, err
+func (s *Server) historyList(list runLister, pageSize int) func(*http.Request) (any, error) {
+	return func(r *http.Request) (any, error) {
+		query, readable, err := s.historyQuery(r, false, pageSize)
+		if err != nil {
+			return nil, err
+		}
+		page, err := askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.RunPage, error) {
+			return list(store, ctx, readable, query, time.Now())
+		})
+		if err == nil && query.After == "" {
+			page.Warnings = s.History.Gaps(r.Context())
+		}
+		return page, err
 	}
-	return askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.RunPage, error) {
-		return store.Workload(ctx, readable, query, time.Now())
-	})
 }
 
 func (s *Server) historyBill(r *http.Request) (any, error) {
@@ -123,13 +132,10 @@ func (s *Server) historyBill(r *http.Request) (any, error) {
 	bill, err := askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.Bill, error) {
 		return store.Bill(ctx, readable, query, s.History.Prices(), time.Now())
 	})
-	if err != nil || query.After != "" {
-		return bill, err
+	if err == nil && query.After == "" {
+		bill.Warnings = append(bill.Warnings, s.History.Gaps(r.Context())...)
 	}
-	if journal := s.Health(r.Context()).Journal; journal != nil && journal.Problem != "" {
-		bill.Warnings = append(bill.Warnings, "This bill may lack jobs: "+journal.Problem+".")
-	}
-	return bill, nil
+	return bill, err
 }
 
 // runQuery reads a request about one run, and checks that the caller may read jobs in its namespace. Name is for messages.

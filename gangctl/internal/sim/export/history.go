@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,12 +13,13 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/sim/trace"
 	"caravan/internal/names"
 	"caravan/internal/placement"
 )
 
-// History is the jobs that Nomad still remembers.
+// History is the jobs that Nomad or the controller's history remembers.
 type History struct {
 	// Jobs has one for each group of each version of a job that ran, in the order of arrival.
 	// Times are in seconds from the first arrival.
@@ -25,6 +27,19 @@ type History struct {
 	// Unstarted counts the allocations left out because they never ran, and Rounded the jobs whose
 	// shares of different sizes had to be given one size.
 	Unstarted, Rounded int
+	// Collected counts the jobs that are from the controller's history, and WithoutJobspec those of them
+	// whose CPU and memory are unknown.
+	Collected, WithoutJobspec int
+}
+
+// Source says which jobs to read.
+type Source struct {
+	// Namespace is "*" for all.
+	Namespace string
+	// Since leaves out what ended before it. Past must have done so too.
+	Since time.Time
+	// Past has the runs of the controller's history, with their bookings and jobspecs.
+	Past iter.Seq2[report.Run, error]
 }
 
 type jobKey struct{ namespace, id string }
@@ -36,14 +51,23 @@ type attempt struct {
 	group   string
 }
 
-// Jobs reads the history of a namespace, or of all for "*". What still runs ends at now. The models
-// are those of the cluster, against which constraints are resolved.
-func Jobs(ctx context.Context, client *api.Client, namespace string, models []string, now time.Time) (History, error) {
+// Jobs reads the jobs that have run. What still runs ends at now. The models are those of the cluster,
+// against which constraints are resolved.
+func Jobs(ctx context.Context, client *api.Client, source Source, models []string, now time.Time) (History, error) {
 	var h History
-	attempts, err := h.listAttempts(ctx, client, namespace)
+	allocs, err := h.listAllocs(ctx, client, source.Namespace)
 	if err != nil {
 		return h, err
 	}
+	for run, err := range source.Past {
+		if err == nil {
+			err = h.addRun(&run, allocs, models, now)
+		}
+		if err != nil {
+			return h, err
+		}
+	}
+	attempts := groupAllocs(allocs, source.Since, now)
 	var versions []*api.Job
 	var versionsOf jobKey
 	for _, a := range slices.SortedFunc(maps.Keys(attempts), compareAttempts) {
@@ -68,8 +92,22 @@ func compareAttempts(a, b attempt) int {
 	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.id, b.id), cmp.Compare(a.version, b.version), cmp.Compare(a.group, b.group))
 }
 
-func (h *History) listAttempts(ctx context.Context, client *api.Client, namespace string) (map[attempt][]*api.AllocationListStub, error) {
-	attempts := map[attempt][]*api.AllocationListStub{}
+// groupAllocs leaves out the attempts that ended before since.
+func groupAllocs(allocs map[string]*api.AllocationListStub, since, now time.Time) map[attempt][]*api.AllocationListStub {
+	attempts, recent := map[attempt][]*api.AllocationListStub{}, map[attempt]bool{}
+	for _, id := range slices.Sorted(maps.Keys(allocs)) {
+		alloc := allocs[id]
+		a := attempt{jobKey{alloc.Namespace, alloc.JobID}, alloc.JobVersion, alloc.TaskGroup}
+		_, end := runTimes(alloc, now)
+		attempts[a], recent[a] = append(attempts[a], alloc), recent[a] || !end.Before(since)
+	}
+	maps.DeleteFunc(attempts, func(a attempt, _ []*api.AllocationListStub) bool { return !recent[a] })
+	return attempts
+}
+
+// listAllocs returns those that have run, by their IDs.
+func (h *History) listAllocs(ctx context.Context, client *api.Client, namespace string) (map[string]*api.AllocationListStub, error) {
+	allocs := map[string]*api.AllocationListStub{}
 	q := query(ctx, namespace)
 	q.Params, q.PerPage = map[string]string{"resources": "true"}, 1000
 	for {
@@ -82,11 +120,10 @@ func (h *History) listAttempts(ctx context.Context, client *api.Client, namespac
 				h.Unstarted++
 				continue
 			}
-			a := attempt{jobKey{alloc.Namespace, alloc.JobID}, alloc.JobVersion, alloc.TaskGroup}
-			attempts[a] = append(attempts[a], alloc)
+			allocs[alloc.ID] = alloc
 		}
 		if q.NextToken = meta.NextToken; q.NextToken == "" {
-			return attempts, nil
+			return allocs, nil
 		}
 	}
 }
@@ -146,8 +183,14 @@ func (h *History) convert(a attempt, allocs []*api.AllocationListStub, now time.
 			shares = append(shares, taskShares(task)...)
 		}
 	}
+	h.setShares(&job, shares)
+	return job
+}
+
+// setShares takes the milli of each of one member's shares.
+func (h *History) setShares(job *trace.Job, shares []int) {
 	if len(shares) == 0 {
-		return job
+		return
 	}
 	job.GPUs, job.Milli = len(shares), shares[0]
 	if slices.Min(shares) != slices.Max(shares) {
@@ -155,7 +198,6 @@ func (h *History) convert(a attempt, allocs []*api.AllocationListStub, now time.
 		job.GPUs, job.Milli = (total+names.WholeGPU-1)/names.WholeGPU, min(total, names.WholeGPU)
 		h.Rounded++
 	}
-	return job
 }
 
 func taskShares(task *api.AllocatedTaskResources) (shares []int) {

@@ -1,4 +1,4 @@
-// Package export turns a live Nomad cluster and the jobs that it remembers into a trace.
+// Package export turns a live Nomad cluster and the jobs that it or the history remembers into a trace.
 package export
 
 import (

@@ -26,13 +26,18 @@ func addJobspecFields(job *trace.Job, a attempt, versions []*api.Job, models []s
 	if spec.SubmitTime != nil {
 		job.Arrival = min(job.Arrival, seconds(time.Unix(0, *spec.SubmitTime)))
 	}
+	addOptions(job, spec, a.group, models)
+}
+
+// addOptions adds how a group of a jobspec asks to be scheduled.
+func addOptions(job *trace.Job, spec *api.Job, groupName string, models []string) {
 	if spec.Priority != nil {
 		job.Priority = *spec.Priority
 	}
 	options := jobspec.OptionsOf(spec)
 	job.Queue, job.Topology = options.Queue, options.Scheduling.Topology.Required
 	job.Walltime = options.Walltime.Round(time.Second).Seconds()
-	if group := spec.LookupTaskGroup(a.group); group != nil {
+	if group := spec.LookupTaskGroup(groupName); group != nil {
 		job.Topology = cmp.Or(jobspec.GroupOf(group).Topology.Required, job.Topology)
 		job.Models = acceptedModels(group, models)
 	}

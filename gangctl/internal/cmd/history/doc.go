@@ -1,0 +1,2 @@
+// Package history has the commands about what has run: history, usage and rerun.
+package history

@@ -1,0 +1,65 @@
+package jobspec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Rerun says how a job that is submitted again differs from the first.
+type Rerun struct {
+	ID string
+	// Indexes, if set, are the only members of an array to run.
+	Indexes             []int
+	WithoutDependencies bool
+}
+
+// Again returns the held job as a user would submit it, with nothing of its earlier run or submitter.
+func (s *Spec) Again(r Rerun) (*Job, error) {
+	raw := s.Raw
+	var err error
+	if r.Indexes != nil {
+		if raw, err = s.Narrow(r.Indexes); err != nil {
+			return nil, err
+		}
+	}
+	raw, err = rewrite(raw, func(job object) error {
+		for _, field := range serverFields() {
+			delete(job, field)
+		}
+		if job["ID"] != r.ID {
+			job["ID"] = r.ID
+			forgetScalingTargets(job)
+		}
+		meta := objectAt(job, []string{"Meta"})
+		for key := range meta {
+			if r.WithoutDependencies && strings.HasPrefix(key, "gang_after_") {
+				delete(meta, key)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	job, err := Read(raw)
+	if err == nil && job.Spec != nil && job.Spec.Problem != nil {
+		err = fmt.Errorf("the job is invalid: %w", job.Spec.Problem)
+	}
+	return job, err
+}
+
+// forgetScalingTargets removes what ties a job's scaling policies to its ID. Nomad fills that in again.
+func forgetScalingTargets(job object) {
+	for _, group := range objects(job["TaskGroups"]) {
+		policies := objects([]any{group["Scaling"]})
+		for _, task := range objects(group["Tasks"]) {
+			policies = slices.Concat(policies, objects(task["ScalingPolicies"]))
+		}
+		for _, policy := range policies {
+			for _, key := range []string{"ID", "Target", "CreateIndex", "ModifyIndex"} {
+				delete(policy, key)
+			}
+		}
+	}
+}
