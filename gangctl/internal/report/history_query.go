@@ -32,7 +32,7 @@ func setValues(all map[string]string) url.Values {
 
 const (
 	// MaxHistoryPage is the highest Limit of a HistoryQuery.
-	MaxHistoryPage = 10000
+	MaxHistoryPage = 200_000
 	// ListPage is the most runs in a page of RouteHistory, whatever the Limit.
 	ListPage = 2000
 )

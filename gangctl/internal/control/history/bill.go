@@ -141,21 +141,24 @@ func (b *biller) byTotals(ctx context.Context, t *tx) error {
 	return err
 }
 
-// byJob walks the charges in the order of their jobs, from where the last page ended.
+// byJob sums the period's charges of the jobs after the last page's. Each page reads them all, so pages should be large.
 func (b *biller) byJob(ctx context.Context, t *tx) error {
 	// A line takes a row for each of its models. So that the first is whole, there are more rows than a job can have models.
 	const spareRows = 256
 	q := t.statement()
-	where := fmt.Sprintf(`%s AND (day + 0 = %d OR day + 0 BETWEEN %s AND %s) AND ended > %s AND started < %s`,
-		q.filter(b.namespaces, b.query), stillHeld, q.arg(b.since/dayMicros), q.arg(b.until/dayMicros), q.arg(b.since), q.arg(b.until))
+	where := fmt.Sprintf(`%s AND ended > %s AND started < %s`, q.filter(b.namespaces, b.query), q.arg(b.since), q.arg(b.until))
 	if b.query.After != "" {
 		where += fmt.Sprintf(" AND (job, namespace, owner) > (%s, %s, %s)", q.arg(key(b.after.job)), q.arg(key(b.after.namespace)), q.arg(key(b.after.owner)))
 	}
+	// With OR in place of the union, SQLite would look each row up twice.
+	const selectCharges = `SELECT job, namespace, owner, model, milli, started, ended, utilisation FROM charges WHERE `
+	inPeriod := fmt.Sprintf(`(%[1]s day = %[3]d AND %[2]s UNION ALL %[1]s day BETWEEN %[4]s AND %[5]s AND %[2]s) AS parts`,
+		selectCharges, where, stillHeld, q.arg(b.since/dayMicros), q.arg(b.until/dayMicros))
 	var about report.BillSubject
 	var model string
 	var amount gpuTime
 	rows := 0
-	err := t.each(ctx, q, `SELECT job, namespace, owner, model, `+q.sumCharges("charges", b.since, b.until)+` FROM charges WHERE `+where+
+	err := t.each(ctx, q, `SELECT job, namespace, owner, model, `+q.sumCharges("parts", b.since, b.until)+` FROM `+inPeriod+
 		` GROUP BY job, namespace, owner, model ORDER BY job, namespace, owner, model LIMIT `+q.arg(b.query.Limit+spareRows),
 		[]any{&about.Job, &about.Namespace, &about.User, &model, &amount.booked, &amount.sampled, &amount.used}, func() error {
 			rows++

@@ -45,8 +45,9 @@ var postgresDialect = &dialect{
 	types: strings.NewReplacer("{text}", `TEXT COLLATE "C"`, "{bytes}", "BYTEA", "{clustered}", ""),
 	// Writers take turns, as in SQLite. The timeout frees the lock of a controller that has frozen. The number is arbitrary.
 	beginWrite: `SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(4656465646564656)`,
-	// The best plan depends on the length of the period, and compiling one takes longer than it saves.
-	beginRead: `SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off`,
+	// The best plan depends on the length of the period, and compiling one takes longer than it saves. A month's
+	// bill by job is sorted in that much memory.
+	beginRead: `SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'`,
 	least:     "least", greatest: "greatest",
 	in:   "= ANY(%s)",
 	list: func(values []string) any { return values },

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"math"
+	"time"
 )
 
 // These functions return what is to be stored when an entry meets a stored one, by the rules at Batch and Member.
@@ -18,9 +19,7 @@ func mergeRun(stored, given Run) Run {
 	if len(newer.Command) == 0 {
 		newer.Command = older.Command
 	}
-	if newer.Started.IsZero() {
-		newer.Started = older.Started
-	}
+	newer.Submitted, newer.Started = earliest(newer.Submitted, older.Submitted), earliest(newer.Started, older.Started)
 	fill(&newer.Name, older.Name)
 	fill(&newer.Type, older.Type)
 	fill(&newer.ParentJob, older.ParentJob)
@@ -35,6 +34,14 @@ func mergeRun(stored, given Run) Run {
 }
 
 func fill[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
+
+// earliest takes the zero time for unknown.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
 
 func mergeAttempt(stored, given Attempt) Attempt {
 	newer, older := given, stored
@@ -56,9 +63,7 @@ func mergeMember(stored, given Member) Member {
 	if len(stored.GPUs) == 0 {
 		newer.GPUs = given.GPUs
 	}
-	if newer.Booked.IsZero() || !older.Booked.IsZero() && older.Booked.Before(newer.Booked) {
-		newer.Booked = older.Booked
-	}
+	newer.Booked = earliest(newer.Booked, older.Booked)
 	if older.Seen.After(newer.Seen) {
 		newer.Seen = older.Seen
 	}

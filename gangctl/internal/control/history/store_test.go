@@ -231,7 +231,7 @@ func testMerging(t *testing.T, options Options) {
 	assert.Equal(t, map[string]float64{"alice": 10}, booked(t, s, byUser), "the members follow their attempt's payer")
 
 	// A new leader knows little, and takes the member for one of another attempt.
-	ended := Run{ID: started.ID, Revision: 3, Namespace: "lab", Job: "a", State: "failed", Submitted: at(990), Ended: at(993)}
+	ended := Run{ID: started.ID, Revision: 3, Namespace: "lab", Job: "a", State: "failed", Submitted: at(992), Started: at(992), Ended: at(993)}
 	other := Attempt{Run: started.ID, ID: "other", Namespace: "lab", Job: "a", Ended: at(993), Members: []Member{
 		{AllocID: "alloc-a", Revision: 3, Rank: -1, Booked: at(991), Released: at(993)},
 	}}
@@ -239,7 +239,7 @@ func testMerging(t *testing.T, options Options) {
 	write(t, s, batchOf(ended, other, named), batchOf(started, running))
 	assert.Equal(t, map[string]float64{"alice": 3}, booked(t, s, byUser))
 	run := runOf(t, s, "a")
-	assert.Equal(t, []any{report.Failed, "train", "accessor", at(990)}, []any{run.State, run.Name, run.User, run.Started})
+	assert.Equal(t, []any{report.Failed, "train", "accessor", at(990), at(990)}, []any{run.State, run.Name, run.User, run.Submitted, run.Started})
 	require.Len(t, run.Bookings, 1)
 	assert.Equal(t, []any{5, "node-1", 1}, []any{run.Bookings[0].Rank, run.Bookings[0].Node, run.Bookings[0].Attempt})
 	unfinished, err = s.Unfinished(t.Context())

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -152,6 +153,21 @@ func (a *agent) historyGaps(ctx context.Context) (gaps []string) {
 	// The answer is of use without this warning, and doctor says if the list can't be read.
 	if controllers, _, _ := report.ControllerDatabases(ctx, a.client, a.namespace, time.Now()); !report.ShareOneDatabase(controllers) {
 		gaps = append(gaps, "The controllers don't share one database, so this lacks the jobs of the times when another one led.")
+	}
+	journal := a.journalHealth()
+	if journal == nil {
+		return gaps
+	}
+	for _, outbox := range journal.Outboxes {
+		if outbox.Name != "history" {
+			continue
+		}
+		if outbox.Failing && outbox.Backlog > 0 {
+			gaps = append(gaps, fmt.Sprintf("%d entries have yet to reach the history, so this lacks the latest jobs; gangctl doctor says why.", outbox.Backlog))
+		}
+		if outbox.Dropped > 0 {
+			gaps = append(gaps, fmt.Sprintf("%d entries were lost while the history's backlog was full, so this may lack jobs.", outbox.Dropped))
+		}
 	}
 	return gaps
 }

@@ -75,7 +75,6 @@ CREATE TABLE charges (
   PRIMARY KEY (day, alloc_id, model)
 ) {clustered};
 CREATE INDEX charges_by_run ON charges (run);
-CREATE INDEX charges_by_job ON charges (job, namespace, owner, model, day);
 
 -- The sums of each day's charges, in milli times milliseconds. "sampled" is the part of "booked" with a utilisation.
 CREATE TABLE daily_totals (

@@ -123,7 +123,6 @@ ALTER TABLE ONLY public.runs
     ADD CONSTRAINT runs_pkey PRIMARY KEY (id);
 CREATE INDEX attempts_by_run ON public.attempts USING btree (run);
 CREATE INDEX attempts_unfinished ON public.attempts USING btree (id) WHERE (ended = '9223372036854775807'::bigint);
-CREATE INDEX charges_by_job ON public.charges USING btree (job, namespace, owner, model, day);
 CREATE INDEX charges_by_run ON public.charges USING btree (run);
 CREATE INDEX members_by_attempt ON public.members USING btree (attempt);
 CREATE INDEX members_unfinished ON public.members USING btree (attempt) WHERE (ended = '9223372036854775807'::bigint);

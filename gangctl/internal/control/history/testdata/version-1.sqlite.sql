@@ -113,5 +113,4 @@ CREATE INDEX attempts_unfinished ON attempts (id) WHERE ended = 9223372036854775
 CREATE INDEX members_by_attempt ON members (attempt);
 CREATE INDEX members_unfinished ON members (attempt) WHERE ended = 9223372036854775807;
 CREATE INDEX charges_by_run ON charges (run);
-CREATE INDEX charges_by_job ON charges (job, namespace, owner, model, day);
 COMMIT;
