@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -17,12 +18,17 @@ import (
 // given job.
 func codeFingerprint(job *api.Job) string {
 	hash := sha256.New()
-	writeValues(hash, job.Meta, string(job.Payload))
+	writeValues(hash, valueOr(job.Name, ""), job.Meta, string(job.Payload))
 	for _, group := range job.TaskGroups {
 		writeValues(hash, "group", valueOr(group.Name, ""), group.Meta)
 		writeScriptChecks(hash, group.Services)
 		for _, name := range slices.Sorted(maps.Keys(group.Volumes)) {
-			writeValues(hash, "volume", name, group.Volumes[name].Source)
+			writeValues(hash, "volume", name, group.Volumes[name].Type, group.Volumes[name].Source)
+		}
+		for _, network := range group.Networks {
+			if dns := network.DNS; dns != nil {
+				writeValues(hash, "dns", dns.Servers, dns.Searches, dns.Options)
+			}
 		}
 		for _, task := range group.Tasks {
 			writeTaskCode(hash, task)
@@ -36,17 +42,19 @@ func writeTaskCode(w io.Writer, task *api.Task) {
 	if len(task.Config) > 0 {
 		config, _ = json.Marshal(task.Config) // It was decoded from JSON.
 	}
-	writeValues(w, "task", task.Name, task.Driver, task.User, config, task.Env, task.Meta)
+	writeValues(w, "task", task.Name, task.Driver, task.User, config, task.Env, task.Meta, valueOr(task.DispatchPayload, api.DispatchPayloadConfig{}).File)
 	writeScriptChecks(w, task.Services)
 	for _, t := range task.Templates {
 		t := valueOr(t, api.Template{})
 		script := valueOr(t.ChangeScript, api.ChangeScript{})
 		writeValues(w, "template", valueOr(t.EmbeddedTmpl, ""), valueOr(t.SourcePath, ""), valueOr(t.DestPath, ""),
-			fmt.Sprint(valueOr(t.Envvars, false)), valueOr(script.Command, ""), script.Args)
+			fmt.Sprint(valueOr(t.Envvars, false)), valueOr(script.Command, ""), script.Args,
+			cmp.Or(valueOr(t.LeftDelim, ""), "{{"), cmp.Or(valueOr(t.RightDelim, ""), "}}"), cmp.Or(valueOr(t.Perms, ""), "0644"))
 	}
 	for _, a := range task.Artifacts {
 		a := valueOr(a, api.TaskArtifact{})
-		writeValues(w, "artifact", valueOr(a.GetterSource, ""), valueOr(a.RelativeDest, ""), a.GetterOptions, a.GetterHeaders)
+		writeValues(w, "artifact", valueOr(a.GetterSource, ""), valueOr(a.RelativeDest, ""), a.GetterOptions, a.GetterHeaders,
+			fmt.Sprint(valueOr(a.GetterInsecure, false)))
 	}
 	for _, a := range task.Actions {
 		a := valueOr(a, api.Action{})

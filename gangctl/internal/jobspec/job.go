@@ -18,6 +18,9 @@ import (
 
 const statusDead = "dead"
 
+// NoACLsAccessor is what some versions of Nomad take for everybody's accessor while they have no ACLs.
+const NoACLsAccessor = "acls-disabled"
+
 // Form says whether a job is held, admitted, or neither.
 type Form int
 
@@ -116,6 +119,9 @@ func Read(raw []byte) (*Job, error) {
 		Version: valueOr(source.Version, 0), CreateIndex: valueOr(source.CreateIndex, 0),
 		Index: valueOr(source.JobModifyIndex, 0), ModifyIndex: valueOr(source.ModifyIndex, 0),
 		Submitted: time.Unix(0, valueOr(source.SubmitTime, 0)).UTC(), Accessor: valueOr(source.NomadTokenID, ""),
+	}
+	if job.Accessor == NoACLsAccessor {
+		job.Accessor = ""
 	}
 	for _, group := range source.TaskGroups {
 		for _, task := range group.Tasks {

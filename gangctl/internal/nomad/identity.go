@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/jobspec"
 )
 
 // AnonymousAccessor is the accessor of callers without a token.
@@ -33,7 +35,7 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	options := (&api.QueryOptions{AuthToken: c.token, Headers: NoGzipHeaders()}).WithContext(ctx)
 	token, _, err := c.api.ACLTokens().Self(options)
 	switch {
-	case saysNoACLs(err), err == nil && token.AccessorID == "acls-disabled":
+	case saysNoACLs(err), err == nil && token.AccessorID == jobspec.NoACLsAccessor:
 		return Identity{}, nil
 	case err == nil:
 		name, err := personalName(c.api, token.Name, options)

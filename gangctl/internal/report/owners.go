@@ -13,6 +13,8 @@ const (
 	RouteRequeue = "/v1/job/requeue"
 	// RouteAnnounceCancel is RouteCancel for a caller who stops the job in Nomad itself, right afterwards. It answers with nothing.
 	RouteAnnounceCancel = "/v1/job/announce-cancel"
+	// RouteAnnounceScale is the same for a caller who changes a count.
+	RouteAnnounceScale = "/v1/job/announce-scale"
 )
 
 // LoginHeader carries the caller's login name. It counts only where Nomad has no ACLs.
@@ -31,7 +33,7 @@ type Change struct {
 	Time time.Time `json:"time"`
 	// User is "" if that is unknown.
 	User string `json:"user"`
-	// Action is "cancel", "update", "pause", "resume", "requeue" or "submit".
+	// Action is "cancel", "update", "pause", "resume", "requeue", "scale" or "submit".
 	Action string `json:"action"`
 	Detail string `json:"detail,omitempty"`
 }

@@ -71,7 +71,7 @@ func (g *Gang) nextWhileSplit() *Action {
 		return &Action{Save: g.recordReplacing(g.EditRecord())}
 	case spec.Service() && g.Job.Form == jobspec.Held:
 		return &Action{Register: &JobVersion{Rewrite: DisableDeployments, From: g.Job}}
-	case g.hasUnrecordedSubmission():
+	case g.hasUnrecordedSubmission(), g.awaitsNewOwner(g.Record):
 		return &Action{Save: g.EditRecord()}
 	}
 	return nil

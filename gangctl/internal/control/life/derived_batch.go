@@ -65,7 +65,7 @@ func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
 		}
 	}
 	r.DerivedJobs.Failed.Add(rank)
-	r.DerivedJobs.ExitCodes.Add(rank, d.Record.Current.ExitCode)
+	r.DerivedJobs.ExitCodes.Add(rank, d.Record.Current.ExitCode, g.Job.Spec.Size())
 }
 
 // endParent ends the run of a parent, all of whose derived jobs have ended.
@@ -93,9 +93,8 @@ func (g *Gang) FailedMembers() []FailedMember {
 		return nil
 	}
 	var failed []FailedMember
-	codes := r.DerivedJobs.ExitCodes.ByRank()
 	for rank := range r.DerivedJobs.Failed.All() {
-		failed = append(failed, FailedMember{Index: g.Job.Spec.ArrayIndex(rank), ExitCode: codes[rank]})
+		failed = append(failed, FailedMember{Index: g.Job.Spec.ArrayIndex(rank), ExitCode: r.DerivedJobs.ExitCodes.Of(rank)})
 	}
 	return failed
 }

@@ -53,16 +53,21 @@ func (d DerivedJob) unhealthy(update *api.UpdateStrategy, now time.Time) bool {
 	return restarted || failsChecks || !deadline.IsZero() && !now.Before(deadline)
 }
 
-// progressDeadline is when an Active replica must be healthy, or zero. It binds only the first attempt.
+// progressDeadline is when an Active replica must be healthy, or zero. It binds only the first attempt, and
+// counts anew after a pause.
 func (d DerivedJob) progressDeadline(update *api.UpdateStrategy) time.Time {
 	limit := valueOrZero(update.ProgressDeadline)
-	switch {
-	case limit <= 0, d.Record != nil && d.Record.Attempt > 1:
+	if limit <= 0 || d.Record != nil && d.Record.Attempt > 1 {
 		return time.Time{}
-	case d.Record != nil:
-		return d.Record.Submitted.Add(limit)
 	}
-	return d.Job.Submitted.Add(limit)
+	since := d.Job.Submitted
+	if d.Record != nil {
+		since = d.Record.Submitted
+	}
+	if d.AskedOfParent != nil && d.AskedOfParent.Resume.Time.After(since) {
+		since = d.AskedOfParent.Resume.Time
+	}
+	return since.Add(limit)
 }
 
 // nextProgressDeadline is the next moment at which a replica that isn't healthy reverts the job, or zero.

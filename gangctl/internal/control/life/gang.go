@@ -63,9 +63,8 @@ type Gang struct {
 
 	// Inherited is the parent's owner, for the jobspec of this job that was found to come from the parent.
 	Inherited record.Submission
-	// ParentPause is the parent's Paused, and ParentRequeue its last requeue, as of the Raft index ParentRequeueIndex.
-	ParentPause, ParentRequeue record.Change
-	ParentRequeueIndex         uint64
+	// AskedOfParent is nil while the parent has no record that can be read.
+	AskedOfParent *ParentRequests
 	// ParentAwaitsOutcome says that the parent has yet to record how this job has ended.
 	ParentAwaitsOutcome bool
 	// AwaitsDrainTurn says that the job is among its parent's DrainWaiters.
@@ -105,6 +104,14 @@ func (g *Gang) next() *Action {
 		r.Restarts, r.SuspectGPUs = r.Restarts-1, nil
 		return &Action{Save: r}
 	}
+	action := g.nextInPhase()
+	if action == nil && g.lagsParentPause() {
+		return &Action{Save: g.EditRecord()}
+	}
+	return action
+}
+
+func (g *Gang) nextInPhase() *Action {
 	switch g.Phase() {
 	case record.Split:
 		return g.nextWhileSplit()
@@ -157,14 +164,19 @@ func (g *Gang) Spec() *jobspec.Spec {
 }
 
 // EditRecord returns a copy of the record that the caller may change, or a new record if there is none. It has
-// the job's latest submission.
+// the job's latest submission, and its parent's pause.
 func (g *Gang) EditRecord() *record.Record {
+	var r *record.Record
 	if g.Record == nil {
-		return g.newRecord()
-	}
-	r := g.Record.Clone()
-	if g.hasUnrecordedSubmission() {
+		r = g.newRecord()
+	} else if r = g.Record.Clone(); g.hasUnrecordedSubmission() {
 		g.recordSubmission(r)
+	}
+	if g.awaitsNewOwner(r) {
+		r.Owner, r.Code = r.LatestSubmission().Owner, r.LatestSubmission().Code
+	}
+	if g.lagsParentPause() {
+		r.Paused = g.AskedOfParent.Pause
 	}
 	return r
 }

@@ -1,6 +1,8 @@
 package life
 
 import (
+	"fmt"
+
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 )
@@ -32,8 +34,8 @@ func (g *Gang) submitterOf(job *jobspec.Job) record.Owner {
 	r := g.Record
 	if r != nil && r.CreateIndex == job.CreateIndex {
 		// The controller asks for no run after the end.
-		resubmitted := r.Phase == record.Done && job.Accessor == "" && job.Form == jobspec.Held && job.Index > r.EndIndex
-		if owner := r.SubmitterOf(job.Spec.Code); !resubmitted && owner.User != "" {
+		resubmitted := r.Phase == record.Done && job.Form == jobspec.Held && job.Index > r.EndIndex
+		if owner, found := r.SubmitterOf(job.Spec.Code); found && !resubmitted {
 			return g.Directory.Current(owner)
 		}
 		// The record of an older release.
@@ -42,7 +44,7 @@ func (g *Gang) submitterOf(job *jobspec.Job) record.Owner {
 		}
 	}
 	// An operator may submit jobs with the token that the controller has too.
-	if g.Directory.Tokens[job.Accessor].Name != "" && job.Form == jobspec.Held && !job.Spec.Derived() {
+	if job.Accessor != "" && job.Form == jobspec.Held && !job.Spec.Derived() {
 		return g.Directory.OwnerOf(job.Accessor)
 	}
 	return record.Owner{}
@@ -67,13 +69,13 @@ func (g *Gang) mayBeByOlderController(job *jobspec.Job) bool {
 	}
 	r := g.Record
 	if r == nil || r.CreateIndex != job.CreateIndex {
-		return job.Spec.Derived() && g.Inherited.Code == job.Spec.Code
+		return g.Inherited.Code == job.Spec.Code && g.Inherited.Owner.User == ""
 	}
-	return r.Code == "" && (job.Form == jobspec.Admitted || r.Phase != record.Done && r.Fingerprint == job.Spec.Fingerprint)
+	return r.Owner.User == "" && (job.Form == jobspec.Admitted || r.Phase != record.Done && r.Fingerprint == job.Spec.Fingerprint)
 }
 
 func (g *Gang) submission() record.Submission {
-	return record.Submission{Fingerprint: g.Job.Spec.Fingerprint, Code: g.Job.Spec.Code, Owner: g.submitterOf(g.Job)}
+	return record.Submission{Fingerprint: g.Job.Spec.Fingerprint, Code: g.Job.Spec.Code, Size: g.Job.Spec.Size(), Owner: g.submitterOf(g.Job)}
 }
 
 // hasUnrecordedSubmission reports whether a run that goes on has a jobspec whose submitter the record lacks.
@@ -85,25 +87,41 @@ func (g *Gang) hasUnrecordedSubmission() bool {
 	case r == nil:
 		return true
 	}
-	return r.CreateIndex == g.Job.CreateIndex && r.Phase != record.Done && r.LatestFingerprint() != g.Job.Spec.Fingerprint
+	return r.CreateIndex == g.Job.CreateIndex && r.Phase != record.Done && r.LatestSubmission().Fingerprint != g.Job.Spec.Fingerprint
 }
 
 // recordSubmission adds the job's latest jobspec to a copy of its record.
 func (g *Gang) recordSubmission(r *record.Record) {
-	submission := g.submission()
+	last, submission := r.LatestSubmission(), g.submission()
 	r.AddSubmission(submission)
-	// A service goes on under the same record. Each replica keeps its own owner until it is replaced.
-	if r.Phase == record.Split && g.Job.Spec.Service() && g.Problem() == nil {
-		r.Owner, r.Code = submission.Owner, submission.Code
+	switch {
+	case r.Derived:
+	case g.Job.Scaled || g.mayBeScaledWhileHeld(last, submission):
+		change := g.announced(record.ActionScale)
+		change.Detail = fmt.Sprintf("to a size of %d", submission.Size)
+		r.AddChange(change)
+		if change.User != "" {
+			r.Announced = record.Change{}
+		}
+	default:
+		r.AddChange(record.Change{Time: g.Job.Submitted, User: g.signerOf(g.Job).User, Action: record.ActionSubmit, Detail: "a changed jobspec"})
 	}
-	if r.Derived {
-		return
+}
+
+// mayBeScaledWhileHeld reports whether a new count may be by anybody, since scaling leaves a job its last submitter's token.
+func (g *Gang) mayBeScaledWhileHeld(last, next record.Submission) bool {
+	wasAdmitted := g.InAttempt() || g.Phase() == record.Split && g.Job.Spec.Service()
+	return !wasAdmitted && next.Size != last.Size && next.Code == last.Code && next.Owner == g.Directory.Current(last.Owner)
+}
+
+// awaitsNewOwner reports whether the record of an independent service has yet to pass to the submitter of a valid
+// jobspec. A service goes on under one record, and each replica keeps its own owner until it is replaced.
+func (g *Gang) awaitsNewOwner(r *record.Record) bool {
+	if r.Phase != record.Split || g.Job == nil || g.Job.Spec == nil || !g.Job.Spec.Service() || g.Problem() != nil {
+		return false
 	}
-	change := record.Change{Time: g.Job.Submitted, User: g.signerOf(g.Job).User, Action: record.ActionSubmit, Detail: "a changed jobspec"}
-	if g.Job.Scaled {
-		change.User, change.Detail = "", "a changed count"
-	}
-	r.AddChange(change)
+	latest := r.LatestSubmission()
+	return latest.Fingerprint == g.Job.Spec.Fingerprint && (latest.Code != r.Code || latest.Owner != r.Owner)
 }
 
 // hasVerifiedOwner reports whether the run has an owner whose name must be kept from others' code.
@@ -126,18 +144,9 @@ func (g *Gang) isImitation(job *jobspec.Job) bool {
 // FollowParent sets the facts that a derived job takes from its parent's owner and from what users have done to
 // the parent. Unlike the other methods, it changes the gang.
 func (g *Gang) FollowParent(parent *Gang, id jobspec.DerivedID) {
-	g.ParentPause, g.ParentRequeue, g.ParentRequeueIndex = record.Change{}, record.Change{}, 0
 	r := parent.Record
-	if r == nil || r.DerivedJobs == nil {
-		return
-	}
-	g.ParentPause, g.ParentRequeueIndex = r.Paused, r.DerivedJobs.RequeueIndex
-	for _, change := range r.Changes {
-		if change.Action == record.ActionRequeue {
-			g.ParentRequeue = change
-		}
-	}
-	if g.Job == nil || g.Job.Spec == nil || g.Inherited.Code == g.Job.Spec.Code {
+	g.AskedOfParent = requestsForDerived(r)
+	if g.AskedOfParent == nil || g.Job == nil || g.Job.Spec == nil || g.Inherited.Code == g.Job.Spec.Code {
 		return
 	}
 	if own := g.Record; own != nil && own.Code == g.Job.Spec.Code && (own.Phase != record.Done || g.Job.Form != jobspec.Held || g.Job.Stop) {

@@ -53,7 +53,7 @@ func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
 // recordReplacing returns a new record that keeps what users have done to the job, whose run has not ended.
 func (g *Gang) recordReplacing(old *record.Record) *record.Record {
 	r := g.newRecord()
-	r.Run, r.Changes, r.Paused, r.Cancelling = old.RunID(), old.Changes, old.Paused, old.Cancelling
+	r.Run, r.Changes, r.Paused, r.Announced = old.RunID(), old.Changes, old.Paused, old.Announced
 	return r
 }
 

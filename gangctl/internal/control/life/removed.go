@@ -119,7 +119,7 @@ func (g *Gang) endWithoutResult(reason string) *Action {
 	r := g.EditRecord()
 	r.Phase, r.Outcome, r.Reason = record.Done, record.Cancelled, reason
 	r.Ended, r.Recreating = g.Now, false
-	r.Paused, r.Cancelling = record.Change{}, record.Change{}
+	r.Paused, r.Announced = record.Change{}, record.Change{}
 	r.Current = record.Attempt{Started: r.Current.Started}
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }

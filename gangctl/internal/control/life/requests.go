@@ -9,14 +9,48 @@ import (
 
 // This file is about what users ask of a run: to pause, resume, requeue and cancel it.
 
+// ParentRequests is what users have asked of a derived job's parent.
+type ParentRequests struct {
+	// Pause is the one in force, if any. Resume and Requeue are the last of their kind.
+	Pause, Resume, Requeue record.Change
+	// RequeueIndex is the Raft index of the requeue.
+	RequeueIndex uint64
+}
+
+// requestsForDerived returns nil unless the record is a parent's.
+func requestsForDerived(r *record.Record) *ParentRequests {
+	if r == nil || r.DerivedJobs == nil {
+		return nil
+	}
+	requests := &ParentRequests{Pause: r.Paused, RequeueIndex: r.DerivedJobs.RequeueIndex}
+	for _, change := range r.Changes {
+		switch change.Action {
+		case record.ActionResume:
+			requests.Resume = change
+		case record.ActionRequeue:
+			requests.Requeue = change
+		}
+	}
+	return requests
+}
+
 // Paused reports whether the job, or its parent, is to stay out of line.
 func (g *Gang) Paused() bool { return g.pause().Action != "" }
 
 func (g *Gang) pause() record.Change {
-	if g.Record.IsPaused() {
+	switch {
+	case g.AskedOfParent != nil:
+		return g.AskedOfParent.Pause
+	case g.Record != nil:
 		return g.Record.Paused
 	}
-	return g.ParentPause
+	return record.Change{}
+}
+
+// lagsParentPause reports whether a derived job's record has yet to show its parent's pause, or the end of that. A
+// controller that can't read the parent's record would start a derived job whose own record let it.
+func (g *Gang) lagsParentPause() bool {
+	return g.AskedOfParent != nil && g.Phase() != record.Done && g.Paused() != g.Record.IsPaused()
 }
 
 // PauseReason says who has paused a job that is Paused.
@@ -62,34 +96,37 @@ func (g *Gang) stopIfAsked([]Member) *Action {
 	if g.Paused() {
 		return g.Stop(record.Paused, g.PauseReason())
 	}
-	if allocs := g.AttemptAllocs(); len(allocs) > 0 && allocs[0].CreateIndex <= g.ParentRequeueIndex {
-		return g.Stop(record.Requeued, "it was requeued"+g.ParentRequeue.By())
+	if allocs := g.AttemptAllocs(); g.AskedOfParent != nil && len(allocs) > 0 && allocs[0].CreateIndex <= g.AskedOfParent.RequeueIndex {
+		return g.Stop(record.Requeued, "it was requeued"+g.AskedOfParent.Requeue.By())
 	}
 	return nil
 }
 
-// AnnounceCancel returns the record of a job that a user is about to stop in Nomad, which won't say who did.
-func (g *Gang) AnnounceCancel(change record.Change) *record.Record {
+// Announce returns the record of a job that a user is about to stop or scale in Nomad, which won't say who did.
+func (g *Gang) Announce(change record.Change) *record.Record {
 	r := g.EditRecord()
-	r.Cancelling = change
+	r.Announced = change
 	return r
 }
 
-// canceller returns the stop of a job that was stopped or purged. Its user is known if the stop was announced.
-func (g *Gang) canceller() record.Change {
-	// An announcement that no stop has followed by then has come to nothing.
-	const stopFollowsWithin = time.Minute
-	unknown := record.Change{Time: g.Now, Action: record.ActionCancel}
-	if g.Record == nil || g.Record.Cancelling.Action == "" {
+// announced returns the stop or the scaling that has happened to the job. Its user is known if it was announced.
+func (g *Gang) announced(action string) record.Change {
+	// An announcement that nothing has followed by then has come to nothing.
+	const followsWithin = time.Minute
+	unknown := record.Change{Time: g.Now, Action: action}
+	if g.Record == nil || g.Record.Announced.Action != action {
 		return unknown
 	}
-	// A stop sets the job's time of submission, which tells a controller that sees it late.
-	announced := g.Record.Cancelling
-	if g.Now.Sub(announced.Time) < stopFollowsWithin || g.Job.Stop && g.Job.Submitted.Sub(announced.Time).Abs() < stopFollowsWithin {
+	// Both set the job's time of submission, which tells a controller that sees them late. A purge doesn't.
+	announced, dated := g.Record.Announced, g.Job.Stop || action == record.ActionScale
+	if g.Now.Sub(announced.Time) < followsWithin || dated && g.Job.Submitted.Sub(announced.Time).Abs() < followsWithin {
 		return announced
 	}
 	return unknown
 }
+
+// canceller returns the stop of a job that was stopped or purged.
+func (g *Gang) canceller() record.Change { return g.announced(record.ActionCancel) }
 
 // CancelReason says who has stopped the job, as far as that is known.
 func (g *Gang) CancelReason() string { return "the job was stopped" + g.canceller().By() }

@@ -21,6 +21,8 @@ type scenario struct {
 	*Gang
 	index  uint64
 	opened int
+	// controller is the accessor with which the controller registers jobs.
+	controller string
 	// signals has each that was sent, as "NAME NUMBER" with the number of its member.
 	signals []string
 }
@@ -34,21 +36,32 @@ func admittedOf(t *testing.T, count int, meta map[string]string) *scenario {
 func admittedAs(t *testing.T, count int, change func(*api.Job)) *scenario {
 	job := jobtest.Held("j", jobtest.Group("g", count, jobtest.Task("t", 500)))
 	change(job)
-	s := &scenario{T: t, Gang: &Gang{
+	s := newScenario(t)
+	s.register(jobtest.Read(t, job).Raw)
+	s.admit()
+	return s
+}
+
+// newScenario returns one without a job.
+func newScenario(t *testing.T) *scenario {
+	return &scenario{T: t, Gang: &Gang{
 		Now: time.Unix(1000, 0), Settled: true, Nodes: map[string]*nomad.Node{"n": {GPUs: []nomad.GPU{{UUID: "GPU-a"}}}},
 		Timing: Timing{
 			StartTimeout: time.Minute, DownloadTimeout: time.Hour, KeepRoom: time.Minute, MaxGrace: 10 * time.Minute,
 			RestartDelay: time.Second, MaxRestartDelay: time.Minute,
 		},
 	}}
-	s.register(jobtest.Read(t, job).Raw)
-	s.admit()
-	return s
 }
 
-func (s *scenario) register(raw []byte) {
+func (s *scenario) register(raw []byte) { s.store(s.read(raw)) }
+
+func (s *scenario) read(raw []byte) *jobspec.Job {
 	job, err := jobspec.Read(raw)
 	require.NoError(s, err)
+	return job
+}
+
+func (s *scenario) store(job *jobspec.Job) {
 	s.index++
 	job.Index, s.Job = s.index, job
 	if s.IsCurrentAdmission(job) {
@@ -70,7 +83,9 @@ func (s *scenario) do(a *Action) {
 		if version != nil {
 			raw, err := version.JSON()
 			require.NoError(s, err)
-			s.register(raw)
+			job := s.read(raw)
+			job.Accessor = s.controller
+			s.store(job)
 		}
 	}
 	for group := range a.OpenGates {

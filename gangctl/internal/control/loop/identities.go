@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"caravan/gangctl/internal/control/record"
@@ -24,18 +25,20 @@ func (c *Controller) Identify(ctx context.Context, identity nomad.Identity) (rec
 	directory.Tokens = c.jobs.tokens.Tokens()
 	if directory.Tokens[accessor].Name != published.Directory.Tokens[accessor].Name {
 		err = c.workers.ask(ctx, func(reply func(error)) {
-			c.jobs.takeToken(accessor)
+			c.jobs.takeTokens()
 			c.replyAfterCycle(reply, nil)
 		})
 	}
 	return directory.OwnerOf(accessor), err
 }
 
-// takeToken brings the directory up to date, and has the jobs looked at whose owner a token may have changed.
-func (t *jobTable) takeToken(accessor string) {
+// takeTokens brings the directory up to date, and has the jobs looked at whose owners that may have changed.
+func (t *jobTable) takeTokens() {
+	before := t.Directory.Tokens
 	t.Directory.Tokens = t.tokens.Tokens()
+	renamed := func(accessor string) bool { return before[accessor].Name != t.Directory.Tokens[accessor].Name }
 	for key, j := range t.Jobs {
-		if j.Job != nil && j.Job.Accessor == accessor || j.Record != nil && j.Record.Owner.User == accessor {
+		if j.Job != nil && renamed(j.Job.Accessor) || j.Record != nil && renamed(j.Record.Owner.User) {
 			t.edit(key)
 		}
 	}
@@ -63,23 +66,18 @@ func (c *core) loadDirectory(ctx context.Context) (nomad.Identity, error) {
 	return self, nil
 }
 
-// identifySelf is loadDirectory for a controller that leads. It stores its accessor, so that no later one takes its
-// versions of a job for a user's.
+// identifySelf is loadDirectory for a controller that leads. It stores its accessor before it registers any job, so that
+// no later one takes its versions for a user's.
 func (c *core) identifySelf(ctx context.Context) error {
 	self, err := c.loadDirectory(ctx)
 	if err != nil || self.Accessor == c.jobs.Directory.Controller {
 		return err
 	}
-	c.jobs.Directory.Controller, c.jobs.changeAll = self.Accessor, true
-	if self.Accessor == "" {
-		return nil
+	if self.Accessor != "" {
+		if err := c.jobs.tokens.AddController(ctx, self.Accessor, time.Now()); err != nil {
+			return fmt.Errorf("store the accessor of the controller's token: %w", err)
+		}
 	}
-	tokens := c.jobs.tokens
-	c.workers.start(func(ctx context.Context) func() {
-		c.retryUntilDone(ctx, "store the controller's accessor", func(ctx context.Context) error {
-			return tokens.AddController(ctx, self.Accessor, time.Now())
-		})
-		return func() {}
-	})
+	c.jobs.Directory.Controller, c.jobs.changeAll = self.Accessor, true
 	return nil
 }

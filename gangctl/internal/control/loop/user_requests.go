@@ -19,6 +19,9 @@ func (c *Controller) Pause(ctx context.Context, key jobspec.Key, user string) er
 		if err := c.updates.checkChangeable(j, record.ActionPause); err != nil || j.Paused() {
 			return nil, err
 		}
+		if problem := j.Job.Spec.Problem; problem != nil && j.Phase() == record.Queued {
+			return nil, Refusal(fmt.Sprintf("job %s is invalid, so it isn't in line: %v", key, problem))
+		}
 		return j.Pause(record.Change{Time: j.Now, User: user, Action: record.ActionPause}), nil
 	}})
 }
@@ -40,6 +43,9 @@ func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) 
 		if err := c.updates.checkChangeable(j, record.ActionRequeue); err != nil && (c.jobs.Parent(j) == nil || !j.HasSpec() || !j.InAttempt()) {
 			return nil, err
 		}
+		if j.Paused() {
+			return nil, Refusal(fmt.Sprintf("job %s is paused: resume it to put it back in line", key))
+		}
 		hasMembers := func(derived *state.Job) bool { return derived.InAttempt() && len(derived.AttemptAllocs()) > 0 }
 		if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
 			return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
@@ -50,10 +56,19 @@ func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) 
 
 // AnnounceCancel records who is about to stop a job in Nomad. It does nothing for a job that has no run to end.
 func (c *Controller) AnnounceCancel(ctx context.Context, key jobspec.Key, user string) error {
+	return c.announce(ctx, key, user, record.ActionCancel)
+}
+
+// AnnounceScale is AnnounceCancel for a user who is about to change a count.
+func (c *Controller) AnnounceScale(ctx context.Context, key jobspec.Key, user string) error {
+	return c.announce(ctx, key, user, record.ActionScale)
+}
+
+func (c *Controller) announce(ctx context.Context, key jobspec.Key, user, action string) error {
 	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
 		if !j.HasSpec() || j.Job.Stop || j.Phase() == record.Done || j.Job.Spec.Kind == jobspec.Launcher || jobspec.IDClashesWithRoute(key.ID) {
 			return nil, nil
 		}
-		return j.AnnounceCancel(record.Change{Time: j.Now, User: user, Action: record.ActionCancel}), nil
+		return j.Announce(record.Change{Time: j.Now, User: user, Action: action}), nil
 	}})
 }

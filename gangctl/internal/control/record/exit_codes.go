@@ -1,63 +1,58 @@
 package record
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
-// maxOtherExitCodes keeps the record of the largest array within a variable.
-const maxOtherExitCodes = 2000
+// exitCodeBits is the room that a record has for the exit codes of all members of an array.
+const exitCodeBits = 200_000
 
-// ExitCodes has the exit codes of an array's failed members, by rank. Most fail in the same way, so the first
-// code takes one bit for each member.
+// ExitCodes has the exit codes of an array's failed members, by rank. Each member has the number of its code in
+// Codes, counted from 1, in as few bits as the highest number needs. So an array that fails in one way takes one
+// bit for each member.
 type ExitCodes struct {
-	First      int    `json:"first,omitempty"`
-	FirstRanks BitSet `json:"first_ranks,omitempty"`
-	// Others has the ranks of each other code, and at most maxOtherExitCodes in all.
-	Others map[int][]int `json:"others,omitempty"`
+	Codes []int `json:"codes,omitempty"`
+	// Bits has a set for each bit of that number, the lowest first, with the ranks that have the bit set.
+	Bits []BitSet `json:"bits,omitempty"`
 }
 
-// Add notes a member's exit code, unless that is 0 or there is no room for it.
-func (e *ExitCodes) Add(rank, code int) {
-	switch {
-	case code == 0:
-	case e.First == 0 || e.First == code:
-		e.First = code
-		e.FirstRanks.Add(rank)
-	case e.countOthers() < maxOtherExitCodes:
-		if e.Others == nil {
-			e.Others = map[int][]int{}
+// Add notes the exit code of one member of an array of some size, unless that is 0 or there is no room for it. There
+// is room for 255 different codes up to 25,000 members, and for 15 in the largest array.
+func (e *ExitCodes) Add(rank, code, size int) {
+	number := slices.Index(e.Codes, code) + 1
+	if number == 0 {
+		if mostCodes := 1<<min(8, exitCodeBits/size) - 1; code == 0 || len(e.Codes) >= mostCodes {
+			return
 		}
-		e.Others[code] = append(e.Others[code], rank)
+		e.Codes = append(e.Codes, code)
+		number = len(e.Codes)
 	}
-}
-
-func (e *ExitCodes) countOthers() int {
-	count := 0
-	for _, ranks := range e.Others {
-		count += len(ranks)
-	}
-	return count
-}
-
-// ByRank returns the codes that are known.
-func (e *ExitCodes) ByRank() map[int]int {
-	codes := map[int]int{}
-	for rank := range e.FirstRanks.All() {
-		codes[rank] = e.First
-	}
-	for code, ranks := range e.Others {
-		for _, rank := range ranks {
-			codes[rank] = code
+	for bit := 0; number>>bit > 0; bit++ {
+		if bit == len(e.Bits) {
+			e.Bits = append(e.Bits, nil)
+		}
+		if number>>bit&1 == 1 {
+			e.Bits[bit].Add(rank)
 		}
 	}
-	return codes
+}
+
+// Of returns a member's exit code, or 0 if it isn't known.
+func (e *ExitCodes) Of(rank int) int {
+	number := 0
+	for bit, ranks := range e.Bits {
+		if ranks.Has(rank) {
+			number |= 1 << bit
+		}
+	}
+	if number < 1 || number > len(e.Codes) {
+		return 0
+	}
+	return e.Codes[number-1]
 }
 
 func (e *ExitCodes) clone() ExitCodes {
-	c := ExitCodes{First: e.First, FirstRanks: slices.Clone(e.FirstRanks), Others: maps.Clone(e.Others)}
-	for code, ranks := range c.Others {
-		c.Others[code] = slices.Clone(ranks)
+	c := ExitCodes{Codes: slices.Clone(e.Codes), Bits: slices.Clone(e.Bits)}
+	for bit, ranks := range c.Bits {
+		c.Bits[bit] = slices.Clone(ranks)
 	}
 	return c
 }

@@ -30,6 +30,7 @@ const (
 	ActionResume  = "resume"
 	ActionRequeue = "requeue"
 	ActionSubmit  = "submit"
+	ActionScale   = "scale"
 )
 
 // By returns " by " and the user, or "" if the user is unknown.
@@ -54,7 +55,9 @@ func (r *Record) IsPaused() bool { return r != nil && r.Paused.Action != "" }
 type Submission struct {
 	Fingerprint string `json:"spec"`
 	Code        string `json:"code"`
-	Owner       Owner  `json:"owner,omitzero"`
+	// Size is its number of members.
+	Size  int   `json:"size,omitempty"`
+	Owner Owner `json:"owner,omitzero"`
 }
 
 // AddSubmission appends a submission. It takes the place of an earlier one of the same code.
@@ -65,22 +68,22 @@ func (r *Record) AddSubmission(s Submission) {
 	r.Submissions = appendBounded(others, s, remembered)
 }
 
-// LatestFingerprint is that of the last jobspec whose submission the record has.
-func (r *Record) LatestFingerprint() string {
+// LatestSubmission returns the last one that the record has. Of an older release's, only the fingerprint is known.
+func (r *Record) LatestSubmission() Submission {
 	if len(r.Submissions) == 0 {
-		return r.Fingerprint
+		return Submission{Fingerprint: r.Fingerprint}
 	}
-	return r.Submissions[len(r.Submissions)-1].Fingerprint
+	return r.Submissions[len(r.Submissions)-1]
 }
 
-// SubmitterOf returns who last submitted some code, or nobody.
-func (r *Record) SubmitterOf(code string) Owner {
+// SubmitterOf returns who last submitted some code, which may be nobody, if the record has that submission.
+func (r *Record) SubmitterOf(code string) (owner Owner, found bool) {
 	for _, s := range r.Submissions {
 		if s.Code == code {
-			return s.Owner
+			return s.Owner, true
 		}
 	}
-	return Owner{}
+	return Owner{}, false
 }
 
 func appendBounded[T any](list []T, item T, most int) []T {

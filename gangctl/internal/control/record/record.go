@@ -64,10 +64,11 @@ type Record struct {
 	Submissions []Submission `json:"submissions,omitempty"`
 	// Changes are the latest things that users did to the run, oldest first.
 	Changes []Change `json:"changes,omitempty"`
-	// Paused is the pause that keeps the job out of line, and Cancelling the last announcement of a stop.
-	Paused     Change `json:"paused,omitzero"`
-	Cancelling Change `json:"cancelling,omitzero"`
-	Phase      Phase  `json:"phase"`
+	// Paused is the pause that keeps the job out of line. A derived job has a copy of its parent's.
+	Paused Change `json:"paused,omitzero"`
+	// Announced is the stop or the scaling that a user was last about to ask of Nomad, which won't say who did.
+	Announced Change `json:"announced,omitzero"`
+	Phase     Phase  `json:"phase"`
 	// Reason says why the last attempt, or the run, has ended.
 	Reason string `json:"reason,omitempty"`
 	// Attempt counts the times that the gate has opened.

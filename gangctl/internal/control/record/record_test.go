@@ -60,6 +60,7 @@ func TestStoredWordsStayTheSame(t *testing.T) {
 	require.Equal(t, "[setback stalled failure restarted displaced preempted changed resubmitted]", fmt.Sprint([]Cause{
 		PlacementFailed, PreparationFailed, MemberFailed, RestartRequested, Displaced, Preempted, JobspecChanged, Resubmitted,
 	}))
+	require.Equal(t, "[paused requeued]", fmt.Sprint([]Cause{Paused, Requeued}))
 }
 
 // overwrite sets all that can be reached from a value to zero, except what Clone may share. It fails
@@ -93,11 +94,11 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Index, r.SpecSince, r.Current.Promise.CreateIndex = 1, 1, 1
 	r.Owner = Owner{User: "alice", Unverified: true}
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
-	r.Run, r.Code, r.RanEarlier, r.Paused, r.Cancelling = "run", "code", 1, r.Changes[0], r.Changes[0]
-	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Owner: r.Owner})
+	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
+	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Size: 1, Owner: r.Owner})
 	r.DerivedJobs.Ran, r.DerivedJobs.RequeueIndex = 1, 1
-	r.DerivedJobs.ExitCodes.Add(0, 1)
-	r.DerivedJobs.ExitCodes.Add(1, 2)
+	r.DerivedJobs.ExitCodes.Add(0, 1, 2)
+	r.DerivedJobs.ExitCodes.Add(1, 2, 2)
 	before := encode(t, r)
 	overwrite(t, reflect.ValueOf(r.Clone()), "Record")
 	require.Equal(t, before, encode(t, r))
@@ -119,6 +120,34 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "format 4 is unknown")
 }
 
+// An older controller leaves a job alone whose record it can't read, and would otherwise run a paused one.
+func TestOnlyAPausedRecordIsKeptFromOlderControllers(t *testing.T) {
+	_, store := newVariableServer(t)
+	r := &Record{ID: "train", Phase: Queued, Owner: Owner{User: "alice"}}
+	for _, step := range []struct {
+		pause   Change
+		version int
+	}{{Change{}, 1}, {Change{Action: ActionPause}, 3}, {Change{}, 1}} {
+		r.Paused = step.pause
+		_, err := store.Save(t.Context(), r)
+		require.NoError(t, err)
+		r, err = store.Load(t.Context(), r.Key())
+		require.NoError(t, err)
+		require.Equal(t, step.version, r.Version)
+		require.Equal(t, step.pause, r.Paused)
+	}
+}
+
+func TestARecordOfAnOlderReleaseHasASteadyRunAndNoOwner(t *testing.T) {
+	r, err := Decode(fixture(t, "record-v1"))
+	require.NoError(t, err)
+	later := r.Clone()
+	later.Phase, later.Attempt, later.Index = Done, r.Attempt+1, 99
+	require.Equal(t, r.RunID(), later.RunID())
+	require.Zero(t, r.Owner)
+	require.Equal(t, r.Fingerprint, r.LatestSubmission().Fingerprint)
+}
+
 func TestImpossibleRanksAreRefused(t *testing.T) {
 	for _, ranks := range []string{"[0]", "[0,-1]", "[0,2048]"} {
 		_, err := Decode(`{"version":2,"phase":"running","current":{"groups":[{"members":["a","b"],"ranks":` + ranks + `}]}}`)
@@ -134,6 +163,17 @@ func TestTheLargestRecordsFitAVariable(t *testing.T) {
 	array := &Record{DerivedJobs: &DerivedJobs{}}
 	array.DerivedJobs.Succeeded.Add(jobspec.MaxIndependent)
 	array.DerivedJobs.Failed.Add(jobspec.MaxIndependent)
+	for code := range 1000 {
+		array.DerivedJobs.ExitCodes.Add(jobspec.MaxIndependent-1-code, code, jobspec.MaxIndependent)
+	}
+	for _, r := range []*Record{gang, array} {
+		r.Owner, r.Reason = Owner{User: strings.Repeat("x", 256)}, strings.Repeat("x", 500)
+		for i := range 100 {
+			r.AddChange(Change{Time: time.Now(), User: r.Owner.User, Action: ActionUpdate, Detail: r.Reason})
+			r.AddSubmission(Submission{Fingerprint: fmt.Sprintf("%064d", i), Code: fmt.Sprintf("%032d", i), Size: 1, Owner: r.Owner})
+		}
+		r.Paused, r.Announced = r.Changes[0], r.Changes[0]
+	}
 	var history page
 	require.NoError(t, decode(fixture(t, "history-v1"), 1, &history))
 	history.Endings[0].Reason = strings.Repeat("<", 500)

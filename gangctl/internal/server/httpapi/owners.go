@@ -20,6 +20,7 @@ func (s *Server) addOwnerRoutes(mux *http.ServeMux) {
 		report.RouteIdentity:       s.identity,
 		report.RouteCancel:         s.cancel,
 		report.RouteAnnounceCancel: s.announceCancel,
+		report.RouteAnnounceScale:  s.announceScale,
 		report.RoutePause:          s.changeJob((*loop.Controller).Pause),
 		report.RouteResume:         s.changeJob((*loop.Controller).Resume),
 		report.RouteRequeue:        s.changeJob((*loop.Controller).Requeue),
@@ -70,8 +71,11 @@ func (s *Server) identity(c *loop.Controller, r *http.Request) (any, error) {
 	return report.Identity(owner), err
 }
 
+// A userChange is a method of the controller that changes a job in a user's name.
+type userChange func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error
+
 // changeJob returns the route that makes a change to a job, for a caller who may submit jobs in its namespace.
-func (s *Server) changeJob(change func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error) route {
+func (s *Server) changeJob(change userChange) route {
 	return func(c *loop.Controller, r *http.Request) (any, error) {
 		key := keyOf(r)
 		if err := s.authorizer.mayChangeJobs(r, key.Namespace); err != nil {
@@ -100,8 +104,8 @@ func (s *Server) checkCancel(c *loop.Controller, r *http.Request) error {
 	return explainDenial(err, stopsJobs)
 }
 
-// recordCanceller waits only briefly, since a job must be stopped even if its record can't be written.
-func (s *Server) recordCanceller(c *loop.Controller, r *http.Request) error {
+// announce waits only briefly, since a job must be stopped or scaled even if its record can't be written.
+func (s *Server) announce(c *loop.Controller, r *http.Request, change userChange) error {
 	const patience = 3 * time.Second
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
@@ -109,21 +113,32 @@ func (s *Server) recordCanceller(c *loop.Controller, r *http.Request) error {
 	if err != nil || caller.User == "" {
 		return err
 	}
-	return c.AnnounceCancel(ctx, keyOf(r), caller.User)
+	return change(c, ctx, keyOf(r), caller.User)
 }
 
 func (s *Server) announceCancel(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.checkCancel(c, r); err != nil {
 		return nil, err
 	}
-	return struct{}{}, s.recordCanceller(c, r)
+	return struct{}{}, s.announce(c, r, (*loop.Controller).AnnounceCancel)
+}
+
+func (s *Server) announceScale(c *loop.Controller, r *http.Request) (any, error) {
+	if _, err := s.job(c, r); err != nil {
+		return nil, err
+	}
+	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.MayScale(ctx, keyOf(r).Namespace) })
+	if err != nil {
+		return nil, explainDenial(err, "submit-job or scale-job in the job's namespace")
+	}
+	return struct{}{}, s.announce(c, r, (*loop.Controller).AnnounceScale)
 }
 
 func (s *Server) cancel(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.checkCancel(c, r); err != nil {
 		return nil, err
 	}
-	errRecord := s.recordCanceller(c, r)
+	errRecord := s.announce(c, r, (*loop.Controller).AnnounceCancel)
 	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.Cancel(ctx, keyOf(r)) })
 	if err != nil {
 		return nil, explainDenial(err, stopsJobs)

@@ -64,13 +64,14 @@ func (c *call) identify() {
 	}
 }
 
-// announceCancel tells the leader that the caller is about to stop a job. If it can't be told, the stop is by nobody.
-func (c *call) announceCancel(key jobspec.Key) {
+// tellAhead tells the leader, by one of its routes for that, that the caller is about to stop or scale a job. If it
+// can't be told, the change is by nobody.
+func (c *call) tellAhead(route string, key jobspec.Key) {
 	// The leader may first have to catch up with the job, and then writes its record.
 	const patience = 3 * time.Second
 	query := url.Values{"namespace": {key.Namespace}, "id": {key.ID}}
-	if err := c.askController(patience, http.MethodPost, report.RouteAnnounceCancel+"?"+query.Encode(), nil, new(struct{})); err != nil {
-		c.options.Log.Debug("could not tell the leader who stops a job", "error", err)
+	if err := c.askController(patience, http.MethodPost, route+"?"+query.Encode(), nil, new(struct{})); err != nil {
+		c.options.Log.Debug("could not tell the leader who changes a job", "error", err)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
 )
 
 // After a change to a job, the nomad command reads the change's evaluation each second until that has ended. Nomad ends
@@ -113,7 +114,7 @@ func (c *call) stop(id string) (*answer, error) {
 	if job.spec() == nil {
 		return nil, nil
 	}
-	c.announceCancel(job.Key)
+	c.tellAhead(report.RouteAnnounceCancel, job.Key)
 	a, err := onlyOK(c.relay())
 	var stopped api.JobDeregisterResponse
 	if err == nil && a.decode(&stopped) == nil {

@@ -10,6 +10,7 @@ import (
 
 	"caravan/gangctl/internal/control/snapshot"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
 )
 
 // scale changes a count of the job as its user wrote it, where Nomad would go by the admitted job.
@@ -76,6 +77,7 @@ func (c *call) scaleOver(stored *storedJob, group string, count int, index uint6
 	looksUnchanged := stored.Mark != nil && slices.ContainsFunc(stored.Mark.Groups, func(marked jobspec.MarkedGroup) bool {
 		return marked.Name == group && marked.Count == count && marked.Asked != count
 	})
+	c.tellAhead(report.RouteAnnounceScale, stored.Key)
 	if !looksUnchanged || stored.Stop || stored.Dead {
 		a, err := c.relayFields(object{"JobModifyIndex": index})
 		if err == nil {
