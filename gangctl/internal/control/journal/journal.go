@@ -1,11 +1,13 @@
 // Package journal gets every run, attempt and member from the control loop into the history, and each job's
 // events to the job webhook.
 //
-// The loop shows it the jobs that have changed, and it turns the differences into entries: runs.go and
-// members.go make them, and tracked.go knows what has been entered. Entries go into an outbox for each receiver,
-// which keeps its backlog in Nomad's variables. Before a record moves past an attempt or a run, that job's next
-// step waits until the entries are sent or stored. So at any moment a new leader either finds an entry, or finds
-// the facts to make it again. IDs and revisions follow from the facts, so an entry that comes twice counts once.
+// The loop shows it the jobs that have changed, and it turns the differences into entries. Those go into an outbox
+// for each receiver, which keeps its backlog in Nomad's variables. Before a record moves past an attempt or a run, that
+// job's next step waits until the entries are sent or stored. So at any moment a new leader either finds an entry, or
+// finds the facts to make it again. IDs and revisions follow from the facts, so an entry that comes twice counts once.
+//
+// Start at look.go, which compares one job with what has been entered about it (tracked.go). runs.go, members.go and
+// events.go make the entries. outbox.go passes them on, and settle.go mends what no entry could.
 package journal
 
 import (

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -106,26 +105,6 @@ func describeRun(run *history.Run, d *state.Description) {
 			}
 		}
 	}
-}
-
-// commandOf returns the command of the first main task with its arguments, or only those if an image has the command.
-func commandOf(spec *jobspec.Spec) (words []string) {
-	for _, group := range spec.Groups {
-		for _, task := range group.Source.Tasks {
-			if !task.Lifecycle.Empty() {
-				continue
-			}
-			if command, ok := task.Config["command"].(string); ok {
-				words = append(words, command)
-			}
-			args, _ := task.Config["args"].([]any)
-			for _, arg := range args {
-				words = append(words, fmt.Sprint(arg))
-			}
-			return words
-		}
-	}
-	return nil
 }
 
 func relateToParent(run *history.Run, id jobspec.DerivedID, parent *state.Job, r *record.Record) {
