@@ -89,3 +89,25 @@ groups:
         annotations:
           summary: "{{ $value }} held jobs are invalid, and will never start."
           description: Run "gangctl status" for the causes and fixes.
+
+      - alert: CaravanJournalFailing
+        expr: max by (outbox) (caravan_journal_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The journal's outbox "{{ $labels.outbox }}" can't pass its entries on.
+          description: Scheduling goes on, and the entries wait in Nomad. Run "gangctl doctor" for the cause.
+
+      - alert: CaravanJournalFilling
+        expr: max by (outbox) (caravan_journal_fill_ratio) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: The journal's outbox "{{ $labels.outbox }}" is {{ $value | humanizePercentage }} full.
+          description: Mend its receiver before entries are dropped. Run "gangctl doctor" for the cause.
+
+      - alert: CaravanJournalDropped
+        expr: sum by (outbox) (increase(caravan_journal_dropped_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The journal's outbox "{{ $labels.outbox }}" has dropped entries.
+          description: Its receiver lacks some jobs or output of this time. For "history", so may the bill.

@@ -51,6 +51,7 @@ type Journal struct {
 	database database
 	// output has the failed members whose output is still to be read.
 	history, output, webhook *outbox
+	outputReader             *outputReader
 	cursors                  cursorStore
 
 	// mutex guards tracker.
@@ -67,7 +68,8 @@ func New(o Options) *Journal {
 		tracker: tracker{jobs: map[jobspec.Key]*trackedJob{}, busySince: map[jobspec.Key]cursor{}, begun: make(chan struct{})},
 	}
 	j.history, j.webhook = newOutbox("history", j.database, o), newOutbox("webhook", webhookReceiver{o.Webhook}, o)
-	j.output = newOutbox("output", &outputReader{logs: o.Logs, history: j.history, log: o.Log}, o)
+	j.outputReader = &outputReader{logs: o.Logs, history: j.history, log: o.Log}
+	j.output = newOutbox("output", j.outputReader, o)
 	return j
 }
 
@@ -223,6 +225,6 @@ func (j *Journal) Health() *report.JournalHealth {
 		outbox, problems := o.health()
 		health.Backlog, health.Outboxes, all = health.Backlog+outbox.Backlog, append(health.Outboxes, outbox), append(all, problems...)
 	}
-	health.Problem = strings.Join(all, "; ")
+	health.Problem = strings.Join(append(all, j.outputReader.problems()...), "; ")
 	return health
 }

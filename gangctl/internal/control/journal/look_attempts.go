@@ -30,7 +30,7 @@ func (l *look) noteAttempt(r *record.Record, revision uint64) {
 	entry := attemptOf(l.run.entry, r)
 	if r.Phase == record.Done {
 		entry = concluded(entry, r, r)
-		entry.Ended = a.entry.Ended
+		entry.Ended, a.failedAsWhole = a.entry.Ended, r.Outcome == record.Failed && r.Current.Cause == ""
 	}
 	a.set(entry, revision)
 	a.changed = a.changed && !l.knows(r)
@@ -61,8 +61,8 @@ func (l *look) enterAttempt(a *trackedAttempt) {
 	}
 	l.receipt.history = l.journal.history.add(historyEntry{Attempt: &entry})
 	for i, m := range a.changedMembers {
-		if task := failedTask(m.alloc); task != "" && !m.outputAsked {
-			request := outputRequest{Attempt: a.entry, Task: task}
+		if task := m.wantedOutput(); task != "" {
+			request := outputRequest{Attempt: a.entry, Task: task, Asked: l.now}
 			request.Attempt.Members = entry.Members[i : i+1]
 			l.receipt.output, m.outputAsked = l.journal.output.add(request), true
 		}

@@ -16,9 +16,12 @@ func (l *look) announceRecord(r *record.Record) {
 	if attemptID(r) != "" && l.attempt != nil && l.attempt.entry.Number > 0 {
 		attempt := l.attempt.entry
 		attempt.Cause = ""
-		if g := l.gang(); g == nil || g.RanCommands() {
+		if l.ranCommands() {
 			l.announceParentsStart(attempt.Started)
 			l.announce(report.JobStarted, attempt.Started, attempt)
+		} else {
+			// The next attempt gets this number again.
+			attempt.Number = 0
 		}
 		if r.Current.Cause == record.Preempted && r.Phase == record.Stopping {
 			attempt.Cause = string(record.Preempted)
@@ -30,15 +33,25 @@ func (l *look) announceRecord(r *record.Record) {
 	}
 }
 
-// announceParentsStart does that when the first of its derived jobs starts.
+// ranCommands reports whether the record's attempt has. Of one that has ended only the record tells, so that no
+// start is announced after the end.
+func (l *look) ranCommands() bool {
+	if g := l.gang(); g != nil && l.record.Phase != record.Done {
+		return g.RanCommands()
+	}
+	return l.record.Outcome == record.Succeeded ||
+		slices.ContainsFunc(l.record.Current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing })
+}
+
+// announceParentsStart does that when the first of its derived jobs starts. Each leader that sees one start repeats it.
 func (l *look) announceParentsStart(at time.Time) {
-	if l.parent == nil {
+	if l.parent == nil || l.announcedEarlier() {
 		return
 	}
 	parent := *l
-	parent.trackedJob = l.journal.tracker.jobs[l.parent.Key]
+	parent.trackedJob, parent.known = l.journal.tracker.jobs[l.parent.Key], cursor{}
 	if parent.trackedJob != nil && parent.run != nil && parent.run.entry.ID == l.run.entry.ParentRun && parent.run.entry.State == stateRunning {
-		parent.announceUnless(l.knows(l.record), report.JobStarted, at, history.Attempt{})
+		parent.announce(report.JobStarted, at, history.Attempt{})
 	}
 }
 
@@ -50,19 +63,20 @@ func (l *look) announceEnd(r *record.Record) {
 	l.announce(report.JobEventType("job."+r.Outcome), r.Ended, history.Attempt{Number: r.Attempt})
 }
 
-func (l *look) announce(kind report.JobEventType, at time.Time, attempt history.Attempt) {
-	l.announceUnless(l.record != nil && l.knows(l.record) && !isPreparing(l.record), kind, at, attempt)
+// announcedEarlier reports whether an earlier leader has announced all that follows from the record.
+func (l *look) announcedEarlier() bool {
+	return l.record != nil && l.knows(l.record) && !isPreparing(l.record)
 }
 
-// announceUnless adds an event once. done says that an earlier leader has.
-func (l *look) announceUnless(done bool, kind report.JobEventType, at time.Time, attempt history.Attempt) {
+// announce adds an event once.
+func (l *look) announce(kind report.JobEventType, at time.Time, attempt history.Attempt) {
 	const remembered = 4
 	event, run := eventOf(kind, at, l.run.entry, attempt), l.run
 	if slices.Contains(run.announced, event.ID) {
 		return
 	}
 	run.announced = append(run.announced[max(0, len(run.announced)+1-remembered):], event.ID)
-	if !done && !at.Before(l.journal.tracker.announceFrom) {
+	if !l.announcedEarlier() && !at.Before(l.journal.tracker.announceFrom) {
 		l.receipt.webhook = l.journal.webhook.add(event)
 	}
 }

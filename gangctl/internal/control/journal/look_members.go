@@ -76,8 +76,8 @@ func (l *look) noteMember(m *trackedMember, alloc *nomad.Alloc) {
 	switch {
 	case entry.Booked.IsZero():
 	case l.record != nil && l.knows(l.record) && alloc.ModifyIndex < l.known.Allocs:
-		m.attempt.entered, m.outputAsked = true, failedTask(alloc) != ""
-	case changed || !m.outputAsked && failedTask(alloc) != "":
+		m.attempt.entered, m.outputAsked = true, m.wantedOutput() != ""
+	case changed || m.wantedOutput() != "":
 		m.attempt.changedMembers = append(m.attempt.changedMembers, m)
 	}
 }

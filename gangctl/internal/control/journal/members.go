@@ -128,10 +128,13 @@ func releasedAt(m history.Member, at time.Time) history.Member {
 	return m
 }
 
-// failedTask names the task whose output may explain an allocation's failure, or returns "".
-func failedTask(alloc *nomad.Alloc) string {
+// telltaleTask names the task whose output may explain a failure, or returns "". That is one which has failed. If
+// the attempt has failed as a whole, as at its walltime, it is the main task of rank 0.
+func telltaleTask(alloc *nomad.Alloc, as role, failedAsWhole bool) string {
 	for _, name := range ownTasks(alloc) {
-		if task := alloc.Tasks[name]; task.Failed && task.Ended && !task.Started.IsZero() {
+		task := alloc.Tasks[name]
+		speaksForAll := failedAsWhole && as.rank == 0 && as.group != nil && slices.Contains(as.group.MainTasks(), name)
+		if (task.Failed || speaksForAll) && task.Ended && !task.Started.IsZero() {
 			return name
 		}
 	}

@@ -62,8 +62,9 @@ type outbox struct {
 	// inherited has the pages of earlier terms, which are sent first, and own has those of this term.
 	inherited, own []*backlogPage
 	storedBytes    int
-	// listed says that inherited has been read.
-	listed bool
+	// listed says that inherited has been read. unlistable says that this has failed for so long that those pages
+	// have lost their turn.
+	listed, unlistable bool
 	// stalled says that a wait for an entry has run out, and that none has become safe since.
 	stalled bool
 
@@ -242,7 +243,7 @@ func (o *outbox) sendNext(ctx context.Context) error {
 			stored, inherited = *o.inherited[i], o.inherited[i]
 		} else if i := slices.IndexFunc(o.own, waits); i >= 0 {
 			stored = *o.own[i]
-		} else if o.listed {
+		} else if o.listed || o.unlistable {
 			entries = o.unsafeBatch()
 		}
 		return stored.page != nil || len(entries) > 0

@@ -26,6 +26,7 @@ const (
 // keepStoring keeps Nomad's variables in step with the backlog, until the context ends.
 func (o *outbox) keepStoring(ctx context.Context) {
 	var listAt time.Time
+	defer time.AfterFunc(patience, func() { o.update(func() { o.unlistable = o.errStore != nil }) }).Stop()
 	o.keepTrying(ctx, "store", &o.errStore, func(ctx context.Context) error {
 		if !time.Now().Before(listAt) {
 			if err := o.list(ctx); err != nil {

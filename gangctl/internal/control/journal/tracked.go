@@ -51,6 +51,8 @@ type trackedAttempt struct {
 	// entered says that the history has been told of it, which it is with its first member. changed says that it
 	// must be told again.
 	entered, changed bool
+	// failedAsWhole says that it has failed although no member did.
+	failedAsWhole bool
 	// changedMembers have yet to be entered.
 	changedMembers []*trackedMember
 }
@@ -72,6 +74,14 @@ func (a *trackedAttempt) set(entry history.Attempt, revision uint64) {
 	a.changed = a.changed || !reflect.DeepEqual(entry, a.entry)
 	a.entry = entry
 	a.entry.Revision = revision
+}
+
+// wantedOutput names the task whose output is still to be asked for, or returns "".
+func (m *trackedMember) wantedOutput() string {
+	if m.outputAsked {
+		return ""
+	}
+	return telltaleTask(m.alloc, m.role, m.attempt.failedAsWhole)
 }
 
 // current returns the member's entry with what is known of it at a moment.

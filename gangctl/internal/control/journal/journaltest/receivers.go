@@ -55,6 +55,7 @@ type Database struct {
 	runs     map[string]history.Run
 	attempts map[attemptKey]history.Attempt
 	members  map[string]storedMember
+	written  history.Batch
 }
 
 type attemptKey struct{ run, id string }
@@ -72,6 +73,7 @@ func (d *Database) Write(_ context.Context, batch history.Batch) error {
 		if d.runs == nil {
 			d.runs, d.attempts, d.members = map[string]history.Run{}, map[attemptKey]history.Attempt{}, map[string]storedMember{}
 		}
+		d.written.Runs, d.written.Attempts = append(d.written.Runs, batch.Runs...), append(d.written.Attempts, batch.Attempts...)
 		for _, run := range batch.Runs {
 			d.mergeRun(run)
 		}
@@ -79,6 +81,13 @@ func (d *Database) Write(_ context.Context, batch history.Batch) error {
 			d.mergeAttempt(attempt)
 		}
 	})
+}
+
+// Written returns every entry that has arrived, in that order, for a real database to merge.
+func (d *Database) Written() history.Batch {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return history.Batch{Runs: slices.Clone(d.written.Runs), Attempts: slices.Clone(d.written.Attempts)}
 }
 
 func earliest(a, b time.Time) time.Time {
