@@ -31,6 +31,7 @@ func TestEverySetting(t *testing.T) {
 		StartTimeout: time.Minute, DownloadTimeout: 3 * time.Hour, KeepRoom: 30 * time.Second, RestartDelay: time.Second, MaxRestartDelay: time.Hour,
 		PreemptSignal: "SIGUSR1", PreemptGrace: 2 * time.Minute, MaxGrace: 20 * time.Minute,
 		Webhook:     Webhook{URL: "http://127.0.0.1:1/hook", Timeout: 3 * time.Second},
+		JobWebhook:  JobWebhook{URL: "http://127.0.0.1:1/jobs", Key: []byte("0123456789abcdef"), Timeout: 4 * time.Second},
 		Throughputs: map[string]map[string]float64{"llm": {"H100": 3, "Tesla T4": 0}},
 		Proxy: Proxy{
 			Jobs: TakeKeys, Namespaces: []string{"lab-*", "prod"},

@@ -77,3 +77,9 @@ queue "lab" {
 queue "closed" {
   limit = 0
 }
+
+job_webhook {
+  url     = "http://127.0.0.1:1/jobs"
+  secret  = "0123456789abcdef"
+  timeout = "4s"
+}

@@ -18,8 +18,9 @@ import (
 )
 
 var (
-	benchNodes  = flag.Int("nodes", 5000, "the size of BenchmarkCycle's cluster")
-	benchQueues = flag.Int("queues", 10, "the number of queues")
+	benchNodes   = flag.Int("nodes", 5000, "the size of BenchmarkCycle's cluster")
+	benchQueues  = flag.Int("queues", 10, "the number of queues")
+	benchJournal = flag.Bool("journal", true, "have the cycles feed a journal, as an agent's do")
 )
 
 func liveMB() float64 {

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/control/journal"
+	"caravan/gangctl/internal/control/journal/journaltest"
 	"caravan/gangctl/internal/control/pin"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
@@ -44,6 +46,9 @@ func newFleet(t testing.TB, nodes int) *fleet {
 	require.NoError(t, err)
 	require.NoError(t, c.load(t.Context()))
 	c.workers.ctx = t.Context()
+	if *benchJournal {
+		c.KeepJournal(journal.New(journal.Options{History: &journaltest.Database{}, Webhook: &journaltest.Webhook{}, Log: c.log}))
+	}
 	f := &fleet{Controller: c, t: t, nomad: canned, random: rand.New(rand.NewPCG(1, 2))}
 	utilisation := map[string]float64{}
 	for i := range nodes {

@@ -108,17 +108,17 @@ func TestARedirectThatDropsTheBodyIsAFailure(t *testing.T) {
 	mux.HandleFunc("/hook", func(http.ResponseWriter, *http.Request) {})
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	post := func(path string) error {
-		return New(nil).post(t.Context(), config.Webhook{URL: server.URL + path, Timeout: time.Minute}, []byte("{}"))
+	postTo := func(path string) error {
+		return post(t.Context(), newClient(), server.URL+path, time.Minute, []byte("{}"), nil)
 	}
-	require.ErrorContains(t, post("/drops"), "301")
-	require.NoError(t, post("/keeps"))
+	require.ErrorContains(t, postTo("/drops"), "301")
+	require.NoError(t, postTo("/keeps"))
 }
 
 func TestAnErrorDoesNotShowTheURL(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer server.Close()
-	err := New(nil).post(t.Context(), config.Webhook{URL: server.URL + "/secret", Timeout: time.Minute}, nil)
+	err := post(t.Context(), newClient(), server.URL+"/secret", time.Minute, nil, nil)
 	require.Error(t, err)
 	require.NotContains(t, err.Error(), "secret")
 }
