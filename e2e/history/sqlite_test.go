@@ -1,0 +1,82 @@
+package history_test
+
+import (
+	"bytes"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+	_ "modernc.org/sqlite" // It registers the driver "sqlite".
+
+	"caravan/e2e/harness"
+)
+
+func TestSQLite(t *testing.T) {
+	t.Parallel()
+	config := queues + "history {\n" + prices + "\n}\n"
+	c := harness.Start(t, harness.Options{ACL: true, Nodes: oneNode, Controller: harness.ControllerSpec{Config: config}})
+	awaitDoctor(c, "^ok: The history is kept in SQLite")
+	c.Together(commandTests)
+	c.Run("rerun of a jobspec", testRerunJobspec)
+	c.Run("sim export", testExport)
+	c.Run("full", testSQLiteFull)
+	c.Run("corrupt, and restored from a backup", testSQLiteCorrupt)
+	c.Run("a second controller without a disk", testNoDisk)
+}
+
+// testSQLiteFull has the kernel refuse the controller's writes to files, which needs no file system of its own.
+func testSQLiteFull(t *testing.T, c *harness.Cluster) {
+	var usual unix.Rlimit
+	pid := c.Controller().PID()
+	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &usual))
+	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 0, Max: usual.Max}, nil))
+	runThrough(c, "write the history", func(id string) {
+		bill := c.TryGangctl("usage", "-by", "job")
+		assert.Zero(t, bill.Code, bill)
+		assert.Contains(t, bill.Stderr, "have yet to reach the history")
+		assert.NotContains(t, bill.Stdout, id)
+	}, func() { require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &usual, nil)) })
+}
+
+func testSQLiteCorrupt(t *testing.T, c *harness.Cluster) {
+	file, before := filepath.Join(c.Controller().DataDir, "history.db"), listed(c)
+	db, err := sql.Open("sqlite", file)
+	require.NoError(t, err)
+	_, err = db.Exec("VACUUM INTO $1", file+".backup")
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+
+	harness.Stop(c.Controller())
+	require.NoError(t, os.WriteFile(file, bytes.Repeat([]byte("junk"), 5000), 0o600))
+	c.Restart(c.Controller())
+	runThrough(c, "not a database", func(id string) {
+		for _, command := range [][]string{{"history"}, {"history", "-json"}, {"usage", "-csv"}, {"rerun", id}} {
+			assert.Contains(t, refusal(c, command...), "not a database")
+		}
+	}, func() {
+		harness.Stop(c.Controller())
+		require.NoError(t, os.Rename(file+".backup", file))
+		c.Restart(c.Controller())
+	})
+	assert.Equal(t, before, listed(c)[1:])
+}
+
+func testNoDisk(t *testing.T, c *harness.Cluster) {
+	// Not even root can make a folder in a file.
+	c.AddController(harness.ControllerSpec{Env: []string{"CARAVAN_DATA_DIR=", "STATE_DIRECTORY=", "XDG_STATE_HOME=" + c.WriteFile("file", "")}})
+	awaitDoctor(c, `warning: The 2 controllers .* don't share one database \(.*: SQLite, .*: none\)`)
+	assert.Contains(t, c.TryGangctl("usage", "-by", "user").Stderr, "don't share one database")
+
+	harness.Stop(c.Controller())
+	awaitDoctor(c, "warning: No history is kept, since there is no data folder")
+	c.EndsAs(submit(c, "true"), "succeeded")
+	assert.Contains(t, refusal(c, "history"), "keeps no history")
+	dir := t.TempDir()
+	export := c.TryGangctl("sim", "export", "-nodes", dir+"/nodes.csv", "-pods", dir+"/pods.csv")
+	assert.Zero(t, export.Code)
+	assert.Contains(t, export.Stderr, "only the jobs that Nomad remembers")
+}
