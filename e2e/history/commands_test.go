@@ -73,14 +73,18 @@ func testAttemptsAndBill(t *testing.T, c *harness.Cluster) {
 
 func testRerunArray(t *testing.T, c *harness.Cluster) {
 	emil := c.User("emil")
-	id := submit(emil, "-name", "sweep", "-array", "4,17,23", "sh", "-c", `echo "$GANG_RANK of $GANG_SIZE"; exit $((GANG_RANK % 2 * GANG_RANK))`)
+	logs := harness.TempDir(t)
+	require.NoError(t, os.Chmod(logs, 0o777))
+	id := submit(emil, "-name", "sweep", "-output", logs+"/%j-%r", "-array", "4,17,23", "sh", "-c", `echo "$GANG_RANK of $GANG_SIZE"; exit $((GANG_RANK % 2 * GANG_RANK))`)
 	c.EndsAs(id, "failed")
 	check := func(again string) {
 		assert.NotEqual(t, id, again)
 		c.EndsAs(again, "failed")
 		r := recorded(emil, again)
 		assert.Equal(t, []any{"17,23", 2}, []any{r.FailedIndexes, len(r.Bookings)})
-		c.Eventually("the output", func() bool { return emil.TryGangctl("logs", "-rank", "17", again).Stdout == "[17] 17 of 3\n" })
+		output, err := os.ReadFile(filepath.Join(logs, again+"-17"))
+		require.NoError(t, err)
+		assert.Equal(t, "17 of 3\n", string(output))
 	}
 	check(rerun(emil, "-failed", "sweep"))
 	assert.Equal(t, "17,23", recorded(emil, id).FailedIndexes)

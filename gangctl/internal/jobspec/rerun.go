@@ -9,6 +9,8 @@ import (
 // Rerun says how a job that is submitted again differs from the first.
 type Rerun struct {
 	ID string
+	// IDInArgs also replaces the old ID in the tasks' arguments, where "gangctl submit -output" puts it.
+	IDInArgs bool
 	// Indexes, if set, are the only members of an array to run.
 	Indexes             []int
 	WithoutDependencies bool
@@ -27,9 +29,12 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 		for _, field := range serverFields() {
 			delete(job, field)
 		}
-		if job["ID"] != r.ID {
+		if old := valueOr(s.Source.ID, ""); old != r.ID {
 			job["ID"] = r.ID
 			forgetScalingTargets(job)
+			if r.IDInArgs {
+				replaceInArgs(job, old, r.ID)
+			}
 		}
 		meta := objectAt(job, []string{"Meta"})
 		for key := range meta {
@@ -47,6 +52,19 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 		err = fmt.Errorf("the job is invalid: %w", job.Spec.Problem)
 	}
 	return job, err
+}
+
+func replaceInArgs(job object, old, replacement string) {
+	for _, group := range objects(job["TaskGroups"]) {
+		for _, task := range objects(group["Tasks"]) {
+			args := list(objectAt(task, []string{"Config"})["args"])
+			for i, arg := range args {
+				if text, ok := arg.(string); ok {
+					args[i] = strings.ReplaceAll(text, old, replacement)
+				}
+			}
+		}
+	}
 }
 
 // forgetScalingTargets removes what ties a job's scaling policies to its ID. Nomad fills that in again.

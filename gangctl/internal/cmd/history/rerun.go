@@ -87,7 +87,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, job *
 	case past.Job.ParentID != "":
 		return none, fmt.Errorf(`it was launched from the job %s: use "nomad job dispatch" or "nomad job periodic force" on that`, past.Job.ParentID)
 	}
-	again := jobspec.Rerun{ID: job.ID, WithoutDependencies: c.noDependencies}
+	again := jobspec.Rerun{ID: job.ID, IDInArgs: hasGeneratedID(job), WithoutDependencies: c.noDependencies}
 	if c.onlyFailed {
 		if again.Indexes, err = failedIndexes(past, warnings); err != nil {
 			return none, err
@@ -98,7 +98,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, job *
 		return none, err
 	}
 	if !keepsID(job, spec, caller) {
-		again.ID = generatedEnd.ReplaceAllString(job.ID, "") + "-" + strings.ToLower(rand.Text()[:8])
+		again.ID = newID(job)
 	}
 	next, err := spec.Again(again)
 	if err != nil {
@@ -119,11 +119,22 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, job *
 // generatedEnd is how the IDs end that submit and rerun make up.
 var generatedEnd = regexp.MustCompile(`-[a-z2-7]{8}$`)
 
+func hasGeneratedID(job *report.Job) bool {
+	return job.ID != job.Name && generatedEnd.MatchString(job.ID)
+}
+
+func newID(job *report.Job) string {
+	stem := job.ID
+	if hasGeneratedID(job) {
+		stem = generatedEnd.ReplaceAllString(stem, "")
+	}
+	return stem + "-" + strings.ToLower(rand.Text()[:8])
+}
+
 // keepsID reports whether the rerun is the next run under the job's own ID. Variables, Vault's roles and other jobs'
 // dependencies can hang on an ID that somebody has chosen, but nobody's job is replaced by another's rerun.
 func keepsID(job *report.Job, spec *jobspec.Spec, caller remote.Caller) bool {
-	isGenerated := job.ID != job.Name && generatedEnd.MatchString(job.ID)
-	return !isGenerated && caller.Owns(job) && !spec.Options.NeverRerun
+	return !hasGeneratedID(job) && caller.Owns(job) && !spec.Options.NeverRerun
 }
 
 func failedIndexes(past *remote.EndedJob, warnings *jobs.Warnings) ([]int, error) {

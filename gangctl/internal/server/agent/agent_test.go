@@ -29,6 +29,8 @@ func TestAReloadThatCannotTakeEffectChangesNothing(t *testing.T) {
 	for text, want := range map[string]string{
 		`bind = "127.0.0.1:1"`:           "only with a restart",
 		`state_namespace = "ops"`:        "only with a restart",
+		`data_dir = "other"`:             "only with a restart",
+		`history { enabled = false }`:    "only with a restart",
 		`log_json = true`:                "only with a restart",
 		`proxy { bind = "127.0.0.1:1" }`: "only with a restart",
 		`log_level = "loud"`:             "c.hcl:2: log_level",

@@ -45,6 +45,9 @@ func (a *agent) reload() error {
 	if cfg.StateNamespace != a.namespace || cfg.Bind != old.Bind || cfg.LogJSON != old.LogJSON {
 		return errors.New("bind, state_namespace and log_json change only with a restart")
 	}
+	if cfg.History.Database != old.History.Database {
+		return errors.New("data_dir and the history's settings change only with a restart, apart from retention and prices")
+	}
 	if !reflect.DeepEqual(cfg.Proxy.Serving, old.Proxy.Serving) {
 		return errors.New("the proxy's settings change only with a restart, apart from jobs, namespaces and allow_opt_out")
 	}
