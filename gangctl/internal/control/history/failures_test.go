@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,6 +46,18 @@ func testPostgresFails(t *testing.T, server *postgrestest.Server) {
 		checkRetriedJob(t, s)
 		checkArray(t, s)
 	}
+
+	blocker, err := late.open.Load().db.Begin()
+	require.NoError(t, err)
+	_, err = blocker.Exec("LOCK TABLE history")
+	require.NoError(t, err)
+	early.checkTimeout = 50 * time.Millisecond
+	_, err = early.Check(t.Context())
+	assert.Error(t, err)
+	assert.Error(t, early.Problem(), "a database that hangs fails")
+	require.NoError(t, blocker.Rollback())
+	write(t, early, array())
+	assert.NoError(t, early.Problem())
 }
 
 func TestAFullSQLiteTakesNothingOfABatchAndCanBeRead(t *testing.T) {

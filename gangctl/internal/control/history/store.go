@@ -24,9 +24,10 @@ type Options struct {
 // Store is the history in one database. It connects when it is first used, and again after a failure. Several
 // goroutines, and several controllers, may use one database at once.
 type Store struct {
-	options    Options
-	dialect    *dialect
-	migrations []string
+	options      Options
+	dialect      *dialect
+	migrations   []string
+	checkTimeout time.Duration
 	// connecting is held while open is replaced.
 	connecting *semaphore.Weighted
 	open       atomic.Pointer[connection]
@@ -49,7 +50,7 @@ type connection struct {
 // New returns a store. It touches neither the disk nor the network.
 func New(options Options) *Store {
 	s := &Store{
-		options: options, dialect: sqliteDialect, migrations: migrations,
+		options: options, dialect: sqliteDialect, migrations: migrations, checkTimeout: 10 * time.Second,
 		connecting: semaphore.NewWeighted(1), readers: semaphore.NewWeighted(maxReaders),
 	}
 	if options.URL != "" {
@@ -68,7 +69,13 @@ func (s *Store) Close() error {
 }
 
 // Check connects if need be, and returns the database's ID. That is the same for all who share the database.
+// Connecting may migrate, and has as long as the context allows. Once connected, a database that hangs fails soon.
 func (s *Store) Check(ctx context.Context) (id string, err error) {
+	if s.open.Load() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.checkTimeout)
+		defer cancel()
+	}
 	err = s.transact(ctx, checking, func(t *tx) error {
 		id = t.databaseID
 		return nil

@@ -52,7 +52,7 @@ func (t *tx) workloadOf(ctx context.Context, run *Run, now time.Time) (report.Ru
 	for _, a := range attempts {
 		for _, m := range a.Members {
 			out.Bookings = append(out.Bookings, reportBooking(&a, m, now))
-			out.GPUHours.Add(out.Bookings[len(out.Bookings)-1].GPUHours)
+			out.Add(out.Bookings[len(out.Bookings)-1].GPUHours)
 		}
 	}
 	out.Jobspec, err = t.jobspec(ctx, run.ID)
