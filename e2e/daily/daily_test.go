@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -175,7 +176,12 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 		})
 	}
 	alloc := c.Status(failed).Members[0].AllocID
-	c.Poll("the client to remove the files", func() error { return c.API.Allocations().GC(c.Alloc(alloc), nil) })
+	dir := c.AllocDir(alloc)
+	c.Eventually("the client to remove the files", func() bool {
+		_ = c.API.Allocations().GC(c.Alloc(alloc), nil) // It can fail although it has worked.
+		_, err := os.Stat(dir)
+		return os.IsNotExist(err)
+	})
 	assertKept(failed)
 
 	c.Collect(failed, fine)

@@ -78,7 +78,8 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	caller, err := c.Caller(ctx)
 	// An older controller knows no owners, so that a name is its newest job for everybody.
 	noOwners := errors.Is(err, ErrOldController)
-	if withID != nil && (err != nil || caller.Owns(withID)) {
+	// An ID still works for a caller whose name is unknown.
+	if callerUnknown := err != nil; withID != nil && (callerUnknown || caller.Owns(withID)) {
 		return withID, false, nil
 	}
 	named, err := c.named(ctx, namespace, given)

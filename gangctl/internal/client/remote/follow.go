@@ -12,6 +12,27 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
+// failoverTime is somewhat more than it takes another controller to lead after a crash.
+const failoverTime = 45 * time.Second
+
+// FindToFollow is Find for a command that then waits for the job. It outlasts a failover, so that a script which
+// starts during one doesn't take the command's failure for the job's.
+func (c *Client) FindToFollow(ctx context.Context, given string) (*report.Job, error) {
+	giveUp := time.Now().Add(failoverTime)
+	for first := true; ; first = false {
+		job, err := c.Find(ctx, given)
+		if !errors.Is(err, ErrNoController) || time.Now().After(giveUp) {
+			return job, err
+		}
+		if first {
+			c.notify(fmt.Sprintf("Trying for %s: %v", failoverTime, err))
+		}
+		if !backoff.Sleep(ctx, time.Second) {
+			return nil, err
+		}
+	}
+}
+
 // Follow polls a job and passes each report to done, until that returns true. It keeps trying through
 // restarts of the controller and of Nomad, however long they take, since a job may run for a week. It
 // never passes on the end of a run that came before the job's latest submission.

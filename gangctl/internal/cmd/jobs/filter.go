@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"caravan/gangctl/internal/client/remote"
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/suggest"
 )
@@ -43,8 +44,8 @@ func filterFlags(flags *flag.FlagSet, states []report.State) *filter {
 		names[i] = string(state)
 	}
 	flags.BoolVar(&f.mine, "mine", false, "only your own jobs")
-	flags.Func("user", "only the jobs of this `owner`", setOnce(&f.user))
-	flags.Func("queue", "only the jobs in this `queue`, or in one below it", setOnce(&f.queue))
+	flags.Func("user", "only the jobs of this `owner`", cli.SetOnce(&f.user))
+	flags.Func("queue", "only the jobs in this `queue`, or in one below it", cli.SetOnce(&f.queue))
 	flags.Func("state", "only the jobs in these states, with commas between: `"+strings.Join(names, "|")+"`", func(text string) error {
 		for name := range strings.SplitSeq(text, ",") {
 			if !slices.Contains(names, name) {
@@ -55,20 +56,6 @@ func filterFlags(flags *flag.FlagSet, states []report.State) *filter {
 		return nil
 	})
 	return f
-}
-
-// setOnce refuses an empty value, as from a shell variable that isn't set, which would choose all jobs.
-func setOnce(target *string) func(string) error {
-	return func(text string) error {
-		switch {
-		case strings.TrimSpace(text) == "":
-			return errors.New("it is empty")
-		case *target != "":
-			return errors.New("give it only once")
-		}
-		*target = text
-		return nil
-	}
 }
 
 func (f *filter) isSet() bool { return f.mine || f.user != "" || f.queue != "" || f.states != nil }

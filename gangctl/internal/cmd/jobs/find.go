@@ -17,6 +17,8 @@ var (
 	// anyJob is for commands that only read, and ownJob for those that a name must not send to another user's job.
 	anyJob finder = (*remote.Client).Find
 	ownJob finder = (*remote.Client).FindOwn
+	// jobToFollow is anyJob for a command that then waits.
+	jobToFollow finder = (*remote.Client).FindToFollow
 )
 
 // The sentences of a command's help that say what JOB is, for anyJob and for ownJob.
@@ -38,7 +40,7 @@ func findAll(ctx context.Context, connection *connect.Controller, std cli.Stream
 	jobs := make([]*report.Job, len(given))
 	for i, name := range given {
 		if jobs[i], err = find(client, ctx, name); err != nil {
-			return nil, nil, err
+			return nil, nil, client.ExplainMissing(ctx, err)
 		}
 	}
 	return client, jobs, nil

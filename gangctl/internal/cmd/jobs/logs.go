@@ -37,7 +37,11 @@ Where Nomad no longer has a failed member's output, it prints the end that the h
 				case o.Tail < logs.AllLines:
 					return fmt.Errorf("-tail is %d: give a number of lines", o.Tail)
 				}
-				client, jobs, err := findAll(ctx, connection, std, anyJob, args)
+				find := anyJob
+				if o.Follow {
+					find = jobToFollow
+				}
+				client, jobs, err := findAll(ctx, connection, std, find, args)
 				if err != nil {
 					return err
 				}

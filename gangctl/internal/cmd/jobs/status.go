@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"caravan/gangctl/internal/cmd/cli"
@@ -37,7 +36,7 @@ func Status() cli.Command {
 				case len(args) == 1:
 					job, err := client.Find(ctx, args[0])
 					if err != nil {
-						return err
+						return client.ExplainMissing(ctx, err)
 					}
 					return format.Print(std.Out, *asJSON, job, showJob)
 				}
@@ -63,8 +62,8 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 	t := format.NewTable(w)
 	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "USER", "TIME", "POSITION", "EXPECTED START", "REASON")
 	for _, job := range jobs {
-		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), owner(&job), timeRun(&job),
-			unlessZero(job.Position), format.Time(job.ExpectedStart), cmp.Or(job.Reason, address(&job)))
+		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), format.Owner(job.User, job.UserUnverified), format.Seconds(job.RunSeconds),
+			format.UnlessZero(job.Position), format.Time(job.ExpectedStart), cmp.Or(job.Reason, address(&job)))
 	}
 	err := t.Flush()
 	showWarnings(w, jobs)
@@ -95,11 +94,4 @@ func showWarnings(w io.Writer, jobs []report.Job) {
 		}
 		fmt.Fprintln(w, cli.Printable("Warning: "+named+": "+warning))
 	}
-}
-
-func unlessZero(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.Itoa(n)
 }

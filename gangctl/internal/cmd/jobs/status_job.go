@@ -22,11 +22,11 @@ func showJob(w io.Writer, job *report.Job) error {
 	}
 	t := format.NewTable(w)
 	for _, field := range [][2]string{
-		{"ID", job.ID}, {"Namespace", job.Namespace}, {"User", owner(job)}, {"State", string(shownState(job))}, {"Reason", job.Reason},
-		{"Exit code", unlessZero(job.ExitCode)}, {"Address", address(job)},
-		{"Queue", job.Queue}, {"Priority", unlessZero(job.Priority)}, {"Position", unlessZero(job.Position)},
-		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", unlessZero(job.Attempt)}, {"Restarts", unlessZero(job.Restarts)},
-		{"Walltime", walltime}, {"Time run", timeRun(job)},
+		{"ID", job.ID}, {"Namespace", job.Namespace}, {"User", format.Owner(job.User, job.UserUnverified)}, {"State", string(shownState(job))}, {"Reason", job.Reason},
+		{"Exit code", format.UnlessZero(job.ExitCode)}, {"Address", address(job)},
+		{"Queue", job.Queue}, {"Priority", format.UnlessZero(job.Priority)}, {"Position", format.UnlessZero(job.Position)},
+		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},
+		{"Walltime", walltime}, {"Time run", format.Seconds(job.RunSeconds)},
 		{"Submitted", format.Time(job.Submitted)}, {"Started", format.Time(job.Started)}, {"Ended", format.Time(job.Ended)},
 	} {
 		if field[1] != "" {
@@ -68,7 +68,7 @@ func showFailedIndexes(t format.Table, failed []report.FailedMember) {
 	t.Row()
 	t.Row("FAILED INDEX", "EXIT CODE")
 	for _, m := range failed {
-		t.Row(m.Index, cmp.Or(unlessZero(m.ExitCode), "-"))
+		t.Row(m.Index, cmp.Or(format.UnlessZero(m.ExitCode), "-"))
 	}
 }
 
@@ -127,21 +127,6 @@ func showChanges(t format.Table, changes []report.Change) {
 		}
 		t.Row(format.Time(change.Time), change.User, action)
 	}
-}
-
-func owner(job *report.Job) string {
-	if job.UserUnverified && job.User != "" {
-		return job.User + " (unverified)"
-	}
-	return job.User
-}
-
-// timeRun returns "" for a job that has never run.
-func timeRun(job *report.Job) string {
-	if job.RunSeconds <= 0 {
-		return ""
-	}
-	return time.Duration(job.RunSeconds * float64(time.Second)).Round(time.Second).String()
 }
 
 func exitCode(m report.Member) string {

@@ -33,16 +33,15 @@ code of its failed command, or else 1.
 				if *timeout < 0 {
 					return fmt.Errorf("-timeout is %s: give a length of time, or 0 for no limit", *timeout)
 				}
-				client, jobs, err := findAll(ctx, connection, std, anyJob, args)
-				if err != nil {
-					return err
-				}
 				if *timeout > 0 {
 					var cancel context.CancelFunc
 					ctx, cancel = context.WithTimeout(ctx, *timeout)
 					defer cancel()
 				}
-				err = awaitAll(ctx, client, jobs, std.Err)
+				client, jobs, err := findAll(ctx, connection, std, jobToFollow, args)
+				if err == nil {
+					err = awaitAll(ctx, client, jobs, std.Err)
+				}
 				if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 					fmt.Fprintf(std.Err, "Timed out after %s: %s\n", *timeout, cli.Printable(err.Error()))
 					return cli.Exit(statusTimedOut)
