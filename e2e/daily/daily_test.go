@@ -99,7 +99,7 @@ func testFilters(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, []string{running, waiting}, listed(dora, "-mine"))
 	assert.Equal(t, []string{waiting}, listed(emil, "-user", "dora", "-state", "queued", "-queue", "default"))
 	assert.Regexp(t, running+` default default 50 running 1 0 dora \d+s `, shown(dora, "-mine"))
-	assert.Contains(t, dora.TryGangctl("status", "-queue", "defualt").Stderr, `the nearest is "default"`)
+	assert.Contains(t, dora.TryGangctl("status", "-queue", "defaul").Stderr, `the nearest is "default"`)
 
 	assert.Equal(t, waiting+" is cancelled\n"+running+" is cancelled\n", dora.Gangctl("cancel", "-mine"))
 	c.EndsAs(running, "cancelled")

@@ -75,11 +75,11 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	if err != nil && !isNotFound(err) || err == nil && withID.User == "" {
 		return withID, false, err
 	}
-	caller, err := c.Caller(ctx)
+	caller, errCaller := c.Caller(ctx)
 	// An older controller knows no owners, so that a name is its newest job for everybody.
-	noOwners := errors.Is(err, ErrOldController)
+	noOwners := errors.Is(errCaller, ErrOldController)
 	// An ID still works for a caller whose name is unknown.
-	if callerUnknown := err != nil; withID != nil && (callerUnknown || caller.Owns(withID)) {
+	if withID != nil && (len(caller) == 0 || caller.Owns(withID)) {
 		return withID, false, nil
 	}
 	named, err := c.named(ctx, namespace, given)

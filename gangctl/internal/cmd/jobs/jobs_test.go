@@ -44,7 +44,7 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 		{Cancel(), "-state queued", "", "say whose jobs"},
 		{Cancel(), "-mine -state failed", "", "queued, paused, starting, running, invalid;"},
 		{Cancel(), "-user= -state queued", "", "it is empty"},
-		{Status(), "-state runing", "", "write one or more of queued"},
+		{Status(), "-state busy", "", "write one or more of queued"},
 		{Status(), "-mine -user bob", "", "not both"},
 		{Status(), "-user a -user b", "", "only once"},
 		{Status(), "-mine train", "", "name no job"},

@@ -45,7 +45,7 @@ func findDependency(ctx context.Context, client *remote.Client, given string) (s
 	switch {
 	case errNomad != nil:
 		return "", errNomad
-	case stored != nil && (err != nil || stored.Spec == nil):
+	case stored != nil && (job == nil || stored.Spec == nil):
 		return given, nil
 	case err != nil:
 		return "", err
