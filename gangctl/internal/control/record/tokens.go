@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"caravan/gangctl/internal/nomad"
 )
 
@@ -50,7 +52,7 @@ func tokenPath(accessor string) string {
 type TokenStore struct {
 	store *Store
 	// writing is held while a page is read and written back.
-	writing sync.Mutex
+	writing *semaphore.Weighted
 	current atomic.Pointer[Tokens]
 }
 
@@ -75,7 +77,7 @@ func (s *Store) LoadTokens(ctx context.Context) (*TokenStore, []*Unreadable, err
 		maps.Copy(all, page.Tokens)
 		return err
 	})
-	tokens := &TokenStore{store: s}
+	tokens := &TokenStore{store: s, writing: semaphore.NewWeighted(1)}
 	tokens.current.Store(&all)
 	return tokens, unreadable, err
 }
@@ -100,14 +102,17 @@ func (t *TokenStore) AddController(ctx context.Context, accessor string, now tim
 // change keeps a copy of a damaged page, and then replaces it. It doesn't overwrite a page in a newer format: the
 // token is then kept in memory only.
 func (t *TokenStore) change(ctx context.Context, accessor string, now time.Time, edit func(*Token)) error {
-	known := t.Tokens()[accessor]
-	token := known
-	edit(&token)
-	if token == known && now.Sub(known.Seen) < seenAgainAfter {
+	if t.has(accessor, now, edit) {
 		return nil
 	}
-	t.writing.Lock()
-	defer t.writing.Unlock()
+	if err := t.writing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.writing.Release(1)
+	// A user's first submissions often come together.
+	if t.has(accessor, now, edit) {
+		return nil
+	}
 	path, page := tokenPath(accessor), tokenPage{}
 	index, err := t.store.read(ctx, path, tokensVersion, &page)
 	newer := errors.Is(err, ErrNewer)
@@ -120,7 +125,7 @@ func (t *TokenStore) change(ctx context.Context, accessor string, now time.Time,
 	if err != nil {
 		return err
 	}
-	token = page.Tokens[accessor]
+	token := page.Tokens[accessor]
 	edit(&token)
 	token.Seen = now.UTC().Truncate(time.Second)
 	page = page.with(accessor, token)
@@ -133,6 +138,14 @@ func (t *TokenStore) change(ctx context.Context, accessor string, now time.Time,
 	maps.Copy(all, page.Tokens)
 	t.current.Store(&all)
 	return nil
+}
+
+// has reports whether a token was lately stored as an edit would leave it.
+func (t *TokenStore) has(accessor string, now time.Time, edit func(*Token)) bool {
+	known := t.Tokens()[accessor]
+	edited := known
+	edit(&edited)
+	return edited == known && now.Sub(known.Seen) < seenAgainAfter
 }
 
 func (t Tokens) where(keep func(accessor string) bool) Tokens {
