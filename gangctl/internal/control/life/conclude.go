@@ -67,19 +67,19 @@ func (g *Gang) outOfRestarts() bool {
 // finalCause judges a failure again once all members have exited. A node is known to be lost, or a GPU to be
 // faulty, only some time after the crash.
 func (g *Gang) finalCause(members []Member) (record.Cause, string) {
-	r := g.Record
+	r, cause := g.Record, g.Record.Current.Cause
 	// A resubmitted job is a new run, unless it says that it never runs twice.
-	if r.Current.Cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Fingerprint, record.Failed) {
-		return record.MemberFailed, r.Reason
+	if cause == record.Resubmitted && refusesRerun(g.Job.Spec, r.Fingerprint, record.Failed) {
+		cause = record.MemberFailed
 	}
 	for _, m := range members {
-		if m.Alloc != nil && !m.Succeeded && r.Current.Cause == record.MemberFailed {
+		if m.Alloc != nil && !m.Succeeded && cause == record.MemberFailed {
 			if t := g.externalCause(m.Alloc); t != nil {
 				return t.cause, t.text
 			}
 		}
 	}
-	return r.Current.Cause, r.Reason
+	return cause, r.Reason
 }
 
 // crashDuringRollback returns the failure of a command that began after its start had been given up, if

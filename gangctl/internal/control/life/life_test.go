@@ -51,6 +51,18 @@ func TestACrashBesideALostNodeUsesUpNoRestart(t *testing.T) {
 	require.Zero(t, s.Record.Restarts)
 }
 
+func TestALostNodeUsesUpNoRestartOfAJobThatWasSubmittedAgainInVain(t *testing.T) {
+	s := admitted(t, map[string]string{"gang_max_restarts": "0", "gang_rerun": "never"})
+	for _, alloc := range s.place(2) {
+		s.end(alloc, api.AllocClientStatusLost, nomad.Task{})
+	}
+	s.register(s.Job.Spec.Raw)
+	s.settle()
+	s.wait(time.Minute)
+	require.True(t, s.Admissible())
+	require.Zero(t, s.Record.Restarts)
+}
+
 func TestARestartIsGivenBackWhenTheGPUTurnsOutFaulty(t *testing.T) {
 	s := admitted(t, nil)
 	s.crash(s.place(2)[0])
