@@ -126,6 +126,11 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	if !managed {
 		return
 	}
+	if j.Record != nil {
+		j.LastHeld = nil
+	} else if job != nil && job.Form == jobspec.Held {
+		j.LastHeld = job
+	}
 	j.Settled, j.Timing, j.Levels = job != nil && t.mirror.Settled(job), t.timing(), t.levels
 	j.ConfigProblem, j.HistoryEntry = snapshot.ConfigProblem(&t.State, j), nil
 	if r := j.Record; r == nil && j.HasSpec() && job.Spec.Options.NeverRerun || r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
@@ -79,8 +78,11 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
 		summariseDerived(out, waiting, outdated)
 		if j.Paused() {
-			out.State, out.Position, out.ExpectedStart = report.Queued, 0, time.Time{}
+			out.State = report.Queued
 			out.Reason = fmt.Sprintf("%s; %d have succeeded and %d have failed", pausedReason(j, counts.Queued+counts.Running), counts.Succeeded, counts.Failed)
+			if waiting != nil && waiting.State == report.Invalid {
+				out.Reason += "; of the next, " + waiting.Reason
+			}
 		}
 	}
 }

@@ -63,7 +63,10 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		out.Started = r.Current.Started
 		reportDerived(s, j, out)
 	}
-	out.Paused = j.Paused() && out.State == report.Queued
+	if j.Paused() && out.State == report.Queued {
+		// The last decision may be older than the pause.
+		out.Paused, out.Position, out.ExpectedStart = true, 0, time.Time{}
+	}
 	if j.IsDerived() {
 		out.Parent = j.DerivedID.Parent.ID
 	}

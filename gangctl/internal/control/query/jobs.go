@@ -45,9 +45,7 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	out := &report.Job{ID: key.ID, Namespace: key.Namespace, Members: []report.Member{}}
 	j := asOfNow(s, key)
 	job := j.Job
-	if j.Record == nil || job == nil || j.Record.CreateIndex == job.CreateIndex {
-		reportUsers(j, out)
-	}
+	reportUsers(j, out)
 	if job == nil {
 		return reportRemoved(s, j, out)
 	}
@@ -73,9 +71,9 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 
 // reportUsers adds whom a job belongs to, and what users have done to it.
 func reportUsers(j *state.Job, out *report.Job) {
-	owner := j.Owner()
+	owner := j.ShownOwner()
 	out.User, out.UserUnverified = owner.User, owner.Unverified
-	if j.Record != nil {
+	if j.Record != nil && !j.HasEarlierJobsRecord() {
 		for _, change := range j.Record.Changes {
 			out.Changes = append(out.Changes, report.Change(change))
 		}

@@ -42,6 +42,8 @@ type Job struct {
 	Vetting Vetting
 	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
 	Interrupted map[string]Interruption
+	// LastHeld is the last held version that the job had while it had no record, or nil.
+	LastHeld *jobspec.Job
 	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the history.
 	NotedOutcomeIndex uint64
 
@@ -81,6 +83,24 @@ func (j *Job) IsDerived() bool {
 		return j.Job.Spec.Derived()
 	}
 	return j.Record != nil && j.Record.Derived
+}
+
+// ShownOwner is Owner for reports. It is also right while the record is that of an earlier job with the same ID,
+// and while the controller's own version of a job has been seen before the record that was saved with it.
+func (j *Job) ShownOwner() record.Owner {
+	g := j.Gang
+	if j.HasEarlierJobsRecord() {
+		g.Record = nil
+	}
+	if g.Record == nil && g.Job != nil && !j.Idle() && g.Job.Continues(j.LastHeld) {
+		g.Job = j.LastHeld
+	}
+	return g.Owner()
+}
+
+// HasEarlierJobsRecord reports whether the record is that of an earlier job with the same ID.
+func (j *Job) HasEarlierJobsRecord() bool {
+	return j.Record != nil && j.Job != nil && j.Record.CreateIndex != j.Job.CreateIndex && !j.Record.Recreating
 }
 
 // Idle reports whether the job's facts are certain, and nothing is being done about it.
