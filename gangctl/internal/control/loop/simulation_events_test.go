@@ -100,13 +100,15 @@ func (sim *simulation) runUsersAndOperators() {
 		sim.disturbJob(oneOf(sim.userDice, sim.jobs[max(0, len(sim.jobs)-oneOf(sim.userDice, 2, 5, 20)):]...))
 		sim.disturbCluster()
 		sim.useProxy()
+		sim.askController()
 	}
 }
 
 func (sim *simulation) submit(j *job, kind actionKind) {
+	options := sim.asAuthor(j)
 	afterEnd := sim.isSaidToHaveEnded(j)
 	sim.recordAction(j, kind)
-	answer, _, err := sim.user.API().Jobs().Register(j.spec(), nil)
+	answer, _, err := sim.user.API().Jobs().Register(j.spec(), options)
 	require.NoError(sim, err)
 	sim.follow(j, answer.EvalCreateIndex, afterEnd)
 }

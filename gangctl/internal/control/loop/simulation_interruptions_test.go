@@ -34,6 +34,10 @@ func (a *audit) checkInterruptions(att *attempt) {
 		if at.IsZero() || a.askedToStop(att, m, at) || a.endedByItself(att, at) || a.lostANode(att, at) {
 			continue
 		}
+		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) {
+			a.checkGrace(att, m, at)
+			continue
+		}
 		preemptors := a.preemptors(att, at)
 		if !slices.ContainsFunc(preemptors, func(p *job) bool { return a.startsOrIsHindered(p, at) }) {
 			timelines := ""
@@ -165,7 +169,8 @@ func (a *audit) startsOrIsHindered(j *job, at time.Time) bool {
 		return true
 	}
 	to = at.Add(checkpointGrace + maxLag)
-	return j.userDid(latest(from, j.actions[0].at.Add(1)), to, submitted, updatedByGangctl, scaled, stopped, purged) || a.roomChanged(j, from, to)
+	return j.userDid(latest(from, j.actions[0].at.Add(1)), to, submitted, updatedByGangctl, scaled, stopped, purged) || a.roomChanged(j, from, to) ||
+		j.userDid(from, to, paused, requeued)
 }
 
 // roomChanged reports whether room that was meant for a job may have gone: with a node or a queue, to
@@ -223,7 +228,7 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 		return !commandRuns(m, from.Add(-1)) || happenedBy(interruptedAt(m), from.Add(-1))
 	})
 	if !wasWhole || j.userDid(from.Add(-maxLag), to, changedInPlace, scaled, stopped, purged, askedToRunAgain) || att.outOfTime(to) || a.collectedDuringOutage(att, from, to) ||
-		a.preemptedAnyway(att, from, to) ||
+		a.preemptedAnyway(att, from, to) || j.wasSetAside(from.Add(-maxLag), to) ||
 		att.anyMember(func(m nomadtest.Member) bool {
 			return a.nodeHadTrouble(m.Node, from.Add(-maxLag), to, drains, crashedNodes, disconnections)
 		}) ||

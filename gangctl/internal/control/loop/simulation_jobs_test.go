@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/names"
@@ -82,6 +83,7 @@ type traits struct {
 // job is a user's job, and what the user has done with it.
 type job struct {
 	traits
+	ownership
 	groups   []group
 	priority int
 	// revision counts the changes to what the commands do, and inPlaceChanges those that need no restart.
@@ -112,6 +114,7 @@ func (sim *simulation) newJob(number int) *job {
 	sim.pickShape(j)
 	sim.pickOptions(j)
 	sim.pickGPUOptions(j)
+	sim.pickIndexes(j)
 	if !j.service {
 		sim.pickEnding(j)
 	}
@@ -209,6 +212,7 @@ func (j *job) meta() map[string]string {
 	set(!j.neverRetry, "gang_max_restarts", strconv.Itoa(j.maxRestarts))
 	set(j.independent, "gang_mode", "independent")
 	set(j.ranksByTopology, "gang_rank_order", "topology")
+	set(j.indexes != nil, jobspec.ArrayKey, jobspec.FormatIndexes(j.indexes))
 	set(j.grows, "gang_grow", "true")
 	set(j.inOrder, "gang_startup", "in_order")
 	set(j.successGroup != "", "gang_success", j.successGroup)

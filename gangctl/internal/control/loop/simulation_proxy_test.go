@@ -69,7 +69,7 @@ func (sim *simulation) runAgain(j *job) {
 	// The proxy first stops a held job that the controller is about to stop.
 	if stored := sim.storedJob(j); stored != nil && !*stored.Stop && sim.isSaidToHaveEnded(j) && slices.ContainsFunc(stored.Constraints, isHold) {
 		stored.Stop = new(true)
-		_, _, err := sim.user.API().Jobs().EnforceRegister(stored, *stored.JobModifyIndex, nil)
+		_, _, err := sim.user.API().Jobs().EnforceRegister(stored, *stored.JobModifyIndex, sim.asAuthor(j))
 		require.NoError(sim, err)
 	}
 	sim.submit(j, askedToRunAgain)
@@ -123,7 +123,7 @@ func (sim *simulation) registerChecked(j *job, kind actionKind, change func()) {
 	time.Sleep(sim.proxyDice.upTo(proxyDelay))
 	count, inPlaceChanges := j.groups[0].count, j.inPlaceChanges
 	change()
-	answer, _, err := sim.user.API().Jobs().EnforceRegister(j.spec(), *stored.JobModifyIndex, nil)
+	answer, _, err := sim.user.API().Jobs().EnforceRegister(j.spec(), *stored.JobModifyIndex, sim.asAuthor(j))
 	if err != nil {
 		require.ErrorContains(sim, err, api.RegisterEnforceIndexErrPrefix)
 		j.groups[0].count, j.inPlaceChanges = count, inPlaceChanges

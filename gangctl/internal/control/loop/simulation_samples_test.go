@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"caravan/gangctl/internal/control/query"
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/report"
 )
@@ -24,6 +25,8 @@ type sample struct {
 	// jobs has those that it knew of, by ID.
 	jobs map[string]*report.Job
 	gpus []report.GPU
+	// owners has the owner of each member of a running attempt, by the ID of its allocation.
+	owners map[string]string
 	// progress has that of each job's last request, by ID.
 	progress map[string]requestProgress
 }
@@ -52,6 +55,16 @@ func (sim *simulation) takeSample(leader *term, published *state.State) {
 	defer sim.mutex.Unlock()
 	s := sample{at: time.Now(), term: leader, caughtUp: leader.connection.caughtUp.Load(), jobs: map[string]*report.Job{}}
 	s.gpus = query.GPUs(published, func(string) bool { return true })
+	s.owners = map[string]string{}
+	for _, j := range published.Jobs {
+		if sim.features[owners] && j.HasSpec() && j.Phase() == record.Running {
+			for _, m := range j.Members() {
+				if m.Alloc != nil {
+					s.owners[m.Alloc.ID] = j.Owner().User
+				}
+			}
+		}
+	}
 	s.progress = map[string]requestProgress{}
 	for _, j := range sim.jobs {
 		if len(j.requests) > 0 {

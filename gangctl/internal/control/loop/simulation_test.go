@@ -51,6 +51,12 @@ func TestSimulation(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
 		})
 	}
+	for seed := range uint64(*seeds / 4) {
+		t.Run(fmt.Sprint("users=", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithUsers+seed) })
+		})
+	}
 }
 
 // simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
@@ -64,13 +70,17 @@ type simulation struct {
 	gpuDice *dice
 	// proxyDice does the same for what users do through the proxy.
 	proxyDice *dice
-	nomad     *nomadtest.Nomad
-	user      *nomad.Client
-	journal   *simulatedJournal
-	log       hclog.Logger
-	leader    atomic.Pointer[term]
-	config    atomic.Pointer[config.Config]
-	writes    atomic.Int64
+	// ownerDice does the same for who submits jobs, and for what users ask of the controller.
+	ownerDice *dice
+	// identified has the secrets of the tokens that a controller has been told of.
+	identified []string
+	nomad      *nomadtest.Nomad
+	user       *nomad.Client
+	journal    *simulatedJournal
+	log        hclog.Logger
+	leader     atomic.Pointer[term]
+	config     atomic.Pointer[config.Config]
+	writes     atomic.Int64
 	// checksCycles compares every cycle with one computed from scratch, which doubles the time that a seed takes.
 	checksCycles bool
 	// exclusiveGPU is the one in exclusive compute mode, or "".
@@ -123,6 +133,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim.gpuDice, sim.proxyDice = newDice(seed, 4), newDice(seed, 5)
 	sim.features.pickHalfOf(sim.gpuDice, strings.Split(*without, ","), distinctGPUs, frameworks, sharedIPC, exclusiveMode)
 	sim.features.pickHalfOf(sim.proxyDice, strings.Split(*without, ","), unchangedJobspecs, checkedWrites, promptReruns, retractions)
+	sim.pickUserFeatures(seed, strings.Split(*without, ","))
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
@@ -159,6 +170,7 @@ func (sim *simulation) runToEnd() {
 	sim.endTroubles()
 	time.Sleep(40 * time.Second)
 	sim.restoreQueue()
+	sim.resumeAll()
 	time.Sleep(90 * time.Second)
 	for _, j := range sim.jobs {
 		if j.endless() && !j.withdrawn() {
@@ -190,7 +202,7 @@ func (sim *simulation) checkNothingIsLeft() {
 	paths, err := sim.user.VariablePaths(sim.Context(), api.DefaultNamespace, "")
 	require.NoError(sim, err)
 	for _, path := range paths {
-		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") {
+		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") && !sim.isRecordOfPausedWaiter(path) {
 			variable, _, err := sim.user.API().Variables().Read(path, nil)
 			require.NoError(sim, err)
 			sim.Errorf("the variable %s is left behind: %s", path, variable.Items)
@@ -227,7 +239,7 @@ func (sim *simulation) runControllers(ctx context.Context) {
 		}
 		hooks := &checkingHooks{t: sim.T, onCycle: sim.answerNewRequests}
 		hooks.checks.Store(sim.checksCycles)
-		c, err := loop.New(sim.config.Load(), nomad.New(nomadtest.Client(connection)), sim.log, hooks)
+		c, err := loop.New(sim.config.Load(), sim.controllerClient(connection), sim.log, hooks)
 		if assert.NoError(sim, err) {
 			hooks.controller = c
 			sim.keepJournal(c, connection)
