@@ -94,10 +94,16 @@ func asOfNow(s *state.State, key jobspec.Key) *state.Job {
 // reportRemoved reports on a job that Nomad no longer has, from its record or the history. It returns nil if
 // neither knows the job.
 func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
+	const beingRead = "Nomad no longer has the job, and its result is being read"
+	// A short job can run and be collected before Nomad has answered its admission.
+	if j.Record == nil && (j.Admitting() || j.Failure != nil && j.Failure.SaveInDoubt) {
+		out.State, out.Reason = report.Running, beingRead
+		return out
+	}
 	ending := s.History.Find(j.Key)
 	if j.Record != nil && !j.Record.Unheld && !j.InHistory() {
 		if j.Record.Phase != record.Done {
-			out.State, out.Attempt, out.Reason = report.Running, j.Record.Attempt, "Nomad no longer has the job, and its result is being read"
+			out.State, out.Attempt, out.Reason = report.Running, j.Record.Attempt, beingRead
 			return out
 		}
 		ending = new(j.Record.Ending())
