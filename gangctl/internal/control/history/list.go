@@ -74,14 +74,40 @@ func (q *statement) filter(namespaces []string, query report.HistoryQuery) strin
 	return where
 }
 
+// weekMicros is the length above which a run is in the index runs_long.
+const weekMicros = 7 * dayMicros
+
+// listRuns searches the runs that were submitted from a week before the period on, and then the long ones among the
+// older. So the time that it takes doesn't grow with the age of the history.
 func (t *tx) listRuns(ctx context.Context, namespaces []string, query report.HistoryQuery, after listCursor) (runs []Run, next string, err error) {
-	q := t.statement()
-	where := `parent_run = '' AND ` + q.filter(namespaces, query)
+	weekBefore := micros(query.Since) - weekMicros
+	for _, part := range []string{
+		fmt.Sprintf(`parent_run = '' AND submitted >= %d`, weekBefore),
+		// As an expression parent_run is only a filter, so that no other index is used.
+		fmt.Sprintf(`parent_run || '' = '' AND submitted < %d AND ended - submitted > %d`, weekBefore, weekMicros),
+	} {
+		q := t.statement()
+		found, err := entries[Run](ctx, t, q, `SELECT entry FROM runs WHERE `+part+` AND `+q.listFilter(namespaces, query, after)+
+			` ORDER BY submitted DESC, id DESC LIMIT `+q.arg(query.Limit+1-len(runs)))
+		if err != nil {
+			return nil, "", err
+		}
+		if runs = append(runs, found...); len(runs) > query.Limit {
+			last := runs[query.Limit-1]
+			return runs[:query.Limit], encodeCursor(micros(last.Submitted), key(last.ID)), nil
+		}
+	}
+	return runs, "", nil
+}
+
+func (q *statement) listFilter(namespaces []string, query report.HistoryQuery, after listCursor) string {
+	where := q.filter(namespaces, query)
 	if len(query.States) > 0 {
 		where += " AND " + q.in("state", keys(query.States))
 	}
 	if !query.Since.IsZero() {
-		where += " AND ended >= " + q.arg(micros(query.Since))
+		// As an expression the end is only a filter too.
+		where += " AND ended + 0 >= " + q.arg(micros(query.Since))
 	}
 	if !query.Until.IsZero() {
 		where += " AND submitted < " + q.arg(micros(query.Until))
@@ -89,13 +115,7 @@ func (t *tx) listRuns(ctx context.Context, namespaces []string, query report.His
 	if query.After != "" {
 		where += fmt.Sprintf(" AND (submitted, id) < (%s, %s)", q.arg(after.submitted), q.arg(key(after.id)))
 	}
-	runs, err = entries[Run](ctx, t, q, `SELECT entry FROM runs WHERE `+where+` ORDER BY submitted DESC, id DESC LIMIT `+q.arg(query.Limit+1))
-	if len(runs) > query.Limit {
-		runs = runs[:query.Limit]
-		last := runs[len(runs)-1]
-		next = encodeCursor(micros(last.Submitted), key(last.ID))
-	}
-	return runs, next, err
+	return where
 }
 
 // summarise reports on runs, with the sums of their attempts and charges, and of those of their derived jobs.

@@ -288,6 +288,11 @@ func testLists(t *testing.T, options Options) {
 	assert.Equal(t, []string{"lab", "secret"}, names)
 	_, err = s.List(t.Context(), lab, report.HistoryQuery{Limit: 1, After: "nonsense"}, now)
 	assert.ErrorIs(t, err, ErrBadCursor)
+
+	const week = 7 * 24
+	write(t, s, array(), jobBatch("week", "bob", 500-week, 500), jobBatch("longer", "bob", 499-week, 500), jobBatch("long", "bob", 20, 600),
+		jobBatch("over", "bob", 21, 499), jobBatch("new", "bob", 501, 502))
+	assert.Equal(t, []string{"new", "week", "longer", "long", "running"}, listed(t, s, report.HistoryQuery{Since: at(500)}))
 }
 
 func testBillWithPrices(t *testing.T, options Options) {

@@ -19,6 +19,8 @@ CREATE TABLE runs (
 -- These two are in the order of a list, and have what it is filtered by. So only the rows that match are read.
 CREATE INDEX runs_by_time ON runs (submitted, id, ended, namespace, state, queue) WHERE parent_run = '';
 CREATE INDEX runs_by_owner ON runs (owner, submitted, id, ended, namespace, state, queue) WHERE parent_run = '';
+-- The few runs that took over a week, or go on. Any other that reaches into a period was submitted at most a week before it.
+CREATE INDEX runs_long ON runs (submitted, id, ended) WHERE ended - submitted > 604800000000;
 CREATE INDEX runs_by_job ON runs (job, submitted);
 CREATE INDEX runs_by_name ON runs (name, submitted) WHERE parent_run = '';
 CREATE INDEX runs_by_parent ON runs (parent_run) WHERE parent_run <> '';

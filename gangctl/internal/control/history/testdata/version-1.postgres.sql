@@ -127,6 +127,7 @@ CREATE INDEX charges_by_run ON public.charges USING btree (run);
 CREATE INDEX members_by_attempt ON public.members USING btree (attempt);
 CREATE INDEX members_unfinished ON public.members USING btree (attempt) WHERE (ended = '9223372036854775807'::bigint);
 CREATE INDEX runs_by_end ON public.runs USING btree (ended);
+CREATE INDEX runs_long ON runs (submitted, id, ended) WHERE ended - submitted > 604800000000;
 CREATE INDEX runs_by_job ON public.runs USING btree (job, submitted);
 CREATE INDEX runs_by_name ON public.runs USING btree (name, submitted) WHERE (parent_run = ''::text);
 CREATE INDEX runs_by_owner ON public.runs USING btree (owner, submitted, id, ended, namespace, state, queue) WHERE (parent_run = ''::text);

@@ -104,6 +104,7 @@ INSERT INTO "runs" VALUES('run-sweep/2','lab','sweep/2','train','run-sweep',2,'b
 INSERT INTO "runs" VALUES('run-sweep/3','lab','sweep/3','train','run-sweep',3,'bob','research','failed',13,1793502000000000,1793505600000000,'{"id":"run-sweep/3","revision":1,"namespace":"lab","job":"sweep/3","name":"train","type":"batch","parent_job":"sweep","parent_run":"run-sweep","array_index":3,"user":"bob","queue":"research","size":1,"gpu_milli":1000,"state":"failed","exit_code":13,"submitted":"2026-11-01T03:00:00Z","started":"2026-11-01T03:00:00Z","ended":"2026-11-01T04:00:00Z"}');
 CREATE INDEX runs_by_time ON runs (submitted, id, ended, namespace, state, queue) WHERE parent_run = '';
 CREATE INDEX runs_by_owner ON runs (owner, submitted, id, ended, namespace, state, queue) WHERE parent_run = '';
+CREATE INDEX runs_long ON runs (submitted, id, ended) WHERE ended - submitted > 604800000000;
 CREATE INDEX runs_by_job ON runs (job, submitted);
 CREATE INDEX runs_by_name ON runs (name, submitted) WHERE parent_run = '';
 CREATE INDEX runs_by_parent ON runs (parent_run) WHERE parent_run <> '';
