@@ -29,11 +29,11 @@ queue "lab" {
 
 var oneNode = []harness.NodeSpec{{GPUs: 2, GPUModel: "T4"}}
 
-// commandTests run on both databases.
-var commandTests = map[string]harness.Subtest{
-	"attempts and the bill":          testAttemptsAndBill,
-	"rerun of an array, collected":   testRerunArray,
-	"a collected job and its rights": testCollected,
+// testCommands runs on both databases.
+func testCommands(c *harness.Cluster) {
+	c.Together(map[string]harness.Subtest{"attempts and the bill": testAttemptsAndBill, "rerun of an array, collected": testRerunArray})
+	// Another test's garbage collection could take this job's output before it is read.
+	c.Run("a collected job and its rights", testCollected)
 }
 
 func testAttemptsAndBill(t *testing.T, c *harness.Cluster) {

@@ -20,7 +20,7 @@ func TestPostgres(t *testing.T) {
 	c := harness.Start(t, harness.Options{ACL: true, Nodes: oneNode, Controller: controller})
 	c.AddController(controller)
 	awaitDoctor(c, "^ok: The history is kept in PostgreSQL")
-	c.Together(commandTests)
+	testCommands(c)
 	c.Run("full", server.testFull)
 	c.Run("corrupt", server.testCorrupt)
 	c.Run("down, while the leader changes", server.testDown)

@@ -20,7 +20,7 @@ func TestSQLite(t *testing.T) {
 	config := queues + "history {\n" + prices + "\n}\n"
 	c := harness.Start(t, harness.Options{ACL: true, Nodes: oneNode, Controller: harness.ControllerSpec{Config: config}})
 	awaitDoctor(c, "^ok: The history is kept in SQLite")
-	c.Together(commandTests)
+	testCommands(c)
 	c.Run("rerun of a jobspec", testRerunJobspec)
 	c.Run("sim export", testExport)
 	c.Run("full", testSQLiteFull)
