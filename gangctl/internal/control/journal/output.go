@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"caravan/gangctl/internal/backoff"
@@ -112,7 +114,8 @@ func (r *outputReader) keep(ctx context.Context, request *outputRequest) bool {
 				r.history.add(historyEntry{Attempt: attempt})
 			}
 			return true
-		case status == http.StatusForbidden:
+		// The route of logs gives a refusal the status 500.
+		case status == http.StatusForbidden || strings.Contains(err.Error(), api.PermissionDeniedErrorContent):
 			if _, known := r.refused.LoadOrStore(attempt.Namespace, true); !known {
 				r.log.Warn(lacksReadLogs, "namespace", attempt.Namespace)
 			}

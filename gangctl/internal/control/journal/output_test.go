@@ -46,7 +46,8 @@ func TestOutputIsReadAgainForItsLastLinesAndARefusalIsTold(t *testing.T) {
 		}
 		kept := func() string { return string(database.All().Attempts[0].Members[0].Stderr) }
 
-		fail(answer{http.StatusForbidden, ""}, answer{http.StatusForbidden, ""})
+		refusal := answer{http.StatusInternalServerError, "Permission denied"}
+		fail(refusal, refusal)
 		assert.Contains(t, j.Health().Problem, "give the controller's token read-logs")
 		require.Empty(t, database.All().Attempts)
 

@@ -142,11 +142,11 @@ func (j *Journal) endVanished(unfinished history.Batch, now time.Time) (ends his
 
 // inherit adds, once, the samples that earlier leaders took of a member to its mean.
 func (m *trackedMember) inherit(stored history.Member, termBegan time.Time) {
-	if !m.inherited && stored.Utilisation != nil && stored.Seen.Before(termBegan) {
-		count := max(1, float64(stored.Seen.Sub(stored.Booked)/SampleInterval))
+	if !m.ownMean && stored.Utilisation != nil {
+		count := max(1, float64(termBegan.Sub(stored.Booked)/SampleInterval))
 		m.busy = mean{m.busy.sum + count**stored.Utilisation, m.busy.count + count}
 	}
-	m.inherited = true
+	m.ownMean = true
 }
 
 // addTracked adds the entries of the jobs that are unfinished, here or in the database.

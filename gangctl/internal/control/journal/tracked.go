@@ -65,8 +65,8 @@ type trackedMember struct {
 	busy    mean
 	// outputAsked says that its output has been asked for, or needn't be.
 	outputAsked bool
-	// inherited says that busy has the samples of earlier leaders.
-	inherited bool
+	// ownMean says that the history has no samples which busy lacks: those were taken over, or have been overwritten.
+	ownMean bool
 }
 
 func (a *trackedAttempt) set(entry history.Attempt, revision uint64) {
@@ -84,10 +84,11 @@ func (m *trackedMember) wantedOutput() string {
 	return telltaleTask(m.alloc, m.role, m.attempt.failedAsWhole)
 }
 
-// current returns the member's entry with what is known of it at a moment.
+// current returns the member's entry with what is known of it at a moment, for the caller to send.
 func (m *trackedMember) current(now time.Time) history.Member {
 	entry := m.entry
 	entry.Seen, entry.Utilisation = cmp.Or(entry.Released, now.UTC()), m.busy.value()
+	m.ownMean = m.ownMean || entry.Utilisation != nil
 	return entry
 }
 
