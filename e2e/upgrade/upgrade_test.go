@@ -50,6 +50,8 @@ func testUpgrade(t *testing.T, steps ...func(*site)) {
 	assertDoctorFindsOneVersion(c)
 	assert.Contains(t, c.Must(c.Command(s.released.Gangctl, "status")), w.fractions.ID, "the released gangctl still works")
 
+	c.Run("the history has the jobs that it found", w.historyHasTheJobs)
+
 	// The current controller must see that these are the jobspecs which the released one admitted.
 	for _, job := range append(w.running(), w.dependent) {
 		job.Submit()
