@@ -123,6 +123,7 @@ func simulate(t *testing.T, seed uint64) {
 		time.Sleep(3 * maxLag)
 	}
 	sim.audit().checkPromises()
+	sim.audit().checkJournal()
 	sim.checkNothingIsLeft()
 }
 
