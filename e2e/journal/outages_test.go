@@ -4,10 +4,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -71,7 +73,7 @@ func TestTheBillThroughAnOutageAndAFailover(t *testing.T) {
 	assert.Empty(t, journalProblem(c))
 	c.Eventually("the backlog to leave Nomad", func() bool {
 		variables, _, err := c.API.Variables().PrefixList("caravan/journal/", nil)
-		return err == nil && len(variables) == 1 && variables[0].Path == "caravan/journal/cursor"
+		return err == nil && !slices.ContainsFunc(variables, func(v *api.VariableMetadata) bool { return v.Path != "caravan/journal/cursor" })
 	})
 }
 

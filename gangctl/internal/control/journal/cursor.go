@@ -10,8 +10,10 @@ import (
 
 const (
 	cursorPath = pathPrefix + "cursor"
-	// cursorInterval is the least time between two writes of the cursor.
-	cursorInterval = 5 * time.Second
+	// cursorInterval is the least time between two writes of the cursor, and how far that stays behind. A write of a
+	// record that seemed to fail may arrive unseen, below the cursor. The loop finds it when it tries again, which
+	// is sooner than this.
+	cursorInterval = 15 * time.Second
 )
 
 // cursor says how far the journal has come, in Raft indexes. It spares the receivers a repeat of every job that

@@ -97,17 +97,23 @@ func (j *Journal) Run(ctx context.Context) {
 		running.Go(func() { o.keepStoring(ctx) })
 	}
 	running.Go(func() { j.keepSettling(ctx) })
-	for backoff.Sleep(ctx, cursorInterval) {
-		if err := j.saveCursor(ctx); err != nil && ctx.Err() == nil {
+	for earlier := (cursor{}); backoff.Sleep(ctx, cursorInterval); earlier = j.entered() {
+		if err := j.saveCursor(ctx, earlier); err != nil && ctx.Err() == nil {
 			j.log.Debug("could not save the journal's cursor", "error", err)
 		}
 	}
 }
 
-// saveCursor stores how far the journal has come, if it has entered anything since and that is safe.
-func (j *Journal) saveCursor(ctx context.Context) error {
+func (j *Journal) entered() cursor {
 	j.mutex.Lock()
-	seen, entered := j.tracker.seen, j.tracker.entered
+	defer j.mutex.Unlock()
+	return j.tracker.entered
+}
+
+// saveCursor stores how far the journal had come earlier, if it has entered anything since the last save and that is safe.
+func (j *Journal) saveCursor(ctx context.Context, earlier cursor) error {
+	j.mutex.Lock()
+	seen, entered := j.tracker.seen, j.tracker.entered.min(earlier)
 	all := receipt{history: j.history.lastAdded(), output: j.output.lastAdded(), webhook: j.webhook.lastAdded()}
 	j.mutex.Unlock()
 	if stored := j.cursors.stored; all == (receipt{}) || stored.covers(seen) || stored.covers(entered) || !j.await(ctx, all) {
@@ -121,10 +127,8 @@ func (j *Journal) Close(ctx context.Context) error {
 	var errs []error
 	for _, o := range j.outboxes() {
 		errs = append(errs, o.close(ctx))
-		// Nothing more becomes safe, so nobody may wait for that.
-		o.update(func() { o.stalled = true })
 	}
-	return errors.Join(append(errs, j.saveCursor(ctx))...)
+	return errors.Join(errs...)
 }
 
 // Observe enters what has changed about some jobs. The first call must have all jobs, and each call all that

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/record"
-	"caravan/gangctl/internal/report"
 )
 
 // This file is the part of a look that follows attempts, and enters them with their members.
@@ -14,8 +13,8 @@ func (l *look) noteAttempt(r *record.Record, revision uint64) {
 	id, a := attemptID(r), l.attempt
 	if a != nil && a.entry.ID != id && a.entry.Run == l.run.entry.ID && l.record != nil && a.entry.ID == attemptID(l.record) {
 		a.set(concluded(a.entry, l.record, r), revision)
-		if r.Phase == record.Queued && a.entry.Number > 0 && a.entry.Cause != string(record.Preempted) {
-			l.announce(report.JobRequeued, l.now, a.entry)
+		if r.Phase == record.Queued {
+			l.announceReturn(a.entry)
 		}
 	}
 	if id == "" {

@@ -14,22 +14,40 @@ import (
 // announceRecord announces what a stored record says. What is only about to be stored may never come true.
 func (l *look) announceRecord(r *record.Record) {
 	if attemptID(r) != "" && l.attempt != nil && l.attempt.entry.Number > 0 {
-		attempt := l.attempt.entry
-		attempt.Cause = ""
-		if l.ranCommands() {
-			l.announceParentsStart(attempt.Started)
-			l.announce(report.JobStarted, attempt.Started, attempt)
-		} else {
-			// The next attempt gets this number again.
-			attempt.Number = 0
+		ran := l.ranCommands()
+		if ran {
+			l.announceStart(l.attempt.entry)
 		}
-		if r.Current.Cause == record.Preempted && r.Phase == record.Stopping {
-			attempt.Cause = string(record.Preempted)
-			l.announce(report.JobPreempted, l.now, attempt)
+		// Commands may still start while the attempt stops, and their start is announced first.
+		if r.Current.Cause == record.Preempted && (ran || r.Phase == record.Done) {
+			l.announcePreemption(l.attempt.entry)
 		}
 	}
 	if r.Phase == record.Done {
 		l.announceEnd(r)
+	}
+}
+
+func (l *look) announceStart(attempt history.Attempt) {
+	l.announceParentsStart(attempt.Started)
+	attempt.Cause = ""
+	l.announce(report.JobStarted, attempt.Started, attempt)
+}
+
+func (l *look) announcePreemption(attempt history.Attempt) {
+	attempt.Cause = string(record.Preempted)
+	l.announce(report.JobPreempted, l.now, attempt)
+}
+
+// announceReturn is for a concluded attempt whose job is in line again.
+func (l *look) announceReturn(attempt history.Attempt) {
+	if attempt.Number > 0 {
+		l.announceStart(attempt)
+	}
+	if attempt.Cause == string(record.Preempted) {
+		l.announcePreemption(attempt)
+	} else if attempt.Number > 0 {
+		l.announce(report.JobRequeued, l.now, attempt)
 	}
 }
 

@@ -121,9 +121,10 @@ func relateToParent(run *history.Run, id jobspec.DerivedID, parent *state.Job, r
 	}
 }
 
-// hasBegun reports whether a run belongs in the history yet. One that only waits doesn't.
+// hasBegun reports whether a run belongs in the history yet. One that has only waited doesn't. One whose start
+// was rolled back has a reason.
 func hasBegun(r *record.Record) bool {
-	return r.Attempt > 0 || r.Phase != record.Queued && r.Phase != record.Starting
+	return r.Attempt > 0 || r.Reason != "" || r.Phase != record.Queued && r.Phase != record.Starting
 }
 
 // endedWithoutRecord returns the record that a run would have had, which ends by losing its record.
@@ -178,5 +179,5 @@ func concluded(attempt history.Attempt, before, after *record.Record) history.At
 
 // isPreparing reports whether a gang's commands may begin without a change to its record.
 func isPreparing(r *record.Record) bool {
-	return r.Phase == record.Running && slices.ContainsFunc(r.Current.Groups, func(g record.Group) bool { return g.Stage == record.Preparing })
+	return r.Phase != record.Done && slices.ContainsFunc(r.Current.Groups, func(g record.Group) bool { return g.Stage == record.Preparing })
 }
