@@ -40,6 +40,14 @@ func (s *Store) Namespaces(ctx context.Context) (names []string, err error) {
 // List returns a page of the runs in some namespaces, newest submission first, without derived jobs. The
 // query's Limit must be positive.
 func (s *Store) List(ctx context.Context, namespaces []string, query report.HistoryQuery, now time.Time) (report.RunPage, error) {
+	return s.readPage(ctx, namespaces, query, func(t *tx, runs []Run, page *report.RunPage) (err error) {
+		page.Runs, err = t.summarise(ctx, runs, now)
+		return err
+	})
+}
+
+// readPage finds the runs of a page, and has fill report on them.
+func (s *Store) readPage(ctx context.Context, namespaces []string, query report.HistoryQuery, fill func(*tx, []Run, *report.RunPage) error) (report.RunPage, error) {
 	page := report.RunPage{Runs: []report.Run{}}
 	var after listCursor
 	if err := decodeCursor(query.After, &after.submitted, &after.id); err != nil {
@@ -51,8 +59,7 @@ func (s *Store) List(ctx context.Context, namespaces []string, query report.Hist
 			return err
 		}
 		page.Next = next
-		page.Runs, err = t.summarise(ctx, runs, now)
-		return err
+		return fill(t, runs, &page)
 	})
 	return page, err
 }

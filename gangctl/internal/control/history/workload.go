@@ -10,17 +10,7 @@ import (
 // Workload is List with what a simulation needs of each run: its jobspec, and the bookings of it and of all its
 // derived jobs.
 func (s *Store) Workload(ctx context.Context, namespaces []string, query report.HistoryQuery, now time.Time) (report.RunPage, error) {
-	page := report.RunPage{Runs: []report.Run{}}
-	var after listCursor
-	if err := decodeCursor(query.After, &after.submitted, &after.id); err != nil {
-		return page, err
-	}
-	err := s.read(ctx, func(t *tx) error {
-		runs, next, err := t.listRuns(ctx, namespaces, query, after)
-		if err != nil {
-			return err
-		}
-		page.Next = next
+	return s.readPage(ctx, namespaces, query, func(t *tx, runs []Run, page *report.RunPage) error {
 		bookings := 0
 		for i, run := range runs {
 			// Large arrays end a page early.
@@ -36,7 +26,6 @@ func (s *Store) Workload(ctx context.Context, namespaces []string, query report.
 		}
 		return nil
 	})
-	return page, err
 }
 
 func (t *tx) workloadOf(ctx context.Context, run *Run, now time.Time) (report.Run, error) {
