@@ -3,7 +3,6 @@ package config
 import (
 	"encoding/base64"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 )
@@ -42,12 +41,12 @@ func (c *Config) readJobWebhook(s *section) {
 	setting := "secret"
 	if hasFile {
 		setting = "secret_file"
-		text, err := os.ReadFile(file)
+		text, err := ReadSecret(file)
 		if err != nil {
 			s.report(setting, "secret_file: %v", err)
 			return
 		}
-		secret = strings.TrimSpace(string(text))
+		secret = strings.TrimSpace(text)
 	}
 	w.Key = []byte(secret)
 	if encoded, isEncoded := strings.CutPrefix(secret, base64Prefix); isEncoded {

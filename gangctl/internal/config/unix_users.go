@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 
@@ -81,16 +79,11 @@ func (c *Config) readUnixUsers(s *section) {
 }
 
 func readKey(path string) (userproof.Key, error) {
-	file, err := os.Open(path)
+	text, err := ReadSecret(path)
 	if err != nil {
 		return userproof.Key{}, err
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
-	if err != nil {
-		return userproof.Key{}, err
-	}
-	key, err := userproof.ParseKey(text)
+	key, err := userproof.ParseKey([]byte(text))
 	if err != nil {
 		return key, fmt.Errorf("%s: %w", path, err)
 	}

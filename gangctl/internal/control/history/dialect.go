@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // It registers the driver "sqlite".
+
+	"caravan/gangctl/internal/config"
 )
 
 // dialect has all that differs between the two databases.
@@ -100,11 +102,11 @@ func openPostgres(address, passwordFile string) (*sql.DB, error) {
 		if passwordFile == "" {
 			return nil
 		}
-		text, err := os.ReadFile(passwordFile)
+		password, err := config.ReadSecret(passwordFile)
 		if err != nil {
 			return fmt.Errorf("read password_file: %w", err)
 		}
-		c.Password = strings.TrimRight(string(text), "\r\n")
+		c.Password = password
 		return nil
 	})), nil
 }
