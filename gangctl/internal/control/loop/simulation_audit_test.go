@@ -97,7 +97,9 @@ func lastCommand(m nomadtest.Member) nomadtest.Command {
 // can't be told from one that saved, so it may count either way: certain leaves it out.
 func finished(m nomadtest.Member, certain bool) bool {
 	c := lastCommand(m)
-	return c.Ending == nomadtest.Exited && c.ExitCode == 0 && (!certain || c.Signalled.IsZero() && !m.SignalledEarly)
+	// Nomad shows a signal as the task's, also after its command was restarted.
+	signalled := m.SignalledEarly || slices.ContainsFunc(m.Commands, func(c nomadtest.Command) bool { return !c.Signalled.IsZero() })
+	return c.Ending == nomadtest.Exited && c.ExitCode == 0 && (!certain || !signalled)
 }
 
 func crashed(m nomadtest.Member) bool {

@@ -226,17 +226,24 @@ func (a *audit) checkOwner(j *job) {
 	if !a.features[owners] {
 		return
 	}
+	// A controller that dies as it registers a collected job anew can leave a job without a record, and so without its owner.
+	orphaned := a.anyMember(j, func(m nomadtest.Member) bool {
+		return !m.Deleted.IsZero() && a.outageWithin(m.Deleted, m.Deleted.Add(maxLag))
+	})
+	excused := func(owner string) bool {
+		return orphaned && (owner == "" || strings.HasPrefix(owner, accessorOf("controller")))
+	}
 	for _, s := range a.samples {
 		job := s.jobs[j.id]
 		// Of a collected job, only the outcome is remembered.
-		if job != nil && job.Type != "" && !slices.ContainsFunc(j.authors, func(secret string) bool { return ownerOf(secret) == job.User }) {
+		if job != nil && job.Type != "" && !excused(job.User) && !slices.ContainsFunc(j.authors, func(secret string) bool { return ownerOf(secret) == job.User }) {
 			a.reportBrokenPromise(6, j, "belongs to %q at %s, and was submitted by %v", job.User, s.at, j.authors)
 			return
 		}
 		for _, m := range a.members {
 			if owner, shown := s.owners[m.Alloc]; shown && m.Env[envJob] == j.id && len(m.Commands) > 0 {
 				revision, _ := strconv.Atoi(m.Env[envRevision]) // The simulation has set it.
-				if author := ownerOf(j.authors[revision]); owner != author {
+				if author := ownerOf(j.authors[revision]); owner != author && !excused(owner) {
 					a.reportBrokenPromise(6, j, "runs %.8s at %s under the name %q, though %q submitted it", m.Alloc, s.at, owner, author)
 					return
 				}
