@@ -21,7 +21,8 @@ func (w *workload) historyHasTheJobs(t *testing.T, c *harness.Cluster) {
 			From    time.Time
 		}
 	}
-	for id, members := range map[string]int{w.whole.ID: 2, w.fractions.ID: 2, w.array.ID: 3, w.replicas.ID: 2, w.failed.ID: 1} {
+	// The member of the array that had ended was collected under the released controller.
+	for id, members := range map[string]int{w.whole.ID: 2, w.fractions.ID: 2, w.array.ID: 2, w.replicas.ID: 2, w.failed.ID: 1} {
 		var got run
 		c.Poll("the members of "+id+" in the history", func() error {
 			if got = ask[run](c, "history", "-json", id); len(got.Bookings) != members {
