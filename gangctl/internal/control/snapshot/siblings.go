@@ -52,8 +52,10 @@ func (t *translation) takeTurns(siblings []*state.Job) {
 			continue
 		}
 		lower := sibling.DerivedID.Number < j.DerivedID.Number
+		// An admission whose record may have been saved counts too, so that two are never in doubt at once.
+		inDoubt := sibling.Failure != nil && sibling.Failure.SaveInDoubt && sibling.Phase() == record.Queued
 		// Of two that are both to be admitted again, one must go first.
-		if sibling.Admitting() || t.awaitsPlacement(sibling) && (!t.awaitsPlacement(j) || sibling.Phase() == record.Starting || lower) {
+		if sibling.Admitting() || inDoubt || t.awaitsPlacement(sibling) && (!t.awaitsPlacement(j) || sibling.Phase() == record.Starting || lower) {
 			t.gang.NotBefore = now + untilFurtherNotice
 		}
 		// Two that preempted at once could both make room on the same GPU.
