@@ -112,7 +112,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	mayTakeUp := j.Managed || t.UnreadableRecord(j.Key) == ""
 	managed := j.Record != nil || j.Work != nil || j.Failure != nil || job != nil && job.Form != jobspec.Plain && mayTakeUp
 	if j.Managed && !managed {
-		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex}
+		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex, LastHeld: j.LastHeld}
 	}
 	if !slices.Equal(j.Allocs, entry.Allocs) {
 		j.ActionsInARow, j.SearchedForAdmitted = 0, false
@@ -123,13 +123,13 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	j.Now, j.Managed, j.Nodes, j.LookupIndex = now, managed, t.Nodes, entry.LookupIndex()
 	j.Job, j.Allocs, j.Resubmitted, j.Removal = job, entry.Allocs, entry.Resubmitted, entry.Removal
 	j.SpecSince, j.Directory = entry.SpecSince, t.Directory
-	if !managed {
-		return
-	}
-	if j.Record != nil {
+	if j.Record != nil || job != nil && !managed {
 		j.LastHeld = nil
 	} else if job != nil && job.Form == jobspec.Held {
 		j.LastHeld = job
+	}
+	if !managed {
+		return
 	}
 	j.Settled, j.Timing, j.Levels = job != nil && t.mirror.Settled(job), t.timing(), t.levels
 	j.ConfigProblem, j.HistoryEntry = snapshot.ConfigProblem(&t.State, j), nil

@@ -181,7 +181,8 @@ func (att *attempt) workDoneAt(certain bool) (at time.Time) {
 			switch {
 			case specGroup(m) != g.name:
 			case c.Started.IsZero():
-				if certain && !addedByGrowth(m) && !m.Ready.IsZero() && m.Refused == "" && m.Dismissed.After(att.startedAt()) {
+				awaited := m.Refused == "" && m.Dismissed.After(att.startedAt()) || !m.OutOfTouch.IsZero()
+				if certain && !addedByGrowth(m) && !m.Ready.IsZero() && awaited {
 					// Its release was lost or late, and its peers may have left its share of the work to it.
 					return time.Time{}
 				}

@@ -50,7 +50,12 @@ func (a *audit) checkAnswers(j *job) {
 		answers := slices.Clone(r.answers)
 		a.mutex.Unlock()
 		for _, said := range answers {
+			// A controller that sees the same jobspec only once it is stopped again takes that for a stop of the last run.
+			unnoticed := r.kind == askedToRunAgain && j.userDid(r.at, said.at, stopped) &&
+				(j.userDid(r.at, r.at.Add(maxLag), stopped) || a.outageWithin(r.at, said.at))
 			switch {
+			case unnoticed:
+				continue
 			case said.Started && !run.hasStarted(j, r, said):
 				a.reportBrokenPromise(6, j, "was %s at %s, and is said at %s to have started (%s), though that run hadn't", r.kind, r.at, said.at, said.State)
 			case !said.Started && !run.mayHaveEnded(j, r, said):

@@ -146,8 +146,6 @@ func (sim *simulation) askController() {
 		}
 	case sim.features[requeues] && d.oneIn(3):
 		_ = sim.request(j, requeued, (*loop.Controller).Requeue) // One that fails may have been stored all the same.
-	case j.userDid(time.Now().Add(-maxLag), time.Now(), askedToRunAgain):
-		// A controller that sees a new run only once it is stopped takes that for a stop of the last one.
 	case sim.features[cancels] && d.oneIn(8):
 		if sim.withLeader(func(ctx context.Context, leader *term) error { return leader.AnnounceCancel(ctx, j.key(), canceller) }) == nil {
 			j.announcedAt = time.Now()

@@ -42,7 +42,7 @@ type Job struct {
 	Vetting Vetting
 	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
 	Interrupted map[string]Interruption
-	// LastHeld is the last held version that the job had while it had no record, or nil.
+	// LastHeld is the last held version that the job has had, unless it has got a record since. It outlasts the job.
 	LastHeld *jobspec.Job
 	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the history.
 	NotedOutcomeIndex uint64
@@ -92,8 +92,8 @@ func (j *Job) ShownOwner() record.Owner {
 	if j.HasEarlierJobsRecord() {
 		g.Record = nil
 	}
-	if g.Record == nil && g.Job != nil && !j.Idle() && g.Job.Continues(j.LastHeld) {
-		g.Job = j.LastHeld
+	if held := j.LastHeld; g.Record == nil && held != nil && !j.Idle() && j.HasSpec() && j.Job.Spec.Code == held.Spec.Code {
+		g.Job = held
 	}
 	return g.Owner()
 }
