@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -20,11 +21,12 @@ type Webhook interface {
 }
 
 // eventOf returns an event about a run, or about one of its attempts. Its ID is the same whichever leader makes it.
+// A changed jobspec can give a run another owner, and an attempt keeps its own.
 func eventOf(kind report.JobEventType, at time.Time, run history.Run, attempt history.Attempt) report.JobEvent {
 	event := report.JobEvent{
 		Version: report.JobEventVersion, Type: kind, Time: at.UTC(),
 		Run: run.ID, Namespace: run.Namespace, Job: run.Job, Name: run.Name, Parent: run.ParentJob, ArrayIndex: run.ArrayIndex,
-		User: run.User, Unverified: run.Unverified, Queue: run.Queue, Attempt: attempt.Number, Cause: attempt.Cause,
+		User: cmp.Or(attempt.User, run.User), Unverified: run.Unverified, Queue: run.Queue, Attempt: attempt.Number, Cause: attempt.Cause,
 	}
 	if kind != report.JobStarted {
 		event.Reason, event.ExitCode, event.FailedIndexes = run.Reason, run.ExitCode, run.FailedIndexes

@@ -14,13 +14,15 @@ import (
 // announceRecord announces what a stored record says. What is only about to be stored may never come true.
 func (l *look) announceRecord(r *record.Record) {
 	if attemptID(r) != "" && l.attempt != nil && l.attempt.entry.Number > 0 {
-		ran := l.ranCommands()
+		attempt, ran := l.attempt.entry, l.ranCommands()
 		if ran {
-			l.announceStart(l.attempt.entry)
+			l.announceStart(attempt)
+		} else {
+			attempt.Number = 0
 		}
 		// Commands may still start while the attempt stops, and their start is announced first.
 		if r.Current.Cause == record.Preempted && (ran || r.Phase == record.Done) {
-			l.announcePreemption(l.attempt.entry)
+			l.announcePreemption(attempt)
 		}
 	}
 	if r.Phase == record.Done {

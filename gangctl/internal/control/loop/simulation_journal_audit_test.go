@@ -124,8 +124,8 @@ func (a *audit) checkEvents(all history.Batch) {
 				told = append(told, fmt.Sprint(event.Type, " ", event.Attempt))
 			}
 		}
-		// A job that has only waited has no record, so a leader that dies right after its purge leaves nothing to go by.
-		mayBeLost := a.features[failovers] && run.Started.IsZero() && run.Reason == "the job was purged"
+		// A leader that dies right after a waiting job's purge, or a waiting derived job's removal, leaves nothing to go by.
+		mayBeLost := a.features[failovers] && run.Started.IsZero() && (run.Reason == "the job was purged" || run.ParentJob != "")
 		if len(told) == 0 && mayBeLost || !assert.NotEmpty(a, told, "a run of %s has no events", run.Job) {
 			continue
 		}
@@ -140,6 +140,9 @@ func (a *audit) checkEvents(all history.Batch) {
 			}
 			if attempt.Cause == "preempted" {
 				preempted := slices.Index(told, fmt.Sprint(report.JobPreempted, " ", attempt.Number))
+				if started < 0 {
+					preempted = slices.Index(told, fmt.Sprint(report.JobPreempted, " ", 0))
+				}
 				assert.Greater(a, preempted, started, "the preemption of attempt %d of %s among %q", attempt.Number, run.Job, told)
 			}
 		}
