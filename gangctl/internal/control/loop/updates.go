@@ -110,10 +110,10 @@ func (u *updates) try(r *updateRequest) bool {
 }
 
 // hasDueSave reports whether a job's own next step must come before a request. The request would otherwise change the
-// record of an earlier job or run, or by its stop hide how an attempt has ended.
+// record of an earlier job or run, make one for a job that must not run again, or by its stop hide how an attempt has ended.
 func hasDueSave(j *state.Job, stops bool) bool {
 	otherJob := j.Record != nil && j.Job != nil && j.Record.CreateIndex != j.Job.CreateIndex
-	if !stops && !otherJob && j.Phase() != record.Done {
+	if !stops && !otherJob && j.Record != nil && j.Phase() != record.Done {
 		return false
 	}
 	next := j.Next()
