@@ -6,9 +6,9 @@ import (
 	"caravan/gangctl/internal/control/record"
 )
 
-// eventLag is how long to wait for the events about a job or a member that a read has found gone.
+// EventLag is how long to wait for the events about a job or a member that a read has found gone.
 // They say how it ended, and can be seconds behind the read when many jobs end at once.
-const eventLag = 10 * time.Second
+const EventLag = 10 * time.Second
 
 // MissesJobOrMember reports whether Nomad no longer has the job of an attempt, or one of its members, and no
 // event has said what became of it.
@@ -34,7 +34,7 @@ func (g *Gang) sawRemoval() bool {
 }
 
 // awaitsEvents reports whether the events about what is missing may still arrive.
-func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.MissingSince.Add(eventLag)) }
+func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.MissingSince.Add(EventLag)) }
 
 // InHistory reports whether the history has the end of the record's job, or of a later job with its ID. The
 // record has then been left behind by a write that arrived late.

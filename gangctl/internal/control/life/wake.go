@@ -12,7 +12,7 @@ import (
 // and is not to be kept. NextForDerived, which depends on other jobs, returns a moment of its own.
 func (g *Gang) Wake() time.Time {
 	wake := alarm{now: g.Now}
-	wake.at(g.MissingSince.Add(eventLag))
+	wake.at(g.MissingSince.Add(EventLag))
 	wake.at(g.ResendAt)
 	for _, sent := range g.StopSent {
 		wake.at(sent.Add(stopShowsWithin))

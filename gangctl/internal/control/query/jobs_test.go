@@ -2,6 +2,7 @@ package query
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -9,6 +10,14 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
+
+func TestAHeldJobThatAReadFindsGoneAwaitsItsEvent(t *testing.T) {
+	key := jobspec.Key{Namespace: "default", ID: "purged"}
+	for since, seen := range map[time.Duration]bool{0: false, time.Minute: true} {
+		s := &state.State{Jobs: map[jobspec.Key]*state.Job{key: {Key: key, LeftWhileHeld: state.Departure{At: time.Now().Add(-since)}}}}
+		require.Equal(t, seen, Progress(s, key, 0).Seen)
+	}
+}
 
 func TestAJobThatIsCollectedDuringItsAdmissionIsNotSaidToBeGone(t *testing.T) {
 	key := jobspec.Key{Namespace: "default", ID: "short"}

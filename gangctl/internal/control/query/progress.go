@@ -17,7 +17,7 @@ import (
 func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 	j := asOfNow(s, key)
 	out := report.Progress{Members: []report.Member{}}
-	out.Seen = j.LookupIndex == 0 && (s.Index >= index || j.Job != nil && j.LastSubmitted() >= index)
+	out.Seen = j.LookupIndex == 0 && !j.AwaitsRemovalEvent() && (s.Index >= index || j.Job != nil && j.LastSubmitted() >= index)
 	if j.HasSpec() && j.Phase() == record.Done {
 		// The last run's outcome says nothing about a job that has been submitted again.
 		expected := j.ExpectedRecord()

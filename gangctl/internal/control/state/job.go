@@ -44,6 +44,8 @@ type Job struct {
 	Interrupted map[string]Interruption
 	// LastHeld is the last held version that the job has had, unless it has got a record since. It outlasts the job.
 	LastHeld *jobspec.Job
+	// LeftWhileHeld is the last time that Nomad was found to have lost the job while it was held and not stopped.
+	LeftWhileHeld Departure
 	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the history.
 	NotedOutcomeIndex uint64
 
@@ -59,6 +61,12 @@ type Job struct {
 	ActionsInARow int
 	// SearchedForAdmitted says that the allocations were asked for the admitted job since they last changed.
 	SearchedForAdmitted bool
+}
+
+// Departure is when the job with a CreateIndex was found gone.
+type Departure struct {
+	CreateIndex uint64
+	At          time.Time
 }
 
 // NewJob returns a job of which only the key is known.
@@ -96,6 +104,13 @@ func (j *Job) ShownOwner() record.Owner {
 		g.Job = held
 	}
 	return g.Owner()
+}
+
+// AwaitsRemovalEvent reports whether a read has just found a held job gone, and no event has yet said whether it
+// was purged or collected.
+func (j *Job) AwaitsRemovalEvent() bool {
+	told := j.Removal != nil && j.Removal.Job.CreateIndex == j.LeftWhileHeld.CreateIndex
+	return j.Job == nil && !told && j.Now.Before(j.LeftWhileHeld.At.Add(life.EventLag))
 }
 
 // HasEarlierJobsRecord reports whether the record is that of an earlier job with the same ID.
