@@ -89,6 +89,7 @@ func testNameAndID(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, hers+" is cancelled\n", result.Stdout)
 	assert.Contains(t, result.Stderr, "write id:tune")
 	assert.Equal(t, "queued", bob.Status("tune").State)
+	assert.Contains(t, c.User("carol").TryGangctl("pause", "tune").Stderr, "tune is the ID of a job that belongs to bob")
 	assert.Equal(t, "tune is cancelled\n", alice.Gangctl("cancel", "id:tune"))
 }
 
@@ -153,6 +154,9 @@ func testPort(t *testing.T, c *harness.Cluster) {
 
 func testMissingCommand(t *testing.T, c *harness.Cluster) {
 	missing, forbidden := submit(c, "-retries", "0", "pyhton"), submit(c, "-retries", "0", "-name", "forbidden", "/etc/passwd")
+	steps, lost := submit(c, "-retries", "0", "-n", "2", "-steps", "pyhton"), submit(c, "-retries", "0", "-workdir", "/no/such/folder", "true")
+	assert.Regexp(t, "127.*pyhton.* not found", c.EndsAs(steps, "failed").Reason)
+	assert.Contains(t, c.EndsAs(lost, "failed").Reason, "/no/such/folder")
 	assert.Regexp(t, "pyhton.* not found", c.EndsAs(missing, "failed").Reason)
 	assert.Regexp(t, "/etc/passwd.*ermission denied", c.EndsAs(forbidden, "failed").Reason)
 }
@@ -190,6 +194,7 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	assert.Regexp(t, "ID = "+failed+" .* User = alice State = failed .* Exit code = 5 .* node-1 "+alloc[:8]+" failed 5 .* failure ", shown(alice, "past"))
 	assert.Equal(t, 5, alice.TryGangctl("wait", "past").Code)
 	assert.Zero(t, c.User("bob").TryGangctl("wait", "past").Code)
+	assert.Contains(t, alice.TryGangctl("pause", "past").Stderr, "has ended")
 	assert.Contains(t, alice.TryGangctl("logs", fine).Stderr, "the history has kept none")
 	result := c.User("alice", "list-jobs", "read-job").TryGangctl("logs", "past")
 	assert.Contains(t, result.Stderr, "read-logs")

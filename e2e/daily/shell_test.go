@@ -132,6 +132,13 @@ func testShellIsNotRestarted(t *testing.T, c *harness.Cluster) {
 	c.Gangctl("cancel", s.job())
 	assert.NotZero(t, s.exitCode())
 	assert.Contains(t, s.text(), s.job()+" is cancelled")
+
+	s = openShell(t, shellUser(c), "-gpus", "0.1")
+	s.awaitPrompt()
+	c.User("bob").Gangctl("pause", s.job())
+	assert.NotZero(t, s.exitCode())
+	assert.Contains(t, s.text(), s.job()+" is cancelled")
+	assert.Contains(t, c.EndsAs(s.job(), "cancelled").Reason, "paused by bob")
 }
 
 func testShellRights(t *testing.T, c *harness.Cluster) {

@@ -2,8 +2,10 @@ package owners_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +20,8 @@ func TestOwnersAndTheirRequests(t *testing.T) {
 	c := harness.Start(t, harness.Options{ACL: true, Proxy: true, Nodes: harness.Nodes(1, 1)})
 	c.Together(map[string]harness.Subtest{
 		"each way in":             testEachWayIn,
+		"a token's first use":     testFirstUseOfAToken,
+		"a takeover":              testTakeover,
 		"launches":                testLaunches,
 		"changes by another user": testChanges,
 		"imitations":              testImitations,
@@ -48,6 +52,29 @@ func testEachWayIn(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, "ann", statusOf(c, "by-unseen-token").User)
 }
 
+func testFirstUseOfAToken(t *testing.T, c *harness.Cluster) {
+	dave := c.User("dave")
+	dave.Direct().Submit(job{id: "daves", script: sleep}.String())
+	waitRunning(c, "daves", 1, 1)
+	assert.Equal(t, "daves is cancelled\n", dave.Gangctl("cancel", "-mine"))
+}
+
+func testTakeover(t *testing.T, c *harness.Cluster) {
+	alice, bob := c.User("alice"), c.User("bob")
+	file := func(script string) string {
+		return c.WriteFile("taken.nomad.hcl", job{id: "taken", script: script}.String())
+	}
+	run(alice, job{id: "taken", script: sleep})
+	waitRunning(c, "taken", 1, 1)
+	const warning = "taken is the ID of a job of %s's"
+	assert.NotContains(t, fmt.Sprint(alice.TryGangctl("plan", file(sleep+"1"))), "is the ID of")
+	assert.Contains(t, fmt.Sprint(bob.TryGangctl("plan", file(sleep+"1"))), fmt.Sprintf(warning, "alice"))
+	assert.Contains(t, bob.TryGangctl("run", "-detach", file(sleep+"1")).Stderr, fmt.Sprintf(warning, "alice"))
+	waitRunning(c, "taken", 2, 1)
+	assert.Contains(t, fmt.Sprint(alice.TryNomad("job", "run", "-detach", file(sleep+"2"))), fmt.Sprintf(warning, "bob"))
+	c.StopJobs("taken")
+}
+
 func testLaunches(t *testing.T, c *harness.Cluster) {
 	alice, bob := c.User("alice"), c.User("bob")
 	run(alice, job{id: "periodic", script: sleep, blocks: "periodic {\ncrons = [\"0 0 29 2 *\"]\n}"})
@@ -68,7 +95,13 @@ func testLaunches(t *testing.T, c *harness.Cluster) {
 		alice.Gangctl("resume", launch)
 		waitRunning(c, launch, 2, 1)
 		c.StopJobs(launch)
+
+		bob.Gangctl("cancel", "id:"+parent)
+		assert.Equal(t, "the job was stopped by bob", c.EndsAs(parent, "cancelled").Reason)
+		c.Eventually("the cancel to be among the changes", func() bool { return slices.Equal(statusOf(c, parent).changes(), []string{"bob cancel"}) })
 	}
+	run(bob, job{id: "parameterized", script: sleep, blocks: "parameterized {}"})
+	c.WaitStatus("parameterized", "to be bob's", func(s harness.Status) bool { return s.State == "running" && decode(c, s).User == "bob" })
 }
 
 func testChanges(t *testing.T, c *harness.Cluster) {

@@ -27,6 +27,7 @@ func testPausedGang(t *testing.T, c *harness.Cluster) {
 	waitIdle(c, "first")
 	c.WaitReason("first", "queued", "it was paused by alice, and 0 of 2 members start")
 	c.WaitReason("dependent", "queued", "first")
+	assert.Contains(t, alice.TryGangctl("plan", c.WriteFile("first.nomad.hcl", job{id: "first", script: "true"}.String())).Stdout, "paused by alice")
 
 	release()
 	alice.Gangctl("resume", "first")

@@ -21,7 +21,7 @@ const collectorLag = time.Second
 // shellError matches what shells, env, the loader and gangctl say then. No other output is quoted, since
 // reading a task's events doesn't take the right to read its logs.
 var shellError = regexp.MustCompile(`(?i): (command )?not found$|: (no such file or directory|permission denied|exec format error|is a directory)$|` +
-	`: (cannot execute|bad interpreter)|: executable file not found|: error while loading shared libraries`)
+	`: (cannot execute|bad interpreter)|: cd: can't cd to |: executable file not found|: error while loading shared libraries`)
 
 // ShellError returns the error with which the task's own shell failed to run a command, or "" if the exit
 // code or the end of the task's log says otherwise.

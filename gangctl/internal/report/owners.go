@@ -6,7 +6,7 @@ import "time"
 const (
 	// RouteIdentity is POSTed to before a submission, so that the controller knows whose token it is. It answers with an Identity.
 	RouteIdentity = "/v1/identity"
-	// These are POSTed to, with a namespace and an id, and answer with the Job.
+	// These are POSTed to, with a namespace and an id, and answer with the Job. RouteCancel may also have a cause.
 	RouteCancel  = "/v1/job/cancel"
 	RoutePause   = "/v1/job/pause"
 	RouteResume  = "/v1/job/resume"
@@ -26,6 +26,8 @@ type Identity struct {
 	User string `json:"user"`
 	// Unverified says that Nomad has no ACLs, so that User is only what the caller claims.
 	Unverified bool `json:"unverified,omitempty"`
+	// Accessor is that of the caller's token, if it has one.
+	Accessor string `json:"accessor,omitempty"`
 }
 
 // Change is something that a user did to a job.

@@ -1,6 +1,9 @@
 package report
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Progress says how far a job has come since one submission of it.
 type Progress struct {
@@ -15,6 +18,8 @@ type Progress struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	Ended    time.Time `json:"ended,omitzero"`
 	Members  []Member  `json:"members"`
+	// User is the owner, as in Job.
+	User string `json:"user,omitempty"`
 	// SpecIndex is the job modify index of the version in which the user submitted the job as it is now, or 0.
 	SpecIndex uint64 `json:"spec_index,omitempty"`
 	// Waits says that the job is queued, and not just about to be admitted.
@@ -28,6 +33,15 @@ type Progress struct {
 	DerivedJobs int `json:"derived_jobs"`
 	// Groups counts the members of a job with independent members, by group.
 	Groups map[string]Parts `json:"groups,omitempty"`
+}
+
+// TakeoverWarning is for a user who submits a job under the ID of one that has not ended. It is "" unless that is
+// known to be somebody else's.
+func TakeoverWarning(id, owner string, submitter Identity) string {
+	if owner == "" || submitter.User == "" || owner == submitter.User || owner == submitter.Accessor {
+		return ""
+	}
+	return fmt.Sprintf("%s is the ID of a job of %s's that has not ended, and a changed jobspec replaces that job", id, owner)
 }
 
 // HasEnded reports whether the controller knows the job, and it has ended.

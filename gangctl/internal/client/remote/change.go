@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
@@ -18,10 +19,10 @@ func (c *Client) Change(ctx context.Context, route string, key jobspec.Key) (*re
 	return &job, nil
 }
 
-// Cancel stops a job through the controller, which records who did it. Where no controller can, it
+// Cancel stops a job through the controller, which records who did it, and any cause. Where no controller can, it
 // stops the job at Nomad.
-func (c *Client) Cancel(ctx context.Context, key jobspec.Key) error {
-	_, err := c.Change(ctx, report.RouteCancel, key)
+func (c *Client) Cancel(ctx context.Context, key jobspec.Key, cause string) error {
+	err := c.call(ctx, http.MethodPost, report.RouteCancel+jobQuery(key)+"&cause="+url.QueryEscape(cause), nil, new(report.Job))
 	if errors.Is(err, ErrNoController) || errors.Is(err, ErrOldController) || isNotFound(err) {
 		return c.Nomad.Cancel(ctx, key)
 	}

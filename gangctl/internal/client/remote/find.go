@@ -32,6 +32,9 @@ func (c *Client) Find(ctx context.Context, given string) (*report.Job, error) {
 // its name and isn't the caller's, with an error that gives the ID.
 func (c *Client) FindOwn(ctx context.Context, given string) (*report.Job, error) {
 	job, foreign, err := c.find(ctx, given)
+	if err == nil && !foreign && job.ID == given && job.Name == given {
+		c.noteOtherOwner(ctx, job)
+	}
 	if err != nil || !foreign {
 		return job, err
 	}
@@ -40,6 +43,13 @@ func (c *Client) FindOwn(ctx context.Context, given string) (*report.Job, error)
 		whose = "belongs to " + job.User
 	}
 	return nil, fmt.Errorf("you have no job named %q, and the newest of that name %s: if you mean that one, give its ID, %s", given, whose, job.ID)
+}
+
+// noteOtherOwner is for a word that is both the name and the ID of a job, so that the user may have meant it as a name.
+func (c *Client) noteOtherOwner(ctx context.Context, job *report.Job) {
+	if caller, _ := c.Caller(ctx); job.User != "" && caller.isKnown() && !caller.Owns(job) { // An error leaves it unknown.
+		c.notify(fmt.Sprintf("%s is the ID of a job that belongs to %s.", job.ID, job.User))
+	}
 }
 
 // FindIn is Find within one namespace.
@@ -79,7 +89,7 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	// An older controller knows no owners, so that a name is its newest job for everybody.
 	noOwners := errors.Is(errCaller, ErrOldController)
 	// An ID still works for a caller whose name is unknown.
-	if withID != nil && (len(caller) == 0 || caller.Owns(withID)) {
+	if withID != nil && (!caller.isKnown() || caller.Owns(withID)) {
 		return withID, false, nil
 	}
 	named, err := c.named(ctx, namespace, given)
@@ -113,7 +123,7 @@ func (c *Client) named(ctx context.Context, namespace, name string) ([]report.Jo
 // newestOwn returns the caller's newest job with a name, among named and in the history, or nil.
 func (c *Client) newestOwn(ctx context.Context, namespace, name string, caller Caller, named []report.Job) *report.Job {
 	var past *report.Job
-	if len(caller) > 0 && caller[0] != "" {
+	if caller.isKnown() {
 		past = c.newestInHistory(ctx, namespace, name, caller[0])
 	}
 	// An ID that Nomad has stands for its present run, which may be another user's.

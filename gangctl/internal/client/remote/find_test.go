@@ -119,7 +119,7 @@ func TestCancelGoesToNomadOnlyIfNoControllerCanDoIt(t *testing.T) {
 			http.Error(w, "{}", status)
 		})
 		client.login = "alice"
-		assert.Equal(t, status == http.StatusForbidden, client.Cancel(t.Context(), train) != nil, status)
+		assert.Equal(t, status == http.StatusForbidden, client.Cancel(t.Context(), train, "") != nil, status)
 		assert.Equal(t, atNomad, len(stops) == 1, status)
 	}
 }

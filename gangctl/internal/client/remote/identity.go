@@ -31,6 +31,8 @@ func (c *Client) Identity(ctx context.Context) (report.Identity, error) {
 // Caller is the names under which the user owns jobs.
 type Caller []string
 
+func (c Caller) isKnown() bool { return len(c) > 0 && c[0] != "" }
+
 // Owns reports whether a job is the caller's. A job whose owner is unknown is nobody's.
 func (c Caller) Owns(job *report.Job) bool { return job.User != "" && slices.Contains(c, job.User) }
 
@@ -39,7 +41,8 @@ func (c Caller) Owns(job *report.Job) bool { return job.User != "" && slices.Con
 func (c *Client) Caller(ctx context.Context) (Caller, error) {
 	if !c.toldOffline {
 		if identity, err := c.Identity(ctx); !errors.Is(err, ErrNoController) {
-			return Caller{identity.User}, err
+			// A job shows as its token's accessor until the controller has seen that token, which may be only now.
+			return Caller{identity.User, identity.Accessor}, err
 		}
 	}
 	token, err := c.OwnToken(ctx)

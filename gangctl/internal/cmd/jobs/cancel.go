@@ -71,7 +71,7 @@ func cancel(ctx context.Context, client *remote.Client, std cli.Streams, job *re
 		fmt.Fprintln(std.Out, cli.Printable(fmt.Sprintf("%s had already ended: %s", job.ID, job.State)))
 		return nil
 	}
-	if err := client.Cancel(ctx, remote.KeyOf(job)); err != nil {
+	if err := client.Cancel(ctx, remote.KeyOf(job), ""); err != nil {
 		return fmt.Errorf("%s: %w", job.ID, err)
 	}
 	fmt.Fprintln(std.Out, cli.Printable(job.ID+" is cancelled"))

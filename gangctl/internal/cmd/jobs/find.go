@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
@@ -44,4 +45,12 @@ func findAll(ctx context.Context, connection *connect.Controller, std cli.Stream
 		}
 	}
 	return client, jobs, nil
+}
+
+// checkNotEnded refuses a change to a job that has ended. The controller would say of a collected one that it doesn't exist.
+func checkNotEnded(job *report.Job) error {
+	if job.State.Ended() && job.State != report.Invalid {
+		return fmt.Errorf("job %s has ended", remote.KeyOf(job))
+	}
+	return nil
 }

@@ -39,7 +39,10 @@ func changeCommand(name, route, done, summary, help string) cli.Command {
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				client, jobs, err := findAll(ctx, connection, std, ownJob, args)
 				for _, job := range jobs {
-					_, errChange := client.Change(ctx, route, remote.KeyOf(job))
+					errChange := checkNotEnded(job)
+					if errChange == nil {
+						_, errChange = client.Change(ctx, route, remote.KeyOf(job))
+					}
 					switch {
 					case errChange == nil:
 						fmt.Fprintln(std.Out, cli.Printable(job.ID+" "+done))

@@ -54,11 +54,11 @@ func (s *Shell) Run(ctx context.Context) error {
 		s.leave(leaving, code)
 		return cli.Exit(code)
 	case ctx.Err() != nil:
-		s.Cancel(leaving)
+		s.Cancel(leaving, "")
 		return cli.Exit(statusInterrupted)
 	}
 	s.say("gangctl shell: " + err.Error())
-	s.Cancel(leaving)
+	s.Cancel(leaving, err.Error())
 	return cli.Exit(statusNotRun)
 }
 
@@ -155,20 +155,30 @@ func (s *Shell) leave(ctx context.Context, code int) {
 			s.say(statusLine(job))
 			stopped = false
 		}
-		return job.State.Ended() || job.Attempt > 1
+		return hasLeftItsAttempt(job)
 	})
 	if err != nil || !job.State.Ended() {
-		s.Cancel(ctx)
+		s.Cancel(ctx, "")
 	}
 }
 
-// Cancel stops the job, and tells the user how that went.
-func (s *Shell) Cancel(ctx context.Context) {
+// hasLeftItsAttempt reports whether a shell's job has ended, or is back in line, or has started again.
+func hasLeftItsAttempt(job *report.Job) bool {
+	return job.State.Ended() || job.Attempt > 1 || job.State == report.Queued && len(job.Attempts) > 0
+}
+
+// Cancel stops the job, and tells the user how that went. The job's reason gets the cause, or else what has
+// ended the shell's attempt, if something has.
+func (s *Shell) Cancel(ctx context.Context, cause string) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	if job, err := s.Client.Job(ctx, s.Job); err == nil && job.State.Ended() && job.State != report.Invalid {
+	job, err := s.Client.Job(ctx, s.Job)
+	if err == nil && len(job.Attempts) > 0 {
+		cause = "a shell is never restarted, and " + job.Attempts[0].Reason
+	}
+	if err == nil && job.State.Ended() && job.State != report.Invalid {
 		s.say(statusLine(job))
-	} else if err := s.Client.Cancel(ctx, s.Job); err != nil {
+	} else if err := s.Client.Cancel(ctx, s.Job, cause); err != nil {
 		s.say(fmt.Sprintf("%s couldn't be cancelled, and ends by itself once it has run for %s without gangctl: %v", s.Job.ID, s.Timeout, err))
 	} else {
 		s.say(s.Job.ID + " is cancelled")

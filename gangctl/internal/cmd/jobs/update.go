@@ -44,6 +44,9 @@ func Update() cli.Command {
 				}
 				job, err := client.FindOwn(ctx, args[0])
 				if err == nil {
+					err = checkNotEnded(job)
+				}
+				if err == nil {
 					job, err = client.Update(ctx, remote.KeyOf(job), update)
 				}
 				if err != nil {

@@ -66,15 +66,15 @@ func Register(ctx context.Context, client *remote.Client, submission nomad.Submi
 }
 
 // introduce makes the user's token known to the controller, and gives the submission the login name where Nomad
-// has no ACLs. It returns a warning if the job may not become the user's.
+// has no ACLs. It returns a warning if the job may not become the user's, or replaces somebody else's.
 func introduce(ctx context.Context, client *remote.Client, submission *nomad.Submission) []string {
 	identity, err := client.Identity(ctx)
 	switch {
-	case err == nil && identity.Unverified:
-		submission.Login = client.Login()
-		return nil
 	case err == nil:
-		return nil
+		if identity.Unverified {
+			submission.Login = client.Login()
+		}
+		return takeoverWarnings(ctx, client, submission, identity)
 	case errors.Is(err, remote.ErrOldController):
 		return []string{"the controller is of an older release, and records no owner for the job"}
 	}
@@ -83,4 +83,18 @@ func introduce(ctx context.Context, client *remote.Client, submission *nomad.Sub
 		return nil
 	}
 	return []string{fmt.Sprintf("unless a controller has seen your token before, the job will belong to the token's accessor ID and not to your name: %v", err)}
+}
+
+func takeoverWarnings(ctx context.Context, client *remote.Client, submission *nomad.Submission, submitter report.Identity) []string {
+	if submission.OnlyNew {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, AdviceTimeout)
+	defer cancel()
+	if present, err := client.JobFromController(ctx, submission.Job.Key); err == nil && !present.State.Ended() {
+		if warning := report.TakeoverWarning(present.ID, present.User, submitter); warning != "" {
+			return []string{warning}
+		}
+	}
+	return nil
 }

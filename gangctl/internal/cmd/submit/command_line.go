@@ -94,7 +94,8 @@ func (r *request) exports() (commands []string) {
 func (r *request) enterFolder() []string {
 	switch {
 	case r.workdir != "":
-		return []string{"cd -- " + quote(r.workdir) + " || exit;"}
+		// With this status the driver quotes the shell's error.
+		return []string{"cd -- " + quote(r.workdir) + " || exit 126;"}
 	case r.files != nil:
 		return []string{"cd " + taskDir + " || exit;"}
 	case r.image != "":

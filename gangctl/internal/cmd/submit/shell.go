@@ -111,7 +111,7 @@ func (r *request) runShell(ctx context.Context, client *remote.Client, std cli.S
 	}
 	if ctx.Err() != nil && key.ID != "" {
 		// Nomad may have taken the job just before the interrupt.
-		session.Cancel(context.WithoutCancel(ctx))
+		session.Cancel(context.WithoutCancel(ctx), "")
 	}
 	return err
 }

@@ -97,8 +97,10 @@ func (g *Gang) next() *Action {
 	switch {
 	case g.Record != nil && !g.recordApplies():
 		return g.nextWithoutJob()
-	case g.Job == nil, g.Job.Form == jobspec.Plain, g.Job.Spec.Kind == jobspec.Launcher, jobspec.IDClashesWithRoute(g.Job.ID):
+	case g.Job == nil, g.Job.Form == jobspec.Plain, jobspec.IDClashesWithRoute(g.Job.ID):
 		return nil
+	case g.Job.Spec.Kind == jobspec.Launcher:
+		return g.nextForLauncher()
 	case g.owedRefund():
 		r := g.EditRecord()
 		r.Restarts, r.SuspectGPUs = r.Restarts-1, nil

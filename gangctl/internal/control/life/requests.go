@@ -2,6 +2,7 @@ package life
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"caravan/gangctl/internal/control/record"
@@ -128,8 +129,24 @@ func (g *Gang) announced(action string) record.Change {
 // canceller returns the stop of a job that was stopped or purged.
 func (g *Gang) canceller() record.Change { return g.announced(record.ActionCancel) }
 
-// CancelReason says who has stopped the job, as far as that is known.
-func (g *Gang) CancelReason() string { return "the job was stopped" + g.canceller().By() }
+// CancelReason says who has stopped the job and why, as far as that is known.
+func (g *Gang) CancelReason() string {
+	change := g.canceller()
+	return strings.TrimSuffix("the job was stopped"+change.By()+": "+change.Detail, ": ")
+}
+
+// nextForLauncher is all of the life of a periodic or parameterized job. That has a record only to say who has
+// cancelled it, until it is submitted again.
+func (g *Gang) nextForLauncher() *Action {
+	switch r := g.Record; {
+	case r == nil:
+	case g.Job.Stop && r.Phase != record.Done:
+		return g.endAsCancelled()
+	case !g.Job.Stop && (r.Phase == record.Done || g.Job.Submitted.After(r.Announced.Time)):
+		return &Action{DeleteRecord: true}
+	}
+	return nil
+}
 
 // recordCancel adds the job's stop to a record. A derived job is mostly stopped by its parent, which is no user's change.
 func (g *Gang) recordCancel(r *record.Record) {

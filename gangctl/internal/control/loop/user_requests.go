@@ -54,21 +54,26 @@ func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) 
 	}})
 }
 
-// AnnounceCancel records who is about to stop a job in Nomad. It does nothing for a job that has no run to end.
-func (c *Controller) AnnounceCancel(ctx context.Context, key jobspec.Key, user string) error {
-	return c.announce(ctx, key, user, record.ActionCancel)
+// AnnounceCancel records who is about to stop a job in Nomad, and any cause that they give. It does nothing for a job
+// that has no run to end.
+func (c *Controller) AnnounceCancel(ctx context.Context, key jobspec.Key, user, cause string) error {
+	return c.announce(ctx, key, record.Change{User: user, Action: record.ActionCancel, Detail: fmt.Sprintf("%.100s", cause)})
 }
 
 // AnnounceScale is AnnounceCancel for a user who is about to change a count.
 func (c *Controller) AnnounceScale(ctx context.Context, key jobspec.Key, user string) error {
-	return c.announce(ctx, key, user, record.ActionScale)
+	return c.announce(ctx, key, record.Change{User: user, Action: record.ActionScale})
 }
 
-func (c *Controller) announce(ctx context.Context, key jobspec.Key, user, action string) error {
+func (c *Controller) announce(ctx context.Context, key jobspec.Key, change record.Change) error {
 	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
-		if !j.HasSpec() || j.Job.Stop || j.Phase() == record.Done || j.Job.Spec.Kind == jobspec.Launcher || jobspec.IDClashesWithRoute(key.ID) {
+		if !j.HasSpec() || j.Job.Stop || j.Phase() == record.Done || jobspec.IDClashesWithRoute(key.ID) {
 			return nil, nil
 		}
-		return j.Announce(record.Change{Time: j.Now, User: user, Action: action}), nil
+		if j.Job.Spec.Kind == jobspec.Launcher && change.Action != record.ActionCancel {
+			return nil, nil
+		}
+		change.Time = j.Now
+		return j.Announce(change), nil
 	}})
 }

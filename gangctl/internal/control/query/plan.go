@@ -15,12 +15,12 @@ import (
 	"caravan/internal/sched"
 )
 
-// Plan says what would happen to a job if an owner submitted it now. It names only the victims whose
+// Plan says what would happen to a job if a user submitted it now. It names only the victims whose
 // namespaces mayRead allows.
-func Plan(s *state.State, job *jobspec.Job, owner record.Owner, mayRead func(string) bool) report.Plan {
+func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead func(string) bool) report.Plan {
 	j := &state.Job{Key: job.Key, Gang: life.Gang{Job: job}, Managed: true}
 	j.Record = j.EditRecord()
-	j.Record.Owner = owner
+	j.Record.Owner = record.Owner{User: submitter.User, Unverified: submitter.Unverified}
 	plan := report.Plan{ID: job.ID, Verdict: "wait", Members: []report.Member{}, Preempts: []string{}}
 	d := snapshot.Describe(s, j)
 	plan.Warnings = slices.Clone(d.Warnings)
@@ -30,6 +30,15 @@ func Plan(s *state.State, job *jobspec.Job, owner record.Owner, mayRead func(str
 	}
 	if len(d.Gang.Groups) == 1 {
 		plan.NodeShapes = nodeShapes(s, &d.Gang.Groups[0])
+	}
+	if present := Job(s, job.Key); present != nil && !present.State.Ended() && mayRead(job.Namespace) {
+		if warning := report.TakeoverWarning(job.ID, present.User, submitter); warning != "" {
+			plan.Warnings = append(plan.Warnings, warning)
+		}
+		if present.Paused {
+			plan.Reason = pausedReason(s.Jobs[job.Key], d.Spec.Size())
+			return plan
+		}
 	}
 	trial, described := trialSnapshot(s, d.Gang.Groups), d.Gang
 	if d.Spec.Options.Independent {

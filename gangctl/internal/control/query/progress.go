@@ -37,7 +37,7 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		return out
 	}
 	out.State, out.Reason, out.Position, out.Warnings = job.State, job.Reason, job.Position, job.Warnings
-	out.Priority, out.Ended, out.Members = job.Priority, job.Ended, job.Members
+	out.Priority, out.Ended, out.Members, out.User = job.Priority, job.Ended, job.Members, job.User
 	if (out.State == report.Succeeded || out.State == report.Failed) && outcomeIsOfEarlierRun(s, j) {
 		out.State, out.Reason = report.Cancelled, "what was submitted last never ran, and only an earlier run has "+string(out.State)
 		if j.HasSpec() && j.Problem() != nil {

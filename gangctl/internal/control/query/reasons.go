@@ -37,6 +37,8 @@ func stoppingReason(j *state.Job) string {
 		return fmt.Sprintf("a faulty GPU could be reported for another %.0f s", time.Until(current.GPUFaultDeadline).Seconds())
 	case j.DisconnectionStatus() != "":
 		return j.DisconnectionStatus()
+	case len(live) == 0:
+		return fmt.Sprintf("the members of attempt %d have exited, and its end is being recorded", j.Record.Attempt)
 	case slices.ContainsFunc(live, j.StuckInDownload):
 		return text + ", and Nomad can't interrupt a download"
 	case time.Now().Before(current.StopAt):

@@ -76,6 +76,13 @@ func TestTheLeaderEndsAsItsCommandDoes(t *testing.T) {
 	assert.Equal(t, ExitStatus(7), l.Serve(contextWithTimeout(t)))
 }
 
+func TestACommandThatCannotStartEndsAsInAShell(t *testing.T) {
+	for command, status := range map[string]ExitStatus{"pyhton": 127, "/no/such/file": 127, "/etc/passwd": 126} {
+		l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], command)
+		assert.Equal(t, status, l.Serve(contextWithTimeout(t)), command)
+	}
+}
+
 func TestSignalsReachTheCommand(t *testing.T) {
 	for _, name := range []string{"HUP", "QUIT", "USR1", "ALRM", "XCPU", "WINCH"} {
 		l, _ := newLauncher(t, peerstest.Gang(t, 1)[0], "sh", "-c", `trap 'exit 7' $0; kill -s $0 $PPID; while :; do sleep 0.02; done`, name)

@@ -91,8 +91,11 @@ func (l *Launcher) runMain(ctx context.Context, main program) error {
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errDaemonEnded):
 		return cause
-	case cmd.ProcessState == nil:
+	case cmd.ProcessState == nil && cause != nil:
 		return err
+	case cmd.ProcessState == nil:
+		fmt.Fprintln(l.stderr, "gangctl member:", err)
+		return ExitStatus(step.StatusOfFailedStart(err))
 	case !cmd.ProcessState.Success():
 		// The other members are not released: the gang has failed, and is stopped as a whole.
 		return ExitStatus(step.StatusOf(cmd.ProcessState))

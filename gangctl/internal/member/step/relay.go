@@ -1,6 +1,8 @@
 package step
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -25,4 +27,13 @@ func RunRelayingSignals(cmd *exec.Cmd) error {
 		}
 	}()
 	return cmd.Wait()
+}
+
+// StatusOfFailedStart returns a shell's exit status for a command that can't be found, or else can't be executed.
+func StatusOfFailedStart(err error) int {
+	const cannotExecute, notFound = 126, 127
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return notFound
+	}
+	return cannotExecute
 }

@@ -16,9 +16,6 @@ import (
 // backgroundOutputWait is how long output is awaited from processes that the command left behind.
 const backgroundOutputWait = 10 * time.Second
 
-// statusNotFound is a shell's exit status for a command that can't be started.
-const statusNotFound = 127
-
 // Run runs argv, copies its output to stdout and stderr and to the end of the file at path, and
 // returns its exit status. It returns an error only if the file can't be opened.
 func Run(path string, argv []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error) {
@@ -33,7 +30,7 @@ func Run(path string, argv []string, stdin io.Reader, stdout, stderr io.Writer) 
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(fileCopy, stdout), io.MultiWriter(fileCopy, stderr)
 	if err := step.RunRelayingSignals(cmd); cmd.ProcessState == nil {
 		fmt.Fprintf(cmd.Stderr, "gangctl: %v\n", err)
-		return statusNotFound, nil
+		return step.StatusOfFailedStart(err), nil
 	}
 	return step.StatusOf(cmd.ProcessState), nil
 }

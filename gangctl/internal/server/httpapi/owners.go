@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/loop"
-	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
@@ -31,17 +30,17 @@ func (s *Server) addOwnerRoutes(mux *http.ServeMux) {
 
 // caller returns who has made a request, and has the controller remember their token. That is nobody for a
 // workload identity, and without ACLs for a caller who gives no login name.
-func (s *Server) caller(c *loop.Controller, r *http.Request) (record.Owner, error) {
+func (s *Server) caller(c *loop.Controller, r *http.Request) (report.Identity, error) {
 	current, err := c.State(r.Context())
 	switch login := r.Header.Get(report.LoginHeader); {
 	case err != nil:
-		return record.Owner{}, err
+		return report.Identity{}, err
 	case !current.Directory.ACLs && jobspec.IsUserName(login):
-		return record.Owner{User: login, Unverified: true}, nil
+		return report.Identity{User: login, Unverified: true}, nil
 	case !current.Directory.ACLs:
-		return record.Owner{Unverified: true}, nil
+		return report.Identity{Unverified: true}, nil
 	case token(r) == "":
-		return record.Owner{User: nomad.AnonymousAccessor}, nil
+		return report.Identity{User: nomad.AnonymousAccessor}, nil
 	}
 	var identity nomad.Identity
 	err = s.inCallersName(r, func(ctx context.Context, client *nomad.Client) (err error) {
@@ -49,12 +48,13 @@ func (s *Server) caller(c *loop.Controller, r *http.Request) (record.Owner, erro
 		return err
 	})
 	if errors.Is(err, nomad.ErrUnknownToken) {
-		return record.Owner{}, errorf(http.StatusForbidden, "permission denied: %v", nomad.ErrUnknownToken)
+		return report.Identity{}, errorf(http.StatusForbidden, "permission denied: %v", nomad.ErrUnknownToken)
 	}
 	if err != nil {
-		return record.Owner{}, err
+		return report.Identity{}, err
 	}
-	return c.Identify(r.Context(), identity)
+	owner, err := c.Identify(r.Context(), identity)
+	return report.Identity{User: owner.User, Accessor: identity.Accessor}, err
 }
 
 // inCallersName makes calls to Nomad with the caller's token.
@@ -67,8 +67,7 @@ func (s *Server) inCallersName(r *http.Request, calls func(context.Context, *nom
 }
 
 func (s *Server) identity(c *loop.Controller, r *http.Request) (any, error) {
-	owner, err := s.caller(c, r)
-	return report.Identity(owner), err
+	return s.caller(c, r)
 }
 
 // A userChange is a method of the controller that changes a job in a user's name.
@@ -116,11 +115,18 @@ func (s *Server) announce(c *loop.Controller, r *http.Request, change userChange
 	return change(c, ctx, keyOf(r), caller.User)
 }
 
+// cancelFor returns the announcement of a cancel, with any cause that the request gives.
+func cancelFor(r *http.Request) userChange {
+	return func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error {
+		return c.AnnounceCancel(ctx, key, user, r.URL.Query().Get("cause"))
+	}
+}
+
 func (s *Server) announceCancel(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.checkCancel(c, r); err != nil {
 		return nil, err
 	}
-	return struct{}{}, s.announce(c, r, (*loop.Controller).AnnounceCancel)
+	return struct{}{}, s.announce(c, r, cancelFor(r))
 }
 
 func (s *Server) announceScale(c *loop.Controller, r *http.Request) (any, error) {
@@ -138,7 +144,7 @@ func (s *Server) cancel(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.checkCancel(c, r); err != nil {
 		return nil, err
 	}
-	errRecord := s.announce(c, r, (*loop.Controller).AnnounceCancel)
+	errRecord := s.announce(c, r, cancelFor(r))
 	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.Cancel(ctx, keyOf(r)) })
 	if err != nil {
 		return nil, explainDenial(err, stopsJobs)

@@ -58,10 +58,11 @@ func (c *call) progress(key jobspec.Key, index uint64, patience time.Duration) (
 
 // identify tells the leader whose token the caller's is, before a job is registered with it. If the leader can't
 // be told, the job belongs to the token's accessor until it is.
-func (c *call) identify() {
-	if err := c.askController(briefPatience, http.MethodPost, report.RouteIdentity, nil, new(report.Identity)); err != nil {
+func (c *call) identify() (caller report.Identity) {
+	if err := c.askController(briefPatience, http.MethodPost, report.RouteIdentity, nil, &caller); err != nil {
 		c.options.Log.Debug("could not tell the leader who submits a job", "error", err)
 	}
+	return caller
 }
 
 // tellAhead tells the leader, by one of its routes for that, that the caller is about to stop or scale a job. If it

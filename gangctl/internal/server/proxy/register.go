@@ -11,6 +11,7 @@ import (
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 )
 
 // maxConflicts is how often a write is tried again after the controller has got in between.
@@ -41,7 +42,7 @@ func (c *call) register(string) (*answer, error) {
 func (c *call) submit(s *submission, register registrar) (*answer, error) {
 	defer c.plainJobs.Remove(s.Key)
 	if s.taken {
-		c.identify()
+		s.submitter = c.identify()
 	}
 	for conflicts := 0; ; conflicts++ {
 		stored, err := c.storedIfReadable(s.Key)
@@ -93,8 +94,14 @@ func (c *call) submitOver(s *submission, stored *storedJob, register registrar) 
 		}
 	}
 	var caveats []string
-	if stored.spec() != nil && ready.held != nil && stored.Form == jobspec.Admitted && stored.Spec.FirstRestartingDifference(ready.job) == "" {
-		caveats = inPlaceCaveats(stored, ready.held, c.currentProgress(stored.Job))
+	if stored.spec() != nil && ready.held != nil && !stored.Stop {
+		progress := c.currentProgress(stored.Job)
+		if stored.Form == jobspec.Admitted && stored.Spec.FirstRestartingDifference(ready.job) == "" {
+			caveats = inPlaceCaveats(stored, ready.held, progress)
+		}
+		if warning := report.TakeoverWarning(s.ID, progress.User, s.submitter); warning != "" && !progress.HasEnded() {
+			caveats = append(caveats, warning)
+		}
 	}
 	fields["EnforceIndex"], fields["JobModifyIndex"] = enforced, index
 	a, err = register(fields)

@@ -13,6 +13,7 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/snapshot"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
 )
 
 // submission is a job that a caller registers, plans or validates.
@@ -24,6 +25,8 @@ type submission struct {
 	given *jobspec.Submitted
 	// login is the name that the job claims as its submitter's. given doesn't have it, so that it is no change to the job.
 	login string
+	// submitter is who the leader takes the caller to be. It is empty if that is unknown.
+	submitter report.Identity
 	// taken says that the job is to be stored with the hold.
 	taken bool
 	// problem is why the job may not go without the hold as it asks. warnings are for one that does go without.
