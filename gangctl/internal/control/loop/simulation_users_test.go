@@ -231,10 +231,16 @@ func (a *audit) checkOwner(j *job) {
 	excused := func(owner string) bool {
 		return orphaned && (owner == "" || strings.HasPrefix(owner, accessorOf("controller")))
 	}
+	// Of a collected job, only the outcome is remembered.
+	if s := a.trueForLongerThan(maxLag, func(s sample) bool {
+		job := s.jobs[j.id]
+		return job != nil && job.Type != "" && job.User == "" && !orphaned
+	}); s != nil {
+		a.reportBrokenPromise(6, j, "has no owner at %s", s.at)
+	}
 	for _, s := range a.samples {
 		job := s.jobs[j.id]
-		// Of a collected job, only the outcome is remembered.
-		if job != nil && job.Type != "" && !excused(job.User) && !slices.ContainsFunc(j.authors, func(secret string) bool { return ownerOf(secret) == job.User }) {
+		if job != nil && job.User != "" && !excused(job.User) && !slices.ContainsFunc(j.authors, func(secret string) bool { return ownerOf(secret) == job.User }) {
 			a.reportBrokenPromise(6, j, "belongs to %q at %s, and was submitted by %v", job.User, s.at, j.authors)
 			return
 		}

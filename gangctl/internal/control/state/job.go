@@ -115,7 +115,10 @@ func (j *Job) AwaitsRemovalEvent() bool {
 
 // HasEarlierJobsRecord reports whether the record is that of an earlier job with the same ID.
 func (j *Job) HasEarlierJobsRecord() bool {
-	return j.Record != nil && j.Job != nil && j.Record.CreateIndex != j.Job.CreateIndex && !j.Record.Recreating
+	if j.Record == nil || j.Job == nil || j.Record.CreateIndex == j.Job.CreateIndex {
+		return false
+	}
+	return !j.Record.Recreating && !j.AfterWork().Record.Recreating
 }
 
 // Idle reports whether the job's facts are certain, and nothing is being done about it.
