@@ -210,6 +210,10 @@ func testWithoutController(t *testing.T, c *harness.Cluster) {
 	job, _, err := c.API.Jobs().Info(id, nil)
 	require.NoError(t, err)
 	assert.True(t, *job.Stop)
+
+	alice := c.User("alice")
+	hers := submit(alice, "true")
+	assert.Equal(t, hers+" is cancelled\n", alice.Gangctl("cancel", hers), "her token can't read the controller's records")
 }
 
 func TestOwnersWithoutACLs(t *testing.T) {

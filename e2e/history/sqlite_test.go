@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,6 +33,9 @@ func TestSQLite(t *testing.T) {
 func testSQLiteFull(t *testing.T, c *harness.Cluster) {
 	var usual unix.Rlimit
 	pid := c.Controller().PID()
+	older := submit(c, "-name", "twice", "true")
+	c.EndsAs(older, "succeeded")
+	c.Eventually("the older job to be in the history", func() bool { return strings.Contains(c.Gangctl("history", "-state", "succeeded"), older) })
 	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &usual))
 	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 0, Max: usual.Max}, nil))
 	runThrough(c, "write the history", func(id string) {
@@ -39,6 +43,17 @@ func testSQLiteFull(t *testing.T, c *harness.Cluster) {
 		assert.Zero(t, bill.Code, bill)
 		assert.Contains(t, bill.Stderr, "have yet to reach the history")
 		assert.NotContains(t, bill.Stdout, id)
+
+		newer := submit(c, "-name", "twice", "-retries", "0", "sh", "-c", "exit 9")
+		c.EndsAs(newer, "failed")
+		assert.Contains(t, c.TryGangctl("status", "twice").Stderr, "twice is taken to be "+newer)
+		c.Collect(older, newer)
+		assert.Equal(t, 9, c.TryGangctl("wait", newer).Code)
+		c.Eventually("the name to stand for neither", func() bool {
+			result := c.TryGangctl("wait", "twice")
+			require.NotZero(t, result.Code, "the name must not stand for the older job")
+			return strings.Contains(result.Stderr, "have yet to reach the history")
+		})
 	}, func() { require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &usual, nil)) })
 }
 

@@ -9,11 +9,13 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/e2e/harness"
 	"caravan/internal/names"
+	"caravan/internal/userproof/userprooftest"
 )
 
 func failure(result harness.Result) error {
@@ -82,7 +84,8 @@ func checkTaskConfig(c *harness.Cluster, config map[string]any) error {
 
 // checkControllerConfig uses a command that loads the whole config, and calls no webhook.
 func checkControllerConfig(c *harness.Cluster, config string) error {
-	file := c.WriteFile("controller.hcl", config)
+	_, keyFile := userprooftest.NewKey(c.T())
+	file := c.WriteFile("controller.hcl", strings.ReplaceAll(config, "/etc/caravan/unix-users.pem", keyFile))
 	return failure(c.TryGangctl("sim", "export", "-config", file, "-nodes", file+".nodes.csv", "-pods", file+".pods.csv"))
 }
 
@@ -94,6 +97,8 @@ func checkPolicy(c *harness.Cluster, rules string) error {
 // blocks. The rest could name other hosts. The client loads and configures both plugins, but
 // doesn't allow the driver, which might start the machine's MPS daemon.
 func checkAgentConfig(c *harness.Cluster, config string) error {
+	key, _ := userprooftest.NewKey(c.T())
+	config = strings.ReplaceAll(config, "MCowBQYDK2VwAyEA...", key.Public().String())
 	base := filepath.Join(c.Node(1).Dir, "agent.hcl")
 	if err := failure(c.TryNomad("config", "validate", base, c.WriteFile("agent.hcl", config))); err != nil {
 		return err

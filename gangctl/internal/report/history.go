@@ -27,6 +27,9 @@ const (
 // It is not 503, which says that no controller leads.
 const StatusNoHistory = http.StatusFailedDependency
 
+// HistoryIsOff is how the text of that status begins where there is no database to fail.
+const HistoryIsOff = "the leading controller keeps no history"
+
 // MaxOutputs is the most members whose output RouteHistoryOutput gives. They are those that ended last.
 const MaxOutputs = 1000
 

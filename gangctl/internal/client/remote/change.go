@@ -3,8 +3,10 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
@@ -17,6 +19,21 @@ func (c *Client) Change(ctx context.Context, route string, key jobspec.Key) (*re
 		return nil, err
 	}
 	return &job, nil
+}
+
+// FindToCancel is FindOwn. Where no controller answers and the token can't read its records, it still finds a job by
+// its ID, since Nomad can stop that. The report then has only that the job is not stopped.
+func (c *Client) FindToCancel(ctx context.Context, given string) (*report.Job, error) {
+	job, err := c.FindOwn(ctx, given)
+	if !errors.Is(err, ErrNoController) {
+		return job, err
+	}
+	key := jobspec.Key{Namespace: c.HomeNamespace(), ID: strings.TrimPrefix(given, IDPrefix)}
+	if stored, _ := c.Nomad.Job(ctx, key); stored == nil || stored.Spec == nil || stored.Stop { // The first error says more.
+		return nil, err
+	}
+	c.notify(fmt.Sprintf("No controller answered, so %s is taken as an ID, and stopped at Nomad.", given))
+	return &report.Job{ID: key.ID, Namespace: key.Namespace, State: report.Queued}, nil
 }
 
 // Cancel stops a job through the controller, which records who did it, and any cause. Where no controller can, it

@@ -106,8 +106,10 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 		newest = newestOf(named, c.newestInHistory(ctx, namespace, given, ""))
 	}
 	if newest == nil {
-		return nil, false, &StatusError{Status: http.StatusNotFound, Text: fmt.Sprintf("there is no held job with the ID or the name %q in the namespace %q", given, namespace)}
+		text := fmt.Sprintf("there is no held job with the ID or the name %q in the namespace %q", given, namespace)
+		return nil, false, &StatusError{Status: http.StatusNotFound, Text: c.explainMissing(text)}
 	}
+	c.warnOfNameWithoutHistory(given, newest)
 	if job, err = c.Job(ctx, KeyOf(newest)); err != nil {
 		return nil, false, err
 	}

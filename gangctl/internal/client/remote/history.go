@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"caravan/gangctl/internal/jobspec"
@@ -43,21 +45,48 @@ func (c *Client) KeptOutput(ctx context.Context, job *report.Job) ([]report.Outp
 // endedBefore allows for the rounding of stored times.
 func endedBefore(a, b *report.Job) bool { return a.Ended.Before(b.Ended.Add(-time.Second)) }
 
-// newestInHistory returns the newest job with a name, of one owner unless user is "". It returns nil
-// if there is none, or if the history doesn't say so soon: names must work while it is down.
-func (c *Client) newestInHistory(ctx context.Context, namespace, name, user string) *report.Job {
+// lookUp asks the history for a run, for a command that must also work while the history doesn't. It returns nil if
+// there is none, or if the history doesn't say so soon. After one failure it asks no more.
+func (c *Client) lookUp(ctx context.Context, query report.RunQuery) *report.Run {
 	const timeout = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	values := url.Values{"namespace": {namespace}, "name": {name}}
-	if user != "" {
-		values.Set("user", user)
-	}
-	run, err := get[report.Run](ctx, c, report.RouteHistoryJob+"?"+values.Encode(), nil)
-	if err != nil || run.ID == "" {
+	if c.errHistory != nil {
 		return nil
 	}
-	return &run.Job
+	asking, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	run, err := get[report.Run](asking, c, report.RouteHistoryJob+"?"+query.Values().Encode(), nil)
+	switch refusal := new(StatusError); {
+	case err == nil && run.ID != "":
+		return &run
+	case errors.As(err, &refusal) && refusal.Status == report.StatusNoHistory:
+		c.errHistory = err
+	case err != nil && asking.Err() != nil:
+		c.errHistory = fmt.Errorf("the history did not answer within %s", timeout)
+	}
+	return nil
+}
+
+// newestInHistory returns the newest job with a name, of one owner unless user is "", or nil.
+func (c *Client) newestInHistory(ctx context.Context, namespace, name, user string) *report.Job {
+	if run := c.lookUp(ctx, report.RunQuery{Namespace: namespace, Name: name, User: user}); run != nil {
+		return &run.Job
+	}
+	return nil
+}
+
+// warnOfNameWithoutHistory is for a name that has been taken to stand for a job.
+func (c *Client) warnOfNameWithoutHistory(name string, job *report.Job) {
+	if c.errHistory != nil && !strings.HasPrefix(c.errHistory.Error(), report.HistoryIsOff) {
+		c.notify(fmt.Sprintf("Warning: %s is taken to be %s, but a newer job of that name may have been collected, and %v.", name, job.ID, c.errHistory))
+	}
+}
+
+// explainMissing adds to the text about a job that was not found that the history is off or fails, if that is so.
+func (c *Client) explainMissing(text string) string {
+	if c.errHistory == nil {
+		return text
+	}
+	return fmt.Sprintf("%s; it may have been collected, and %v", text, c.errHistory)
 }
 
 // Collected reports whether Nomad is known not to have a job.
@@ -72,8 +101,8 @@ func isOutcomeOnly(job *report.Job) bool { return job.Type == "" && job.State.En
 // fromHistory returns the history's report on a job that Nomad has collected, or else outcome, which is
 // the controller's short report and may be nil.
 func (c *Client) fromHistory(ctx context.Context, key jobspec.Key, outcome *report.Job) *report.Job {
-	run, err := c.HistoryRun(ctx, key)
-	if err != nil || run == nil || !run.State.Ended() || !c.Collected(ctx, key) {
+	run := c.lookUp(ctx, report.RunQuery{Namespace: key.Namespace, ID: key.ID})
+	if run == nil || !run.State.Ended() || !c.Collected(ctx, key) {
 		return outcome
 	}
 	job := &run.Job

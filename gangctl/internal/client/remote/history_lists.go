@@ -69,15 +69,3 @@ func (c *Client) Bill(ctx context.Context, query report.HistoryQuery) (report.Bi
 	}
 	return bill, err
 }
-
-// ExplainMissing adds to the error of a job that was not found that the history is off or fails, if that is so.
-func (c *Client) ExplainMissing(ctx context.Context, errFind error) error {
-	if !isNotFound(errFind) {
-		return errFind
-	}
-	_, err := askHistory[report.RunPage](ctx, c, report.RouteHistory, report.HistoryQuery{Limit: 1})
-	if refusal := new(StatusError); errors.As(err, &refusal) && refusal.Status == report.StatusNoHistory {
-		return fmt.Errorf("%w; it may have been collected, and %w", errFind, err)
-	}
-	return errFind
-}

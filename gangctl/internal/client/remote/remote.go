@@ -54,6 +54,8 @@ type Client struct {
 	notify                                func(message string)
 	// toldOffline is set once the user has been told that answers are read from Nomad.
 	toldOffline bool
+	// errHistory says why the history has failed to look a job up.
+	errHistory error
 	// identity is nil until the controller has told it.
 	identity *report.Identity
 }

@@ -35,7 +35,7 @@ func (c *historyCommand) findRun(ctx context.Context, client *remote.Client, arg
 	}
 	job, err := client.Find(ctx, args[0])
 	if err != nil {
-		return nil, client.ExplainMissing(ctx, err)
+		return nil, err
 	}
 	run, err := client.HistoryRun(ctx, remote.KeyOf(job))
 	if err != nil && !job.State.Ended() && job.Started.IsZero() {

@@ -53,7 +53,7 @@ func (c *rerunCommand) execute(ctx context.Context, std cli.Streams, args []stri
 	}
 	job, err := client.FindOwn(ctx, args[0])
 	if err != nil {
-		return client.ExplainMissing(ctx, err)
+		return err
 	}
 	warnings := jobs.NewWarnings(std.Err)
 	submission, err := c.prepare(ctx, client, job, warnings)

@@ -30,7 +30,7 @@ In place of jobs it takes -mine or -user, which -queue and -state can narrow.`,
 				case chosen.isSet():
 					return cancelChosen(ctx, connection, std, chosen)
 				}
-				client, jobs, err := findAll(ctx, connection, std, ownJob, args)
+				client, jobs, err := findAll(ctx, connection, std, (*remote.Client).FindToCancel, args)
 				for _, job := range jobs {
 					err = errors.Join(err, cancel(ctx, client, std, job))
 				}

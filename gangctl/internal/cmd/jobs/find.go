@@ -41,7 +41,7 @@ func findAll(ctx context.Context, connection *connect.Controller, std cli.Stream
 	jobs := make([]*report.Job, len(given))
 	for i, name := range given {
 		if jobs[i], err = find(client, ctx, name); err != nil {
-			return nil, nil, client.ExplainMissing(ctx, err)
+			return nil, nil, err
 		}
 	}
 	return client, jobs, nil

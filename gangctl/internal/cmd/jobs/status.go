@@ -36,7 +36,7 @@ func Status() cli.Command {
 				case len(args) == 1:
 					job, err := client.Find(ctx, args[0])
 					if err != nil {
-						return client.ExplainMissing(ctx, err)
+						return err
 					}
 					return format.Print(std.Out, *asJSON, job, showJob)
 				}

@@ -34,24 +34,26 @@ const databaseTimeout = report.RequestTimeout - 2*time.Second
 // workloadPage is small, since each run comes with its jobspec.
 const workloadPage = 200
 
+var errLags = errors.New("the latest entries have yet to reach the history's database")
+
 func (s *Server) addHistoryRoutes(mux *http.ServeMux) {
 	for path, serve := range map[string]func(*http.Request) (any, error){
 		report.RouteHistory:         s.historyList((*history.Store).List, report.ListPage),
 		report.RouteHistoryWorkload: s.historyList((*history.Store).Workload, workloadPage),
 		report.RouteHistoryBill:     s.historyBill,
-		report.RouteHistoryJob:      s.historyJob,
 		report.RouteHistoryJobspec:  s.historyJobspec,
 		report.RouteHistoryOutput:   s.historyOutput,
 	} {
 		// Only the leader's database is sure to be the one that is written.
 		mux.Handle("GET "+path, s.onLeader(func(_ *loop.Controller, r *http.Request) (any, error) { return serve(r) }))
 	}
+	mux.Handle("GET "+report.RouteHistoryJob, s.onLeader(s.historyJob))
 }
 
 // askHistory calls the store, and gives its errors their statuses. Missing is the text of a 404.
 func askHistory[T any](s *Server, r *http.Request, missing string, ask func(context.Context, *history.Store) (T, error)) (answer T, err error) {
 	if s.History.Store == nil {
-		return answer, errorf(report.StatusNoHistory, "the leading controller keeps no history, since %s", s.History.WhyOff)
+		return answer, errorf(report.StatusNoHistory, "%s, since %s", report.HistoryIsOff, s.History.WhyOff)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), databaseTimeout)
 	defer cancel()
@@ -59,6 +61,8 @@ func askHistory[T any](s *Server, r *http.Request, missing string, ask func(cont
 	case err == nil:
 	case errors.Is(err, history.ErrNotFound):
 		err = errorf(http.StatusNotFound, "%s", missing)
+	case errors.Is(err, errLags):
+		err = errorf(report.StatusNoHistory, "%v", err)
 	case errors.Is(err, history.ErrBadCursor):
 		err = errorf(http.StatusBadRequest, "%v", err)
 	case ctx.Err() != nil:
@@ -149,13 +153,21 @@ func (s *Server) runQuery(r *http.Request) (query report.RunQuery, name string, 
 	return query, fmt.Sprintf("%q in the namespace %q", name, query.Namespace), s.authorizer.mayReadJobs(r, query.Namespace)
 }
 
-func (s *Server) historyJob(r *http.Request) (any, error) {
+// historyJob doesn't say which job is the newest of a name, nor that there is none, while entries wait that could
+// say otherwise.
+func (s *Server) historyJob(c *loop.Controller, r *http.Request) (any, error) {
+	const patience = 2 * time.Second
 	query, name, err := s.runQuery(r)
 	if err != nil {
 		return nil, err
 	}
+	lags := s.History.Store != nil && c.Journal() != nil && !c.Journal().Flush(r.Context(), patience)
 	return askHistory(s, r, "the history has no job "+name, func(ctx context.Context, store *history.Store) (report.Run, error) {
-		return store.Run(ctx, query, time.Now())
+		run, err := store.Run(ctx, query, time.Now())
+		if lags && (err == nil && query.Name != "" || errors.Is(err, history.ErrNotFound)) {
+			err = errLags
+		}
+		return run, err
 	})
 }
 
