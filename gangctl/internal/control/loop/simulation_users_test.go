@@ -147,7 +147,9 @@ func (sim *simulation) askController() {
 	case sim.features[requeues] && d.oneIn(3):
 		_ = sim.request(j, requeued, (*loop.Controller).Requeue) // One that fails may have been stored all the same.
 	case sim.features[cancels] && d.oneIn(8):
-		if sim.withLeader(func(ctx context.Context, leader *term) error { return leader.AnnounceCancel(ctx, j.key(), canceller, "") }) == nil {
+		if sim.withLeader(func(ctx context.Context, leader *term) error {
+			return leader.AnnounceCancel(ctx, j.key(), canceller, "")
+		}) == nil {
 			j.announcedAt = time.Now()
 		}
 		sim.withdraw(j, stopped)
