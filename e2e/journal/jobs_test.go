@@ -61,6 +61,7 @@ func (r *receiver) testArray(t *testing.T, c *harness.Cluster) {
 	assert.JSONEq(t, `[{"index": 17, "exit_code": 17}, {"index": 23, "exit_code": 23}]`, string(got.FailedMembers))
 	for _, b := range got.Bookings {
 		assert.Equal(t, "bob", ended(bob, b.Job, 1).User)
+		assert.Equal(t, map[int]int{0: 4, 17: 17, 23: 23}[*b.ExitCode], b.Rank)
 		assert.Equal(t, id, r.expect(c, b.Job, "bob", map[bool]string{true: "started succeeded", false: "started failed"}[*b.ExitCode == 0]).Parent)
 	}
 	assert.Equal(t, "17,23", r.expect(c, id, "bob", "started failed").FailedIndexes)

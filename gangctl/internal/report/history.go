@@ -63,7 +63,8 @@ type Run struct {
 // Booking is what one member held in one attempt.
 type Booking struct {
 	Job string `json:"job"`
-	// Attempt is 0, and Started zero, for a start that was rolled back. Cause is why the attempt ended.
+	// Attempt is 0, and Started zero, for a start that was rolled back. Cause is why the attempt ended, or why
+	// the member left it before that. Rank is -1 for one that never got a rank.
 	Attempt int       `json:"attempt"`
 	Started time.Time `json:"started,omitzero"`
 	Cause   string    `json:"cause,omitempty"`

@@ -106,13 +106,13 @@ type Attempt struct {
 }
 
 // Member is one allocation of an attempt. An allocation is stored once: it stays with the attempt that it first
-// came with, and keeps its first Node and GPUs and its earliest Booked.
+// came with, and keeps its first Node, GPUs and Cause, and its earliest Booked.
 type Member struct {
 	AllocID string `json:"alloc_id"`
 	// Revision is as in Run.
 	Revision uint64 `json:"revision"`
 	Group    string `json:"group,omitempty"`
-	// Rank is -1 for an allocation that the gate never let pass. That leaves a stored rank as it is.
+	// Rank is an independent member's index. It is -1 for an allocation that the gate never let pass, and that leaves a stored rank as it is.
 	Rank int    `json:"rank"`
 	Node string `json:"node,omitempty"`
 	// It held its GPUs from Booked until Released, which is zero while it still does. The bill counts that time.
@@ -120,10 +120,12 @@ type Member struct {
 	Released time.Time `json:"released,omitzero"`
 	// Seen is the last time at which it was known to hold them. The latest one is kept.
 	Seen time.Time `json:"seen,omitzero"`
-	// Status is as in the API's members. ExitCode is nil unless a main task has exited.
+	// Status is as in the API's members. ExitCode is that of the main tasks, or else of a task that has failed, or nil.
 	Status   string  `json:"status,omitempty"`
 	ExitCode *int    `json:"exit_code,omitempty"`
 	GPUs     []Share `json:"gpus,omitempty"`
+	// Cause is set if the attempt went on without it, so that the attempt's cause isn't its own.
+	Cause string `json:"cause,omitempty"`
 	// Utilisation is the mean of its GPUs' samples, from 0 to 1, or nil if there are none.
 	Utilisation *float64 `json:"utilisation,omitempty"`
 	// Stdout and Stderr are the ends of a failed member's output. They are stored whatever the entry's Revision.

@@ -63,7 +63,7 @@ func mergeMember(stored, given Member) Member {
 	if len(stored.GPUs) == 0 {
 		newer.GPUs = given.GPUs
 	}
-	newer.Booked = earliest(newer.Booked, older.Booked)
+	newer.Booked, newer.Cause = earliest(newer.Booked, older.Booked), cmp.Or(stored.Cause, given.Cause)
 	if older.Seen.After(newer.Seen) {
 		newer.Seen = older.Seen
 	}

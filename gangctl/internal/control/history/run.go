@@ -176,7 +176,7 @@ func reportMember(a *Attempt, m Member) report.Member {
 
 func reportBooking(a *Attempt, m Member, now time.Time) report.Booking {
 	out := report.Booking{
-		Job: a.Job, Attempt: a.Number, Cause: a.Cause, Started: a.Started, Queue: a.Queue, Group: m.Group, Rank: m.Rank, AllocID: m.AllocID, Node: m.Node,
+		Job: a.Job, Attempt: a.Number, Cause: cmp.Or(m.Cause, a.Cause), Started: a.Started, Queue: a.Queue, Group: m.Group, Rank: m.Rank, AllocID: m.AllocID, Node: m.Node,
 		From: m.Booked, Until: m.Released, ExitCode: m.ExitCode, GPUs: []report.BookedGPU{},
 	}
 	for _, share := range m.GPUs {

@@ -31,12 +31,14 @@ func (l *look) noteMembers() {
 		}
 		present++
 		as, isMember := roles[alloc.ID]
-		if m.alloc == alloc && (!isMember || as.rank == m.role.rank) {
+		dropped := m.role.dropped || !isMember && g != nil && m.attempt == l.attempt && m.attempt.entry.ID == attemptID(l.record) && isDropped(l.record, alloc)
+		if m.alloc == alloc && dropped == m.role.dropped && (!isMember || as.rank == m.role.rank && as.first == m.role.first) {
 			continue
 		}
 		if isMember {
 			m.role = as
 		} else if g != nil {
+			m.role.rank, m.role.dropped = shownRank(g, m.role.rank), dropped
 			m.role.interruption = g.Interruption(life.Member{Alloc: alloc, Succeeded: !alloc.Leaving})
 		}
 		l.noteMember(m, alloc)

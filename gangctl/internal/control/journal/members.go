@@ -8,9 +8,11 @@ import (
 
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/gate"
 	"caravan/internal/names"
 )
 
@@ -19,9 +21,17 @@ import (
 // noRank is that of an allocation which the gate never let pass.
 const noRank = -1
 
+// causeShrunk is that of a member which its gang has gone on without.
+const causeShrunk = "shrunk"
+
 // role is what an allocation is to its gang, as far as that is known.
 type role struct {
+	// rank is the GANG_RANK that it is told, which for an independent member is its index.
 	rank int
+	// first marks the gang's first member, or its only one.
+	first bool
+	// dropped says that its attempt has gone on without it.
+	dropped bool
 	// group is that of the jobspec, or nil.
 	group        *jobspec.Group
 	interruption life.Interruption
@@ -32,10 +42,33 @@ func rolesOf(g *life.Gang) map[string]role {
 	roles := map[string]role{}
 	for _, m := range g.Members() {
 		if m.Alloc != nil {
-			roles[m.Alloc.ID] = role{rank: m.Rank, group: g.SpecGroup(m.SpecIndex), interruption: g.Interruption(m)}
+			roles[m.Alloc.ID] = role{rank: shownRank(g, m.Rank), first: m.Rank == 0, group: g.SpecGroup(m.SpecIndex), interruption: g.Interruption(m)}
 		}
 	}
 	return roles
+}
+
+// shownRank returns the index of an independent member, which runs as a gang of one. Any other keeps its rank.
+func shownRank(g *life.Gang, rank int) int {
+	if index, independent := g.Job.Spec.MemberIndex(); independent {
+		return index
+	}
+	return rank
+}
+
+// isDropped reports whether a record's attempt goes on without one of its allocations, which must be no member.
+func isDropped(r *record.Record, alloc *nomad.Alloc) bool {
+	return r.Phase == record.Running && r.Current.Gated && alloc.Leaving || slices.Contains(r.Current.Dropped, gate.ShortID(alloc.ID))
+}
+
+// exitCodeOf returns the first code of some tasks that isn't 0, or else 0, or nil if none has exited.
+func exitCodeOf(alloc *nomad.Alloc, tasks []string) (code *int) {
+	for _, name := range tasks {
+		if task := alloc.Tasks[name]; task.Exited && (code == nil || *code == 0) {
+			code = &task.ExitCode
+		}
+	}
+	return code
 }
 
 // ownTasks names an allocation's tasks, in order, without the gate.
@@ -94,10 +127,16 @@ func memberOf(alloc *nomad.Alloc, node *nomad.Node, as role, last history.Member
 	if as.group != nil {
 		m.Group, tasks = as.group.Name, as.group.DecidingTasks()
 	}
-	for _, name := range tasks {
-		if task := alloc.Tasks[name]; task.Exited && (m.ExitCode == nil || *m.ExitCode == 0) {
-			m.ExitCode = &task.ExitCode
-		}
+	if m.ExitCode = exitCodeOf(alloc, tasks); m.ExitCode == nil {
+		// Another task, such as a prestart task, may have failed before the main ones could run.
+		m.ExitCode = exitCodeOf(alloc, slices.DeleteFunc(ownTasks(alloc), func(name string) bool { return !alloc.Tasks[name].Failed }))
+	}
+	switch {
+	case !as.dropped:
+	case as.rank == noRank && (m.Booked.IsZero() || m.Booked.Equal(m.Released)):
+		m.Cause = string(record.PlacementFailed)
+	default:
+		m.Cause = causeShrunk
 	}
 	if last.AllocID != "" {
 		m.Node, m.GPUs = last.Node, last.GPUs
@@ -129,11 +168,11 @@ func releasedAt(m history.Member, at time.Time) history.Member {
 }
 
 // telltaleTask names the task whose output may explain a failure, or returns "". That is one which has failed. If
-// the attempt has failed as a whole, as at its walltime, it is the main task of rank 0.
+// the attempt has failed as a whole, as at its walltime, it is the main task of the first member.
 func telltaleTask(alloc *nomad.Alloc, as role, failedAsWhole bool) string {
 	for _, name := range ownTasks(alloc) {
 		task := alloc.Tasks[name]
-		speaksForAll := failedAsWhole && as.rank == 0 && as.group != nil && slices.Contains(as.group.MainTasks(), name)
+		speaksForAll := failedAsWhole && as.first && as.group != nil && slices.Contains(as.group.MainTasks(), name)
 		if (task.Failed || speaksForAll) && task.Ended && !task.Started.IsZero() {
 			return name
 		}
