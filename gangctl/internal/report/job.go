@@ -64,7 +64,8 @@ type Job struct {
 	Members []Member `json:"members"`
 	// Attempts are the latest attempts that have ended, oldest first.
 	Attempts []Attempt `json:"attempts,omitempty"`
-	// RunSeconds is the time for which its attempts have run, together.
+	// RunSeconds is the time for which its attempts have run, together. For an array or an independent service it is
+	// the time from the start of its first member until its end, or until now.
 	RunSeconds float64 `json:"run_seconds,omitempty"`
 	// Changes are the latest things that users did to the job, oldest first.
 	Changes []Change `json:"changes,omitempty"`

@@ -6,7 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
+
+	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/report"
 )
@@ -133,31 +137,16 @@ func (t *tx) summarise(ctx context.Context, runs []Run, now time.Time) ([]report
 		byID[key(runs[i].ID)] = &reports[i]
 		ids = append(ids, key(runs[i].ID))
 	}
-	var id string
-	var number int
-	var ran float64
-	q := t.statement()
-	err := t.each(ctx, q, fmt.Sprintf(`SELECT run, max(number), sum(%s(%s(ended, %s) - started, 0)) FROM attempts WHERE %s GROUP BY run`,
-		t.dialect.greatest, t.dialect.least, q.arg(micros(now)), q.in("run", ids)), []any{&id, &number, &ran}, func() error {
-		byID[id].Attempt, byID[id].RunSeconds = number, ran/1e6
-		delete(byID, id)
-		return nil
-	})
-	if err != nil {
+	if err := t.addRunTimes(ctx, byID, now); err != nil {
 		return nil, err
 	}
-	for _, parent := range byID {
-		// It has no attempts of its own, so its derived jobs ran, if anything did.
-		if end := min(microsOrNotYet(parent.Ended), micros(now)); !parent.Started.IsZero() {
-			parent.RunSeconds = float64(max(end-micros(parent.Started), 0)) / 1e6
-		}
-	}
 
+	var id string
 	var sum gpuTime
 	sums := map[string]gpuTime{}
-	q = t.statement()
+	q := t.statement()
 	ofRuns, amounts := q.in("", ids), q.sumCharges("charges", 0, micros(now))
-	err = t.each(ctx, q, `SELECT run, `+amounts+` FROM charges WHERE run`+ofRuns+` GROUP BY run UNION ALL
+	err := t.each(ctx, q, `SELECT run, `+amounts+` FROM charges WHERE run`+ofRuns+` GROUP BY run UNION ALL
 		SELECT parent_run, `+amounts+` FROM runs JOIN charges ON charges.run = runs.id WHERE parent_run <> '' AND parent_run`+ofRuns+` GROUP BY parent_run`,
 		[]any{&id, &sum.booked, &sum.sampled, &sum.used}, func() error {
 			sums[id] = sums[id].plus(sum)
@@ -167,6 +156,30 @@ func (t *tx) summarise(ctx context.Context, runs []Run, now time.Time) ([]report
 		reports[i].GPUHours = sums[ids[i]].hours()
 	}
 	return reports, err
+}
+
+// addRunTimes gives runs, which are by their keys, their Attempt and RunSeconds, as live reports have them.
+func (t *tx) addRunTimes(ctx context.Context, runs map[string]*report.Run, now time.Time) error {
+	var id string
+	var number, arrayMembers int
+	var ran float64
+	var firstStart int64
+	var isParent bool
+	q := t.statement()
+	ofRuns := q.in("", slices.Sorted(maps.Keys(runs)))
+	sums := fmt.Sprintf(`max(number), min(started), sum(%s(%s(attempts.ended, %d) - started, 0))`, t.dialect.greatest, t.dialect.least, micros(now))
+	return t.each(ctx, q, `SELECT run, false, 0, `+sums+` FROM attempts WHERE number > 0 AND run`+ofRuns+` GROUP BY run UNION ALL
+		SELECT parent_run, true, count(array_index), `+sums+` FROM runs JOIN attempts ON attempts.run = runs.id
+		WHERE number > 0 AND parent_run <> '' AND parent_run`+ofRuns+` GROUP BY parent_run`,
+		[]any{&id, &isParent, &arrayMembers, &number, &firstStart, &ran}, func() error {
+			run := runs[id]
+			// Any other parent is a launch, whose one derived job has its attempts.
+			if isParent && (arrayMembers > 0 || run.Type == api.JobTypeService) {
+				ran = float64(max(min(microsOrNotYet(run.Ended), micros(now))-firstStart, 0))
+			}
+			run.Attempt, run.RunSeconds = number, ran/1e6
+			return nil
+		})
 }
 
 func reportRun(r *Run) report.Run {

@@ -22,6 +22,7 @@ func TestStore(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, Options){
 		"a run with its attempts":           testRunWithAttempts,
 		"an array":                          testArray,
+		"the time run of a parent":          testTimeRunOfParents,
 		"entries are merged":                testMerging,
 		"lists":                             testLists,
 		"a bill with prices":                testBillWithPrices,
@@ -192,11 +193,35 @@ func testArray(t *testing.T, options Options) {
 	checkArray(t, s)
 }
 
+// Each parent waits for an hour, and has derived jobs that run from 1 to 3 and from 2 to 5.
+func testTimeRunOfParents(t *testing.T, options Options) {
+	s := open(t, options)
+	for kind, hours := range map[string]float64{"array": 4, "service": 4, "launch": 5} {
+		parent, _ := job(kind, "bob", 0, 5)
+		if kind == "service" {
+			parent.Type = kind
+		}
+		write(t, s, batchOf(parent))
+		assert.Zero(t, runOf(t, s, kind).RunSeconds, kind)
+		for i, until := range []float64{3, 5} {
+			run, attempt := job(fmt.Sprint(kind, i), "bob", float64(i+1), until)
+			run.ParentJob, run.ParentRun, attempt.Number = kind, parent.ID, i+1
+			if kind == "array" {
+				run.ArrayIndex = &i
+			}
+			write(t, s, batchOf(run, attempt))
+		}
+		run := runOf(t, s, kind)
+		assert.Equal(t, []any{2, hours * 3600}, []any{run.Attempt, run.RunSeconds}, kind)
+	}
+}
+
 func checkArray(t *testing.T, s *Store) {
 	run := runOf(t, s, "sweep")
 	assert.Equal(t, []report.FailedMember{{Index: 1, ExitCode: 11}, {Index: 3, ExitCode: 13}}, run.FailedMembers)
 	assert.Equal(t, &report.Parts{Total: 4, Succeeded: 2, Failed: 2}, run.Parts)
 	assert.Equal(t, []any{"1,3", 4.0, 5 * 3600.0, 4}, []any{run.FailedIndexes, run.Booked, run.RunSeconds, len(run.Members)})
+	assert.Equal(t, 1, run.Attempt)
 	output, err := s.Output(t.Context(), report.RunQuery{Namespace: "lab", ID: "sweep"})
 	require.NoError(t, err)
 	require.Len(t, output, 2)

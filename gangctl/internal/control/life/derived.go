@@ -90,13 +90,41 @@ func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orde
 	groups := g.DerivedGroups()
 	if !g.Job.Spec.Service() {
 		action, orders = g.nextForBatch(groups, derived)
-		return action, orders, time.Time{}
+		return g.withFirstStart(action, derived), orders, time.Time{}
 	}
 	if g.Paused() {
 		return nil, Orders{}, time.Time{}
 	}
 	action, orders = g.nextForService(groups, derived)
-	return action, orders, g.nextProgressDeadline(groups, derived)
+	return g.withFirstStart(action, derived), orders, g.nextProgressDeadline(groups, derived)
+}
+
+// withFirstStart notes a parent's FirstStart in a record that is to be saved anyway. The action may be nil.
+func (g *Gang) withFirstStart(action *Action, derived []DerivedJob) *Action {
+	if action != nil && action.Save != nil && action.Save.DerivedJobs != nil {
+		action.Save.DerivedJobs.FirstStart = g.FirstStart(derived)
+	}
+	return action
+}
+
+// FirstStart returns when the first member of a parent's run began to run, or zero if none has.
+func (g *Gang) FirstStart(derived []DerivedJob) time.Time {
+	first := g.Record.DerivedJobs.FirstStart
+	for _, d := range derived {
+		var start time.Time
+		switch r := d.Record; {
+		case r == nil || r.Attempt == 0:
+		case len(r.PastAttempts) > 0:
+			start = r.PastAttempts[0].Started
+		case d.Job == nil || d.Job.Spec == nil || d.RanCommands():
+			start = r.Current.Started
+		}
+		// One that began before the parent did is left from an earlier run.
+		if !start.IsZero() && !start.Before(g.Record.Current.Started) && (first.IsZero() || start.Before(first)) {
+			first = start
+		}
+	}
+	return first
 }
 
 // DerivedGroups returns the derived jobs that a valid parent runs as, group by group. It needs a record that

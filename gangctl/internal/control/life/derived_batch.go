@@ -53,7 +53,6 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 
 // recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.
 func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
-	r.DerivedJobs.Ran += d.RunTime()
 	if d.Outcome() == record.Succeeded {
 		r.DerivedJobs.Succeeded.Add(rank)
 		return

@@ -15,6 +15,9 @@ import (
 // reportDerived completes the report on a job that runs, or ran, as derived jobs.
 func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	outcomes, spec := j.Record.DerivedJobs, j.Job.Spec
+	if start := j.FirstStart(state.AsDerivedJobs(s.DerivedJobs(j.Key))); !start.IsZero() {
+		out.RunSeconds = max(0, cmp.Or(j.Record.Ended, j.Now).Sub(start).Seconds())
+	}
 	if problem := j.Problem(); problem != nil {
 		out.State = cmp.Or(out.State, report.Running)
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so no more members are started: "+problem.Error())
@@ -23,7 +26,6 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	for _, failed := range j.FailedMembers() {
 		out.FailedMembers = append(out.FailedMembers, report.FailedMember(failed))
 	}
-	out.RunSeconds = outcomes.Ran.Seconds()
 	groups := j.DerivedGroups()
 	counts := &report.Parts{Succeeded: outcomes.Succeeded.Count(), Failed: outcomes.Failed.Count()}
 	for _, group := range groups {
@@ -42,9 +44,6 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 			continue
 		}
 		out.Attempt, out.Restarts = max(out.Attempt, derived.Attempt), out.Restarts+derived.Restarts
-		if !outcomes.Ended(rank) {
-			out.RunSeconds += derived.RunSeconds
-		}
 		for _, m := range derived.Members {
 			m.Rank = spec.ArrayIndex(rank)
 			out.Members = append(out.Members, m)

@@ -9,9 +9,10 @@ type DerivedJobs struct {
 	// Succeeded and Failed have the ranks of a batch job's derived jobs that have ended.
 	Succeeded BitSet `json:"succeeded,omitempty"`
 	Failed    BitSet `json:"failed,omitempty"`
-	// ExitCodes has those of the failed ones, and Ran is the time for which all that have ended ran, together.
-	ExitCodes ExitCodes     `json:"exit_codes,omitzero"`
-	Ran       time.Duration `json:"ran_ns,omitempty"`
+	// ExitCodes has those of the failed ones.
+	ExitCodes ExitCodes `json:"exit_codes,omitzero"`
+	// FirstStart is when the first derived job began to run, as far as was known at the last save.
+	FirstStart time.Time `json:"first_start,omitzero"`
 	// RequeueIndex is a Raft index. A derived job that was placed until then goes back in line.
 	RequeueIndex uint64 `json:"requeue_index,omitempty"`
 	// HealthyVersion is the last version of a service with which all its replicas were healthy, and

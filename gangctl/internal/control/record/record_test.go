@@ -96,7 +96,7 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
 	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Size: 1, Owner: r.Owner})
-	r.DerivedJobs.Ran, r.DerivedJobs.RequeueIndex = 1, 1
+	r.DerivedJobs.FirstStart, r.DerivedJobs.RequeueIndex = r.Submitted, 1
 	r.DerivedJobs.ExitCodes.Add(0, 1, 2)
 	r.DerivedJobs.ExitCodes.Add(1, 2, 2)
 	before := encode(t, r)
