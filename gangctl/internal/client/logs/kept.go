@@ -63,7 +63,7 @@ func (m *Merger) ReadKept(ctx context.Context, job *report.Job, kept KeptOutput)
 // mayLackFailedMembers spares the history a question where Nomad has given all there is.
 func (m *Merger) mayLackFailedMembers(job *report.Job) bool {
 	return !m.found && job.State.Ended() || len(m.goneAllocs) > 0 || m.readErr != nil || job.Restarts > 0 || job.Attempt > 1 ||
-		job.Parts != nil && job.Parts.Failed > 0
+		job.Parts != nil && job.Parts.Failed > 0 || m.lacksEarlierAttempts(job)
 }
 
 // printLast prints the last count lines of a text, or all for AllLines.

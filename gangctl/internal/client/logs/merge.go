@@ -217,30 +217,47 @@ func (m *Merger) noteFound(s *source, found bool) {
 // Close returns an error if a log couldn't be read. If there were no logs at all, it tells the user
 // why.
 func (m *Merger) Close(job *report.Job) error {
+	state := string(job.State)
+	if job.Paused {
+		state = "paused"
+	}
 	if parts := job.Parts; parts != nil && m.found && m.options.Rank == AllRanks {
 		if gone := parts.Succeeded + parts.Failed - len(m.seenRanks); gone > 0 {
-			fmt.Fprintf(m.err, "Nomad no longer has the logs of %d members; gangctl submit -output keeps them.\n", gone)
+			fmt.Fprintf(m.err, "Nomad no longer has the logs of %s; gangctl submit -output keeps them.\n", countMembers(gone))
 		}
 	}
 	switch {
 	case m.foundKept && len(m.goneAllocs) > 0:
-		m.notify(fmt.Sprintf("Nomad has removed the logs of %d other members, of which the history has kept nothing.", len(m.goneAllocs)))
+		m.notify(fmt.Sprintf("Nomad has removed the logs of %s more, of which the history has kept nothing.", countMembers(len(m.goneAllocs))))
 		return m.readErr
 	case m.found && len(m.goneAllocs) > 0:
-		return errors.Join(m.readErr, fmt.Errorf("some logs are missing: Nomad has removed those of %d members, and %s", len(m.goneAllocs), m.aboutKept()))
+		return errors.Join(m.readErr, fmt.Errorf("some logs are missing: Nomad has removed those of %s, and %s", countMembers(len(m.goneAllocs)), m.aboutKept()))
 	case m.found || m.readErr != nil:
 		return m.readErr
 	case len(m.seenAllocs) > len(m.goneAllocs) && m.options.Task != "":
 		return fmt.Errorf("no member of %s has a log of a task %q", job.ID, m.options.Task)
 	case job.State == report.Succeeded || job.State == report.Failed:
 		return fmt.Errorf("%s has %s, and Nomad has no logs of it any more; gangctl submit -output keeps them, and %s", job.ID, job.State, m.aboutKept())
-	case len(m.goneAllocs) > 0 || job.State == report.Cancelled && job.Attempt > 0:
-		return fmt.Errorf("%s is %s, and Nomad has no logs of it any more; gangctl submit -output keeps them, and %s", job.ID, job.State, m.aboutKept())
+	case len(m.goneAllocs) > 0 || job.State == report.Cancelled && job.Attempt > 0 || m.lacksEarlierAttempts(job):
+		return fmt.Errorf("%s is %s, and Nomad has no logs of it any more; gangctl submit -output keeps them, and %s", job.ID, state, m.aboutKept())
 	}
-	note := fmt.Sprintf("There are no logs: %s is %s", job.ID, job.State)
+	note := fmt.Sprintf("There are no logs: %s is %s", job.ID, state)
 	if job.State == report.Starting && job.Reason != "" {
 		note += ": " + job.Reason
 	}
 	m.notify(note + ".")
 	return nil
+}
+
+// lacksEarlierAttempts reports whether a job that is back in line has run, and Nomad has no allocation of it left.
+func (m *Merger) lacksEarlierAttempts(job *report.Job) bool {
+	hasRun := job.Attempt > 0 || job.RunSeconds > 0
+	return job.State == report.Queued && hasRun && !m.options.Latest && len(m.seenAllocs) == 0
+}
+
+func countMembers(count int) string {
+	if count == 1 {
+		return "1 member"
+	}
+	return fmt.Sprint(count, " members")
 }
