@@ -24,6 +24,7 @@ const (
 queue "lab" {
   queue "vision" {}
 }
+queue "default" {}
 `
 )
 
@@ -88,8 +89,18 @@ func testRerunArray(t *testing.T, c *harness.Cluster) {
 	}
 	check(rerun(emil, "-failed", "sweep"))
 	assert.Equal(t, "17,23", recorded(emil, id).FailedIndexes)
+	c.Eventually("the output to be kept", func() bool {
+		_, body := get(emil, "/v1/history/output?run="+recorded(emil, id).Run)
+		return strings.Count(body, "stdout") == 2
+	})
 	c.Collect(id)
 	check(rerun(emil, "-failed", id))
+
+	assert.Equal(t, []int{4, 17, 23}, recorded(emil, id).ranks())
+	assert.Equal(t, []struct{ Rank int }{{4}, {17}, {23}}, decode[run](emil, "status", id).Members)
+	assert.Equal(t, "[17] 17 of 3\n", emil.Gangctl("logs", "-rank", "17", id))
+	assert.Contains(t, emil.TryGangctl("logs", id).Stderr, "no longer has the logs of 1 member;")
+	assert.Equal(t, "1", rows(c, emil.Gangctl("history", "-csv", "-mine"))[0]["attempts"])
 }
 
 func testCollected(t *testing.T, c *harness.Cluster) {
@@ -206,7 +217,7 @@ func testRerunJobspec(t *testing.T, c *harness.Cluster) {
 
 	dependent := submit(gina, "-after-failure", "prepare", "true")
 	c.EndsAs(dependent, "cancelled")
-	c.EndsAs(rerun(gina, dependent), "cancelled")
+	assert.Regexp(t, "to fail, and that ended as succeeded: rerun that first", refusal(gina, "rerun", dependent))
 	rerun(gina, "-wait", "-no-dependencies", dependent)
 
 	waiting := submit(gina, "-gpus", "3", "true")

@@ -20,13 +20,16 @@ type run struct {
 	ID, Run, User, Queue, State string
 	Command                     []string
 	Booked                      float64 `json:"booked_gpu_hours"`
-	FailedIndexes               string  `json:"failed_indexes"`
+	Attempt                     int
+	RunSeconds                  float64 `json:"run_seconds"`
+	Members                     []struct{ Rank int }
+	FailedIndexes               string `json:"failed_indexes"`
 	Bookings                    []struct {
-		Attempt, Rank int
-		Cause, Node   string
-		From, Until   time.Time
-		ExitCode      int `json:"exit_code"`
-		GPUs          []struct {
+		Attempt, Rank      int
+		Cause, Node, Queue string
+		From, Until        time.Time
+		ExitCode           int `json:"exit_code"`
+		GPUs               []struct {
 			Model string
 			Milli int
 		}
@@ -63,12 +66,26 @@ func rerun(c *harness.Cluster, args ...string) string {
 }
 
 // recorded waits until the history has the end of a job's newest run, and returns that.
-func recorded(c *harness.Cluster, id string) (r run) {
+func recorded(c *harness.Cluster, id string) run {
 	c.T().Helper()
-	c.Poll("the history to have the end of "+id, func() error {
+	return awaitRun(c, id, "the end", func(r run) bool { return r.State != "running" })
+}
+
+// ranks returns those of a run's bookings, in ascending order.
+func (r run) ranks() (ranks []int) {
+	for _, b := range r.Bookings {
+		ranks = append(ranks, b.Rank)
+	}
+	return slices.Sorted(slices.Values(ranks))
+}
+
+// awaitRun waits until what the history has of a job's newest run meets a condition.
+func awaitRun(c *harness.Cluster, id, what string, holds func(run) bool) (r run) {
+	c.T().Helper()
+	c.Poll("the history to have "+what+" of "+id, func() error {
 		r = run{}
 		result := c.TryGangctl("history", "-json", id)
-		if json.Unmarshal([]byte(result.Stdout), &r) != nil || r.State == "running" {
+		if json.Unmarshal([]byte(result.Stdout), &r) != nil || !holds(r) {
 			return fmt.Errorf("%+v", result)
 		}
 		return nil

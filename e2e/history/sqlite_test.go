@@ -18,11 +18,17 @@ import (
 
 func TestSQLite(t *testing.T) {
 	t.Parallel()
-	config := queues + "history {\n" + prices + "\n}\n"
+	config := queues + "history {\n" + prices + "\n}\n" + `preemption { min_run_time = "0s" }`
 	c := harness.Start(t, harness.Options{ACL: true, Nodes: oneNode, Controller: harness.ControllerSpec{Config: config}})
 	awaitDoctor(c, "^ok: The history is kept in SQLite")
 	testCommands(c)
 	c.Run("rerun of a jobspec", testRerunJobspec)
+	c.Together(map[string]harness.Subtest{
+		"rerun of a pipeline": testRerunPipeline, "rerun of an array of two groups": testRerunGroups, "what can't be rerun": testNoRerun,
+		"a failed prestart task": testFailedPrestart, "replicas": testReplicas,
+	})
+	c.Run("moved, paused and collected", testMovedAndPaused)
+	c.Run("shrunk", testShrunk)
 	c.Run("sim export", testExport)
 	c.Run("full", testSQLiteFull)
 	c.Run("corrupt, and restored from a backup", testSQLiteCorrupt)

@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ type Rerun struct {
 	// Indexes, if set, are the only members of an array to run.
 	Indexes             []int
 	WithoutDependencies bool
+	// Successors has, by the ID of a job that it depended on, the job to depend on in its place.
+	Successors map[string]string
 }
 
 // Again returns the held job as a user would submit it, with nothing of its earlier run or submitter.
@@ -37,9 +40,13 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 			}
 		}
 		meta := objectAt(job, []string{"Meta"})
-		for key := range meta {
-			if r.WithoutDependencies && strings.HasPrefix(key, "gang_after_") {
+		for key, value := range meta {
+			switch ids, _ := value.(string); {
+			case !strings.HasPrefix(key, "gang_after_"):
+			case r.WithoutDependencies:
 				delete(meta, key)
+			case len(r.Successors) > 0:
+				meta[key] = replaceIDs(ids, r.Successors)
 			}
 		}
 		return nil
@@ -52,6 +59,15 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 		err = fmt.Errorf("the job is invalid: %w", job.Spec.Problem)
 	}
 	return job, err
+}
+
+// replaceIDs changes a list with commas.
+func replaceIDs(text string, replacements map[string]string) string {
+	ids := strings.Split(text, ",")
+	for i, id := range ids {
+		ids[i] = cmp.Or(replacements[strings.TrimSpace(id)], id)
+	}
+	return strings.Join(ids, ",")
 }
 
 func replaceInArgs(job object, old, replacement string) {

@@ -33,6 +33,9 @@ func TestARerunHasNothingOfTheEarlierRun(t *testing.T) {
 		assert.Empty(t, next.Spec.Options.After)
 		assert.Equal(t, []any{want, 7.0}, next.Spec.Groups[0].Source.Tasks[0].Config["args"])
 	}
+	following, err := old.Spec.Again(jobspec.Rerun{ID: "new", Successors: map[string]string{"first": "third"}})
+	require.NoError(t, err)
+	assert.Subset(t, following.Spec.Source.Meta, map[string]string{"gang_after_success": "third", "gang_after_any": "second"})
 	_, err = old.Spec.Again(jobspec.Rerun{ID: "new", Indexes: []int{5}})
 	assert.ErrorContains(t, err, "no member with the index 5")
 }

@@ -51,6 +51,9 @@ func Watchdog(timeout time.Duration) []string {
 	return script(watchdogScript, int((timeout+time.Second-1)/time.Second), StatusExpired)
 }
 
+// IsWatchdog reports whether a word of a job's command is the script of Watchdog.
+func IsWatchdog(word string) bool { return strings.Contains(word, "[ -s "+aliveFile+" ]") }
+
 func script(text string, args ...int) []string {
 	command := []string{"/bin/sh", "-c", text, "gangctl-shell"}
 	for _, arg := range args {

@@ -46,6 +46,11 @@ func (c *Client) collectedJob(ctx context.Context, job *report.Job) (*EndedJob, 
 	if run.State != job.State || endedBefore(&run.Job, job) {
 		return nil, errors.New("the history doesn't have the end of this run yet")
 	}
+	return c.EndedRun(ctx, run)
+}
+
+// EndedRun reads the jobspec of one of the history's runs.
+func (c *Client) EndedRun(ctx context.Context, run *report.Run) (*EndedJob, error) {
 	raw, err := get[json.RawMessage](ctx, c, report.RouteHistoryJobspec+"?"+report.RunQuery{Namespace: run.Namespace, Run: run.Run}.Values().Encode(), nil)
 	if err != nil {
 		return nil, err
@@ -56,6 +61,33 @@ func (c *Client) collectedJob(ctx context.Context, job *report.Job) (*EndedJob, 
 		ended.FailedIndexes, err = jobspec.ParseIndexes(run.FailedIndexes)
 	}
 	return ended, err
+}
+
+// JobIfAny is Job, but returns nil if there is none.
+func (c *Client) JobIfAny(ctx context.Context, key jobspec.Key) (*report.Job, error) {
+	job, err := c.Job(ctx, key)
+	if isNotFound(err) {
+		return nil, nil //nolint:nilnil // That there is none is an answer.
+	}
+	return job, err
+}
+
+// Successor returns the caller's newest job with the name of another, or nil unless that is newer.
+func (c *Client) Successor(ctx context.Context, caller Caller, old *report.Job) (newer *report.Job, err error) {
+	named, err := c.named(ctx, old.Namespace, old.Name)
+	if err != nil || old.Name == "" {
+		return nil, err
+	}
+	if newest := c.newestOwn(ctx, old.Namespace, old.Name, caller, named); newest != nil && newest.ID != old.ID && newest.Submitted.After(old.Submitted) {
+		newer = newest
+	}
+	return newer, nil
+}
+
+// IsLauncher reports whether Nomad is known to have a job as a periodic or parameterized one.
+func (c *Client) IsLauncher(ctx context.Context, key jobspec.Key) bool {
+	stored, err := c.Nomad.AnyJob(ctx, key)
+	return err == nil && stored != nil && stored.Spec != nil && stored.Spec.Kind == jobspec.Launcher
 }
 
 func indexesOf(members []report.FailedMember) (indexes []int) {

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
@@ -38,6 +41,9 @@ func (c *historyCommand) findRun(ctx context.Context, client *remote.Client, arg
 		return nil, err
 	}
 	run, err := client.HistoryRun(ctx, remote.KeyOf(job))
+	if err != nil && client.IsLauncher(ctx, remote.KeyOf(job)) {
+		return nil, fmt.Errorf("%s is periodic or parameterized, so only its launches run: gangctl history lists them, with IDs that begin with %[1]s/", job.ID)
+	}
 	if err != nil && !job.State.Ended() && job.Started.IsZero() {
 		return nil, fmt.Errorf("%w; it is %s, and a job enters the history when it starts or ends", err, job.State)
 	}
@@ -48,6 +54,7 @@ func showRun(w io.Writer, run *report.Run) error {
 	t := format.NewTable(w)
 	for _, field := range [][2]string{
 		{"ID", run.ID}, {"Namespace", run.Namespace}, {"Name", run.Name}, {"Run", run.Run}, {"User", format.Owner(run.User, run.UserUnverified)}, {"Queue", run.Queue},
+		{"Billed to", billedQueues(run)},
 		{"Command", commandLine(run.Command)}, {"State", string(run.State)}, {"Reason", run.Reason}, {"Exit code", format.UnlessZero(run.ExitCode)},
 		{"Failed indexes", run.FailedIndexes}, {"Submitted", withZone(run.Submitted)}, {"Started", unlessNever(run.Started)}, {"Ended", unlessNever(run.Ended)},
 		{"Time run", format.Seconds(run.RunSeconds)}, {"Booked GPU-hours", format.Number(run.Booked)}, {"Used GPU-hours", usedHours(run.GPUHours)},
@@ -65,7 +72,7 @@ func showRun(w io.Writer, run *report.Run) error {
 			exitCode = fmt.Sprint(*b.ExitCode)
 		}
 		return []any{
-			b.Attempt, b.Rank, b.Node, fmt.Sprintf("%.8s", b.AllocID), format.Time(b.From), format.Time(b.Until), exitCode, b.Cause,
+			b.Attempt, rankOf(b), b.Node, fmt.Sprintf("%.8s", b.AllocID), format.Time(b.From), format.Time(b.Until), exitCode, b.Cause,
 			format.Number(b.Booked), usedHours(b.GPUHours), describeGPUs(b.GPUs),
 		}
 	})
@@ -92,9 +99,31 @@ func writeBookings(w io.Writer, run *report.Run) error {
 	table.Row("id", "attempt", "cause", "queue", "group", "rank", "node", "alloc_id", "from", "until", "exit_code",
 		"booked_gpu_hours", "sampled_gpu_hours", "used_gpu_hours", "gpus")
 	for _, b := range run.Bookings {
-		table.Row(b.Job, b.Attempt, b.Cause, b.Queue, b.Group, b.Rank, b.Node, b.AllocID, b.From, b.Until, b.ExitCode, b.Booked, b.Sampled, b.Used, describeGPUs(b.GPUs))
+		table.Row(b.Job, b.Attempt, b.Cause, b.Queue, b.Group, rankOf(b), b.Node, b.AllocID, b.From, b.Until, b.ExitCode, b.Booked, b.Sampled, b.Used, describeGPUs(b.GPUs))
 	}
 	return table.Flush()
+}
+
+// rankOf returns "" for a member that never got one.
+func rankOf(b report.Booking) string {
+	if b.Rank < 0 {
+		return ""
+	}
+	return strconv.Itoa(b.Rank)
+}
+
+// billedQueues names the queues that pay for a run's attempts, or returns "" if that is only its present one.
+func billedQueues(run *report.Run) string {
+	var queues []string
+	for _, b := range run.Bookings {
+		if !slices.Contains(queues, b.Queue) {
+			queues = append(queues, b.Queue)
+		}
+	}
+	if slices.Equal(queues, []string{run.Queue}) {
+		return ""
+	}
+	return strings.Join(queues, ", ")
 }
 
 func unlessNever(at time.Time) string {
@@ -126,10 +155,33 @@ var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func commandLine(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = word
-		if !plainWord.MatchString(word) {
+		switch {
+		case plainWord.MatchString(word):
+			quoted[i] = word
+		case cli.Printable(word) != word:
+			quoted[i] = quoteWithEscapes(word)
+		default:
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// quoteWithEscapes writes a word as $'…', in which its control characters survive on one line.
+func quoteWithEscapes(word string) string {
+	escapes := map[rune]string{'\n': `\n`, '\t': `\t`, '\'': `\'`, '\\': `\\`}
+	var text strings.Builder
+	for _, r := range word {
+		switch {
+		case escapes[r] != "":
+			text.WriteString(escapes[r])
+		case unicode.IsControl(r):
+			for _, b := range []byte(string(r)) {
+				fmt.Fprintf(&text, `\%03o`, b)
+			}
+		default:
+			text.WriteRune(r)
+		}
+	}
+	return "$'" + text.String() + "'"
 }

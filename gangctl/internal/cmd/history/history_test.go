@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,12 +56,31 @@ func TestBadFlagsAreRefusedBeforeAnyRequest(t *testing.T) {
 		"history -limit -1":                         "write a whole number",
 		"history -since 1d train":                   "name no job",
 		"history -run abc train":                    "name one job or one run",
+		"rerun -run abc train":                      "name one job, or one run",
 		"rerun a b":                                 "name one job",
 	} {
 		_, stderr, status := execute(t, line, func(report.HistoryQuery) any { return assert.Fail(t, "a request was made", line) })
 		assert.Contains(t, stderr, want, line)
 		assert.Equal(t, 1, status)
 	}
+}
+
+func TestAShownCommandMeansTheSameWhenPasted(t *testing.T) {
+	words := []string{"plain", "", "it's $HOME", "# one\n\techo 'two' \\n\n", "\x1b1\r\u0085é"}
+	line := commandLine(words)
+	assert.Equal(t, cli.Printable(line), line)
+	out, err := exec.CommandContext(t.Context(), "bash", "-c", `printf '%s\0' `+line).Output()
+	require.NoError(t, err)
+	assert.Equal(t, strings.Join(words, "\x00")+"\x00", string(out))
+}
+
+func TestAMemberWithoutARankShowsNone(t *testing.T) {
+	var table, csv strings.Builder
+	run := &report.Run{Bookings: []report.Booking{{Attempt: 1, Group: "main", Rank: -1, Node: "node"}}}
+	require.NoError(t, showRun(&table, run))
+	require.NoError(t, writeBookings(&csv, run))
+	assert.Regexp(t, `\n1 +- +node`, table.String())
+	assert.Contains(t, csv.String(), "main,,node")
 }
 
 // pagesOf serves some runs in pages of 70.

@@ -31,7 +31,7 @@ func Command() cli.Command {
 			c := &historyCommand{connection: connect.ControllerFlags(flags), selection: selectionFlags(flags), limit: -1}
 			flags.Func("state", "only the jobs in these states, with commas between: `running|succeeded|failed|cancelled`", c.addStates)
 			flags.Func("limit", fmt.Sprintf("list at most this `number` of jobs, or all for 0 (default all, but %d in a table without -since)", tableLimit), c.setLimit)
-			flags.Func("run", "show the run with this `ID`, as -json and -csv give it, in place of a job's newest", cli.SetOnce(&c.run))
+			flags.Func("run", "in place of JOB, the `ID` of a run, as -json and -csv give it", cli.SetOnce(&c.run))
 			return c.execute
 		},
 	}
@@ -69,7 +69,7 @@ func (c *historyCommand) execute(ctx context.Context, std cli.Streams, args []st
 	if isOne {
 		return c.showOne(ctx, client, std, args)
 	}
-	query, err := c.resolve(ctx, client)
+	query, err := c.resolve(ctx, client, std.Err)
 	if err != nil {
 		return err
 	}

@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/client/lease"
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/cmd/jobs"
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
@@ -23,15 +26,17 @@ import (
 // Rerun returns "gangctl rerun".
 func Rerun() cli.Command {
 	return cli.Command{
-		Name: "rerun", Args: "JOB",
+		Name: "rerun", Args: "JOB | -run RUN",
 		Summary: "Submit a job that has ended again, or only an array's failed members.",
 		Help: `It prints the ID, and nothing else, on standard output. The rerun is your job, whoever ran it before.
 It has the same name and a new ID, except that your own job from a jobspec keeps its ID.
+A dependency that can no longer be met goes over to your newer job of the same name.
 JOB is an ID, or a name for your own newest job of that name. Nomad may have collected it.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			c := &rerunCommand{connection: connect.ControllerFlags(flags)}
 			flags.BoolVar(&c.onlyFailed, "failed", false, "run only the members of an array that failed, with the indexes that they had")
 			flags.BoolVar(&c.noDependencies, "no-dependencies", false, "don't wait for the jobs that it depended on")
+			flags.Func("run", "in place of JOB, the `ID` of a run, as gangctl history -json and -csv give it", cli.SetOnce(&c.run))
 			flags.BoolVar(&c.wait, "wait", false, "wait for the job, and exit as gangctl wait does")
 			return c.execute
 		},
@@ -41,51 +46,124 @@ JOB is an ID, or a name for your own newest job of that name. Nomad may have col
 type rerunCommand struct {
 	connection                       *connect.Controller
 	onlyFailed, noDependencies, wait bool
+	run                              string
 }
 
 func (c *rerunCommand) execute(ctx context.Context, std cli.Streams, args []string) error {
-	if len(args) != 1 {
-		return errors.New("name one job")
+	if len(args) > 1 || (len(args) == 1) == (c.run != "") {
+		return errors.New("name one job, or one run with -run")
 	}
 	client, err := c.connection.Connect(std.Err)
 	if err != nil {
 		return err
 	}
-	job, err := client.FindOwn(ctx, args[0])
+	past, err := c.find(ctx, client, args)
 	if err != nil {
 		return err
 	}
 	warnings := jobs.NewWarnings(std.Err)
-	submission, err := c.prepare(ctx, client, job, warnings)
+	submission, err := c.prepare(ctx, client, past, warnings)
 	if err != nil {
-		return fmt.Errorf("%s: %w", job.ID, err)
+		return fmt.Errorf("%s: %w", past.Report.ID, err)
+	}
+	notes := droppedUpdates(past.Report)
+	if c.onlyFailed && submission.Job.ID == past.Report.ID {
+		notes = append(notes, c.wayBack(ctx, client, past.Report))
 	}
 	if err := jobs.Register(ctx, client, submission, warnings); err != nil {
 		return err
 	}
+	warnings.Print(notes...)
 	if _, err := fmt.Fprintln(std.Out, cli.Printable(submission.Job.ID)); err != nil || !c.wait {
 		return err
 	}
 	return jobs.Await(ctx, client, submission.Job.Key, std.Err, warnings)
 }
 
-func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, job *report.Job, warnings *jobs.Warnings) (none nomad.Submission, err error) {
+// find returns the run of -run, or else the newest of the job in args. It refuses one that hasn't ended.
+func (c *rerunCommand) find(ctx context.Context, client *remote.Client, args []string) (past *remote.EndedJob, err error) {
+	var job *report.Job
+	var run *report.Run
+	if c.run != "" {
+		if run, err = client.HistoryRunByID(ctx, c.run); err != nil {
+			return nil, err
+		}
+		job = &run.Job
+	} else if job, err = client.FindOwn(ctx, args[0]); err != nil {
+		return nil, err
+	}
 	switch {
 	case job.Parent != "":
-		return none, fmt.Errorf("it is a part of the job %s: rerun that, for an array with -failed", job.Parent)
+		err = fmt.Errorf("it is a part of the job %s: rerun that, for an array with -failed", job.Parent)
 	case !job.State.Ended():
-		return none, fmt.Errorf("it is %s: wait for its end, or start a running job afresh with gangctl requeue", job.State)
+		err = notEnded(ctx, client, job)
+	case run != nil:
+		past, err = client.EndedRun(ctx, run)
+	default:
+		past, err = client.EndedJob(ctx, job)
 	}
-	past, err := client.EndedJob(ctx, job)
 	if err != nil {
-		return none, err
+		return nil, fmt.Errorf("%s: %w", job.ID, err)
 	}
-	spec := past.Job.Spec
+	return past, nil
+}
+
+// howToLaunch ends the refusals of jobs that Nomad launches.
+const howToLaunch = `use "nomad job dispatch" or "nomad job periodic force"`
+
+func notEnded(ctx context.Context, client *remote.Client, job *report.Job) error {
+	if client.IsLauncher(ctx, remote.KeyOf(job)) {
+		return errors.New("it is periodic or parameterized, so only its launches run: for another, " + howToLaunch)
+	}
+	return fmt.Errorf("it is %s: wait for its end, or start a running job afresh with gangctl requeue", job.State)
+}
+
+// droppedUpdates returns a warning for each "gangctl update" of a run.
+func droppedUpdates(job *report.Job) (warnings []string) {
+	for _, change := range job.Changes {
+		if change.Action == record.ActionUpdate {
+			warnings = append(warnings, fmt.Sprintf("the rerun has the jobspec's settings, and not what gangctl update had changed: %s", change.Detail))
+		}
+	}
+	return warnings
+}
+
+// wayBack says how to run all of an array again, once its ID stands for its failed members. Call it before that.
+func (c *rerunCommand) wayBack(ctx context.Context, client *remote.Client, job *report.Job) string {
+	run := c.run
+	if run == "" {
+		// The history may lag, and then has an earlier run.
+		if newest, err := client.HistoryRun(ctx, remote.KeyOf(job)); err == nil && !newest.Submitted.Before(job.Submitted.Add(-time.Second)) {
+			run = newest.Run
+		}
+	}
+	how := "submit its jobspec again"
+	if run != "" {
+		how = "use gangctl rerun -run " + run
+	}
+	return fmt.Sprintf("%s now stands for only the members that failed; to run all that it had, %s", job.ID, how)
+}
+
+func isShell(spec *jobspec.Spec) bool {
+	for _, group := range spec.Groups {
+		for _, task := range group.Source.Tasks {
+			if lease.IsWatchdog(fmt.Sprint(task.Config["args"])) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past *remote.EndedJob, warnings *jobs.Warnings) (none nomad.Submission, err error) {
+	job, spec := past.Report, past.Job.Spec
 	switch {
 	case spec.Problem != nil:
 		return none, fmt.Errorf("the job is invalid: %w", spec.Problem)
 	case past.Job.ParentID != "":
-		return none, fmt.Errorf(`it was launched from the job %s: use "nomad job dispatch" or "nomad job periodic force" on that`, past.Job.ParentID)
+		return none, fmt.Errorf("it was launched from the job %s: %s on that", past.Job.ParentID, howToLaunch)
+	case isShell(spec):
+		return none, errors.New("it was a shell, and its rerun would have no terminal: use gangctl shell")
 	}
 	again := jobspec.Rerun{ID: job.ID, IDInArgs: hasGeneratedID(job), WithoutDependencies: c.noDependencies}
 	if c.onlyFailed {
@@ -97,14 +175,30 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, job *
 	if err != nil && !errors.Is(err, remote.ErrOldController) {
 		return none, err
 	}
-	if !keepsID(job, spec, caller) {
+	keep, replaces := keepsID(job, spec, caller), past.InNomad
+	if keep && c.run != "" && !client.Collected(ctx, remote.KeyOf(job)) {
+		// The ID may have had other runs since.
+		latest, err := client.JobIfAny(ctx, remote.KeyOf(job))
+		if err != nil {
+			return none, err
+		}
+		if keep, replaces = latest != nil && caller.Owns(latest), true; keep && !latest.State.Ended() {
+			return none, fmt.Errorf("a later run of it is %s: wait for its end, or cancel it", latest.State)
+		}
+	}
+	if !keep {
 		again.ID = newID(job)
+	}
+	if !c.noDependencies {
+		if again.Successors, err = findSuccessors(ctx, client, caller, past.Job, warnings); err != nil {
+			return none, err
+		}
 	}
 	next, err := spec.Again(again)
 	if err != nil {
 		return none, err
 	}
-	submission := nomad.Submission{Job: next, OnlyNew: again.ID != job.ID || !past.InNomad}
+	submission := nomad.Submission{Job: next, OnlyNew: !keep || !replaces}
 	submission.Source = &api.JobSubmission{Source: string(next.Raw), Format: "json"}
 	if past.InNomad && next.Spec.Fingerprint == spec.Fingerprint {
 		// Nomad's UI and Terraform go on seeing the user's own text. Without it the JSON serves.
@@ -146,7 +240,7 @@ func failedIndexes(past *remote.EndedJob, warnings *jobs.Warnings) ([]int, error
 		return nil, fmt.Errorf("no member of it failed; its state is %s", past.Report.State)
 	}
 	if parts := past.Report.Parts; parts != nil && past.Report.State == report.Cancelled && parts.Succeeded+len(failed) < spec.Size() {
-		warnings.Print(fmt.Sprintf("%d members neither succeeded nor failed before the array was cancelled, and are not run again", spec.Size()-parts.Succeeded-len(failed)))
+		warnings.Print(fmt.Sprintf("the array was cancelled with %d of its %d members unfinished, and -failed leaves those out", spec.Size()-parts.Succeeded-len(failed), spec.Size()))
 	}
 	return failed, nil
 }

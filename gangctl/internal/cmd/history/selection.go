@@ -5,12 +5,15 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/suggest"
 )
 
 // timesHelp is for the help of the commands that take a period.
@@ -54,8 +57,11 @@ func (s *selection) isFiltered() bool {
 }
 
 // resolve returns the query, with the caller's name for -mine.
-func (s *selection) resolve(ctx context.Context, client *remote.Client) (report.HistoryQuery, error) {
+func (s *selection) resolve(ctx context.Context, client *remote.Client, warnings io.Writer) (report.HistoryQuery, error) {
 	query := s.query
+	if query.Queue != "" {
+		warnOfUnknownQueue(ctx, client, query.Queue, warnings)
+	}
 	if !s.mine {
 		return query, nil
 	}
@@ -67,6 +73,18 @@ func (s *selection) resolve(ctx context.Context, client *remote.Client) (report.
 		return query, errors.New("-mine: the controller knows no name for you, so give -user")
 	}
 	return query, nil
+}
+
+// warnOfUnknownQueue only warns, since the history also has queues that have left the config.
+func warnOfUnknownQueue(ctx context.Context, client *remote.Client, name string, to io.Writer) {
+	queues, _ := client.Queues(ctx) // The question to the history reports a controller that fails.
+	var known []string
+	for _, queue := range queues {
+		known = append(known, queue.Name)
+	}
+	if len(known) > 0 && !slices.Contains(known, name) {
+		fmt.Fprintf(to, "Warning: there is no queue %q now; the nearest is %q\n", name, suggest.Nearest(name, known))
+	}
 }
 
 // addStates is the flag -state.

@@ -41,7 +41,7 @@ the period counts with its part inside.
 					}
 					return format.Print(std.Out, chosen.asJSON, totals, showTotals)
 				}
-				query, err := chosen.resolve(ctx, client)
+				query, err := chosen.resolve(ctx, client, std.Err)
 				if err != nil {
 					return err
 				}
