@@ -115,7 +115,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 		j.LeftWhileHeld = state.Departure{CreateIndex: j.Job.CreateIndex, At: now}
 	}
 	if j.Managed && !managed {
-		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex, LastHeld: j.LastHeld, LeftWhileHeld: j.LeftWhileHeld}
+		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex, LeftWhileHeld: j.LeftWhileHeld}
 	}
 	if !slices.Equal(j.Allocs, entry.Allocs) {
 		j.ActionsInARow, j.SearchedForAdmitted = 0, false
@@ -126,7 +126,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	j.Now, j.Managed, j.Nodes, j.LookupIndex = now, managed, t.Nodes, entry.LookupIndex()
 	j.Job, j.Allocs, j.Resubmitted, j.Removal = job, entry.Allocs, entry.Resubmitted, entry.Removal
 	j.SpecSince, j.Directory = entry.SpecSince, t.Directory
-	if j.Record != nil || job != nil && !managed {
+	if j.Record != nil {
 		j.LastHeld = nil
 	} else if job != nil && job.Form == jobspec.Held {
 		j.LastHeld = job

@@ -71,10 +71,6 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 // outcomeIsOfEarlierRun reports whether a job that has an outcome was last submitted in a form that never ran. That form
 // was invalid when the run ended, came of scaling the job after its end, or was purged while it waited.
 func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
-	// A read can find a job gone before the event of its purge has come.
-	if j.Job == nil && j.LastHeld != nil {
-		return true
-	}
 	last := j.Job
 	if last == nil && j.Removal != nil {
 		last = j.Removal.Job

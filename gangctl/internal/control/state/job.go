@@ -42,7 +42,7 @@ type Job struct {
 	Vetting Vetting
 	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
 	Interrupted map[string]Interruption
-	// LastHeld is the last held version that the job has had, unless it has got a record since. It outlasts the job.
+	// LastHeld is the last held version that the job has had, unless it has got a record since.
 	LastHeld *jobspec.Job
 	// LeftWhileHeld is the last time that Nomad was found to have lost the job while it was held and not stopped.
 	LeftWhileHeld Departure
