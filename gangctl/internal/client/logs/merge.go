@@ -230,6 +230,9 @@ func (m *Merger) Close(job *report.Job) error {
 	case m.foundKept && len(m.goneAllocs) > 0:
 		m.notify(fmt.Sprintf("Nomad has removed the logs of %s more, of which the history has kept nothing.", countMembers(len(m.goneAllocs))))
 		return m.readErr
+	case m.foundKept && len(m.seenAllocs) == 0 && job.Parts == nil:
+		m.notify(fmt.Sprintf("That is all that the history has kept of %s, and Nomad has no logs of it any more; gangctl submit -output keeps them.", job.ID))
+		return m.readErr
 	case m.found && len(m.goneAllocs) > 0:
 		return errors.Join(m.readErr, fmt.Errorf("some logs are missing: Nomad has removed those of %s, and %s", countMembers(len(m.goneAllocs)), m.aboutKept()))
 	case m.found || m.readErr != nil:
