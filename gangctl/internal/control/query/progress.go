@@ -61,7 +61,9 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 	case spec.Size() == 0:
 		out.Started = !j.HoldsResources() && out.DerivedJobs == 0
 	case spec.Kind == jobspec.Gang:
-		out.Started = j.StartedAsSubmitted()
+		// A read can show a submission before the events which say that the attempt had ended by then.
+		readAhead := j.Phase() == record.Running && j.Job.Form == jobspec.Held && s.Index < j.Job.Index
+		out.Started = j.StartedAsSubmitted() && !readAhead
 	case j.Record != nil && j.Record.DerivedJobs != nil && (spec.Service() || spec.Fingerprint == j.Record.Fingerprint):
 		derivedProgress(j, children, &out)
 	}
