@@ -26,17 +26,21 @@ func (c *Config) readJobWebhook(s *section) {
 		leastBytes   = 16
 	)
 	w := &c.JobWebhook
-	get(s, "url", &w.URL)
-	if u, err := url.Parse(w.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		s.report("url", "a job_webhook needs a url that starts with http:// or https:// and a host")
+	if get(s, "url", &w.URL) || !s.has("url") {
+		if u, err := url.Parse(w.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			s.report("url", "a job_webhook needs a url that starts with http:// or https:// and a host")
+		}
 	}
 	s.duration("timeout", time.Millisecond, &w.Timeout)
 
 	var secret, file string
 	hasSecret, hasFile := get(s, "secret", &secret), get(s, "secret_file", &file)
-	if hasSecret == hasFile {
+	if s.has("secret") == s.has("secret_file") {
 		s.report("secret", "a job_webhook needs either a secret or a secret_file, to sign its requests with")
 		return
+	}
+	if !hasSecret && !hasFile {
+		return // get has said what is wrong with the value.
 	}
 	setting := "secret"
 	if hasFile {

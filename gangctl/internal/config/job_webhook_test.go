@@ -44,3 +44,9 @@ func TestABadJobWebhookIsRefusedWithoutItsSecrets(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hidden")
 	}
 }
+
+func TestAnUnquotedSettingOfAJobWebhookIsNotAlsoCalledMissing(t *testing.T) {
+	_, err := parseJobWebhook("url = hook\nsecret = hidden")
+	require.ErrorContains(t, err, "secret must be a plain value")
+	assert.NotContains(t, err.Error(), "needs")
+}

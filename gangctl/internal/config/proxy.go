@@ -84,7 +84,9 @@ func (p *ProxyServing) read(s *section) {
 	if get(s, "bind", &p.Bind) && !isHostPort(p.Bind) {
 		s.report("bind", "bind: %q is not a host and port such as \"127.0.0.1:4645\"", p.Bind)
 	}
-	if get(s, "cert_file", &p.CertFile) != get(s, "key_file", &p.KeyFile) {
+	get(s, "cert_file", &p.CertFile)
+	get(s, "key_file", &p.KeyFile)
+	if s.has("cert_file") != s.has("key_file") {
 		s.report("cert_file", "HTTPS needs both cert_file and key_file")
 	}
 	if get(s, "nomad_address", &p.NomadAddress) {

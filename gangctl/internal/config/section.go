@@ -37,6 +37,9 @@ func (s *section) report(setting, format string, args ...any) {
 	s.doc.report(line, format, args...)
 }
 
+// has reports whether a setting is present, whatever its value.
+func (s *section) has(name string) bool { return s.body.Attributes[name] != nil }
+
 // get stores a setting in *target, and reports whether it is present and of that type.
 func get[T any](s *section, name string, target *T) bool {
 	s.settings = append(s.settings, name)

@@ -113,8 +113,7 @@ func (c *Config) readJobType(name string, s *section) {
 		s.report("", "job type %q needs a name of its own", name)
 	}
 	var speeds map[string]float64
-	_, present := s.body.Attributes["throughput"]
-	if !get(s, "throughput", &speeds) && present {
+	if !get(s, "throughput", &speeds) && s.has("throughput") {
 		return
 	}
 	runsSomewhere := false

@@ -58,10 +58,12 @@ func (c *Config) readUnixUsers(s *section) {
 	u := &c.UnixUsers
 	var keyFile string
 	var err error
-	if !get(s, "key_file", &keyFile) {
+	if readable := get(s, "key_file", &keyFile); !s.has("key_file") {
 		s.report("key_file", `unix_users needs key_file; make one with "openssl genpkey -algorithm ed25519 -out FILE"`)
-	} else if u.Key, err = readKey(keyFile); err != nil {
-		s.report("key_file", "key_file: %v", err)
+	} else if readable {
+		if u.Key, err = readKey(keyFile); err != nil {
+			s.report("key_file", "key_file: %v", err)
+		}
 	}
 	get(s, "users", &u.Users)
 	for _, owner := range slices.Sorted(maps.Keys(u.Users)) {
