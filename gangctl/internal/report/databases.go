@@ -23,10 +23,22 @@ type ControllerDatabase struct {
 	// Controller tells it from the others, and stays the same when it is started again.
 	Controller string `json:"controller"`
 	Host       string `json:"host"`
+	// Address is that of its API.
+	Address string `json:"address,omitempty"`
+	// HasLed says that it has been the leader with this database.
+	HasLed bool `json:"has_led,omitempty"`
 	// Database is as in HistoryHealth. ID is the same for all who share the database, and is empty for NoDatabase.
 	Database string    `json:"database"`
 	ID       string    `json:"id,omitempty"`
 	Seen     time.Time `json:"seen"`
+}
+
+// Name tells an operator which controller it is.
+func (c ControllerDatabase) Name() string {
+	if c.Address == "" {
+		return c.Host
+	}
+	return c.Host + " at " + c.Address
 }
 
 type storedDatabases struct {
@@ -57,6 +69,11 @@ func ShareOneDatabase(controllers []ControllerDatabase) bool {
 	return !slices.ContainsFunc(controllers, func(c ControllerDatabase) bool { return c.ID != controllers[0].ID })
 }
 
+// LeadersShareOneDatabase is ShareOneDatabase for those that have led. Only they have taken jobs into a database.
+func LeadersShareOneDatabase(controllers []ControllerDatabase) bool {
+	return ShareOneDatabase(slices.DeleteFunc(slices.Clone(controllers), func(c ControllerDatabase) bool { return !c.HasLed }))
+}
+
 // AnnounceDatabase adds or replaces a controller's entry. It fails if another controller writes at the same moment.
 func AnnounceDatabase(ctx context.Context, client *nomad.Client, namespace string, own ControllerDatabase) error {
 	// A controller in a restart loop may be a new one each time, and a variable is small.
@@ -65,7 +82,10 @@ func AnnounceDatabase(ctx context.Context, client *nomad.Client, namespace strin
 	if err != nil {
 		return err
 	}
-	others = slices.DeleteFunc(others, func(c ControllerDatabase) bool { return c.Controller == own.Controller })
+	if i := slices.IndexFunc(others, func(c ControllerDatabase) bool { return c.Controller == own.Controller }); i >= 0 {
+		own.HasLed = own.HasLed || others[i].HasLed && others[i].ID == own.ID
+		others = slices.Delete(others, i, i+1)
+	}
 	text, err := json.Marshal(storedDatabases{databasesVersion, append(others[max(len(others)-most, 0):], own)})
 	if err != nil {
 		return err

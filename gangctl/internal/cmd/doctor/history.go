@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"caravan/gangctl/internal/report"
@@ -27,10 +28,28 @@ func (e *checker) checkHistory(ctx context.Context, controller report.Health) {
 			"Set data_dir to a folder that the controller may write, or a url in the history block, and restart it. enabled = false there ends this warning.")
 	case health.Problem != "":
 		e.add(levelWarning, historyCheck, "The history's database fails: "+health.Problem+". Scheduling goes on, and entries wait for it.",
-			`Start it, make room for it, or restore it: see "When the database fails" in docs/history.md.`)
+			databaseFix(health.Problem)+` See "When the database fails" in docs/history.md.`)
 	default:
 		e.passUnlessFound(historyCheck, "The history is kept in %s.", databaseName(health.Database))
 	}
+}
+
+// databaseFix goes by the words of the error, since only its text comes from the controller.
+func databaseFix(problem string) string {
+	says := func(texts ...string) bool {
+		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(problem, text) })
+	}
+	switch {
+	case says("a newer release"):
+		return "Upgrade this controller to that release, or restore a backup from before it."
+	case says("SQLSTATE 28", "password"):
+		return "Correct the user and the password in the history block's url or password_file, or let that user in at the server. A changed url needs a restart."
+	case says("SQLSTATE 3D000"):
+		return "Create that database, or correct the history block's url and restart the controller."
+	case says("permission denied", "readonly database", "read-only"):
+		return "Let the controller's user write to it."
+	}
+	return "Start it, make room for it, or restore it."
 }
 
 func databaseName(kind string) string {
@@ -52,14 +71,25 @@ func (e *checker) checkSharedDatabase(ctx context.Context) {
 	if report.ShareOneDatabase(controllers) {
 		return
 	}
-	var each []string
+	var each, withoutURL []string
 	for _, c := range controllers {
-		each = append(each, c.Host+": "+databaseName(c.Database))
+		database := databaseName(c.Database)
+		if c.Database == report.Postgres {
+			database += fmt.Sprintf(" with the ID %.6s", c.ID)
+		} else {
+			withoutURL = append(withoutURL, c.Name())
+		}
+		each = append(each, c.Name()+": "+database)
 	}
 	slices.Sort(each)
+	slices.Sort(withoutURL)
+	fix := "Make their history blocks lead to one database. If they do already, it was replaced after one of them last reached it."
+	if len(withoutURL) > 0 {
+		fix = fmt.Sprintf(`Give %s a history { url = "postgres://…" }, the same for all controllers.`, joinFirstFew(withoutURL))
+	}
 	e.add(levelWarning, historyCheck,
 		fmt.Sprintf("The %d controllers that have run lately don't share one database (%s), so each has only the jobs of the times when it led, and a bill lacks the rest.", len(controllers), joinFirstFew(each)),
-		`Give all of them the same history { url = "postgres://…" }. A controller that has stopped is forgotten within 15 minutes.`)
+		fix+" A controller that has stopped is forgotten within 15 minutes.")
 }
 
 func (e *checker) checkBacklog(journal *report.JournalHealth) {
@@ -68,7 +98,7 @@ func (e *checker) checkBacklog(journal *report.JournalHealth) {
 	switch {
 	case journal == nil:
 	case journal.Problem != "":
-		e.add(levelWarning, historyCheck, fmt.Sprintf("%d entries wait for the history or the job webhook: %s.", journal.Backlog, journal.Problem),
+		e.add(levelWarning, historyCheck, fmt.Sprintf("%s for the history or the job webhook: %s.", report.Count(journal.Backlog, "entry waits", "entries wait"), journal.Problem),
 			"Mend the receiver that is named. What waits is then sent by itself, and what finds no room is lost.")
 	case journal.Backlog > usualBacklog:
 		e.add(levelWarning, historyCheck, fmt.Sprintf("%d entries wait for the history or the job webhook, though neither fails.", journal.Backlog),

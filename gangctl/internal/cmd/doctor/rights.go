@@ -100,12 +100,18 @@ func (e *checker) namespaces(ctx context.Context) []*api.Namespace {
 // innerBlock matches braces that nest up to three deep, as a namespace's variables block does in JSON.
 const innerBlock = `\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}`
 
-// grantsLifecycle finds the capability, or a namespace block with the policy "write", which includes it.
-var grantsLifecycle = regexp.MustCompile(`"alloc-lifecycle"|namespace[^{}]*\{(?:[^}]|` + innerBlock + `)*policy"?\s*[=:]\s*"write"`)
+// writePolicy matches a namespace block with the policy "write".
+const writePolicy = `namespace[^{}]*\{(?:[^}]|` + innerBlock + `)*policy"?\s*[=:]\s*"write"`
 
-// mayStopAllocations goes by the text of the policies, since only stopping a real allocation
-// would prove the right. It is false only if none of them can be granting it.
-func (e *checker) mayStopAllocations(ctx context.Context, token *api.ACLToken) bool {
+// These find a capability, or something that includes it.
+var (
+	grantsLifecycle = regexp.MustCompile(`"alloc-lifecycle"|` + writePolicy)
+	grantsLogs      = regexp.MustCompile(`"read-logs"|"read-fs"|` + writePolicy)
+)
+
+// mayHave goes by the text of the policies, for a right that only a real allocation would prove. It is false
+// only if none of them can be granting it.
+func (e *checker) mayHave(ctx context.Context, token *api.ACLToken, grants *regexp.Regexp) bool {
 	policies := token.Policies
 	for _, link := range token.Roles {
 		var role api.ACLRole
@@ -118,7 +124,7 @@ func (e *checker) mayStopAllocations(ctx context.Context, token *api.ACLToken) b
 	}
 	for _, name := range policies {
 		var policy api.ACLPolicy
-		if get(ctx, e.nomad, "", "/v1/acl/policy/"+url.PathEscape(name), &policy) != nil || grantsLifecycle.MatchString(policy.Rules) {
+		if get(ctx, e.nomad, "", "/v1/acl/policy/"+url.PathEscape(name), &policy) != nil || grants.MatchString(policy.Rules) {
 			return true
 		}
 	}

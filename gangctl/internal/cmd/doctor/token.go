@@ -46,8 +46,11 @@ func (e *checker) checkToken(ctx context.Context) bool {
 		return false
 	}
 	e.reportMissingRights(rights)
-	if err == nil && token.Type == "client" && !e.mayStopAllocations(ctx, &token) {
+	if err == nil && token.Type == "client" && !e.mayHave(ctx, &token, grantsLifecycle) {
 		e.add(levelError, check, "The token lacks alloc-lifecycle, without which no gang can be rolled back or restarted.", policyFix)
+	}
+	if err == nil && token.Type == "client" && !e.mayHave(ctx, &token, grantsLogs) {
+		e.add(levelWarning, check, "The token lacks read-logs, without which the history keeps no output of failed members.", policyFix)
 	}
 	if token.ExpirationTime != nil {
 		e.add(levelWarning, check, fmt.Sprintf("The token expires at %s.", token.ExpirationTime.UTC().Format("2006-01-02 15:04 MST")),

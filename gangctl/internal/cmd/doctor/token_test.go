@@ -51,27 +51,30 @@ func TestToken(t *testing.T) {
 	)
 }
 
-func TestTheRightToStopAllocationsIsLookedForInThePolicies(t *testing.T) {
+func TestTheRightToUseAllocationsIsLookedForInThePolicies(t *testing.T) {
 	policy := func(rules string) change { return withAnswer("/v1/acl/policy/p", api.ACLPolicy{Rules: rules}) }
 	direct := withToken(api.ACLToken{Type: "client", Policies: []string{"p"}})
 	byRole := withToken(api.ACLToken{Type: "client", Roles: []*api.ACLTokenRoleLink{{ID: "r"}}})
 	role := withAnswer("/v1/acl/role/r", api.ACLRole{Policies: []*api.ACLRolePolicyLink{{Name: "p"}}})
 	const (
 		lacks     = "error: The token lacks alloc-lifecycle"
+		lacksLogs = "warning: The token lacks read-logs.*controller-policy.hcl"
 		variables = `variables { path "caravan/*" { capabilities = ["write"] } }`
 	)
 	testCheck(t, "token",
-		given("the capability", direct, policy(`namespace "*" { capabilities = ["alloc-lifecycle"] }`)).says(hasTheRights),
-		given("other capabilities", direct, policy(`namespace "*" { capabilities = ["submit-job"] }`)).says(lacks),
+		given("the capabilities", direct, policy(`namespace "*" { capabilities = ["alloc-lifecycle", "read-logs"] }`)).says(hasTheRights),
+		given("files for logs", direct, policy(`namespace "*" { capabilities = ["alloc-lifecycle", "read-fs"] }`)).says(hasTheRights),
+		given("no logs", direct, policy(`namespace "*" { capabilities = ["alloc-lifecycle"] }`)).says(lacksLogs),
+		given("other capabilities", direct, policy(`namespace "*" { capabilities = ["submit-job"] }`)).says(lacks, lacksLogs),
 		given("the policy write", direct, policy("namespace \"*\" {\n policy = \"write\"\n}")).says(hasTheRights),
 		given("write after a block", direct, policy(`namespace "*" { `+variables+` policy = "write" }`)).says(hasTheRights),
 		given("write in JSON", direct, policy(`{"namespace": {"*": {"policy": "write"}}}`)).says(hasTheRights),
 		given("write after a block in JSON", direct,
 			policy(`{"namespace": {"*": {"variables": {"path": {"*": {"capabilities": ["read"]}}}, "policy": "write"}}}`)).says(hasTheRights),
-		given("write on nodes only", direct, policy(`namespace "*" { policy = "read" `+variables+` } node { policy = "write" }`)).says(lacks),
-		given("write on nodes only in JSON", direct, policy(`{"namespace": {"*": {"policy": "read"}}, "node": {"policy": "write"}}`)).says(lacks),
+		given("write on nodes only", direct, policy(`namespace "*" { policy = "read" `+variables+` } node { policy = "write" }`)).says(lacks, lacksLogs),
+		given("write on nodes only in JSON", direct, policy(`{"namespace": {"*": {"policy": "read"}}, "node": {"policy": "write"}}`)).says(lacks, lacksLogs),
 		given("a role that grants it", byRole, role, policy(`namespace "*" { policy = "write" }`)).says(hasTheRights),
-		given("a role that doesn't", byRole, role, policy(`namespace "*" { policy = "read" }`)).says(lacks),
+		given("a role that doesn't", byRole, role, policy(`namespace "*" { policy = "read" }`)).says(lacks, lacksLogs),
 		// What can't be read may grant it.
 		given("a policy that can't be read", direct).says(hasTheRights),
 		given("a role that can't be read", byRole).says(hasTheRights),

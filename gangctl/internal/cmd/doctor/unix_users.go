@@ -39,7 +39,8 @@ func (e *checker) checkUnixUsers(ctx context.Context, nodes []node, controller r
 		e.add(levelWarning, unixUsersCheck, "allow_dispatch is on, so whoever may dispatch a job chooses the input of tasks that run as its owner.",
 			"Give dispatch-job only to those whom the owners trust, or take allow_dispatch out of unix_users.")
 	}
-	e.passUnlessFound(unixUsersCheck, "Held jobs run as their owners, and no job can choose another user on the %d nodes and in the %d namespaces that this token sees.", len(nodes), len(namespaces))
+	e.passUnlessFound(unixUsersCheck, "Held jobs run as their owners, and no job can choose another user on the %s and in the %s that this token sees.",
+		report.Count(len(nodes), "node", "nodes"), report.Count(len(namespaces), "namespace", "namespaces"))
 }
 
 // proofKeys returns the keys by whose proof alone the node's driver changes the user.

@@ -34,7 +34,7 @@ var DefaultLimits = Limits{StoredBytes: 24 << 20, MemoryBytes: 32 << 20}
 
 // receiver is where an outbox's entries go.
 type receiver interface {
-	// enabled reports whether there is anywhere to send to. Without, an outbox takes no entries and makes no calls.
+	// enabled reports whether there is anywhere to send to. Without, an outbox takes no entries, and only counts those that wait.
 	enabled() bool
 	// receive returns how many of the entries, from the first on, have been taken for good.
 	receive(ctx context.Context, entries [][]byte) (taken int, err error)
@@ -288,12 +288,15 @@ func (o *outbox) health() (state report.JournalOutbox, problems []string) {
 		problems = append(problems, o.name+": "+fmt.Sprintf(format, args...))
 	}
 	if o.dropped > 0 {
-		problem("%d entries were dropped since this controller came to lead", o.dropped)
-	}
-	if !enabled {
-		return state, problems
+		problem("%s dropped since this controller came to lead", report.Count(o.dropped, "entry was", "entries were"))
 	}
 	state.Backlog, state.Fill = o.backlog(), min(1, float64(o.storedBytes)/float64(o.limits.StoredBytes))
+	if !enabled {
+		if state.Backlog > 0 {
+			problem("entries wait for a receiver that the config no longer has: put it back, or delete the variables below %s and restart the controller", o.store.prefix)
+		}
+		return state, problems
+	}
 	state.Failing = o.errSend != nil || o.errStore != nil || len(o.unreadable) > 0
 	if o.errSend != nil {
 		problem("entries wait: %v", o.errSend)
@@ -305,7 +308,7 @@ func (o *outbox) health() (state report.JournalOutbox, problems []string) {
 		problem("the backlog in Nomad is full, so further entries wait only in memory")
 	}
 	if len(o.unreadable) > 0 {
-		problem("%d variables below %s can't be read, and are left alone; the log names them", len(o.unreadable), o.store.prefix)
+		problem("%s below %s can't be read, and the log says which; nothing of that is deleted", report.Count(len(o.unreadable), "variable", "variables"), o.store.prefix)
 	}
 	return state, problems
 }

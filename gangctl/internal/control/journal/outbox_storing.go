@@ -26,6 +26,12 @@ const (
 // keepStoring keeps Nomad's variables in step with the backlog, until the context ends.
 func (o *outbox) keepStoring(ctx context.Context) {
 	var listAt time.Time
+	if !o.receiver.enabled() {
+		// Pages may be left of a time when it was enabled.
+		if err := o.list(ctx); err != nil && ctx.Err() == nil {
+			o.log.Debug("could not count the entries that wait", "error", err)
+		}
+	}
 	defer time.AfterFunc(patience, func() { o.update(func() { o.unlistable = o.errStore != nil }) }).Stop()
 	o.keepTrying(ctx, "store", &o.errStore, func(ctx context.Context) error {
 		if !time.Now().Before(listAt) {

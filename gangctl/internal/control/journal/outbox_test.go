@@ -310,3 +310,31 @@ func TestClosingStoresWhatIsOnlyInMemory(t *testing.T) {
 		assert.Equal(t, upTo(1), in.received())
 	})
 }
+
+// removable is an inbox that can be taken out of the config.
+type removable struct {
+	inbox
+	removed atomic.Bool
+}
+
+func (r *removable) enabled() bool { return !r.removed.Load() }
+
+func TestEntriesThatWaitForARemovedReceiverAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options := Options{Variables: variablesOver(nomadtest.New(1, 1, 1)), Namespace: api.DefaultNamespace, Limits: DefaultLimits, Log: hclog.NewNullLogger()}
+		to := &removable{}
+		to.down.Store(true)
+		for _, leader := range []string{"first", "next"} {
+			o := newOutbox("webhook", to, options)
+			ctx, cancel := context.WithCancel(t.Context())
+			go o.keepStoring(ctx)
+			o.add(numbered{Number: 1})
+			time.Sleep(time.Minute)
+			to.removed.Store(true)
+			state, _ := o.health()
+			assert.Equal(t, 1, state.Backlog, leader)
+			assert.Contains(t, problemsOf(o), "the config no longer has", leader)
+			cancel()
+		}
+	})
+}

@@ -98,6 +98,9 @@ type agent struct {
 	leading atomic.Pointer[loop.Controller]
 	// term ends when the controller in leading stops leading.
 	term context.Context
+	// hasLed is set in the first term, and cameToLead then gets its one value.
+	hasLed     atomic.Bool
+	cameToLead chan struct{}
 }
 
 // observers are told what the controller does.
@@ -126,10 +129,11 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	a.observers.WatchJournal(a.journalHealth)
 	a.shared = query.NewShared()
 
-	closeHistory, err := a.openHistory(ctx)
+	listener, address, err := a.listen.open()
 	if err != nil {
 		return err
 	}
+	closeHistory := a.openHistory(ctx, address)
 	defer closeHistory()
 
 	hangups := make(chan os.Signal, 1)
@@ -137,10 +141,6 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	defer signal.Stop(hangups)
 	go a.reloadOnSignal(ctx, hangups)
 
-	listener, address, err := a.listen.open()
-	if err != nil {
-		return err
-	}
 	server, err := a.newHTTPServer(connection, listener)
 	if err != nil {
 		return errors.Join(err, listener.Close())

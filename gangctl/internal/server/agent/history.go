@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -26,7 +25,7 @@ type historyState struct {
 }
 
 // openHistory chooses the database. It never fails, and doesn't wait for the database.
-func (a *agent) openHistory(ctx context.Context) (closeHistory func(), err error) {
+func (a *agent) openHistory(ctx context.Context, address string) (closeHistory func()) {
 	a.history = a.chooseHistory()
 	switch {
 	case a.history.whyOff != "":
@@ -35,7 +34,8 @@ func (a *agent) openHistory(ctx context.Context) (closeHistory func(), err error
 		a.log.Info("the history is kept in SQLite", "file", a.history.path)
 	}
 	ctx, stop := context.WithCancel(ctx)
-	go a.watchHistory(ctx)
+	a.cameToLead = make(chan struct{}, 1)
+	go a.watchHistory(ctx, address)
 	return func() {
 		stop()
 		if a.history.store == nil {
@@ -48,7 +48,7 @@ func (a *agent) openHistory(ctx context.Context) (closeHistory func(), err error
 		case <-closed:
 		case <-time.After(time.Second):
 		}
-	}, nil
+	}
 }
 
 func (a *agent) chooseHistory() historyState {
@@ -72,13 +72,20 @@ func (a *agent) chooseHistory() historyState {
 
 // watchHistory tries the database for as long as the agent runs, logs each change, and keeps this controller's entry
 // in the list of databases up to date.
-func (a *agent) watchHistory(ctx context.Context) {
+func (a *agent) watchHistory(ctx context.Context, address string) {
 	const interval = 10 * time.Second
 	// A migration of a large database takes long, and starts afresh if it is cut short.
 	const patience = 30 * time.Minute
-	announcer := a.newDatabaseAnnouncer()
+	announcer := a.newDatabaseAnnouncer(address)
 	var logged error
-	for wait := time.Duration(0); backoff.Sleep(ctx, wait); wait = backoff.Longer(wait, time.Second/4, interval) {
+	for wait := time.Duration(0); ; wait = backoff.Longer(wait, time.Second/4, interval) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.cameToLead:
+			wait = 0
+		case <-time.After(wait):
+		}
 		if a.history.store == nil {
 			announcer.announce(ctx, "")
 			continue
@@ -109,8 +116,11 @@ func (a *agent) historyWriter() history.Writer {
 	return a.history.store
 }
 
-// tendHistory deletes what is past the retention. It runs for one term.
+// tendHistory has it announced that this controller leads, and deletes what is past the retention. It runs for one term.
 func (a *agent) tendHistory(ctx context.Context) {
+	if !a.hasLed.Swap(true) {
+		a.cameToLead <- struct{}{}
+	}
 	every(ctx, time.Minute, func() {
 		retention := a.config.Load().History.Retention
 		if a.history.store == nil || retention == 0 {
@@ -151,7 +161,7 @@ func (a *agent) historyGaps(ctx context.Context) (gaps []string) {
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	// The answer is of use without this warning, and doctor says if the list can't be read.
-	if controllers, _, _ := report.ControllerDatabases(ctx, a.client, a.namespace, time.Now()); !report.ShareOneDatabase(controllers) {
+	if controllers, _, _ := report.ControllerDatabases(ctx, a.client, a.namespace, time.Now()); !report.LeadersShareOneDatabase(controllers) {
 		gaps = append(gaps, "The controllers don't share one database, so this lacks the jobs of the times when another one led.")
 	}
 	journal := a.journalHealth()
@@ -163,10 +173,10 @@ func (a *agent) historyGaps(ctx context.Context) (gaps []string) {
 			continue
 		}
 		if outbox.Failing && outbox.Backlog > 0 {
-			gaps = append(gaps, fmt.Sprintf("%d entries have yet to reach the history, so this lacks the latest jobs; gangctl doctor says why.", outbox.Backlog))
+			gaps = append(gaps, report.Count(outbox.Backlog, "entry has", "entries have")+" yet to reach the history, so this lacks the latest jobs; gangctl doctor says why.")
 		}
 		if outbox.Dropped > 0 {
-			gaps = append(gaps, fmt.Sprintf("%d entries were lost while the history's backlog was full, so this may lack jobs.", outbox.Dropped))
+			gaps = append(gaps, report.Count(outbox.Dropped, "entry was", "entries were")+" lost while the history's backlog was full, so this may lack jobs.")
 		}
 	}
 	return gaps

@@ -16,25 +16,26 @@ type databaseAnnouncer struct {
 	last report.ControllerDatabase
 }
 
-func (a *agent) newDatabaseAnnouncer() *databaseAnnouncer {
+func (a *agent) newDatabaseAnnouncer(address string) *databaseAnnouncer {
 	host, _ := os.Hostname() // Without a name, only the address tells controllers apart.
 	controller := host + " " + a.listen.Bind
 	if a.listen.Bind == "" || strings.HasSuffix(a.listen.Bind, ":0") {
 		// Several on one host can leave their ports to chance.
 		controller += " " + a.history.path
 	}
-	return &databaseAnnouncer{a, report.ControllerDatabase{Controller: controller, Host: host, Database: a.history.database}}
+	return &databaseAnnouncer{a, report.ControllerDatabase{Controller: controller, Host: host, Address: address, Database: a.history.database}}
 }
 
-// announce writes only if the database has changed, or the last announcement is old.
+// announce writes only if something has changed, or the last announcement is old.
 func (d *databaseAnnouncer) announce(ctx context.Context, databaseID string) {
-	if d.last.ID == databaseID && time.Since(d.last.Seen) < report.AnnounceInterval {
+	hasLed := d.agent.hasLed.Load()
+	if d.last.ID == databaseID && d.last.HasLed == hasLed && time.Since(d.last.Seen) < report.AnnounceInterval {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	next := d.last
-	next.ID, next.Seen = databaseID, time.Now()
+	next.ID, next.HasLed, next.Seen = databaseID, hasLed, time.Now()
 	if err := report.AnnounceDatabase(ctx, d.agent.client, d.agent.namespace, next); err != nil {
 		d.agent.log.Debug("could not say which database this controller has", "error", err)
 		return
