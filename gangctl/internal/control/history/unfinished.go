@@ -3,7 +3,19 @@ package history
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 )
+
+// GapFinder is a database that tells what it lacks.
+type GapFinder interface {
+	UnfinishedLister
+	// Missing takes the ends of runs by their IDs. It returns those that aren't stored, and aren't past the retention.
+	Missing(ctx context.Context, ends map[string]time.Time) (map[string]time.Time, error)
+}
+
+var _ GapFinder = (*Store)(nil)
 
 // Unfinished implements UnfinishedLister.
 func (s *Store) Unfinished(ctx context.Context) (batch Batch, err error) {
@@ -24,4 +36,29 @@ func (s *Store) Unfinished(ctx context.Context) (batch Batch, err error) {
 		return err
 	})
 	return batch, err
+}
+
+// Missing implements GapFinder.
+func (s *Store) Missing(ctx context.Context, ends map[string]time.Time) (map[string]time.Time, error) {
+	const runsAtOnce = 5000
+	missing := maps.Clone(ends)
+	return missing, s.read(ctx, func(t *tx) error {
+		var prunedBefore int64
+		if err := t.QueryRowContext(ctx, `SELECT pruned_before FROM history`).Scan(&prunedBefore); err != nil {
+			return err
+		}
+		maps.DeleteFunc(missing, func(_ string, end time.Time) bool { return micros(end) < prunedBefore })
+		// The ID of a run is hexadecimal, and so is its own key.
+		for ids := range slices.Chunk(slices.Sorted(maps.Keys(missing)), runsAtOnce) {
+			q := t.statement()
+			stored, err := column[string](ctx, t, q, `SELECT id FROM runs WHERE `+q.in("id", ids))
+			if err != nil {
+				return err
+			}
+			for _, id := range stored {
+				delete(missing, id)
+			}
+		}
+		return nil
+	})
 }

@@ -84,7 +84,8 @@ func (l *look) observeWaiting() {
 		l.observeWaiting()
 	case !j.HasSpec() || j.IsDerived() || j.Job.Spec.Kind == jobspec.Launcher:
 		l.waiting = nil
-	case !j.Job.Stop:
+	case !j.Job.Stop && (j.Job.Form == jobspec.Held || was == nil):
+		// The event of an admission may come before its record is seen, and has a later time of submission.
 		l.waiting = j
 	}
 }
@@ -131,16 +132,39 @@ func (l *look) noteRecord(r *record.Record, revision uint64) {
 	if !r.Derived {
 		run.spec = cmp.Or(specOf(l.facts, r), run.spec)
 	}
-	if newSpec := run.spec != nil && run.spec.Fingerprint != run.enteredSpec; (changed || newSpec) && (run.entered || hasBegun(r)) {
-		text := ""
-		if newSpec {
-			text, run.enteredSpec = l.journal.jobspecOf(run), run.spec.Fingerprint
-		}
-		if run.entered = true; !l.knows(r) {
-			l.receipt.history = l.journal.history.add(historyEntry{Run: &entry, Jobspec: text})
-		}
+	if (changed || run.hasNewSpec()) && (run.entered || hasBegun(r) || !entry.Started.IsZero()) {
+		l.enterRun(l.trackedJob, l.knows(r))
 	}
+	l.enterParentsStart(entry)
 	l.noteAttempt(r, revision)
+}
+
+// enterParentsStart gives a parent's run the start of the first of its derived jobs.
+func (l *look) enterParentsStart(derived history.Run) {
+	if l.parent == nil || derived.Started.IsZero() {
+		return
+	}
+	parent := l.journal.tracker.jobs[l.parent.Key]
+	if parent == nil || parent.run == nil || parent.run.entry.ID != derived.ParentRun {
+		return
+	}
+	if run := parent.run; run.entry.Started.IsZero() || derived.Started.Before(run.entry.Started) {
+		run.entry.Started = derived.Started
+		// An earlier leader has entered this only if it has come past both records.
+		l.enterRun(parent, l.facts.Record != nil && l.knows(l.facts.Record) && l.knows(l.parent.Record))
+		l.receipt.history = max(l.receipt.history, parent.receipt.history)
+	}
+}
+
+// enterRun enters a job's run, with its jobspec if that is new. known says that an earlier leader has done so.
+func (l *look) enterRun(t *trackedJob, known bool) {
+	run, text := t.run, ""
+	if run.hasNewSpec() {
+		text, run.enteredSpec = l.journal.jobspecOf(run), run.spec.Fingerprint
+	}
+	if run.entered = true; !known {
+		t.receipt.history = l.journal.history.add(historyEntry{Run: &run.entry, Jobspec: text})
+	}
 }
 
 // gang returns the facts with a job that has a jobspec, as life needs them, or nil.

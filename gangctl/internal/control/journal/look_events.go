@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -78,7 +79,7 @@ func (l *look) announceParentsStart(at time.Time) {
 func (l *look) announceEnd(r *record.Record) {
 	if r.DerivedJobs != nil && r.DerivedJobs.Succeeded.Count() > 0 {
 		// Its derived jobs may have come and gone while no controller led.
-		l.announce(report.JobStarted, r.Current.Started, history.Attempt{})
+		l.announce(report.JobStarted, cmp.Or(l.run.entry.Started, r.Current.Started), history.Attempt{})
 	}
 	l.announce(report.JobEventType("job."+r.Outcome), r.Ended, history.Attempt{Number: r.Attempt})
 }

@@ -50,11 +50,15 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 	if r.Phase == record.Done {
 		run.State, run.ExitCode, run.Ended = string(r.Outcome), r.Current.ExitCode, r.Ended.UTC()
 	}
-	run.Submitted = cmp.Or(last.Submitted, r.Submitted.UTC())
+	if run.Submitted.IsZero() || r.Submitted.Before(run.Submitted) {
+		run.Submitted = r.Submitted.UTC()
+	}
 	if len(r.PastAttempts) > 0 {
 		run.Started = cmp.Or(run.Started, r.PastAttempts[0].Started.UTC())
 	}
-	run.Started = cmp.Or(run.Started, r.Current.Started.UTC())
+	if r.DerivedJobs == nil {
+		run.Started = cmp.Or(run.Started, r.Current.Started.UTC())
+	}
 	if owner := ownerOf(j, r); owner.User != "" {
 		run.User, run.Unverified = owner.User, owner.Unverified
 	}
@@ -122,8 +126,11 @@ func relateToParent(run *history.Run, id jobspec.DerivedID, parent *state.Job, r
 }
 
 // hasBegun reports whether a run belongs in the history yet. One that has only waited doesn't. One whose start
-// was rolled back has a reason.
+// was rolled back has a reason. A parent begins with the first of its derived jobs, which its record doesn't tell at once.
 func hasBegun(r *record.Record) bool {
+	if r.Phase == record.Split {
+		return false
+	}
 	return r.Attempt > 0 || r.Reason != "" || r.Phase != record.Queued && r.Phase != record.Starting
 }
 

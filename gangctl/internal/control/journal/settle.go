@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/record"
@@ -14,8 +16,8 @@ import (
 )
 
 // This file compares the database with the cluster, which mends what no entry can: a job that was purged while no
-// controller led, entries that were dropped, and a database that is new. It writes to the database directly,
-// since all of it can be worked out again.
+// controller led, entries that were dropped, and a database that is new, restored, or not the one of every leader. It
+// writes to the database directly, since all of it can be worked out again.
 
 const (
 	// settleInterval is the time between two comparisons, and so the most that goes unbilled of a member whose end is lost.
@@ -26,11 +28,11 @@ const (
 	entriesPerWrite = 200
 
 	// ReasonUnknown is that of a run or an attempt whose true end never reached the history.
-	ReasonUnknown = "its end is unknown: it left Nomad while no controller led, or the journal's backlog was full"
+	ReasonUnknown = "its end is unknown: a controller with another database led then, or this one was restored from a backup, or the journal's backlog was full"
 )
 
 func (j *Journal) keepSettling(ctx context.Context) {
-	lister, canList := j.database.writer.(history.UnfinishedLister)
+	lister, canList := j.database.writer.(history.GapFinder)
 	if !canList {
 		return
 	}
@@ -61,18 +63,23 @@ func (j *Journal) keepSettling(ctx context.Context) {
 	}
 }
 
-// settle writes what is unfinished as it is now. With all, it also writes the ended jobs that Nomad still has.
-func (j *Journal) settle(ctx context.Context, lister history.UnfinishedLister, all bool) error {
+// settle writes what is unfinished as it is now. Of the ended jobs that Nomad still has, it writes those that the
+// database lacks, or all.
+func (j *Journal) settle(ctx context.Context, lister history.GapFinder, all bool) error {
 	listing, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	unfinished, err := lister.Unfinished(listing)
 	if err != nil {
 		return err
 	}
+	missing, err := lister.Missing(listing, j.endedRuns())
+	if err != nil {
+		return err
+	}
 	j.mutex.Lock()
 	now := time.Now()
 	batch := j.endVanished(unfinished, now)
-	j.addTracked(&batch, unfinished, all, now)
+	j.addTracked(&batch, unfinished, func(run string) bool { _, lacks := missing[run]; return all || lacks }, now)
 	j.mutex.Unlock()
 	for runs := range slices.Chunk(batch.Runs, entriesPerWrite) {
 		if err := j.database.write(ctx, history.Batch{Runs: runs}); err != nil {
@@ -85,6 +92,19 @@ func (j *Journal) settle(ctx context.Context, lister history.UnfinishedLister, a
 		}
 	}
 	return nil
+}
+
+// endedRuns returns the ends of the runs that Nomad still has, by their IDs.
+func (j *Journal) endedRuns() map[string]time.Time {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	ends := map[string]time.Time{}
+	for _, t := range j.tracker.jobs {
+		if run := t.run; run != nil && run.entered && run.entry.State != stateRunning {
+			ends[run.entry.ID] = run.entry.Ended
+		}
+	}
+	return ends
 }
 
 // endVanished returns an end for all that the database takes to go on, and that is gone. Each keeps its revision,
@@ -101,13 +121,17 @@ func (j *Journal) endVanished(unfinished history.Batch, now time.Time) (ends his
 		if goesOn {
 			t.attempt.entered = true
 		}
+		ending := j.tracker.endingOf(attempt.Namespace, attempt.Job, attempt.Run)
+		if ending != nil && (ending.Attempt != attempt.Number || attempt.Number == 0) {
+			ending = nil // It is that of a later attempt.
+		}
 		var adopted *trackedAttempt
 		for _, m := range stored {
 			lastSeen = latest(lastSeen, m.Booked, m.Seen)
 			if t.members[m.AllocID] == nil {
 				i := slices.IndexFunc(t.allocs, func(a *nomad.Alloc) bool { return a.ID == m.AllocID })
 				if i < 0 {
-					attempt.Members = append(attempt.Members, releasedAt(m, latest(m.Booked, m.Seen)))
+					attempt.Members = append(attempt.Members, vanished(m, ending))
 					continue
 				}
 				// It is of an attempt that the record has moved past, and is followed from now on.
@@ -122,6 +146,10 @@ func (j *Journal) endVanished(unfinished history.Batch, now time.Time) (ends his
 		endless := attempt.Ended.IsZero() && !goesOn
 		if endless {
 			attempt.Ended, attempt.Cause, attempt.Reason = cmp.Or(lastSeen, now.UTC()), causeUnknown, ReasonUnknown
+			if ending != nil {
+				attempt = concluded(attempt, &record.Record{}, &record.Record{Phase: record.Done, Outcome: ending.Outcome, Reason: ending.Reason})
+				attempt.Ended = latest(lastSeen, ending.Ended)
+			}
 		}
 		if adopted != nil {
 			adopted.entry = attempt
@@ -134,10 +162,28 @@ func (j *Journal) endVanished(unfinished history.Batch, now time.Time) (ends his
 	for _, run := range unfinished.Runs {
 		if t := tracked(run.Namespace, run.Job); !t.unreadable && (t.run == nil || t.run.entry.ID != run.ID) {
 			run.State, run.Reason, run.Ended = string(record.Cancelled), ReasonUnknown, cmp.Or(runEnds[run.ID], now.UTC())
+			if ending := j.tracker.endingOf(run.Namespace, run.Job, run.ID); ending != nil {
+				run.State, run.Reason, run.ExitCode, run.Restarts = string(ending.Outcome), ending.Reason, ending.ExitCode, ending.Restarts
+				// An ending has whole seconds.
+				run.Ended = latest(ending.Ended, run.Submitted, run.Started, runEnds[run.ID])
+			}
 			ends.Runs = append(ends.Runs, run)
 		}
 	}
 	return ends
+}
+
+// vanished returns the end of a member that Nomad no longer has. ending is that of its attempt, or nil. A job that
+// was purged counts as cancelled only when a controller next leads, so that time says nothing of its members.
+func vanished(m history.Member, ending *record.Ending) history.Member {
+	if ending == nil || ending.Outcome == record.Cancelled {
+		return releasedAt(m, latest(m.Booked, m.Seen))
+	}
+	m = releasedAt(m, latest(m.Booked, m.Seen, ending.Ended))
+	if ending.Outcome == record.Succeeded {
+		m.Status = api.AllocClientStatusComplete
+	}
+	return m
 }
 
 // inherit adds, once, the samples that earlier leaders took of a member to its mean.
@@ -149,8 +195,8 @@ func (m *trackedMember) inherit(stored history.Member, termBegan time.Time) {
 	m.ownMean = true
 }
 
-// addTracked adds the entries of the jobs that are unfinished, here or in the database.
-func (j *Journal) addTracked(batch *history.Batch, unfinished history.Batch, all bool, now time.Time) {
+// addTracked adds the entries of the jobs that are unfinished, here or in the database, and of the runs that are wanted whole.
+func (j *Journal) addTracked(batch *history.Batch, unfinished history.Batch, whole func(run string) bool, now time.Time) {
 	running, unsettled := map[string]bool{}, map[string]bool{}
 	for _, run := range unfinished.Runs {
 		running[run.ID] = true
@@ -159,9 +205,9 @@ func (j *Journal) addTracked(batch *history.Batch, unfinished history.Batch, all
 		unsettled[attempt.Run] = true
 	}
 	for _, t := range j.tracker.jobs {
-		if run := t.run; run != nil && run.entered && (all || running[run.entry.ID] || run.entry.State == stateRunning) {
+		if run := t.run; run != nil && run.entered && (whole(run.entry.ID) || running[run.entry.ID] || run.entry.State == stateRunning) {
 			entry := run.entry
-			if run.spec != nil && len(run.spec.Raw) <= maxJobspecBytes && (all || !running[entry.ID]) {
+			if run.spec != nil && len(run.spec.Raw) <= maxJobspecBytes && (whole(entry.ID) || !running[entry.ID]) {
 				entry.Jobspec = run.spec.Raw
 			}
 			batch.Runs = append(batch.Runs, entry)
@@ -177,7 +223,7 @@ func (j *Journal) addTracked(batch *history.Batch, unfinished history.Batch, all
 		}
 		for a, list := range members {
 			holds := slices.ContainsFunc(list, func(m history.Member) bool { return m.Released.IsZero() })
-			if all || holds || unsettled[a.entry.Run] || running[a.entry.Run] {
+			if whole(a.entry.Run) || holds || unsettled[a.entry.Run] || running[a.entry.Run] {
 				entry := a.entry
 				entry.Members = list
 				batch.Attempts = append(batch.Attempts, entry)

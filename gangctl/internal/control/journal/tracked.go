@@ -44,6 +44,8 @@ type trackedRun struct {
 	announced []string
 }
 
+func (r *trackedRun) hasNewSpec() bool { return r.spec != nil && r.spec.Fingerprint != r.enteredSpec }
+
 type trackedAttempt struct {
 	entry history.Attempt
 	// since is the Raft index after which its allocations were made.

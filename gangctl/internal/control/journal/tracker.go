@@ -3,6 +3,7 @@ package journal
 import (
 	"time"
 
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 )
@@ -17,6 +18,8 @@ type tracker struct {
 	inherited cursor
 	// begun is closed after the first cycle, which looks at every job.
 	begun chan struct{}
+	// endings has the outcomes of the jobs that have left Nomad, as of the last cycle.
+	endings record.Endings
 	// announceFrom is the time before which events are left out.
 	announceFrom time.Time
 
@@ -26,6 +29,14 @@ type tracker struct {
 	// cycle was in which they were certain. entered is the lowest of all these: nothing before it is still to come.
 	reached, entered cursor
 	busySince        map[jobspec.Key]cursor
+}
+
+// endingOf returns how a run has ended that has left Nomad, or nil if that isn't remembered.
+func (t *tracker) endingOf(namespace, job, run string) *record.Ending {
+	if ending := t.endings.Find(jobspec.Key{Namespace: namespace, ID: job}); ending != nil && ending.Run == run {
+		return ending
+	}
+	return nil
 }
 
 func (t *tracker) sawRecord(index uint64) { t.seen.Records = max(t.seen.Records, index) }

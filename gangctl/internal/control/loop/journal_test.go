@@ -31,6 +31,8 @@ type journalScene struct {
 	// down makes the database and the webhook refuse all calls.
 	down   atomic.Bool
 	limits journal.Limits
+	// afterWrite, if set, comes between a write and its answer.
+	afterWrite func(*http.Request)
 	// kill ends the current controller without a further write.
 	kill    context.CancelFunc
 	running sync.WaitGroup
@@ -77,6 +79,9 @@ func (s *journalScene) lead(lastWrite int64) context.Context {
 			} else if number == lastWrite {
 				defer kill()
 			}
+		}
+		if r.Method != http.MethodGet && s.afterWrite != nil {
+			defer s.afterWrite(r)
 		}
 		return s.nomad.RoundTrip(r)
 	})))

@@ -34,6 +34,8 @@ type Ending struct {
 	// Job is the hash of its key.
 	Job  string `json:"job"`
 	Spec string `json:"spec,omitempty"`
+	// Run is the RunID of a held job. Older releases didn't keep it.
+	Run string `json:"run,omitempty"`
 	// CreateIndex is that of a held job.
 	CreateIndex uint64    `json:"create_index,omitempty"`
 	Outcome     Outcome   `json:"outcome"`
@@ -118,7 +120,7 @@ func (e Endings) find(job string, paths ...string) *Ending {
 // Ending is what the history keeps of a record in the phase Done.
 func (r *Record) Ending() Ending {
 	return Ending{
-		Job: keyHash(r.Key()), Spec: r.Fingerprint, CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
+		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }

@@ -180,6 +180,24 @@ func (d *Database) Unfinished(context.Context) (unfinished history.Batch, err er
 	return unfinished, err
 }
 
+// Missing implements history.GapFinder.
+func (d *Database) Missing(_ context.Context, ends map[string]time.Time) (map[string]time.Time, error) {
+	missing := maps.Clone(ends)
+	return missing, d.Faults.Call(func() {
+		d.mutex.Lock()
+		defer d.mutex.Unlock()
+		maps.DeleteFunc(missing, func(id string, _ time.Time) bool { return d.runs[id].ID != "" })
+	})
+}
+
+// Restore replaces all that the database has with what Written returned earlier.
+func (d *Database) Restore(ctx context.Context, backup history.Batch) error {
+	d.mutex.Lock()
+	d.runs, d.written = nil, history.Batch{}
+	d.mutex.Unlock()
+	return d.Write(ctx, backup)
+}
+
 // Webhook is a journal.Webhook that keeps each request.
 type Webhook struct {
 	Faults Faults
