@@ -146,7 +146,7 @@ func runThrough(c *harness.Cluster, failure string, meanwhile func(id string), m
 	t.Helper()
 	id := submit(c, "-gpus", "0.5", "sh", "-c", "sleep 1; echo last words; exit 7")
 	require.Equal(t, 7, c.TryGangctl("wait", id).Code)
-	said = awaitDoctor(c, `(?s)warning: [1-9]\d* entries wait.*warning: The history's database fails: .*`+failure)
+	said = awaitDoctor(c, `(?s)warning: [1-9]\d* entr(y waits|ies wait).*warning: The history's database fails: .*`+failure)
 	c.Collect(id)
 	require.Equal(t, 7, c.TryGangctl("wait", id).Code, "the outcome needs no database")
 	meanwhile(id)

@@ -90,7 +90,7 @@ func testNoDisk(t *testing.T, c *harness.Cluster) {
 	// Not even root can make a folder in a file.
 	c.AddController(harness.ControllerSpec{Env: []string{"CARAVAN_DATA_DIR=", "STATE_DIRECTORY=", "XDG_STATE_HOME=" + c.WriteFile("file", "")}})
 	awaitDoctor(c, `warning: The 2 controllers .* don't share one database \(.*: SQLite, .*: none\)`)
-	assert.Contains(t, c.TryGangctl("usage", "-by", "user").Stderr, "don't share one database")
+	assert.NotContains(t, c.TryGangctl("usage", "-by", "user").Stderr, "don't share one database", "the second has never led")
 
 	harness.Stop(c.Controller())
 	awaitDoctor(c, "warning: No history is kept, since there is no data folder")

@@ -2,10 +2,13 @@ package unixusers_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -211,6 +214,17 @@ func TestTurningItOnAndAFailover(t *testing.T) {
 	mustRun(alice, job("later", 1, "",
 		task("main", "touch ~/main; until test -e ~/go; do sleep 0.1; done"), task("after", "touch ~/after", lifecycle("poststop", false))))
 	require.Equal(t, aliceID, l.ownerOf("alice/main"))
+
+	// The wait for the proof is not billed.
+	mustRun(alice, job("billed", 1, "", task("main", "true")))
+	alice.EndsAs("billed", "succeeded")
+	events := l.Allocs("billed")[0].TaskStates["main"].Events
+	proof := events[slices.IndexFunc(events, func(event *api.TaskEvent) bool { return event.Type == api.TaskSignaling })]
+	l.Eventually("the history to bill from the proof", func() bool {
+		var run struct{ Bookings []struct{ From time.Time } }
+		return json.Unmarshal([]byte(alice.TryGangctl("history", "-json", "billed").Stdout), &run) == nil &&
+			len(run.Bookings) == 1 && run.Bookings[0].From.UnixNano() == proof.Time
+	})
 
 	// The poststop task starts while no controller leads, and waits through a restart of the plugin.
 	harness.Stop(first)

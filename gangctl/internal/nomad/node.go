@@ -49,6 +49,11 @@ func (g *GPU) Exclusive() bool {
 	return g.TextAttribute(names.AttrComputeMode) == names.ComputeExclusive
 }
 
+// WantsUserProof reports whether its driver runs a task as the job's owner only on the controller's proof. n may be nil.
+func (n *Node) WantsUserProof() bool {
+	return n != nil && cmp.Or(n.Attributes[names.NodeAttrUserProofKeys], names.NoUserProofKeys) != names.NoUserProofKeys
+}
+
 // GPUIndex finds a GPU in n.GPUs, or returns -1.
 func (n *Node) GPUIndex(uuid string) int {
 	return slices.IndexFunc(n.GPUs, func(g GPU) bool { return g.UUID == uuid })

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/internal/admission"
+	"caravan/internal/userproof"
 )
 
 // Task is what a task's state and events say. Where Nomad has restarted it, how it ended is that
@@ -41,6 +42,9 @@ type Task struct {
 	// Signals has the signals sent to it, as far as Nomad keeps their events. One that no process
 	// handled is in Unhandled instead.
 	Signals, Unhandled []string
+	// Released and Proved are when the first release signal came, and the proof of its user for its first start.
+	// Both are zero once Nomad has dropped events, since a signal may come again.
+	Released, Proved time.Time
 	// DiskTrouble is our driver's message about a sticky disk that it couldn't take over, or "".
 	DiskTrouble string
 	// Message is that of the event which best explains a failure.
@@ -89,6 +93,7 @@ func readTask(state *api.TaskState) Task {
 			t.noteEnd(event)
 		}
 	}
+	t.noteClearance(state.Events)
 	if t.Ended || !t.Started.IsZero() {
 		t.Downloading, t.Awaits = false, ""
 	}
@@ -96,6 +101,28 @@ func readTask(state *api.TaskState) Task {
 		t.Message = state.Events[len(state.Events)-1].DisplayMessage
 	}
 	return t
+}
+
+// noteClearance finds the signals for which our driver keeps a command back.
+func (t *Task) noteClearance(events []*api.TaskEvent) {
+	const keptEvents = 10
+	// Anyone who may signal a task can send what looks like a proof, and shouldn't shorten a bill much by it.
+	const longestWaitForProof = 5 * time.Minute
+	if len(events) >= keptEvents && events[0].Type != api.TaskReceived {
+		return
+	}
+	var firstStart time.Time
+	for _, event := range events {
+		switch at, signal := time.Unix(0, event.Time), event.Details["signal"]; {
+		case event.Type == api.TaskStarted:
+			firstStart = cmp.Or(firstStart, at)
+		case event.Type != api.TaskSignaling:
+		case signal == admission.ReleaseSignal:
+			t.Released = cmp.Or(t.Released, at)
+		case strings.HasPrefix(signal, userproof.Signal) && (firstStart.IsZero() || at.Sub(firstStart) <= longestWaitForProof):
+			t.Proved = cmp.Or(t.Proved, at)
+		}
+	}
 }
 
 func (t *Task) notePreparation(event *api.TaskEvent) {

@@ -106,7 +106,7 @@ type Attempt struct {
 }
 
 // Member is one allocation of an attempt. An allocation is stored once: it stays with the attempt that it first
-// came with, and keeps its first Node, GPUs and Cause, and its earliest Booked.
+// came with, and keeps its first Node, GPUs and Cause, and its Booked as MergeBooked says.
 type Member struct {
 	AllocID string `json:"alloc_id"`
 	// Revision is as in Run.
@@ -118,6 +118,8 @@ type Member struct {
 	// It held its GPUs from Booked until Released, which is zero while it still does. The bill counts that time.
 	Booked   time.Time `json:"booked"`
 	Released time.Time `json:"released,omitzero"`
+	// Provisional says that Booked is the start of a task whose command may have waited for a signal after that.
+	Provisional bool `json:"provisional,omitempty"`
 	// Seen is the last time at which it was known to hold them. The latest one is kept.
 	Seen time.Time `json:"seen,omitzero"`
 	// Status is as in the API's members. ExitCode is that of the main tasks, or else of a task that has failed, or nil.

@@ -63,7 +63,8 @@ func mergeMember(stored, given Member) Member {
 	if len(stored.GPUs) == 0 {
 		newer.GPUs = given.GPUs
 	}
-	newer.Booked, newer.Cause = earliest(newer.Booked, older.Booked), cmp.Or(stored.Cause, given.Cause)
+	newer.Cause = cmp.Or(stored.Cause, given.Cause)
+	newer.MergeBooked(older)
 	if older.Seen.After(newer.Seen) {
 		newer.Seen = older.Seen
 	}
@@ -72,6 +73,21 @@ func mergeMember(stored, given Member) Member {
 	}
 	fill(&newer.Utilisation, older.Utilisation)
 	return newer
+}
+
+// MergeBooked takes the Booked of another entry about the member if that is the better one. One that isn't
+// provisional is, and otherwise the earlier.
+func (m *Member) MergeBooked(other Member) {
+	switch {
+	case other.Booked.IsZero():
+	case m.Booked.IsZero() || m.Provisional && !other.Provisional:
+		m.Booked, m.Provisional = other.Booked, other.Provisional
+	case m.Provisional == other.Provisional:
+		m.Booked = earliest(m.Booked, other.Booked)
+	}
+	if !m.Released.IsZero() && m.Released.Before(m.Booked) {
+		m.Released = m.Booked
+	}
 }
 
 func validUtilisation(u *float64) *float64 {

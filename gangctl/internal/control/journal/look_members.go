@@ -36,6 +36,10 @@ func (l *look) noteMembers() {
 			continue
 		}
 		if isMember {
+			if len(as.waits.release) == 0 {
+				// A gang that is scaled to one member has still started as a larger one.
+				as.waits.release = m.role.waits.release
+			}
 			m.role = as
 		} else if g != nil {
 			m.role.rank, m.role.dropped = shownRank(g, m.role.rank), dropped

@@ -35,6 +35,7 @@ type role struct {
 	// group is that of the jobspec, or nil.
 	group        *jobspec.Group
 	interruption life.Interruption
+	waits        waits
 }
 
 // rolesOf returns the roles of a record's members by the IDs of their allocations. The gang must have a jobspec.
@@ -42,7 +43,10 @@ func rolesOf(g *life.Gang) map[string]role {
 	roles := map[string]role{}
 	for _, m := range g.Members() {
 		if m.Alloc != nil {
-			roles[m.Alloc.ID] = role{rank: shownRank(g, m.Rank), first: m.Rank == 0, group: g.SpecGroup(m.SpecIndex), interruption: g.Interruption(m)}
+			group := g.SpecGroup(m.SpecIndex)
+			roles[m.Alloc.ID] = role{
+				rank: shownRank(g, m.Rank), first: m.Rank == 0, group: group, interruption: g.Interruption(m), waits: waitsOf(g, m.Alloc, group),
+			}
 		}
 	}
 	return roles
@@ -76,29 +80,6 @@ func ownTasks(alloc *nomad.Alloc) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(alloc.Tasks)), func(name string) bool { return name == names.GateTask })
 }
 
-// billedTime returns from when until when an allocation is billed: from the start of the first of the job's
-// own tasks to the end of the last, by their node's clock. Where a task's end was never reported, as on a lost
-// node, it is when Nomad gave the allocation up. Both are zero while no task has started, and equal if none ever did.
-func billedTime(alloc *nomad.Alloc, now time.Time) (booked, released time.Time) {
-	givenUp := cmp.Or(alloc.Modified, now)
-	for name, task := range alloc.Tasks {
-		if name == names.GateTask || task.Started.IsZero() {
-			continue
-		}
-		if booked.IsZero() || task.Started.Before(booked) {
-			booked = task.Started
-		}
-		released = latest(released, cmp.Or(task.Finished, givenUp))
-	}
-	switch {
-	case alloc.Live() && !alloc.Lost():
-		return booked.UTC(), time.Time{}
-	case booked.IsZero():
-		return givenUp.UTC(), givenUp.UTC()
-	}
-	return booked.UTC(), latest(booked, released).UTC()
-}
-
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // memberOf returns the entry of an allocation. node may be nil. What isn't known any more is taken from the last
@@ -107,14 +88,15 @@ func memberOf(alloc *nomad.Alloc, node *nomad.Node, as role, last history.Member
 	m := history.Member{
 		AllocID: alloc.ID, Revision: revisionAt(alloc.ModifyIndex), Group: alloc.Group, Rank: as.rank, Node: alloc.NodeID, Status: alloc.Status,
 	}
-	m.Booked, m.Released = billedTime(alloc, now)
-	if !last.Booked.IsZero() && last.Booked.Before(m.Booked) && !last.Booked.Equal(last.Released) {
-		// Nomad keeps only the latest start of a task.
-		m.Booked = last.Booked
+	span := billedTime(alloc, as, now)
+	m.Booked, m.Released, m.Provisional = span.from, span.until, span.provisional
+	if !last.Booked.Equal(last.Released) {
+		// Nomad keeps only the latest start of a task, and its latest events.
+		m.MergeBooked(last)
 	}
 	if alloc.Lost() && !last.Released.IsZero() {
 		// Nomad goes on changing an allocation that it has given up.
-		m.Booked, m.Released = last.Booked, last.Released
+		m.Booked, m.Released, m.Provisional = last.Booked, last.Released, last.Provisional
 	}
 	switch as.interruption {
 	case life.Stopped:

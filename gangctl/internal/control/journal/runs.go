@@ -58,6 +58,8 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 	}
 	if r.DerivedJobs == nil {
 		run.Started = cmp.Or(run.Started, r.Current.Started.UTC())
+	} else {
+		run.Started = cmp.Or(run.Started, r.DerivedJobs.FirstStart.UTC())
 	}
 	if owner := ownerOf(j, r); owner.User != "" {
 		run.User, run.Unverified = owner.User, owner.Unverified

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/admission"
 	"caravan/internal/names"
@@ -132,8 +133,13 @@ func (g *Gang) taskAwaitingRelease(m Member) string {
 	return ""
 }
 
-// awaitsRelease reports whether our driver still keeps an allocation's commands back.
-func (g *Gang) awaitsRelease(alloc *nomad.Alloc) bool {
+// TaskAwaitsRelease reports whether our driver runs the command of an allocation's task only after the release.
+func (g *Gang) TaskAwaitsRelease(alloc *nomad.Alloc, group *jobspec.Group, task *api.Task) bool {
+	return g.driverSupportsSignals(alloc) && g.Spec().AwaitsRelease(group, task)
+}
+
+// AwaitsRelease reports whether our driver still keeps an allocation's commands back.
+func (g *Gang) AwaitsRelease(alloc *nomad.Alloc) bool {
 	return g.stageOf(alloc.Group) == record.Preparing && g.taskAwaitingRelease(Member{SpecIndex: g.GroupOf(alloc), Alloc: alloc}) != ""
 }
 
@@ -158,7 +164,7 @@ func (g *Gang) RanCommands() bool {
 func (g *Gang) runsWithoutRelease(m Member) bool {
 	group := g.SpecGroup(m.SpecIndex)
 	return m.Alloc != nil && group != nil && slices.ContainsFunc(group.Source.Tasks, func(task *api.Task) bool {
-		free := !g.Spec().AwaitsRelease(group, task) || !g.driverSupportsSignals(m.Alloc)
+		free := !g.TaskAwaitsRelease(m.Alloc, group, task)
 		return task.Lifecycle.Empty() && free && !m.Alloc.Tasks[task.Name].Started.IsZero()
 	})
 }

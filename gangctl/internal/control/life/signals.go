@@ -39,7 +39,7 @@ func (g *Gang) signalMainTasks(allocs []*nomad.Alloc, name, occasion string) (ac
 				continue
 			}
 			done = false
-			if !state.Started.IsZero() && !state.Restarting && !g.awaitsRelease(alloc) && !g.Now.Before(g.ResendAt) {
+			if !state.Started.IsZero() && !state.Restarting && !g.AwaitsRelease(alloc) && !g.Now.Before(g.ResendAt) {
 				due = append(due, signal)
 			}
 		}
@@ -97,7 +97,7 @@ func (g *Gang) nobodyHandlesGraceSignal(leaving []*nomad.Alloc) bool {
 	return !slices.ContainsFunc(leaving, func(alloc *nomad.Alloc) bool {
 		group := g.SpecGroup(g.GroupOf(alloc))
 		// A member whose command has yet to run has nothing to save.
-		if group != nil && g.Spec().NeedsPreparation() && (!mainStarted(group, alloc) || g.awaitsRelease(alloc)) {
+		if group != nil && g.Spec().NeedsPreparation() && (!mainStarted(group, alloc) || g.AwaitsRelease(alloc)) {
 			return false
 		}
 		if gate, gated := alloc.Tasks[names.GateTask]; gated && !gate.Ended && !g.OpenedGates[alloc.Group] {

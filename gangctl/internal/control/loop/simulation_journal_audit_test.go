@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,12 @@ func (a *audit) checkJournal() {
 	for _, attempt := range all.Attempts {
 		assert.NotEmpty(a, runs[attempt.Run].ID, "an attempt of %s has no run", attempt.Job)
 		assert.False(a, attempt.Ended.IsZero() || attempt.Cause == "", "attempt %d of %s has no end", attempt.Number, attempt.Job)
+		if run := runs[attempt.Run]; run.Reason != journal.ReasonUnknown {
+			assert.False(a, attempt.Started.Before(run.Submitted), "attempt %d of %s is older than its submission", attempt.Number, attempt.Job)
+			if parent := runs[run.ParentRun]; parent.ID != "" && !run.Started.IsZero() {
+				assert.WithinRange(a, parent.Started, parent.Submitted, run.Started, "the start of %s", parent.Job)
+			}
+		}
 		for _, m := range attempt.Members {
 			members[m.AllocID], attempts[m.AllocID] = m, attempt
 			assert.False(a, m.Released.IsZero(), "%s of %s is billed for ever", m.AllocID, attempt.Job)
@@ -65,9 +72,14 @@ func (a *audit) checkEnteredMember(truth nomadtest.Member, m history.Member, abo
 	// The model's clients take a few steps to note a task's start and end.
 	const steps = 300 * time.Millisecond
 	last := lastCommand(truth)
-	// A task that our driver keeps back has started before its command. Of a task that it has restarted, Nomad may
-	// have reported only the last start.
-	assert.WithinRange(a, m.Booked, truth.Placed, last.Started.Add(steps), "the booking of %s", about)
+	// The wait for the release is not billed. Of a task that our driver has restarted, Nomad may have reported only
+	// the last start.
+	bookedFrom := cmp.Or(truth.Cleared, truth.Placed)
+	if m.Provisional && (a.features[failovers] || m.ExitCode == nil) {
+		// No leader may have seen the event of its release.
+		bookedFrom = truth.Placed
+	}
+	assert.WithinRange(a, m.Booked, bookedFrom, last.Started.Add(steps), "the booking of %s", about)
 	releasedBy := last.Ended.Add(steps)
 	switch {
 	case m.ExitCode == nil && happenedBy(truth.Deleted, truth.Reported.Add(maxLag)):

@@ -15,8 +15,8 @@ import (
 // reportDerived completes the report on a job that runs, or ran, as derived jobs.
 func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	outcomes, spec := j.Record.DerivedJobs, j.Job.Spec
-	if start := j.FirstStart(state.AsDerivedJobs(s.DerivedJobs(j.Key))); !start.IsZero() {
-		out.RunSeconds = max(0, cmp.Or(j.Record.Ended, j.Now).Sub(start).Seconds())
+	if out.Started = j.FirstStart(state.AsDerivedJobs(s.DerivedJobs(j.Key))); !out.Started.IsZero() {
+		out.RunSeconds = max(0, cmp.Or(j.Record.Ended, j.Now).Sub(out.Started).Seconds())
 	}
 	if problem := j.Problem(); problem != nil {
 		out.State = cmp.Or(out.State, report.Running)

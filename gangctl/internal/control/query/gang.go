@@ -60,7 +60,6 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	}
 	out.Warnings = append(out.Warnings, sharedGPUWarnings(d, out.Members)...)
 	if r.DerivedJobs != nil {
-		out.Started = r.Current.Started
 		reportDerived(s, j, out)
 	}
 	if j.Paused() && out.State == report.Queued {

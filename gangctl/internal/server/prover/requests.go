@@ -50,7 +50,7 @@ func requests(s *state.State) []request {
 		members := memberIDs(j.Record)
 		for _, alloc := range j.Allocs {
 			member := members[gate.ShortID(alloc.ID)]
-			if !member && !alloc.Leaving || !wantsProof(s.Nodes[alloc.NodeID]) {
+			if !member && !alloc.Leaving || !s.Nodes[alloc.NodeID].WantsUserProof() {
 				continue
 			}
 			if starts := unproven(j, alloc, s.Now); len(starts) > 0 {
@@ -76,10 +76,6 @@ func memberIDs(r *record.Record) map[string]bool {
 		}
 	}
 	return members
-}
-
-func wantsProof(node *nomad.Node) bool {
-	return node != nil && cmp.Or(node.Attributes[names.NodeAttrUserProofKeys], names.NoUserProofKeys) != names.NoUserProofKeys
 }
 
 func unproven(j *state.Job, alloc *nomad.Alloc, now time.Time) []start {

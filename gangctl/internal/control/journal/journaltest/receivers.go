@@ -126,7 +126,8 @@ func (d *Database) mergeAttempt(attempt history.Attempt) {
 			stored = storedMember{m, key}
 		case m.Revision >= old.Revision:
 			stored.Member = m
-			stored.Node, stored.GPUs, stored.Booked = old.Node, old.GPUs, earliest(m.Booked, old.Booked)
+			stored.Node, stored.GPUs = old.Node, old.GPUs
+			stored.MergeBooked(old)
 			stored.Utilisation = cmp.Or(m.Utilisation, old.Utilisation)
 			if m.Rank < 0 {
 				stored.Rank = old.Rank
