@@ -88,8 +88,9 @@ func testSQLiteCorrupt(t *testing.T, c *harness.Cluster) {
 
 func testNoDisk(t *testing.T, c *harness.Cluster) {
 	// Not even root can make a folder in a file.
-	c.AddController(harness.ControllerSpec{Env: []string{"CARAVAN_DATA_DIR=", "STATE_DIRECTORY=", "XDG_STATE_HOME=" + c.WriteFile("file", "")}})
-	awaitDoctor(c, `warning: The 2 controllers .* don't share one database \(.*: SQLite, .*: none\)`)
+	first := c.Controller()
+	second := c.AddController(harness.ControllerSpec{Env: []string{"CARAVAN_DATA_DIR=", "STATE_DIRECTORY=", "XDG_STATE_HOME=" + c.WriteFile("file", "")}})
+	awaitDoctor(c, `warning: The 2 controllers .* don't share one database \((.* at http.*: SQLite, .*: none|.* at http.*: none, .*: SQLite)\)`)
 	assert.NotContains(t, c.TryGangctl("usage", "-by", "user").Stderr, "don't share one database", "the second has never led")
 
 	harness.Stop(c.Controller())
@@ -100,4 +101,10 @@ func testNoDisk(t *testing.T, c *harness.Cluster) {
 	export := c.TryGangctl("sim", "export", "-nodes", dir+"/nodes.csv", "-pods", dir+"/pods.csv")
 	assert.Zero(t, export.Code)
 	assert.Contains(t, export.Stderr, "only the jobs that Nomad remembers")
+
+	harness.Stop(second)
+	c.Restart(first)
+	c.Eventually("the bill to warn of the other leader", func() bool {
+		return strings.Contains(c.TryGangctl("usage", "-by", "user").Stderr, "don't share one database")
+	})
 }
