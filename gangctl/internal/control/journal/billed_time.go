@@ -33,7 +33,8 @@ func waitsOf(g *life.Gang, alloc *nomad.Alloc, group *jobspec.Group) (w waits) {
 			w.proof = append(w.proof, task.Name)
 		}
 	}
-	w.unreleased = g.AwaitsRelease(alloc)
+	// Under an earlier jobspec, such as one with a single member, the command may not have waited.
+	w.unreleased = g.AwaitsRelease(alloc) && g.Spec().Fingerprint == g.Record.Fingerprint
 	return w
 }
 
