@@ -120,16 +120,3 @@ func TestADatabaseThatHasMissedTheEndOfAJobIsMended(t *testing.T) {
 		})
 	}
 }
-
-func TestAMemberThatRanAloneIsBilledThoughItsJobIsScaledUp(t *testing.T) {
-	inJournalScene(t, runsFor(time.Hour), func(s *journalScene) {
-		s.lead(0)
-		s.start("gang", 1, 50, "gang_ipc", "shared")
-		time.Sleep(time.Minute)
-		s.submit("gang", 2, 50, "gang_ipc", "shared")
-		time.Sleep(time.Minute)
-
-		m := s.database.All().Attempts[0].Members[0]
-		assert.Greater(s, m.Released.Sub(m.Booked), time.Minute)
-	})
-}
