@@ -24,7 +24,7 @@ import (
 type Actor struct {
 	client  *nomad.Client
 	store   *record.Store
-	history *record.History
+	endings *record.EndingStore
 	log     hclog.Logger
 
 	// Admissions have turns of their own, so that a burst of them doesn't keep gates from opening.
@@ -34,10 +34,10 @@ type Actor struct {
 	nodeTurns  *nodeTurns
 }
 
-// New returns an actor that writes to a store and its history.
-func New(client *nomad.Client, store *record.Store, history *record.History, log hclog.Logger) *Actor {
+// New returns an actor that writes to a store and its endings.
+func New(client *nomad.Client, store *record.Store, endings *record.EndingStore, log hclog.Logger) *Actor {
 	return &Actor{
-		client: client, store: store, history: history, log: log,
+		client: client, store: store, endings: endings, log: log,
 		lifeTurns: newTurns(nomad.MaxParallelCalls), admissionTurns: newTurns(nomad.MaxParallelCalls), spareTurns: newTurns(nomad.MaxParallelCalls),
 		nodeTurns: newNodeTurns(),
 	}
@@ -135,8 +135,8 @@ func (c *call) despiteRefusal(ctx context.Context, action *life.Action, refusal 
 }
 
 func (c *call) writeRecord(ctx context.Context, action *life.Action) error {
-	if action.AddToHistory != nil {
-		if err := c.history.Add(ctx, action.AddToHistory); err != nil {
+	if action.StoreEnding != nil {
+		if err := c.endings.Add(ctx, action.StoreEnding); err != nil {
 			return err
 		}
 	}

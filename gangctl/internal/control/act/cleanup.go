@@ -14,24 +14,24 @@ type Cleanup struct {
 	Action *life.Action
 }
 
-// CleanUp carries out many of those, and returns a result for each. It writes each page of the history once.
+// CleanUp carries out many of those, and returns a result for each. It writes each page of endings once.
 // Nobody waits for it, so it makes one call at a time, and takes no turn from other work.
 func (a *Actor) CleanUp(ctx context.Context, cleanups []Cleanup) []Result {
 	var ended []*record.Record
 	for _, cleanup := range cleanups {
-		if cleanup.Action.AddToHistory != nil {
-			ended = append(ended, cleanup.Action.AddToHistory)
+		if cleanup.Action.StoreEnding != nil {
+			ended = append(ended, cleanup.Action.StoreEnding)
 		}
 	}
-	errHistory := a.history.Add(ctx, ended...)
+	errEndings := a.endings.Add(ctx, ended...)
 	results := make([]Result, len(cleanups))
 	for i, cleanup := range cleanups {
 		c, rest := a.begin(cleanup.Job), *cleanup.Action
-		if rest.AddToHistory != nil && errHistory != nil {
-			results[i] = c.end(errHistory)
+		if rest.StoreEnding != nil && errEndings != nil {
+			results[i] = c.end(errEndings)
 			continue
 		}
-		rest.AddToHistory = nil
+		rest.StoreEnding = nil
 		results[i] = c.end(c.write(ctx, &rest))
 	}
 	return results

@@ -137,7 +137,7 @@ func (j *Journal) Observe(s *state.State, changed []*state.Job, mirrorIndex uint
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	first := !j.tracker.hasBegun()
-	j.tracker.endings = s.History
+	j.tracker.endings = s.Endings
 	// A parent comes before its derived jobs, which announce its start.
 	for _, derived := range []bool{false, true} {
 		for _, job := range changed {

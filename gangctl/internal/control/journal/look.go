@@ -41,7 +41,7 @@ func (l *look) observe() {
 		l.withSpec = j.Job
 	}
 	r := j.Record
-	if r != nil && r.Phase != record.Done && j.InHistory() {
+	if r != nil && r.Phase != record.Done && j.HasStoredEnding() {
 		// A write that arrived late has left it behind, and the run's true end is known.
 		r = nil
 	}

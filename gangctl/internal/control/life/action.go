@@ -12,8 +12,8 @@ import (
 type Action struct {
 	// CloseGates names the groups whose gate variables are to be deleted.
 	CloseGates []string
-	// AddToHistory is the record of an ended run that the history is to keep.
-	AddToHistory *record.Record
+	// StoreEnding is the record of an ended run whose ending is to be stored.
+	StoreEnding  *record.Record
 	DeleteRecord bool
 	// Save is the record to store. It is a new value, which nobody else has yet.
 	Save *record.Record

@@ -49,8 +49,8 @@ type Gang struct {
 	Resubmitted uint64
 	SpecSince   uint64
 	Settled     bool
-	// HistoryEntry is how a job with the same ID ended before Nomad collected it, or nil.
-	HistoryEntry *record.Ending
+	// StoredEnding is how a job with the same ID ended before Nomad collected it, or nil.
+	StoredEnding *record.Ending
 	// ConfigProblem is what the controller's config has against a jobspec that the user has submitted
 	// during the run.
 	ConfigProblem error

@@ -97,7 +97,7 @@ func TestAJobThatIsCollectedAtOnceKeepsItsOutcome(t *testing.T) {
 	s.finish(s.place(2)...)
 	s.collect()
 	s.do(s.Next())
-	require.Equal(t, record.Succeeded, s.Next().AddToHistory.Outcome)
+	require.Equal(t, record.Succeeded, s.Next().StoreEnding.Outcome)
 }
 
 func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
@@ -225,6 +225,6 @@ func TestADisconnectedMemberIsWaitedForIfItsGroupSaysSo(t *testing.T) {
 
 func TestARecordThatWasLeftBehindChangesNoOutcome(t *testing.T) {
 	s := admitted(t, nil)
-	s.Job, s.Record.CreateIndex, s.HistoryEntry = nil, 7, &record.Ending{CreateIndex: 7, Outcome: record.Succeeded}
+	s.Job, s.Record.CreateIndex, s.StoredEnding = nil, 7, &record.Ending{CreateIndex: 7, Outcome: record.Succeeded}
 	require.Equal(t, &Action{DeleteRecord: true}, s.Next())
 }

@@ -17,11 +17,11 @@ func (g *Gang) nextWhileQueued() *Action {
 	switch {
 	case g.Job.Stop:
 		return g.endAsCancelled()
-	case g.Record == nil && spec.Problem == nil && g.HistoryEntry != nil && refusesRerun(spec, g.HistoryEntry.Spec, g.HistoryEntry.Outcome):
-		action := g.End(g.HistoryEntry.Outcome, `it has run before, and gang_rerun is "never"`)
-		action.Save.Ended, action.Save.Current.ExitCode = g.HistoryEntry.Ended, g.HistoryEntry.ExitCode
-		if g.HistoryEntry.Reason != "" {
-			action.Save.Reason += "; " + g.HistoryEntry.Reason
+	case g.Record == nil && spec.Problem == nil && g.StoredEnding != nil && refusesRerun(spec, g.StoredEnding.Spec, g.StoredEnding.Outcome):
+		action := g.End(g.StoredEnding.Outcome, `it has run before, and gang_rerun is "never"`)
+		action.Save.Ended, action.Save.Current.ExitCode = g.StoredEnding.Ended, g.StoredEnding.ExitCode
+		if g.StoredEnding.Reason != "" {
+			action.Save.Reason += "; " + g.StoredEnding.Reason
 		}
 		return action
 	case g.Job.Form == jobspec.Admitted:

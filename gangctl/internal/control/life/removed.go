@@ -36,10 +36,10 @@ func (g *Gang) sawRemoval() bool {
 // awaitsEvents reports whether the events about what is missing may still arrive.
 func (g *Gang) awaitsEvents() bool { return g.Now.Before(g.MissingSince.Add(EventLag)) }
 
-// InHistory reports whether the history has the end of the record's job, or of a later job with its ID. The
+// HasStoredEnding reports whether the endings have that of the record's job, or of a later job with its ID. The
 // record has then been left behind by a write that arrived late.
-func (g *Gang) InHistory() bool {
-	return g.HistoryEntry != nil && g.HistoryEntry.CreateIndex > 0 && g.HistoryEntry.CreateIndex >= g.Record.CreateIndex
+func (g *Gang) HasStoredEnding() bool {
+	return g.StoredEnding != nil && g.StoredEnding.CreateIndex > 0 && g.StoredEnding.CreateIndex >= g.Record.CreateIndex
 }
 
 // nextWithoutJob returns the next step for a record whose job is gone, or is no longer a held or admitted one.
@@ -50,7 +50,7 @@ func (g *Gang) nextWithoutJob() *Action {
 		r = g.EditRecord()
 		r.Recreating, r.CreateIndex = false, g.Job.CreateIndex
 		return &Action{Save: r}
-	case g.InHistory():
+	case g.HasStoredEnding():
 		return &Action{CloseGates: g.gatedGroups(), DeleteRecord: true}
 	case r.Phase == record.Done || r.Unheld || g.Job != nil && g.Job.CreateIndex == r.CreateIndex:
 	case g.awaitsEvents():
@@ -65,7 +65,7 @@ func (g *Gang) nextWithoutJob() *Action {
 	}
 	action := &Action{CloseGates: g.gatedGroups(), DeleteRecord: true}
 	if r.Phase == record.Done && !r.Unheld && !r.Derived && (g.Job == nil || g.Job.CreateIndex != r.CreateIndex) {
-		action.AddToHistory = r
+		action.StoreEnding = r
 	}
 	return action
 }

@@ -15,7 +15,7 @@ import (
 // cleanupBatch is how many jobs are cleaned up together. A new job with the ID of one of them waits for all.
 const cleanupBatch = 64
 
-// cleaner moves the outcomes of jobs that have left Nomad from their records to the history. Nomad
+// cleaner moves the outcomes of jobs that have left Nomad from their records to the endings. Nomad
 // collects thousands of jobs at a time, so it does that in batches, one after another.
 type cleaner struct {
 	*core
@@ -34,7 +34,7 @@ func (c *cleaner) cleanUp() {
 	if c.running || len(c.due) == 0 {
 		return
 	}
-	// In this order a batch has few pages of the history.
+	// In this order a batch has few pages of endings.
 	keys := slices.SortedFunc(maps.Keys(c.due), func(a, b jobspec.Key) int { return cmp.Compare(c.due[a], c.due[b]) })
 	var batch []act.Cleanup
 	var journalWaits []func(context.Context)

@@ -58,8 +58,8 @@ type core struct {
 	store  *record.Store
 	log    hclog.Logger
 	hooks  Hooks
-	// history and actor are set once the records are loaded.
-	history *record.History
+	// endings and actor are set once the records are loaded.
+	endings *record.EndingStore
 	actor   *act.Actor
 	// journal may be nil.
 	journal *journal.Journal
@@ -146,7 +146,7 @@ func (c *Controller) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	history, damagedPages, err := c.store.LoadHistory(ctx)
+	endings, damagedPages, err := c.store.LoadEndings(ctx)
 	if err != nil {
 		return err
 	}
@@ -157,13 +157,13 @@ func (c *Controller) load(ctx context.Context) error {
 		c.log.Error("a job is left alone, since its record can't be read", "error", u)
 	}
 	for _, u := range damagedPages {
-		c.log.Error("the outcomes of some collected jobs are unknown, since a page of the history can't be read", "error", u)
+		c.log.Error("the outcomes of some collected jobs are unknown, since a page of endings can't be read", "error", u)
 	}
 	for _, r := range records {
 		c.jobs.edit(r.Key()).Record = r
 	}
 	c.jobs.setUnreadable(unreadable)
-	c.history, c.actor = history, act.New(c.client, c.store, history, c.log)
+	c.endings, c.actor = endings, act.New(c.client, c.store, endings, c.log)
 	return nil
 }
 
@@ -181,7 +181,7 @@ func (c *Controller) cycle() {
 // advance looks at the jobs that may have changed, and starts the work that needs no decision.
 func (c *Controller) advance(now time.Time) {
 	c.updates.markJobs()
-	changed := c.jobs.observe(now, c.history.Endings())
+	changed := c.jobs.observe(now, c.endings.Endings())
 	c.showJournal(changed)
 	c.follower.startDueReads(changed)
 	c.downloads.interrupt(changed)

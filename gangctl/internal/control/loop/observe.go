@@ -19,8 +19,8 @@ import (
 
 // observe brings the table up to date with the mirror and the time. It returns the jobs that may have
 // changed, as edit would. The cycle leaves all others alone.
-func (t *jobTable) observe(now time.Time, history record.Endings) []*state.Job {
-	t.Now, t.History = now, history
+func (t *jobTable) observe(now time.Time, endings record.Endings) []*state.Job {
+	t.Now, t.Endings = now, endings
 	cluster := t.Cluster
 	t.findChanged()
 	changed := make([]*state.Job, 0, len(t.changed))
@@ -104,7 +104,7 @@ func (t *jobTable) editRelated(key jobspec.Key, seen keySet) {
 	}
 }
 
-// refresh copies what the mirror, the config and the history say of a job into it. The job must come from edit.
+// refresh copies what the mirror, the config and the endings say of a job into it. The job must come from edit.
 func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	entry := t.mirror.Entry(j.Key)
 	t.noteUnrecorded(j, entry)
@@ -135,9 +135,9 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 		return
 	}
 	j.Settled, j.Timing, j.Levels = job != nil && t.mirror.Settled(job), t.timing(), t.levels
-	j.ConfigProblem, j.HistoryEntry = snapshot.ConfigProblem(&t.State, j), nil
+	j.ConfigProblem, j.StoredEnding = snapshot.ConfigProblem(&t.State, j), nil
 	if r := j.Record; r == nil && j.HasSpec() && job.Spec.Options.NeverRerun || r != nil && (job == nil || job.CreateIndex != r.CreateIndex) {
-		j.HistoryEntry = t.History.Find(j.Key)
+		j.StoredEnding = t.Endings.Find(j.Key)
 	}
 	if f := j.Failure; f != nil && submissionID(job) != submissionID(f.Tried) {
 		// What Nomad refused may not hold for this one.

@@ -46,7 +46,7 @@ func Inspect(ctx context.Context, cfg *config.Config, client *nomad.Client) (*st
 	if err := c.jobs.mirror.List(ctx, client, c.jobs.retention); err != nil {
 		return nil, err
 	}
-	changed := c.jobs.observe(time.Now(), c.history.Endings())
+	changed := c.jobs.observe(time.Now(), c.endings.Endings())
 	for _, j := range changed {
 		j.Record = j.ExpectedRecord()
 	}

@@ -73,7 +73,7 @@ func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 		// Placements refer to this cluster, and filters are compared by their addresses.
 		scratch.Nodes, scratch.Cluster, scratch.changeAll = published.Nodes, published.Cluster, false
 	}
-	scratch.observe(published.Now, published.History)
+	scratch.observe(published.Now, published.Endings)
 	scratch.limitLine(published.Snapshot.Promised)
 	return scratch
 }

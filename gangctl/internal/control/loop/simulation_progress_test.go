@@ -116,7 +116,7 @@ func (att *attempt) wholeGang(r *request, condition func(nomadtest.Member) bool)
 // mayHaveEnded reports whether the job's attempts, or what was done after a request, account for the outcome in an answer.
 func (a *audit) mayHaveEnded(j *job, r *request, said answer) bool {
 	if said.removed && a.outageWithin(r.at, said.at) {
-		// A controller that has missed the job's removal has only the history, which doesn't say which submission it is of.
+		// A controller that has missed the job's removal has only the ending, which doesn't say which submission it is of.
 		return true
 	}
 	invalid := j.queue == spareQueue && slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(r.at.Add(-maxLag), said.at) })

@@ -360,7 +360,7 @@ func TestAJobThatIsSubmittedAgainNeverShowsItsLastOutcome(t *testing.T) {
 	})
 }
 
-func TestCollectedJobsGoToTheHistoryInBatches(t *testing.T) {
+func TestCollectedJobsGetTheirEndingsStoredInBatches(t *testing.T) {
 	const jobs, pages = 1000, 256
 	inScene(t, func(s *scene) {
 		s.hooks.checks.Store(false)

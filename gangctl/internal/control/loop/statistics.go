@@ -129,7 +129,7 @@ func (s *statistics) saveIfDue() {
 	s.saving, s.savedAt = true, s.jobs.Now
 	save := s.takeUnsaved()
 	s.workers.start(func(ctx context.Context) func() {
-		save.write(ctx, s.store, s.history)
+		save.write(ctx, s.store, s.endings)
 		return func() {
 			s.saving = false
 			s.warnOf(s.finish(save), "could not save the usage, the learned workload or the outcomes of jobs without the hold")
@@ -144,7 +144,7 @@ func (s *statistics) saveNow(ctx context.Context) error {
 	}
 	s.usageUnsaved, s.workloadUnsaved = s.usageUnsaved || s.saving || len(s.ledger.BookedMilli()) > 0, s.workloadUnsaved || s.saving
 	save := s.takeUnsaved()
-	save.write(ctx, s.store, s.history)
+	save.write(ctx, s.store, s.endings)
 	return s.finish(save)
 }
 
@@ -172,14 +172,14 @@ func (s *statistics) takeUnsaved() *statisticsSave {
 	return save
 }
 
-func (save *statisticsSave) write(ctx context.Context, store *record.Store, history *record.History) {
+func (save *statisticsSave) write(ctx context.Context, store *record.Store, endings *record.EndingStore) {
 	if save.usage != nil {
 		save.copies[0], save.errUsage = store.SaveUsage(ctx, *save.usage)
 	}
 	if save.workload != nil && save.errWorkload == nil {
 		save.copies[1], save.errWorkload = store.SaveWorkload(ctx, *save.workload)
 	}
-	save.errOutcomes = history.AddPlain(ctx, save.outcomes, time.Now())
+	save.errOutcomes = endings.AddPlain(ctx, save.outcomes, time.Now())
 }
 
 // finish notes what is still unsaved, and returns the errors after which another try may succeed.

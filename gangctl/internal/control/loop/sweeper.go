@@ -54,7 +54,7 @@ func (s *sweeper) adoptRecords(records []*record.Record) (orphans []*record.Reco
 			continue
 		}
 		if job := s.jobs.mirror.Entry(r.Key()).Job; job == nil || job.CreateIndex != r.CreateIndex {
-			// The history has the true end of that run.
+			// The endings have the true end of that run.
 			orphans = append(orphans, r)
 		} else {
 			s.startWork(r.Key(), state.Work{Rereads: true}, s.actor.Reread)

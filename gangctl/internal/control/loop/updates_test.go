@@ -15,6 +15,6 @@ func TestARequestMakesNoRecordForAJobThatMustNotRunAgain(t *testing.T) {
 	j := &state.Job{Managed: true}
 	j.Job = jobtest.Read(t, jobtest.Held("j", jobtest.Group("g", 1, jobtest.Task("t"))).SetMeta("gang_rerun", "never"))
 	require.False(t, hasDueSave(j, false))
-	j.HistoryEntry = &record.Ending{Spec: j.Job.Spec.Fingerprint, Outcome: record.Succeeded}
+	j.StoredEnding = &record.Ending{Spec: j.Job.Spec.Fingerprint, Outcome: record.Succeeded}
 	require.True(t, hasDueSave(j, false))
 }

@@ -91,7 +91,7 @@ func asOfNow(s *state.State, key jobspec.Key) *state.Job {
 	return &j
 }
 
-// reportRemoved reports on a job that Nomad no longer has, from its record or the history. It returns nil if
+// reportRemoved reports on a job that Nomad no longer has, from its record or its ending. It returns nil if
 // neither knows the job.
 func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 	const beingRead = "Nomad no longer has the job, and its result is being read"
@@ -100,15 +100,15 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 		out.State, out.Reason = report.Running, beingRead
 		return out
 	}
-	ending := s.History.Find(j.Key)
-	if j.Record != nil && !j.Record.Unheld && !j.InHistory() {
+	ending := s.Endings.Find(j.Key)
+	if j.Record != nil && !j.Record.Unheld && !j.HasStoredEnding() {
 		if j.Record.Phase != record.Done {
 			out.State, out.Attempt, out.Reason = report.Running, j.Record.Attempt, beingRead
 			return out
 		}
 		ending = new(j.Record.Ending())
 	}
-	if plain := s.History.FindPlain(j.Key); plain != nil && (ending == nil || plain.Ended.After(ending.Ended)) {
+	if plain := s.Endings.FindPlain(j.Key); plain != nil && (ending == nil || plain.Ended.After(ending.Ended)) {
 		ending = plain
 		ending.Reason = "it had no hold, and Nomad no longer has it"
 	}

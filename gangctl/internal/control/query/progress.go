@@ -87,7 +87,7 @@ func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
 	ran := last.Spec.Fingerprint
 	if j.Record != nil {
 		ran = j.Record.Fingerprint
-	} else if ending := s.History.Find(j.Key); ending != nil {
+	} else if ending := s.Endings.Find(j.Key); ending != nil {
 		ran = cmp.Or(ending.Spec, ran)
 	}
 	return ran != last.Spec.Fingerprint || last.Scaled

@@ -46,7 +46,7 @@ type Job struct {
 	LastHeld *jobspec.Job
 	// LeftWhileHeld is the last time that Nomad was found to have lost the job while it was held and not stopped.
 	LeftWhileHeld Departure
-	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the history.
+	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the endings.
 	NotedOutcomeIndex uint64
 
 	// The rest matters only to the loop.

@@ -35,7 +35,7 @@ func (s *State) RememberedOutcome(key jobspec.Key) record.Outcome {
 	if outcome, unsaved := s.UnsavedOutcomes[key]; unsaved {
 		return outcome
 	}
-	switch held, plain := s.History.Find(key), s.History.FindPlain(key); {
+	switch held, plain := s.Endings.Find(key), s.Endings.FindPlain(key); {
 	case plain != nil && (held == nil || plain.Ended.After(held.Ended)):
 		return plain.Outcome
 	case held != nil:

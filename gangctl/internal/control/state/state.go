@@ -35,9 +35,9 @@ type State struct {
 	Directory record.Directory
 	// UnreadableRecords has the path of each record that can't be decoded, with the cause.
 	UnreadableRecords map[string]string
-	// History has the outcomes of collected jobs, and UnsavedOutcomes those of jobs without the hold
+	// Endings has the outcomes of collected jobs, and UnsavedOutcomes those of jobs without the hold
 	// that have yet to be written there.
-	History         record.Endings
+	Endings         record.Endings
 	UnsavedOutcomes map[jobspec.Key]record.Outcome
 	// NewlyWaiting counts the jobs that max_waiting applies to.
 	NewlyWaiting int

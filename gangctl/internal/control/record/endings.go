@@ -14,14 +14,14 @@ import (
 	"caravan/gangctl/internal/nomad"
 )
 
-// The history is stored in pages, one variable each. A job's page is named by the first hex digits of its keyHash.
+// The endings are stored in pages, one variable each. A job's page is named by the first hex digits of its keyHash.
 // Version 1 had 16 pages of held jobs, named by one digit, without exit codes or reasons; those are still
 // read, and never written.
 const (
-	historyPrefix  = "caravan/history/"
-	historyVersion = 2
+	endingsPrefix  = "caravan/history/"
+	endingsVersion = 2
 	// Jobs without the hold have pages of their own, so that they push no held job out.
-	plainPrefix = historyPrefix + "plain/"
+	plainPrefix = endingsPrefix + "plain/"
 
 	endingsPerPage      = 48
 	plainEndingsPerPage = 400
@@ -52,24 +52,24 @@ type page struct {
 	Endings []Ending `json:"endings"`
 }
 
-// Endings is the history at one moment: the outcomes of the jobs that most recently left Nomad. It has up to about 12,000
+// Endings has, at one moment, the outcomes of the jobs that most recently left Nomad. It has up to about 12,000
 // held ones, and 6,400 jobs without the hold. It never changes.
 type Endings struct{ pages map[string]page }
 
-// History is the stored endings. It is safe for concurrent use.
-type History struct {
+// EndingStore is the stored endings. It is safe for concurrent use.
+type EndingStore struct {
 	store *Store
 	// writeLock is held while a page is read and written back.
 	writeLock chan struct{}
 	current   atomic.Pointer[Endings]
 }
 
-// Endings returns the history as it is now.
-func (h *History) Endings() Endings { return *h.current.Load() }
+// Endings returns them as they are now.
+func (h *EndingStore) Endings() Endings { return *h.current.Load() }
 
-// LoadHistory loads the history, without the pages that it can't decode.
-func (s *Store) LoadHistory(ctx context.Context) (*History, []*Unreadable, error) {
-	paths, err := s.client.VariablePaths(ctx, s.namespace, historyPrefix)
+// LoadEndings loads the endings, without the pages that it can't decode.
+func (s *Store) LoadEndings(ctx context.Context) (*EndingStore, []*Unreadable, error) {
+	paths, err := s.client.VariablePaths(ctx, s.namespace, endingsPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,12 +78,12 @@ func (s *Store) LoadHistory(ctx context.Context) (*History, []*Unreadable, error
 		unreadable *Unreadable
 	}
 	all, err := nomad.Each(ctx, paths, func(ctx context.Context, path string) (l loaded, err error) {
-		if _, err = s.read(ctx, path, historyVersion, &l.page); errors.As(err, &l.unreadable) {
+		if _, err = s.read(ctx, path, endingsVersion, &l.page); errors.As(err, &l.unreadable) {
 			return loaded{unreadable: l.unreadable}, nil
 		}
 		return l, err
 	})
-	h, pages := &History{store: s, writeLock: make(chan struct{}, 1)}, map[string]page{}
+	h, pages := &EndingStore{store: s, writeLock: make(chan struct{}, 1)}, map[string]page{}
 	h.current.Store(&Endings{pages})
 	var unreadable []*Unreadable
 	for i, l := range all {
@@ -98,7 +98,7 @@ func (s *Store) LoadHistory(ctx context.Context) (*History, []*Unreadable, error
 // Find returns nil for a job that isn't remembered as a held one.
 func (e Endings) Find(key jobspec.Key) *Ending {
 	job := keyHash(key)
-	return e.find(job, historyPrefix+job[:2], historyPrefix+job[:1])
+	return e.find(job, endingsPrefix+job[:2], endingsPrefix+job[:1])
 }
 
 // FindPlain returns nil for a job that isn't remembered as one without the hold.
@@ -117,7 +117,7 @@ func (e Endings) find(job string, paths ...string) *Ending {
 	return nil
 }
 
-// Ending is what the history keeps of a record in the phase Done.
+// Ending is what Nomad's variables keep of a record in the phase Done.
 func (r *Record) Ending() Ending {
 	return Ending{
 		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
@@ -127,18 +127,18 @@ func (r *Record) Ending() Ending {
 
 // Add remembers records in the phase Done, with one write for each page. Records whose Paths sort next to
 // each other share a page.
-func (h *History) Add(ctx context.Context, records ...*Record) error {
+func (h *EndingStore) Add(ctx context.Context, records ...*Record) error {
 	pages := map[string][]Ending{}
 	for _, r := range records {
 		ending := r.Ending()
-		path := historyPrefix + ending.Job[:2]
+		path := endingsPrefix + ending.Job[:2]
 		pages[path] = append(pages[path], ending)
 	}
 	return h.addToPages(ctx, pages, endingsPerPage)
 }
 
 // AddPlain is Add for the outcomes of jobs without the hold.
-func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome, now time.Time) error {
+func (h *EndingStore) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome, now time.Time) error {
 	pages := map[string][]Ending{}
 	for key, outcome := range outcomes {
 		ending := Ending{Job: keyHash(key), Outcome: outcome, Ended: now.UTC().Truncate(time.Second)}
@@ -148,7 +148,7 @@ func (h *History) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Outcome
 	return h.addToPages(ctx, pages, plainEndingsPerPage)
 }
 
-func (h *History) addToPages(ctx context.Context, pages map[string][]Ending, mostPerPage int) error {
+func (h *EndingStore) addToPages(ctx context.Context, pages map[string][]Ending, mostPerPage int) error {
 	for path, endings := range pages {
 		if err := h.addToPage(ctx, path, mostPerPage, endings...); err != nil {
 			return err
@@ -159,11 +159,11 @@ func (h *History) addToPages(ctx context.Context, pages map[string][]Ending, mos
 
 // addToPage keeps a copy of a damaged page, and then replaces it. It doesn't overwrite a page in a newer
 // format: the endings are then kept in memory only.
-func (h *History) addToPage(ctx context.Context, path string, mostPerPage int, endings ...Ending) error {
+func (h *EndingStore) addToPage(ctx context.Context, path string, mostPerPage int, endings ...Ending) error {
 	h.writeLock <- struct{}{}
 	defer func() { <-h.writeLock }()
 	var p page
-	index, err := h.store.read(ctx, path, historyVersion, &p)
+	index, err := h.store.read(ctx, path, endingsVersion, &p)
 	newer := errors.Is(err, ErrNewer)
 	switch {
 	case newer:
@@ -193,7 +193,7 @@ func (p page) withEndings(endings []Ending, mostPerPage int) page {
 		return slices.ContainsFunc(endings, func(e Ending) bool { return e.Job == old.Job })
 	})
 	all = append(all, endings...)
-	p = page{Version: historyVersion, Endings: all[max(0, len(all)-mostPerPage):]}
+	p = page{Version: endingsVersion, Endings: all[max(0, len(all)-mostPerPage):]}
 	for {
 		text, _ := json.Marshal(p) // Strings, numbers and times of this era always encode.
 		if len(text) <= pageBytes {
