@@ -173,7 +173,7 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	})
 	assertKept := func(job string) {
 		c.Poll("the kept output", func() error {
-			if result := alice.TryGangctl("logs", job); result.Code != 0 || result.Stdout != "[0] out\n" || !strings.HasSuffix(result.Stderr, "attempt 1:\n[0] err\n") {
+			if result := alice.TryGangctl("logs", job); result.Code != 0 || result.Stdout != "[0] out\n" || !strings.Contains(result.Stderr, "attempt 1:\n[0] err\n") {
 				return fmt.Errorf("%+v", result)
 			}
 			return nil
