@@ -110,6 +110,10 @@ func (g *Gang) withFirstStart(action *Action, derived []DerivedJob) *Action {
 // FirstStart returns when the first member of a parent's run began to run, or zero if none has.
 func (g *Gang) FirstStart(derived []DerivedJob) time.Time {
 	first := g.Record.DerivedJobs.FirstStart
+	// An older release didn't note it, and the first members may be gone. The start that it gave the run stands.
+	if byOlderRelease := g.Record.Code == ""; byOlderRelease {
+		return g.Record.Current.Started
+	}
 	for _, d := range derived {
 		var start time.Time
 		switch r := d.Record; {
