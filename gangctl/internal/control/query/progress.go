@@ -80,17 +80,15 @@ func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
 	if last == nil || last.Spec == nil {
 		return false
 	}
-	// The controller stops a held job whose run has ended.
-	if j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop {
-		return true
-	}
-	ran := last.Spec.Fingerprint
+	ran, ended := last.Spec.Fingerprint, time.Time{}
 	if j.Record != nil {
-		ran = j.Record.Fingerprint
+		ran, ended = j.Record.Fingerprint, j.Record.Ended
 	} else if ending := s.Endings.Find(j.Key); ending != nil {
-		ran = cmp.Or(ending.Spec, ran)
+		ran, ended = cmp.Or(ending.Spec, ran), ending.Ended
 	}
-	return ran != last.Spec.Fingerprint || last.Scaled
+	// A submission that came before the end belongs to the run that has ended.
+	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Submitted.After(ended)
+	return ran != last.Spec.Fingerprint || last.Scaled || purgedWaiting
 }
 
 // derivedProgress completes the progress of a job that runs as derived jobs.
