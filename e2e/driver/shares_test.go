@@ -82,7 +82,7 @@ func TestSharesUnderMPSAndAWarningGuard(t *testing.T) {
 func testOwnLimits(t *testing.T, c *harness.Cluster) {
 	tests := map[string]harness.Subtest{}
 	for milli, want := range map[int]string{
-		50: "50 4096 5 0=4096M 0.0426", 125: "125 10240 13 0=10240M 0.1176", 300: "300 24576 30 0=24576M 0.2926", 500: "500 40960 50 0=40960M 0.4926",
+		50: "50 4096 5 0=4096M 0.0375", 125: "125 10240 13 0=10240M 0.1125", 300: "300 24576 30 0=24576M 0.2875", 500: "500 40960 50 0=40960M 0.4875",
 	} {
 		tests[fmt.Sprint(milli)] = func(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, want+"\n"+want+"\n", output(t, c, "", job{

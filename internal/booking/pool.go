@@ -12,9 +12,10 @@ import (
 // may take. Only a fraction of a GPU has it.
 const EnvFraction = "CARAVAN_GPU_FRACTION"
 
-// PoolMiB returns how much of a share a framework may take. The rest is for the CUDA context.
+// PoolMiB returns how much of a share a framework may take. The rest is for the CUDA context and the kernels
+// of CUDA's libraries. docs/gpu-sharing.md has what those were seen to take.
 func PoolMiB(shareMiB int64) int64 {
-	const contextMiB = 600
+	const contextMiB = 1024
 	return max(shareMiB-contextMiB, shareMiB/2)
 }
 

@@ -102,7 +102,7 @@ func testOwnTasksLimit(t *testing.T, d *Driver, standIn *gputest.StandIn, uuid s
 	assert.Contains(t, standIn.Limits(), gputest.Limit{UUID: uuid, Cgroup: dir, HardBytes: 6000 << 20})
 	require.Eventually(t, func() bool {
 		pool, _ := os.ReadFile(task.GetAllocDir() + "/main/local/pool")
-		return string(pool) == "0.9000\n"
+		return string(pool) == "0.8293\n"
 	}, time.Minute, 10*time.Millisecond, "JAX's pool is a part of the limit")
 
 	// This kernel has no dmem, so another controller shows that it takes what Enable writes.

@@ -43,8 +43,8 @@ func TestTwoBlocksOnOneGPUAreOneShare(t *testing.T) {
 	set(t, booking.Booking{UUID: "a", Milli: 100}, booking.Booking{UUID: "a", Milli: 200}).SetEnv(env, Showing{})
 	assert.Equal(t, map[string]string{
 		names.EnvCUDADevices: "a", names.EnvNvidiaDevices: "a", names.EnvGPUMilli: "300", names.EnvGPUMemory: "3000",
-		"CUPY_GPU_MEMORY_LIMIT": "24%", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.2400", "TF_FORCE_GPU_ALLOW_GROWTH": "false",
-		booking.EnvFraction: "0.2400",
+		"CUPY_GPU_MEMORY_LIMIT": "19.76%", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.1976", "TF_FORCE_GPU_ALLOW_GROWTH": "false",
+		booking.EnvFraction: "0.1976",
 	}, env)
 }
 
@@ -71,7 +71,7 @@ func TestNearCPUs(t *testing.T) {
 
 func TestPoolsArePartsOfWhatCUDAReports(t *testing.T) {
 	share := set(t, booking.Booking{UUID: "a", Milli: 250, ReservedMiB: 400}) // 2,400 MiB, and a pool of 1,800.
-	for hardLimited, want := range map[bool]string{false: "0.1875", true: "0.7500"} {
+	for hardLimited, want := range map[bool]string{false: "0.1433", true: "0.5733"} {
 		env := map[string]string{}
 		share.SetEnv(env, Showing{HardLimited: hardLimited})
 		assert.Equal(t, want, env["XLA_PYTHON_CLIENT_MEM_FRACTION"])
@@ -80,7 +80,7 @@ func TestPoolsArePartsOfWhatCUDAReports(t *testing.T) {
 }
 
 func TestPyTorchsFractionJoinsTheJobsSettings(t *testing.T) {
-	const older, newer, ours = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "per_process_memory_fraction:0.2400"
+	const older, newer, ours = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "per_process_memory_fraction:0.1976"
 	for _, test := range []struct{ job, want map[string]string }{
 		{map[string]string{}, map[string]string{older: ours}},
 		{map[string]string{newer: "expandable_segments:True,"}, map[string]string{newer: "expandable_segments:True," + ours}},
