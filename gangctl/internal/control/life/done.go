@@ -45,7 +45,7 @@ func (g *Gang) endAsSucceeded(index uint64) *Action {
 	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.
 		action.Save.Current.Token = g.Record.Current.Token
-	} else if index > 0 && !g.Job.Stop {
+	} else if index > 0 && !g.Job.Stop && !g.isOwnHold() {
 		// The user's last submission may have come after the end, and then asks for a new run.
 		action.Save.EndIndex = index
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/admission"
@@ -133,5 +134,23 @@ func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(
 			s.settle()
 			require.Equal(t, c.want, s.Phase())
 		})
+	}
+}
+
+// The controller holds a finishing gang to be rid of an added member, and the last member may end just before that.
+func TestOnlyAUsersSubmissionAfterTheEndRunsAGrownGangAgain(t *testing.T) {
+	for byUser, want := range map[bool]record.Phase{false: record.Done, true: record.Queued} {
+		s, first, _ := grown(t)
+		before := s.index + 1
+		s.finish(first[0])
+		s.settle()
+		require.Equal(t, jobspec.Held, s.Job.Form)
+		if byUser {
+			s.register(s.Job.Raw)
+		}
+		s.end(first[1], api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true, Ended: true})
+		first[1].EndIndex = before
+		s.settle()
+		require.Equal(t, want, s.Phase(), "by the user: %t", byUser)
 	}
 }

@@ -210,6 +210,13 @@ func (g *Gang) adoptJobspec(r *record.Record) {
 // Problem returns what makes the jobspec that was submitted last invalid, or nil.
 func (g *Gang) Problem() error { return cmp.Or(g.Job.Spec.Problem, g.ConfigProblem) }
 
+// isOwnHold reports whether the job's latest registration is the controller's own held form, during an attempt.
+func (g *Gang) isOwnHold() bool {
+	own := g.Record.Current.OwnHoldVersion
+	return own > 0 && g.Job.Version == own && g.Job.Form == jobspec.Held && g.Resubmitted <= g.Job.Index &&
+		g.Job.Spec.Fingerprint == g.Record.Fingerprint && !g.Directory.IsUser(g.Job.Accessor)
+}
+
 // jobspecChanged reports whether the job is now a valid jobspec other than the one that the run began with. An
 // invalid one doesn't count, so that a typing error doesn't end a run.
 func (g *Gang) jobspecChanged() bool {

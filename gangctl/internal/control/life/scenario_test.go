@@ -63,6 +63,9 @@ func (s *scenario) read(raw []byte) *jobspec.Job {
 
 func (s *scenario) store(job *jobspec.Job) {
 	s.index++
+	if s.Job != nil {
+		job.Version = s.Job.Version + 1
+	}
 	job.Index, s.Job = s.index, job
 	if s.IsCurrentAdmission(job) {
 		s.Admitted = job

@@ -40,6 +40,9 @@ type Attempt struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// ShrinkReason says why the gang was last shrunk.
 	ShrinkReason string `json:"shrunk,omitempty"`
+	// OwnHoldVersion is the version of the job that the controller has registered in the held form while the attempt
+	// ran on, or 0. It would otherwise look like a user's submission.
+	OwnHoldVersion uint64 `json:"own_hold_version,omitempty"`
 	// HandOverUntil is set while the member of a drained node runs on, so that Nomad can move its
 	// disk to the next attempt's.
 	HandOverUntil time.Time `json:"hand_over_until,omitzero"`

@@ -91,7 +91,7 @@ func overwrite(t *testing.T, v reflect.Value, path string) {
 func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r, err := Decode(fixture(t, "record-v2-every-field"))
 	require.NoError(t, err)
-	r.Index, r.SpecSince, r.Current.Promise.CreateIndex = 1, 1, 1
+	r.Index, r.SpecSince, r.Current.Promise.CreateIndex, r.Current.OwnHoldVersion = 1, 1, 1, 1
 	r.Owner = Owner{User: "alice", Unverified: true}
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
