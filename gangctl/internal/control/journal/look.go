@@ -97,6 +97,11 @@ func (l *look) beforeSave(next *record.Record) {
 	}
 	if !l.leaveRun(next) {
 		l.noteRecord(next, revisionAfter(l.record.Index))
+		// Commands that have succeeded have started, whatever becomes of the save.
+		succeeds := l.record.Phase != record.Done && next.Outcome == record.Succeeded
+		if succeeds && attemptID(next) != "" && l.attempt != nil && l.attempt.entry.Number > 0 {
+			l.announceStart(l.attempt.entry)
+		}
 	}
 	l.enterAttempts()
 }
@@ -118,7 +123,7 @@ func (l *look) leaveRun(next *record.Record) bool {
 // noteRecord enters a record's run, and notes its attempt.
 func (l *look) noteRecord(r *record.Record, revision uint64) {
 	if l.run == nil || l.run.entry.ID != r.RunID() {
-		l.run = &trackedRun{}
+		l.run = &trackedRun{inherited: l.first}
 	}
 	run := l.run
 	if revision < run.entry.Revision {
@@ -126,7 +131,10 @@ func (l *look) noteRecord(r *record.Record, revision uint64) {
 		return
 	}
 	entry := runOf(l.facts, l.parent, r, run.entry)
-	changed := !run.entered || !reflect.DeepEqual(entry, run.entry)
+	// An earlier leader may have entered another end ahead of a save that failed, with the same revision as ours.
+	// The end that was saved must outrank both.
+	contested := run.inherited && r.Phase == record.Done && revision > run.entry.Revision
+	changed := !run.entered || contested || !reflect.DeepEqual(entry, run.entry)
 	entry.Revision = revision
 	run.entry = entry
 	if !r.Derived {

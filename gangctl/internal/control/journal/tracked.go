@@ -40,6 +40,8 @@ type trackedRun struct {
 	entered     bool
 	spec        *jobspec.Spec
 	enteredSpec string
+	// inherited says that the run was there when this term began.
+	inherited bool
 	// announced has the IDs of the run's latest events.
 	announced []string
 }

@@ -33,8 +33,9 @@ func (g *Gang) submitterOf(job *jobspec.Job) record.Owner {
 	}
 	r := g.Record
 	if r != nil && r.CreateIndex == job.CreateIndex {
-		// The controller asks for no run after the end.
-		resubmitted := r.Phase == record.Done && job.Form == jobspec.Held && job.Index > r.EndIndex
+		// The controller asks for no run after the end. But scaling its version leaves that the controller's accessor.
+		scaled := job.Accessor != "" && job.Spec.Size() != r.LatestSubmission().Size
+		resubmitted := r.Phase == record.Done && job.Form == jobspec.Held && job.Index > r.EndIndex && !scaled
 		if owner, found := r.SubmitterOf(job.Spec.Code); found && !resubmitted {
 			return g.Directory.Current(owner)
 		}

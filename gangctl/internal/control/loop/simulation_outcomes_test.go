@@ -78,7 +78,9 @@ func (a *audit) checkOutcome(j *job) {
 	job, now := a.finalReport(j), time.Now()
 	// What is said may be of an earlier revision if the last was withdrawn, or came for a queue that was gone.
 	passedOver := j.withdrawn() || j.queue == spareQueue && slices.ContainsFunc(a.queueRemovals, func(p *period) bool {
-		return j.revision > 0 && j.userDid(p.from.Add(-maxLag), p.to, submitted)
+		// A changed jobspec is judged only once the last attempt has stopped.
+		const longestStop = 30 * time.Second
+		return j.revision > 0 && j.userDid(p.from.Add(-maxLag-longestStop), p.to, submitted)
 	})
 	holdsFor := func(condition func(revision int) bool) bool {
 		return condition(j.revision) || passedOver && j.anyRevision(condition)

@@ -80,14 +80,14 @@ func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
 	if last == nil || last.Spec == nil {
 		return false
 	}
-	ran, ended := last.Spec.Fingerprint, time.Time{}
+	ran, endIndex := last.Spec.Fingerprint, uint64(0)
 	if j.Record != nil {
-		ran, ended = j.Record.Fingerprint, j.Record.Ended
+		ran, endIndex = j.Record.Fingerprint, j.Record.EndIndex
 	} else if ending := s.Endings.Find(j.Key); ending != nil {
-		ran, ended = cmp.Or(ending.Spec, ran), ending.Ended
+		ran, endIndex = cmp.Or(ending.Spec, ran), ending.EndIndex
 	}
 	// A submission that came before the end belongs to the run that has ended.
-	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Submitted.After(ended)
+	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Index > endIndex
 	return ran != last.Spec.Fingerprint || last.Scaled || purgedWaiting
 }
 

@@ -29,9 +29,13 @@ func TestWhatNeverRanDoesNotGetTheOutcomeOfAnEarlierRun(t *testing.T) {
 			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job, Collected: true}
 		}, report.Cancelled},
 		"it was submitted again and purged": {func(j *state.Job) {
-			j.Job.Stop = false
+			j.Job.Stop, j.Job.Index, j.Record.EndIndex = false, 8, 7
 			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job}
 		}, report.Cancelled},
+		"it was submitted again as it ran, and is purged": {func(j *state.Job) {
+			j.Job.Stop, j.Job.Index, j.Record.EndIndex = false, 6, 7
+			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job}
+		}, report.Succeeded},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job := jobtest.Read(t, jobtest.Held("j", jobtest.Group("g", 1, jobtest.Task("t", 500))))

@@ -36,8 +36,9 @@ type Ending struct {
 	Spec string `json:"spec,omitempty"`
 	// Run is the RunID of a held job. Older releases didn't keep it.
 	Run string `json:"run,omitempty"`
-	// CreateIndex is that of a held job.
+	// CreateIndex is that of a held job, and EndIndex that of its record, which older releases didn't keep either.
 	CreateIndex uint64    `json:"create_index,omitempty"`
+	EndIndex    uint64    `json:"end_index,omitempty"`
 	Outcome     Outcome   `json:"outcome"`
 	Ended       time.Time `json:"ended"`
 	ExitCode    int       `json:"exit_code,omitempty"`
@@ -121,7 +122,7 @@ func (e Endings) find(job string, paths ...string) *Ending {
 func (r *Record) Ending() Ending {
 	return Ending{
 		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
-		ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
+		EndIndex: r.EndIndex, ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }
 
