@@ -81,9 +81,10 @@ func (a *audit) checkEnteredMember(truth nomadtest.Member, m history.Member, abo
 	}
 	assert.WithinRange(a, m.Booked, bookedFrom, last.Started.Add(steps), "the booking of %s", about)
 	releasedBy := last.Ended.Add(steps)
+	// A read can find its job gone before the event of its end has come.
+	endUnseen := m.ExitCode == nil && happenedBy(truth.Deleted, truth.Reported.Add(maxLag))
 	switch {
-	case m.ExitCode == nil && happenedBy(truth.Deleted, truth.Reported.Add(maxLag)):
-		// A read has found its job gone before the event of its end came.
+	case endUnseen:
 		releasedBy = truth.Deleted.Add(maxLag)
 	case last.Ending == nomadtest.Restarted, last.Ending == nomadtest.Died:
 		releasedBy = truth.Reported
@@ -94,6 +95,9 @@ func (a *audit) checkEnteredMember(truth nomadtest.Member, m history.Member, abo
 		shares = append(shares, nomadtest.Share{GPU: share.UUID, Milli: share.Milli})
 	}
 	assert.ElementsMatch(a, truth.Shares, shares, about)
+	if endUnseen {
+		return
+	}
 	if last.Ending == nomadtest.Exited {
 		assert.Equal(a, &last.ExitCode, m.ExitCode, "the exit code of %s", about)
 	}

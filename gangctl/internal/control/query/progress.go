@@ -86,8 +86,8 @@ func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
 	} else if ending := s.Endings.Find(j.Key); ending != nil {
 		ran, endIndex = cmp.Or(ending.Spec, ran), ending.EndIndex
 	}
-	// A submission that came before the end belongs to the run that has ended.
-	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Index > endIndex
+	// A submission from before the end belongs to the run that has ended. The end's index can be that of a later one.
+	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Index >= endIndex
 	return ran != last.Spec.Fingerprint || last.Scaled || purgedWaiting
 }
 
