@@ -35,7 +35,7 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	options := (&api.QueryOptions{AuthToken: c.token, Headers: NoGzipHeaders()}).WithContext(ctx)
 	token, _, err := c.api.ACLTokens().Self(options)
 	switch {
-	case saysNoACLs(err), err == nil && token.AccessorID == jobspec.NoACLsAccessor:
+	case SaysNoACLs(err), err == nil && token.AccessorID == jobspec.NoACLsAccessor:
 		return Identity{}, nil
 	case err == nil:
 		name, err := personalName(c.api, token.Name, options)
@@ -47,7 +47,7 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	}
 	// This is the answer to a workload identity, with ACLs or without. Older versions also give it for an unknown token.
 	switch _, _, err := c.api.ACLPolicies().List(options); {
-	case saysNoACLs(err):
+	case SaysNoACLs(err):
 		return Identity{}, nil
 	case HTTPStatus(err) == 0 && err != nil:
 		return Identity{}, fmt.Errorf("ask Nomad whether it has ACLs: %w", err)
@@ -58,7 +58,8 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	return Identity{}, ErrUnknownToken
 }
 
-func saysNoACLs(err error) bool {
+// SaysNoACLs reports whether an error is Nomad's refusal of a request about ACLs while it has none.
+func SaysNoACLs(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "ACL support disabled")
 }
 

@@ -258,9 +258,4 @@ func (m *Merger) lacksEarlierAttempts(job *report.Job) bool {
 	return job.State == report.Queued && hasRun && !m.options.Latest && len(m.seenAllocs) == 0
 }
 
-func countMembers(count int) string {
-	if count == 1 {
-		return "1 member"
-	}
-	return fmt.Sprint(count, " members")
-}
+func countMembers(count int) string { return report.Count(count, "member", "members") }

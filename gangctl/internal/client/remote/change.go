@@ -12,13 +12,9 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// Change posts to one of the routes that act on a job, such as report.RoutePause, and returns the job as it is then.
-func (c *Client) Change(ctx context.Context, route string, key jobspec.Key) (*report.Job, error) {
-	var job report.Job
-	if err := c.call(ctx, http.MethodPost, route+jobQuery(key), nil, &job); err != nil {
-		return nil, err
-	}
-	return &job, nil
+// Change posts to one of the routes that act on a job, such as report.RoutePause.
+func (c *Client) Change(ctx context.Context, route string, key jobspec.Key) error {
+	return c.call(ctx, http.MethodPost, route+jobQuery(key), nil, new(report.Job))
 }
 
 // FindToCancel is FindOwn. Where no controller answers and the token can't read its records, it still finds a job by

@@ -51,7 +51,7 @@ func (c *Client) collectedJob(ctx context.Context, job *report.Job) (*EndedJob, 
 
 // EndedRun reads the jobspec of one of the history's runs.
 func (c *Client) EndedRun(ctx context.Context, run *report.Run) (*EndedJob, error) {
-	raw, err := get[json.RawMessage](ctx, c, report.RouteHistoryJobspec+"?"+report.RunQuery{Namespace: run.Namespace, Run: run.Run}.Values().Encode(), nil)
+	raw, err := askAboutRun[json.RawMessage](ctx, c, report.RouteHistoryJobspec, report.RunQuery{Namespace: run.Namespace, Run: run.Run})
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -13,22 +12,23 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
+// askAboutRun asks one of the history's routes that take a report.RunQuery.
+func askAboutRun[T any](ctx context.Context, c *Client, route string, query report.RunQuery) (T, error) {
+	return get[T](ctx, c, route+"?"+query.Values().Encode(), nil)
+}
+
 // HistoryRun returns a job's newest run, as the history has it.
 func (c *Client) HistoryRun(ctx context.Context, key jobspec.Key) (*report.Run, error) {
-	return get[*report.Run](ctx, c, report.RouteHistoryJob+jobQuery(key), nil)
+	return askAboutRun[*report.Run](ctx, c, report.RouteHistoryJob, report.RunQuery{Namespace: key.Namespace, ID: key.ID})
 }
 
 // HistoryRunByID returns the run with an ID, which must be in the home namespace.
 func (c *Client) HistoryRunByID(ctx context.Context, id string) (*report.Run, error) {
-	return get[*report.Run](ctx, c, report.RouteHistoryJob+"?"+report.RunQuery{Namespace: c.HomeNamespace(), Run: id}.Values().Encode(), nil)
+	return askAboutRun[*report.Run](ctx, c, report.RouteHistoryJob, report.RunQuery{Namespace: c.HomeNamespace(), Run: id})
 }
 
-// HistoryOutput returns what the history has kept of the output of a run's failed members.
-func (c *Client) HistoryOutput(ctx context.Context, run *report.Run) ([]report.Output, error) {
-	return get[[]report.Output](ctx, c, report.RouteHistoryOutput+"?"+url.Values{"namespace": {run.Namespace}, "run": {run.Run}}.Encode(), nil)
-}
-
-// KeptOutput is HistoryOutput for the run that a report is on. It fails if the history has only another run of that job.
+// KeptOutput returns what the history has kept of the output of the failed members of the run that a report is on. It
+// fails if the history has only another run of that job.
 func (c *Client) KeptOutput(ctx context.Context, job *report.Job) ([]report.Output, error) {
 	run, err := c.HistoryRun(ctx, KeyOf(job))
 	switch {
@@ -39,7 +39,7 @@ func (c *Client) KeptOutput(ctx context.Context, job *report.Job) ([]report.Outp
 	case run.State.Ended() && (!job.State.Ended() || endedBefore(&run.Job, job)):
 		return nil, errors.New("it has only an earlier run of this job so far")
 	}
-	return c.HistoryOutput(ctx, run)
+	return askAboutRun[[]report.Output](ctx, c, report.RouteHistoryOutput, report.RunQuery{Namespace: run.Namespace, Run: run.Run})
 }
 
 // endedBefore allows for the rounding of stored times.
@@ -54,7 +54,7 @@ func (c *Client) lookUp(ctx context.Context, query report.RunQuery) *report.Run 
 	}
 	asking, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	run, err := get[report.Run](asking, c, report.RouteHistoryJob+"?"+query.Values().Encode(), nil)
+	run, err := askAboutRun[report.Run](asking, c, report.RouteHistoryJob, query)
 	switch refusal := new(StatusError); {
 	case err == nil && run.ID != "":
 		return &run

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
 
@@ -61,7 +62,7 @@ func (c *Client) OwnToken(ctx context.Context) (*api.ACLToken, error) {
 	var refusal api.UnexpectedResponseError
 	switch {
 	// Older versions of Nomad refuse the request, and newer ones make a token up.
-	case errors.As(err, &refusal) && refusal.Body() == "ACL support disabled", err == nil && token.AccessorID == "acls-disabled":
+	case errors.As(err, &refusal) && refusal.Body() == "ACL support disabled", err == nil && token.AccessorID == jobspec.NoACLsAccessor:
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("ask Nomad about your token: %w", err)

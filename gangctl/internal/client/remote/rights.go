@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/nomad"
 )
 
 // LacksAllocExec reports whether the user's token is sure to lack alloc-exec in a namespace. Nomad checks
@@ -73,8 +74,7 @@ func readNamespaceRules(text string) (rules []namespaceRule, ok bool) {
 func closestRules(rules []namespaceRule, namespace string) (closest []namespaceRule) {
 	least := math.MaxInt
 	for _, rule := range rules {
-		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(rule.Pattern), `\*`, ".*") + "$"
-		if matches, _ := regexp.MatchString(pattern, namespace); !matches {
+		if !nomad.NamespaceMatches(rule.Pattern, namespace) {
 			continue
 		}
 		distance := len(namespace) - len(strings.ReplaceAll(rule.Pattern, "*", ""))

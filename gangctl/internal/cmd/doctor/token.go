@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 )
 
@@ -25,7 +26,7 @@ func (e *checker) checkToken(ctx context.Context) bool {
 	const check = "token"
 	var token api.ACLToken
 	err := get(ctx, e.nomad, "", "/v1/acl/token/self", &token)
-	if token.AccessorID == "acls-disabled" || err != nil && strings.Contains(err.Error(), "ACL support disabled") {
+	if token.AccessorID == jobspec.NoACLsAccessor || nomad.SaysNoACLs(err) {
 		e.aclsOff = true
 		e.add(levelOK, check, "ACLs are off.", "")
 		return true

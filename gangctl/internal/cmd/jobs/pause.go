@@ -41,7 +41,7 @@ func changeCommand(name, route, done, summary, help string) cli.Command {
 				for _, job := range jobs {
 					errChange := checkNotEnded(job)
 					if errChange == nil {
-						_, errChange = client.Change(ctx, route, remote.KeyOf(job))
+						errChange = client.Change(ctx, route, remote.KeyOf(job))
 					}
 					switch {
 					case errChange == nil:

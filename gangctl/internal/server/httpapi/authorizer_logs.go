@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -35,7 +34,7 @@ func (a *authorizer) mayReadLogs(r *http.Request, namespace string) error {
 	}
 	var policies []api.ACLPolicyListStub
 	switch err := a.getJSON(r, "/v1/acl/policies", &policies); {
-	case nomad.HTTPStatus(err) == http.StatusBadRequest && strings.Contains(err.Error(), "ACL support disabled"):
+	case nomad.HTTPStatus(err) == http.StatusBadRequest && nomad.SaysNoACLs(err):
 		return nil
 	case nomad.HTTPStatus(err) != 0:
 		return denialError(readsLogs)
@@ -81,9 +80,7 @@ func capabilitiesIn(namespace string, rules []namespaceRule) []string {
 	var best []string
 	most := -1
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(name), `\*`, ".*") + "$"
-		matches, _ := regexp.MatchString(pattern, namespace) // A name that is not UTF-8 matches nothing.
-		if fixed := len(name) - strings.Count(name, "*"); matches && fixed > most {
+		if fixed := len(name) - strings.Count(name, "*"); nomad.NamespaceMatches(name, namespace) && fixed > most {
 			best, most = byName[name], fixed
 		}
 	}
