@@ -80,15 +80,19 @@ func outcomeIsOfEarlierRun(s *state.State, j *state.Job) bool {
 	if last == nil || last.Spec == nil {
 		return false
 	}
-	ran, endIndex := last.Spec.Fingerprint, uint64(0)
+	var ended record.Ending
 	if j.Record != nil {
-		ran, endIndex = j.Record.Fingerprint, j.Record.EndIndex
+		ended = j.Record.Ending()
 	} else if ending := s.Endings.Find(j.Key); ending != nil {
-		ran, endIndex = cmp.Or(ending.Spec, ran), ending.EndIndex
+		ended = *ending
+	}
+	if last.CreateIndex < ended.CreateIndex {
+		// A read has found the job gone before its event, so the removal is still that of an earlier job with the ID.
+		return false
 	}
 	// A submission from before the end belongs to the run that has ended. The end's index can be that of a later one.
-	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Index >= endIndex
-	return ran != last.Spec.Fingerprint || last.Scaled || purgedWaiting
+	purgedWaiting := j.Job == nil && !j.Removal.Collected && last.Form == jobspec.Held && !last.Stop && last.Index >= ended.EndIndex
+	return ended.Spec != "" && ended.Spec != last.Spec.Fingerprint || last.Scaled || purgedWaiting
 }
 
 // derivedProgress completes the progress of a job that runs as derived jobs.

@@ -28,6 +28,10 @@ func TestWhatNeverRanDoesNotGetTheOutcomeOfAnEarlierRun(t *testing.T) {
 			j.Record.Fingerprint = "earlier"
 			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job, Collected: true}
 		}, report.Cancelled},
+		"it ran, and only the removal of an earlier job is known": {func(j *state.Job) {
+			j.Record.Fingerprint, j.Record.CreateIndex = "later", j.Job.CreateIndex+1
+			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job, Collected: true}
+		}, report.Succeeded},
 		"it was submitted again and purged": {func(j *state.Job) {
 			j.Job.Stop, j.Job.Index, j.Record.EndIndex = false, 8, 7
 			j.Job, j.Removal = nil, &nomad.Removal{Job: j.Job}
