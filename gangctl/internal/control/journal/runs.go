@@ -114,12 +114,13 @@ func describeRun(run *history.Run, d *state.Description) {
 }
 
 func relateToParent(run *history.Run, id jobspec.DerivedID, parent *state.Job, r *record.Record) {
-	// A derived job of an earlier run may still be stopping.
-	if run.ParentRun != "" || parent == nil || r.Submitted.Before(parent.Record.Submitted) {
+	run.ParentRun = cmp.Or(run.ParentRun, r.ParentRun)
+	// A derived job of an earlier run, or of an earlier jobspec, may still be stopping.
+	if parent == nil || r.Submitted.Before(parent.Record.Submitted) {
 		return
 	}
-	run.ParentRun = parent.Record.RunID()
-	if !parent.HasSpec() || !parent.Job.Spec.IsArray() || parent.Job.Spec.Problem != nil {
+	run.ParentRun = cmp.Or(run.ParentRun, parent.Record.RunID())
+	if run.ArrayIndex != nil || run.ParentRun != parent.Record.RunID() || !parent.HasSpec() || !parent.Job.Spec.IsArray() || parent.Job.Spec.Problem != nil {
 		return
 	}
 	if rank, current := life.RankOf(parent.DerivedGroups(), id); current {

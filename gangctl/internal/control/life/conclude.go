@@ -13,8 +13,8 @@ import (
 // concludeAttempt decides what follows an attempt whose members have all exited.
 func (g *Gang) concludeAttempt() *Action {
 	r, members := g.EditRecord(), g.Members()
-	if complete, _ := g.succeededAsWhole(members); complete && r.Current.Cause != record.JobspecChanged {
-		return g.endAsSucceeded(g.LastSubmitted())
+	if complete, index := g.succeededAsWhole(members); complete && r.Current.Cause != record.JobspecChanged {
+		return g.endAsSucceeded(index)
 	}
 	if crash := g.crashDuringRollback(members); crash != nil {
 		return g.stopFor(crash)
@@ -54,7 +54,7 @@ func (g *Gang) concludeAttempt() *Action {
 	if cause == record.Displaced && !last.Shrinking {
 		// The members stay on record, since a lost node may yet return and report that they had finished.
 		r.Current.HeldIndex, r.Current.LastAllocIndex, r.Current.Groups = last.HeldIndex, last.LastAllocIndex, last.Groups
-		r.Current.HandOverUntil = last.HandOverUntil
+		r.Current.HandOverUntil, r.Current.OwnHoldVersion = last.HandOverUntil, last.OwnHoldVersion
 	}
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }

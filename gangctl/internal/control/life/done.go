@@ -37,7 +37,7 @@ func (g *Gang) endAsSucceeded(index uint64) *Action {
 	action := g.End(record.Succeeded, "")
 	// A change in place that came just before the end asks for no new run. A scaled job passes for the admitted one, but never ran.
 	// The controller's own version with the change may come after the end.
-	inTime := g.Job.Index <= index || g.IsCurrentAdmission(g.Job)
+	inTime := g.Job.Index <= index || g.IsCurrentAdmission(g.Job) || g.isOwnHold()
 	if submitted := g.Job.Spec; submitted.Fingerprint != g.Record.Fingerprint && inTime && g.Admitted != nil &&
 		!g.Admitted.Scaled && g.Admitted.Spec.CanUpdateInPlaceTo(submitted) && !g.bringsOthersCode(g.Job) {
 		g.adoptJobspec(action.Save)
@@ -45,9 +45,12 @@ func (g *Gang) endAsSucceeded(index uint64) *Action {
 	if g.IsCurrentAdmission(g.Job) && !g.Job.Stop {
 		// The job stays as it is, and Nomad shows it as complete.
 		action.Save.Current.Token = g.Record.Current.Token
-	} else if index > 0 && !g.Job.Stop && !g.isOwnHold() {
+	} else if index > 0 && !g.Job.Stop {
 		// The user's last submission may have come after the end, and then asks for a new run.
 		action.Save.EndIndex = index
+		if g.isOwnHold() {
+			action.Save.EndIndex = max(index, g.Job.Index)
+		}
 	}
 	return action
 }

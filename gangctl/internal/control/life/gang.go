@@ -65,6 +65,8 @@ type Gang struct {
 	Inherited record.Submission
 	// AskedOfParent is nil while the parent has no record that can be read.
 	AskedOfParent *ParentRequests
+	// ParentRun is the RunID of the parent, or "" if the job is older than the parent's record.
+	ParentRun string
 	// ParentAwaitsOutcome says that the parent has yet to record how this job has ended.
 	ParentAwaitsOutcome bool
 	// AwaitsDrainTurn says that the job is among its parent's DrainWaiters.
@@ -194,6 +196,7 @@ func (g *Gang) newRecord() *record.Record {
 		r.Derived = g.Job.Spec.Derived()
 		r.AddSubmission(g.submission())
 	}
+	r.ParentRun = g.ParentRun
 	r.Owner = g.submitterOf(g.Job)
 	if g.Record != nil {
 		r.Index = g.Record.Index
@@ -209,13 +212,6 @@ func (g *Gang) adoptJobspec(r *record.Record) {
 
 // Problem returns what makes the jobspec that was submitted last invalid, or nil.
 func (g *Gang) Problem() error { return cmp.Or(g.Job.Spec.Problem, g.ConfigProblem) }
-
-// isOwnHold reports whether the job's latest registration is the controller's own held form, during an attempt.
-func (g *Gang) isOwnHold() bool {
-	own := g.Record.Current.OwnHoldVersion
-	return own > 0 && g.Job.Version == own && g.Job.Form == jobspec.Held && g.Resubmitted <= g.Job.Index &&
-		g.Job.Spec.Fingerprint == g.Record.Fingerprint && !g.Directory.IsUser(g.Job.Accessor)
-}
 
 // jobspecChanged reports whether the job is now a valid jobspec other than the one that the run began with. An
 // invalid one doesn't count, so that a typing error doesn't end a run.

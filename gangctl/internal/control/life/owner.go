@@ -146,8 +146,14 @@ func (g *Gang) isImitation(job *jobspec.Job) bool {
 // the parent. Unlike the other methods, it changes the gang.
 func (g *Gang) FollowParent(parent *Gang, id jobspec.DerivedID) {
 	r := parent.Record
-	g.AskedOfParent = requestsForDerived(r)
-	if g.AskedOfParent == nil || g.Job == nil || g.Job.Spec == nil || g.Inherited.Code == g.Job.Spec.Code {
+	g.AskedOfParent, g.ParentRun = requestsForDerived(r), ""
+	if g.AskedOfParent == nil || g.Job == nil || g.Job.Spec == nil {
+		return
+	}
+	if !g.Job.Submitted.Before(r.Submitted) {
+		g.ParentRun = r.RunID()
+	}
+	if g.Inherited.Code == g.Job.Spec.Code {
 		return
 	}
 	if own := g.Record; own != nil && own.Code == g.Job.Spec.Code && (own.Phase != record.Done || g.Job.Form != jobspec.Held || g.Job.Stop) {

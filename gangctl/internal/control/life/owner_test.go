@@ -303,3 +303,17 @@ func TestAStopIsByItsAnnouncerOnlyIfItFollowsSoon(t *testing.T) {
 		require.Equal(t, "alice", s.Owner().User)
 	}
 }
+
+func TestADerivedJobRemembersTheRunOfItsParent(t *testing.T) {
+	parent := submittedBy(t, alice, controller, independent)
+	parent.do(parent.Split())
+	child := parent.derived(controller, unchanged)
+	child.follow(parent)
+	child.admit()
+	require.Equal(t, parent.Record.RunID(), child.Record.ParentRun)
+
+	parent.Record.Submitted = parent.Now.Add(time.Second)
+	stray := parent.derived(controller, unchanged)
+	stray.follow(parent)
+	require.Empty(t, stray.EditRecord().ParentRun, "it is of an earlier run")
+}

@@ -32,8 +32,8 @@ func (g *Gang) nextWhileQueued() *Action {
 	case g.Record != nil && g.Record.Fingerprint != spec.Fingerprint:
 		return &Action{Save: g.recordForChangedJobspec(g.EditRecord())}
 	}
-	if complete, _ := g.succeededAsWhole(g.Members()); complete {
-		return g.endAsSucceeded(g.LastSubmitted())
+	if complete, index := g.succeededAsWhole(g.Members()); complete {
+		return g.endAsSucceeded(index)
 	}
 	if r := g.Record; r != nil && r.Phase == record.Starting && len(g.AttemptAllocs()) > 0 && !g.startTimedOut(r.Current.Admitted) {
 		// The admission has reached Nomad after all, and the job's event is on its way.

@@ -40,10 +40,7 @@ func (g *Gang) resize([]Member) *Action {
 		// A new version would place the finished members again, only for the gate to refuse them. That can't
 		// be avoided for a grown gang, whose added groups the held form lacks.
 		if g.Job.Form == jobspec.Admitted {
-			action := g.hold(false)
-			action.Save = g.EditRecord()
-			action.Save.Current.OwnHoldVersion = g.Job.Version + 1
-			return action
+			return g.holdDuringAttempt()
 		}
 		return g.stopAllocs(surplus)
 	}

@@ -56,7 +56,7 @@ func (g *Gang) stopIfBroken(members []Member) *Action {
 		}
 	}
 	switch {
-	case worst != nil && !live && g.Job.Form == jobspec.Held && g.LastSubmitted() > lastEnd && !g.isOwnHold() && !g.Spec().Service():
+	case worst != nil && !live && g.Job.Form == jobspec.Held && g.submittedAfter(lastEnd) && !g.Spec().Service():
 		return g.Stop(record.Resubmitted, worst.text)
 	case worst != nil:
 		return g.stopFor(worst)

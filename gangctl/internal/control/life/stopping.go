@@ -15,6 +15,7 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 	r.Phase, r.Reason = record.Stopping, reason
 	r.Current.Cause, r.Current.Growing = cause, nil
 	r.Current.StopAt, r.Current.HandOverUntil = time.Time{}, time.Time{}
+	g.expectOwnHold(r)
 	if !r.Current.Shrinking {
 		r.Current.GraceSignal = ""
 	}
@@ -51,7 +52,7 @@ func (g *Gang) nextWhileStopping() *Action {
 				return action
 			}
 		}
-		action := g.hold(false)
+		action := g.holdDuringAttempt()
 		if !g.Record.Current.Cause.Voluntary() {
 			// The survivors of a broken gang must not run on. Nomad's replacements don't pass the gate.
 			action.IfRefused = g.stopAllocs(g.stayingMembers())

@@ -40,8 +40,8 @@ type Attempt struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// ShrinkReason says why the gang was last shrunk.
 	ShrinkReason string `json:"shrunk,omitempty"`
-	// OwnHoldVersion is the version of the job that the controller has registered in the held form while the attempt
-	// ran on, or 0. It would otherwise look like a user's submission.
+	// OwnHoldVersion is the version of the job in which the controller registers the held form during the attempt,
+	// or 0. It would otherwise look like a user's submission.
 	OwnHoldVersion uint64 `json:"own_hold_version,omitempty"`
 	// HandOverUntil is set while the member of a drained node runs on, so that Nomad can move its
 	// disk to the next attempt's.

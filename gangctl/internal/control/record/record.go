@@ -97,6 +97,8 @@ type Record struct {
 	// as.
 	DerivedJobs *DerivedJobs `json:"family,omitempty"`
 	Derived     bool         `json:"derived,omitempty"`
+	// ParentRun is the RunID of a derived job's parent, or "" if that wasn't known when this record was made.
+	ParentRun string `json:"parent_run,omitempty"`
 
 	// Outcome, Ended and EndIndex are set in the phase Done. A registration after the Raft index
 	// EndIndex asks for a new run.

@@ -95,6 +95,7 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Owner = Owner{User: "alice", Unverified: true}
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
+	r.ParentRun = "parent"
 	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Size: 1, Owner: r.Owner})
 	r.DerivedJobs.FirstStart, r.DerivedJobs.RequeueIndex = r.Submitted, 1
 	r.DerivedJobs.ExitCodes.Add(0, 1, 2)
