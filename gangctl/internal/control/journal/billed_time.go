@@ -50,7 +50,7 @@ type billedSpan struct {
 func billedTime(alloc *nomad.Alloc, as role, now time.Time) billedSpan {
 	var span billedSpan
 	givenUp := cmp.Or(alloc.Modified, now)
-	for _, name := range ownTasks(alloc) {
+	for _, name := range life.OwnTasks(alloc) {
 		task := alloc.Tasks[name]
 		if task.Started.IsZero() {
 			continue

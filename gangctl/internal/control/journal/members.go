@@ -2,7 +2,6 @@ package journal
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/gate"
-	"caravan/internal/names"
 )
 
 // This file makes the entries about members. Its functions are pure.
@@ -65,21 +63,6 @@ func isDropped(r *record.Record, alloc *nomad.Alloc) bool {
 	return r.Phase == record.Running && r.Current.Gated && alloc.Leaving || slices.Contains(r.Current.Dropped, gate.ShortID(alloc.ID))
 }
 
-// exitCodeOf returns the first code of some tasks that isn't 0, or else 0, or nil if none has exited.
-func exitCodeOf(alloc *nomad.Alloc, tasks []string) (code *int) {
-	for _, name := range tasks {
-		if task := alloc.Tasks[name]; task.Exited && (code == nil || *code == 0) {
-			code = &task.ExitCode
-		}
-	}
-	return code
-}
-
-// ownTasks names an allocation's tasks, in order, without the gate.
-func ownTasks(alloc *nomad.Alloc) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(alloc.Tasks)), func(name string) bool { return name == names.GateTask })
-}
-
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // memberOf returns the entry of an allocation. node may be nil. What isn't known any more is taken from the last
@@ -105,14 +88,10 @@ func memberOf(alloc *nomad.Alloc, node *nomad.Node, as role, last history.Member
 		m.Status = report.MemberKilled
 	case life.NotInterrupted:
 	}
-	tasks := ownTasks(alloc)
 	if as.group != nil {
-		m.Group, tasks = as.group.Name, as.group.DecidingTasks()
+		m.Group = as.group.Name
 	}
-	if m.ExitCode = exitCodeOf(alloc, tasks); m.ExitCode == nil {
-		// Another task, such as a prestart task, may have failed before the main ones could run.
-		m.ExitCode = exitCodeOf(alloc, slices.DeleteFunc(ownTasks(alloc), func(name string) bool { return !alloc.Tasks[name].Failed }))
-	}
+	m.ExitCode = life.ExitCode(alloc, as.group)
 	switch {
 	case !as.dropped:
 	case as.rank == noRank && (m.Booked.IsZero() || m.Booked.Equal(m.Released)):
@@ -152,7 +131,7 @@ func releasedAt(m history.Member, at time.Time) history.Member {
 // telltaleTask names the task whose output may explain a failure, or returns "". That is one which has failed. If
 // the attempt has failed as a whole, as at its walltime, it is the main task of the first member.
 func telltaleTask(alloc *nomad.Alloc, as role, failedAsWhole bool) string {
-	for _, name := range ownTasks(alloc) {
+	for _, name := range life.OwnTasks(alloc) {
 		task := alloc.Tasks[name]
 		speaksForAll := failedAsWhole && as.first && as.group != nil && slices.Contains(as.group.MainTasks(), name)
 		if (task.Failed || speaksForAll) && task.Ended && !task.Started.IsZero() {

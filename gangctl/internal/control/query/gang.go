@@ -119,7 +119,7 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 	}
 	if group := j.SpecGroup(m.SpecIndex); group != nil {
 		out.Group, out.Tasks = group.Name, group.MainTasks()
-		out.ExitCode, out.Ports = exitCodeOf(m.Alloc, group), portsOf(m.Alloc, group)
+		out.ExitCode, out.Ports = life.ExitCode(m.Alloc, group), portsOf(m.Alloc, group)
 	}
 	if node := s.Nodes[m.Alloc.NodeID]; node != nil {
 		out.Node = node.Name
@@ -128,18 +128,6 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli})
 	}
 	return out
-}
-
-// exitCodeOf returns the first code other than 0 that a member's main task has exited with, or else 0, or nil if none has exited.
-func exitCodeOf(alloc *nomad.Alloc, group *jobspec.Group) *int {
-	var code *int
-	for _, name := range slices.Concat(group.DecidingTasks(), group.MainTasks()) {
-		// Nomad kills the other tasks of a member that has ended.
-		if task := alloc.Tasks[name]; task.Exited && (code == nil || task.ExitCode != 0 && !task.Killed && *code == 0) {
-			code = &task.ExitCode
-		}
-	}
-	return code
 }
 
 // portsOf returns the addresses of a live member's own ports.
