@@ -65,6 +65,9 @@ type faultyConnection struct {
 	caughtUp atomic.Bool
 }
 
+// maxWriteDelay is how late a write may arrive that has seemed to fail.
+const maxWriteDelay = 8 * time.Second
+
 var errConnection = errors.New("the connection broke")
 
 func (c *faultyConnection) oneIn(n int) bool {
@@ -134,7 +137,7 @@ func (c *faultyConnection) write(r *http.Request) (*http.Response, error) {
 		deliver()
 	default:
 		// If the leader is killed as well, the write may arrive when another has taken over.
-		time.AfterFunc(c.upTo(8*time.Second), deliver)
+		time.AfterFunc(c.upTo(maxWriteDelay), deliver)
 	}
 	if c.causesFailovers && c.oneIn(3) {
 		c.kill()

@@ -253,7 +253,7 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 		unasked := func(m nomadtest.Member) bool {
 			return other.placedAt().Before(from) && m.Group == specGroup(m) && m.Cleared.IsZero() && other.job.userDid(m.Placed.Add(-maxLag), m.Placed, scaled)
 		}
-		return other.job == j || !other.anyMember(func(m nomadtest.Member) bool { return takes(m) && !unasked(m) })
+		return other.job == j || a.admittedBefore(other, from) || !other.anyMember(func(m nomadtest.Member) bool { return takes(m) && !unasked(m) })
 	})
 	// A job that may take the room does so before Nomad has refused it, and what it leaves of a GPU is then free for any other.
 	if slices.ContainsFunc(a.jobs, func(other *job) bool {
@@ -265,6 +265,14 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 	if len(takers) > 0 && !slices.ContainsFunc(takers, func(other *attempt) bool { return other.job.plain || other.job.mayPreempt(j, to) }) {
 		a.reportBrokenPromise(7, j, "began to restart at %s, and lost its room to job %q:\n%s", from, takers[0].job.id, a.timeline(takers[0].job))
 	}
+}
+
+// admittedBefore reports whether an attempt may come of a registration that was sent before a time, and arrived late.
+// No controller can call that back.
+func (a *audit) admittedBefore(att *attempt, at time.Time) bool {
+	return slices.ContainsFunc(a.disruptedWrites, func(write disruptedWrite) bool {
+		return write.job == att.members[0].Job && write.at.Before(at) && att.placedAt().Sub(write.at) < maxWriteDelay+time.Second
+	})
 }
 
 // preemptedAnyway reports whether the controller chose an attempt as a victim before it heard of its

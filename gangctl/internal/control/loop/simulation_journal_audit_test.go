@@ -32,9 +32,7 @@ func (a *audit) checkJournal() {
 		assert.False(a, attempt.Ended.IsZero() || attempt.Cause == "", "attempt %d of %s has no end", attempt.Number, attempt.Job)
 		if run := runs[attempt.Run]; run.Reason != journal.ReasonUnknown {
 			assert.False(a, attempt.Started.Before(run.Submitted), "attempt %d of %s is older than its submission", attempt.Number, attempt.Job)
-			if parent := runs[run.ParentRun]; parent.ID != "" && !run.Started.IsZero() {
-				assert.WithinRange(a, parent.Started, parent.Submitted, run.Started, "the start of %s", parent.Job)
-			}
+			a.checkParentsStart(runs[run.ParentRun], run)
 		}
 		for _, m := range attempt.Members {
 			members[m.AllocID], attempts[m.AllocID] = m, attempt
@@ -66,6 +64,15 @@ func (a *audit) checkJournal() {
 	paths, err := a.user.VariablePaths(a.Context(), api.DefaultNamespace, "caravan/journal/")
 	require.NoError(a, err)
 	assert.Subset(a, []string{"caravan/journal/cursor"}, paths, "pages are left behind")
+}
+
+// checkParentsStart: a parent has started by the time that a derived job has, unless it was removed before that was known.
+func (a *audit) checkParentsStart(parent, derived history.Run) {
+	removedFirst := parent.State == string(report.Cancelled) && parent.Ended.Before(derived.Started.Add(maxLag)) &&
+		(parent.Started.IsZero() || parent.Started.After(derived.Started))
+	if parent.ID != "" && !derived.Started.IsZero() && !removedFirst {
+		assert.WithinRange(a, parent.Started, parent.Submitted, derived.Started, "the start of %s", parent.Job)
+	}
 }
 
 func (a *audit) checkEnteredMember(truth nomadtest.Member, m history.Member, about string) {

@@ -43,14 +43,17 @@ func (sim *simulation) sampleEverySecond(ctx context.Context) {
 		_ = sim.withLeader(func(ctx context.Context, leader *term) error { // A controller that doesn't answer claims nothing.
 			published, err := leader.State(ctx)
 			if err == nil && leader.alive.Err() == nil {
-				sim.takeSample(leader, published)
+				for _, job := range sim.takeSample(leader, published) {
+					sim.log.Info("STATUS: "+string(job.State), "job", job.ID, "says", job.Reason)
+				}
 			}
 			return err
 		})
 	}
 }
 
-func (sim *simulation) takeSample(leader *term, published *state.State) {
+// takeSample returns the reports whose state or reason is new.
+func (sim *simulation) takeSample(leader *term, published *state.State) (changed []*report.Job) {
 	sim.mutex.Lock()
 	defer sim.mutex.Unlock()
 	s := sample{at: time.Now(), term: leader, caughtUp: leader.connection.caughtUp.Load(), jobs: map[string]*report.Job{}}
@@ -72,9 +75,21 @@ func (sim *simulation) takeSample(leader *term, published *state.State) {
 		}
 		if job := query.Job(published, j.key()); job != nil && !j.plain {
 			s.jobs[j.id] = job
+			if last := sim.lastReport(j); last == nil || last.State != job.State || last.Reason != job.Reason {
+				changed = append(changed, job)
+			}
 		}
 	}
 	sim.samples = append(sim.samples, s)
+	return changed
+}
+
+// lastReport returns what the latest sample says of a job, or nil. The caller holds the mutex.
+func (sim *simulation) lastReport(j *job) *report.Job {
+	if len(sim.samples) == 0 {
+		return nil
+	}
+	return sim.samples[len(sim.samples)-1].jobs[j.id]
 }
 
 // setFollowing notes the start or the end of an outage.

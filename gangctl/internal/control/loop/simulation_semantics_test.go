@@ -86,16 +86,19 @@ func (a *audit) preempted(att *attempt, at time.Time) bool {
 }
 
 // checkStickyDisk: the only member of a gang that restarts on the same node gets the disk that it had.
-// A job that is run again after its end starts with an empty one.
+// A job that is run again after its end starts with an empty one, and so does a replica that scaling has added.
 func (a *audit) checkStickyDisk(att *attempt) {
 	next := a.laterAttempts(att)
-	if !att.job.sticky || len(next) == 0 || !att.workDoneAt(false).IsZero() || att.job.userDid(lastCommand(att.members[0]).Started, next[0].placedAt(), changedInPlace) && att.failed() ||
-		att.job.userDid(att.placedAt(), next[0].placedAt(), askedToRunAgain) ||
-		len(att.members) > 1 || len(next[0].members) > 1 {
+	if !att.job.sticky || len(next) == 0 || len(att.members) > 1 || len(next[0].members) > 1 {
 		return
 	}
-	before, after := att.members[0], next[0].members[0]
-	if len(before.Commands) == 0 || len(after.Commands) == 0 || before.Node != after.Node || happenedBy(before.Deleted, after.Placed) {
+	j, before, after := att.job, att.members[0], next[0].members[0]
+	// Nomad calls a job dead whose only member has failed or is lost, so a submission then begins a new run.
+	changedWhileDead := att.failed() && j.userDid(lastCommand(before).Started, after.Placed, changedInPlace) ||
+		!before.OutOfTouch.IsZero() && j.userDid(before.OutOfTouch, after.Placed, changedInPlace)
+	newRun := !att.workDoneAt(false).IsZero() || changedWhileDead || j.userDid(before.Placed, after.Placed, askedToRunAgain)
+	scaledAway := j.independent && j.userDid(before.Dismissed.Add(-maxLag), before.Dismissed, scaled)
+	if newRun || scaledAway || len(before.Commands) == 0 || len(after.Commands) == 0 || before.Node != after.Node || happenedBy(before.Deleted, after.Placed) {
 		return
 	}
 	if after.Inherits == "" || !strings.HasPrefix(before.Alloc, after.Inherits) {

@@ -1,9 +1,11 @@
 package loop_test
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -141,13 +143,30 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
 	sim.journal = newSimulatedJournal(seed, sim.faultDice)
 	sim.user = nomad.New(nomadtest.Client(sim.nomad))
-	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: t.Output(), TimeFormat: timeFormat})
+	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: sim.logAfterFindings(), TimeFormat: timeFormat})
 	log.RegisterSink(sim)
 	sim.log = log
 	sim.log.Info("simulating", "features", sim.features)
 	sim.config.Store(sim.newConfig(true))
 	sim.setFollowing(false)
 	return sim
+}
+
+// logAfterFindings returns where the log goes. It is long, so it is printed last, with the timeline of every job.
+func (sim *simulation) logAfterFindings() io.Writer {
+	log := &bytes.Buffer{}
+	sim.Cleanup(func() {
+		if !sim.Failed() && !testing.Verbose() {
+			return
+		}
+		a := sim.audit()
+		for _, j := range a.jobs {
+			fmt.Fprintf(log, "timeline of %s:%s\n", j.id, a.timeline(j))
+		}
+		_, err := log.WriteTo(sim.Output())
+		assert.NoError(sim, err)
+	})
+	return log
 }
 
 // start runs Nomad and the controllers, until stop is called.

@@ -321,7 +321,7 @@ func (a *audit) checkCanceller(j *job) {
 		return
 	}
 	// There is no run to note it in if the controller has yet to see the submission, or has seen an earlier stop.
-	if !j.userDid(last.at.Add(-maxLag), last.at.Add(-1), submitted, resubmitted, askedToRunAgain, changedInPlace) {
+	if !j.userDid(last.at.Add(-maxLag), last.at, submitted, resubmitted, askedToRunAgain, changedInPlace) {
 		a.reportBrokenPromise(6, j, "was cancelled by %s, and doesn't say so", canceller)
 	}
 }
