@@ -183,20 +183,29 @@ func (j *Journal) await(ctx context.Context, r receipt) bool {
 	return safe == [3]bool{true, true, true}
 }
 
+// Wait returns once a job's entries are safe, at once if they needn't be or can't be, and after a few seconds at the
+// latest. tooSoon says that they aren't safe, but may yet be. It may be called on any goroutine.
+type Wait func(context.Context) (tooSoon bool)
+
+// NoWait is the Wait for no entries.
+func NoWait(context.Context) bool { return false }
+
 // BeforeSave enters what would be lost when a job's record is replaced by next, or is deleted if that is nil. The
-// caller must call wait, on any goroutine, before it writes. That returns once the job's entries are safe, and
-// at once if they needn't be or can't be.
-func (j *Journal) BeforeSave(s *state.State, job *state.Job, next *record.Record) (wait func(context.Context)) {
+// caller must call the Wait before it writes.
+func (j *Journal) BeforeSave(s *state.State, job *state.Job, next *record.Record) Wait {
 	r := job.Record
 	if r == nil || next != nil && next.RunID() == r.RunID() && (next.Phase == r.Phase || next.Phase != record.Queued && next.Phase != record.Done) {
-		return func(context.Context) {}
+		return NoWait
 	}
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	l := j.observe(s, job, false)
 	l.beforeSave(next)
 	entries := l.receipt
-	return func(ctx context.Context) { j.await(ctx, entries) }
+	return func(ctx context.Context) bool {
+		return !j.await(ctx, entries) &&
+			(j.history.mayYetKeep(entries.history) || j.output.mayYetKeep(entries.output) || j.webhook.mayYetKeep(entries.webhook))
+	}
 }
 
 // Sample takes how busy each GPU is, from 0 to 1, by UUID.

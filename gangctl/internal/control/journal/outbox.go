@@ -174,6 +174,11 @@ func (o *outbox) await(ctx context.Context, number uint64) bool {
 	return o.check(isSafe)
 }
 
+// mayYetKeep reports whether an entry that isn't safe has room, and a receiver, to become so.
+func (o *outbox) mayYetKeep(number uint64) bool {
+	return o.receiver.enabled() && o.check(func() bool { return o.safe < number && !o.full() })
+}
+
 // markSafe takes the entries up to a number out of memory.
 func (o *outbox) markSafe(number uint64) {
 	for ; o.safe < number; o.safe++ {

@@ -3,10 +3,12 @@ package loop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"caravan/gangctl/internal/control/act"
+	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -14,6 +16,8 @@ import (
 
 // cleanupBatch is how many jobs are cleaned up together. A new job with the ID of one of them waits for all.
 const cleanupBatch = 64
+
+var errEndUnsafe = errors.New("its record stays, since the journal has yet to send or store its end")
 
 // cleaner moves the outcomes of jobs that have left Nomad from their records to the endings. Nomad
 // collects thousands of jobs at a time, so it does that in batches, one after another.
@@ -37,7 +41,7 @@ func (c *cleaner) cleanUp() {
 	// In this order a batch has few pages of endings.
 	keys := slices.SortedFunc(maps.Keys(c.due), func(a, b jobspec.Key) int { return cmp.Compare(c.due[a], c.due[b]) })
 	var batch []act.Cleanup
-	var journalWaits []func(context.Context)
+	var journalWaits []journal.Wait
 	for _, key := range keys {
 		if len(batch) == cleanupBatch {
 			break
@@ -51,14 +55,23 @@ func (c *cleaner) cleanUp() {
 	}
 	c.running = true
 	c.workers.start(func(ctx context.Context) func() {
-		for _, wait := range journalWaits {
-			wait(ctx)
+		// No job waits for these deletions, so a record stays for as long as a new leader may need it for the history.
+		var ready, putOff []act.Cleanup
+		for i, wait := range journalWaits {
+			if tooSoon := wait(ctx); tooSoon {
+				putOff = append(putOff, batch[i])
+			} else {
+				ready = append(ready, batch[i])
+			}
 		}
-		results := c.actor.CleanUp(ctx, batch)
+		results := c.actor.CleanUp(ctx, ready)
 		return func() {
 			c.running = false
-			for i, cleanup := range batch {
+			for i, cleanup := range ready {
 				c.finishWork(cleanup.Job, results[i])
+			}
+			for _, cleanup := range putOff {
+				c.finishWork(cleanup.Job, act.Result{Err: errEndUnsafe})
 			}
 		}
 	})

@@ -31,11 +31,9 @@ func (c *core) showJournal(changed []*state.Job) {
 
 // journalAhead is for a job whose record is about to be replaced by next, or deleted if that is nil. The worker
 // calls the result before it writes.
-func (c *core) journalAhead(key jobspec.Key, next *record.Record) (wait func(context.Context)) {
+func (c *core) journalAhead(key jobspec.Key, next *record.Record) journal.Wait {
 	if c.journal == nil {
-		return noWait
+		return journal.NoWait
 	}
 	return c.journal.BeforeSave(&c.jobs.State, c.jobs.Jobs[key], next)
 }
-
-func noWait(context.Context) {}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,6 +23,7 @@ import (
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/nomad/nomadtest"
+	"caravan/gangctl/internal/report"
 )
 
 // journalScene is a scene whose controllers, one after another, keep a journal.
@@ -31,6 +33,8 @@ type journalScene struct {
 	// down makes the database and the webhook refuse all calls.
 	down   atomic.Bool
 	limits journal.Limits
+	// unstorable makes the writes of the journal's variables fail.
+	unstorable atomic.Bool
 	// afterWrite, if set, comes between a write and its answer.
 	afterWrite func(*http.Request)
 	// kill ends the current controller without a further write.
@@ -73,6 +77,9 @@ func (s *journalScene) lead(lastWrite int64) context.Context {
 	alive, kill := context.WithCancel(s.Context())
 	var writes atomic.Int64
 	client := nomad.New(nomadtest.Client(roundTripper(func(r *http.Request) (*http.Response, error) {
+		if r.Method != http.MethodGet && s.unstorable.Load() && strings.Contains(r.URL.Path, "caravan/journal/") {
+			return nil, errConnection
+		}
 		if r.Method != http.MethodGet && lastWrite > 0 {
 			if number := writes.Add(1); number > lastWrite {
 				return nil, errConnection
@@ -158,6 +165,27 @@ func TestTheHistoryIsWholeAfterWhicheverWriteTheLeaderDies(t *testing.T) {
 		})
 		require.True(t, died || lastWrite > 15, "the leader made only %d writes", lastWrite)
 	}
+}
+
+func TestARecordOutlastsItsJobUntilTheJournalHasItsEnd(t *testing.T) {
+	inJournalScene(t, runsFor(10*time.Second), func(s *journalScene) {
+		s.lead(0)
+		s.start("gang", 1, 50)
+		s.down.Store(true)
+		s.unstorable.Store(true)
+		time.Sleep(time.Minute)
+		require.Equal(s, report.Succeeded, s.status("gang").State, "the run ends without the journal")
+		s.nomad.Collect()
+		time.Sleep(time.Minute)
+		s.failOver()
+		s.down.Store(false)
+		time.Sleep(2 * time.Minute)
+
+		assert.Equal(s, []string{"job.started 1", "job.succeeded 1"}, s.told())
+		records, _, err := s.user.Variables().PrefixList("caravan/jobs/", nil)
+		require.NoError(s, err)
+		assert.Empty(s, records)
+	})
 }
 
 func TestAJobThatIsPurgedWhileNobodyLeadsIsBilledUntilItWasLastSeen(t *testing.T) {

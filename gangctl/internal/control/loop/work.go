@@ -7,6 +7,7 @@ import (
 
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/act"
+	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
@@ -26,7 +27,7 @@ func (c *core) beginWork(key jobspec.Key, work state.Work) *state.Job {
 
 // startWork makes calls for a job, which must have no other work.
 func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Context, *state.Job) act.Result) {
-	awaitJournal := noWait
+	awaitJournal := journal.Wait(journal.NoWait)
 	if work.Saves != nil {
 		awaitJournal = c.journalAhead(key, work.Saves)
 	}
@@ -40,7 +41,7 @@ func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Co
 
 // startAction carries out an action of a job's life.
 func (c *core) startAction(key jobspec.Key, action *life.Action) {
-	awaitJournal := noWait
+	awaitJournal := journal.Wait(journal.NoWait)
 	if action.DeleteRecord {
 		awaitJournal = c.journalAhead(key, nil)
 	}
