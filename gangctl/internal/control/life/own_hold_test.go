@@ -45,6 +45,7 @@ func TestAGangThatFinishesAsItIsStoppedRunsAgainOnlyIfAsked(t *testing.T) {
 		"the job is registered anew after":          {[]step{ownHold, finish, recreated}, false},
 		"it is submitted before the end":            {[]step{submit(alice, unchanged), finish}, false},
 		"it is changed in place before the end":     {[]step{submit(workload, otherPriority), finish}, false},
+		"it is scaled after the hold and end":       {[]step{ownHold, finish, (*scenario).scale}, true},
 		"it is submitted after the end":             {[]step{finish, submit(alice, unchanged)}, true},
 		"it is submitted after the hold and end":    {[]step{ownHold, finish, submitOverHold}, true},
 		"it is submitted after the end and hold":    {[]step{finish, ownHold, submitOverHold}, true},

@@ -17,6 +17,10 @@ func (a *audit) beginsRun(j *job, r *request) bool {
 	if r.kind != askedToRunAgain && r.kind != changedInPlace && (r.kind != resubmitted || !j.service) {
 		return false
 	}
+	// Without tokens, the same jobspec can't be told from the held form that a controller is registering to stop the gang.
+	if r.kind == askedToRunAgain && r.looksLikeHold && !r.afterEnd && !a.features[owners] {
+		return false
+	}
 	// A gang has also ended once Nomad knows that it has done its work, whether a controller does or not.
 	attempts := slices.DeleteFunc(a.attemptsOf(j), func(att *attempt) bool { return att.revision != r.revision || att.placedAt().After(r.at) })
 	if r.afterEnd || j.independent || len(attempts) == 0 {
@@ -45,8 +49,8 @@ func (a *audit) onlyRunOf(j *job, r *request) *audit {
 // that of an earlier run.
 func (a *audit) checkAnswers(j *job) {
 	for _, r := range j.requests {
-		run := a.onlyRunOf(j, r)
 		a.mutex.Lock()
+		run := a.onlyRunOf(j, r)
 		answers := slices.Clone(r.answers)
 		a.mutex.Unlock()
 		for _, said := range answers {

@@ -16,6 +16,10 @@ type request struct {
 	index uint64
 	// afterEnd says that the user had been told that the job's run had ended.
 	afterEnd bool
+	// version is that of the job right after a submission. looksLikeHold says that a controller has expected its
+	// own held form as that very version.
+	version       uint64
+	looksLikeHold bool
 	// answers has what controllers said whenever the command would have exited, without repeats. Like a sample, an
 	// answer is a claim to be judged.
 	answers []answer
@@ -47,10 +51,14 @@ func (j *job) lastRequest() *request { return j.requests[len(j.requests)-1] }
 
 // follow makes a request of the user's last action.
 func (sim *simulation) follow(j *job, index uint64, afterEnd bool) {
+	r := &request{userAction: j.actions[len(j.actions)-1], index: index, afterEnd: afterEnd}
+	if stored := sim.storedJob(j); stored != nil && *stored.JobModifyIndex == index {
+		r.version = *stored.Version
+	}
 	sim.mutex.Lock()
 	defer sim.mutex.Unlock()
 	if !j.plain {
-		j.requests = append(j.requests, &request{userAction: j.actions[len(j.actions)-1], index: index, afterEnd: afterEnd})
+		j.requests = append(j.requests, r)
 	}
 }
 
@@ -63,6 +71,9 @@ func askAboutRequests(published *state.State, j *job) report.Progress {
 		}
 		p := query.Progress(published, j.key(), r.index)
 		known := published.Jobs[j.key()]
+		if !r.looksLikeHold && known != nil && known.Record != nil && r.version > 0 && known.Record.Current.OwnHoldVersion == r.version {
+			r.looksLikeHold = true
+		}
 		r.note(answer{time.Now(), known == nil || known.Job == nil, p})
 		if r == j.lastRequest() {
 			return p
