@@ -40,6 +40,8 @@ type Alloc struct {
 	Replaces string
 	// TimedOut says that Nomad ended it at its group's max_run_duration.
 	TimedOut bool
+	// Collected says that it has ended, and that a list has since shown that Nomad no longer has it.
+	Collected bool
 	// Healthy is nil until its client has judged it, which it does for services.
 	Healthy  *bool
 	Tasks    map[string]Task

@@ -85,6 +85,7 @@ func (m *Mirror) dropCollected(l *Listing, retention Retention) {
 		since, keep := retention(key)
 		m.EndExiting(key, func(a *Alloc) bool { return gone[a.ID] })
 		m.dropAllocs(key, func(a *Alloc) bool { return gone[a.ID] && (a.Live() || !keep || a.CreateIndex <= since) })
+		m.changeAllocs(key, func(a *Alloc) bool { return gone[a.ID] && !a.Collected }, func(a *Alloc) { a.Collected = true })
 	}
 	for key, e := range m.entries {
 		if e.Job != nil || len(e.Allocs) > 0 || len(e.lookups) > 0 || l.jobEvents[key] {

@@ -86,6 +86,22 @@ func TestPurgeBetweenTheListsOfJobsAndAllocations(t *testing.T) {
 	require.Nil(t, mirror.Entry(key).Job, "the job would be taken for one whose members are gone")
 }
 
+func TestAnAllocationThatIsKeptAfterItsCollectionSaysSo(t *testing.T) {
+	answers := map[string]string{
+		"/v1/jobs": "[" + job + "]", "/v1/job/train": job,
+		"/v1/allocations": `[{"ID": "a", "Name": "train.g[0]", "Namespace": "default", "JobID": "train", "ClientStatus": "failed", "CreateIndex": 4}]`,
+	}
+	answers["/v1/allocation/a"] = strings.Trim(answers["/v1/allocations"], "[]")
+	client := serve(t, func(path string) string { return cmp.Or(answers[path], "[]") })
+	mirror, key := nomad.NewMirror(), jobspec.Key{Namespace: "default", ID: "train"}
+	keepAll := func(jobspec.Key) (uint64, bool) { return 0, true }
+	for _, collected := range []bool{false, true} {
+		require.NoError(t, mirror.List(t.Context(), client, keepAll))
+		require.Equal(t, collected, mirror.Entry(key).Allocs[0].Collected)
+		delete(answers, "/v1/allocations")
+	}
+}
+
 func keepNothing(jobspec.Key) (uint64, bool) { return 0, false }
 
 // A periodic listing runs beside the events, and may be older than they are by the time that it is applied.

@@ -173,6 +173,22 @@ func (m *Mirror) dropAllocs(key jobspec.Key, drop func(*Alloc) bool) {
 	}
 }
 
+// changeAllocs replaces some of a job's allocations by changed copies.
+func (m *Mirror) changeAllocs(key jobspec.Key, pick func(*Alloc) bool, change func(*Alloc)) {
+	allocs := m.Entry(key).Allocs
+	if !slices.ContainsFunc(allocs, pick) {
+		return
+	}
+	allocs = slices.Clone(allocs)
+	for i, alloc := range allocs {
+		if pick(alloc) {
+			allocs[i] = new(*alloc)
+			change(allocs[i])
+		}
+	}
+	m.edit(key).Allocs = allocs
+}
+
 func byCreation(a, b *Alloc) int {
 	return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.ID, b.ID))
 }

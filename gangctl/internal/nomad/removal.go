@@ -3,7 +3,6 @@ package nomad
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -92,13 +91,7 @@ func (m *Mirror) Exiting(a *Alloc) bool {
 // EndExiting ends those of a job's exiting allocations that Nomad no longer has. It may collect
 // one before its client has reported its end, and then sends no event. Each counts as having ended now.
 func (m *Mirror) EndExiting(key jobspec.Key, gone func(*Alloc) bool) {
-	for i, alloc := range m.Entry(key).Allocs {
-		if m.Exiting(alloc) && gone(alloc) {
-			ended := *alloc
-			ended.Status, ended.EndIndex, ended.Modified = api.AllocClientStatusComplete, alloc.ModifyIndex, time.Now()
-			e := m.edit(key)
-			e.Allocs = slices.Clone(e.Allocs)
-			e.Allocs[i] = &ended
-		}
-	}
+	m.changeAllocs(key, func(a *Alloc) bool { return m.Exiting(a) && gone(a) }, func(a *Alloc) {
+		a.Status, a.EndIndex, a.Modified = api.AllocClientStatusComplete, a.ModifyIndex, time.Now()
+	})
 }

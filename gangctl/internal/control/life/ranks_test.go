@@ -198,6 +198,14 @@ func TestAServiceKeepsTheCountOfAMemberThatFailedAsItLeft(t *testing.T) {
 	s.crash(s.Allocs[0])
 	require.Equal(t, "a0", s.gpusByRank())
 	require.Equal(t, 2, s.Job.Mark.Groups[0].Count)
+
+	// Nomad collects it, and fills the count up.
+	s.Allocs[0].Collected = true
+	replacement := s.addAlloc("g", 0)
+	s.settle()
+	require.False(t, replacement.Live())
+	require.Equal(t, 1, s.Job.Mark.Groups[0].Count)
+	require.Equal(t, "a0", s.gpusByRank())
 }
 
 func TestAddedMembersTakeTheRanksThatTheirGroupHasLeft(t *testing.T) {

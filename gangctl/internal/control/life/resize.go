@@ -106,14 +106,14 @@ func (g *Gang) keepsRankedMembers(name string) bool {
 }
 
 // failedWhileLeaving counts the dropped allocations of a service's group that failed before they were stopped.
-// Nomad goes on counting those, and would stop a member in place of each.
+// Nomad goes on counting those until it collects them, and would stop a member in place of each.
 func (g *Gang) failedWhileLeaving(group string) int {
 	if !g.Spec().Service() || !g.keepsRankedMembers(group) {
 		return 0
 	}
 	count := 0
 	for _, alloc := range g.nonMembers() {
-		if alloc.Group == group && alloc.Status == api.AllocClientStatusFailed && alloc.LeavingReason == "" {
+		if alloc.Group == group && alloc.Status == api.AllocClientStatusFailed && alloc.LeavingReason == "" && !alloc.Collected {
 			count++
 		}
 	}
