@@ -60,6 +60,8 @@ func (c *call) sendRosters(ctx context.Context, rosters map[string]string) error
 }
 
 func (c *call) sendRoster(ctx context.Context, alloc *nomad.Alloc, roster string) error {
+	ctx, cancel := context.WithTimeout(ctx, SignalPatience)
+	defer cancel()
 	offer := c.client.Signal(ctx, alloc.Job.Namespace, alloc.ID, names.GateTask, gate.KeySignal)
 	sealed, err := gate.Seal(roster, fmt.Sprint(offer))
 	if err == nil {
