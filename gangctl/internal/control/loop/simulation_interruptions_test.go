@@ -80,7 +80,7 @@ func (a *audit) endedByItself(att *attempt, at time.Time) bool {
 }
 
 // releaseWasDisrupted reports whether an attempt may have been rolled back because the connection kept
-// disrupting its release for a whole start timeout.
+// disrupting its release for a whole start timeout, or for what outages had left of that.
 func (a *audit) releaseWasDisrupted(att *attempt, at time.Time) bool {
 	disrupted := 0
 	for _, write := range a.disruptedWrites {
@@ -89,7 +89,8 @@ func (a *audit) releaseWasDisrupted(att *attempt, at time.Time) bool {
 			disrupted++
 		}
 	}
-	return disrupted >= 3 && at.Sub(att.startedAt()) <= startTimeout+maxLag && at.Sub(att.placedAt()) >= startTimeout
+	outOfTries := disrupted >= 3 || disrupted > 0 && a.outageWithin(at.Add(-startTimeout), at)
+	return outOfTries && at.Sub(att.startedAt()) <= startTimeout+maxLag && at.Sub(att.placedAt()) >= startTimeout
 }
 
 // lostANode reports whether trouble with a node ends the attempt. A drain leaves a batch job until

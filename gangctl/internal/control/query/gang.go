@@ -46,6 +46,9 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		reportRunning(s, j, out)
 	case record.Stopping:
 		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingReason(j)
+		if d.Problem != nil {
+			out.Warnings = append(out.Warnings, "it can't start again: "+d.Problem.Error())
+		}
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, reportMembers(s, j)
