@@ -138,6 +138,14 @@ func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(
 }
 
 // The controller holds a finishing gang to be rid of an added member, and the last member may end just before that.
+func TestAGangThatFinishesAsItIsShrunkLosesNothingWithAMemberThatNeverRan(t *testing.T) {
+	s, first, _ := grown(t)
+	s.do(s.Shrink([]int{2}, "it was shrunk"))
+	s.finish(first...)
+	s.settle()
+	require.Equal(t, record.Succeeded, s.Record.Outcome)
+}
+
 func TestOnlyAUsersSubmissionAfterTheEndRunsAGrownGangAgain(t *testing.T) {
 	for byUser, want := range map[bool]record.Phase{false: record.Done, true: record.Queued} {
 		s, first, _ := grown(t)

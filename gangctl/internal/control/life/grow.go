@@ -60,9 +60,12 @@ func (g *Gang) finishGrowing([]Member) *Action {
 
 // addedButNeverRan reports whether a member that growth added has ended without having run a command. Such a
 // member took none of the gang's work with it.
-func (g *Gang) addedButNeverRan(m Member) bool {
+func (g *Gang) addedButNeverRan(m Member) bool { return g.addedAndYetToRun(m) && !m.Alloc.Live() }
+
+// addedAndYetToRun reports whether a member that growth added is known to have run no command so far.
+func (g *Gang) addedAndYetToRun(m Member) bool {
 	group := g.SpecGroup(m.SpecIndex)
-	if m.Alloc == nil || group == nil || group.Name == m.Group || m.Alloc.Live() || m.Alloc.Lost() {
+	if m.Alloc == nil || group == nil || group.Name == m.Group || m.Alloc.Lost() {
 		return false
 	}
 	if g.stageOf(m.Group) != "" && g.taskAwaitingRelease(m) != "" && !g.runsWithoutRelease(m) {

@@ -64,10 +64,10 @@ func (g *Gang) finishShrinking(members []Member) *Action {
 	return &Action{Save: r}
 }
 
-// mayNeverRun reports whether Nomad is stopping an allocation that growth added, and no main task of it has started so far.
+// mayNeverRun reports whether an allocation that growth added has yet to end, and has run no command so far. It is for
+// one that is no member, and so is about to be stopped.
 func (g *Gang) mayNeverRun(alloc *nomad.Alloc) bool {
-	return alloc.Live() && alloc.Leaving && !alloc.Lost() && g.areAdded([]string{alloc.Group}) &&
-		!g.mainTaskStarted(Member{SpecIndex: g.GroupOf(alloc), Alloc: alloc})
+	return alloc.Live() && g.areAdded([]string{alloc.Group}) && g.addedAndYetToRun(Member{Group: alloc.Group, SpecIndex: g.GroupOf(alloc), Alloc: alloc})
 }
 
 // shrinkLostWork reports whether a dropped member had unfinished work, and a member of its group that stays
