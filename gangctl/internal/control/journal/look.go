@@ -147,19 +147,27 @@ func (l *look) noteRecord(r *record.Record, revision uint64) {
 	l.noteAttempt(r, revision)
 }
 
+// trackedParent returns nil unless the job is derived, and its parent is still in the run that it belongs to.
+func (l *look) trackedParent(derived history.Run) *trackedJob {
+	if l.facts.DerivedID == nil {
+		return nil
+	}
+	if parent := l.journal.tracker.jobs[l.facts.DerivedID.Parent]; parent != nil && parent.run != nil && parent.run.entry.ID == derived.ParentRun {
+		return parent
+	}
+	return nil
+}
+
 // enterParentsStart gives a parent's run the start of the first of its derived jobs.
 func (l *look) enterParentsStart(derived history.Run) {
-	if l.parent == nil || derived.Started.IsZero() {
-		return
-	}
-	parent := l.journal.tracker.jobs[l.parent.Key]
-	if parent == nil || parent.run == nil || parent.run.entry.ID != derived.ParentRun {
+	parent := l.trackedParent(derived)
+	if parent == nil || derived.Started.IsZero() {
 		return
 	}
 	if run := parent.run; run.entry.Started.IsZero() || derived.Started.Before(run.entry.Started) {
 		run.entry.Started = derived.Started
 		// An earlier leader has entered this only if it has come past both records.
-		l.enterRun(parent, l.facts.Record != nil && l.knows(l.facts.Record) && l.knows(l.parent.Record))
+		l.enterRun(parent, l.facts.Record != nil && l.knows(l.facts.Record) && parent.record != nil && l.knows(parent.record))
 		l.receipt.history = max(l.receipt.history, parent.receipt.history)
 	}
 }

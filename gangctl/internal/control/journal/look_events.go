@@ -66,12 +66,9 @@ func (l *look) ranCommands() bool {
 
 // announceParentsStart does that when the first of its derived jobs starts. Each leader that sees one start repeats it.
 func (l *look) announceParentsStart(at time.Time) {
-	if l.parent == nil || l.announcedEarlier() {
-		return
-	}
 	parent := *l
-	parent.trackedJob, parent.known = l.journal.tracker.jobs[l.parent.Key], cursor{}
-	if parent.trackedJob != nil && parent.run != nil && parent.run.entry.ID == l.run.entry.ParentRun && parent.run.entry.State == stateRunning {
+	parent.trackedJob, parent.known = l.trackedParent(l.run.entry), cursor{}
+	if parent.trackedJob != nil && parent.run.entry.State == stateRunning && !l.announcedEarlier() {
 		parent.announce(report.JobStarted, at, history.Attempt{})
 	}
 }

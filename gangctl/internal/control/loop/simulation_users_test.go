@@ -272,6 +272,12 @@ func (a *audit) checkPauses(j *job) {
 				to = earliest(to, s.at.Add(-time.Second))
 			}
 		}
+		// The run may also end because Nomad collects the job while no controller follows.
+		for _, m := range a.members {
+			if m.Env[envJob] == j.id && m.Deleted.After(p.from.Add(-maxLag)) && a.outageWithin(m.Deleted, m.Deleted.Add(maxLag)) {
+				to = earliest(to, m.Deleted)
+			}
+		}
 		// An admission that was under way may still arrive, and is rolled back.
 		from, to := p.from.Add(maxLag), earliest(to, time.Now())
 		if a.anyMember(j, func(m nomadtest.Member) bool {
