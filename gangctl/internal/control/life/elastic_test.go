@@ -118,10 +118,12 @@ func TestAMemberThatNeverRanIsNotWaitedForToSave(t *testing.T) {
 func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(t *testing.T) {
 	for name, c := range map[string]struct {
 		started time.Time
+		signals []string
 		want    record.Phase
 	}{
-		"it never started": {time.Time{}, record.Done},
-		"it had started":   {time.Unix(1000, 0), record.Queued},
+		"it never started":      {time.Time{}, nil, record.Done},
+		"it was never released": {time.Unix(1000, 0), nil, record.Done},
+		"it had started":        {time.Unix(1000, 0), []string{admission.ReleaseSignal}, record.Queued},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, first, added := grown(t)
@@ -130,7 +132,7 @@ func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(
 			s.settle()
 			s.finish(first...)
 			s.settle()
-			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: c.started, Killed: true})
+			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: c.started, Signals: c.signals, Killed: true})
 			s.settle()
 			require.Equal(t, c.want, s.Phase())
 		})
@@ -138,12 +140,25 @@ func TestAGangThatFinishesAsAnAddedMemberIsDroppedRunsAgainOnlyIfThatHadStarted(
 }
 
 // The controller holds a finishing gang to be rid of an added member, and the last member may end just before that.
-func TestAGangThatFinishesAsItIsShrunkLosesNothingWithAMemberThatNeverRan(t *testing.T) {
-	s, first, _ := grown(t)
-	s.do(s.Shrink([]int{2}, "it was shrunk"))
-	s.finish(first...)
-	s.settle()
-	require.Equal(t, record.Succeeded, s.Record.Outcome)
+func TestAGangThatFinishesLosesNothingWithADroppedMemberThatWasNeverReleased(t *testing.T) {
+	for name, drop := range map[string]func(*scenario){
+		"it is shrunk":          func(s *scenario) { s.do(s.Shrink([]int{2}, "it was shrunk")) },
+		"it is submitted again": func(s *scenario) { s.register(s.Job.Spec.Raw) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, first, added := grown(t)
+			// Its task has started, and our driver keeps the command back.
+			added.Tasks["t"] = nomad.Task{Started: s.Now}
+			drop(s)
+			added.Leaving = true
+			s.settle()
+			s.finish(first...)
+			s.settle()
+			s.end(added, api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Killed: true, Exited: true})
+			s.settle()
+			require.Equal(t, record.Succeeded, s.Record.Outcome)
+		})
+	}
 }
 
 func TestOnlyAUsersSubmissionAfterTheEndRunsAGrownGangAgain(t *testing.T) {

@@ -68,7 +68,7 @@ func (g *Gang) addedAndYetToRun(m Member) bool {
 	if m.Alloc == nil || group == nil || group.Name == m.Group || m.Alloc.Lost() {
 		return false
 	}
-	if g.stageOf(m.Group) != "" && g.taskAwaitingRelease(m) != "" && !g.runsWithoutRelease(m) {
+	if g.needsRelease(m) {
 		return !showsRelease(m)
 	}
 	return !slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })

@@ -126,8 +126,11 @@ func (g *Gang) Interruption(m Member) Interruption {
 // index at which the last of them ended.
 func (g *Gang) succeededAsWhole(members []Member) (complete bool, index uint64) {
 	deciding := g.Spec().GroupIndex(g.Spec().Options.Success)
-	// A member that exits with 0 on the grace signal has saved its work, not finished it.
-	saved := slices.ContainsFunc(members, func(m Member) bool { return m.Alloc != nil && g.gotGraceSignal(m.Alloc) })
+	// A member that exits with 0 on the grace signal has saved its work, not finished it. One whose command our driver
+	// has kept back had nothing to save.
+	saved := slices.ContainsFunc(members, func(m Member) bool {
+		return m.Alloc != nil && g.gotGraceSignal(m.Alloc) && (m.Succeeded || !g.needsRelease(m) || showsRelease(m))
+	})
 	if len(members) == 0 || g.shrinkLostWork() || saved && g.Record.Phase != record.Running {
 		return false, 0
 	}

@@ -30,7 +30,9 @@ func (g *Gang) markPreparing(r *record.Record, groups []record.Group) []record.G
 func (g *Gang) preparingGroups() []string {
 	var groups []string
 	for _, group := range g.Record.Current.Groups {
-		if group.Stage != "" && (len(groups) == 0 || !g.Spec().Options.InOrder) {
+		// A group that has lost all members keeps its stage until they have exited, since that tells whether they ran.
+		dropped := len(group.Members) == 0 && g.Record.Current.Shrinking
+		if group.Stage != "" && !dropped && (len(groups) == 0 || !g.Spec().Options.InOrder) {
 			groups = append(groups, group.Name)
 		}
 	}

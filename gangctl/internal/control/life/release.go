@@ -114,6 +114,11 @@ func (g *Gang) releaseSignals(members []Member) []Signal {
 	return signals
 }
 
+// needsRelease reports whether a member's group is still being released, and it runs no command without that.
+func (g *Gang) needsRelease(m Member) bool {
+	return g.stageOf(m.Group) != "" && g.taskAwaitingRelease(m) != "" && !g.runsWithoutRelease(m)
+}
+
 // showsRelease reports whether a member's events have the release signal.
 func showsRelease(m Member) bool {
 	return m.Alloc != nil && anyTask(m.Alloc, func(t nomad.Task) bool { return slices.Contains(t.Signals, admission.ReleaseSignal) })

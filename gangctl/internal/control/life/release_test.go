@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec/jobtest"
 	"caravan/gangctl/internal/nomad"
 	"caravan/internal/admission"
 )
@@ -133,4 +134,27 @@ func TestAGateThatCannotBeOpenedEndsInARollback(t *testing.T) {
 	clear(s.OpenedGates)
 	s.Now = s.Now.Add(time.Minute)
 	require.Equal(t, record.Stopping, s.Next().Save.Phase)
+}
+
+func TestAMemberThatWasNeverReleasedHasNotSaved(t *testing.T) {
+	const grace = admission.ToHandlers + "SIGUSR1"
+	for want, signals := range map[record.Phase][]string{record.Done: {grace}, record.Queued: {admission.ReleaseSignal, grace}} {
+		s := admittedAs(t, 1, func(job *api.Job) {
+			job.Meta = map[string]string{"gang_success": "g", "gang_checkpoint": "SIGUSR1@1m"}
+			job.AddTaskGroup(jobtest.Group("helper", 1, jobtest.Task("t", 500)))
+			job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new("x"), DestPath: new("local/x")}}
+		})
+		s.upgradeDriver()
+		deciding, helper := s.addAlloc("g", 0), s.addAlloc("helper", 0)
+		s.settle()
+		// No release is confirmed.
+		s.ResendAt = s.Now.Add(time.Hour)
+		s.set(deciding, "t", nomad.Task{Started: s.Now})
+		s.set(helper, "t", nomad.Task{Started: s.Now})
+		s.do(s.Stop(record.Preempted, "it was preempted"))
+		s.finish(deciding)
+		s.end(helper, api.AllocClientStatusComplete, nomad.Task{Started: s.Now, Exited: true, Killed: true, Signals: signals})
+		s.settle()
+		require.Equal(t, want, s.Phase())
+	}
 }

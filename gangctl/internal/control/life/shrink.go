@@ -125,7 +125,7 @@ func (g *Gang) dropAddedMembers(members []Member) *Action {
 			r := g.EditRecord()
 			i := slices.IndexFunc(r.Current.Groups, func(stored record.Group) bool { return stored.Name == m.Group })
 			dropMembers(r, &r.Current.Groups[i], 0)
-			r.Current.Groups[i].Stage, r.Current.Shrinking = "", true
+			r.Current.Shrinking = true
 			return &Action{Save: r}
 		}
 	}

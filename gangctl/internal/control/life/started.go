@@ -29,7 +29,7 @@ func (g *Gang) StartedAsSubmitted() bool {
 
 // ranCommand reports whether a member is known to have run a command. Our driver may have kept that of a started task back.
 func (g *Gang) ranCommand(m Member) bool {
-	if g.stageOf(m.Group) == "" || g.taskAwaitingRelease(m) == "" || g.runsWithoutRelease(m) {
+	if !g.needsRelease(m) {
 		return g.mainTaskStarted(m)
 	}
 	task := m.Alloc.Tasks[g.taskAwaitingRelease(m)]
