@@ -181,7 +181,12 @@ func (g *Gang) MayStartDerived(id jobspec.DerivedID) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
 		return false
 	}
-	return g.Job.Spec.Service() || g.AwaitsOutcomeOf(id)
+	if !g.Job.Spec.Service() {
+		return g.AwaitsOutcomeOf(id)
+	}
+	// A replica of an earlier version may start until it is replaced, but not one that scaling has removed.
+	rank, _ := RankOf(g.DerivedGroups(), id)
+	return rank >= 0 || g.Problem() != nil
 }
 
 // startBudget counts how many more derived jobs may be registered now.

@@ -100,6 +100,17 @@ func TestAJobThatIsCollectedAtOnceKeepsItsOutcome(t *testing.T) {
 	require.Equal(t, record.Succeeded, s.Next().StoreEnding.Outcome)
 }
 
+func TestAJobThatFinishesAsItIsStoppedAndIsCollectedNeedsNoNewRegistration(t *testing.T) {
+	s := admitted(t, nil)
+	allocs := s.place(2)
+	s.do(s.Stop(record.Requeued, "it was requeued"))
+	s.finish(allocs...)
+	s.collect()
+	action := s.Next()
+	require.Nil(t, action.Create)
+	require.Equal(t, record.Succeeded, action.Save.Outcome)
+}
+
 func TestAJobThatIsCollectedAsItCrashesIsNotLost(t *testing.T) {
 	s := admittedOf(t, 1, nil)
 	s.end(s.place(1)[0], api.AllocClientStatusFailed, nomad.Task{Failed: true, Exited: true, ExitCode: 1})

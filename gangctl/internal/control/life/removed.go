@@ -78,11 +78,19 @@ func (g *Gang) continueRemovedJob() *Action {
 	}
 	last := g.asLastSeen()
 	action := last.Next()
+	if action != nil && action.Register != nil && last.Phase() == record.Stopping && last.Finished() && !last.HoldsResources() {
+		// Nothing is left to stop, so the job needn't be held first.
+		action = last.concludeAttempt()
+	}
 	switch {
 	case action != nil && action.Save != nil && action.Register == nil && (g.Removal.Collected || last.Finished()):
 		return &Action{CloseGates: action.CloseGates, Save: action.Save}
 	case !g.Removal.Collected || g.Job != nil && (!g.Record.Derived || g.Job.Spec == nil) || last.Job.Stop || last.Job.Spec.Raw == nil:
-		purged := g.endWithoutResult("the job was purged" + last.canceller().By())
+		reason := "the job was purged" + last.canceller().By()
+		if g.Removal.Collected && g.Job != nil {
+			reason = "Nomad collected the job in mid-run, and another has been submitted with its ID"
+		}
+		purged := g.endWithoutResult(reason)
 		last.recordCancel(purged.Save)
 		return purged
 	}
