@@ -18,6 +18,8 @@ const (
 	batchBytes = 256 << 10
 	// patience is the longest that a job's next step waits for its entries to be safe.
 	patience = 5 * time.Second
+	// gatherDelay is how long an idle sender lets further entries join the first.
+	gatherDelay = time.Millisecond
 	// The waits between the tries of something that fails.
 	minRetry, maxRetry = 100 * time.Millisecond, 15 * time.Second
 )
@@ -242,8 +244,8 @@ func (o *outbox) sendNext(ctx context.Context) error {
 	var inherited *backlogPage
 	var sent uint64
 	waits := func(p *backlogPage) bool { return !p.allSent() }
-	found := o.until(ctx, time.Minute, func() bool {
-		sent = o.sent
+	pick := func() bool {
+		entries, stored, inherited, sent = nil, backlogPage{}, nil, o.sent
 		if i := slices.IndexFunc(o.inherited, waits); i >= 0 {
 			stored, inherited = *o.inherited[i], o.inherited[i]
 		} else if i := slices.IndexFunc(o.own, waits); i >= 0 {
@@ -252,9 +254,12 @@ func (o *outbox) sendNext(ctx context.Context) error {
 			entries = o.unsafeBatch()
 		}
 		return stored.page != nil || len(entries) > 0
-	})
-	if !found {
-		return nil
+	}
+	if !o.check(pick) {
+		// The first entry of a cycle wakes the sender, and the others are about to follow.
+		if !o.until(ctx, time.Minute, pick) || !backoff.Sleep(ctx, gatherDelay) || !o.check(pick) {
+			return nil
+		}
 	}
 	if stored.page != nil {
 		all, err := stored.entries()

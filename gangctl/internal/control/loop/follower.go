@@ -88,6 +88,11 @@ func (f *follower) catchUp(ctx context.Context) bool {
 
 // await returns when there is news or a cycle is due, and takes all the news.
 func (f *follower) await(ctx context.Context) {
+	if len(f.workers.inbox)+len(f.events) > 0 {
+		// A select would pick at random among them.
+		f.takeArrived()
+		return
+	}
 	var due <-chan time.Time
 	if !f.due.IsZero() {
 		due = time.After(time.Until(f.due))

@@ -29,6 +29,10 @@ func (t *jobTable) observe(now time.Time, endings record.Endings) []*state.Job {
 		t.refresh(t.Jobs[key], now)
 		changed = append(changed, t.Jobs[key])
 	}
+	// The same facts then give the same entries in the journal, in the same order.
+	slices.SortFunc(changed, func(a, b *state.Job) int {
+		return cmp.Or(cmp.Compare(a.Key.ID, b.Key.ID), cmp.Compare(a.Key.Namespace, b.Key.Namespace))
+	})
 	for _, j := range changed {
 		t.relateDerived(j)
 	}

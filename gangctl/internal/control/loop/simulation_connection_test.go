@@ -6,11 +6,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,32 +19,10 @@ import (
 	"caravan/gangctl/internal/nomad/nomadtest"
 )
 
-// dice is a seeded source of random numbers that all goroutines share.
-type dice struct {
-	mutex  sync.Mutex
-	random *rand.Rand
-	// faultsOff makes oneIn always false.
-	faultsOff atomic.Bool
-}
-
-func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
-
-func oneOf[T any](d *dice, values ...T) T { return values[d.intN(len(values))] }
-
-func (d *dice) intN(n int) int {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	return d.random.IntN(n)
-}
-
-func (d *dice) oneIn(n int) bool { return !d.faultsOff.Load() && d.intN(n) == 0 }
-
-func (d *dice) upTo(most time.Duration) time.Duration { return time.Duration(d.intN(int(most))) }
-
 // faultyConnection is one controller's connection to Nomad. It loses and delays requests and their answers.
 type faultyConnection struct {
-	*dice
-	nomad *nomadtest.Nomad
+	faults *faults
+	nomad  *nomadtest.Nomad
 	// kill ends the controller. From then on only what is already on its way arrives.
 	kill context.CancelFunc
 	// causesFailovers lets the connection kill the controller and break its event stream.
@@ -53,7 +31,7 @@ type faultyConnection struct {
 	collectsInMidWrite bool
 	// slow lets writes take seconds, and signals go unanswered.
 	slow bool
-	// steadyUntil, in Unix nanoseconds, turns the connection's faults off for a moment.
+	// faultsOffUntil, in Unix nanoseconds, turns the connection's faults off for a moment.
 	faultsOffUntil atomic.Int64
 	// onFollowing is told when the event stream opens, and when it breaks.
 	onFollowing func(bool)
@@ -70,11 +48,41 @@ const maxWriteDelay = 8 * time.Second
 
 var errConnection = errors.New("the connection broke")
 
-func (c *faultyConnection) oneIn(n int) bool {
-	return time.Now().UnixNano() >= c.faultsOffUntil.Load() && c.dice.oneIn(n)
+// faultyCall is one request on a connection, with its own dice.
+type faultyCall struct {
+	*faultyConnection
+	*dice
 }
 
+func (c *faultyCall) oneIn(n int) bool {
+	return time.Now().UnixNano() >= c.faultsOffUntil.Load() && !c.faults.off.Load() && c.dice.oneIn(n)
+}
+
+// termInPath matches the random part of the path of a journal's page.
+var termInPath = regexp.MustCompile(`(caravan/journal/\w+/\d+)-\w+`)
+
 func (c *faultyConnection) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	subject := fmt.Sprint(r.Method, termInPath.ReplaceAllString(r.URL.RequestURI(), "$1"), registeredJob(r))
+	call := &faultyCall{c, c.faults.about(subject)}
+	call.takeOwnMoment()
+	return call.roundTrip(r)
+}
+
+// registeredJob returns the ID of the job that a request registers, or "".
+func registeredJob(r *http.Request) string {
+	if r.Method == http.MethodGet || r.URL.Path != "/v1/jobs" {
+		return ""
+	}
+	var request struct{ Job struct{ ID string } }
+	body, _ := r.GetBody()                     // The body is in memory.
+	_ = json.NewDecoder(body).Decode(&request) // The model refuses one that isn't JSON.
+	return request.Job.ID
+}
+
+func (c *faultyCall) roundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
@@ -90,7 +98,7 @@ func (c *faultyConnection) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := c.nomad.RoundTrip(r)
 	if err == nil && r.URL.Path == "/v1/event/stream" {
 		c.onFollowing(true)
-		response.Body = io.NopCloser(&faultyEventStream{faultyConnection: c, lines: bufio.NewReader(response.Body)})
+		response.Body = io.NopCloser(&faultyEventStream{faultyCall: c, lines: bufio.NewReader(response.Body)})
 	} else if c.oneIn(20) {
 		// The answer is stale when it arrives.
 		time.Sleep(c.upTo(2 * time.Second))
@@ -98,7 +106,7 @@ func (c *faultyConnection) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (c *faultyConnection) write(r *http.Request) (*http.Response, error) {
+func (c *faultyCall) write(r *http.Request) (*http.Response, error) {
 	c.writes.Add(1)
 	time.Sleep(c.upTo(20 * time.Millisecond))
 	deliver := func() {
@@ -145,7 +153,7 @@ func (c *faultyConnection) write(r *http.Request) (*http.Response, error) {
 	return nil, errConnection
 }
 
-func (c *faultyConnection) sometimesDelay() {
+func (c *faultyCall) sometimesDelay() {
 	if c.slow && c.oneIn(10) {
 		time.Sleep(c.upTo(1500 * time.Millisecond))
 	}
@@ -169,10 +177,12 @@ func (c *faultyConnection) collectInMidWrite(r *http.Request) error {
 
 // faultyEventStream delays events, repeats them, and breaks, which loses some.
 type faultyEventStream struct {
-	*faultyConnection
+	*faultyCall
 	lines   *bufio.Reader
 	seen    [][]byte
 	pending bytes.Buffer
+	// inLine says that a part of the first pending line has been read.
+	inLine bool
 }
 
 func (s *faultyEventStream) Read(p []byte) (int, error) {
@@ -194,5 +204,10 @@ func (s *faultyEventStream) Read(p []byte) (int, error) {
 		}
 		s.pending.Write(line)
 	}
-	return s.pending.Read(p)
+	if !s.inLine {
+		s.takeOwnMoment()
+	}
+	count, err := s.pending.Read(p[:min(len(p), bytes.IndexByte(s.pending.Bytes(), '\n')+1)])
+	s.inLine = p[count-1] != '\n'
+	return count, err
 }

@@ -288,9 +288,10 @@ func (sim *simulation) reload(withSpareQueue bool) {
 
 // collectOften runs Nomad's garbage collection at any moment, and in some simulations all the time.
 func (sim *simulation) collectOften(ctx context.Context) {
-	interval := oneOf(sim.faultDice, time.Second, time.Second, 15*time.Second)
+	d := sim.faults.about("collection")
+	interval := oneOf(d, time.Second, time.Second, 15*time.Second)
 	for sim.features[collection] && ctx.Err() == nil {
-		time.Sleep(sim.faultDice.upTo(interval))
+		time.Sleep(d.upTo(interval))
 		sim.nomad.Collect()
 	}
 }

@@ -252,7 +252,7 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 	takers := slices.DeleteFunc(slices.Clone(a.attempts), func(other *attempt) bool {
 		// Such an allocation may also be stopped before it gets to the gate, as when a user scales a job that has ended.
 		unasked := func(m nomadtest.Member) bool {
-			return other.placedAt().Before(from) && m.Group == specGroup(m) && m.Cleared.IsZero() && other.job.userDid(m.Placed.Add(-maxLag), m.Placed, scaled)
+			return other.placedAt().Before(from) && m.Group == specGroup(m) && m.Cleared.IsZero() && other.job.userDid(other.placedAt(), m.Placed, scaled)
 		}
 		return other.job == j || a.admittedBefore(other, from) || !other.anyMember(func(m nomadtest.Member) bool { return takes(m) && !unasked(m) })
 	})

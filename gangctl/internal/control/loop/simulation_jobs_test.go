@@ -279,7 +279,7 @@ func (sim *simulation) traitsOf(m nomadtest.Member) *traits {
 
 // program says what a command does. One that is stopped often exits with 0, as real ones do.
 func (sim *simulation) program(m nomadtest.Member) nomadtest.Program {
-	j, d := sim.traitsOf(m), sim.faultDice
+	j, d := sim.traitsOf(m), sim.faults.about("program "+m.Alloc)
 	p := nomadtest.Program{
 		Length: d.upTo(j.maxRunTime), Saves: oneOf(d, 0, time.Second, 3*time.Second),
 		Lingers: oneOf(d, 0, 0, time.Second, time.Minute), StopCode: oneOf(d, 0, 0, 130),
@@ -300,7 +300,7 @@ func (sim *simulation) program(m nomadtest.Member) nomadtest.Program {
 }
 
 func (sim *simulation) preparation(m nomadtest.Member) time.Duration {
-	j, d := sim.traitsOf(m), sim.faultDice
+	j, d := sim.traitsOf(m), sim.faults.about("preparation "+m.Alloc)
 	// The member with the obstacle is the first of the group that starts last, where there is an order.
 	hasObstacle := m.Number == 0 && (m.Group == "a") != j.inOrder && specGroup(m) == m.Group
 	switch {

@@ -81,7 +81,7 @@ func (a *audit) checkEnteredMember(truth nomadtest.Member, m history.Member, abo
 	last := lastCommand(truth)
 	// The wait for the release is not billed. Of a task that our driver has restarted, Nomad may have reported only
 	// the last start.
-	bookedFrom := cmp.Or(truth.Cleared, truth.Placed)
+	bookedFrom := earliest(cmp.Or(truth.Cleared, truth.Placed), truth.Commands[0].Started)
 	if m.Provisional && (a.features[failovers] || m.ExitCode == nil) {
 		// No leader may have seen the event of its release.
 		bookedFrom = truth.Placed

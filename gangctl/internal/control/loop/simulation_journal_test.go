@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/journal/journaltest"
 	"caravan/gangctl/internal/control/loop"
@@ -20,14 +21,16 @@ type simulatedJournal struct {
 }
 
 // newSimulatedJournal returns receivers that lose calls and answers, and are down for minutes, while the faults are on.
-func newSimulatedJournal(seed uint64, faultDice *dice) *simulatedJournal {
-	d, began := newDice(seed, 6), time.Now()
-	faults := func() journaltest.Faults {
+func newSimulatedJournal(f *faults) *simulatedJournal {
+	d, began := newDice(f.seed, 6), time.Now()
+	of := func(receiver string) journaltest.Faults {
 		down := began.Add(d.upTo(2 * time.Minute))
 		up := down.Add(oneOf(d, 0, 20*time.Second, time.Hour))
 		return func() journaltest.Fault {
+			d := f.about(receiver)
+			d.takeOwnMoment()
 			switch now := time.Now(); {
-			case faultDice.faultsOff.Load():
+			case d.off:
 				return journaltest.None
 			case now.After(down) && now.Before(up):
 				return journaltest.Refused
@@ -36,12 +39,14 @@ func newSimulatedJournal(seed uint64, faultDice *dice) *simulatedJournal {
 			return oneOf(d, journaltest.Refused, journaltest.AnswerLost, journaltest.None, journaltest.None, journaltest.None, journaltest.None)
 		}
 	}
-	return &simulatedJournal{journaltest.Database{Faults: faults()}, journaltest.Webhook{Faults: faults()}}
+	return &simulatedJournal{journaltest.Database{Faults: of("database")}, journaltest.Webhook{Faults: of("webhook")}}
 }
 
 // LogTail implements journal.Logs.
-func (*simulatedJournal) LogTail(_ context.Context, _, alloc, _, stream string, _ int) ([]byte, error) {
-	time.Sleep(100 * time.Millisecond)
+func (*simulatedJournal) LogTail(ctx context.Context, _, alloc, _, stream string, _ int) ([]byte, error) {
+	if !backoff.Sleep(ctx, 100*time.Millisecond) {
+		return nil, ctx.Err()
+	}
 	return []byte(stream + " of " + alloc), nil
 }
 

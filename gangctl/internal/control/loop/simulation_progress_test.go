@@ -109,7 +109,9 @@ func (att *attempt) wholeGang(r *request, condition func(nomadtest.Member) bool)
 	return !slices.ContainsFunc(r.groups, func(g group) bool {
 		count := 0
 		for _, m := range att.members {
-			if specGroup(m) == g.name && (g.min > 0 || m.Count == g.count) && condition(m) {
+			// Scaling may change the count, and change it back, around a member that goes on.
+			scaledBack := len(att.members) == g.count && att.job.userDid(m.Placed.Add(-maxLag), m.Placed, scaled) && r.kind == scaled && r.at.After(m.Placed)
+			if specGroup(m) == g.name && (g.min > 0 || m.Count == g.count || scaledBack) && condition(m) {
 				count++
 			}
 		}

@@ -2,13 +2,11 @@ package loop_test
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/stretchr/testify/assert"
 
 	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/control/record"
@@ -40,6 +38,7 @@ type requestProgress struct {
 func (sim *simulation) sampleEverySecond(ctx context.Context) {
 	for ctx.Err() == nil {
 		time.Sleep(time.Second)
+		sim.faults.about("sample").takeOwnMoment()
 		_ = sim.withLeader(func(ctx context.Context, leader *term) error { // A controller that doesn't answer claims nothing.
 			published, err := leader.State(ctx)
 			if err == nil && leader.alive.Err() == nil {
@@ -114,15 +113,9 @@ type disruptedWrite struct {
 }
 
 func (sim *simulation) noteDisruptedWrite(r *http.Request) {
-	var request struct{ Job struct{ ID string } }
-	if r.URL.Path == "/v1/jobs" {
-		body, err := r.GetBody()
-		assert.NoError(sim, err)
-		assert.NoError(sim, json.NewDecoder(body).Decode(&request))
-	}
 	sim.mutex.Lock()
 	defer sim.mutex.Unlock()
-	sim.disruptedWrites = append(sim.disruptedWrites, disruptedWrite{time.Now(), r.URL.Path, request.Job.ID})
+	sim.disruptedWrites = append(sim.disruptedWrites, disruptedWrite{time.Now(), r.URL.Path, registeredJob(r)})
 }
 
 // loggedReason is what a controller logged of a job. For a job that it preempts, it names the other.

@@ -45,7 +45,7 @@ const (
 // TestSimulation runs whole controllers against the model of Nomad, on a fake clock. A seed picks
 // some features, and users and operators then use them at random, while controllers crash and
 // their writes are lost or delayed. Afterwards each promise is checked against what the model's commands
-// really did. The seed fixes the jobs and the events; the order of goroutines is still the runtime's.
+// really did. A seed nearly always gives the same run: see faults.about and takeOwnMoment.
 func TestSimulation(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
@@ -65,9 +65,9 @@ func TestSimulation(t *testing.T) {
 type simulation struct {
 	*testing.T
 	features features
-	// userDice decides what users and operators do, and faultDice what the commands and the connection do.
-	// They are separate so that the users' actions don't depend on the order of goroutines.
-	userDice, faultDice *dice
+	faults   *faults
+	// userDice decides what users and operators do.
+	userDice *dice
 	// gpuDice decides the features and options about the use of GPUs, so that those don't shift the other rolls.
 	gpuDice *dice
 	// proxyDice does the same for what users do through the proxy.
@@ -130,7 +130,7 @@ func simulate(t *testing.T, seed uint64) {
 }
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
-	sim := &simulation{T: t, userDice: newDice(seed, 2), faultDice: newDice(seed, 3), nomad: nomadtest.New(seed, nodes, gpusPerNode)}
+	sim := &simulation{T: t, userDice: newDice(seed, 2), faults: &faults{seed: seed}, nomad: nomadtest.New(seed, nodes, gpusPerNode)}
 	sim.features = pickFeatures(seed, sim.userDice, strings.Split(*without, ","))
 	sim.checksCycles = *checkAllCycles || seed%3 == 0
 	sim.gpuDice, sim.proxyDice = newDice(seed, 4), newDice(seed, 5)
@@ -141,7 +141,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
 	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
-	sim.journal = newSimulatedJournal(seed, sim.faultDice)
+	sim.journal = newSimulatedJournal(sim.faults)
 	sim.user = nomad.New(nomadtest.Client(sim.nomad))
 	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: sim.logAfterFindings(), TimeFormat: timeFormat})
 	log.RegisterSink(sim)
@@ -186,7 +186,7 @@ func (sim *simulation) start() (stop func()) {
 // for the others.
 func (sim *simulation) runToEnd() {
 	time.Sleep(30 * time.Second)
-	sim.faultDice.faultsOff.Store(true)
+	sim.faults.off.Store(true)
 	sim.endTroubles()
 	time.Sleep(40 * time.Second)
 	sim.restoreQueue()
@@ -254,10 +254,10 @@ func (sim *simulation) runControllers(ctx context.Context) {
 	for ctx.Err() == nil {
 		alive, kill := context.WithCancel(ctx)
 		connection := &faultyConnection{
-			dice: sim.faultDice, nomad: sim.nomad, kill: kill, causesFailovers: sim.features[failovers], collectsInMidWrite: sim.features[collection],
+			faults: sim.faults, nomad: sim.nomad, kill: kill, causesFailovers: sim.features[failovers], collectsInMidWrite: sim.features[collection],
 			slow: sim.features[slowCalls], onFollowing: sim.setFollowing, onDisruptedWrite: sim.noteDisruptedWrite, writes: &sim.writes, beforeRead: sim.beforeRead,
 		}
-		hooks := &checkingHooks{t: sim.T, onCycle: sim.answerNewRequests}
+		hooks := &checkingHooks{t: sim.T, onCycle: sim.afterCycle}
 		hooks.checks.Store(sim.checksCycles)
 		c, err := loop.New(sim.config.Load(), sim.controllerClient(connection), sim.log, hooks)
 		if assert.NoError(sim, err) {
@@ -268,8 +268,17 @@ func (sim *simulation) runControllers(ctx context.Context) {
 		}
 		kill()
 		sim.setFollowing(false)
-		time.Sleep(sim.faultDice.upTo(3 * time.Second))
+		// How long the dead controller's goroutines took to return must not shift all that follows.
+		time.Sleep(time.Until(time.Now().Truncate(nomadtest.Tick).Add(nomadtest.Tick)))
+		time.Sleep(sim.faults.about("failover").upTo(3 * time.Second))
 	}
+}
+
+// afterCycle lets a cycle take some time, so that the next finds several events and results at once.
+func (sim *simulation) afterCycle(published *state.State) {
+	sim.answerNewRequests(published)
+	d := sim.faults.about("cycle")
+	time.Sleep(1 + d.upTo(oneOf(d, time.Microsecond, 200*time.Microsecond, 5*time.Millisecond)))
 }
 
 // withLeader makes a request of the controller, which may be dead or too busy to answer.
@@ -292,11 +301,11 @@ type checkingHooks struct {
 }
 
 func (h *checkingHooks) Cycled(published *state.State, _ time.Duration) {
-	if h.onCycle != nil {
-		h.onCycle(published)
-	}
 	if h.checks.Load() && !h.t.Failed() {
 		h.controller.CheckAgainstScratch(h.t, published)
+	}
+	if h.onCycle != nil {
+		h.onCycle(published)
 	}
 }
 

@@ -96,7 +96,7 @@ func (sim *simulation) pickUserFeatures(seed uint64, without []string) {
 func (sim *simulation) controllerClient(connection *faultyConnection) *nomad.Client {
 	client := nomadtest.Client(connection)
 	if sim.features[controllerTokens] {
-		client.SetSecretID(fmt.Sprint("controller-", sim.faultDice.intN(2)))
+		client.SetSecretID(fmt.Sprint("controller-", sim.faults.about("token").intN(2)))
 	}
 	return nomad.New(client)
 }

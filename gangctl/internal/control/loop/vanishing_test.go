@@ -24,7 +24,7 @@ func TestJobsThatVanishInMidCycle(t *testing.T) {
 				sim.beforeRead = sim.sometimesPurge
 				defer sim.start()()
 				sim.runUsersAndOperators()
-				sim.faultDice.faultsOff.Store(true)
+				sim.faults.off.Store(true)
 				sim.endTroubles()
 				// A derived job that was being made during the first round is there for the second.
 				for range 2 {
@@ -40,7 +40,8 @@ func TestJobsThatVanishInMidCycle(t *testing.T) {
 // sometimesPurge may purge the job that is about to be read, and put it back, with or without the hold.
 func (sim *simulation) sometimesPurge(r *http.Request) {
 	path, ofJob := strings.CutPrefix(r.URL.Path, "/v1/job/")
-	if !ofJob || !sim.faultDice.oneIn(12) {
+	d := sim.faults.about("purge " + path)
+	if !ofJob || !d.oneIn(12) {
 		return
 	}
 	jobs := sim.user.API().Jobs()
@@ -50,8 +51,8 @@ func (sim *simulation) sometimesPurge(r *http.Request) {
 	}
 	_, _, err = jobs.Deregister(*job.ID, true, nil)
 	assert.NoError(sim, err)
-	if sim.faultDice.oneIn(3) {
-		if sim.faultDice.oneIn(2) {
+	if d.oneIn(3) {
+		if d.oneIn(2) {
 			job.Constraints, job.Meta = nil, nil
 		}
 		_, _, err = jobs.Register(job, nil)

@@ -150,8 +150,8 @@ func (h *EndingStore) AddPlain(ctx context.Context, outcomes map[jobspec.Key]Out
 }
 
 func (h *EndingStore) addToPages(ctx context.Context, pages map[string][]Ending, mostPerPage int) error {
-	for path, endings := range pages {
-		if err := h.addToPage(ctx, path, mostPerPage, endings...); err != nil {
+	for _, path := range slices.Sorted(maps.Keys(pages)) {
+		if err := h.addToPage(ctx, path, mostPerPage, pages[path]...); err != nil {
 			return err
 		}
 	}

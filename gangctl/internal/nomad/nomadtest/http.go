@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -140,7 +141,8 @@ func (n *Nomad) routeNode(name string) answer {
 
 func (n *Nomad) jobStubs() []api.JobListStub {
 	stubs := []api.JobListStub{}
-	for id, job := range n.jobs {
+	for _, id := range slices.Sorted(maps.Keys(n.jobs)) {
+		job := n.jobs[id]
 		stubs = append(stubs, api.JobListStub{
 			ID: id, Namespace: api.DefaultNamespace, Type: *job.Type, Status: *job.Status, Stop: *job.Stop,
 			CreateIndex: *job.CreateIndex, ModifyIndex: *job.ModifyIndex, JobModifyIndex: *job.JobModifyIndex,

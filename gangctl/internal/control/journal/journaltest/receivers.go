@@ -33,7 +33,10 @@ const (
 type Faults func() Fault
 
 // Call makes a change, or not, and returns the error that the caller sees.
-func (f Faults) Call(change func()) error {
+func (f Faults) Call(ctx context.Context, change func()) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	fault := None
 	if f != nil {
 		fault = f()
@@ -66,8 +69,8 @@ type storedMember struct {
 }
 
 // Write implements history.Writer.
-func (d *Database) Write(_ context.Context, batch history.Batch) error {
-	return d.Faults.Call(func() {
+func (d *Database) Write(ctx context.Context, batch history.Batch) error {
+	return d.Faults.Call(ctx, func() {
 		d.mutex.Lock()
 		defer d.mutex.Unlock()
 		if d.runs == nil {
@@ -163,8 +166,8 @@ func (d *Database) All() history.Batch {
 }
 
 // Unfinished implements history.UnfinishedLister.
-func (d *Database) Unfinished(context.Context) (unfinished history.Batch, err error) {
-	err = d.Faults.Call(func() {
+func (d *Database) Unfinished(ctx context.Context) (unfinished history.Batch, err error) {
+	err = d.Faults.Call(ctx, func() {
 		all := d.All()
 		for _, run := range all.Runs {
 			if run.Jobspec = nil; run.State == "running" {
@@ -182,9 +185,9 @@ func (d *Database) Unfinished(context.Context) (unfinished history.Batch, err er
 }
 
 // Missing implements history.GapFinder.
-func (d *Database) Missing(_ context.Context, ends map[string]time.Time) (map[string]time.Time, error) {
+func (d *Database) Missing(ctx context.Context, ends map[string]time.Time) (map[string]time.Time, error) {
 	missing := maps.Clone(ends)
-	return missing, d.Faults.Call(func() {
+	return missing, d.Faults.Call(ctx, func() {
 		d.mutex.Lock()
 		defer d.mutex.Unlock()
 		maps.DeleteFunc(missing, func(id string, _ time.Time) bool { return d.runs[id].ID != "" })
@@ -211,12 +214,12 @@ type Webhook struct {
 func (*Webhook) Enabled() bool { return true }
 
 // Post implements journal.Webhook.
-func (w *Webhook) Post(_ context.Context, _ string, body []byte) error {
+func (w *Webhook) Post(ctx context.Context, _ string, body []byte) error {
 	var event report.JobEvent
 	if err := json.Unmarshal(body, &event); err != nil {
 		return err
 	}
-	return w.Faults.Call(func() {
+	return w.Faults.Call(ctx, func() {
 		w.mutex.Lock()
 		defer w.mutex.Unlock()
 		w.events = append(w.events, event)
