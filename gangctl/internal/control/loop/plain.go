@@ -38,8 +38,9 @@ func (t *jobTable) notePlainOutcome(j *state.Job) {
 	j.NotedOutcomeIndex = job.Index
 	outcome := cmp.Or(state.PlainOutcome(job, j.Allocs), record.Cancelled)
 	// Stopping a job that has ended lets Nomad collect its allocations first, and changes no outcome.
-	known := t.RememberedOutcome(j.Key)
-	if job.InterruptedAlloc() == "" && (known == "" || known != outcome && (len(j.Allocs) > 0 || j.Job == nil)) {
+	// Nor does the event of its collection, which can come after a list has had the job forgotten.
+	known, purged := t.RememberedOutcome(j.Key), j.Job == nil && !j.Removal.Collected
+	if job.InterruptedAlloc() == "" && (known == "" || known != outcome && (len(j.Allocs) > 0 || purged)) {
 		t.UnsavedOutcomes[j.Key] = outcome
 	}
 }
