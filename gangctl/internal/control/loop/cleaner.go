@@ -3,9 +3,9 @@ package loop
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/act"
 	"caravan/gangctl/internal/control/journal"
@@ -17,8 +17,6 @@ import (
 // cleanupBatch is how many jobs are cleaned up together. A new job with the ID of one of them waits for all.
 const cleanupBatch = 64
 
-var errEndUnsafe = errors.New("its record stays, since the journal has yet to send or store its end")
-
 // cleaner moves the outcomes of jobs that have left Nomad from their records to the endings. Nomad
 // collects thousands of jobs at a time, so it does that in batches, one after another.
 type cleaner struct {
@@ -26,6 +24,8 @@ type cleaner struct {
 	// due has the jobs that wait for a batch, each with the path of its record.
 	due     map[jobspec.Key]string
 	running bool
+	// notBefore delays the next batch after one that was put off.
+	notBefore time.Time
 }
 
 // add is for a job whose next action deletes its record. The job stays free for other work until its batch begins.
@@ -35,7 +35,7 @@ func (c *cleaner) cancel(key jobspec.Key) { delete(c.due, key) }
 
 // cleanUp starts the next batch, unless one is running.
 func (c *cleaner) cleanUp() {
-	if c.running || len(c.due) == 0 {
+	if c.running || len(c.due) == 0 || !c.isDue(c.notBefore) {
 		return
 	}
 	// In this order a batch has few pages of endings.
@@ -71,7 +71,9 @@ func (c *cleaner) cleanUp() {
 				c.finishWork(cleanup.Job, results[i])
 			}
 			for _, cleanup := range putOff {
-				c.finishWork(cleanup.Job, act.Result{Err: errEndUnsafe})
+				// The next cycle finds the job due again.
+				c.finishWork(cleanup.Job, act.Result{})
+				c.notBefore = time.Now().Add(maxRetry)
 			}
 		}
 	})
