@@ -158,7 +158,8 @@ func (m *Mirror) setAlloc(alloc *Alloc) {
 	}
 	// A list has neither of these.
 	alloc.Holdings, alloc.Replaces = cmp.Or(alloc.Holdings, old.Holdings), cmp.Or(alloc.Replaces, old.Replaces)
-	if old.EndIndex != 0 && !alloc.Live() {
+	// One that Nomad had given up has really ended only when its node says so.
+	if old.EndIndex != 0 && !alloc.Live() && old.Lost() == alloc.Lost() {
 		alloc.EndIndex = old.EndIndex
 	}
 	allocs = slices.Clone(allocs)

@@ -89,9 +89,15 @@ func (m *Mirror) Exiting(a *Alloc) bool {
 }
 
 // EndExiting ends those of a job's exiting allocations that Nomad no longer has. It may collect
-// one before its client has reported its end, and then sends no event. Each counts as having ended now.
+// one before its client has reported its end, and then sends no event. Each counts as having ended now, or when
+// it would have been killed if that is earlier.
 func (m *Mirror) EndExiting(key jobspec.Key, gone func(*Alloc) bool) {
 	m.changeAllocs(key, func(a *Alloc) bool { return m.Exiting(a) && gone(a) }, func(a *Alloc) {
-		a.Status, a.EndIndex, a.Modified = api.AllocClientStatusComplete, a.ModifyIndex, time.Now()
+		// This is the default of a client's max_kill_timeout.
+		const longestExit = 30 * time.Second
+		a.Status, a.EndIndex = api.AllocClientStatusComplete, a.ModifyIndex
+		if !a.Modified.IsZero() {
+			a.Modified = a.Modified.Add(min(max(0, time.Since(a.Modified)), longestExit))
+		}
 	})
 }

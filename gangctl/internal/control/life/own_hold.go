@@ -36,7 +36,8 @@ func (g *Gang) submittedAfter(index uint64) bool {
 func (g *Gang) isOwnHold() bool {
 	job, r := g.Job, g.Record
 	ranSpec := job.Spec.Fingerprint == r.Fingerprint || g.Admitted != nil && job.Spec.Fingerprint == g.Admitted.Spec.Fingerprint
-	if job.Form != jobspec.Held || !ranSpec || g.Directory.IsUser(job.Accessor) {
+	byUser := g.Directory.IsUser(job.Accessor) && !g.mayBeByOlderController(job)
+	if job.Form != jobspec.Held || !ranSpec || byUser {
 		return false
 	}
 	switch {

@@ -3,6 +3,7 @@ package life
 import (
 	"encoding/json"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
@@ -30,7 +31,10 @@ func TestAGangThatFinishesAsItIsStoppedRunsAgainOnlyIfAsked(t *testing.T) {
 	otherPriority := func(job *api.Job) { job.Priority = new(70) }
 	// The same jobspec over the held form makes no version.
 	submitOverHold := func(s *scenario) { s.index++; s.Resubmitted = s.index }
-	ofOlderRelease := func(s *scenario) { s.Record.Run, s.Record.Current.OwnHoldVersion = "", 0 }
+	// An older release stored no owner, and its token may be one that nobody has told of.
+	ofOlderRelease := func(s *scenario) {
+		s.Record.Run, s.Record.Current.OwnHoldVersion, s.Record.Owner, s.Job.Accessor = "", 0, record.Owner{}, unseen
+	}
 	recreated := func(s *scenario) {
 		s.registerChanged(controller, s.Job.Raw, func(job *api.Job) { job.CreateIndex = new(s.index + 1) })
 		s.Job.Version, s.Record.CreateIndex = 0, s.Job.CreateIndex
@@ -67,6 +71,18 @@ func TestAGangThatFinishesAsItIsStoppedRunsAgainOnlyIfAsked(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAJobspecThatNeverRanDoesNotPassItsOwnerToALaterSubmitter(t *testing.T) {
+	s := submittedBy(t, alice, controller, unchanged).start()
+	s.registerChanged(alice, s.Job.Spec.Raw, otherCommand)
+	s.do(s.Next())
+	s.stopJob()
+	s.settle()
+	require.Equal(t, record.Cancelled, s.Record.Outcome)
+	s.Now = s.Now.Add(time.Minute)
+	s.registerChanged(controller, s.Job.Raw, func(job *api.Job) { job.Stop = new(false) })
+	require.Equal(t, s.Directory.OwnerOf(controller), s.Next().Save.Owner)
 }
 
 func TestTheHoldIsExpectedAgainAfterAnotherAdmittedVersion(t *testing.T) {

@@ -36,7 +36,8 @@ func (g *Gang) submitterOf(job *jobspec.Job) record.Owner {
 		// The controller asks for no run after the end. But scaling its version leaves that the controller's accessor.
 		scaled := job.Accessor != "" && job.Spec.Size() != r.LatestSubmission().Size
 		// A changed jobspec may have come after the members' end, and still before that was recorded.
-		recorded := job.Spec.Fingerprint != r.Fingerprint && job.Spec.Fingerprint == r.LatestSubmission().Fingerprint
+		recorded := r.Outcome == record.Succeeded && !job.Submitted.After(r.Ended) &&
+			job.Spec.Fingerprint != r.Fingerprint && job.Spec.Fingerprint == r.LatestSubmission().Fingerprint
 		resubmitted := r.Phase == record.Done && job.Form == jobspec.Held && job.Index > r.EndIndex && !scaled && !recorded
 		if owner, found := r.SubmitterOf(job.Spec.Code); found && !resubmitted {
 			return g.Directory.Current(owner)
