@@ -80,7 +80,7 @@ func (a *audit) endedByItself(att *attempt, at time.Time) bool {
 }
 
 // releaseWasDisrupted reports whether an attempt may have been rolled back because the connection kept
-// disrupting its release for a whole start timeout, or for what outages had left of that.
+// disrupting its release for a whole start timeout.
 func (a *audit) releaseWasDisrupted(att *attempt, at time.Time) bool {
 	disrupted := 0
 	for _, write := range a.disruptedWrites {
@@ -89,8 +89,7 @@ func (a *audit) releaseWasDisrupted(att *attempt, at time.Time) bool {
 			disrupted++
 		}
 	}
-	outOfTries := disrupted >= 3 || disrupted > 0 && a.outageWithin(at.Add(-startTimeout), at)
-	return outOfTries && at.Sub(att.startedAt()) <= startTimeout+maxLag && at.Sub(att.placedAt()) >= startTimeout
+	return disrupted >= 3 && at.Sub(att.startedAt()) <= startTimeout+maxLag && at.Sub(att.placedAt()) >= startTimeout
 }
 
 // lostANode reports whether trouble with a node ends the attempt. A drain leaves a batch job until
@@ -272,7 +271,8 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 // No controller can call that back.
 func (a *audit) admittedBefore(att *attempt, at time.Time) bool {
 	return slices.ContainsFunc(a.disruptedWrites, func(write disruptedWrite) bool {
-		return write.job == att.members[0].Job && write.at.Before(at) && att.placedAt().Sub(write.at) < maxWriteDelay+time.Second
+		delay := att.placedAt().Sub(write.at)
+		return write.job == att.members[0].Job && write.at.Before(at) && delay >= 0 && delay < maxWriteDelay+time.Second
 	})
 }
 

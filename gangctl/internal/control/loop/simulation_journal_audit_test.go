@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -68,8 +69,7 @@ func (a *audit) checkJournal() {
 
 // checkParentsStart: a parent has started by the time that a derived job has, unless it was removed before that was known.
 func (a *audit) checkParentsStart(parent, derived history.Run) {
-	removedFirst := parent.State == string(report.Cancelled) && parent.Ended.Before(derived.Started.Add(maxLag)) &&
-		(parent.Started.IsZero() || parent.Started.After(derived.Started))
+	removedFirst := parent.Started.IsZero() && strings.Contains(parent.Reason, "purged") && parent.Ended.Before(derived.Started.Add(maxLag))
 	if parent.ID != "" && !derived.Started.IsZero() && !removedFirst {
 		assert.WithinRange(a, parent.Started, parent.Submitted, derived.Started, "the start of %s", parent.Job)
 	}

@@ -2,6 +2,7 @@ package loop_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -97,7 +98,10 @@ func (a *audit) checkStickyDisk(att *attempt) {
 	changedWhileDead := att.failed() && j.userDid(lastCommand(before).Started, after.Placed, changedInPlace) ||
 		!before.OutOfTouch.IsZero() && j.userDid(before.OutOfTouch, after.Placed, changedInPlace)
 	newRun := !att.workDoneAt(false).IsZero() || changedWhileDead || j.userDid(before.Placed, after.Placed, askedToRunAgain)
-	scaledAway := j.independent && j.userDid(before.Dismissed.Add(-maxLag), before.Dismissed, scaled)
+	rank, _ := strconv.Atoi(att.independentRank) // Only a replica's is used.
+	scaledAway := j.independent && slices.ContainsFunc(j.actions, func(action userAction) bool {
+		return action.kind == scaled && action.groups[0].count <= rank && action.at.After(before.Placed.Add(-maxLag)) && action.at.Before(after.Placed)
+	})
 	if newRun || scaledAway || len(before.Commands) == 0 || len(after.Commands) == 0 || before.Node != after.Node || happenedBy(before.Deleted, after.Placed) {
 		return
 	}

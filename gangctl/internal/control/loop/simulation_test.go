@@ -222,7 +222,7 @@ func (sim *simulation) checkNothingIsLeft() {
 	paths, err := sim.user.VariablePaths(sim.Context(), api.DefaultNamespace, "")
 	require.NoError(sim, err)
 	for _, path := range paths {
-		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") && !sim.isRecordOfPausedWaiter(path) {
+		if !strings.HasPrefix(path, "caravan/") || strings.HasPrefix(path, "caravan/jobs/") && !sim.isRecordOfWaiter(path) {
 			variable, _, err := sim.user.API().Variables().Read(path, nil)
 			require.NoError(sim, err)
 			sim.Errorf("the variable %s is left behind: %s", path, variable.Items)

@@ -190,11 +190,11 @@ func (sim *simulation) resumeAll() {
 	}
 }
 
-// isRecordOfPausedWaiter reports whether a variable is the record of a job that was once paused, and still waits
+// isRecordOfWaiter reports whether a variable is the record of a job that was once paused or stopped, and still waits
 // for a job that was purged. Such a job would have no record otherwise.
-func (sim *simulation) isRecordOfPausedWaiter(path string) bool {
+func (sim *simulation) isRecordOfWaiter(path string) bool {
 	return slices.ContainsFunc(sim.jobs, func(j *job) bool {
-		return record.Path(j.key()) == path && j.after != nil && j.userDid(time.Time{}, time.Now(), paused) && sim.storedJob(j) != nil
+		return record.Path(j.key()) == path && j.after != nil && j.userDid(time.Time{}, time.Now(), paused, stopped) && !j.withdrawn() && sim.storedJob(j) != nil
 	})
 }
 
@@ -272,9 +272,10 @@ func (a *audit) checkPauses(j *job) {
 				to = earliest(to, s.at.Add(-time.Second))
 			}
 		}
-		// The run may also end because Nomad collects the job while no controller follows.
+		// The run may also end because Nomad collects the job as its members end, while no controller follows.
 		for _, m := range a.members {
-			if m.Env[envJob] == j.id && m.Deleted.After(p.from.Add(-maxLag)) && a.outageWithin(m.Deleted, m.Deleted.Add(maxLag)) {
+			endedByItself := lastCommand(m).Ending == nomadtest.Exited && m.Dismissed.IsZero()
+			if m.Env[envJob] == j.id && endedByItself && m.Deleted.After(p.from.Add(-maxLag)) && a.outageWithin(m.Reported, m.Deleted) {
 				to = earliest(to, m.Deleted)
 			}
 		}
