@@ -78,6 +78,9 @@ func (c *Client) AllocIDs(ctx context.Context, key jobspec.Key) (map[string]bool
 	return ids, nil
 }
 
+// MaxKillTimeout is the longest kill_timeout that a client allows by default.
+const MaxKillTimeout = 30 * time.Second
+
 // Exiting reports whether an allocation was told to stop, and has yet to. That leaves out one whose node
 // is out of touch, which may last for days.
 func (m *Mirror) Exiting(a *Alloc) bool {
@@ -93,11 +96,9 @@ func (m *Mirror) Exiting(a *Alloc) bool {
 // it would have been killed if that is earlier.
 func (m *Mirror) EndExiting(key jobspec.Key, gone func(*Alloc) bool) {
 	m.changeAllocs(key, func(a *Alloc) bool { return m.Exiting(a) && gone(a) }, func(a *Alloc) {
-		// This is the default of a client's max_kill_timeout.
-		const longestExit = 30 * time.Second
 		a.Status, a.EndIndex = api.AllocClientStatusComplete, a.ModifyIndex
 		if !a.Modified.IsZero() {
-			a.Modified = a.Modified.Add(min(max(0, time.Since(a.Modified)), longestExit))
+			a.Modified = a.Modified.Add(min(max(0, time.Since(a.Modified)), MaxKillTimeout))
 		}
 	})
 }

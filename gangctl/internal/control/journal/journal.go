@@ -185,7 +185,7 @@ func (j *Journal) await(ctx context.Context, r receipt) bool {
 
 // Wait returns once a job's entries are safe, at once if they needn't be or can't be, and after a few seconds at the
 // latest. tooSoon says that they aren't safe, but may yet be. It may be called on any goroutine.
-type Wait func(context.Context) (tooSoon bool)
+type Wait = func(context.Context) (tooSoon bool)
 
 // NoWait is the Wait for no entries.
 func NoWait(context.Context) bool { return false }

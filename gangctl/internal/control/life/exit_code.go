@@ -17,14 +17,15 @@ func OwnTasks(alloc *nomad.Alloc) []string {
 // ExitCode returns a member's exit code, which is that of its main tasks. If none of those has exited, it is that of a
 // task which has failed, such as a prestart task, or else nil. If group is nil, every task counts as a main one.
 func ExitCode(alloc *nomad.Alloc, group *jobspec.Group) *int {
-	main := OwnTasks(alloc)
+	own := OwnTasks(alloc)
+	main := own
 	if group != nil {
 		main = slices.Concat(group.DecidingTasks(), group.MainTasks())
 	}
 	if code := exitCodeAmong(alloc, main); code != nil {
 		return code
 	}
-	return exitCodeAmong(alloc, slices.DeleteFunc(OwnTasks(alloc), func(name string) bool { return !alloc.Tasks[name].Failed }))
+	return exitCodeAmong(alloc, slices.DeleteFunc(own, func(name string) bool { return !alloc.Tasks[name].Failed }))
 }
 
 // exitCodeAmong returns the first code other than 0 with which one of some tasks has exited by itself. Failing that, it

@@ -8,6 +8,7 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/internal/sched"
 )
 
@@ -19,10 +20,9 @@ const keepFreeRoomFor = 30 * time.Second
 // withPromise notes in a victim's record whom it is stopped for. That lasts for its grace, the longest
 // kill_timeout that Nomad allows by default, and the start of the other job.
 func withPromise(stop *life.Action, preemptor *jobspec.Job, now time.Time, startTimeout time.Duration) *life.Action {
-	const killTimeout = 30 * time.Second
 	current := &stop.Save.Current
 	grace := max(0, current.StopAt.Sub(now))
-	current.Promise = record.Promise{JobIndex: preemptor.Index, CreateIndex: preemptor.CreateIndex, Until: now.Add(grace + killTimeout + startTimeout)}
+	current.Promise = record.Promise{JobIndex: preemptor.Index, CreateIndex: preemptor.CreateIndex, Until: now.Add(grace + nomad.MaxKillTimeout + startTimeout)}
 	return stop
 }
 

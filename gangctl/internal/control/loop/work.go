@@ -27,7 +27,7 @@ func (c *core) beginWork(key jobspec.Key, work state.Work) *state.Job {
 
 // startWork makes calls for a job, which must have no other work.
 func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Context, *state.Job) act.Result) {
-	awaitJournal := journal.Wait(journal.NoWait)
+	awaitJournal := journal.NoWait
 	if work.Saves != nil {
 		awaitJournal = c.journalAhead(key, work.Saves)
 	}
@@ -41,7 +41,7 @@ func (c *core) startWork(key jobspec.Key, work state.Work, calls func(context.Co
 
 // startAction carries out an action of a job's life.
 func (c *core) startAction(key jobspec.Key, action *life.Action) {
-	awaitJournal := journal.Wait(journal.NoWait)
+	awaitJournal := journal.NoWait
 	if action.DeleteRecord {
 		awaitJournal = c.journalAhead(key, nil)
 	}
