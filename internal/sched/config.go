@@ -35,6 +35,8 @@ type Config struct {
 	// MinRunTime is how long a gang runs before it may be preempted.
 	MinRunTime Seconds
 
+	Moves MoveConfig
+
 	// HalfLife is the time in which past use of GPUs loses half of its weight.
 	HalfLife Seconds
 }
@@ -48,6 +50,7 @@ func DefaultConfig() Config {
 		ReservationWait: 600,
 		Preemption:      true,
 		MinRunTime:      60,
+		Moves:           MoveConfig{MaxPerGang: 5, RestartCost: 60},
 		HalfLife:        24 * 3600,
 	}
 }

@@ -14,6 +14,8 @@ type Decision struct {
 	// Promised names the gangs for which others were stopped. They go first in the next decision,
 	// if the caller hands the names back in Snapshot.Promised.
 	Promised []string
+	// Rounds is for the caller to hand back in Snapshot.Rounds.
+	Rounds Rounds
 
 	// waits is nil in the zero Decision.
 	waits func() map[string]Wait
@@ -58,6 +60,11 @@ const (
 	Timeout
 	// Cancel ends a waiting gang whose dependency can never be met.
 	Cancel
+	// Move stops a movable gang, which then starts in the place that is kept for it.
+	Move
+	// Turn stops a movable gang whose turn on a GPU model is over. It has a new place if its next
+	// turn follows at once, and otherwise waits again.
+	Turn
 )
 
 // Stop ends a gang, or a part of it.
@@ -65,8 +72,10 @@ type Stop struct {
 	Gang   string
 	Kind   StopKind
 	Reason string
-	// For is the gang that is to have the room, in a Preempt or a Shrink.
+	// For is the gang that is to have the room, in a Preempt, a Shrink, or a Move that makes room.
 	For string
+	// To is the new place, in a Move or a Turn.
+	To []Member
 	// Keep is how many members of each group stay, in a Shrink.
 	Keep []int
 }

@@ -20,6 +20,8 @@ type Gang struct {
 	ID string
 	// Namespace limits who sees the ID: the reasons of gangs in other namespaces leave it out.
 	Namespace string
+	// Owner is the user whose gang it is, or "" where that isn't known.
+	Owner string
 	// Queue is the name of a queue without children, as Config.QueueFor returns it.
 	Queue     string
 	Priority  int
@@ -44,6 +46,12 @@ type Gang struct {
 	KeepUntil Seconds
 	// FormerPlaced says which of two gangs had the same room last: the one with the higher number.
 	FormerPlaced uint64
+	// Mobility says whether the gang may be moved, and Moves counts its stops of the kind Move.
+	Mobility Mobility
+	Moves    int
+	// MovingTo is the new place of a Stopping or Waiting gang that is being moved, which is kept for
+	// it until KeepUntil. move.go has the steps of a move.
+	MovingTo []Member
 	// NoPreempt keeps others from being stopped for this gang.
 	NoPreempt bool
 	// DefersPreemption is NoPreempt for the time being, while the nodes that the gang may use depend

@@ -32,6 +32,11 @@ type Queue struct {
 	Namespaces []string
 	// DefaultFor names the namespaces whose gangs go here unless they choose a queue.
 	DefaultFor []string
+	// Movable says whether gangs in or below the queue may be moved, unless they say so themselves.
+	// Nil leaves it to the parent.
+	Movable *bool
+	// RoundLength, unless it is 0, makes the queue's movable gangs take turns on the GPU models.
+	RoundLength Seconds
 }
 
 // queues returns the configured queues, or the one that stands in for none.

@@ -35,6 +35,8 @@ type Snapshot struct {
 	// Reservations is the Reservations of the last decision. With it a gang keeps its turn while the
 	// fair shares of the queues change, and its nodes while backfilled gangs fill its queue's limit.
 	Reservations []Reservation
+	// Rounds is the Rounds of the last decision. Losing it forgets the turns that gangs are owed.
+	Rounds Rounds
 }
 
 // Resources are the amounts of a node that simply add up.

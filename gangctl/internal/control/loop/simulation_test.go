@@ -59,6 +59,12 @@ func TestSimulation(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithUsers+seed) })
 		})
 	}
+	for seed := range uint64(*seeds / 3) {
+		t.Run(fmt.Sprint("policy=", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithPolicy+seed) })
+		})
+	}
 }
 
 // simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
@@ -137,6 +143,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim.features.pickHalfOf(sim.gpuDice, strings.Split(*without, ","), distinctGPUs, frameworks, sharedIPC, exclusiveMode)
 	sim.features.pickHalfOf(sim.proxyDice, strings.Split(*without, ","), unchangedJobspecs, checkedWrites, promptReruns, retractions)
 	sim.pickUserFeatures(seed, strings.Split(*without, ","))
+	sim.pickPolicyFeatures(seed, strings.Split(*without, ","))
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}

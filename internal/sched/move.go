@@ -1,0 +1,49 @@
+package sched
+
+// A move stops a gang that can resume from a checkpoint, and starts it again in another place. It
+// takes several decisions, and the caller carries it from one to the next:
+//
+//  1. A decision has a Stop of the kind Move or Turn, with the new place in To.
+//  2. The caller stops the gang, and shows it as Stopping and then as Waiting, with that place in
+//     MovingTo, with a KeepUntil, and without Former members. No other gang gets the place.
+//  3. Once its old members have exited and the place is free, the gang is admitted, whoever waits
+//     before it. If the place has been lost, with a node perhaps, the gang goes first for any other.
+//
+// An Endless gang is only given a place that is free at once, and that is within its limits even
+// while it holds both. So the caller may start a replacement there first. It then shows the old gang
+// as Active, with all Members Leaving, and the replacement as a Waiting gang with MovingTo.
+
+// Mobility says whether a gang may be moved.
+type Mobility int
+
+// The kinds of mobility.
+const (
+	// MovableByQueue leaves it to Queue.Movable.
+	MovableByQueue Mobility = iota
+	Movable
+	Unmovable
+)
+
+// MoveConfig is how movable gangs are moved.
+type MoveConfig struct {
+	// MaxPerGang is the most moves of one gang. Turns in rounds don't count.
+	MaxPerGang int
+	// RestartCost is how long a gang is taken to make no progress for each move.
+	RestartCost Seconds
+}
+
+// Rounds is what the scheduler remembers of the turns that gangs have had. The zero value has none.
+type Rounds struct{}
+
+// MayMove reports whether a gang is movable, by its own word or else by that of its queue.
+func (c Config) MayMove(g *Gang) bool {
+	if g.Mobility != MovableByQueue || g.Protected {
+		return g.Mobility == Movable
+	}
+	for _, q := range c.withAncestors(g.Queue) {
+		if q.Movable != nil {
+			return *q.Movable
+		}
+	}
+	return false
+}
