@@ -49,7 +49,7 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 			group.Min, group.Count = min(1, group.Count), min(group.Count, cmp.Or(d.Spec.Options.MaxParallel, gate.MaxMembers))
 		}
 	}
-	described.Submitted, described.After = trial.Now, snapshot.Dependencies(s, j)
+	described.Submitted, described.After, described.Owner = trial.Now, snapshot.Dependencies(s, j), submitter.User
 	// The job would replace an earlier version of itself, whose room it could then have.
 	at, found := findGang(trial, described.ID)
 	if found {

@@ -89,7 +89,7 @@ func (b *build) translate(shown shownJob) entry {
 func (t *translation) describeGang() bool {
 	j, phase := t.job, t.job.Phase()
 	t.gang = t.description.Gang
-	t.gang.Submitted = Seconds(j.Job.Submitted)
+	t.gang.Submitted, t.gang.Owner = Seconds(j.Job.Submitted), j.ShownOwner().User
 	if r := j.Record; r != nil {
 		t.gang.Submitted = Seconds(r.Submitted)
 		if phase != record.Queued {
