@@ -100,7 +100,7 @@ linters:
             - {pkg: net/http, desc: "life, fit and pin do no I/O"}
             - {pkg: os, desc: "life, fit and pin do no I/O"}
         pure:
-          files: ["**/internal/placement/**", "**/internal/sched/**", "!$test"]
+          files: ["**/internal/placement/**", "**/internal/sched/**", "**/internal/rounds/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/nomad, desc: placement and scheduling know nothing of Nomad}
             - {pkg: github.com/NVIDIA, desc: placement and scheduling know nothing of NVML}

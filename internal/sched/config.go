@@ -73,6 +73,9 @@ func (c Config) Validate() error {
 	if !finiteAndNotNegative(c.ReservationWait) || !finiteAndNotNegative(c.MinRunTime) {
 		errs = append(errs, errors.New("the reservation wait and the least run time must be 0 or more"))
 	}
+	if c.Moves.MaxPerGang < 0 || !finiteAndNotNegative(c.Moves.RestartCost) {
+		errs = append(errs, errors.New("the most moves of a gang and the restart cost must be 0 or more"))
+	}
 	if !finiteAndNotNegative(c.HalfLife) || c.HalfLife == 0 {
 		errs = append(errs, errors.New("the half-life must be more than 0"))
 	}

@@ -1,5 +1,7 @@
 package sched
 
+import "slices"
+
 // A move stops a gang that can resume from a checkpoint, and starts it again in another place. It
 // takes several decisions, and the caller carries it from one to the next:
 //
@@ -46,4 +48,13 @@ func (c Config) MayMove(g *Gang) bool {
 		}
 	}
 	return false
+}
+
+func (c Config) checkRounds(q Queue, report reporter) {
+	switch {
+	case !finiteAndNotNegative(q.RoundLength):
+		report("", "the length of a round, %g seconds, must not be negative", q.RoundLength)
+	case q.RoundLength > 0 && !slices.Contains(c.leafQueues(), q.Name):
+		report("", "it holds other queues, so it has no jobs to take turns: put the rounds block into those")
+	}
 }

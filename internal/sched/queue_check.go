@@ -36,6 +36,7 @@ func (c Config) CheckQueues() []QueueProblem {
 		}
 		seen[q.Name] = true
 		c.checkAmounts(q, report)
+		c.checkRounds(q, report)
 		c.checkNamespaces(q, defaults, report)
 	}
 	return problems

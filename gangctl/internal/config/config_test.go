@@ -20,10 +20,11 @@ func TestEverySetting(t *testing.T) {
 		Sched: sched.Config{
 			Policy: "bestfit", Seed: 7, Levels: []string{"zone", "rack", "row", "host"},
 			ReservationWait: 90, MinRunTime: 900, HalfLife: 3600,
+			Moves: sched.MoveConfig{MaxPerGang: 2, RestartCost: 30},
 			Queues: []sched.Queue{
 				{Name: "lab", Quota: 8, Limit: new(12.5), Weight: 2, MaxPriority: 70, Namespaces: []string{"lab-*"}},
 				{Name: "vision", Parent: "lab", Quota: 0.5, Weight: 1, DefaultFor: []string{"lab-1"}},
-				{Name: "closed", Limit: new(0.0), Weight: 1},
+				{Name: "closed", Limit: new(0.0), Weight: 1, Movable: new(true), RoundLength: 600},
 			},
 		},
 		Levels: []Level{{"zone", "${node.datacenter}"}, {"rack", "${meta.rack}"}, {"row", "${attr.a.b-c}"}, {"host", "${node.unique.id}"}},
@@ -76,6 +77,8 @@ func TestExamplesLoad(t *testing.T) {
 func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 	for source, want := range map[string]string{
 		"\nlog_lvl = 1":                                       `f.hcl:2: unknown setting "log_lvl" (the nearest is "log_level")`,
+		"moves { max_per_job = -1 }":                          `f.hcl:1: max_per_job: -1 must not be negative`,
+		"queue \"a\" {\nrounds {}\nqueue \"b\" {}\n}":         `f.hcl:1: queue "a": it holds other queues, so it has no jobs to take turns`,
 		"premption {}":                                        `f.hcl:1: unknown block "premption" (the nearest is "preemption")`,
 		"backfill = true":                                     `f.hcl:1: backfill is a block`,
 		"backfill {}\nbackfill {}":                            `f.hcl:2: there is already a backfill block, on line 1`,

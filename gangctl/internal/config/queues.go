@@ -31,6 +31,7 @@ func readQueue(name, parent string, s *section) sched.Queue {
 	get(s, "quota", &q.Quota)
 	get(s, "limit", &q.Limit)
 	get(s, "weight", &q.Weight)
+	readQueueMoves(&q, s)
 	get(s, "max_priority", &q.MaxPriority)
 	get(s, "default_for", &q.DefaultFor)
 	if get(s, "namespaces", &q.Namespaces) && len(q.Namespaces) == 0 {

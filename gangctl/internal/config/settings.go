@@ -36,6 +36,7 @@ func (c *Config) read(s *section) {
 	s.singleBlock("placement", c.readPlacement)
 	s.singleBlock("backfill", c.readBackfill)
 	s.singleBlock("preemption", c.readPreemption)
+	s.singleBlock("moves", c.readMoves)
 	s.singleBlock("fair_share", func(s *section) { s.seconds("half_life", time.Second, &c.Sched.HalfLife) })
 	s.singleBlock("topology", c.readTopology)
 	s.singleBlock("webhook", c.readWebhook)

@@ -11,27 +11,35 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/sim/files"
 	"caravan/gangctl/internal/sim/plot"
 	"caravan/gangctl/internal/sim/replay"
 	"caravan/gangctl/internal/sim/trace"
+	"caravan/internal/placement"
 	"caravan/internal/sched"
+	"caravan/internal/timespan"
 )
 
 const (
 	// defaultLoad is the offered load of a generated workload.
 	defaultLoad = 0.9
 	maxLoad     = 10
+	// maxRestartCost is in seconds.
+	maxRestartCost = 24 * hour
 )
 
 type replayFlags struct {
 	*inputs
-	configFile       string
-	loads            []float64
-	walltimeFactor   float64
-	strict, loseWork bool
+	configFile           string
+	loads                []float64
+	walltimeFactor       float64
+	strict, loseWork     bool
+	movable, restartCost float64
+	completionsFile      string
 }
 
 func replayCommand() cli.Command {
@@ -46,6 +54,9 @@ func replayCommand() cli.Command {
 			flags.Func("walltime", "give jobs walltimes: exact, none, or a `multiple` of their durations (default a file's own)", f.setWalltime)
 			flags.BoolVar(&f.strict, "strict", false, "start jobs in strict order, without backfill")
 			flags.BoolVar(&f.loseWork, "lose-work", false, "a preempted job starts over, and doesn't go on from where it was")
+			flags.Func("movable", "make this `share` of the jobs movable, such as 0.5, chosen by the seed (default a file's own)", f.setMovable)
+			flags.Func("restart-cost", "the `seconds` that a job loses each time it starts again (default the config's for a move, and 0 for a preemption)", f.setRestartCost)
+			flags.StringVar(&f.completionsFile, "completions", "", "write name,arrival,start,end to a CSV `file`")
 			return f.run
 		},
 	}
@@ -54,17 +65,54 @@ func replayCommand() cli.Command {
 func (f *replayFlags) setLoads(list string) error {
 	f.loads = nil
 	for word := range strings.SplitSeq(list, ",") {
-		number, inPercent := strings.CutSuffix(strings.TrimSpace(word), "%")
-		load, err := strconv.ParseFloat(number, 64)
-		if inPercent {
-			load /= 100
-		}
+		load, err := parseShare(word)
 		if valid := err == nil && load >= 0.001 && load <= maxLoad; !valid {
 			return fmt.Errorf("a load is from 0.001 to %d, such as 0.9 or 90%%", maxLoad)
 		}
 		f.loads = append(f.loads, load)
 	}
 	return nil
+}
+
+// parseShare reads "0.9" or "90%".
+func parseShare(word string) (float64, error) {
+	number, inPercent := strings.CutSuffix(strings.TrimSpace(word), "%")
+	share, err := strconv.ParseFloat(number, 64)
+	if inPercent {
+		share /= 100
+	}
+	return share, err
+}
+
+func (f *replayFlags) setMovable(word string) (err error) {
+	f.movable, err = parseShare(word)
+	if valid := err == nil && f.movable >= 0 && f.movable <= 1; !valid {
+		return errors.New("a share is from 0 to 1, such as 0.5 or 50%")
+	}
+	return nil
+}
+
+func (f *replayFlags) setRestartCost(word string) (err error) {
+	if f.restartCost, err = strconv.ParseFloat(word, 64); err != nil {
+		var cost time.Duration
+		cost, err = timespan.Parse(word)
+		f.restartCost = cost.Seconds()
+	}
+	if valid := err == nil && f.restartCost >= 0 && f.restartCost <= maxRestartCost; !valid {
+		return fmt.Errorf("it must be from 0 to %d seconds, such as 60 or 1m", maxRestartCost)
+	}
+	return nil
+}
+
+// checkCompletions makes sure that a file of completions has one run to describe.
+func (f *replayFlags) checkCompletions() error {
+	if f.completionsFile == "" {
+		return nil
+	}
+	if runs := len(f.policies()) * max(len(f.loads), 1); runs > 1 {
+		return fmt.Errorf("-completions is for a single run, and this sweep has %d: give one -policy and at most one -load", runs)
+	}
+	return files.CheckOutputs([]string{f.configFile}, f.completionsFile)
 }
 
 func (f *replayFlags) setWalltime(word string) error {
@@ -83,14 +131,20 @@ func (f *replayFlags) setWalltime(word string) error {
 }
 
 func (f *replayFlags) run(ctx context.Context, std cli.Streams, _ []string) error {
-	if err := f.check(); err != nil {
+	if f.completionsFile != "" && !f.given("policy") {
+		f.policy = placement.Default
+	}
+	if err := cmp.Or(f.check(f.completionsFile), f.checkCompletions()); err != nil {
 		return err
 	}
 	s, err := f.load(true, std.Err)
 	if err != nil {
 		return err
 	}
-	options := replay.Options{Nodes: s.nodes, Jobs: s.jobs, Mix: s.mix, WalltimeFactor: f.walltimeFactor, LoseWork: f.loseWork}
+	if f.given("movable") {
+		s.jobs = replay.WithMovableShare(s.jobs, f.movable, f.seed)
+	}
+	options := replay.Options{Nodes: s.nodes, Jobs: s.jobs, Mix: s.mix, WalltimeFactor: f.walltimeFactor, LoseWork: f.loseWork, PreemptionCost: f.restartCost}
 	if options.Config, err = f.schedConfig(s); err != nil {
 		return err
 	}
@@ -101,6 +155,9 @@ func (f *replayFlags) run(ctx context.Context, std cli.Streams, _ []string) erro
 	noteUnstarted(std.Err, s.jobs, byLoad[0][0])
 	if f.plotFile != "" {
 		err = plot.Save(f.plotFile, replayCharts(byLoad)...)
+	}
+	if f.completionsFile != "" {
+		err = errors.Join(err, writeCompletions(f.completionsFile, s.jobs, byLoad[0][0].Outcomes))
 	}
 	return errors.Join(err, printReplay(std.Out, byLoad, f.json))
 }
@@ -139,6 +196,9 @@ func (f *replayFlags) schedConfig(s scenario) (sched.Config, error) {
 		c.Levels = append(levelsInUse(s), sched.HostLevel)
 	}
 	c.Seed, c.Backfill = int64(f.seed), c.Backfill && !f.strict
+	if f.given("restart-cost") {
+		c.Moves.RestartCost = f.restartCost
+	}
 	return c, nil
 }
 

@@ -64,12 +64,17 @@ func replayMetrics(results []replay.Result) []metric[replay.Result] {
 	}
 	for _, rare := range []metric[replay.Result]{
 		{"Preemptions", func(r replay.Result) string { return strconv.Itoa(r.Preemptions) }},
+		{"Moves", func(r replay.Result) string { return strconv.Itoa(r.Moves) }},
+		{"Turns ended", func(r replay.Result) string { return strconv.Itoa(r.Turns) }},
 		{"Jobs timed out", func(r replay.Result) string { return strconv.Itoa(r.TimedOut) }},
 		{"Jobs never started", func(r replay.Result) string { return strconv.Itoa(r.NeverStarted) }},
 	} {
 		if slices.ContainsFunc(results, func(r replay.Result) bool { return rare.value(r) != "0" }) {
 			metrics = append(metrics, rare)
 		}
+	}
+	if slices.ContainsFunc(results, func(r replay.Result) bool { return r.RestartCost > 0 }) {
+		metrics = append(metrics, metric[replay.Result]{"GPU time lost to restarts", func(r replay.Result) string { return percent(r.RestartCost) }})
 	}
 	return metrics
 }

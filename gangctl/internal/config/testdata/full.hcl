@@ -75,7 +75,14 @@ queue "lab" {
 }
 
 queue "closed" {
-  limit = 0
+  limit   = 0
+  movable = true
+  rounds { length = "10m" }
+}
+
+moves {
+  max_per_job  = 2
+  restart_cost = "30s"
 }
 
 job_webhook {

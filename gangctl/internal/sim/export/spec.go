@@ -36,6 +36,7 @@ func addOptions(job *trace.Job, spec *api.Job, groupName string, models []string
 	}
 	options := jobspec.OptionsOf(spec)
 	job.Queue, job.Topology = options.Queue, options.Scheduling.Topology.Required
+	job.Mobility = options.Scheduling.Mobility
 	job.Walltime = options.Walltime.Round(time.Second).Seconds()
 	if group := spec.LookupTaskGroup(groupName); group != nil {
 		job.Topology = cmp.Or(jobspec.GroupOf(group).Topology.Required, job.Topology)

@@ -11,9 +11,9 @@ func (r *run) enqueue(j *job) {
 	switch {
 	case r.WalltimeFactor > 0:
 		// A job of no duration still needs a walltime, and 0 would be none.
-		j.gang.Walltime = max(r.WalltimeFactor*j.secondsLeft, 1e-3)
-	case r.WalltimeFactor == 0:
-		j.gang.Walltime = j.Walltime
+		j.gang.Walltime = max(r.WalltimeFactor*j.longestRun(), 1e-3)
+	case r.WalltimeFactor == 0 && j.Walltime > 0:
+		j.gang.Walltime = max(j.Walltime-j.walltimeUsed, 1e-3)
 	}
 }
 
@@ -24,15 +24,23 @@ func (r *run) start(j *job, members []sched.Member) {
 	}
 	j.Wait += now - j.queuedAt
 	j.gang.Phase, j.gang.Started, j.gang.Members = sched.Active, now, members
-	j.endsAt = now + j.secondsLeft
-	if j.needsScheduler() {
+	j.gang.MovingTo, j.gang.KeepUntil = nil, 0
+	j.speed = r.speedOn(j, members)
+	j.endsAt = now + (j.restartLeft + j.secondsLeft/j.speed)
+	if j.mayMoveByItself {
+		// The decision that admits it doesn't say when it may move.
+		r.decideAgain = true
+	}
+	if j.timesOut() {
 		r.wakeAt = min(r.wakeAt, now+j.gang.Walltime)
 	}
 	r.meter.book(now, members)
 }
 
 func (r *run) releaseGPUs(j *job) {
-	j.GPUSeconds += gpus(j.Demand()) * (r.snapshot.Now - j.gang.Started)
+	held := r.snapshot.Now - j.gang.Started
+	j.GPUSeconds += gpus(j.Demand()) * held
+	j.RestartGPUSeconds += gpus(j.Demand()) * min(held, j.restartLeft)
 	r.meter.release(r.snapshot.Now, j.gang.Members)
 	j.gang.Members = nil
 }
@@ -43,18 +51,33 @@ func (r *run) end(j *job, state State) {
 	j.gang.Phase = sched.Stopping
 }
 
-// stop handles a timeout or a preemption. No other kind occurs, since a trace has neither elastic gangs nor dependencies.
-func (r *run) stop(j *job, kind sched.StopKind) {
-	if kind == sched.Timeout {
+// stop never meets a Shrink or a Cancel, since a trace has neither elastic gangs nor dependencies.
+func (r *run) stop(j *job, stop sched.Stop) {
+	switch stop.Kind {
+	case sched.Timeout:
 		r.end(j, TimedOut)
-		return
+	case sched.Move, sched.Turn:
+		r.move(j, stop)
+	default:
+		r.preempt(j)
 	}
-	r.releaseGPUs(j)
+}
+
+func (r *run) preempt(j *job) {
+	r.interrupt(j, r.PreemptionCost)
 	j.Preemptions++
-	if !r.LoseWork {
-		j.secondsLeft = j.endsAt - r.snapshot.Now
+	j.walltimeUsed = 0
+	if r.LoseWork {
+		j.secondsLeft = j.Duration
 	}
 	r.enqueue(j)
+}
+
+// interrupt takes a job off its GPUs. It keeps its work, and pays some seconds when it starts again.
+func (r *run) interrupt(j *job, restartCost float64) {
+	r.releaseGPUs(j)
+	j.secondsLeft = min(j.secondsLeft, (j.endsAt-r.snapshot.Now)*j.speed)
+	j.restartLeft = restartCost
 }
 
 func (r *run) dropEnded() {

@@ -32,6 +32,9 @@ type Options struct {
 	WalltimeFactor float64
 	// LoseWork makes a preempted job start over. Otherwise it goes on from where it was.
 	LoseWork bool
+	// PreemptionCost is the seconds that a preempted job loses when it starts again. A move or a turn
+	// costs Config.Moves.RestartCost.
+	PreemptionCost float64
 	// Until, unless 0, ends the run at that time of the trace.
 	Until float64
 	// Progress, unless nil, is called with the fraction of the run that is done.
@@ -43,9 +46,15 @@ type job struct {
 	*trace.Job
 	*Outcome
 	gang sched.Gang
-	// secondsLeft is the work that remained at the latest start. queuedAt is when the latest wait began,
-	// and endsAt when the job will finish if it is running.
+	// secondsLeft is the work that remained at the latest start, on the job's fastest model. queuedAt is
+	// when the latest wait began, and endsAt when the job will finish if it is running.
 	secondsLeft, queuedAt, endsAt float64
+	// restartLeft is the time from its latest or next start until it works, and speed how fast it then does.
+	restartLeft, speed float64
+	// walltimeUsed is what it had used of its own walltime before its moves.
+	walltimeUsed float64
+	// mayMoveByItself is whether the job may be moved while no other waits.
+	mayMoveByItself bool
 }
 
 type run struct {
@@ -58,6 +67,8 @@ type run struct {
 	byID            map[string]*job
 	// wakeAt is when the scheduler must decide again even if no job arrives or ends.
 	wakeAt float64
+	// decideAgain is whether carrying out the last decision has made another necessary.
+	decideAgain bool
 }
 
 // Run replays the jobs until all have ended or can never start.
@@ -114,6 +125,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 		if j.gang, err = gangs.translate(i, j.Job); err != nil {
 			return nil, nil, fmt.Errorf("job %q: %w", j.Name, err)
 		}
+		j.Submitted, j.mayMoveByItself = j.Arrival, len(j.Throughput) > 0 && config.MayMove(&j.gang)
 		if fits(j.Job) {
 			r.future = append(r.future, j)
 		}
@@ -168,14 +180,15 @@ func (r *run) decide() {
 	for slices.ContainsFunc(r.present, (*job).needsScheduler) {
 		decision := r.scheduler.Decide(&r.snapshot)
 		r.snapshot.Promised, r.snapshot.Reservations = decision.Promised, decision.Reservations
+		r.snapshot.Rounds, r.decideAgain = decision.Rounds, len(decision.Stops) > 0
 		r.wakeAt = cmp.Or(decision.Wake, math.Inf(1))
 		for _, admission := range decision.Admissions {
 			r.start(r.byID[admission.Gang], admission.Members)
 		}
 		for _, stop := range decision.Stops {
-			r.stop(r.byID[stop.Gang], stop.Kind)
+			r.stop(r.byID[stop.Gang], stop)
 		}
-		if len(decision.Stops) == 0 {
+		if !r.decideAgain {
 			return
 		}
 		r.dropEnded()
@@ -183,7 +196,12 @@ func (r *run) decide() {
 	}
 }
 
-// needsScheduler is false for a job that runs, and will end by itself.
+// needsScheduler is false for a job that runs, and will end by itself where it is.
 func (j *job) needsScheduler() bool {
-	return j.gang.Phase == sched.Waiting || j.gang.Walltime > 0 && j.gang.Walltime < j.secondsLeft
+	return j.gang.Phase == sched.Waiting || j.mayMoveByItself || j.timesOut()
+}
+
+// timesOut reports whether a running job's walltime ends before its work does.
+func (j *job) timesOut() bool {
+	return j.gang.Walltime > 0 && j.gang.Started+j.gang.Walltime < j.endsAt
 }

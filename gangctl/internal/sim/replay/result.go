@@ -22,11 +22,15 @@ const (
 type Outcome struct {
 	State State
 	// Start is the first start.
-	Start, End float64
+	Submitted, Start, End float64
 	// Wait is the total time in the queue, over all its starts.
 	Wait        float64
 	GPUSeconds  float64
 	Preemptions int
+	// Turns counts those that were ended before the job was. RestartGPUSeconds is the part of
+	// GPUSeconds in which it was starting again.
+	Moves, Turns      int
+	RestartGPUSeconds float64
 }
 
 // Result is the summary of a run. Waits and completion times are those of the jobs that ended.
@@ -41,6 +45,10 @@ type Result struct {
 	NeverStarted int `json:"jobs_never_started"`
 	TimedOut     int `json:"jobs_timed_out"`
 	Preemptions  int `json:"preemptions"`
+	Moves        int `json:"moves"`
+	Turns        int `json:"turns_ended"`
+	// RestartCost is the part of the jobs' GPU time in which they were starting again.
+	RestartCost float64 `json:"restart_cost_percent"`
 
 	MeanWait float64 `json:"mean_wait_seconds"`
 	P99Wait  float64 `json:"p99_wait_seconds"`
@@ -66,8 +74,10 @@ func summarise(options Options, outcomes []Outcome, m *meter) Result {
 		Outcomes: outcomes, Samples: m.samples,
 	}
 	var waits, completions []float64
+	var held, restarting float64
 	for i, o := range outcomes {
-		r.Preemptions += o.Preemptions
+		r.Preemptions, r.Moves, r.Turns = r.Preemptions+o.Preemptions, r.Moves+o.Moves, r.Turns+o.Turns
+		held, restarting = held+o.GPUSeconds, restarting+o.RestartGPUSeconds
 		if o.Wait > 0 {
 			r.Waited++
 		}
@@ -80,6 +90,9 @@ func summarise(options Options, outcomes []Outcome, m *meter) Result {
 		if o.State == Finished || o.State == TimedOut {
 			waits, completions = append(waits, o.Wait), append(completions, o.End-options.Jobs[i].Arrival)
 		}
+	}
+	if held > 0 {
+		r.RestartCost = 100 * restarting / held
 	}
 	r.MeanWait, r.P99Wait = MeanAndP99(waits)
 	r.MeanCompletion, r.P99Completion = MeanAndP99(completions)

@@ -86,7 +86,7 @@ func (r *row) nodeGPUs() []string {
 }
 
 // ReadJobs reads a pod file, in the order of its rows. If timed is set, the file must say when
-// forEachRow job came and went.
+// each job came and went.
 func ReadJobs(path string, timed bool) ([]Job, error) {
 	data, err := files.Read(path)
 	if err != nil {
@@ -98,8 +98,11 @@ func ReadJobs(path string, timed bool) ([]Job, error) {
 func parseJobs(file string, data []byte, timed bool) ([]Job, error) {
 	t, err := openTable(file, data, layout{
 		required: []string{colName, colGPUs, colMilli},
-		optional: []string{colCPU, colMemory, colSpec, colCreated, colScheduled, colDeleted, colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology},
-		maxRows:  MaxJobs,
+		optional: []string{
+			colCPU, colMemory, colSpec, colCreated, colScheduled, colDeleted, colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology,
+			colMovable, colThroughput,
+		},
+		maxRows: MaxJobs,
 	})
 	if err != nil {
 		return nil, err
@@ -153,6 +156,7 @@ func (r *row) job() Job {
 		job.Priority = int(r.integer(colPriority, 0, math.MaxInt32))
 	}
 	job.Walltime = r.seconds(colWalltime, 0)
+	job.Mobility, job.Throughput = r.mobility(), r.throughput()
 	return job
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"caravan/internal/placement"
+	"caravan/internal/sched"
 )
 
 // Limits on the input of a simulation.
@@ -46,6 +47,10 @@ type Job struct {
 	Priority                    int
 	// Topology is the level of which one domain must hold the whole gang, or "".
 	Topology string
+
+	Mobility sched.Mobility
+	// Throughput is the relative speed by GPU model, or nil. Duration is that on the fastest.
+	Throughput map[string]float64
 }
 
 // Task returns what one member needs.

@@ -43,17 +43,19 @@ func WriteNodes(w io.Writer, nodes []Node) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// WriteJobs writes what ReadJobs reads.
+// WriteJobs writes what ReadJobs reads, but for the throughputs.
 func WriteJobs(w io.Writer, jobs []Job) error {
 	rows := [][]string{{
 		colName, colCPU, colMemory, colGPUs, colMilli, colSpec, colCreated, colDeleted,
 		colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology,
+		colMovable,
 	}}
 	for _, j := range jobs {
 		rows = append(rows, []string{
 			Cell(j.Name), decimal(j.CPU), decimal(j.Memory), decimal(j.GPUs), decimal(j.Milli), Cell(strings.Join(j.Models, "|")),
 			decimal(j.Arrival), decimal(j.Arrival + j.Duration),
 			decimal(j.Members), Cell(j.Namespace), Cell(j.Queue), decimal(j.Priority), decimal(j.Walltime), Cell(j.Topology),
+			mobilityText[j.Mobility],
 		})
 	}
 	return csv.NewWriter(w).WriteAll(rows)

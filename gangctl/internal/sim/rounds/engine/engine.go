@@ -8,6 +8,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"caravan/internal/rounds"
 )
 
 // Run simulates jobs, which may come in any order, until the measured ones have completed.
@@ -43,7 +45,7 @@ func Run(ctx context.Context, cfg Config, jobs []Job) (Result, error) {
 }
 
 // idle is the model of a job that doesn't run.
-const idle = -1
+const idle = rounds.Idle
 
 // activeJob is a job with its state in this run.
 type activeJob struct {
@@ -59,9 +61,8 @@ type activeJob struct {
 	started bool
 	// restartSecondsLeft is the part of a restart's cost that has yet to pass before the job makes progress.
 	restartSecondsLeft float64
-	// class, share and credit belong to max-min fairness.
-	class         int
-	share, credit []float64
+	// turns belongs to max-min fairness.
+	turns *rounds.Job
 }
 
 type sim struct {

@@ -41,7 +41,7 @@ func newPolicy(cfg Config, rng *rand.Rand) (policy, error) {
 	if cfg.Allocation == FIFO {
 		return &fifo{p}, nil
 	}
-	return &fairness{modelPicker: p, classes: map[string]int{}}, nil
+	return &fairness{modelPicker: p}, nil
 }
 
 // modelPicker finds a model for one job.
