@@ -23,6 +23,9 @@ type Library interface {
 	Status(uuid string) (Status, error)
 	// Processes returns each process that uses the GPU once, clients of MPS included.
 	Processes(uuid string) ([]Process, error)
+	// Activity returns how busy each process has kept the GPU since the Latest of an earlier call. With 0 it goes
+	// back as far as NVML does.
+	Activity(uuid string, after uint64) (Activity, error)
 	// WatchXIDs makes NextXID report the GPU's errors from now on.
 	WatchXIDs(uuid string) error
 	// NextXID waits up to timeout for an error on a watched GPU, and returns nil if none came.
@@ -109,6 +112,17 @@ type Process struct {
 	PID int
 	// MemoryBytes is 0 where the GPU doesn't say.
 	MemoryBytes uint64
+}
+
+// Activity is the recent work of a GPU.
+type Activity struct {
+	// Percent is the part of the time in which it computed, encoded or decoded for each process, by its ID in the
+	// host's PID namespace. A process that did nothing may be absent. The server of MPS has the work of its clients.
+	Percent map[int]float64
+	// WholePercent is the utilization of the whole GPU just now, or nil.
+	WholePercent *float64
+	// Latest is the time of the last sample, on NVML's clock. It may be set beside an error.
+	Latest uint64
 }
 
 // XID is an error that NVIDIA's driver reported.

@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"caravan/internal/booking"
-	"caravan/internal/names"
 )
+
+// deepestAncestor ends a walk up the tree of processes. PIDs can be used again during it, which could close a loop.
+const deepestAncestor = 256
 
 // nomadCgroup matches the cgroups that Nomad makes for tasks, in v2 and v1.
 var nomadCgroup = regexp.MustCompile(`(?m):/nomad(\.slice)?/`)
@@ -21,9 +21,8 @@ func (p Proc) Name(pid int) string { return strings.TrimSpace(p.read(pid, "comm"
 // The environment of the process or of an ancestor shows the booking. Some programs overwrite
 // theirs, so where none shows a task at all, being in one of Nomad's cgroups is enough.
 func (p Proc) Entitled(pid int, uuid string) bool {
-	const deepest = 256 // PIDs can be used again during the walk, which could close a loop.
 	inTask := false
-	for at, depth := pid, 0; at > 0 && depth < deepest; at, depth = p.parent(at), depth+1 {
+	for at, depth := pid, 0; at > 0 && depth < deepestAncestor; at, depth = p.parent(at), depth+1 {
 		task, booked := p.environment(at, uuid)
 		if booked {
 			return true
@@ -51,28 +50,21 @@ func (p Proc) Booked(uuid string) bool {
 
 // environment reports whether a process was started as part of a task, and with the GPU booked.
 func (p Proc) environment(pid int, uuid string) (task, booked bool) {
-	var share, named bool
-	for variable := range strings.SplitSeq(p.read(pid, "environ"), "\x00") {
-		key, value, _ := strings.Cut(variable, "=")
-		switch {
-		case key == "NOMAD_ALLOC_ID":
-			task = true
-		case key == names.EnvGPUMilli:
-			share = true
-		case key == names.EnvNvidiaDevices, key == names.EnvCUDADevices, strings.HasPrefix(key, booking.KeyPrefix):
-			named = named || strings.Contains(value, uuid)
-		}
-	}
-	return task, share && named
+	env := parseEnvironment(p.read(pid, "environ"))
+	_, task = env["NOMAD_ALLOC_ID"]
+	return task, env.books(uuid)
 }
 
-func (p Proc) parent(pid int) int {
+func (p Proc) parent(pid int) int { return int(p.statField(pid, 4)) }
+
+// statField returns a number by its position in proc_pid_stat(5), from 3 on, or 0.
+func (p Proc) statField(pid, position int) uint64 {
 	stat := p.read(pid, "stat")
-	// The program's name, in brackets, may hold anything. The state and the parent follow it.
+	// The program's name, in brackets, may hold anything.
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
+	if len(fields) <= position-3 {
 		return 0
 	}
-	parent, _ := strconv.Atoi(fields[1])
-	return parent
+	value, _ := strconv.ParseUint(fields[position-3], 10, 64)
+	return value
 }

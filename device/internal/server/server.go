@@ -12,6 +12,7 @@ import (
 
 	"caravan/device/internal/config"
 	"caravan/device/internal/host"
+	"caravan/device/internal/meter"
 	"caravan/device/internal/monitor"
 	"caravan/device/internal/store"
 	"caravan/internal/gpu"
@@ -30,6 +31,8 @@ type Server struct {
 	devicepb.UnimplementedDevicePluginServer
 	log    hclog.Logger
 	config config.Config
+
+	meter meter.Meter
 
 	start sync.Once
 	// ready is closed once the GPUs have been looked for, with or without success.
@@ -82,6 +85,7 @@ func (s *Server) watch() {
 		dir = store.Default(host.Live.AgentStateDir(os.Getppid()))
 	}
 	m := monitor.New(s.config, library, host.Live, dir, s.log)
+	go s.measureUse(library, m)
 	m.Run(context.Background(), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

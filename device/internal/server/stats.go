@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"caravan/device/internal/meter"
 	"caravan/device/internal/monitor"
 	"caravan/internal/names"
 	"caravan/plugin/devicepb"
@@ -16,9 +17,12 @@ import (
 // entry for every slice.
 const pollsPerStats = 5
 
+// longestStatsInterval keeps the stats fresh enough for the controller to count on them.
+const longestStatsInterval = 30 * time.Second
+
 // Stats sends each GPU's memory and load.
 func (s *Server) Stats(request *devicepb.StatsRequest, stream devicepb.DevicePlugin_StatsServer) error {
-	ticks := time.Tick(max(request.GetInterval().AsDuration(), pollsPerStats*s.config.PollInterval))
+	ticks := time.Tick(max(request.GetInterval().AsDuration(), min(pollsPerStats*s.config.PollInterval, longestStatsInterval)))
 	for {
 		offers, _, err := s.offers(stream.Context())
 		if err != nil {
@@ -26,7 +30,7 @@ func (s *Server) Stats(request *devicepb.StatsRequest, stream devicepb.DevicePlu
 		}
 		response := &devicepb.StatsResponse{}
 		for _, offer := range offers {
-			response.Groups = append(response.Groups, groupStats(offer, time.Now()))
+			response.Groups = append(response.Groups, groupStats(offer, s.meter.Totals(offer.UUID), time.Now()))
 		}
 		if err := stream.Send(response); err != nil {
 			return err
@@ -42,7 +46,7 @@ func (s *Server) Stats(request *devicepb.StatsRequest, stream devicepb.DevicePlu
 // groupStats gives every slice the summary, because Nomad expects stats for each that an
 // allocation holds. Only the first has details. The others' are empty and not absent, which
 // Nomad's command line can't print.
-func groupStats(offer monitor.Offer, now time.Time) *devicepb.GroupStats {
+func groupStats(offer monitor.Offer, use *meter.Totals, now time.Time) *devicepb.GroupStats {
 	summary := &sharedpb.StatValue{StringVal: wrapperspb.String("no answer")}
 	details := map[string]*sharedpb.StatValue{"Model": {StringVal: wrapperspb.String(offer.Model)}}
 	if status := offer.Status; status != nil {
@@ -60,6 +64,7 @@ func groupStats(offer monitor.Offer, now time.Time) *devicepb.GroupStats {
 		add("Temperature", status.TemperatureC, "C")
 		add("Power usage", status.PowerW, "W")
 		add("Uncorrected ECC errors", status.UncorrectedECC, "")
+		addUse(details, use)
 	}
 	if offer.Problem != "" {
 		details["Health"] = &sharedpb.StatValue{StringVal: wrapperspb.String(offer.Problem)}

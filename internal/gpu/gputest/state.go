@@ -12,6 +12,7 @@ const (
 	ErrorInvalidArgument  = 2
 	ErrorNotSupported     = 3
 	ErrorNoPermission     = 4
+	ErrorNotFound         = 6
 	ErrorDriverNotLoaded  = 9
 	ErrorTimeout          = 10
 	ErrorFunctionNotFound = 13
@@ -126,6 +127,8 @@ type Process struct {
 	MemoryMiB int
 	// List is the list of NVML's that has it: "compute" (the default), "graphics" or "mps".
 	List string
+	// Percent and DecoderPercent are how busy it keeps the GPU, for NVML's samples. Those outlast the process.
+	Percent, DecoderPercent int
 }
 
 // GPUs returns healthy, idle GPUs of 81920 MiB, none of it reserved. Each seed gives other UUIDs.
@@ -188,5 +191,8 @@ func (g GPU) encode(line func(key string, value any)) {
 	}
 	for _, p := range g.Processes {
 		line(cmp.Or(p.List, "compute"), fmt.Sprint(p.PID, p.MemoryMiB))
+		if p.Percent+p.DecoderPercent > 0 {
+			line("sample", fmt.Sprint(p.PID, p.Percent, p.DecoderPercent))
+		}
 	}
 }

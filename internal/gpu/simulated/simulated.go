@@ -4,6 +4,7 @@ package simulated
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -94,6 +95,10 @@ func (l library) Status(uuid string) (gpu.Status, error) {
 func (l library) Processes(uuid string) ([]gpu.Process, error) { return nil, l.check(uuid) }
 func (l library) WatchXIDs(uuid string) error                  { return l.check(uuid) }
 func (library) Close() error                                   { return nil }
+
+func (library) Activity(string, uint64) (gpu.Activity, error) {
+	return gpu.Activity{}, errors.New("a simulated GPU has no samples")
+}
 
 func (library) NextXID(timeout time.Duration) (*gpu.XID, error) {
 	time.Sleep(timeout)

@@ -277,6 +277,28 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
   return number(gpu, "mig") ? UNSUPPORTED : OK;
 }
 
+// As real drivers do, it asks for room for its whole buffer, even if it then has no sample. As some do, it leaves the
+// count at that size, with the rest of the entries empty.
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *out, uint *count, u64 after) {
+  enum { BUFFER = 100 };
+  ENTER;
+  if (!count) return BAD_ARGUMENT;
+  if (number(gpu, "mig")) return UNSUPPORTED;
+  if (!out || *count < BUFFER) return *count = BUFFER, TOO_SMALL;
+  struct timeval time;
+  gettimeofday(&time, NULL);
+  u64 now = (u64)time.tv_sec * 1000000 + (u64)time.tv_usec;
+  memset(out, 0, BUFFER * sizeof *out);
+  char value[LINE];
+  int n = 0;
+  for (; now > after && n < BUFFER && nth(gpu, "sample", n, value); n++) {
+    sscanf(value, "%u %u %u", &out[n].pid, &out[n].smUtil, &out[n].decUtil);
+    out[n].timeStamp = now;
+  }
+  *count = BUFFER;
+  return n ? OK : NVML_ERROR_NOT_FOUND;
+}
+
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t kind, nvmlEccCounterType_t since, u64 *out) {
   QUERY;
   *out = kind == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && since == NVML_VOLATILE_ECC ? (u64)number(gpu, "ecc") : 77;
