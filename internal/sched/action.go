@@ -8,6 +8,7 @@ type turnAction func(tx *transaction, w *waiter) bool
 var turnActions = []turnAction{
 	resume,
 	admit,
+	takeIdleRoom,
 	preempt,
 	wait,
 }

@@ -15,7 +15,7 @@ var (
 	notInDemand = []string{
 		"ID", "Namespace", "Queue", "Priority", "Submitted", "Phase", "Members", "Started", "NotBefore", "Preparing",
 		"Former", "KeepUntil", "FormerPlaced", "NoPreempt", "DefersPreemption", "Walltime", "WarnBefore", "Warned",
-		"After", "Endless", "Protected", "Grow", "Sticky",
+		"After", "Endless", "Protected", "Grow", "Sticky", "Idleness",
 		"Owner", "Mobility", "Moves", "MovingTo",
 	}
 	// notInShape has those of the other fields that don't bear on whether one member fits on one node.

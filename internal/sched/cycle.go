@@ -20,6 +20,7 @@ type cycle struct {
 	planner *planner
 	empty   *emptyCluster
 	victims *victimFinder
+	idle    idleRoom
 	// wake becomes Decision.Wake.
 	wake Seconds
 

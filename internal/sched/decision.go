@@ -7,6 +7,8 @@ type Decision struct {
 	Stops      []Stop
 	// Warnings names the gangs that are due their walltime warning.
 	Warnings []string
+	// Idle has the gangs that have been idle for longer than their queues allow. It is nil if there are none.
+	Idle map[string]IdleNotice
 	// Wake is the next moment at which the same snapshot would be decided otherwise, or 0.
 	Wake Seconds
 	// Reservations is the room that is kept for waiting gangs, in queue order.
@@ -65,6 +67,10 @@ const (
 	// Turn stops a movable gang whose turn on a GPU model is over. It has a new place if its next
 	// turn follows at once, and otherwise waits again.
 	Turn
+	// RequeueIdle stops a gang that doesn't use its GPUs. It then waits as if it had just been submitted, and
+	// with NoPreempt. StopIdle ends such a gang. Either may be For another.
+	RequeueIdle
+	StopIdle
 )
 
 // Stop ends a gang, or a part of it.

@@ -14,5 +14,6 @@
 //	queue*, waiter*                quotas, limits, fair share, and the order of the waiting gangs
 //	occupant, restart, reservation who has room now, who gets it back, and who is to have it later
 //	victim*                        whom to preempt
+//	idle*                          which gangs don't use their GPUs, and what follows
 //	reason*                        why a gang waits, which is worked out only on request
 package sched

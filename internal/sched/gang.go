@@ -64,6 +64,9 @@ type Gang struct {
 	WarnBefore Seconds
 	Warned     bool
 
+	// Idleness is for the idle policy of its queue.
+	Idleness Idleness
+
 	// After must all be met before the gang starts.
 	After []Dependency
 	// Endless gangs, such as services, run until they are stopped or reach their Walltime. No

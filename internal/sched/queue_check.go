@@ -37,6 +37,7 @@ func (c Config) CheckQueues() []QueueProblem {
 		seen[q.Name] = true
 		c.checkAmounts(q, report)
 		c.checkRounds(q, report)
+		checkIdlePolicy(q.Idle, report)
 		c.checkNamespaces(q, defaults, report)
 	}
 	return problems

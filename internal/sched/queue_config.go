@@ -32,6 +32,8 @@ type Queue struct {
 	Namespaces []string
 	// DefaultFor names the namespaces whose gangs go here unless they choose a queue.
 	DefaultFor []string
+	// Idle is for the gangs in or below the queue. Nil leaves it to the parent.
+	Idle *IdlePolicy
 	// Movable says whether gangs in or below the queue may be moved, unless they say so themselves.
 	// Nil leaves it to the parent.
 	Movable *bool

@@ -34,6 +34,7 @@ func readQueue(name, parent string, s *section) sched.Queue {
 	readQueueMoves(&q, s)
 	get(s, "max_priority", &q.MaxPriority)
 	get(s, "default_for", &q.DefaultFor)
+	s.singleBlock("idle", func(s *section) { q.Idle = readIdle(s) })
 	if get(s, "namespaces", &q.Namespaces) && len(q.Namespaces) == 0 {
 		s.report("namespaces", "queue %q: namespaces is empty; leave it out to admit every namespace", name)
 	}

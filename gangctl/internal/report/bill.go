@@ -60,8 +60,8 @@ func (l *BillLine) Add(other BillLine) {
 // GPUHours is an amount of GPU time. Half a GPU for two hours is 1.
 type GPUHours struct {
 	Booked float64 `json:"booked_gpu_hours"`
-	// Sampled is the part of Booked for which the GPUs' utilisation is known. Used is that part weighted by the
-	// utilisation, or nil if there is no such part.
+	// Sampled is the part of Booked for which the tasks' use is known. Used is that part weighted by the
+	// use, or nil if there is no such part.
 	Sampled float64  `json:"sampled_gpu_hours"`
 	Used    *float64 `json:"used_gpu_hours"`
 }

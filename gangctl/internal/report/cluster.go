@@ -42,6 +42,9 @@ type Holder struct {
 	// Enforcement is what keeps the task to its share: "hard", "mps", "guard", "warn" or "unenforced",
 	// or "whole" if it has all of the GPU.
 	Enforcement string `json:"enforcement,omitempty"`
+	// UsePercent is the part of the time in which the GPU has lately worked for this task, from 0 to 100. It is absent
+	// where that is unknown.
+	UsePercent *float64 `json:"use_percent,omitempty"`
 }
 
 // Queue is a queue and its use. Amounts are in GPUs.
@@ -75,8 +78,10 @@ type Usage struct {
 	Namespace      string    `json:"namespace"`
 	Since          time.Time `json:"since"`
 	BookedGPUHours float64   `json:"booked_gpu_hours"`
-	// UsedGPUHours is the booked time weighted by the GPUs' sampled utilisation.
-	UsedGPUHours float64 `json:"used_gpu_hours"`
+	// SampledGPUHours is the part of the booked time whose use is known. UsedGPUHours is that part weighted by each
+	// task's use, or nil if there is no such part.
+	SampledGPUHours float64  `json:"sampled_gpu_hours"`
+	UsedGPUHours    *float64 `json:"used_gpu_hours"`
 }
 
 // Health is the state of one controller.

@@ -67,6 +67,10 @@ type Job struct {
 	// RunSeconds is the time for which its attempts have run, together. For an array or an independent service it is
 	// the time from the start of its first member until its end, or until now.
 	RunSeconds float64 `json:"run_seconds,omitempty"`
+	// IdleSince is set while the job has been idle for longer than its queue allows, and IdleGPUMilli is what it holds
+	// idle. For a job with Parts they are about those that are idle.
+	IdleSince    time.Time `json:"idle_since,omitzero"`
+	IdleGPUMilli int       `json:"idle_gpu_milli,omitempty"`
 	// Changes are the latest things that users did to the job, oldest first.
 	Changes []Change `json:"changes,omitempty"`
 	// FailedMembers has the members of an array that have failed, by their indexes.
@@ -114,6 +118,8 @@ type FailedMember struct {
 type Share struct {
 	UUID  string `json:"uuid"`
 	Milli int    `json:"milli"`
+	// UsePercent is as in a Holder. It is absent where that is unknown, and once the member has ended.
+	UsePercent *float64 `json:"use_percent,omitempty"`
 }
 
 // Attempt is a start of a gang that has ended.

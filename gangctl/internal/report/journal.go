@@ -35,6 +35,8 @@ const (
 	// JobStarted is sent for each attempt whose commands run.
 	JobStarted   JobEventType = "job.started"
 	JobPreempted JobEventType = "job.preempted"
+	// JobIdle is the warning that an attempt doesn't use its GPUs.
+	JobIdle JobEventType = "job.idle"
 	// JobRequeued is an attempt that has ended for another cause, such as a failure with restarts left.
 	JobRequeued  JobEventType = "job.requeued"
 	JobSucceeded JobEventType = "job.succeeded"

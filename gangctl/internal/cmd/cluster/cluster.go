@@ -18,17 +18,18 @@ func GPUs() cli.Command {
 	return cli.Command{
 		Name: "gpus", Summary: "Show every GPU, and who holds what.",
 		Help: "Amounts are in milli. Fragmented milli are free, but of no use to the expected workload.\n" +
-			"After each fraction is what keeps it to its GPU memory: hard, mps, guard, warn or unenforced.",
+			"After each fraction is what keeps it to its GPU memory: hard, mps, guard, warn or unenforced.\n" +
+			"USE has, for each holder, the part of the time in which the GPU has lately worked for it.",
 		Setup: fetchAndPrint((*remote.Client).GPUs, showGPUs),
 	}
 }
 
 func showGPUs(w io.Writer, list []report.GPU) error {
 	t := format.NewTable(w)
-	t.Row("NODE", "GPU", "UUID", "MODEL", "BOOKED", "FREE", "FRAGMENTED", "HEALTH", "HOLDERS")
+	t.Row("NODE", "GPU", "UUID", "MODEL", "BOOKED", "FREE", "FRAGMENTED", "HEALTH", "HOLDERS", "USE")
 	booked, free, fragmented := 0, 0, 0.0
 	for _, gpu := range list {
-		var holders []string
+		var holders, use []string
 		for _, h := range gpu.Holders {
 			holder := fmt.Sprintf("(hidden) %d", h.Milli)
 			if h.Job != "" {
@@ -38,12 +39,17 @@ func showGPUs(w io.Writer, list []report.GPU) error {
 				holder += " (" + h.Enforcement + ")"
 			}
 			holders = append(holders, holder)
+			if h.Job == "" {
+				use = append(use, "(hidden)")
+			} else {
+				use = append(use, format.Use(h.UsePercent))
+			}
 		}
 		if gpu.Simulated {
 			gpu.Model += " (simulated)"
 		}
 		t.Row(gpu.Node, gpu.Index, gpu.UUID, gpu.Model, gpu.BookedMilli, gpu.FreeMilli, fmt.Sprintf("%.0f", gpu.FragmentedMilli),
-			cmp.Or(gpu.Cause, "ok"), strings.Join(holders, ", "))
+			cmp.Or(gpu.Cause, "ok"), strings.Join(holders, ", "), strings.Join(use, ", "))
 		booked, fragmented = booked+gpu.BookedMilli, fragmented+gpu.FragmentedMilli
 		if gpu.Healthy {
 			free += gpu.FreeMilli

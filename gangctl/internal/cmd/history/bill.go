@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -58,7 +57,7 @@ func showBill(w io.Writer, bill totalledBill) error {
 		if line.Cost != nil {
 			cost = fmt.Sprintf("%.2f", *line.Cost)
 		}
-		row(line.BillSubject, format.Number(line.Booked), cmp.Or(usedHours(line.GPUHours), "-"), cost)
+		row(line.BillSubject, format.Number(line.Booked), usedHours(line.GPUHours), cost)
 	}
 	row(report.BillSubject{User: "USER", Namespace: "NAMESPACE", Job: "JOB", Queue: "QUEUE", Model: "MODEL"}, "BOOKED GPU-HOURS", "USED GPU-HOURS", "COST")
 	for _, line := range bill.Lines {

@@ -133,12 +133,15 @@ func unlessNever(at time.Time) string {
 	return withZone(at)
 }
 
-// usedHours returns "" where no GPU was sampled.
+// usedHours returns "" where no GPU was booked.
 func usedHours(hours report.GPUHours) string {
-	if hours.Used == nil {
-		return ""
+	switch {
+	case hours.Used != nil:
+		return format.Number(*hours.Used)
+	case hours.Booked > 0:
+		return format.Unknown
 	}
-	return format.Number(*hours.Used)
+	return ""
 }
 
 func describeGPUs(gpus []report.BookedGPU) string {

@@ -61,9 +61,13 @@ the period counts with its part inside.
 
 func showTotals(w io.Writer, totals []report.Usage) error {
 	t := format.NewTable(w)
-	t.Row("QUEUE", "NAMESPACE", "BOOKED GPU-HOURS", "USED GPU-HOURS", "SINCE")
+	t.Row("QUEUE", "NAMESPACE", "BOOKED GPU-HOURS", "USED GPU-HOURS", "SINCE", "SAMPLED GPU-HOURS")
 	for _, u := range totals {
-		t.Row(u.Queue, u.Namespace, format.Number(u.BookedGPUHours), format.Number(u.UsedGPUHours), format.Time(u.Since))
+		used := format.Unknown
+		if u.UsedGPUHours != nil {
+			used = format.Number(*u.UsedGPUHours)
+		}
+		t.Row(u.Queue, u.Namespace, format.Number(u.BookedGPUHours), used, format.Time(u.Since), format.Number(u.SampledGPUHours))
 	}
 	return t.Flush()
 }

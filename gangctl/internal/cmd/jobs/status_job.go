@@ -47,9 +47,18 @@ func showMembers(t format.Table, job *report.Job) {
 		return
 	}
 	t.Row()
-	t.Row("RANK", "GROUP", "NODE", "ALLOCATION", "STATUS", "EXIT CODE", "GPUS")
+	heading := []any{"RANK", "GROUP", "NODE", "ALLOCATION", "STATUS", "EXIT CODE", "GPUS"}
+	withUse := !job.State.Ended() && job.GPUMilli > 0
+	if withUse {
+		heading = append(heading, "USE")
+	}
+	t.Row(heading...)
 	for _, m := range job.Members {
-		t.Row(m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, exitCode(m), formatShares(m.GPUs))
+		cells := []any{m.Rank, m.Group, m.Node, fmt.Sprintf("%.8s", m.AllocID), m.Status, exitCode(m), formatShares(m.GPUs)}
+		if withUse {
+			cells = append(cells, formatUse(m))
+		}
+		t.Row(cells...)
 	}
 	// The job's own address is the first of these.
 	if serving := servingMembers(job); len(serving) > 1 {
@@ -166,6 +175,18 @@ func formatShares(list []report.Share) string {
 	texts := make([]string, len(list))
 	for i, share := range list {
 		texts[i] = fmt.Sprintf("%d milli of %s", share.Milli, share.UUID)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// formatUse returns the use of each of a member's shares, or "" once it has ended.
+func formatUse(m report.Member) string {
+	if !slices.Contains([]string{"running", "pending", "unknown"}, m.Status) {
+		return ""
+	}
+	texts := make([]string, len(m.GPUs))
+	for i, share := range m.GPUs {
+		texts[i] = format.Use(share.UsePercent)
 	}
 	return strings.Join(texts, ", ")
 }

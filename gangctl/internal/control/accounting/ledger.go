@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/gangctl/internal/control/gpuuse"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/internal/names"
@@ -17,8 +18,7 @@ type Account struct{ Queue, Namespace string }
 
 // Share is a part of one GPU.
 type Share struct {
-	// GPU is a UUID.
-	GPU   string
+	gpuuse.Key
 	Milli int
 }
 
@@ -29,10 +29,8 @@ type Ledger struct {
 	totalIndex map[Account]int
 
 	holdings map[jobspec.Key]holding
-	// holders has the shares of each GPU that has any, and utilisation how busy it is, from 0 to 1.
-	holders     map[string][]holder
-	utilisation map[string]float64
-	// rates follows from those three.
+	use      gpuuse.Samples
+	// rates follows from those two.
 	rates map[Account]rate
 	// changed says that holdings have changed since TakeChanged.
 	changed bool
@@ -43,23 +41,17 @@ type holding struct {
 	shares  []Share
 }
 
-type holder struct {
-	job     jobspec.Key
-	account Account
-	milli   int
-}
-
-// rate is what an account holds, and how many GPUs' worth of that it uses.
+// rate is what an account holds, of how much of that the use is known, and how many GPUs' worth it uses.
 type rate struct {
-	milli int
-	used  float64
+	milli, sampledMilli int
+	used                float64
 }
 
 // NewLedger goes on from a stored usage, with nothing held.
 func NewLedger(stored record.Usage) *Ledger {
 	l := &Ledger{
 		usage: stored, totalIndex: make(map[Account]int, len(stored.Totals)),
-		holdings: map[jobspec.Key]holding{}, holders: map[string][]holder{}, rates: map[Account]rate{},
+		holdings: map[jobspec.Key]holding{}, rates: map[Account]rate{},
 	}
 	l.usage.Totals = slices.Clone(stored.Totals)
 	for i, total := range stored.Totals {
@@ -78,6 +70,7 @@ func (l *Ledger) Bill(now time.Time, config sched.Config, held *sched.Snapshot) 
 	for account, r := range l.rates {
 		total := l.total(account, now.Add(-elapsed))
 		total.BookedGPUHours += float64(r.milli) / names.WholeGPU * elapsed.Hours()
+		total.SampledGPUHours += float64(r.sampledMilli) / names.WholeGPU * elapsed.Hours()
 		total.UsedGPUHours += max(0, r.used) * elapsed.Hours()
 	}
 }
@@ -98,49 +91,39 @@ func (l *Ledger) Hold(job jobspec.Key, account Account, shares []Share) {
 		return
 	}
 	l.changed = true
-	for _, share := range before.shares {
-		l.setHolders(share.GPU, slices.DeleteFunc(slices.Clone(l.holders[share.GPU]), func(h holder) bool { return h.job == job }))
-	}
+	l.addRates(before, -1)
 	delete(l.holdings, job)
-	for _, share := range shares {
+	if len(shares) > 0 {
 		l.holdings[job] = holding{account, shares}
-		l.setHolders(share.GPU, append(l.holders[share.GPU], holder{job, account, share.Milli}))
+		l.addRates(l.holdings[job], +1)
 	}
 }
 
-func (l *Ledger) setHolders(gpu string, holders []holder) {
-	l.addRates(gpu, -1)
-	l.holders[gpu] = holders
-	l.addRates(gpu, +1)
-	if len(holders) == 0 {
-		delete(l.holders, gpu)
-	}
-}
-
-// addRates adds a GPU to the rates of its holders, or with a sign of -1 takes it off. Its utilisation is
-// divided among them by their shares.
-func (l *Ledger) addRates(gpu string, sign int) {
-	holders, booked := l.holders[gpu], 0
-	for _, h := range holders {
-		booked += h.milli
-	}
-	for _, h := range holders {
-		r := l.rates[h.account]
-		r.milli += sign * h.milli
-		r.used += float64(sign) * l.utilisation[gpu] * float64(h.milli) / float64(max(1, booked))
-		l.rates[h.account] = r
-		if r.milli == 0 {
-			delete(l.rates, h.account)
+// addRates adds a holding to the rate of its account, or with a sign of -1 takes it off.
+func (l *Ledger) addRates(h holding, sign int) {
+	r := l.rates[h.account]
+	for _, share := range h.shares {
+		r.milli += sign * share.Milli
+		if sample, known := l.use[share.Key]; known {
+			r.sampledMilli += sign * share.Milli
+			r.used += float64(sign*share.Milli) / names.WholeGPU * sample.OfShare()
 		}
 	}
+	if r.sampledMilli == 0 {
+		r.used = 0 // Errors of rounding must not pass for use.
+	}
+	l.rates[h.account] = r
+	if r.milli == 0 {
+		delete(l.rates, h.account)
+	}
 }
 
-// SetUtilisation says how busy each GPU is from the last bill on, from 0 to 1, by UUID.
-func (l *Ledger) SetUtilisation(utilisation map[string]float64) {
-	l.utilisation = utilisation
+// SetUse says what is known of each task's use from the last bill on.
+func (l *Ledger) SetUse(use gpuuse.Samples) {
+	l.use = use
 	clear(l.rates)
-	for gpu := range l.holders {
-		l.addRates(gpu, +1)
+	for _, h := range l.holdings {
+		l.addRates(h, +1)
 	}
 }
 

@@ -128,7 +128,7 @@ type Member struct {
 	GPUs     []Share `json:"gpus,omitempty"`
 	// Cause is set if the attempt went on without it, so that the attempt's cause isn't its own.
 	Cause string `json:"cause,omitempty"`
-	// Utilisation is the mean of its GPUs' samples, from 0 to 1, or nil if there are none.
+	// Utilisation is the mean part of its shares that it has used, from 0 to 1, or nil if there are none.
 	Utilisation *float64 `json:"utilisation,omitempty"`
 	// Stdout and Stderr are the ends of a failed member's output. They are stored whatever the entry's Revision.
 	Stdout []byte `json:"stdout,omitempty"`

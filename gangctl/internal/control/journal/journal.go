@@ -208,14 +208,14 @@ func (j *Journal) BeforeSave(s *state.State, job *state.Job, next *record.Record
 	}
 }
 
-// Sample takes how busy each GPU is, from 0 to 1, by UUID.
-func (j *Journal) Sample(busy map[string]float64) {
+// Sample takes the part of its GPUs that each allocation has used for some length of time, from 0 to 1, by its ID.
+func (j *Journal) Sample(used map[string]float64, length time.Duration) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	for _, t := range j.tracker.jobs {
 		for _, m := range t.members {
-			if !m.entry.Booked.IsZero() && m.entry.Released.IsZero() {
-				m.busy = m.busy.withSample(m.entry.GPUs, busy)
+			if part, known := used[m.entry.AllocID]; known && !m.entry.Booked.IsZero() && m.entry.Released.IsZero() {
+				m.busy = m.busy.withSample(part, length)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func (l *look) noteAttempt(r *record.Record, revision uint64) {
 	entry := attemptOf(l.run.entry, r)
 	if r.Phase == record.Done {
 		entry = concluded(entry, r, r)
-		entry.Ended, a.failedAsWhole = a.entry.Ended, r.Outcome == record.Failed && r.Current.Cause == ""
+		entry.Ended, a.failedAsWhole = a.entry.Ended, r.Outcome == record.Failed && (r.Current.Cause == "" || r.Current.Cause == record.Idle)
 	}
 	a.set(entry, revision)
 	a.changed = a.changed && !l.knows(r)

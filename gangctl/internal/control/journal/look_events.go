@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ func (l *look) announceRecord(r *record.Record) {
 		attempt, ran := l.attempt.entry, l.ranCommands()
 		if ran {
 			l.announceStart(attempt)
+			l.announceIdleness(attempt, r.Current.IdleWarning)
 		} else {
 			attempt.Number = 0
 		}
@@ -35,6 +37,21 @@ func (l *look) announceStart(attempt history.Attempt) {
 	l.announceParentsStart(attempt.Started)
 	attempt.Cause = ""
 	l.announce(report.JobStarted, attempt.Started, attempt)
+}
+
+// announceIdleness announces an attempt's last warning, if it has had any.
+func (l *look) announceIdleness(attempt history.Attempt, warning record.IdleWarning) {
+	if warning.At.IsZero() {
+		return
+	}
+	// An attempt can be warned several times, and each is an event of its own.
+	attempt.ID, attempt.Cause = fmt.Sprint(attempt.ID, " ", warning.At.UnixMicro()), ""
+	event := eventOf(report.JobIdle, warning.At, l.run.entry, attempt)
+	event.Reason = warning.Text
+	if l.run.lastIdleEvent != event.ID {
+		l.run.lastIdleEvent = event.ID
+		l.send(event)
+	}
 }
 
 func (l *look) announcePreemption(attempt history.Attempt) {
@@ -94,7 +111,11 @@ func (l *look) announce(kind report.JobEventType, at time.Time, attempt history.
 		return
 	}
 	run.announced = append(run.announced[max(0, len(run.announced)+1-remembered):], event.ID)
-	if !l.announcedEarlier() && !at.Before(l.journal.tracker.announceFrom) {
+	l.send(event)
+}
+
+func (l *look) send(event report.JobEvent) {
+	if !l.announcedEarlier() && !event.Time.Before(l.journal.tracker.announceFrom) {
 		l.receipt.webhook = l.journal.webhook.add(event)
 	}
 }

@@ -151,17 +151,12 @@ func (m mean) value() *float64 {
 	return new(min(1, max(0, m.sum/m.count)))
 }
 
-// withSample adds the mean of the samples of some GPUs, weighted by the shares of them, if any has a sample.
-func (m mean) withSample(gpus []history.Share, busy map[string]float64) mean {
-	var sum, milli float64
-	for _, share := range gpus {
-		// The comparison also leaves out what is not a number.
-		if sample, ok := busy[share.UUID]; ok && sample >= 0 {
-			sum, milli = sum+min(1, sample)*float64(share.Milli), milli+float64(share.Milli)
-		}
-	}
-	if milli == 0 {
+// withSample adds a sample, which counts once for each SampleInterval of its length.
+func (m mean) withSample(part float64, length time.Duration) mean {
+	// The comparison also leaves out what is not a number.
+	if valid := part >= 0; !valid {
 		return m
 	}
-	return mean{m.sum + sum/milli, m.count + 1}
+	weight := float64(length) / float64(SampleInterval)
+	return mean{m.sum + weight*min(1, part), m.count + weight}
 }

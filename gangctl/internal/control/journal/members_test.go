@@ -79,11 +79,8 @@ func TestTheWaitForASignalIsNotBilled(t *testing.T) {
 	}
 }
 
-func TestUtilisationIsWeightedByShares(t *testing.T) {
-	gpus := []history.Share{{UUID: "a", Milli: 750}, {UUID: "b", Milli: 250}}
-	var busy mean
-	busy = busy.withSample(gpus, map[string]float64{"a": math.NaN(), "b": -1, "other": 1})
+func TestSamplesAreWeightedByTheirLengths(t *testing.T) {
+	busy := mean{}.withSample(math.NaN(), SampleInterval).withSample(-1, SampleInterval)
 	assert.Nil(t, busy.value())
-	busy = busy.withSample(gpus, map[string]float64{"a": 1, "b": 0}).withSample(gpus, map[string]float64{"b": 0.25})
-	assert.Equal(t, new(0.5), busy.value())
+	assert.Equal(t, new(0.25), busy.withSample(1, SampleInterval).withSample(0, 3*SampleInterval).value())
 }

@@ -179,7 +179,7 @@ func concluded(attempt history.Attempt, before, after *record.Record) history.At
 		}
 	case after.Outcome == record.Succeeded:
 		attempt.Cause, attempt.Reason = string(record.Succeeded), ""
-	case after.Outcome == record.Failed:
+	case after.Outcome == record.Failed && after.Current.Cause != record.Idle:
 		attempt.Cause = string(record.MemberFailed)
 	case after.Current.Cause == "":
 		attempt.Cause = string(record.Cancelled)

@@ -22,7 +22,7 @@ import (
 const (
 	// settleInterval is the time between two comparisons, and so the most that goes unbilled of a member whose end is lost.
 	settleInterval = 5 * time.Minute
-	// SampleInterval is the time between two calls of Journal.Sample.
+	// SampleInterval is the longest time that is meant to pass between two calls of Journal.Sample.
 	SampleInterval = 30 * time.Second
 	// entriesPerWrite is how many runs, or attempts, a comparison writes at a time.
 	entriesPerWrite = 200

@@ -44,6 +44,8 @@ type trackedRun struct {
 	inherited bool
 	// announced has the IDs of the run's latest events.
 	announced []string
+	// lastIdleEvent is kept apart, since any number of those must not crowd the start out.
+	lastIdleEvent string
 }
 
 func (r *trackedRun) hasNewSpec() bool { return r.spec != nil && r.spec.Fingerprint != r.enteredSpec }

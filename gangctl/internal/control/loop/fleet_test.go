@@ -50,14 +50,9 @@ func newFleet(t testing.TB, nodes int) *fleet {
 		c.KeepJournal(journal.New(journal.Options{History: &journaltest.Database{}, Webhook: &journaltest.Webhook{}, Log: c.log}))
 	}
 	f := &fleet{Controller: c, t: t, nomad: canned, random: rand.New(rand.NewPCG(1, 2))}
-	utilisation := map[string]float64{}
 	for i := range nodes {
 		f.sendNode(i)
-		for gpu := range gpusPerFleetNode {
-			utilisation[gpuUUID(i, gpu)] = 0.5
-		}
 	}
-	c.statistics.ledger.SetUtilisation(utilisation)
 	return f
 }
 

@@ -236,7 +236,7 @@ func TestANewLeaderRepeatsNothingAndKeepsTheUtilisation(t *testing.T) {
 		sample := func(busy float64) {
 			for range 10 * time.Minute / journal.SampleInterval {
 				time.Sleep(journal.SampleInterval)
-				s.controller.Journal().Sample(map[string]float64{s.nomad.History()[0].Shares[0].GPU: busy})
+				s.controller.Journal().Sample(map[string]float64{s.nomad.History()[0].Alloc: busy}, journal.SampleInterval)
 			}
 		}
 		s.lead(0)

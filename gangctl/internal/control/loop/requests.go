@@ -17,14 +17,6 @@ func (c *Controller) Reconfigure(ctx context.Context, cfg *config.Config) error 
 	return c.workers.ask(ctx, func(reply func(error)) { c.replyAfterCycle(reply, c.decider.reconfigure(cfg)) })
 }
 
-// SetUtilisation says how busy each GPU is from now on, from 0 to 1, by UUID.
-func (c *Controller) SetUtilisation(ctx context.Context, utilisation map[string]float64) error {
-	return c.workers.ask(ctx, func(reply func(error)) {
-		c.statistics.ledger.SetUtilisation(utilisation)
-		reply(nil)
-	})
-}
-
 // replyAfterCycle holds a reply back until a state is published that shows what the request has done.
 func (c *core) replyAfterCycle(reply func(error), err error) {
 	c.replies = append(c.replies, func() { reply(err) })

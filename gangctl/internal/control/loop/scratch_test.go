@@ -56,6 +56,7 @@ func (c *Controller) CheckAgainstScratch(t testing.TB, published *state.State) {
 // under way, and the memory of the attempts. All else comes from the mirror, for every job.
 func (c *Controller) observeFromScratch(published *state.State) *jobTable {
 	scratch := newJobTable(published.Config, hclog.NewNullLogger())
+	scratch.GPUUse = published.GPUUse
 	scratch.mirror, scratch.UnreadableRecords = c.jobs.mirror, published.UnreadableRecords
 	scratch.UnsavedOutcomes, scratch.Directory = maps.Clone(published.UnsavedOutcomes), published.Directory
 	for key, j := range published.Jobs {

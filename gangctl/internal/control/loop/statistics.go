@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/accounting"
+	"caravan/gangctl/internal/control/gpuuse"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -84,8 +85,8 @@ func (s *statistics) noteHoldings() {
 }
 
 func holdingOf(s *state.State, j *state.Job) (account accounting.Account, shares []accounting.Share) {
-	j.EachBookedShare(func(_ *nomad.Alloc, share nomad.TaskShare) {
-		shares = append(shares, accounting.Share{GPU: share.UUID, Milli: share.Milli})
+	j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
+		shares = append(shares, accounting.Share{Key: gpuuse.Key{Alloc: alloc.ID, Task: share.Task, GPU: share.UUID}, Milli: share.Milli})
 	})
 	account.Namespace = j.Key.Namespace
 	if j.Description != nil {

@@ -31,6 +31,7 @@ func (s stops) carryOut(allowed []sched.Stop) {
 		}
 		s.startAction(j.Key, action)
 	}
+	s.warnOfIdleness()
 	for _, id := range s.jobs.Decision.Warnings {
 		if j := s.decider.idleJob(id); j != nil && j.Phase() == record.Running {
 			if action := j.WarnOfWalltime(); action != nil {
@@ -46,6 +47,8 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 		return j.End(record.Cancelled, stop.Reason), nil
 	case sched.Timeout:
 		return j.End(record.Failed, stop.Reason), nil
+	case sched.RequeueIdle, sched.StopIdle:
+		return s.stopIdle(j, stop), nil
 	case sched.Preempt, sched.Shrink:
 		preemptor := s.decider.job(stop.For)
 		if preemptor == nil {

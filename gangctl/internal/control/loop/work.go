@@ -144,6 +144,9 @@ func (c *core) reportPhaseChange(old, r *record.Record) {
 		c.hooks.Stopped(r.Current.Cause)
 	case record.Done:
 		word = string(r.Outcome)
+		if old != nil && old.Phase == record.Running && r.Current.Cause == record.Idle {
+			c.hooks.Stopped(record.Idle)
+		}
 	}
 	c.log.Info("job is "+word, "namespace", r.Namespace, "job", r.ID, "attempt", r.Attempt, "reason", r.Reason)
 }

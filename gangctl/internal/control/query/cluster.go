@@ -61,7 +61,7 @@ func GPUs(s *state.State, mayRead func(string) bool) []report.GPU {
 				shown := report.Holder{Milli: h.Milli}
 				if job := h.alloc.Job; mayRead(job.Namespace) {
 					shown.Namespace, shown.Job, shown.Task, shown.AllocID = job.Namespace, job.ID, h.Task, h.alloc.ID
-					shown.Enforcement = enforcement(s, node, h)
+					shown.Enforcement, shown.UsePercent = enforcement(s, node, h), usePercent(s, h.alloc, h.TaskShare)
 				}
 				out.Holders = append(out.Holders, shown)
 			}
@@ -108,21 +108,17 @@ func Usage(s *state.State, mayRead func(string) bool) []report.Usage {
 	totals := []report.Usage{}
 	for _, total := range s.Usage {
 		if mayRead(total.Namespace) {
-			totals = append(totals, report.Usage(total))
+			shown := report.Usage{
+				Queue: total.Queue, Namespace: total.Namespace, Since: total.Since, BookedGPUHours: total.BookedGPUHours, SampledGPUHours: total.SampledGPUHours,
+			}
+			if total.SampledGPUHours > 0 || total.UsedGPUHours > 0 {
+				shown.UsedGPUHours = &total.UsedGPUHours
+			}
+			totals = append(totals, shown)
 		}
 	}
 	slices.SortFunc(totals, func(a, b report.Usage) int {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Namespace, b.Namespace))
 	})
 	return totals
-}
-
-// BusyNodes returns the IDs of the nodes that have a GPU booked.
-func BusyNodes(s *state.State) []string {
-	var ids []string
-	for _, shares := range holdersByGPU(s) {
-		ids = append(ids, shares[0].alloc.NodeID)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
 }

@@ -44,6 +44,10 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 			continue
 		}
 		out.Attempt, out.Restarts = max(out.Attempt, derived.Attempt), out.Restarts+derived.Restarts
+		out.IdleGPUMilli += derived.IdleGPUMilli
+		if since := derived.IdleSince; !since.IsZero() && (out.IdleSince.IsZero() || since.Before(out.IdleSince)) {
+			out.IdleSince = since
+		}
 		for _, m := range derived.Members {
 			m.Rank = spec.ArrayIndex(rank)
 			out.Members = append(out.Members, m)

@@ -92,6 +92,7 @@ func reportRunning(s *state.State, j *state.Job, out *report.Job) {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}
 	out.Warnings = append(out.Warnings, j.DiskWarnings()...)
+	reportIdleness(s, j, out)
 	if problem := j.Problem(); problem != nil {
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())
 	}
@@ -128,7 +129,7 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 		out.Node = node.Name
 	}
 	for _, b := range m.Alloc.Holdings.GPUs {
-		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli})
+		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli, UsePercent: usePercent(s, m.Alloc, b)})
 	}
 	return out
 }

@@ -25,9 +25,10 @@ type Attempt struct {
 	// Groups has the members from the moment that the gate may open. Each group's are in rank order.
 	Groups []Group `json:"groups,omitempty"`
 	// Growing names added groups that wait for their members, since GrowingSince.
-	Growing      []string  `json:"growing,omitempty"`
-	GrowingSince time.Time `json:"growing_since,omitzero"`
-	Warned       bool      `json:"warned,omitempty"`
+	Growing      []string    `json:"growing,omitempty"`
+	GrowingSince time.Time   `json:"growing_since,omitzero"`
+	Warned       bool        `json:"warned,omitempty"`
+	IdleWarning  IdleWarning `json:"idle_warning,omitzero"`
 	// PreparingSince is when the groups that have a Stage last made progress. Downloading says that they wait
 	// for a download or a prestart task, which have a longer timeout.
 	PreparingSince time.Time `json:"preparing_since,omitzero"`
@@ -77,6 +78,8 @@ const (
 	// Paused and Requeued are stops that a user has asked for.
 	Paused   Cause = "paused"
 	Requeued Cause = "requeued"
+	// Idle is a gang that didn't use its GPUs.
+	Idle Cause = "idle"
 	// JobspecChanged is a new jobspec that needs a restart.
 	JobspecChanged Cause = "changed"
 	// Resubmitted is a job that was submitted again after all its members had ended.
@@ -84,7 +87,7 @@ const (
 )
 
 // Voluntary reports whether an attempt that runs well is stopped, so that its members get time to save.
-func (c Cause) Voluntary() bool { return c == Preempted || c == Paused || c == Requeued }
+func (c Cause) Voluntary() bool { return c == Preempted || c == Paused || c == Requeued || c == Idle }
 
 // Promise notes, in the record of a gang that was preempted or shrunk, which job that was done for. A new
 // controller learns from it that the other job goes first.

@@ -81,8 +81,9 @@ type Record struct {
 	NotBefore    time.Time     `json:"not_before,omitzero"`
 	PastAttempts []PastAttempt `json:"past,omitempty"`
 	// RanEarlier is the time of the attempts that PastAttempts no longer has.
-	RanEarlier time.Duration `json:"ran_earlier_ns,omitempty"`
-	Overrides  Overrides     `json:"update,omitzero"`
+	RanEarlier   time.Duration `json:"ran_earlier_ns,omitempty"`
+	Overrides    Overrides     `json:"update,omitzero"`
+	IdleRequeues IdleRequeues  `json:"idle_requeues,omitzero"`
 	// FailedStartScore adds up penalties for the attempts in a row that ran no command. FailedStartIndex is
 	// the Raft index of the job's latest registration at the last of them.
 	FailedStartScore int           `json:"false_starts,omitempty"`

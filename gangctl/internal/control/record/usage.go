@@ -32,8 +32,10 @@ type UsageTotal struct {
 	Namespace      string    `json:"namespace"`
 	Since          time.Time `json:"since"`
 	BookedGPUHours float64   `json:"booked_gpu_hours"`
-	// UsedGPUHours is the booked time weighted by the GPUs' sampled utilisation.
-	UsedGPUHours float64 `json:"used_gpu_hours"`
+	// SampledGPUHours is the part of the booked time whose use is known, and UsedGPUHours is that part weighted by the
+	// use. An older release counts only the latter.
+	SampledGPUHours float64 `json:"sampled_gpu_hours,omitempty"`
+	UsedGPUHours    float64 `json:"used_gpu_hours"`
 }
 
 // LoadUsage loads the usage. It is empty if it was never stored, or if the error is an *Unreadable.

@@ -111,6 +111,7 @@ func (t *translation) describeGang() bool {
 	case !t.describeWaiting():
 		return false
 	}
+	t.addIdleness()
 	t.restrict()
 	return true
 }

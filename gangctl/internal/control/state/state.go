@@ -8,6 +8,7 @@ import (
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/fit"
+	"caravan/gangctl/internal/control/gpuuse"
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
@@ -52,6 +53,8 @@ type State struct {
 	Scheduler *sched.Scheduler
 	// Usage is the GPU time that has been spent until Now.
 	Usage []record.UsageTotal
+	// GPUUse has the latest samples of the tasks' use of their GPUs.
+	GPUUse gpuuse.Samples
 
 	// Index is the Raft index up to which Nomad's changes have been seen. Lagging has the jobs whose records
 	// have yet to follow such a change, each with the index of the change.

@@ -196,7 +196,7 @@ func (a *agent) lead(ctx context.Context, term *leader.Term) error {
 	a.log.Info("this controller leads")
 	go func() { term.KeepRenewing(ctx); end() }()
 	go a.observers.Run(ctx)
-	go a.sampleUtilisation(ctx, c)
+	go a.sampleGPUUse(ctx, c)
 	go a.warnOfQueueingPools(ctx)
 	go a.vouchForUnixUsers(ctx, c)
 	go a.tendHistory(ctx)

@@ -50,6 +50,7 @@ func New(gauges func() *Gauges) *Metrics {
 			record.PreparationFailed: rollbacks,
 			record.RestartRequested:  counter("caravan_requested_restarts_total", "Attempts ended because Nomad was asked to restart a task, as by a changed template."),
 			record.Preempted:         counter("caravan_preemptions_total", "Gangs that were stopped or shrunk to make room."),
+			record.Idle:              counter("caravan_idle_stops_total", "Gangs that were requeued or stopped because they didn't use their GPUs."),
 			record.MemberFailed:      counter("caravan_failures_total", "Attempts that ended because a member failed."),
 			record.Displaced:         counter("caravan_displacements_total", "Attempts ended by a drain, a lost node or a faulty GPU."),
 		},

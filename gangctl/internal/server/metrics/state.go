@@ -51,6 +51,7 @@ func NewGauges(s State) *Gauges {
 	all.addJobs(&s)
 	all.addGPUs(&s)
 	all.addQueues(&s)
+	all.addUse(&s)
 	return all
 }
 

@@ -27,8 +27,9 @@ export const quotasPage = {
         title: "GPU-hours", rows: data.usage, empty: "No GPU time has been booked yet.",
         columns: [
           ["Queue", (u) => u.queue], ["Namespace", (u) => u.namespace], ["Counting began", (u) => moment(u.since)],
-          figure("Booked", (u) => u.booked_gpu_hours), figure("Used", (u) => u.used_gpu_hours),
-          ["Used of booked", (u) => percent(u.used_gpu_hours, u.booked_gpu_hours), "figure"],
+          figure("Booked", (u) => u.booked_gpu_hours),
+          ["Used", (u) => (u.used_gpu_hours === null ? "unknown" : number(u.used_gpu_hours)), "figure"],
+          ["Used of booked", (u) => (u.used_gpu_hours === null ? "unknown" : percent(u.used_gpu_hours, u.booked_gpu_hours)), "figure"],
         ],
       }),
     ];

@@ -1,0 +1,48 @@
+// Package gpuuse works out each task's own use of its GPUs, from the totals that the device plugin keeps. It does no
+// I/O and reads no clock.
+package gpuuse
+
+import (
+	"caravan/internal/names"
+	"caravan/internal/sched"
+)
+
+// Key names all that one task has of one GPU.
+type Key struct{ Alloc, Task, GPU string }
+
+// Sample is the latest that is known of a task's use of a GPU.
+type Sample struct {
+	// Percent is the part of the time in which the GPU worked for the task, from 0 to 100.
+	Percent float64
+	// Milli is the task's share.
+	Milli   int
+	History sched.UseHistory
+}
+
+// OfShare returns the use as a part of the task's share, from 0 to 1. A task can use more than its share of a GPU's
+// time, which counts as all of it.
+func (s Sample) OfShare() float64 { return min(1, s.Percent/100*names.WholeGPU/float64(s.Milli)) }
+
+// Samples lacks the tasks whose use is unknown. It never changes once it is made.
+type Samples map[Key]Sample
+
+// Percent returns nil if a task's use is unknown.
+func (s Samples) Percent(key Key) *float64 {
+	if sample, known := s[key]; known {
+		return &sample.Percent
+	}
+	return nil
+}
+
+// ByAlloc returns the part of its known shares that each allocation uses, from 0 to 1, by its ID.
+func (s Samples) ByAlloc() map[string]float64 {
+	used, milli := map[string]float64{}, map[string]float64{}
+	for key, sample := range s {
+		used[key.Alloc] += sample.OfShare() * float64(sample.Milli)
+		milli[key.Alloc] += float64(sample.Milli)
+	}
+	for id := range used {
+		used[id] /= milli[id]
+	}
+	return used
+}

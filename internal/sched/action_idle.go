@@ -1,0 +1,74 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+)
+
+// idleRoom is the room of idle gangs that go only if a waiting gang then starts.
+type idleRoom struct {
+	occupants []idleOccupant
+	// tooLittleFor has the gangs that wouldn't fit even without all of those.
+	tooLittleFor map[idleSearch]bool
+}
+
+// idleSearch is all that decides whether a gang fits in some room.
+type idleSearch struct {
+	demand *demand
+	queue  *queue
+	owner  string
+	end    Seconds
+}
+
+// takeIdleRoom requeues or stops idle gangs for a waiting one that then fits, whatever their priorities and quotas.
+func takeIdleRoom(tx *transaction, w *waiter) bool {
+	if len(tx.idle.occupants) == 0 || w.delayed || w.NoPreempt || w.DefersPreemption || w.queue.blockedWithoutPromise() {
+		return false
+	}
+	search := idleSearch{w.demand, w.queue, w.Owner, w.end}
+	if tx.idle.tooLittleFor[search] || tx.fitsSoon(w) {
+		return false
+	}
+	victims, stops := chooseIdleVictims(tx.cycle, w)
+	if len(victims) == 0 {
+		if tx.idle.tooLittleFor == nil {
+			tx.idle.tooLittleFor = map[idleSearch]bool{}
+		}
+		tx.idle.tooLittleFor[search] = true
+		return false
+	}
+	tx.evict(w, victims, func(*victim, *waiter) string { return "" })
+	for i, v := range victims {
+		stops[i].For = w.ID
+		stops[i].Reason += "; " + w.nameFor(v.occupant.gang) + " needs its room"
+		v.occupant.stop = &stops[i]
+	}
+	return promiseRoom(tx, w)
+}
+
+// chooseIdleVictims returns idle gangs without which a waiting one fits, with the stop of each. It needs every one of
+// them, and those that became idle last are spared first. It leaves the cycle's state as it is.
+func chooseIdleVictims(c *cycle, w *waiter) (victims []*victim, stops []Stop) {
+	candidates := slices.DeleteFunc(slices.Clone(c.idle.occupants), func(o idleOccupant) bool { return o.occupant.stop != nil || len(o.members) == 0 })
+	slices.SortFunc(candidates, func(a, b idleOccupant) int {
+		return cmp.Or(cmp.Compare(b.since, a.since), cmp.Compare(b.gang.ID, a.gang.ID))
+	})
+	all := make([]victim, len(candidates))
+	for i, o := range candidates {
+		all[i] = newVictim(o.occupant, w).wholeGang(c.now)
+		all[i].remove(c.soon)
+	}
+	enough := c.fitsSoon(w)
+	for i := range all {
+		v := &all[i]
+		v.putBack(c.soon)
+		if enough && !c.fitsSoon(w) {
+			v.remove(c.soon)
+			victims, stops = append(victims, v), append(stops, candidates[i].stop)
+		}
+	}
+	for _, v := range victims {
+		v.putBack(c.soon)
+	}
+	return victims, stops
+}
