@@ -7,6 +7,7 @@ type turnAction func(tx *transaction, w *waiter) bool
 // turnActions are tried in this order. The last one always succeeds.
 var turnActions = []turnAction{
 	resume,
+	keepOutOfLine,
 	admit,
 	takeIdleRoom,
 	preempt,

@@ -2,7 +2,7 @@ package sched
 
 // admit starts a gang if it fits in the free room that it may use.
 func admit(tx *transaction, w *waiter) bool {
-	if w.delayed || w.queue.blockedBy() != nil || w.queue.budget(w.end) < w.demand.milli {
+	if w.delayed || w.queue.blockedBy() != nil || !w.budget().mayCover(w.demand) {
 		return false
 	}
 	members := planStart(tx.cycle, w, w.demand)
@@ -16,8 +16,11 @@ func admit(tx *transaction, w *waiter) bool {
 // planStart plans a demand of a gang in the room that the gang may use, on its former nodes if it can.
 func planStart(c *cycle, w *waiter, d *demand) []Member {
 	r := c.reservations.roomFor(w.end)
-	req := planRequest{demand: d, model: w.model, budget: w.queue.budget(w.end), elastic: true}
+	req := planRequest{demand: d, model: w.model, budget: w.budget(), elastic: true}
 	if members := r.planOnFormerNodes(w.Former, req); members != nil {
+		return members
+	}
+	if members := planWithinQuota(r, w, req); members != nil {
 		return members
 	}
 	return r.plan(req)

@@ -43,7 +43,7 @@ func planGrowth(c *cycle, o *occupant) []Member {
 		// A gang that got different GPUs would be broken by a member that didn't.
 		d = c.catalog.requiringDistinctGPUs(d)
 	}
-	p := r.newDraft(d, alternativeInUse(c.catalog, d.gang, o.members))
+	p := r.newDraft(d, alternativeInUse(c.catalog, d.gang, o.members), o.queue.budget(o.gang, o.end))
 	// The members that run count toward the gang's limits, but don't keep an exclusive gang off its
 	// own nodes.
 	var ownTenant tenants
@@ -54,7 +54,7 @@ func planGrowth(c *cycle, o *occupant) []Member {
 		p.count(&o.members[i], 1)
 		r.releaseTentatively(&Member{Node: o.members[i].Node}, ownTenant)
 	}
-	p.addElasticMembers(o.queue.budget(o.end))
+	p.addElasticMembers()
 	added := p.finish()
 	for i := range o.members {
 		p.count(&o.members[i], -1)

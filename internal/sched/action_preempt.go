@@ -11,6 +11,7 @@ func preempt(tx *transaction, w *waiter) bool {
 	// With nobody leaving, a gang that admit has tried would only be tried on the same room again.
 	roomIsComing := (len(tx.occupants.leaving) > 0 || w.delayed) && tx.fitsSoon(w)
 	var victims []*victim
+	defer func() { w.pool = everyPool }()
 	if !roomIsComing {
 		victims = tx.victims.find(w)
 		if len(victims) == 0 {
@@ -31,7 +32,7 @@ func preempt(tx *transaction, w *waiter) bool {
 
 // promiseRoom lets a gang wait for room that will soon be free, if there is enough of that.
 func promiseRoom(tx *transaction, w *waiter) bool {
-	members := tx.soon.plan(planRequest{demand: w.demand, budget: w.queue.budgetSoon()})
+	members := tx.soon.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
 	if members == nil {
 		return false
 	}

@@ -28,7 +28,7 @@ func admitInOwnRoom(tx *transaction, w *waiter, own []Member) bool {
 	if w.delayed || w.queue.blockedBy() == nil && !slices.ContainsFunc(own, onReservedNode) {
 		return false
 	}
-	req := planRequest{demand: w.demand, budget: w.queue.budget(w.end), elastic: true, onlyFormerPlaces: true}
+	req := planRequest{demand: w.demand, budget: w.budget(), elastic: true, onlyFormerPlaces: true}
 	members := tx.free.planOnFormerNodes(w.Former, req)
 	if members == nil || !takeNoMoreThan(tx.planner.cluster, members, own) {
 		return false

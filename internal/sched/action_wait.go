@@ -14,10 +14,11 @@ func wait(tx *transaction, w *waiter) bool {
 // gangs or, if it waits for a limit, those under that limit.
 func leaveWaiting(tx *transaction, w *waiter) {
 	tx.addBlocked(w)
+	tx.takePlaceInLine(w)
 	if tx.config.Backfill || w.delayed && !w.promised || w.queue.blockedWithoutPromise() {
 		return
 	}
-	if !tx.empty.fits(w) || !tx.reservableRoom().fits(w.demand, unlimited) {
+	if !tx.empty.fits(w) || !tx.reservableRoom().fits(w.demand, noLimits) || !w.promised && tx.shortLimitSoon(w).counter != nil {
 		return
 	}
 	blocked := tx.queues.root
@@ -30,23 +31,26 @@ func leaveWaiting(tx *transaction, w *waiter) {
 }
 
 func reserve(tx *transaction, w *waiter) {
+	if waitForCounter(tx, w) {
+		return
+	}
 	mayReserveNodes := tx.reservations.slotsUsed < maxReservations
-	if budget, q := w.queue.budgetAt(forever, false); budget < w.demand.milli {
+	if left, q := w.queue.milliLeft(forever, false); left < w.demand.milli {
 		// The gangs that were let pass may fill its limit for now, and that must not cost it its nodes.
 		if w.hadExpectedStart && mayReserveNodes && reserveByWalltimes(tx, w) {
-			tx.closeToLaterReservations(w.demand)
+			tx.closeToLaterReservations(w)
 		} else if q.reservedFor == nil && tx.empty.fits(w) {
 			reserveOnlyLimit(tx, w, q)
 		}
 		return
 	}
-	if !mayReserveNodes || !w.awaitsMinRunTime && !tx.reservableRoom().fits(w.demand, w.queue.budgetSoon()) {
+	if !mayReserveNodes || !w.awaitsMinRunTime && !tx.reservableRoom().fits(w.demand, w.budgetSoon()) {
 		return
 	}
 	if w.awaitsMinRunTime || !reserveByWalltimes(tx, w) {
 		reserveAsItFrees(tx, w)
 	}
-	tx.closeToLaterReservations(w.demand)
+	tx.closeToLaterReservations(w)
 }
 
 // soonOnReservableNodes returns a copy of the room of soon, in which the nodes that earlier gangs
@@ -62,7 +66,7 @@ func soonOnReservableNodes(tx *transaction) *room {
 // reserveByWalltimes reserves room for when the walltimes of its occupants end, and reports whether
 // those are enough.
 func reserveByWalltimes(tx *transaction, w *waiter) bool {
-	future := timeline{room: soonOnReservableNodes(tx), now: tx.now, ending: tx.occupants.byEnd(), queue: w.queue}
+	future := timeline{room: soonOnReservableNodes(tx), now: tx.now, ending: tx.occupants.byEnd(), queue: w.queue, gang: w.Gang}
 	if !future.advanceUntilFits(w.demand) {
 		return false
 	}
@@ -89,7 +93,7 @@ func reserveAsItFrees(tx *transaction, w *waiter) {
 	for _, d := range tx.occupants.downloading {
 		future.release(d.member, d.gang.asTenant())
 	}
-	if members := future.plan(planRequest{demand: w.demand, budget: w.queue.budgetSoon()}); members != nil {
+	if members := future.plan(planRequest{demand: w.demand, budget: w.budgetSoon()}); members != nil {
 		tx.reserveRoom(w, members, tx.free, noBackfill)
 	}
 }
@@ -104,6 +108,7 @@ func reserveOnlyLimit(tx *transaction, w *waiter, q *queue) {
 		left += milliOf(o.members)
 		if left >= need {
 			tx.reserveLimit(q, w, need, o.end)
+			tx.reserveCountersBelow(q, w, false, o.end)
 			return
 		}
 	}
@@ -115,5 +120,6 @@ func reserveOnlyLimit(tx *transaction, w *waiter, q *queue) {
 	tx.wakeAt(tx.overdueAt(w))
 	if left >= need && tx.overdue(w) {
 		tx.reserveLimit(q, w, need, noBackfill)
+		tx.reserveCountersBelow(q, w, false, noBackfill)
 	}
 }

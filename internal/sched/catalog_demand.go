@@ -34,6 +34,8 @@ type demand struct {
 	// alternatives is in the order in which they are tried. milli is the least that any of them needs.
 	alternatives []*alternative
 	milli        int64
+	// cpu and memory are what each of them needs.
+	cpu, memory int64
 	// fitsByCount is whether counting the members that each node takes tells exactly if the gang
 	// fits. Otherwise only a plan does.
 	fitsByCount bool
@@ -49,8 +51,8 @@ type alternative struct {
 	// variants and shapes are by group.
 	variants []int
 	shapes   []*shape
-	// milli is what the fewest members need.
-	milli int64
+	// milli, cpu and memory are what the fewest members need.
+	milli, cpu, memory int64
 }
 
 // minMembers returns the fewest members that the group starts with.
@@ -79,7 +81,7 @@ func (c *catalog) newDemand(g *Gang) *demand {
 		for _, variants := range variantCombinations(g.Groups) {
 			alt := c.newAlternative(g, variants, models)
 			d.alternatives = append(d.alternatives, alt)
-			d.milli = min(d.milli, alt.milli)
+			d.milli, d.cpu, d.memory = min(d.milli, alt.milli), alt.cpu, alt.memory
 			d.fitsByCount = d.fitsByCount && alt.shapes[0].countsExactly()
 		}
 	}
@@ -107,9 +109,19 @@ func (c *catalog) newAlternative(g *Gang, variants []int, models []string) *alte
 			variant = group.Variants[variants[i]]
 		}
 		alt.shapes[i] = c.shape(g, group, variant, models)
-		alt.milli += alt.shapes[i].milli * int64(group.minMembers())
+		sh, members := alt.shapes[i], int64(group.minMembers())
+		alt.milli += sh.milli * members
+		alt.cpu, alt.memory = addTimes(alt.cpu, sh.cpu, members), addTimes(alt.memory, sh.resources.Memory, members)
 	}
 	return alt
+}
+
+// addTimes returns sum + each*count, but at most unlimited.
+func addTimes(sum, each, count int64) int64 {
+	if count > 0 && each > (unlimited-sum)/count {
+		return unlimited
+	}
+	return sum + each*count
 }
 
 // variantCombinations returns every way to choose a variant for each group. If there are too many,

@@ -26,6 +26,8 @@ type shape struct {
 	shares []shapeShare
 	kinds  []shareKind
 	milli  int64
+	// cpu is what counts against a queue's limit.
+	cpu int64
 	// withoutResources is the same shape with no Resources, which may be the shape itself. Gangs
 	// differ in Resources far more than in the rest, and on a busy cluster the rest already rules out
 	// most nodes, so many shapes start from the counts of this one.
@@ -82,6 +84,7 @@ func (c *catalog) shape(g *Gang, group *Group, variant Variant, models []string)
 	}
 	c.shapes[string(c.key.bytes)] = sh
 	c.addShares(sh, variant.Shares, models)
+	sh.cpu = countedCPU(sh.resources, c.cluster.mostCoreCPU)
 	sh.withoutResources = sh
 	if group.Resources != (Resources{}) {
 		sh.withoutResources = c.shape(g, &Group{Claims: group.Claims, Nodes: group.Nodes, DistinctSet: set}, variant, models)

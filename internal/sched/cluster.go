@@ -21,13 +21,20 @@ type cluster struct {
 	gpuCount int
 	// leastCoreCPU is the least CPU that a reserved core takes on any node.
 	leastCoreCPU int64
+	// mostCoreCPU is the most that it takes.
+	mostCoreCPU int64
+	// mixedNodes has those with GPUs of several models.
+	mixedNodes []int
 }
 
 func newCluster(nodes []Node, levelNames []string) *cluster {
-	c := &cluster{nodes: nodes, levelNames: levelNames, leastCoreCPU: math.MaxInt32}
+	c := &cluster{nodes: nodes, levelNames: levelNames, leastCoreCPU: math.MaxInt32, mostCoreCPU: mostCoreCPU(nodes)}
 	for node := range nodes {
 		c.leastCoreCPU = min(c.leastCoreCPU, nodes[node].CoreCPU)
 		c.gpuCount += len(c.gpus(node))
+		if gpus := c.gpus(node); slices.ContainsFunc(gpus, func(gpu GPU) bool { return gpu.Model != gpus[0].Model }) {
+			c.mixedNodes = append(c.mixedNodes, node)
+		}
 		for _, gpu := range c.gpus(node) {
 			if at, found := slices.BinarySearch(c.models, gpu.Model); !found {
 				c.models = slices.Insert(c.models, at, gpu.Model)
@@ -39,6 +46,13 @@ func newCluster(nodes []Node, levelNames []string) *cluster {
 	}
 	c.policyNodes = c.newPolicyNodes()
 	return c
+}
+
+func mostCoreCPU(nodes []Node) (most int64) {
+	for i := range nodes {
+		most = max(most, nodes[i].CoreCPU)
+	}
+	return most
 }
 
 // gpus returns the GPUs of a node, without those beyond the most that placement supports.

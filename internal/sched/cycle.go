@@ -78,13 +78,11 @@ func (s *Scheduler) newCycle(snapshot *Snapshot) *cycle {
 	c := &cycle{
 		config: s.config, now: snapshot.Now, others: snapshot.Others,
 		catalog: s.cache.catalog, planner: p, empty: &emptyCluster{planner: p},
-		state: state{free: newRoom(p), queues: newQueueTree(s.config, snapshot.Usage)},
+		state: state{free: newRoom(p), queues: newQueueTree(s.config, snapshot)},
 	}
 	c.reservations.free = c.free
 	c.free.bookOthers(snapshot.Others)
-	for _, other := range snapshot.Others {
-		c.queues.named(other.Queue).charge(other.milli(), other.milli())
-	}
+	c.queues.chargeOthers(snapshot.Others)
 	bookOccupants(c, snapshot.Gangs)
 	c.soon = c.free.clone()
 	c.soon.hypothetical, c.soon.present = true, c.free
@@ -127,4 +125,4 @@ func (c *cycle) overdueAt(w *waiter) Seconds { return w.Submitted + c.config.Res
 func (c *cycle) overdue(w *waiter) bool { return c.overdueAt(w) <= c.now }
 
 // fitsSoon reports whether a gang fits, within its queue's limits, once those that leave have exited.
-func (c *cycle) fitsSoon(w *waiter) bool { return c.soon.fits(w.demand, w.queue.budgetSoon()) }
+func (c *cycle) fitsSoon(w *waiter) bool { return c.soon.fits(w.demand, w.budgetSoon()) }

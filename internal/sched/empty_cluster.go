@@ -25,12 +25,12 @@ func (e *emptyCluster) room() *room {
 
 // fits reports whether a gang could start if it had the cluster to itself.
 func (e *emptyCluster) fits(w *waiter) bool {
-	return e.room().fits(w.demand, w.queue.lowestLimit().limit)
+	return e.room().fits(w.demand, w.queue.wholeBudget(w.Gang))
 }
 
 // mayFit is a quicker fits that looks at each group by itself, so only its false is certain.
 func (e *emptyCluster) mayFit(w *waiter) bool {
-	return e.room().mayFit(w.demand, w.queue.lowestLimit().limit)
+	return e.room().mayFit(w.demand, w.queue.wholeBudget(w.Gang))
 }
 
 // canUse reports whether any member of a gang would fit on a node.
@@ -47,8 +47,7 @@ func (e *emptyCluster) canUse(d *demand, node int) bool {
 
 // neverFits reports whether a gang couldn't start even with all nodes and GPUs back in service. It
 // looks at each group by itself.
-func (e *emptyCluster) neverFits(d *demand, q *queue) bool {
-	limit := q.lowestLimit().limit
+func (e *emptyCluster) neverFits(d *demand, limit budget) bool {
 	if e.room().mayFit(d, limit) {
 		return false
 	}
@@ -59,7 +58,7 @@ func (e *emptyCluster) neverFits(d *demand, q *queue) bool {
 // fitsAllInService is fits with all nodes and GPUs back in service.
 func (e *emptyCluster) fitsAllInService(w *waiter) bool {
 	all := e.allInService()
-	return all.room.fits(all.translate(w.demand), w.queue.lowestLimit().limit)
+	return all.room.fits(all.translate(w.demand), w.queue.wholeBudget(w.Gang))
 }
 
 func (e *emptyCluster) allInService() *clusterInService {

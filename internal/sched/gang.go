@@ -22,6 +22,8 @@ type Gang struct {
 	Namespace string
 	// Owner is the user whose gang it is, or "" where that isn't known.
 	Owner string
+	// Parent is the ID of the array or the service that the gang is one member of, or "".
+	Parent string
 	// Queue is the name of a queue without children, as Config.QueueFor returns it.
 	Queue     string
 	Priority  int

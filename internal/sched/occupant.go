@@ -135,24 +135,22 @@ func bookOccupants(c *cycle, gangs []*Gang) {
 
 // bookMembers books the members of a gang. Unless the gang stays, all of them are leaving.
 func bookMembers(c *cycle, o *occupant, stays bool) {
-	var booked, committed int64
 	anyLeaves := false
 	for i := range o.members {
 		m := &o.members[i]
 		c.free.book(m, o.gang.asTenant())
-		milli := m.milli()
-		booked += milli
-		if stays && !m.Leaving {
-			committed += milli
-		} else {
+		if !stays || m.Leaving {
 			anyLeaves = true
-			o.queue.chargeIfDownloading(m, 1)
+			o.queue.chargeIfDownloading(o.gang, m, 1)
 			c.occupants.addLeaving(o.gang, m)
 		}
 	}
-	o.queue.charge(booked, committed)
+	o.queue.charge(o.gang, o.members, 1, 0)
 	if anyLeaves {
 		o.members = slices.DeleteFunc(slices.Clone(o.members), func(m Member) bool { return m.Leaving })
+	}
+	if stays {
+		o.queue.charge(o.gang, o.members, 0, 1)
 	}
 }
 

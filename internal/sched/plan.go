@@ -18,8 +18,8 @@ type planner struct {
 // planRequest asks a room where a gang would go.
 type planRequest struct {
 	demand *demand
-	// budget is the most milli that the plan may take.
-	budget int64
+	// budget is the most that the plan may take.
+	budget budget
 	// model is the GPU model to try first, or "".
 	model string
 	// elastic asks for as many members as fit, and not only for the fewest.
@@ -29,12 +29,12 @@ type planRequest struct {
 	onlyFormerPlaces bool
 }
 
-// fits reports whether the fewest members of a gang fit, within a budget of milli.
-func (r *room) fits(d *demand, budget int64) bool {
-	if d.fitsByCount {
+// fits reports whether the fewest members of a gang fit, within a budget.
+func (r *room) fits(d *demand, budget budget) bool {
+	req := planRequest{demand: d, budget: budget}
+	if req.fitsByCount() {
 		return r.mayFit(d, budget)
 	}
-	req := planRequest{demand: d, budget: budget}
 	if r.fitted[req] {
 		return true
 	}
@@ -48,10 +48,13 @@ func (r *room) fits(d *demand, budget int64) bool {
 	return true
 }
 
-// mayFit reports whether each group fits by itself, in some alternative within a budget of milli.
-func (r *room) mayFit(d *demand, budget int64) bool {
+// fitsByCount is that of the demand, unless the budget limits models.
+func (req planRequest) fitsByCount() bool { return req.demand.fitsByCount && req.budget.models == nil }
+
+// mayFit reports whether each group fits by itself, in some alternative that a budget covers.
+func (r *room) mayFit(d *demand, budget budget) bool {
 	for _, alt := range d.alternatives {
-		if alt.milli <= budget && r.eachGroupFits(d, alt) {
+		if budget.covers(alt) && r.eachGroupFits(d, alt) {
 			return true
 		}
 	}
@@ -72,19 +75,19 @@ func (r *room) eachGroupFits(d *demand, alt *alternative) bool {
 // room as it is.
 func (r *room) plan(req planRequest) []Member {
 	d, key := req.demand, planRequest{demand: req.demand, budget: req.budget}
-	if !r.mayFit(d, req.budget) || !d.fitsByCount && r.failed[key] {
+	if !r.mayFit(d, req.budget) || !req.fitsByCount() && r.failed[key] {
 		return nil
 	}
 	var best []Member
 	for _, alt := range req.alternatives() {
-		if alt.milli > req.budget || !r.eachGroupFits(d, alt) {
+		if !req.budget.covers(alt) || !r.eachGroupFits(d, alt) {
 			continue
 		}
-		p := r.newDraft(d, alt)
+		p := r.newDraft(d, alt, req.budget)
 		if !p.placeGang() && !p.searchExhaustively() {
 			continue
 		}
-		complete := !req.elastic || !d.elastic || p.addElasticMembers(req.budget-alt.milli)
+		complete := !req.elastic || !d.elastic || p.addElasticMembers()
 		if members := p.finish(); best == nil || len(members) > len(best) {
 			best = members
 		}
@@ -92,7 +95,7 @@ func (r *room) plan(req planRequest) []Member {
 			break
 		}
 	}
-	if best == nil && !d.fitsByCount {
+	if best == nil && !req.fitsByCount() {
 		if r.failed == nil {
 			r.failed = map[planRequest]bool{}
 		}

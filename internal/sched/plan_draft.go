@@ -8,6 +8,8 @@ type draft struct {
 	room        *room
 	demand      *demand
 	alternative *alternative
+	// left is the budget, less the members that the draft has placed.
+	left budget
 
 	members []Member
 	// placed counts the members of each group, with those that run already.
@@ -31,10 +33,10 @@ type tally struct {
 	spread *Spread
 }
 
-func (r *room) newDraft(d *demand, alt *alternative) *draft {
+func (r *room) newDraft(d *demand, alt *alternative, within budget) *draft {
 	groups := d.gang.Groups
 	p := &draft{
-		room: r, demand: d, alternative: alt, placed: make([]int, len(groups)),
+		room: r, demand: d, alternative: alt, left: within.spendable(), placed: make([]int, len(groups)),
 		firstNode: -1, firstNodes: slices.Repeat([]int{-1}, len(groups)),
 	}
 	for g := range groups {
@@ -74,6 +76,7 @@ func (p *draft) add(group, node int, gpus []BookedShare) {
 	}
 	p.room.bookTentatively(m, tenants{})
 	p.count(m, 1)
+	p.left.spend(p.room.planner.cluster, m, 1)
 }
 
 // truncate takes back all members but the first n.
@@ -86,6 +89,7 @@ func (p *draft) truncate(n int) {
 		}
 		p.room.releaseTentatively(m, tenants{})
 		p.count(m, -1)
+		p.left.spend(p.room.planner.cluster, m, -1)
 	}
 	p.members = p.members[:n]
 }
@@ -123,9 +127,11 @@ func (p *draft) finish() []Member {
 	return members
 }
 
-// allows reports whether the limits and the required topology let a group's next member onto a node.
+// allows reports whether the limits, the required topology and the budget's models let a group's next
+// member onto a node.
 func (p *draft) allows(group, node int) bool {
-	return p.brokenLevel(group, node) == nil && p.brokenLimit(group, node) == nil
+	return p.brokenLevel(group, node) == nil && p.brokenLimit(group, node) == nil &&
+		(p.left.models == nil || !p.left.barsNode(p.room.planner.cluster, node, p.shape(group)))
 }
 
 // brokenLevel returns the required level whose domain a member on the node would leave, or nil.

@@ -56,7 +56,7 @@ func (p *draft) fill(group, n int, scope []int, how strategy) int {
 // askPolicy returns the placement policy's choice for a group's next member.
 func (p *draft) askPolicy(group int, scope []int) (node int, gpus []BookedShare, ok bool) {
 	counts, request := p.fitCounts(group), p.shape(group).request
-	request.Nodes, request.Barred = scope, p.room.distinctTaken[p.shape(group).distinctSet]
+	request.Nodes, request.Barred = scope, p.barredByNode(p.shape(group))
 	request.Allow = func(node int) bool { return counts.on(node) > 0 && p.allows(group, node) }
 	if g := &p.demand.gang.Groups[group]; g.Preference != nil || len(g.Spreads) > 0 {
 		request.Prefer = func(node int) float64 { return p.preference(group, node) }

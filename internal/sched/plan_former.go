@@ -11,10 +11,10 @@ func (r *room) planOnFormerNodes(former []Member, req planRequest) []Member {
 	var best []Member
 	bestScore := 0
 	for _, alt := range req.alternatives() {
-		if alt.milli > req.budget || !r.eachGroupFits(req.demand, alt) {
+		if !req.budget.covers(alt) || !r.eachGroupFits(req.demand, alt) {
 			continue
 		}
-		p := restartDraft{draft: r.newDraft(req.demand, alt), former: former, reused: make([]bool, len(former))}
+		p := restartDraft{draft: r.newDraft(req.demand, alt, req.budget), former: former, reused: make([]bool, len(former))}
 		fits := p.place(req)
 		members := p.finish()
 		if fits && p.score > bestScore {
@@ -32,8 +32,6 @@ type restartDraft struct {
 	reused []bool
 	// score has a point for each member on a former node, and another if it is on the former GPUs.
 	score int
-	// budget is the milli left for members beyond the fewest.
-	budget int64
 }
 
 func (p *restartDraft) place(req planRequest) bool {
@@ -50,12 +48,11 @@ func (p *restartDraft) place(req planRequest) bool {
 		}
 	}
 	if req.elastic && p.demand.elastic {
-		p.budget = req.budget - p.alternative.milli
 		p.reusePlaces(func(group int) bool {
-			return p.placed[group] < p.demand.gang.Groups[group].Count && p.shape(group).milli <= p.budget
+			return p.placed[group] < p.demand.gang.Groups[group].Count && p.left.enoughFor(1, p.shape(group)) > 0
 		})
 		if !req.onlyFormerPlaces {
-			p.addElasticMembers(p.budget)
+			p.addElasticMembers()
 		}
 	}
 	return true
@@ -89,7 +86,6 @@ func (p *restartDraft) addInPlaceOf(former *Member, group int, sameGPUs bool) bo
 		return false
 	}
 	p.add(group, former.Node, slices.Clone(gpus))
-	p.budget -= sh.milli
 	p.score++
 	if sameGPUs {
 		p.score++
@@ -118,7 +114,7 @@ func (p *restartDraft) sameLayoutFits(former *Member, sh *shape) bool {
 		return false
 	}
 	free := slices.Clone(p.room.nodes[former.Node].Milli)
-	taken := p.room.distinctTakenOn(former.Node, sh)
+	taken := p.barredOn(former.Node, sh)
 	for _, share := range sh.shares {
 		b := former.GPUs[share.index]
 		if b.Milli != share.milli || b.GPU < 0 || b.GPU >= len(free) {

@@ -22,7 +22,8 @@ func (p *draft) placeGang() bool {
 // is one.
 func (p *draft) greedyAlwaysFits() bool {
 	groups := p.demand.gang.Groups
-	return len(groups) == 1 && len(groups[0].Limits) <= 1 && p.shape(0).countsExactly()
+	return len(groups) == 1 && len(groups[0].Limits) <= 1 && p.shape(0).countsExactly() &&
+		(p.left.models == nil || len(p.room.planner.cluster.mixedNodes) == 0)
 }
 
 // placeInOtherOrders gives up on the placement policy, and tries several orders of the groups, both
@@ -74,16 +75,14 @@ func (p *draft) placeGroup(group int, scope []int, how strategy) bool {
 	return false
 }
 
-// addElasticMembers adds members to the elastic groups, close to those that they have, within a
-// budget of milli. It reports whether all groups have reached their Count.
-func (p *draft) addElasticMembers(budget int64) bool {
+// addElasticMembers adds members to the elastic groups, close to those that they have, within the
+// budget. It reports whether all groups have reached their Count.
+func (p *draft) addElasticMembers() bool {
 	complete := true
 	for group, sh := range p.alternative.shapes {
 		wanted := p.demand.gang.Groups[group].Count - p.placed[group]
 		for _, scope := range p.scopesAround(group) {
-			added := p.fill(group, enoughFor(wanted, budget, sh.milli), scope, p.room.strategy())
-			wanted -= added
-			budget -= int64(added) * sh.milli
+			wanted -= p.fill(group, p.left.enoughFor(wanted, sh), scope, p.room.strategy())
 		}
 		complete = complete && wanted <= 0
 	}

@@ -27,7 +27,7 @@ func (l *layoutSearch) reset(p *draft, group, node int, how strategy) {
 		l.layout = nil
 		return
 	}
-	taken := p.room.distinctTakenOn(node, sh)
+	taken := p.barredOn(node, sh)
 	for index, free := range p.room.nodes[node].Milli {
 		if free <= 0 || taken>>index&1 != 0 {
 			continue
@@ -113,6 +113,9 @@ func (l *layoutSearch) triedItsLike(from, i int) bool {
 
 // tellsApart reports whether any share of the gang may use only one of two GPUs.
 func (l *layoutSearch) tellsApart(a, b int) bool {
+	if gpus := l.draft.room.planner.cluster.gpus(l.node); l.draft.left.models != nil && gpus[a].Model != gpus[b].Model {
+		return true
+	}
 	return slices.ContainsFunc(l.draft.alternative.shapes, func(sh *shape) bool {
 		taken := l.draft.room.distinctTakenOn(l.node, sh)
 		return (taken>>a^taken>>b)&1 != 0 ||

@@ -23,7 +23,7 @@ func (p QueueProblem) Error() string { return p.Text }
 // CheckQueues returns every problem of the queues.
 func (c Config) CheckQueues() []QueueProblem {
 	var problems []QueueProblem
-	seen, defaults := map[string]bool{}, map[string]string{}
+	seen, modelNames, defaults := map[string]bool{}, map[string]bool{}, map[string]string{}
 	for i, q := range c.Queues {
 		report := func(setting, format string, args ...any) {
 			problems = append(problems, QueueProblem{i, setting, fmt.Sprintf("queue %q: ", q.Name) + fmt.Sprintf(format, args...)})
@@ -36,6 +36,7 @@ func (c Config) CheckQueues() []QueueProblem {
 		}
 		seen[q.Name] = true
 		c.checkAmounts(q, report)
+		c.checkPolicy(q, modelNames, report)
 		c.checkRounds(q, report)
 		checkIdlePolicy(q.Idle, report)
 		c.checkNamespaces(q, defaults, report)

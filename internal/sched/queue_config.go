@@ -34,6 +34,8 @@ type Queue struct {
 	DefaultFor []string
 	// Idle is for the gangs in or below the queue. Nil leaves it to the parent.
 	Idle *IdlePolicy
+
+	QueuePolicy
 	// Movable says whether gangs in or below the queue may be moved, unless they say so themselves.
 	// Nil leaves it to the parent.
 	Movable *bool

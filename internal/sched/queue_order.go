@@ -25,14 +25,16 @@ func (t *queueTree) next() *waiter {
 	}
 	w := t.findNext(t.root)
 	if w != nil {
-		w.queue.waiting = w.queue.waiting[1:]
+		line := w.line()
+		*line = (*line)[1:]
 		w.queue.invalidateOrder()
 	}
 	return w
 }
 
 func (q *queue) enqueue(w *waiter) {
-	q.waiting = append(q.waiting, w)
+	line := w.line()
+	*line = append(*line, w)
 	q.invalidateOrder()
 }
 
@@ -50,6 +52,8 @@ func (t *queueTree) findNext(q *queue) *waiter {
 	q.next, q.nextWithinQuota, q.nextKnown = nil, false, true
 	if len(q.waiting) > 0 {
 		q.next = q.waiting[0]
+	} else if q.fairToUsers {
+		q.next = t.nextOfUsers(q)
 	}
 	var best *queue
 	for _, child := range q.children {
@@ -60,7 +64,7 @@ func (t *queueTree) findNext(q *queue) *waiter {
 	if best != nil {
 		q.next, q.nextWithinQuota = best.next, best.nextWithinQuota
 	}
-	if q.next != nil && q.quotaCovers(q.next.demand.milli) {
+	if q.next != nil && q.quotaCovers(q.next) {
 		q.nextWithinQuota = true
 	}
 	return q.next

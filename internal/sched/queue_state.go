@@ -12,6 +12,15 @@ type queue struct {
 	// usage is decayed GPU time, in GPU-seconds.
 	usage float64
 
+	// counting is nil unless some queue's policy needs counters, and so are the fields after it.
+	counting *counting
+	policy   *QueuePolicy
+	// counters has those of the queue and of all above it. pools has its own for the quotas, by pool.
+	counters, pools []*counter
+	// users is used only if countsUsers.
+	users                    map[string]*queueUser
+	countsUsers, fairToUsers bool
+
 	account
 	turns
 }
@@ -45,7 +54,7 @@ type queueTree struct {
 	promised []*waiter
 }
 
-func newQueueTree(config Config, usage map[string]float64) *queueTree {
+func newQueueTree(config Config, snapshot *Snapshot) *queueTree {
 	tree := &queueTree{root: &queue{limit: unlimited}, byName: map[string]*queue{}, assumedRunTime: config.HalfLife / 10}
 	var all []*queue
 	for _, c := range config.queues() {
@@ -68,10 +77,11 @@ func newQueueTree(config Config, usage map[string]float64) *queueTree {
 		}
 		q.quota = max(q.quota, quotaBelow)
 		if q.takesGangs() {
-			q.usage = usage[q.name]
+			q.usage = snapshot.Usage[q.name]
 			tree.leaves++
 		}
 	}
+	tree.addCounters(config, snapshot)
 	return tree
 }
 
@@ -98,18 +108,30 @@ func (q *queue) contains(other *queue) bool {
 	return other != nil
 }
 
-// charge adds to the amounts of the queue and of those above it.
-func (q *queue) charge(booked, committed int64) {
-	for ; q != nil; q = q.parent {
-		q.booked += booked
-		q.committed += committed
+// charge adds members of a gang to what the queue, those above it and the gang's owner have booked and
+// committed, each by a sign of 1, 0 or -1. The gang is nil for an allocation without one.
+func (q *queue) charge(g *Gang, members []Member, booked, committed int64) {
+	if q.counting != nil {
+		q.chargeCounters(g, members, booked, committed)
+	}
+	for milli := milliOf(members); q != nil; q = q.parent {
+		q.booked += booked * milli
+		q.committed += committed * milli
 		q.nextKnown = false
 	}
 }
 
 // chargeIfDownloading counts a member that is to leave if the sign is 1, and undoes that if it is -1.
-func (q *queue) chargeIfDownloading(m *Member, sign int64) {
-	for ; q != nil && m.Downloading; q = q.parent {
+func (q *queue) chargeIfDownloading(g *Gang, m *Member, sign int64) {
+	if !m.Downloading {
+		return
+	}
+	for _, c := range q.countersOf(g) {
+		if c.measure != runningJobs {
+			c.downloading += sign * c.amountOf([]Member{*m})
+		}
+	}
+	for ; q != nil; q = q.parent {
 		q.downloading += sign * m.milli()
 	}
 }
@@ -119,25 +141,42 @@ func (q *queue) reservationBinds(end Seconds) bool {
 	return q.reservedFor != nil && end > q.backfillUntil
 }
 
-func (q *queue) useSpare(milli int64, end Seconds) {
-	for ; q != nil; q = q.parent {
+// useSpare takes members that have just been charged out of what the reservations of limits leave spare.
+func (q *queue) useSpare(g *Gang, members []Member, end Seconds) {
+	for _, c := range q.countersOf(g) {
+		grows := c.measure == runningJobs && q.counting.members[g.ID].committed > int64(len(members))
+		if c.reservationBinds(g, end) && !grows {
+			c.spare -= c.amountOf(members)
+		}
+	}
+	for milli := milliOf(members); q != nil; q = q.parent {
 		if q.reservationBinds(end) {
 			q.spare -= milli
 		}
 	}
 }
 
-// addToSpare first raises a negative spare to 0.
-func (q *queue) addToSpare(milli int64, end Seconds) {
-	for ; q != nil; q = q.parent {
+// addToSpare adds members by a sign of 1 or -1. It first raises a negative spare to 0.
+func (q *queue) addToSpare(g *Gang, members []Member, sign int64, end Seconds) {
+	for _, c := range q.countersOf(g) {
+		if c.reservationBinds(g, end) {
+			c.spare = max(c.spare, 0) + sign*c.amountOf(members)
+		}
+	}
+	for milli := sign * milliOf(members); q != nil; q = q.parent {
 		if q.reservationBinds(end) {
 			q.spare = max(q.spare, 0) + milli
 		}
 	}
 }
 
-// quotaCovers reports whether the queue's quota has room for some more milli.
-func (q *queue) quotaCovers(milli int64) bool { return milli > 0 && q.committed+milli <= q.quota }
+// quotaCovers reports whether the queue's quota has room for a gang.
+func (q *queue) quotaCovers(w *waiter) bool {
+	if q.pools != nil {
+		return w.demand.milli > 0 && q.anyPoolCovers(w)
+	}
+	return w.demand.milli > 0 && q.committed+w.demand.milli <= q.quota
+}
 
 // lowestLimit returns the queue with the lowest limit, among this one and those above it.
 func (q *queue) lowestLimit() *queue {
@@ -159,21 +198,9 @@ func (q *queue) belowLimit() int64 {
 	return left
 }
 
-// budget returns the milli that a gang may take now, given the end of its walltime.
-func (q *queue) budget(end Seconds) int64 {
-	budget, _ := q.budgetAt(end, true)
-	return budget
-}
-
-// budgetSoon returns the milli that any gang may take once the members that are leaving have exited.
-func (q *queue) budgetSoon() int64 {
-	budget, _ := q.budgetAt(forever, false)
-	return budget
-}
-
-// budgetAt returns the milli that a gang with some end may take, either now or once the members that
+// milliLeft returns the milli that a gang with some end may take, either now or once the members that
 // are leaving and some ended occupants are gone. It also returns the queue whose limit sets that, or nil.
-func (q *queue) budgetAt(end Seconds, now bool, ended ...*occupant) (int64, *queue) {
+func (q *queue) milliLeft(end Seconds, now bool, ended ...*occupant) (int64, *queue) {
 	budget, tightest := int64(unlimited), (*queue)(nil)
 	for ; q != nil; q = q.parent {
 		if q.limit == unlimited {

@@ -16,7 +16,9 @@ func (c Config) AdvanceUsage(snapshot *Snapshot, elapsed Seconds) map[string]flo
 	}
 	// What is held counts for the integral of the decay over the time that has passed.
 	seconds := (1 - remaining) * c.HalfLife / math.Ln2
-	for name, milli := range heldByQueue(snapshot) {
+	held := heldByQueue(snapshot)
+	c.addHeldByUser(held, snapshot)
+	for name, milli := range held {
 		if milli > 0 && seconds > 0 {
 			usage[name] += toGPUs(milli) * seconds
 		}
@@ -68,7 +70,7 @@ type QueueReport struct {
 
 // Report returns the state of every queue, in the order of the config.
 func (c Config) Report(snapshot *Snapshot) []QueueReport {
-	tree, reports := newQueueTree(c, snapshot.Usage), make([]QueueReport, len(c.queues()))
+	tree, reports := newQueueTree(c, snapshot), make([]QueueReport, len(c.queues()))
 	byQueue := map[*queue]*QueueReport{}
 	for i, config := range c.queues() {
 		q := tree.named(config.Name)
@@ -79,9 +81,7 @@ func (c Config) Report(snapshot *Snapshot) []QueueReport {
 			change(byQueue[q])
 		}
 	}
-	for name, milli := range heldByQueue(snapshot) {
-		tree.named(name).charge(milli, milli)
-	}
+	tree.chargeAll(snapshot)
 	for _, other := range snapshot.Others {
 		update(other.Queue, func(r *QueueReport) { r.Unheld = toGPUs(toMilli(r.Unheld) + other.milli()) })
 	}
@@ -92,6 +92,25 @@ func (c Config) Report(snapshot *Snapshot) []QueueReport {
 		r.Used, r.Borrowed = toGPUs(q.booked), toGPUs(max(q.booked-q.quota, 0))
 	}
 	return reports
+}
+
+// chargeAll charges all that is held in a snapshot, as if none of it were leaving.
+func (t *queueTree) chargeAll(snapshot *Snapshot) {
+	t.chargeOthers(snapshot.Others)
+	for _, g := range snapshot.Gangs {
+		if g.Phase != Waiting {
+			t.named(g.Queue).charge(g, g.Members, 1, 1)
+		}
+	}
+}
+
+// chargeOthers leaves out those without GPUs, which are in no queue.
+func (t *queueTree) chargeOthers(others []Other) {
+	for i := range others {
+		if other := &others[i]; len(other.GPUs) > 0 {
+			t.named(other.Queue).charge(nil, []Member{other.Member}, 1, 1)
+		}
+	}
 }
 
 func (q *queue) report(config Queue) QueueReport {

@@ -49,8 +49,16 @@ func (e *explainer) explain() map[string]Wait {
 	forecastStarts(e.cycle, order)
 	e.plannedWhole = map[*demand]bool{}
 	e.forgetFindings()
-	position, withOwnRoom := 0, 0
+	position, withOwnRoom, overtaken := 0, 0, overtakers{}
 	for _, w := range order {
+		if w.outOfLine != nil {
+			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine)}
+			continue
+		}
+		if reason := e.neverWithinCounters(w); reason != "" {
+			waits[w.ID] = Wait{Reason: reason}
+			continue
+		}
 		if !w.demand.fitsByCount && len(e.plannedWhole) < maxPlannedWhole {
 			e.plannedWhole[w.demand] = true
 		}
@@ -66,6 +74,7 @@ func (e *explainer) explain() map[string]Wait {
 		if !tooLarge {
 			position++
 			wait.Position = position
+			wait.Reason += overtaken.clause(w)
 		}
 		waits[w.ID] = wait
 	}
@@ -112,14 +121,17 @@ func (e *explainer) reason(w *waiter, tooLarge bool) (string, []Lack) {
 	if w.promised {
 		return fmt.Sprintf("%d of %[1]d members fit once the gangs that are stopping have exited, and that room is kept for it", d.minTotal), nil
 	}
-	budget, limiting := w.queue.budgetAt(w.end, true)
-	switch {
-	case tooLarge && budget < d.milli:
+	budget := w.budget()
+	milliLeft, limiting := w.queue.milliLeft(w.end, true)
+	switch underCounter := e.counterReason(w); {
+	case tooLarge && !budget.mayCover(d):
 		// More nodes wouldn't let it start, so it lacks none.
 		return e.tooLargeReason(w), nil
 	case tooLarge:
 		return e.tooLargeReason(w), e.shortages.find(e.free, d, budget).lacks
-	case budget < d.milli:
+	case underCounter != "":
+		return underCounter, nil
+	case milliLeft < d.milli:
 		return limitReason(w, limiting) + e.obstacles.limitClause(w, limiting), nil
 	}
 	return e.shortOfRoomReason(w, e.shortages.find(e.free, d, budget))
@@ -146,8 +158,8 @@ func (e *explainer) shortOfRoomReason(w *waiter, s *shortage) (string, []Lack) {
 
 // tooLargeReason tells a gang that these nodes will never suit from one whose nodes are out of service.
 func (e *explainer) tooLargeReason(w *waiter) string {
-	s := e.shortages.find(e.empty.room(), w.demand, w.queue.lowestLimit().limit)
-	if e.empty.neverFits(w.demand, w.queue) || e.plannedWhole[w.demand] && !e.empty.fitsAllInService(w) {
+	s := e.shortages.find(e.empty.room(), w.demand, w.queue.wholeBudget(w.Gang))
+	if e.empty.neverFits(w.demand, w.queue.wholeBudget(w.Gang)) || e.plannedWhole[w.demand] && !e.empty.fitsAllInService(w) {
 		return fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail)
 	}
 	return fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are unavailable for now, and lets others pass: %s", s.count, s.detail)

@@ -11,44 +11,47 @@ const maxForecast = 32
 // projectedOrder returns the blocked gangs in the order in which they would start: the queues take
 // turns as if each gang started when its turn came.
 func projectedOrder(c *cycle) []*waiter {
-	if c.queues.leaves <= 1 {
+	if c.queues.leaves <= 1 && !slices.ContainsFunc(c.config.Queues, func(q Queue) bool { return q.UserFairShare }) {
 		return c.blocked
 	}
 	order, fixed := make([]*waiter, 0, len(c.blocked)), fixedTurns(c.blocked)
 	for i, w := range c.blocked {
 		switch {
-		case w.promised || !c.empty.mayFit(w):
+		case w.promised || w.outOfLine != nil || !c.empty.mayFit(w):
 			order = append(order, w)
 		case fixed[i]:
 			order = append(order, w)
-			w.queue.project(w.demand.milli)
+			w.project()
 		default:
 			w.queue.enqueue(w)
 		}
 	}
 	for w := c.queues.next(); w != nil; w = c.queues.next() {
 		order = append(order, w)
-		w.queue.project(w.demand.milli)
+		w.project()
 	}
 	return order
 }
 
-// project counts some milli toward the fair share of the queue, and of those above it.
-func (q *queue) project(milli int64) {
-	for ; q != nil; q = q.parent {
-		q.projected += milli
+// project counts the gang toward the fair share of its owner, its queue and those above that.
+func (w *waiter) project() {
+	if w.user != nil {
+		w.user.projected += w.demand.milli
+	}
+	for q := w.queue; q != nil; q = q.parent {
+		q.projected += w.demand.milli
 		q.nextKnown = false
 	}
 }
 
 // fixedTurns says for each blocked gang whether its turn doesn't depend on fair share. That holds for
-// one with a reservation, and for those that go before such a gang by priority or in its queue.
+// one with a reservation, and for those that go before such a gang by priority or in its line.
 func fixedTurns(blocked []*waiter) []bool {
-	fixed, queueHasFixed, lowestPriority := make([]bool, len(blocked)), map[*queue]bool{}, math.MaxInt
+	fixed, lineHasFixed, lowestPriority := make([]bool, len(blocked)), map[*[]*waiter]bool{}, math.MaxInt
 	for i, w := range slices.Backward(blocked) {
-		fixed[i] = w.reserved || queueHasFixed[w.queue] || w.Priority > lowestPriority
+		fixed[i] = w.reserved || lineHasFixed[w.line()] || w.Priority > lowestPriority
 		if fixed[i] {
-			queueHasFixed[w.queue], lowestPriority = true, min(lowestPriority, w.Priority)
+			lineHasFixed[w.line()], lowestPriority = true, min(lowestPriority, w.Priority)
 		}
 	}
 	return fixed
@@ -70,7 +73,8 @@ func forecastStarts(c *cycle, order []*waiter) {
 		future.room.reopenNode(node)
 	}
 	for _, w := range order[:min(len(order), maxForecast)] {
-		if w.promised || !c.empty.fits(w) || w.queue.budgetSoon() < w.demand.milli && !w.reserved {
+		waitsForLimit := !w.budgetSoon().mayCover(w.demand) || c.shortLimitSoon(w).counter != nil
+		if w.promised || w.outOfLine != nil || !c.empty.fits(w) || waitsForLimit && !w.reserved {
 			continue
 		}
 		if w.awaitsMinRunTime || !future.advanceUntilFits(w.demand) {

@@ -33,7 +33,7 @@ type shortageFinder struct {
 type shortageKey struct {
 	room   *room
 	demand *demand
-	budget int64
+	budget budget
 }
 
 func newShortageFinder(empty *emptyCluster, plannedWhole map[*demand]bool) *shortageFinder {
@@ -44,10 +44,10 @@ func newShortageFinder(empty *emptyCluster, plannedWhole map[*demand]bool) *shor
 }
 
 // find describes the alternative within a budget of which the most members fit.
-func (f *shortageFinder) find(r *room, d *demand, budget int64) *shortage {
-	key := shortageKey{r, d, budget}
+func (f *shortageFinder) find(r *room, d *demand, within budget) *shortage {
+	key := shortageKey{r, d, within.onAnyModel()}
 	if len(d.alternatives) == 1 {
-		key.budget = 0
+		key.budget = budget{}
 	}
 	if s, ok := f.shortages[key]; ok {
 		return s
@@ -59,11 +59,11 @@ func (f *shortageFinder) find(r *room, d *demand, budget int64) *shortage {
 		for group, sh := range alt.shapes {
 			fit += r.fitUpTo(sh, d.minMembers[group])
 		}
-		if alt.milli <= budget && (fit > most || fit == most && fitsEmpty(alt) && !fitsEmpty(best)) {
+		if within.covers(alt) && (fit > most || fit == most && fitsEmpty(alt) && !fitsEmpty(best)) {
 			best, most = alt, fit
 		}
 	}
-	s := f.measure(r.newDraft(d, best))
+	s := f.measure(r.newDraft(d, best, noLimits))
 	f.shortages[key] = s
 	return s
 }
@@ -98,7 +98,7 @@ func (f *shortageFinder) countWhatFits(p *draft) []int {
 		for group, sh := range p.alternative.shapes {
 			fit[group] = p.room.fitUpTo(sh, fit[group])
 		}
-	case !p.room.fits(p.demand, p.alternative.milli):
+	case !p.room.fits(p.demand, budget{milli: p.alternative.milli, cpu: unlimited, memory: unlimited}):
 		p.placeWhatFits()
 		copy(fit, p.placed)
 	}

@@ -14,12 +14,12 @@ type timeline struct {
 	ended  int
 	// queue is that of the gang to fit, whose limits then hold. With nil there are no limits.
 	queue *queue
+	gang  *Gang
 }
 
 // budget is that of the queue, with what the ended occupants have released.
-func (t *timeline) budget() int64 {
-	budget, _ := t.queue.budgetAt(forever, false, t.ending[:t.ended]...)
-	return budget
+func (t *timeline) budget() budget {
+	return t.queue.budgetAt(t.gang, forever, false, t.ending[:t.ended]...)
 }
 
 // setEnded moves the room, forward or back, to when exactly n occupants have ended.
@@ -48,7 +48,7 @@ func (t *timeline) advanceUntilFits(d *demand) bool {
 
 // start books a gang at the timeline's moment.
 func (t *timeline) start(w *waiter) {
-	o := &occupant{gang: w.Gang, members: t.room.plan(planRequest{demand: w.demand, budget: unlimited}), end: w.endIfStarted(t.now)}
+	o := &occupant{gang: w.Gang, members: t.room.plan(planRequest{demand: w.demand, budget: noLimits}), end: w.endIfStarted(t.now)}
 	t.room.bookAll(o.members, w.asTenant())
 	if o.end < forever {
 		t.ending = slices.Insert(t.ending, t.countEndedBy(o.end), o)

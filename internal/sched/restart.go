@@ -53,7 +53,7 @@ func keepRestartRooms(tx *transaction, gangs []*Gang) {
 	for _, g := range restarting {
 		k := &restartRoom{demand: tx.catalog.demandOf(g)}
 		k.occupant = &occupant{gang: g, queue: tx.queues.named(g.Queue), end: g.endIfStarted(max(tx.now, g.NotBefore)), restart: k}
-		if tx.empty.neverFits(k.demand, k.queue) {
+		if tx.empty.neverFits(k.demand, k.queue.wholeBudget(g)) {
 			continue
 		}
 		keepWhatIsLeft(tx, k)
@@ -68,11 +68,11 @@ func keepRestartRooms(tx *transaction, gangs []*Gang) {
 func keepWhatIsLeft(tx *transaction, k *restartRoom) {
 	var nodeless []Member
 	placed := make([]Member, 0, len(k.gang.Former))
-	belowLimit, leftByNode := k.queue.belowLimit(), map[int]*nodeState{}
+	budget, leftByNode := k.queue.unreservedBudget(k.gang).spendable(), map[int]*nodeState{}
 	for _, former := range k.gang.formerWithoutDownloads() {
 		nodeUsable := tx.empty.canUse(k.demand, former.Node)
 		m := usablePart(former, nodeUsable, tx.planner.cluster.gpus(former.Node))
-		if m.milli() > max(belowLimit, 0) {
+		if !budget.allows(tx.planner.cluster, m) {
 			continue
 		}
 		if nodeUsable {
@@ -86,7 +86,7 @@ func keepWhatIsLeft(tx *transaction, k *restartRoom) {
 		} else {
 			nodeless = append(nodeless, m)
 		}
-		belowLimit -= m.milli()
+		budget.spend(tx.planner.cluster, &m, 1)
 	}
 	if len(placed) > 0 {
 		// A member counts as a tenant of its node, so these go where the gang is one anyway.

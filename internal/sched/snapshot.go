@@ -28,7 +28,8 @@ type Snapshot struct {
 	Gangs []*Gang
 	// Others is what allocations outside any gang hold.
 	Others []Other
-	// Usage is the decayed GPU time of each queue, in GPU-seconds.
+	// Usage is the decayed GPU time of each queue, in GPU-seconds, as Config.AdvanceUsage returns it. That
+	// includes the time of each user, in the queues with fair share between them.
 	Usage map[string]float64
 	// Promised is the Promised of the last decision. Losing it may cost one more preemption.
 	Promised []string

@@ -65,8 +65,10 @@ func save[T any](tx *transaction, variable *T) {
 	tx.onRollback(func() { *variable = before })
 }
 
-// saveQueue makes a rollback restore the account of a queue, and of those above it.
-func (tx *transaction) saveQueue(q *queue) {
+// saveQueue makes a rollback restore the account of a queue, and of those above it, with the counters
+// of a gang in it.
+func (tx *transaction) saveQueue(q *queue, g *Gang) {
+	tx.saveCounters(q, g)
 	for ; q != nil; q = q.parent {
 		saved, before := q, q.account
 		tx.onRollback(func() {

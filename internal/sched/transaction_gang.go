@@ -26,10 +26,9 @@ func (tx *transaction) addMembers(o *occupant, members []Member) {
 		}
 		tx.reservations.useSpare(m, tenant, o.end)
 	}
-	tx.saveQueue(o.queue)
-	milli := milliOf(members)
-	o.queue.charge(milli, milli)
-	o.queue.useSpare(milli, o.end)
+	tx.saveQueue(o.queue, o.gang)
+	o.queue.charge(o.gang, members, 1, 1)
+	o.queue.useSpare(o.gang, members, o.end)
 	save(tx, &tx.decision.Admissions)
 	tx.decision.Admissions = append(tx.decision.Admissions, Admission{Gang: o.gang.ID, Members: members})
 }
@@ -43,10 +42,9 @@ func (tx *transaction) promise(w *waiter, members []Member) {
 		tx.free.limitNode(m.Node, &tx.soon.nodes[m.Node])
 		tx.reservations.shrinkBackfillRooms(m.Node)
 	}
-	tx.saveQueue(w.queue)
-	milli := milliOf(members)
-	w.queue.charge(0, milli)
-	w.queue.useSpare(milli, forever)
+	tx.saveQueue(w.queue, w.Gang)
+	w.queue.charge(w.Gang, members, 0, 1)
+	w.queue.useSpare(w.Gang, members, forever)
 	save(tx, &tx.occupants.all)
 	tx.occupants.all = append(tx.occupants.all, newOccupant(w, members))
 	save(tx, &w.promised)
@@ -70,7 +68,7 @@ func (tx *transaction) evict(w *waiter, victims []*victim, reason func(*victim, 
 			continue
 		}
 		tx.saveNodesOf(o.members)
-		tx.saveQueue(o.queue)
+		tx.saveQueue(o.queue, o.gang)
 		save(tx, o)
 		o.removals = slices.Clone(o.removals)
 		v.remove(tx.soon)
@@ -100,6 +98,6 @@ func (tx *transaction) addBlocked(w *waiter) {
 
 // blockQueue keeps all later gangs in or below a queue from passing a waiting one.
 func (tx *transaction) blockQueue(q *queue, w *waiter) {
-	tx.saveQueue(q)
+	tx.saveQueue(q, w.Gang)
 	q.blocker = w
 }

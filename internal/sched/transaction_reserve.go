@@ -30,6 +30,7 @@ func (tx *transaction) reserveRoom(w *waiter, members []Member, base *room, back
 	save(tx, &tx.decision.Reservations)
 	tx.decision.Reservations = append(tx.decision.Reservations, Reservation{Gang: w.ID, Members: members, At: w.expectedStart})
 
+	tx.reserveCountersOfRoom(w, members, backfillUntil)
 	milli := milliOf(members)
 	for q := w.queue; q != nil; q = q.parent {
 		if q.limit < unlimited && milli > 0 {
@@ -46,7 +47,7 @@ func (tx *transaction) reserveLimit(q *queue, w *waiter, milli int64, backfillUn
 			spare += milliOf(o.members)
 		}
 	}
-	tx.saveQueue(q)
+	tx.saveQueue(q, w.Gang)
 	if q.reservedFor == nil {
 		q.reservedFor, q.backfillUntil, q.spare = w, backfillUntil, spare
 	} else {
@@ -73,16 +74,17 @@ func (tx *transaction) reservableRoom() *room {
 
 // closeToLaterReservations uses up one of the maxReservations for a gang, and keeps later gangs from
 // reserving any node that it can use.
-func (tx *transaction) closeToLaterReservations(d *demand) {
+func (tx *transaction) closeToLaterReservations(w *waiter) {
 	save(tx, &tx.reservations.slotsUsed)
 	tx.reservations.slotsUsed++
 	if !tx.config.Backfill {
 		return
 	}
-	r := tx.reservableRoom()
-	for _, alt := range d.alternatives {
+	r, budget := tx.reservableRoom(), w.queue.unreservedBudget(w.Gang)
+	for _, alt := range w.demand.alternatives {
 		for _, sh := range alt.shapes {
 			nodes := r.fitCounts(sh).appendNodes(nil, nil)
+			nodes = slices.DeleteFunc(nodes, func(node int) bool { return budget.barsNode(tx.planner.cluster, node, sh) })
 			for _, node := range nodes {
 				r.closeNode(node)
 			}
@@ -102,15 +104,15 @@ func (tx *transaction) closeToLaterReservations(d *demand) {
 // adding that room to what they leave spare. The function that it returns takes it off again.
 func (tx *transaction) addToSpare(w *waiter, own []Member, tenant tenants) (withdraw func()) {
 	tx.saveNodesOf(own)
-	tx.saveQueue(w.queue)
+	tx.saveQueue(w.queue, w.Gang)
 	// A reservation may have counted on more than there is. That must not eat into the gang's own room.
 	tx.reservations.changeSpare(own, w.end, func(spare *nodeState, _ *Member) { spare.raiseToZero() })
 	tx.reservations.changeSpare(own, w.end, func(spare *nodeState, m *Member) { spare.release(m, tenant) })
-	w.queue.addToSpare(milliOf(own), w.end)
+	w.queue.addToSpare(w.Gang, own, 1, w.end)
 	return func() {
 		tx.saveNodesOf(own)
-		tx.saveQueue(w.queue)
+		tx.saveQueue(w.queue, w.Gang)
 		tx.reservations.changeSpare(own, w.end, func(spare *nodeState, m *Member) { spare.book(m, tenant) })
-		w.queue.addToSpare(-milliOf(own), w.end)
+		w.queue.addToSpare(w.Gang, own, -1, w.end)
 	}
 }

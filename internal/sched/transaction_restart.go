@@ -7,9 +7,9 @@ package sched
 func (tx *transaction) bookRestartRoom(k *restartRoom, members []Member, placed int) {
 	tx.saveRestartRoom(k)
 	k.members, k.removals, k.placed = members, nil, placed
-	k.queue.charge(0, milliOf(members))
+	k.queue.charge(k.gang, members, 0, 1)
 	for m := range k.exited(members) {
-		k.queue.charge(m.milli(), 0)
+		k.queue.charge(k.gang, []Member{*m}, 1, 0)
 		tx.restarts.unbooked[m.Node].book(m, k.asTenant())
 	}
 	tx.soon.bookAll(members, k.asTenant())
@@ -21,9 +21,9 @@ func (tx *transaction) releaseRestartRoom(k *restartRoom) []Member {
 	tx.saveRestartRoom(k)
 	members := k.members
 	k.members, k.removals = nil, nil
-	k.queue.charge(0, -milliOf(members))
+	k.queue.charge(k.gang, members, 0, -1)
 	for m := range k.exited(members) {
-		k.queue.charge(-m.milli(), 0)
+		k.queue.charge(k.gang, []Member{*m}, -1, 0)
 		tx.restarts.unbooked[m.Node].release(m, k.asTenant())
 	}
 	tx.soon.releaseAll(members, k.asTenant())
@@ -34,7 +34,7 @@ func (tx *transaction) releaseRestartRoom(k *restartRoom) []Member {
 func (tx *transaction) saveRestartRoom(k *restartRoom) {
 	save(tx, k.occupant)
 	save(tx, &k.placed)
-	tx.saveQueue(k.queue)
+	tx.saveQueue(k.queue, k.gang)
 	tx.saveNodesOf(k.gang.Former)
 }
 

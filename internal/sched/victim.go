@@ -40,10 +40,10 @@ type victim struct {
 func newVictim(o *occupant, w *waiter) victim {
 	v := victim{occupant: o, priority: o.gang.Priority, commonQueue: w.queue}
 	for ; !v.commonQueue.contains(o.queue); v.commonQueue = v.commonQueue.parent {
-		v.borrowed = v.borrowed || v.commonQueue.quotaCovers(w.demand.milli)
+		v.borrowed = v.borrowed || v.commonQueue.quotaCovers(w)
 	}
 	for q := o.queue; q != v.commonQueue; q = q.parent {
-		v.borrowed = v.borrowed && q.committed > q.quota
+		v.borrowed = v.borrowed && q.borrows(w)
 	}
 	return v
 }
@@ -121,6 +121,9 @@ func (v *victim) stopKind() StopKind {
 // below its quota.
 func (v *victim) quotasAllow(w *waiter) bool {
 	o := v.occupant
+	if o.queue.pools != nil {
+		return v.poolQuotasAllow(w)
+	}
 	reclaims, outranks := v.borrowed && v.milli > 0, v.priority < w.Priority
 	milli := v.milli
 	for _, i := range v.members {
@@ -145,8 +148,8 @@ func (v *victim) remove(r *room) {
 			continue
 		}
 		m := &o.members[i]
-		o.queue.charge(0, -m.milli())
-		o.queue.chargeIfDownloading(m, 1)
+		o.queue.charge(o.gang, o.members[i:i+1], 0, -1)
+		o.queue.chargeIfDownloading(o.gang, m, 1)
 		if r != nil && !m.Downloading {
 			r.release(m, o.asTenant())
 		}
@@ -162,8 +165,8 @@ func (v *victim) putBack(r *room) {
 			continue
 		}
 		m := &o.members[i]
-		o.queue.charge(0, m.milli())
-		o.queue.chargeIfDownloading(m, -1)
+		o.queue.charge(o.gang, o.members[i:i+1], 0, 1)
+		o.queue.chargeIfDownloading(o.gang, m, -1)
 		if r != nil && !m.Downloading {
 			r.book(m, o.asTenant())
 		}

@@ -89,5 +89,5 @@ func (f *victimFinder) inTheWay(o *occupant, w *waiter) bool {
 			return true
 		}
 	}
-	return false
+	return underShortCounter(o, w)
 }

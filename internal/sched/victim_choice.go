@@ -43,7 +43,7 @@ func (f *victimFinder) mayFitWithout(w *waiter, candidates []*victim) bool {
 	for _, v := range candidates {
 		v.remove(soon)
 	}
-	fits := soon.mayFit(w.demand, w.queue.budgetSoon())
+	fits := soon.mayFit(w.demand, w.budgetSoon())
 	for _, v := range candidates {
 		v.putBack(soon)
 	}
@@ -144,16 +144,16 @@ func spareUnneeded(r *room, removed []*victim, canStay func(*victim) bool) []*vi
 // spareAroundOnePlan plans the gang once, and spares the victims that are not in that plan's way.
 func (f *victimFinder) spareAroundOnePlan(w *waiter, removed []*victim) []*victim {
 	soon := f.cycle.soon
-	members := soon.plan(planRequest{demand: w.demand, budget: w.queue.budgetSoon()})
+	members := soon.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
 	if members == nil {
 		return removed
 	}
-	byNode, milli := map[int][]Member{}, milliOf(members)
+	byNode := map[int][]Member{}
 	for _, m := range members {
 		byNode[m.Node] = append(byNode[m.Node], m)
 	}
 	return spareUnneeded(soon, removed, func(v *victim) bool {
-		return milli <= w.queue.budgetSoon() && !slices.ContainsFunc(v.members, func(i int) bool {
+		return w.budgetSoon().allows(soon.planner.cluster, members...) && !slices.ContainsFunc(v.members, func(i int) bool {
 			node := v.occupant.members[i].Node
 			return !soon.fitsAsPlaced(node, byNode[node], w.Exclusive)
 		})

@@ -37,6 +37,8 @@ type preemptorKey struct {
 	demand   *demand
 	queue    *queue
 	priority int
+	user     *queueUser
+	pool     int
 }
 
 func newVictimFinder(c *cycle) *victimFinder {
@@ -60,12 +62,20 @@ func (f *victimFinder) outranksAnybody(w *waiter) bool {
 // find returns the victims that lose the least work, if the gang fits without them. They are valid
 // until the next call. If there are none, it notes in the waiter whether time will change that.
 func (f *victimFinder) find(w *waiter) []*victim {
+	if w.queue.pools != nil {
+		return f.findInPools(w)
+	}
+	return f.findInPool(w)
+}
+
+// findInPool is find for the quotas that waiter.pool names.
+func (f *victimFinder) findInPool(w *waiter) []*victim {
 	c := f.cycle
 	if f.effortLeft <= 0 || !f.outranksAnybody(w) || w.NoPreempt || w.DefersPreemption {
 		return nil
 	}
 	// Room of its own, or a delay, makes a gang unlike the others with its key.
-	key, typical := preemptorKey{w.demand, w.queue, w.Priority}, c.restarts.byGang[w.Gang] == nil && !w.delayed
+	key, typical := preemptorKey{w.demand, w.queue, w.Priority, w.user, w.pool}, c.restarts.byGang[w.Gang] == nil && !w.delayed
 	if downloading, failed := f.failed[key]; failed && typical || !c.empty.mayFit(w) {
 		w.awaitsDownloadOf = downloading
 		return nil

@@ -7,6 +7,12 @@ type waiter struct {
 	*Gang
 	demand *demand
 	queue  *queue
+	// user is its owner in that queue, or nil if no queue counts users.
+	user *queueUser
+	// suitablePools is the result of poolsThatSuit. pool is everyPool, except while the gang tries to
+	// take back one quota.
+	suitablePools uint32
+	pool          int
 	// end is when its walltime ends if it starts now.
 	end Seconds
 	// model is the GPU model that assignModels has given it, or "".
@@ -29,6 +35,8 @@ type waiter struct {
 	expectedStart Seconds
 	// behind is the gang that it may not pass, where the order is strict.
 	behind *waiter
+	// outOfLine is its owner in the queue whose limit on waiting jobs keeps it out of line, or nil.
+	outOfLine *queueUser
 
 	// These are the findings of a search for victims that has failed. awaitsMinRunTime is whether it
 	// could preempt but for the least run time of its victims. awaitsDownloadOf is a gang that it
@@ -40,7 +48,7 @@ type waiter struct {
 // withinQuota reports whether the gang fits in the quota of its queue, or of one above it.
 func (w *waiter) withinQuota() bool {
 	for q := w.queue; q != nil; q = q.parent {
-		if q.quotaCovers(w.demand.milli) {
+		if q.quotaCovers(w) {
 			return true
 		}
 	}
@@ -113,10 +121,17 @@ func newWaitingList(c *cycle, snapshot *Snapshot) *waitingList {
 }
 
 func newWaiter(c *cycle, g *Gang, last lastOutcome) waiter {
-	return waiter{
+	w := waiter{
 		Gang: g, demand: c.catalog.demandOf(g), queue: c.queues.named(g.Queue), end: g.endIfStarted(c.now), delayed: g.NotBefore > c.now,
-		hadExpectedStart: last.hadExpectedStart, seniority: last.seniority, hasVictims: last.promised,
+		hadExpectedStart: last.hadExpectedStart, seniority: last.seniority, hasVictims: last.promised, pool: everyPool,
 	}
+	if w.queue.countsUsers {
+		w.user = w.queue.user(g.Owner)
+	}
+	if w.queue.pools != nil && w.demand.levelErr == nil {
+		w.suitablePools = poolsThatSuit(c, &w)
+	}
+	return w
 }
 
 // getsTurn reports whether a gang is free to start. If not, unreadyReason says why.
@@ -129,12 +144,12 @@ func getsTurn(c *cycle, w *waiter) bool {
 }
 
 func (l *waitingList) enqueue(queues *queueTree) {
-	// A gang is as senior as any behind it in its queue, since that one can't go before it.
-	behind := map[*queue]int{}
+	// A gang is as senior as any behind it in its line, since that one can't go before it.
+	behind := map[*[]*waiter]int{}
 	for _, w := range slices.Backward(l.ready) {
-		w.seniority = max(w.seniority, behind[w.queue])
+		w.seniority = max(w.seniority, behind[w.line()])
 		if w.seniority > 0 {
-			behind[w.queue] = w.seniority
+			behind[w.line()] = w.seniority
 		}
 	}
 	for _, w := range l.ready {

@@ -57,12 +57,12 @@ func collectBids(c *cycle, waiting []*waiter, free int64) []modelBid {
 		if len(w.Throughput) == 0 || w.demand.milli == 0 {
 			continue
 		}
-		before, mean := len(bids), 0.0
+		before, mean, budget := len(bids), 0.0, w.budget()
 		for _, model := range models {
 			mean += w.Throughput[model] / float64(len(models))
 		}
 		for _, alt := range w.demand.alternatives {
-			if alt.milli <= w.queue.budget(w.end) && c.free.eachGroupFits(w.demand, alt) {
+			if budget.covers(alt) && c.free.eachGroupFits(w.demand, alt) && !budget.barsModel(alt) {
 				bids = append(bids, modelBid{w, alt, w.Throughput[alt.model] / mean})
 			}
 		}
