@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -57,7 +58,12 @@ type DerivedGroup struct {
 	// Revision is a fingerprint of what one of a service's replicas runs. RestartFingerprint is the same
 	// without what can be changed in place.
 	Revision, RestartFingerprint string
+	// MovedTags has, by their numbers, the tags of the replicas that have been moved.
+	MovedTags map[int]string
 }
+
+// TagOf returns the tag of the derived job that runs one member of the group.
+func (g DerivedGroup) TagOf(number int) string { return cmp.Or(g.MovedTags[number], g.Tag) }
 
 // DerivedGroups returns the derived jobs that an Independent job or a Launch runs as, in the run with a token.
 // A group's tag stays the same while only counts and other groups change.

@@ -32,7 +32,7 @@ func (s *Spec) Differences() []string {
 			s.templateDifferences(group, task, &found)
 		}
 	}
-	return found.warnings()
+	return s.moveDifferences(found.warnings())
 }
 
 // differences collects warnings, each once for all the groups that have it.

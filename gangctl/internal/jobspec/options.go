@@ -138,6 +138,10 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 		},
 		{Key: "gang_grow", job: either(&o.Grow, "false", "true")},
 		{Key: "gang_preemptible", job: either(&o.Scheduling.Protected, "true", "false")},
+		{
+			Key: MovableKey, job: mobility(&o.Scheduling.Mobility),
+			Flag: "movable", Help: "let the job be stopped and started elsewhere, since it resumes from a checkpoint; =false forbids it (default: the queue's)",
+		},
 		{Key: "gang_exclusive", job: either(&o.Scheduling.Exclusive, "false", "true"), Flag: "exclusive", Help: "take whole nodes"},
 		{Key: "gang_throughput", job: speeds(&o.Throughput)},
 		{Key: "gang_job_type", job: name(&o.JobType)},

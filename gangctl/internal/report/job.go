@@ -71,6 +71,13 @@ type Job struct {
 	// idle. For a job with Parts they are about those that are idle.
 	IdleSince    time.Time `json:"idle_since,omitzero"`
 	IdleGPUMilli int       `json:"idle_gpu_milli,omitempty"`
+	// Movable says that the job may be moved, and Moves how often it or its members have been. MovingTo names the nodes
+	// of a move that is under way.
+	Movable  bool     `json:"movable,omitempty"`
+	Moves    int      `json:"moves,omitempty"`
+	MovingTo []string `json:"moving_to,omitempty"`
+	// WalltimeUsedSeconds is the part of the walltime that was used before the job's last move or turn.
+	WalltimeUsedSeconds float64 `json:"walltime_used_seconds,omitempty"`
 	// Changes are the latest things that users did to the job, oldest first.
 	Changes []Change `json:"changes,omitempty"`
 	// FailedMembers has the members of an array that have failed, by their indexes.
@@ -152,7 +159,7 @@ type Update struct {
 // Plan is what would happen to a job if it were submitted now.
 type Plan struct {
 	ID string `json:"id"`
-	// Verdict is "start", "preempt", "wait" or "invalid".
+	// Verdict is "start", "preempt", "move", "wait" or "invalid". With "preempt" there may be moves too.
 	Verdict string `json:"verdict"`
 	Reason  string `json:"reason"`
 	// Warnings are those that the job's status would have.
@@ -164,6 +171,8 @@ type Plan struct {
 	Position      int          `json:"position,omitempty"`
 	ExpectedStart time.Time    `json:"expected_start,omitzero"`
 	Lacks         []sched.Lack `json:"lacks,omitempty"`
+	// Moves has the jobs that would be moved to make room.
+	Moves []Move `json:"moves,omitempty"`
 	// NodeShapes has the nodes that suit a job of one group with GPUs, those with the most GPUs first.
 	NodeShapes []NodeShape `json:"node_shapes,omitempty"`
 }

@@ -37,6 +37,8 @@ const (
 	JobPreempted JobEventType = "job.preempted"
 	// JobIdle is the warning that an attempt doesn't use its GPUs.
 	JobIdle JobEventType = "job.idle"
+	// JobMoved is an attempt that is stopped for a move, or at the end of its turn in rounds.
+	JobMoved JobEventType = "job.moved"
 	// JobRequeued is an attempt that has ended for another cause, such as a failure with restarts left.
 	JobRequeued  JobEventType = "job.requeued"
 	JobSucceeded JobEventType = "job.succeeded"

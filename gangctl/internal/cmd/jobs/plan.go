@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"strings"
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
@@ -18,7 +17,7 @@ import (
 func Plan() cli.Command {
 	return cli.Command{
 		Name: "plan", Args: "FILE",
-		Summary: "Say whether a job would start now and where, whom it would preempt, or what it lacks.",
+		Summary: "Say whether a job would start now and where, whom it would preempt or move, or what it lacks.",
 		Help:    "It changes nothing. It exits with 1 only if the job is invalid.",
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, file, asJSON := connect.ControllerFlags(flags), jobfile.Flags(flags), flags.Bool("json", false, "print JSON")
@@ -54,8 +53,9 @@ func showPlan(w io.Writer, plan report.Plan) error {
 		for _, m := range plan.Members {
 			t.Row(m.Rank, m.Group, m.Node, formatShares(m.GPUs))
 		}
-	case "preempt":
-		t.Row(fmt.Sprintf("%s would preempt %s, and then start.", plan.ID, strings.Join(plan.Preempts, ", ")))
+	case "preempt", "move":
+		t.Row(fmt.Sprintf("%s would %s, and then start.", plan.ID, plan.MakesRoomBy()))
+		showMoves(t, plan.Moves)
 	case "wait":
 		t.Row(fmt.Sprintf("%s would wait: %s", plan.ID, plan.Reason))
 		if plan.Position > 0 {
@@ -77,4 +77,26 @@ func showPlan(w io.Writer, plan report.Plan) error {
 	err := t.Flush()
 	NewWarnings(w).Print(plan.Warnings...)
 	return err
+}
+
+// showMoves prints a row for each member that would move.
+func showMoves(t format.Table, moves []report.Move) {
+	if len(moves) == 0 {
+		return
+	}
+	t.Row()
+	t.Row("MOVES", "FROM", "TO", "GPUS THERE")
+	for _, move := range moves {
+		for i := range max(len(move.From), len(move.To)) {
+			// An elastic gang may start with another number of members.
+			from, to := report.Place{Node: "-"}, report.Place{Node: "-"}
+			if i < len(move.From) {
+				from = move.From[i]
+			}
+			if i < len(move.To) {
+				to = move.To[i]
+			}
+			t.Row(move.Job, from.Node, to.Node, formatShares(to.GPUs))
+		}
+	}
 }

@@ -20,12 +20,20 @@ func showJob(w io.Writer, job *report.Job) error {
 	if job.WalltimeSeconds > 0 {
 		walltime = time.Duration(job.WalltimeSeconds * float64(time.Second)).String()
 	}
+	if job.WalltimeUsedSeconds > 0 {
+		walltime += fmt.Sprintf(", of which %s went before its last move", format.Seconds(job.WalltimeUsedSeconds))
+	}
+	movable := ""
+	if job.Movable {
+		movable = "yes"
+	}
 	t := format.NewTable(w)
 	for _, field := range [][2]string{
 		{"ID", job.ID}, {"Namespace", job.Namespace}, {"User", format.Owner(job.User, job.UserUnverified)}, {"State", string(shownState(job))}, {"Reason", job.Reason},
 		{"Exit code", format.UnlessZero(job.ExitCode)}, {"Address", address(job)},
 		{"Queue", job.Queue}, {"Priority", format.UnlessZero(job.Priority)}, {"Position", format.UnlessZero(job.Position)},
 		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},
+		{"Movable", movable}, {"Moves", format.UnlessZero(job.Moves)}, {"Moving to", strings.Join(job.MovingTo, ", ")},
 		{"Walltime", walltime}, {"Time run", format.Seconds(job.RunSeconds)},
 		{"Submitted", format.Time(job.Submitted)}, {"Started", format.Time(job.Started)}, {"Ended", format.Time(job.Ended)},
 	} {

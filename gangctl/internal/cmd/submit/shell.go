@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/cmd/jobs"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/internal/timespan"
 )
 
@@ -85,6 +86,8 @@ func newShellRequest(ctx context.Context, client *remote.Client, o *options, com
 		o.env["TERM"] = os.Getenv("TERM")
 	}
 	o.gangOptions["gang_max_restarts"], o.noEntrypoint = "0", o.image != ""
+	// A queue's default would end the user's session.
+	o.gangOptions[jobspec.MovableKey] = "false"
 	r, err := newRequest(ctx, client, o, command)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/state"
 )
@@ -24,6 +25,16 @@ func (a *Actor) VetPreemptor(ctx context.Context, p Proposal, victims []*state.J
 		freed.volumes = append(freed.volumes, slices.DeleteFunc(volumesOf(victim), func(source string) bool { return !slices.Contains(own, source) })...)
 	}
 	return a.vet(ctx, p, freed, "nobody is preempted", (*inquiry).accepts)
+}
+
+// VetMove asks whether Nomad would take a running gang, and place it anew once it and others have stopped. The gang
+// itself runs well, so an error only makes a verdict that keeps it where it is.
+func (a *Actor) VetMove(ctx context.Context, p Proposal) Vetted {
+	vetted := a.vet(ctx, p, &freed{volumes: volumesOf(p.Job), quota: true}, "no new place is taken", (*inquiry).accepts)
+	if vetted.Err != nil {
+		return Vetted{Verdict: &state.Verdict{Expires: time.Now().Add(verdictLifetime), Suspension: vetted.Err.Error()}}
+	}
+	return vetted
 }
 
 // VetReservation asks whether Nomad would take a gang that others are to wait for. It takes any holder of a

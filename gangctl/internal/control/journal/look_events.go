@@ -24,8 +24,8 @@ func (l *look) announceRecord(r *record.Record) {
 			attempt.Number = 0
 		}
 		// Commands may still start while the attempt stops, and their start is announced first.
-		if r.Current.Cause == record.Preempted && (ran || r.Phase == record.Done) {
-			l.announcePreemption(attempt)
+		if madeWay(r.Current.Cause) && (ran || r.Phase == record.Done) {
+			l.announceMakingWay(attempt, r.Current.Cause)
 		}
 	}
 	if r.Phase == record.Done {
@@ -54,9 +54,16 @@ func (l *look) announceIdleness(attempt history.Attempt, warning record.IdleWarn
 	}
 }
 
-func (l *look) announcePreemption(attempt history.Attempt) {
-	attempt.Cause = string(record.Preempted)
-	l.announce(report.JobPreempted, l.now, attempt)
+// madeWay reports whether the scheduler has stopped an attempt that is to be followed by another.
+func madeWay(cause record.Cause) bool { return cause == record.Preempted || cause.IsMove() }
+
+func (l *look) announceMakingWay(attempt history.Attempt, cause record.Cause) {
+	kind := report.JobPreempted
+	if cause.IsMove() {
+		kind = report.JobMoved
+	}
+	attempt.Cause = string(cause)
+	l.announce(kind, l.now, attempt)
 }
 
 // announceReturn is for a concluded attempt whose job is in line again.
@@ -64,8 +71,8 @@ func (l *look) announceReturn(attempt history.Attempt) {
 	if attempt.Number > 0 {
 		l.announceStart(attempt)
 	}
-	if attempt.Cause == string(record.Preempted) {
-		l.announcePreemption(attempt)
+	if cause := record.Cause(attempt.Cause); madeWay(cause) {
+		l.announceMakingWay(attempt, cause)
 	} else if attempt.Number > 0 {
 		l.announce(report.JobRequeued, l.now, attempt)
 	}

@@ -21,6 +21,8 @@ func (g *Gang) concludeAttempt() *Action {
 	}
 	cause, reason := g.finalCause(members)
 	switch {
+	case g.ReplacedByMove != "":
+		return g.End(record.Cancelled, reason+g.killSummary(members))
 	case cause != record.MemberFailed:
 	case g.AwaitsGPUFault():
 		return nil
@@ -35,6 +37,7 @@ func (g *Gang) concludeAttempt() *Action {
 	}
 	g.notePastAttempt(r)
 	g.scoreFailedStart(r, cause, members)
+	g.concludeMove(r, cause)
 	last := r.Current
 	switch {
 	case cause == record.Resubmitted:

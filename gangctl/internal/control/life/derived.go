@@ -84,8 +84,8 @@ func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orde
 	if g == nil || g.Job == nil || g.Phase() != record.Split {
 		return nil, Orders{Stop: activeKeys(derived)}, time.Time{}
 	}
-	if g.Problem() != nil {
-		return nil, Orders{}, time.Time{}
+	if action, orders, due := g.advanceMoves(derived); due || g.Problem() != nil {
+		return action, orders, time.Time{}
 	}
 	groups := g.DerivedGroups()
 	if !g.Job.Spec.Service() {
@@ -142,6 +142,7 @@ func (g *Gang) DerivedGroups() []jobspec.DerivedGroup {
 			groups[i].Tag = cmp.Or(progress.FirstTags[fingerprint], jobspec.DerivedTag(progress.Token, fingerprint))
 		}
 	}
+	g.noteMovedTags(groups)
 	return groups
 }
 
@@ -162,7 +163,7 @@ func RankOf(groups []jobspec.DerivedGroup, id jobspec.DerivedID) (rank int, curr
 	if i < 0 || id.Number >= groups[i].Count {
 		return -1, false
 	}
-	return groups[i].FirstRank + id.Number, groups[i].Tag == id.Tag
+	return groups[i].FirstRank + id.Number, groups[i].TagOf(id.Number) == id.Tag
 }
 
 // AwaitsOutcomeOf reports whether the parent has yet to record how a derived job has ended. Until it has, the
@@ -183,6 +184,9 @@ func (g *Gang) MayStartDerived(id jobspec.DerivedID) bool {
 	}
 	if !g.Job.Spec.Service() {
 		return g.AwaitsOutcomeOf(id)
+	}
+	if m := g.Record.MovedReplica(id); m != nil && id.Tag == m.LeavingTag {
+		return false
 	}
 	// A replica of an earlier version may start until it is replaced, but not one that scaling has removed.
 	rank, _ := RankOf(g.DerivedGroups(), id)

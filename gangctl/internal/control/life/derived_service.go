@@ -81,7 +81,7 @@ func (g *Gang) nextProgressDeadline(groups []jobspec.DerivedGroup, replicas []De
 			continue
 		}
 		for _, replica := range replicas {
-			if replica.Group == group.Group && replica.Tag == group.Tag && replica.Active() && !replica.healthy(group.Update) {
+			if replica.Group == group.Group && replica.Tag == group.TagOf(replica.Number) && replica.Active() && !replica.healthy(group.Update) {
 				wake.at(replica.progressDeadline(group.Update))
 			}
 		}
@@ -101,7 +101,7 @@ func (g *Gang) nextForService(groups []jobspec.DerivedGroup, replicas []DerivedJ
 	slots := make([]replicaSlot, g.Job.Spec.Size())
 	for _, d := range replicas {
 		switch rank, current := RankOf(groups, d.DerivedID); {
-		case d.Job == nil && (d.Outcome() != "" || !current):
+		case d.Job == nil && (d.Outcome() != "" || !current), g.IsBesideCurrent(d.DerivedID):
 		case current:
 			slots[rank].current = &d
 		case rank >= 0 && d.serving():
@@ -203,7 +203,7 @@ func rollGroup(group jobspec.DerivedGroup, slots []replicaSlot, budget *startBud
 		}
 		if absent && (replace || len(s.older) == 0 || number < canaries) && budget.take(group.Group) {
 			start := DerivedStart{DerivedID: group.DerivedID, Rank: group.FirstRank + number}
-			start.Number = number
+			start.Number, start.Tag = number, group.TagOf(number)
 			if s.current != nil {
 				start.Replaces = s.current.Job
 			}

@@ -16,7 +16,7 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	}
 	r.Phase, r.Outcome = record.Done, outcome
 	r.Ended, r.EndIndex = g.Now, g.LastSubmitted()
-	r.PreviousRoom, r.Recreating = nil, false
+	r.PreviousRoom, r.Move, r.Recreating = nil, nil, false
 	r.Paused, r.Announced = record.Change{}, record.Change{}
 	r.Current.Token, r.Current.Secret = "", ""
 	r.Current.Gated, r.Current.Growing = false, nil

@@ -24,6 +24,8 @@ type Timing struct {
 	RestartDelay, MaxRestartDelay time.Duration
 	PreemptSignal                 string
 	PreemptGrace, MaxGrace        time.Duration
+	// RestartCost is how much of its walltime a gang is given back for each move.
+	RestartCost time.Duration
 }
 
 // Gang is what is known of one job. Its methods only read: they change neither the Gang nor anything
@@ -78,6 +80,8 @@ type Gang struct {
 	// AwaitsPredecessorExit says that the job must not start yet, since one that it replaces is still
 	// exiting. As under Nomad, the two never run side by side.
 	AwaitsPredecessorExit bool
+	// ReplacedByMove is the reason of the move in which another replica has taken over from this one, or "".
+	ReplacedByMove string
 	// Predecessors are the allocations of the replicas that this one replaces, oldest first.
 	Predecessors []*nomad.Alloc
 
@@ -181,6 +185,9 @@ func (g *Gang) EditRecord() *record.Record {
 	}
 	if g.lagsParentPause() {
 		r.Paused = g.AskedOfParent.Pause
+	}
+	if g.Paused() {
+		r.Move = nil
 	}
 	return r
 }

@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
 
 	"caravan/gangctl/internal/control/record"
@@ -149,7 +150,10 @@ func (g *Gang) isImitation(job *jobspec.Job) bool {
 // the parent. Unlike the other methods, it changes the gang.
 func (g *Gang) FollowParent(parent *Gang, id jobspec.DerivedID) {
 	r := parent.Record
-	g.AskedOfParent, g.ParentRun = requestsForDerived(r), ""
+	g.AskedOfParent, g.ParentRun, g.ReplacedByMove = requestsForDerived(r), "", ""
+	if m := r.MovedReplica(id); m != nil && m.Replaced(id.Tag) {
+		g.ReplacedByMove = cmp.Or(m.Reason, "moved")
+	}
 	if g.AskedOfParent == nil || g.Job == nil || g.Job.Spec == nil {
 		return
 	}

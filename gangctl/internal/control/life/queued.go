@@ -46,7 +46,7 @@ func (g *Gang) nextWhileQueued() *Action {
 func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
 	r := g.recordReplacing(old)
 	r.Attempt, r.PastAttempts, r.RanEarlier, r.PreviousRoom = old.Attempt, old.PastAttempts, old.RanEarlier, old.PreviousRoom
-	r.Current.Promise = old.Current.Promise
+	r.Current.Promise, r.Move, r.Moves = old.Current.Promise, old.Move, old.Moves
 	return r
 }
 

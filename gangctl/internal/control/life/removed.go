@@ -126,7 +126,7 @@ func (g *Gang) Finished() bool {
 func (g *Gang) endWithoutResult(reason string) *Action {
 	r := g.EditRecord()
 	r.Phase, r.Outcome, r.Reason = record.Done, record.Cancelled, reason
-	r.Ended, r.Recreating = g.Now, false
+	r.Ended, r.Move, r.Recreating = g.Now, nil, false
 	r.Paused, r.Announced = record.Change{}, record.Change{}
 	r.Current = record.Attempt{Started: r.Current.Started}
 	return &Action{CloseGates: g.gatedGroups(), Save: r}

@@ -24,7 +24,7 @@ func (g *Gang) nextWhileRunning() *Action {
 	if g.jobspecChanged() {
 		return g.Stop(record.JobspecChanged, "the jobspec has changed")
 	}
-	steps := []func([]Member) *Action{g.dropAddedMembers, g.stopIfBroken, g.finishShrinking, g.recordSuccesses, g.stopIfAsked, g.leaveDrain}
+	steps := []func([]Member) *Action{g.dropAddedMembers, g.stopIfBroken, g.finishShrinking, g.recordSuccesses, g.stopIfReplaced, g.stopIfAsked, g.leaveDrain}
 	// Nothing starts while it is unknown what has become of a member.
 	if !slices.ContainsFunc(members, func(m Member) bool { return m.Alloc == nil && !m.Succeeded }) {
 		steps = append(steps, g.openGates, g.release, g.resize, g.finishGrowing)

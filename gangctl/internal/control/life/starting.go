@@ -76,7 +76,7 @@ func (g *Gang) placementDeadline() time.Time {
 // runningRecord returns a copy of the record in the phase Running, with the attempt counted.
 func (g *Gang) runningRecord() *record.Record {
 	r := g.EditRecord()
-	r.Phase, r.Reason = record.Running, ""
+	r.Phase, r.Reason, r.Move = record.Running, "", nil
 	r.Attempt++
 	r.Current.Started, r.Current.HandOverUntil = g.Now, time.Time{}
 	return r

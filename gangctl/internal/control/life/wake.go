@@ -39,6 +39,7 @@ func (g *Gang) addRecordDeadlines(wake *alarm) {
 	wake.at(current.HandOverUntil)
 	wake.at(current.GPUFaultDeadline)
 	wake.at(g.refundDeadline())
+	g.addMoveDeadlines(wake)
 	if g.Record.Phase == record.Starting {
 		wake.at(current.Admitted.Add(g.Timing.StartTimeout))
 		wake.at(g.placementDeadline())

@@ -17,6 +17,8 @@ type decider struct {
 	builder   *snapshot.Builder
 	// promised names the gangs that others were stopped for, and that have yet to run.
 	promised []string
+	// rounds is that of the last decision whose turns were carried out.
+	rounds sched.Rounds
 }
 
 func (d *decider) init(core *core) (err error) {
@@ -43,7 +45,7 @@ func (d *decider) newSnapshot() *sched.Snapshot {
 	t := d.jobs
 	t.limitLine(d.promised)
 	taken := d.builder.Build(&t.State, maps.Keys(t.changed), d.promised)
-	taken.Reservations = t.Decision.Reservations
+	taken.Reservations, taken.Rounds = t.Decision.Reservations, d.rounds
 	return taken
 }
 
@@ -58,7 +60,7 @@ func (d *decider) decide() {
 		t.Scheduler = d.scheduler.Clone()
 	}
 	t.Decision = d.scheduler.Decide(t.Snapshot)
-	d.promised = slices.Clone(t.Decision.Promised)
+	d.promised, d.rounds = slices.Clone(t.Decision.Promised), t.Decision.Rounds
 	d.wakeAt(snapshot.Time(t.Decision.Wake))
 }
 

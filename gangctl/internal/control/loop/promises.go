@@ -21,17 +21,25 @@ const keepFreeRoomFor = 30 * time.Second
 // kill_timeout that Nomad allows by default, and the start of the other job.
 func withPromise(stop *life.Action, preemptor *jobspec.Job, now time.Time, startTimeout time.Duration) *life.Action {
 	current := &stop.Save.Current
-	grace := max(0, current.StopAt.Sub(now))
-	current.Promise = record.Promise{JobIndex: preemptor.Index, CreateIndex: preemptor.CreateIndex, Until: now.Add(grace + nomad.MaxKillTimeout + startTimeout)}
+	current.Promise = promiseTo(preemptor, now.Add(max(0, current.StopAt.Sub(now))), startTimeout)
 	return stop
+}
+
+func promiseTo(preemptor *jobspec.Job, graceEnds time.Time, startTimeout time.Duration) record.Promise {
+	return record.Promise{JobIndex: preemptor.Index, CreateIndex: preemptor.CreateIndex, Until: graceEnds.Add(nomad.MaxKillTimeout + startTimeout)}
 }
 
 // recallPromises restores the promises that earlier controllers have made. It comes before the first cycle.
 func (d *decider) recallPromises() {
 	owed, owedIfChanged := map[uint64]bool{}, map[uint64]bool{}
 	for _, j := range d.jobs.Jobs {
-		if j.Record != nil && time.Now().Before(j.Record.Current.Promise.Until) {
-			owed[j.Record.Current.Promise.JobIndex], owedIfChanged[j.Record.Current.Promise.CreateIndex] = true, true
+		if j.Record == nil {
+			continue
+		}
+		for _, promise := range j.Record.Promises() {
+			if time.Now().Before(promise.Until) {
+				owed[promise.JobIndex], owedIfChanged[promise.CreateIndex] = true, true
+			}
 		}
 	}
 	for job := range d.jobs.mirror.Jobs() {

@@ -17,7 +17,7 @@ type stops struct {
 
 // carryOut starts the allowed ones of the decision's stops, and all of its warnings.
 func (s stops) carryOut(allowed []sched.Stop) {
-	for _, stop := range allowed {
+	for _, stop := range s.moveReplicas(allowed) {
 		j := s.decider.idleJob(stop.Gang)
 		if j == nil {
 			continue
@@ -46,9 +46,11 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 	case sched.Cancel:
 		return j.End(record.Cancelled, stop.Reason), nil
 	case sched.Timeout:
-		return j.End(record.Failed, stop.Reason), nil
+		return j.End(record.Failed, timeoutReason(j, stop)), nil
 	case sched.RequeueIdle, sched.StopIdle:
 		return s.stopIdle(j, stop), nil
+	case sched.Move, sched.Turn:
+		return s.move(j, stop), nil
 	case sched.Preempt, sched.Shrink:
 		preemptor := s.decider.job(stop.For)
 		if preemptor == nil {

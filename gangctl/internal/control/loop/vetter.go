@@ -33,11 +33,14 @@ type vetter struct {
 // those before it.
 func (v vetter) allowedStops() []sched.Stop {
 	decision := &v.jobs.Decision
-	victims := map[string][]string{}
+	victims, deferred, awaitsMoves := map[string][]string{}, map[string]bool{}, map[string]bool{}
+	movesReady := v.vetMoves()
 	for _, stop := range decision.Stops {
 		victims[stop.For] = append(victims[stop.For], stop.Gang)
+		if isMove(stop) && !movesReady {
+			awaitsMoves[stop.For] = true
+		}
 	}
-	deferred := map[string]bool{}
 	for _, r := range decision.Reservations {
 		promised := slices.Contains(decision.Promised, r.Gang)
 		newlyPromised := promised && !v.decider.wasPromised(r.Gang)
@@ -46,7 +49,7 @@ func (v vetter) allowedStops() []sched.Stop {
 		if !preempts && !promised {
 			v.vetReservation(r)
 		}
-		switch ready := !preempts || v.vetPreemptor(r, victims[r.Gang]); {
+		switch ready := !preempts || !awaitsMoves[r.Gang] && v.vetPreemptor(r, victims[r.Gang]); {
 		case !ready || len(deferred) > 0:
 			deferred[r.Gang] = true
 			if newlyPromised {
@@ -56,7 +59,11 @@ func (v vetter) allowedStops() []sched.Stop {
 			v.jobs.edit(v.decider.job(r.Gang).Key).Vetting.Clearance = nil
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(decision.Stops), func(stop sched.Stop) bool { return deferred[stop.For] })
+	allowed := slices.DeleteFunc(slices.Clone(decision.Stops), func(stop sched.Stop) bool { return deferred[stop.For] || isMove(stop) && !movesReady })
+	if !movesReady || len(deferred) > 0 {
+		return v.deferMoves(allowed)
+	}
+	return allowed
 }
 
 // vetPreemptor reports whether a gang's victims may be stopped now. If all that is missing is Nomad's
@@ -65,25 +72,35 @@ func (v vetter) vetPreemptor(r sched.Reservation, victimIDs []string) bool {
 	var involved []*state.Job
 	for _, id := range append([]string{r.Gang}, victimIDs...) {
 		j := v.decider.job(id)
-		if j != nil && !j.Slow() {
-			// From then on the scheduler plans without it.
-			v.wakeAt(j.SlowAt())
-		}
-		if j == nil || !j.Idle() {
+		if !v.isIdle(j) {
 			return false
 		}
 		involved = append(involved, new(*j))
 	}
-	plan, inARow := planText(r.Members, involved[0], victimIDs), 0
-	if last := involved[0].Vetting.Clearance; last != nil && v.jobs.Now.Sub(last.At) < clearanceLifetime {
+	return v.isCleared(involved[0], r, victimIDs, func(ctx context.Context, p act.Proposal) act.Vetted {
+		return v.actor.VetPreemptor(ctx, p, involved[1:])
+	})
+}
+
+// isIdle reports whether a job, which may be nil, can be worked on now.
+func (v vetter) isIdle(j *state.Job) bool {
+	if j != nil && !j.Slow() {
+		// From then on the scheduler plans without it.
+		v.wakeAt(j.SlowAt())
+	}
+	return j != nil && j.Idle()
+}
+
+// isCleared reports whether Nomad has just agreed to an idle job's place, and otherwise asks the question.
+func (v vetter) isCleared(j *state.Job, r sched.Reservation, victimIDs []string, question func(context.Context, act.Proposal) act.Vetted) bool {
+	plan, inARow := planText(r.Members, j, victimIDs), 0
+	if last := j.Vetting.Clearance; last != nil && v.jobs.Now.Sub(last.At) < clearanceLifetime {
 		if last.Plan == plan || last.InARow >= enoughClearances {
 			return true
 		}
 		inARow = last.InARow
 	}
-	v.ask(r, &state.Clearance{Plan: plan, InARow: inARow + 1}, func(ctx context.Context, p act.Proposal) act.Vetted {
-		return v.actor.VetPreemptor(ctx, p, involved[1:])
-	})
+	v.ask(r, &state.Clearance{Plan: plan, InARow: inARow + 1}, question)
 	return false
 }
 

@@ -48,11 +48,13 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		if since := derived.IdleSince; !since.IsZero() && (out.IdleSince.IsZero() || since.Before(out.IdleSince)) {
 			out.IdleSince = since
 		}
+		out.Moves, out.MovingTo = out.Moves+derived.Moves, append(out.MovingTo, derived.MovingTo...)
 		for _, m := range derived.Members {
 			m.Rank = spec.ArrayIndex(rank)
 			out.Members = append(out.Members, m)
 		}
 		switch {
+		case !current && j.IsBesideCurrent(*child.DerivedID):
 		case !current:
 			outdated++
 		case derived.State == report.Running:

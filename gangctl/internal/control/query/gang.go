@@ -62,8 +62,10 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		out.Warnings = append(out.Warnings, waitingWarnings(s, d)...)
 	}
 	out.Warnings = append(out.Warnings, sharedGPUWarnings(d, out.Members)...)
+	reportMoves(s, j, r, out)
 	if r.DerivedJobs != nil {
 		reportDerived(s, j, out)
+		reportMovedReplicas(s, j, out)
 	}
 	if j.Paused() && out.State == report.Queued {
 		// The last decision may be older than the pause.

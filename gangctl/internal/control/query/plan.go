@@ -66,11 +66,14 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 		case stop.Gang == described.ID:
 			plan.Verdict, plan.Reason = "invalid", stop.Reason
 		case stop.For != described.ID:
-		case mayRead(trial.Gangs[victim].Namespace):
-			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, stop.Gang)
+		case stop.Kind == sched.Move:
+			plan.Moves = append(plan.Moves, plannedMove(s, nameFor(trial.Gangs[victim], mayRead), trial.Gangs[victim], stop.To))
 		default:
-			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, "a job of another namespace")
+			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, nameFor(trial.Gangs[victim], mayRead))
 		}
+	}
+	if plan.Verdict == "wait" && len(plan.Moves) > 0 {
+		plan.Verdict = "move"
 	}
 	for _, admission := range decision.Admissions {
 		if admission.Gang == described.ID {
@@ -78,11 +81,19 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 			plan.Warnings = append(plan.Warnings, plannedWarnings(s, d.Spec, admission.Members)...)
 		}
 	}
-	if plan.Verdict == "wait" || plan.Verdict == "preempt" {
+	if plan.Verdict != "start" && plan.Verdict != "invalid" {
 		plan.Warnings = append(plan.Warnings, waitingWarnings(s, d)...)
 	}
 	plan.Warnings = append(plan.Warnings, sharedGPUWarnings(d, plan.Members)...)
 	return plan
+}
+
+// nameFor is how a gang is named to a caller who may read some namespaces.
+func nameFor(gang *sched.Gang, mayRead func(string) bool) string {
+	if mayRead(gang.Namespace) {
+		return gang.ID
+	}
+	return "a job of another namespace"
 }
 
 // trialSnapshot returns a snapshot of the present that the caller may add a gang with some groups to.

@@ -75,6 +75,9 @@ const (
 	// Displaced is a drain, a lost node, a GPU fault, or an allocation that somebody stopped.
 	Displaced Cause = "displaced"
 	Preempted Cause = "preempted"
+	// Moved is a stop in order to start in another place, and TurnEnded the end of a turn in rounds.
+	Moved     Cause = "moved"
+	TurnEnded Cause = "turn"
 	// Paused and Requeued are stops that a user has asked for.
 	Paused   Cause = "paused"
 	Requeued Cause = "requeued"
@@ -87,7 +90,12 @@ const (
 )
 
 // Voluntary reports whether an attempt that runs well is stopped, so that its members get time to save.
-func (c Cause) Voluntary() bool { return c == Preempted || c == Paused || c == Requeued || c == Idle }
+func (c Cause) Voluntary() bool {
+	return c == Preempted || c == Paused || c == Requeued || c == Idle || c.IsMove()
+}
+
+// IsMove reports whether the attempt is stopped because its job is movable.
+func (c Cause) IsMove() bool { return c == Moved || c == TurnEnded }
 
 // Promise notes, in the record of a gang that was preempted or shrunk, which job that was done for. A new
 // controller learns from it that the other job goes first.

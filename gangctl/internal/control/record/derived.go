@@ -24,6 +24,8 @@ type DerivedJobs struct {
 	FirstTags map[string]string `json:"first_tags,omitempty"`
 	// Revisions has, by group, the revision that a service's replicas were last given.
 	Revisions map[string]string `json:"revisions,omitempty"`
+	// Moved has the replicas of a service that are being moved, or have been.
+	Moved []MovedReplica `json:"moved,omitempty"`
 }
 
 // Ended reports whether the outcome of the derived job with a rank is recorded.

@@ -89,6 +89,11 @@ type Record struct {
 	FailedStartScore int           `json:"false_starts,omitempty"`
 	FailedStartIndex uint64        `json:"false_start_index,omitempty"`
 	PreviousRoom     *PreviousRoom `json:"former,omitempty"`
+	// Move is set from the stop of a gang that is moved until it runs again. Moves counts the stops with the cause Moved.
+	Move  *Move `json:"move,omitempty"`
+	Moves int   `json:"moves,omitempty"`
+	// WalltimeUsed is the part of the walltime that went on the latest attempts in a row which ended in moves or turns.
+	WalltimeUsed time.Duration `json:"walltime_used_ns,omitempty"`
 	// DependencyOutcomes has, by job ID, the outcomes of the jobs that this one waits for. They are kept here
 	// because Nomad may collect those jobs.
 	DependencyOutcomes map[string]Outcome `json:"after,omitempty"`
@@ -174,8 +179,10 @@ func (r *Record) Clone() *Record {
 		c.Current.Groups[i].Members = slices.Clone(c.Current.Groups[i].Members)
 		c.Current.Groups[i].Ranks = slices.Clone(c.Current.Groups[i].Ranks)
 	}
+	c.Move = r.Move.clone()
 	if progress := r.DerivedJobs; progress != nil {
 		c.DerivedJobs = new(*progress)
+		c.DerivedJobs.Moved = cloneMovedReplicas(progress.Moved)
 		c.DerivedJobs.Succeeded, c.DerivedJobs.Failed = slices.Clone(progress.Succeeded), slices.Clone(progress.Failed)
 		c.DerivedJobs.Revisions, c.DerivedJobs.FirstTags = maps.Clone(progress.Revisions), maps.Clone(progress.FirstTags)
 		c.DerivedJobs.HealthyTags = slices.Clone(progress.HealthyTags)

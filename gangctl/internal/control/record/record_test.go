@@ -96,6 +96,12 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
 	r.ParentRun = "parent"
+	to := []Place{{Group: 1, Variant: 1, Node: "node", GPUs: []PlacedGPU{{UUID: "GPU-1", Milli: 1}}}}
+	r.Move, r.Moves, r.WalltimeUsed = &Move{To: to, KeepUntil: r.Submitted}, 1, 1
+	r.DerivedJobs.Moved = []MovedReplica{{
+		Group: "a", Number: 1, GroupTag: "a", Tag: "b", Moves: 1, NextTag: "c", To: to, Since: r.Submitted, Deadline: r.Submitted,
+		Reason: "room", Promise: r.Current.Promise, LeavingTag: "d", RetryAt: r.Submitted,
+	}}
 	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Size: 1, Owner: r.Owner})
 	r.DerivedJobs.FirstStart, r.DerivedJobs.RequeueIndex = r.Submitted, 1
 	r.DerivedJobs.ExitCodes.Add(0, 1, 2)
@@ -117,8 +123,8 @@ func TestSavingLeavesTheGivenRecordAlone(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	_, err := Decode(`{"version":4,"phase":"running"}`)
-	require.ErrorContains(t, err, "format 4 is unknown")
+	_, err := Decode(`{"version":5,"phase":"running"}`)
+	require.ErrorContains(t, err, "format 5 is unknown")
 }
 
 // An older controller leaves a job alone whose record it can't read, and would otherwise run a paused one.

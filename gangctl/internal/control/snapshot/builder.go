@@ -58,6 +58,7 @@ func Fresh(s *state.State, further []sched.Group) *sched.Snapshot {
 	}
 	fresh := b.Build(s, maps.Keys(s.Jobs), s.Snapshot.Promised)
 	fresh.Usage, fresh.Reservations = s.Snapshot.Usage, s.Snapshot.Reservations
+	fresh.Rounds = s.Snapshot.Rounds
 	return fresh
 }
 

@@ -60,6 +60,9 @@ func DescribeWith(s *state.State, j *state.Job, overrides record.Overrides) *sta
 	d.Demand = s.Cluster.Demand(spec, earlier)
 	d.Gang.Groups, d.Gang.DistinctOptional = d.Demand.Groups, d.Demand.DistinctOptional
 	d.Gang.Sticky = slices.ContainsFunc(spec.Groups, func(group jobspec.Group) bool { return group.KeepsDisk() })
+	if spec.MoveObstacle() != "" {
+		d.Gang.Mobility = sched.Unmovable
+	}
 	if s.Offline {
 		return d
 	}

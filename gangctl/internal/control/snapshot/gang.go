@@ -65,6 +65,8 @@ type translation struct {
 	gang        sched.Gang
 	// counted has the allocations that gang accounts for.
 	counted map[*nomad.Alloc]bool
+	// placeholders is room that the job keeps for another, which Nomad has yet to get.
+	placeholders []sched.Other
 	// tentative is as in an entry.
 	tentative bool
 }
@@ -81,7 +83,7 @@ func (b *build) translate(shown shownJob) entry {
 	if t.description != nil && len(t.description.Gang.Groups) > 0 && t.describeGang() {
 		e.gang = new(t.gang)
 	}
-	e.others, e.tentative = t.others(), t.tentative
+	e.others, e.tentative = append(t.others(), t.placeholders...), t.tentative
 	return e
 }
 
@@ -113,6 +115,7 @@ func (t *translation) describeGang() bool {
 	}
 	t.addIdleness()
 	t.restrict()
+	t.describeMoves()
 	return true
 }
 

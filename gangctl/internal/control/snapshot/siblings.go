@@ -14,17 +14,29 @@ import (
 // limits and spreads across its siblings, which Nomad sees as unrelated jobs.
 func (t *translation) placeAmongSiblings(parent *state.Job) {
 	const secondsBetweenSiblings = 1e-6
-	j, cluster := t.job, t.state.Cluster
+	j := t.job
 	t.gang.Submitted = Seconds(parent.Record.Submitted) + float64(j.DerivedID.Number)*secondsBetweenSiblings
 	if !DependsOnSiblings(j, t.description) {
 		return
 	}
-	siblings := t.state.DerivedJobs(parent.Key)
+	t.avoidSiblings(parent)
+	if avoidsSiblingsGPUs(t.description) {
+		t.takeTurns(t.state.DerivedJobs(parent.Key))
+	}
+}
+
+// avoidSiblings applies the parent's limits and spreads to the next place of a derived job.
+func (t *translation) avoidSiblings(parent *state.Job) {
+	j, cluster := t.job, t.state.Cluster
 	var sameGroup, all []sched.Member
-	for _, sibling := range siblings {
-		var members []sched.Member
+	for _, sibling := range t.state.DerivedJobs(parent.Key) {
+		// A batch job that moves has left its own place by then.
+		if sibling.Key == j.Key && t.gang.Phase == sched.Active && !t.gang.Endless {
+			continue
+		}
+		members := t.newPlaceOf(sibling, parent)
 		if sibling.Admitting() || sibling.Phase() != record.Queued {
-			members = slices.Clip(sibling.Placing.MembersIn(cluster))
+			members = append(members, sibling.Placing.MembersIn(cluster)...)
 		}
 		for _, alloc := range sibling.Allocs {
 			if m, known := t.room(sibling, alloc); known && alloc.Live() {
@@ -39,7 +51,6 @@ func (t *translation) placeAmongSiblings(parent *state.Job) {
 	t.gang.Groups = []sched.Group{cluster.AmongSiblings(t.gang.Groups[0], sameGroup, all, j.Spec().Service())}
 	if avoidsSiblingsGPUs(t.description) {
 		t.gang.Groups[0] = cluster.WithoutGPUsOf(t.gang.Groups[0], sameGroup)
-		t.takeTurns(siblings)
 	}
 }
 

@@ -51,6 +51,8 @@ func New(gauges func() *Gauges) *Metrics {
 			record.RestartRequested:  counter("caravan_requested_restarts_total", "Attempts ended because Nomad was asked to restart a task, as by a changed template."),
 			record.Preempted:         counter("caravan_preemptions_total", "Gangs that were stopped or shrunk to make room."),
 			record.Idle:              counter("caravan_idle_stops_total", "Gangs that were requeued or stopped because they didn't use their GPUs."),
+			record.Moved:             counter("caravan_moves_total", "Gangs and replicas that were stopped to run in another place."),
+			record.TurnEnded:         counter("caravan_turns_total", "Gangs that were stopped at the end of a turn in rounds."),
 			record.MemberFailed:      counter("caravan_failures_total", "Attempts that ended because a member failed."),
 			record.Displaced:         counter("caravan_displacements_total", "Attempts ended by a drain, a lost node or a faulty GPU."),
 		},

@@ -151,7 +151,7 @@ func (c *call) dryRun(plan *jobPlan) {
 			plan.warn("%s would start anew, and its finished members would run again", id)
 		}
 		plan.warn("%s", verdictText(plan.held, forecast))
-		if forecast.Verdict != "start" && forecast.Verdict != "preempt" {
+		if forecast.Verdict != "start" && forecast.Verdict != "preempt" && forecast.Verdict != "move" {
 			plan.FailedTGAllocs = heldBack(plan.held.Spec, cannotStart, nodes)
 		}
 	}
@@ -191,8 +191,8 @@ func verdictText(held *jobspec.Job, forecast report.Plan) string {
 			return fmt.Sprintf("%s would start now with %d of its %d members%s", subject, len(forecast.Members), size, onNodes(forecast.Members))
 		}
 		return subject + " would start now" + onNodes(forecast.Members)
-	case "preempt":
-		return fmt.Sprintf("%s would preempt %s, and then start", subject, strings.Join(forecast.Preempts, ", "))
+	case "preempt", "move":
+		return fmt.Sprintf("%s would %s, and then start", subject, forecast.MakesRoomBy())
 	case "wait":
 		text := subject + " would wait"
 		if forecast.Position > 0 {

@@ -1,0 +1,130 @@
+package loop
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/life"
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/control/snapshot"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/internal/sched"
+)
+
+// This file vets and carries out the scheduler's moves and turns.
+
+func isMove(stop sched.Stop) bool { return stop.Kind == sched.Move || stop.Kind == sched.Turn }
+
+func isTurn(stop sched.Stop) bool { return stop.Kind == sched.Turn }
+
+// vetMoves reports whether all moves and turns of the decision may be carried out now. They go together, since one
+// may be to the room of another. It asks Nomad about each new place that it has yet to agree to.
+func (v vetter) vetMoves() bool {
+	moves := slices.DeleteFunc(slices.Clone(v.jobs.Decision.Stops), func(stop sched.Stop) bool { return !isMove(stop) })
+	ready := true
+	for i, stop := range moves {
+		j := v.decider.job(stop.Gang)
+		switch {
+		case !v.isIdle(j), j.Description.Gang.Endless && !v.isIdle(v.jobs.Parent(j)):
+			ready = false
+		case len(stop.To) == 0:
+		case v.keepOffSiblings(j, stop, moves[:i]):
+			ready = false
+		default:
+			ready = v.isCleared(j, sched.Reservation{Gang: stop.Gang, Members: stop.To}, nil, v.actor.VetMove) && ready
+		}
+	}
+	return ready
+}
+
+// keepOffSiblings rules out the new node of a derived job if an earlier move takes a sibling there, from which it must
+// keep apart, and reports whether it has. The scheduler sees the two as unrelated.
+func (v vetter) keepOffSiblings(j *state.Job, stop sched.Stop, earlier []sched.Stop) bool {
+	const lifetime = 15 * time.Second
+	node := stop.To[0].Node
+	if !snapshot.KeepsApartFromSiblings(j, j.Description) || !slices.ContainsFunc(earlier, func(other sched.Stop) bool {
+		sibling := v.decider.job(other.Gang)
+		return sibling != nil && sibling.IsDerived() && sibling.DerivedID.Parent == j.DerivedID.Parent &&
+			len(other.To) > 0 && snapshot.MayClash(j.Description, node, other.To[0].Node)
+	}) {
+		return false
+	}
+	excluded := map[string]string{v.jobs.Cluster.Nodes[node].ID: "taken by the move of another member"}
+	if last := j.Vetting.Verdict; last != nil {
+		maps.Copy(excluded, last.Excluded[0])
+	}
+	v.jobs.edit(j.Key).Vetting.Verdict = &state.Verdict{Expires: v.jobs.Now.Add(lifetime), Excluded: map[int]map[string]string{0: excluded}}
+	v.wakeAt(v.jobs.Now)
+	return true
+}
+
+// deferMoves takes out of some allowed stops the moves that may count on a stop which has to wait. If a round has to
+// wait, so do all stops that make room, and the next decision begins that round again.
+func (v vetter) deferMoves(allowed []sched.Stop) []sched.Stop {
+	if !slices.ContainsFunc(v.jobs.Decision.Stops, isTurn) {
+		return slices.DeleteFunc(allowed, func(stop sched.Stop) bool { return isMove(stop) && stop.For == "" })
+	}
+	v.decider.rounds = v.jobs.Snapshot.Rounds
+	for _, id := range v.jobs.Decision.Promised {
+		if !v.decider.wasPromised(id) {
+			v.decider.withdrawPromise(id)
+		}
+	}
+	return slices.DeleteFunc(allowed, func(stop sched.Stop) bool { return isMove(stop) || stop.For != "" })
+}
+
+// move returns the action that stops a batch gang for a move or a turn.
+func (s stops) move(j *state.Job, stop sched.Stop) *life.Action {
+	cause := record.Moved
+	if isTurn(stop) {
+		cause = record.TurnEnded
+	}
+	action := j.Move(cause, snapshot.Places(s.jobs.Cluster, stop.To), stop.Reason)
+	if waiter := s.decider.job(stop.For); waiter != nil {
+		return withPromise(action, waiter.Job, j.Now, j.Timing.StartTimeout)
+	}
+	return action
+}
+
+// moveReplicas begins the moves of services' replicas, with one write for each service, and returns the other stops.
+func (s stops) moveReplicas(allowed []sched.Stop) (others []sched.Stop) {
+	var services []jobspec.Key
+	records := map[jobspec.Key]*record.Record{}
+	for _, stop := range allowed {
+		j := s.decider.job(stop.Gang)
+		if !isMove(stop) || j == nil || !j.Description.Gang.Endless {
+			others = append(others, stop)
+			continue
+		}
+		parent := s.jobs.edit(j.DerivedID.Parent)
+		parent.Now = s.jobs.Now
+		if len(stop.To) == 0 {
+			s.failNow(s.jobs.edit(j.Key), fmt.Errorf("the scheduler would move the replica %s, and gives it no new place", j.Key))
+			continue
+		}
+		if records[parent.Key] == nil {
+			services, records[parent.Key] = append(services, parent.Key), parent.EditRecord()
+		}
+		m := parent.MoveReplica(records[parent.Key], *j.DerivedID, snapshot.Places(s.jobs.Cluster, stop.To), fmt.Sprintf("%.150s", stop.Reason))
+		if waiter := s.decider.job(stop.For); waiter != nil {
+			_, grace := j.Checkpoint()
+			m.Promise = promiseTo(waiter.Job, m.Deadline.Add(grace), j.Timing.StartTimeout)
+		}
+		s.log.Info("replica is moving", "namespace", j.Key.Namespace, "job", j.Key.ID, "reason", stop.Reason)
+	}
+	for _, key := range services {
+		s.startAction(key, &life.Action{Save: records[key]})
+	}
+	return others
+}
+
+// timeoutReason returns that of a gang at its walltime. The scheduler knows only what moves have left of that.
+func timeoutReason(j *state.Job, stop sched.Stop) string {
+	if j.Record == nil || j.Record.WalltimeUsed == 0 {
+		return stop.Reason
+	}
+	return fmt.Sprintf("%s, which was left of it after the %s that it had used before its last move", stop.Reason, j.Record.WalltimeUsed.Round(time.Second))
+}
