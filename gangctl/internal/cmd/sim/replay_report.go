@@ -66,6 +66,9 @@ func replayMetrics(results []replay.Result) []metric[replay.Result] {
 		{"Preemptions", func(r replay.Result) string { return strconv.Itoa(r.Preemptions) }},
 		{"Moves", func(r replay.Result) string { return strconv.Itoa(r.Moves) }},
 		{"Turns ended", func(r replay.Result) string { return strconv.Itoa(r.Turns) }},
+		{"Idle warnings", func(r replay.Result) string { return strconv.Itoa(r.IdleWarnings) }},
+		{"Idle requeues", func(r replay.Result) string { return strconv.Itoa(r.IdleRequeues) }},
+		{"Jobs stopped as idle", func(r replay.Result) string { return strconv.Itoa(r.StoppedIdle) }},
 		{"Jobs timed out", func(r replay.Result) string { return strconv.Itoa(r.TimedOut) }},
 		{"Jobs never started", func(r replay.Result) string { return strconv.Itoa(r.NeverStarted) }},
 	} {

@@ -34,6 +34,9 @@ func (a *audit) checkInterruptions(att *attempt) {
 		if at.IsZero() || a.askedToStop(att, m, at) || a.endedByItself(att, at) || a.lostANode(att, at) {
 			continue
 		}
+		if a.wasIdle(att, at) {
+			continue
+		}
 		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) {
 			a.checkGrace(att, m, at)
 			continue
@@ -228,7 +231,7 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 		return !commandRuns(m, from.Add(-1)) || happenedBy(interruptedAt(m), from.Add(-1))
 	})
 	if !wasWhole || j.userDid(from.Add(-maxLag), to, changedInPlace, scaled, stopped, purged, askedToRunAgain) || att.outOfTime(to) || a.collectedDuringOutage(att, from, to) ||
-		a.preemptedAnyway(att, from, to) || j.wasSetAside(from.Add(-maxLag), to) ||
+		a.wasIdle(att, from.Add(maxLag)) || a.preemptedAnyway(att, from, to) || j.wasSetAside(from.Add(-maxLag), to) ||
 		att.anyMember(func(m nomadtest.Member) bool {
 			return a.nodeHadTrouble(m.Node, from.Add(-maxLag), to, drains, crashedNodes, disconnections)
 		}) ||

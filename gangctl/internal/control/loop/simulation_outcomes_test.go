@@ -61,7 +61,7 @@ func (a *audit) mayHaveFailed(j *job, revision int) bool {
 				failures++
 			}
 			late := att.anyMember(func(m nomadtest.Member) bool { return att.outOfTime(m.Released.Add(maxLag)) })
-			if late || a.collectedUnseen(att) || failures > j.maxRestarts || j.plain && (att.failed() || att.anyMember(a.endIsUnknowable)) {
+			if late || a.mayHaveEndedAsIdle(att) || a.collectedUnseen(att) || failures > j.maxRestarts || j.plain && (att.failed() || att.anyMember(a.endIsUnknowable)) {
 				return true
 			}
 		}

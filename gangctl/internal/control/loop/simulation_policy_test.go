@@ -12,6 +12,7 @@ var policyFeatures = []feature{
 	// Moves.
 
 	// Idle GPUs.
+	idleGPUs,
 
 	// Limits.
 

@@ -40,6 +40,7 @@ func (a *audit) checkPromises() {
 		a.checkDependency(j)            // 6
 		a.checkRanks(j)                 // 8
 		a.checkSharedGPUWarning(j)      // 8
+		a.checkIdleGPUs(j)
 		a.checkUsers(j)
 	}
 }

@@ -183,6 +183,7 @@ func (sim *simulation) start() (stop func()) {
 	go sim.runControllers(ctx)
 	go sim.sampleEverySecond(ctx)
 	go sim.collectOften(ctx)
+	go sim.measureGPUs(ctx)
 	return func() {
 		cancel()
 		time.Sleep(time.Minute)
@@ -253,6 +254,7 @@ func (sim *simulation) newConfig(withSpareQueue bool) *config.Config {
 			cfg.Sched.Queues = append(cfg.Sched.Queues, sched.Queue{Name: spareQueue, Weight: 1, Quota: 3})
 		}
 	}
+	sim.configureIdleGPUs(cfg)
 	return cfg
 }
 

@@ -27,8 +27,9 @@ func (r *run) start(j *job, members []sched.Member) {
 	j.gang.MovingTo, j.gang.KeepUntil = nil, 0
 	j.speed = r.speedOn(j, members)
 	j.endsAt = now + (j.restartLeft + j.secondsLeft/j.speed)
-	if j.mayMoveByItself {
-		// The decision that admits it doesn't say when it may move.
+	j.gang.NoPreempt = false
+	if j.mayMoveByItself || j.mayBeIdle {
+		// The decision that admits it doesn't say when it may move, or will have been idle for too long.
 		r.decideAgain = true
 	}
 	if j.timesOut() {
@@ -58,14 +59,23 @@ func (r *run) stop(j *job, stop sched.Stop) {
 		r.end(j, TimedOut)
 	case sched.Move, sched.Turn:
 		r.move(j, stop)
+	case sched.RequeueIdle:
+		r.requeueIdle(j)
+	case sched.StopIdle:
+		r.end(j, StoppedIdle)
 	default:
 		r.preempt(j)
 	}
 }
 
 func (r *run) preempt(j *job) {
-	r.interrupt(j, r.PreemptionCost)
+	r.sendBack(j)
 	j.Preemptions++
+}
+
+// sendBack ends a job's attempt, and has it wait again.
+func (r *run) sendBack(j *job) {
+	r.interrupt(j, r.PreemptionCost)
 	j.walltimeUsed = 0
 	if r.LoseWork {
 		j.secondsLeft = j.Duration

@@ -46,6 +46,8 @@ type job struct {
 	*trace.Job
 	*Outcome
 	gang sched.Gang
+	// mayBeIdle says that it uses less than its queue asks for.
+	mayBeIdle bool
 	// secondsLeft is the work that remained at the latest start, on the job's fastest model. queuedAt is
 	// when the latest wait began, and endsAt when the job will finish if it is running.
 	secondsLeft, queuedAt, endsAt float64
@@ -126,6 +128,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 			return nil, nil, fmt.Errorf("job %q: %w", j.Name, err)
 		}
 		j.Submitted, j.mayMoveByItself = j.Arrival, len(j.Throughput) > 0 && config.MayMove(&j.gang)
+		j.mayBeIdle = mayBeIdle(j, config)
 		if fits(j.Job) {
 			r.future = append(r.future, j)
 		}
@@ -178,7 +181,9 @@ func (r *run) enqueueArrivals() {
 func (r *run) decide() {
 	r.wakeAt = math.Inf(1)
 	for slices.ContainsFunc(r.present, (*job).needsScheduler) {
+		r.sampleUse()
 		decision := r.scheduler.Decide(&r.snapshot)
+		r.warnOfIdleness(decision.Idle)
 		r.snapshot.Promised, r.snapshot.Reservations = decision.Promised, decision.Reservations
 		r.snapshot.Rounds, r.decideAgain = decision.Rounds, len(decision.Stops) > 0
 		r.wakeAt = cmp.Or(decision.Wake, math.Inf(1))
@@ -198,7 +203,7 @@ func (r *run) decide() {
 
 // needsScheduler is false for a job that runs, and will end by itself where it is.
 func (j *job) needsScheduler() bool {
-	return j.gang.Phase == sched.Waiting || j.mayMoveByItself || j.timesOut()
+	return j.gang.Phase == sched.Waiting || j.mayMoveByItself || j.mayBeIdle || j.timesOut()
 }
 
 // timesOut reports whether a running job's walltime ends before its work does.

@@ -16,6 +16,7 @@ const (
 	Unfinished
 	Finished
 	TimedOut
+	StoppedIdle
 )
 
 // Outcome is what became of one job. Times are in seconds.
@@ -24,9 +25,10 @@ type Outcome struct {
 	// Start is the first start.
 	Submitted, Start, End float64
 	// Wait is the total time in the queue, over all its starts.
-	Wait        float64
-	GPUSeconds  float64
-	Preemptions int
+	Wait                       float64
+	GPUSeconds                 float64
+	Preemptions                int
+	IdleWarnings, IdleRequeues int
 	// Turns counts those that were ended before the job was. RestartGPUSeconds is the part of
 	// GPUSeconds in which it was starting again.
 	Moves, Turns      int
@@ -47,6 +49,9 @@ type Result struct {
 	Preemptions  int `json:"preemptions"`
 	Moves        int `json:"moves"`
 	Turns        int `json:"turns_ended"`
+	IdleWarnings int `json:"idle_warnings"`
+	IdleRequeues int `json:"idle_requeues"`
+	StoppedIdle  int `json:"jobs_stopped_idle"`
 	// RestartCost is the part of the jobs' GPU time in which they were starting again.
 	RestartCost float64 `json:"restart_cost_percent"`
 
@@ -78,6 +83,7 @@ func summarise(options Options, outcomes []Outcome, m *meter) Result {
 	for i, o := range outcomes {
 		r.Preemptions, r.Moves, r.Turns = r.Preemptions+o.Preemptions, r.Moves+o.Moves, r.Turns+o.Turns
 		held, restarting = held+o.GPUSeconds, restarting+o.RestartGPUSeconds
+		r.IdleWarnings, r.IdleRequeues = r.IdleWarnings+o.IdleWarnings, r.IdleRequeues+o.IdleRequeues
 		if o.Wait > 0 {
 			r.Waited++
 		}
@@ -86,8 +92,10 @@ func summarise(options Options, outcomes []Outcome, m *meter) Result {
 			r.NeverStarted++
 		case TimedOut:
 			r.TimedOut++
+		case StoppedIdle:
+			r.StoppedIdle++
 		}
-		if o.State == Finished || o.State == TimedOut {
+		if o.State == Finished || o.State == TimedOut || o.State == StoppedIdle {
 			waits, completions = append(waits, o.Wait), append(completions, o.End-options.Jobs[i].Arrival)
 		}
 	}

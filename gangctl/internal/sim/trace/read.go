@@ -29,6 +29,7 @@ const (
 	colPriority  = "priority"
 	colWalltime  = "walltime"
 	colTopology  = "topology"
+	colUse       = "gpu_use"
 )
 
 // DefaultPriority is that of a Nomad job which sets none.
@@ -100,7 +101,7 @@ func parseJobs(file string, data []byte, timed bool) ([]Job, error) {
 		required: []string{colName, colGPUs, colMilli},
 		optional: []string{
 			colCPU, colMemory, colSpec, colCreated, colScheduled, colDeleted, colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology,
-			colMovable, colThroughput,
+			colMovable, colThroughput, colUse,
 		},
 		maxRows: MaxJobs,
 	})
@@ -156,6 +157,9 @@ func (r *row) job() Job {
 		job.Priority = int(r.integer(colPriority, 0, math.MaxInt32))
 	}
 	job.Walltime = r.seconds(colWalltime, 0)
+	if r.text(colUse) != "" {
+		job.Use = new(r.number(colUse, 0, 100))
+	}
 	job.Mobility, job.Throughput = r.mobility(), r.throughput()
 	return job
 }

@@ -47,6 +47,8 @@ type Job struct {
 	Priority                    int
 	// Topology is the level of which one domain must hold the whole gang, or "".
 	Topology string
+	// Use is the percent of its shares that the job uses, or nil if that is unknown.
+	Use *float64
 
 	Mobility sched.Mobility
 	// Throughput is the relative speed by GPU model, or nil. Duration is that on the fastest.

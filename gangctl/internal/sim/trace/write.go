@@ -43,7 +43,7 @@ func WriteNodes(w io.Writer, nodes []Node) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// WriteJobs writes what ReadJobs reads, but for the throughputs.
+// WriteJobs writes what ReadJobs reads, but for the throughputs and the use.
 func WriteJobs(w io.Writer, jobs []Job) error {
 	rows := [][]string{{
 		colName, colCPU, colMemory, colGPUs, colMilli, colSpec, colCreated, colDeleted,
