@@ -1,7 +1,7 @@
 .PHONY: bench-sched bench-sched-scale test-sched-long
 
-bench-sched: ## Measure backfill and fair share in replays, as docs/queues.md reports
-	GOGC=800 $(GO) run ./gangctl/internal/sim/benchsched
+bench-sched: ## Measure backfill, fair share and moves in replays; ONLY picks one, and DATA=FOLDER has Alibaba's trace
+	GOGC=800 $(GO) run ./gangctl/internal/sim/benchsched -only "$(ONLY)" -data "$(DATA)"
 
 bench-sched-scale: ## Time one decision on up to 5,000 nodes with 10,000 waiting gangs
 	$(GO) test -run '^$$' -bench . ./internal/sched

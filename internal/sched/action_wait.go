@@ -82,6 +82,9 @@ func reserveAsItFrees(tx *transaction, w *waiter) {
 		tx.wakeAt(tx.overdueAt(w))
 		return
 	}
+	if !w.awaitsMinRunTime && reserveForMoves(tx, w) {
+		return
+	}
 	// Any occupant may be the next to end, so none may be counted on to leave room for others.
 	future := soonOnReservableNodes(tx)
 	for _, o := range tx.occupants.all {

@@ -16,11 +16,13 @@ type cycle struct {
 	now    Seconds
 	others []Other
 
-	catalog *catalog
-	planner *planner
-	empty   *emptyCluster
-	victims *victimFinder
-	idle    idleRoom
+	catalog    *catalog
+	planner    *planner
+	empty      *emptyCluster
+	victims    *victimFinder
+	movables   *movables
+	moveFinder *moveFinder
+	idle       idleRoom
 	// wake becomes Decision.Wake.
 	wake Seconds
 
@@ -49,10 +51,13 @@ type state struct {
 // the config and the learned workload stay the same.
 func (s *Scheduler) Decide(snapshot *Snapshot) Decision {
 	tx, list := s.prepare(snapshot)
+	rounds := newRoundKeeper(tx.cycle, snapshot, list)
 	for w := tx.queues.next(); w != nil; w = tx.queues.next() {
+		rounds.before(tx, w)
 		takeTurn(tx, w)
 		tx.commit()
 	}
+	tx.decision.Rounds = rounds.finish(tx)
 	for _, act := range finalActions {
 		act(tx)
 		tx.commit()
@@ -67,7 +72,7 @@ func (s *Scheduler) prepare(snapshot *Snapshot) (*transaction, *waitingList) {
 	c := s.newCycle(snapshot)
 	tx := &transaction{cycle: c}
 	keepRestartRooms(tx, snapshot.Gangs)
-	c.victims = newVictimFinder(c)
+	c.victims, c.movables, c.moveFinder = newVictimFinder(c), &movables{cycle: c}, newMoveFinder(c)
 	return tx, newWaitingList(c, snapshot)
 }
 

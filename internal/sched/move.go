@@ -9,7 +9,7 @@ import "slices"
 //  2. The caller stops the gang, and shows it as Stopping and then as Waiting, with that place in
 //     MovingTo, with a KeepUntil, and without Former members. No other gang gets the place.
 //  3. Once its old members have exited and the place is free, the gang is admitted, whoever waits
-//     before it. If the place has been lost, with a node perhaps, the gang goes first for any other.
+//     before it. If the place has been lost, with a node perhaps, the gang waits its usual turn for another.
 //
 // An Endless gang is only given a place that is free at once, and that is within its limits even
 // while it holds both. So the caller may start a replacement there first. It then shows the old gang
@@ -33,9 +33,6 @@ type MoveConfig struct {
 	// RestartCost is how long a gang is taken to make no progress for each move.
 	RestartCost Seconds
 }
-
-// Rounds is what the scheduler remembers of the turns that gangs have had. The zero value has none.
-type Rounds struct{}
 
 // MayMove reports whether a gang is movable, by its own word or else by that of its queue.
 func (c Config) MayMove(g *Gang) bool {

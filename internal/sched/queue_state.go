@@ -11,6 +11,8 @@ type queue struct {
 	weight       float64
 	// usage is decayed GPU time, in GPU-seconds.
 	usage float64
+	// roundLength is Queue.RoundLength.
+	roundLength Seconds
 
 	// counting is nil unless some queue's policy needs counters, and so are the fields after it.
 	counting *counting
@@ -59,6 +61,7 @@ func newQueueTree(config Config, snapshot *Snapshot) *queueTree {
 	var all []*queue
 	for _, c := range config.queues() {
 		q := &queue{name: c.Name, parent: tree.root, configured: true, quota: toMilli(c.Quota), limit: unlimited, weight: c.Weight}
+		q.roundLength = c.RoundLength
 		if c.Parent != "" {
 			q.parent = tree.byName[c.Parent]
 		}

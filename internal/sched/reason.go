@@ -150,6 +150,10 @@ func (e *explainer) shortOfRoomReason(w *waiter, s *shortage) (string, []Lack) {
 	switch {
 	case w.awaitsMinRunTime:
 		next = "; it preempts gangs once they have run for " + durationText(e.config.MinRunTime)
+	case w.awaitsMoves:
+		next = "; gangs are moved out of its way once they have run for " + durationText(e.config.MinRunTime)
+	case w.inRounds:
+		next = "; it takes turns with the movable gangs of its queue, in rounds of " + durationText(w.queue.roundLength)
 	case w.reserved:
 		next = "; the room is reserved for it as it frees"
 	}

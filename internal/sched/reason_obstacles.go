@@ -32,7 +32,7 @@ func (f *obstacleFinder) clauses(w *waiter) string {
 	found := f.forDemand(w.demand)
 	if i := slices.IndexFunc(found.restarts, func(k *restartRoom) bool { return k.gang != w.Gang }); i >= 0 {
 		k := found.restarts[i]
-		text += fmt.Sprintf("; %s is kept for %s, which restarts", k.text(), k.gang.nameFor(w.Gang))
+		text += fmt.Sprintf("; %s is kept for %s, %s", k.text(), k.gang.nameFor(w.Gang), k.why())
 	}
 	if g := found.downloading; g != nil {
 		text += fmt.Sprintf("; %s is stopping, but Nomad can't interrupt the downloads of %d of its members", g.nameFor(w.Gang), g.downloads())
@@ -97,13 +97,16 @@ func (f *obstacleFinder) limitClause(w *waiter, q *queue) string {
 	if k == nil || k.gang == w.Gang {
 		return ""
 	}
-	return fmt.Sprintf("; that counts %s kept for %s, which restarts", gpuText(milliOf(k.members)), k.gang.nameFor(w.Gang))
+	return fmt.Sprintf("; that counts %s kept for %s, %s", gpuText(milliOf(k.members)), k.gang.nameFor(w.Gang), k.why())
 }
 
 // ownRoomClause tells a gang what is kept for itself. It returns "" if k is nil or has no room.
 func ownRoomClause(k *restartRoom) string {
 	if k == nil || len(k.members) == 0 || k.placed == 0 {
 		return ""
+	}
+	if len(k.gang.MovingTo) > 0 {
+		return "; it is being moved, and " + k.text() + " is its new place"
 	}
 	return "; " + k.text() + " is kept for it from its last attempt"
 }

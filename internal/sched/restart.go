@@ -29,7 +29,7 @@ type restartRoom struct {
 func keepRestartRooms(tx *transaction, gangs []*Gang) {
 	var restarting []*Gang
 	for _, g := range gangs {
-		if g.Phase != Active && len(g.Former) > 0 && g.KeepUntil > tx.now &&
+		if g.KeepUntil > tx.now && len(g.keptPlace()) > 0 &&
 			tx.queues.named(g.Queue).takesGangs() && tx.catalog.demandOf(g).levelErr == nil {
 			restarting = append(restarting, g)
 		}
@@ -44,7 +44,7 @@ func keepRestartRooms(tx *transaction, gangs []*Gang) {
 	rs := &tx.restarts
 	rs.byGang, rs.unbooked = map[*Gang]*restartRoom{}, map[int]*nodeState{}
 	for _, g := range restarting {
-		for _, m := range g.Former {
+		for _, m := range g.keptPlace() {
 			if rs.unbooked[m.Node] == nil {
 				rs.unbooked[m.Node] = tx.free.nodes[m.Node].clone()
 			}
@@ -100,7 +100,7 @@ func keepWhatIsLeft(tx *transaction, k *restartRoom) {
 // formerWithoutDownloads leaves out the former members that are still downloading. Their room stays
 // booked without being kept.
 func (g *Gang) formerWithoutDownloads() []Member {
-	former := slices.Clone(g.Former)
+	former := slices.Clone(g.keptPlace())
 	for _, m := range g.Members {
 		if !m.Downloading {
 			continue
@@ -136,7 +136,8 @@ func (k *restartRoom) exited(members []Member) iter.Seq[*Member] {
 	return func(yield func(*Member) bool) {
 		live := map[int]int{}
 		for _, m := range k.gang.Members {
-			if !m.Downloading {
+			// The members of a gang that is being moved don't lie in its kept room.
+			if !m.Downloading && len(k.gang.MovingTo) == 0 {
 				live[m.Node]++
 			}
 		}

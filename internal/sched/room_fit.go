@@ -127,3 +127,18 @@ func (n *nodeState) bookIfFits(m *Member, exclusive bool) bool {
 	}
 	return true
 }
+
+// hasRoomFor is fitsAsPlaced for members on any nodes.
+func (r *room) hasRoomFor(members []Member, exclusive bool) bool {
+	left := map[int]*nodeState{}
+	for i := range members {
+		node := members[i].Node
+		if left[node] == nil {
+			left[node] = r.nodes[node].clone()
+		}
+		if !left[node].bookIfFits(&members[i], exclusive) {
+			return false
+		}
+	}
+	return true
+}

@@ -162,3 +162,16 @@ func (n *nodeState) copyFrom(other *nodeState) {
 	*n = *other
 	n.Milli = own
 }
+
+// milliByModel returns what is free on the GPUs of each model.
+func (r *room) milliByModel() map[string]int64 {
+	free := map[string]int64{}
+	for node := range r.nodes {
+		for gpu, milli := range r.nodes[node].Milli {
+			if milli > 0 {
+				free[r.planner.cluster.nodes[node].GPUs[gpu].Model] += int64(milli)
+			}
+		}
+	}
+	return free
+}

@@ -8,6 +8,10 @@ import "slices"
 func (tx *transaction) start(w *waiter, members []Member) {
 	o := newOccupant(w, members)
 	tx.addMembers(o, members)
+	tx.addOccupant(o)
+}
+
+func (tx *transaction) addOccupant(o *occupant) {
 	save(tx, &tx.occupants.all)
 	tx.occupants.all = append(tx.occupants.all, o)
 }
@@ -15,6 +19,13 @@ func (tx *transaction) start(w *waiter, members []Member) {
 // addMembers admits further members of a gang, which must fit in reservations.roomFor. They don't
 // join the occupant's own members, which are those that this decision could stop.
 func (tx *transaction) addMembers(o *occupant, members []Member) {
+	tx.bookNow(o, members)
+	save(tx, &tx.decision.Admissions)
+	tx.decision.Admissions = append(tx.decision.Admissions, Admission{Gang: o.gang.ID, Members: members})
+}
+
+// bookNow takes room that is free now for some members, which must fit in reservations.roomFor.
+func (tx *transaction) bookNow(o *occupant, members []Member) {
 	tx.saveNodesOf(members)
 	tenant := o.gang.asTenant()
 	for i := range members {
@@ -29,12 +40,22 @@ func (tx *transaction) addMembers(o *occupant, members []Member) {
 	tx.saveQueue(o.queue, o.gang)
 	o.queue.charge(o.gang, members, 1, 1)
 	o.queue.useSpare(o.gang, members, o.end)
-	save(tx, &tx.decision.Admissions)
-	tx.decision.Admissions = append(tx.decision.Admissions, Admission{Gang: o.gang.ID, Members: members})
 }
 
 // promise keeps room for a waiting gang, which starts in a later decision. Its members must fit in soon.
 func (tx *transaction) promise(w *waiter, members []Member) {
+	tx.keepRoom(w, members)
+	save(tx, &w.promised)
+	w.promised = true
+	save(tx, &tx.decision)
+	tx.decision.Reservations = append(tx.decision.Reservations, Reservation{Gang: w.ID, Members: members})
+	if w.hasVictims {
+		tx.decision.Promised = append(tx.decision.Promised, w.ID)
+	}
+}
+
+// keepRoom takes room that is coming free for some members, which must fit in soon.
+func (tx *transaction) keepRoom(w *waiter, members []Member) {
 	tx.saveNodesOf(members)
 	for i := range members {
 		m := &members[i]
@@ -45,15 +66,7 @@ func (tx *transaction) promise(w *waiter, members []Member) {
 	tx.saveQueue(w.queue, w.Gang)
 	w.queue.charge(w.Gang, members, 0, 1)
 	w.queue.useSpare(w.Gang, members, forever)
-	save(tx, &tx.occupants.all)
-	tx.occupants.all = append(tx.occupants.all, newOccupant(w, members))
-	save(tx, &w.promised)
-	w.promised = true
-	save(tx, &tx.decision)
-	tx.decision.Reservations = append(tx.decision.Reservations, Reservation{Gang: w.ID, Members: members})
-	if w.hasVictims {
-		tx.decision.Promised = append(tx.decision.Promised, w.ID)
-	}
+	tx.addOccupant(newOccupant(w, members))
 }
 
 // evict stops or shrinks gangs for a waiting one, which frees their room in soon. A victim whose
@@ -67,11 +80,7 @@ func (tx *transaction) evict(w *waiter, victims []*victim, reason func(*victim, 
 			displaced = append(displaced, o.restart)
 			continue
 		}
-		tx.saveNodesOf(o.members)
-		tx.saveQueue(o.queue, o.gang)
-		save(tx, o)
-		o.removals = slices.Clone(o.removals)
-		v.remove(tx.soon)
+		tx.removeVictim(v)
 		if o.stop == nil || o.stop.Kind == Shrink {
 			o.stop = &Stop{Gang: o.gang.ID, Kind: v.stopKind(), For: w.ID, Reason: reason(v, w)}
 		}
@@ -88,6 +97,16 @@ func (tx *transaction) evict(w *waiter, victims []*victim, reason func(*victim, 
 		tx.occupants.letRemovedMembersLeave(o)
 	}
 	return displaced
+}
+
+// removeVictim frees a victim's room in soon. Its occupant may then be changed.
+func (tx *transaction) removeVictim(v *victim) {
+	o := v.occupant
+	tx.saveNodesOf(o.members)
+	tx.saveQueue(o.queue, o.gang)
+	save(tx, o)
+	o.removals = slices.Clone(o.removals)
+	v.remove(tx.soon)
 }
 
 // addBlocked notes that a gang goes on waiting, so that it gets a reason.

@@ -35,13 +35,13 @@ func (tx *transaction) saveRestartRoom(k *restartRoom) {
 	save(tx, k.occupant)
 	save(tx, &k.placed)
 	tx.saveQueue(k.queue, k.gang)
-	tx.saveNodesOf(k.gang.Former)
+	tx.saveNodesOf(k.gang.keptPlace())
 }
 
 // updateFreeRoom works out what is free now on a gang's former nodes: that which is neither booked,
 // nor kept or promised for later.
 func (tx *transaction) updateFreeRoom(k *restartRoom) {
-	for _, m := range k.gang.Former {
+	for _, m := range k.gang.keptPlace() {
 		tx.free.setNode(m.Node, tx.restarts.unbooked[m.Node])
 		tx.free.limitNode(m.Node, &tx.soon.nodes[m.Node])
 		tx.reservations.rebuildBackfillRooms(m.Node)

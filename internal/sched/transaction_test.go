@@ -27,7 +27,7 @@ type visit struct {
 // notState names the fields that a rollback need not restore: caches, and the findings of searches.
 var notState = []string{
 	"roomCaches", "planner", "distinctTaken", "backfillRooms", "next", "nextWithinQuota", "nextKnown", "demand",
-	"awaitsMinRunTime", "awaitsDownloadOf", "knownModels", "sharedBudgets",
+	"awaitsMinRunTime", "awaitsDownloadOf", "awaitsMoves", "knownModels", "sharedBudgets",
 }
 
 func dumpState(tx *transaction, waiting []*waiter) string {

@@ -38,7 +38,7 @@ func (f *victimFinder) restartCandidates(w *waiter) []*victim {
 		if len(f.storage) == shortList {
 			break
 		}
-		if k.gang.Protected || len(k.members) == 0 {
+		if k.gang.Protected || len(k.members) == 0 || len(k.gang.MovingTo) > 0 {
 			continue
 		}
 		if v := newVictim(k.occupant, w); v.borrowed || v.priority < w.Priority {
@@ -66,7 +66,7 @@ func (f *victimFinder) storedCandidates() []*victim {
 func (f *victimFinder) preemptibleOccupants() []*occupant {
 	if f.preemptible == nil {
 		all := append([]*occupant{}, f.cycle.occupants.all...)
-		f.preemptible = slices.DeleteFunc(all, func(o *occupant) bool { return o.isNew || o.gang.Protected })
+		f.preemptible = slices.DeleteFunc(all, func(o *occupant) bool { return o.isNew || o.gang.Protected || len(o.gang.MovingTo) > 0 })
 		slices.SortFunc(f.preemptible, func(a, b *occupant) int {
 			if order := cmp.Or(cmp.Compare(a.gang.Priority, b.gang.Priority), cmp.Compare(b.gang.Started, a.gang.Started)); order != 0 {
 				return order

@@ -43,6 +43,12 @@ type waiter struct {
 	// would preempt if that weren't downloading, or nil.
 	awaitsMinRunTime bool
 	awaitsDownloadOf *Gang
+	// awaitsMoves is whether moves would make room for it, but for the least run time.
+	awaitsMoves bool
+
+	// inRounds is whether it takes turns in its queue's rounds. hadTurn is whether a round that began in
+	// this decision has given it room.
+	inRounds, hadTurn bool
 }
 
 // withinQuota reports whether the gang fits in the quota of its queue, or of one above it.

@@ -20,14 +20,9 @@ func assignModels(c *cycle, waiting []*waiter) {
 	if len(cluster.models) < 2 || !slices.ContainsFunc(waiting, func(w *waiter) bool { return len(w.demand.gang.Throughput) > 0 }) {
 		return
 	}
-	freeByModel, total := map[string]int64{}, int64(0)
-	for node := range c.free.nodes {
-		for gpu, milli := range c.free.nodes[node].Milli {
-			if milli > 0 {
-				freeByModel[cluster.nodes[node].GPUs[gpu].Model] += int64(milli)
-				total += int64(milli)
-			}
-		}
+	freeByModel, total := c.free.milliByModel(), int64(0)
+	for _, milli := range freeByModel {
+		total += milli
 	}
 	bids := collectBids(c, waiting, total)
 	slices.SortStableFunc(bids, func(a, b modelBid) int { return cmp.Compare(b.gain, a.gain) })

@@ -19,8 +19,7 @@ type loadedWorkload struct {
 const replayJobs = 5000
 
 func (b *bench) loadedWorkloads() ([]loadedWorkload, error) {
-	// The commonest node of the published cluster.
-	node := trace.Node{CPU: 96000, Memory: 384 << 10, GPUs: make([]string, 8)}
+	node := trace.CommonNode()
 	var workloads []loadedWorkload
 	for _, mix := range trace.Mixes() {
 		sizes, err := trace.Sizes(mix)
@@ -37,30 +36,12 @@ func (b *bench) loadedWorkloads() ([]loadedWorkload, error) {
 	}
 	trace.SortByArrival(jobs)
 	return append(workloads,
-		loadedWorkload{"default", node, func(seed uint64) []trace.Job { return dealArrivals(jobs, seed) }},
+		loadedWorkload{"default", node, func(seed uint64) []trace.Job { return trace.DealArrivals(jobs, seed) }},
 		// A few jobs of many months are most of the trace's load, so it leaves the cluster half
 		// idle. Its tasks with generated times do fill the cluster.
 		loadedWorkload{"default, generated times", node, func(seed uint64) []trace.Job {
-			timed, random := workloads[0].jobs(seed), trace.Random(seed, 5)
-			for i, times := range timed {
-				timed[i] = jobs[random.IntN(len(jobs))]
-				timed[i].Arrival, timed[i].Duration = times.Arrival, times.Duration
-			}
-			return timed
+			return trace.WithTimesOf(workloads[0].jobs(seed), jobs, seed)
 		}}), nil
-}
-
-// dealArrivals returns the trace itself for seed 1, and otherwise deals its arrival times out anew.
-func dealArrivals(jobs []trace.Job, seed uint64) []trace.Job {
-	if seed == 1 {
-		return jobs
-	}
-	dealt := make([]trace.Job, len(jobs))
-	for i, from := range trace.Random(seed, 6).Perm(len(jobs)) {
-		dealt[i] = jobs[from]
-		dealt[i].Arrival = jobs[i].Arrival
-	}
-	return dealt
 }
 
 func (b *bench) meanWait(w loadedWorkload, policy string) (mean float64, err error) {

@@ -9,9 +9,6 @@ import (
 	"caravan/internal/sched"
 )
 
-// waits are in seconds, over the jobs of all seeds.
-type waits struct{ mean, largestP99 float64 }
-
 // withGangs adds gangs of 2, 4 and 8 whole nodes to a mix whose weights add up to 100.
 func withGangs(sizes []trace.Size) []trace.Size {
 	return append(slices.Clone(sizes), trace.Size{Milli: 16000, Weight: 2}, trace.Size{Milli: 32000, Weight: 1}, trace.Size{Milli: 64000, Weight: 0.5})
@@ -61,28 +58,8 @@ func (b *bench) compare(name string, jobs trace.Generator) error {
 	return nil
 }
 
-func (b *bench) waits(jobs trace.Generator, backfill bool, walltimeFactor float64) (w waits, err error) {
+func (b *bench) waits(jobs trace.Generator, backfill bool, walltimeFactor float64) (waits, error) {
 	options := replay.Options{Nodes: b.nodes, Config: sched.DefaultConfig(), WalltimeFactor: walltimeFactor}
 	options.Config.Backfill = backfill
-	var all, largest []float64
-	for seed := range b.seeds {
-		jobs.Seed = uint64(seed + 1)
-		if options.Jobs, err = replay.AtLoad(b.nodes, jobs.Jobs(b.jobs), 0.9); err != nil {
-			return w, err
-		}
-		result, err := replay.Run(b.ctx, options)
-		if err != nil {
-			return w, err
-		}
-		b.expect(result.NeverStarted+result.TimedOut == 0, "%d jobs didn't finish", result.NeverStarted+result.TimedOut)
-		for i, outcome := range result.Outcomes {
-			all = append(all, outcome.Wait)
-			if options.Jobs[i].Demand() == int64(jobs.Sizes[len(jobs.Sizes)-1].Milli) {
-				largest = append(largest, outcome.Wait)
-			}
-		}
-	}
-	w.mean, _ = replay.MeanAndP99(all)
-	_, w.largestP99 = replay.MeanAndP99(largest)
-	return w, nil
+	return b.replaySeeds(options, b.generate(jobs))
 }

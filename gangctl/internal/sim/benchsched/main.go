@@ -1,5 +1,5 @@
-// Command benchsched measures backfill and fair share in replays, and fails if either misses its
-// target. docs/queues.md has the method and the figures.
+// Command benchsched measures backfill, fair share and moves in replays, and fails if one misses its
+// target. docs/queues.md and docs/moves.md have the method and the figures.
 package main
 
 import (
@@ -21,7 +21,7 @@ type bench struct {
 	nodes       []trace.Node
 	seeds, jobs int
 	table       *tabwriter.Writer
-	only        string
+	only, data  string
 	// misses has the targets that were not met.
 	misses []error
 }
@@ -30,7 +30,8 @@ func main() {
 	b := &bench{nodes: trace.Servers(40, trace.Node{GPUs: make([]string, 8)}), table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	flag.IntVar(&b.seeds, "seeds", 10, "runs of each kind")
 	flag.IntVar(&b.jobs, "jobs", 5000, "jobs in each run")
-	flag.StringVar(&b.only, "only", "", "run one part: backfill or fair-share")
+	flag.StringVar(&b.only, "only", "", "run one part: backfill, fair-share or moves")
+	flag.StringVar(&b.data, "data", "", "the folder of Alibaba's trace, for the part on moves")
 	flag.Parse()
 	if err := b.run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -49,7 +50,7 @@ func (b *bench) run() error {
 	if err != nil {
 		return err
 	}
-	parts := map[string]func([]trace.Size) error{"backfill": b.backfill, "fair-share": b.fairShare}
+	parts := map[string]func([]trace.Size) error{"backfill": b.backfill, "fair-share": b.fairShare, "moves": b.moves}
 	names := slices.Sorted(maps.Keys(parts))
 	if b.only != "" {
 		if parts[b.only] == nil {

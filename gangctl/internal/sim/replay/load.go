@@ -11,8 +11,8 @@ import (
 
 func gpus(milli int64) float64 { return float64(milli) / placement.Whole }
 
-// fitsEmptyCluster returns a test of whether a job fits the empty cluster.
-func fitsEmptyCluster(nodes []trace.Node) func(*trace.Job) bool {
+// FitsEmptyCluster returns a test of whether a job fits the empty cluster.
+func FitsEmptyCluster(nodes []trace.Node) func(*trace.Job) bool {
 	membersThatFit := map[string]int64{}
 	return func(j *trace.Job) bool {
 		key := fmt.Sprint(j.CPU, j.Memory, j.GPUs, j.Milli, j.Models)
@@ -46,7 +46,7 @@ func membersOnEmptyNode(n *trace.Node, j *trace.Job) int64 {
 // OfferedLoad is the GPU time of the jobs, divided by that of the cluster from the first arrival to the
 // last. It leaves out jobs that the cluster can't hold, and is 0 if all jobs arrive at once.
 func OfferedLoad(nodes []trace.Node, jobs []trace.Job) float64 {
-	work, fits := 0.0, fitsEmptyCluster(nodes)
+	work, fits := 0.0, FitsEmptyCluster(nodes)
 	for i := range jobs {
 		if fits(&jobs[i]) {
 			work += gpus(jobs[i].Demand()) * jobs[i].Duration

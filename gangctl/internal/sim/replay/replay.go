@@ -121,7 +121,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 	if r.meter, err = newMeter(options.Nodes, options.Jobs); err != nil {
 		return nil, nil, err
 	}
-	outcomes, gangs, fits := make([]Outcome, len(options.Jobs)), newTranslator(options), fitsEmptyCluster(options.Nodes)
+	outcomes, gangs, fits := make([]Outcome, len(options.Jobs)), newTranslator(options), FitsEmptyCluster(options.Nodes)
 	for i := range options.Jobs {
 		j := &job{Job: &options.Jobs[i], Outcome: &outcomes[i], secondsLeft: options.Jobs[i].Duration}
 		if j.gang, err = gangs.translate(i, j.Job); err != nil {
