@@ -43,9 +43,10 @@ type ModelShare struct {
 
 // UserLimits is what one user may have in a queue. A nil field is no limit.
 type UserLimits struct {
-	GPUs *float64
+	GPUs *float64 `json:"gpus,omitempty"`
 	// Running counts each member of an array, and Waiting counts an array once.
-	Running, Waiting *int
+	Running *int `json:"running_jobs,omitempty"`
+	Waiting *int `json:"waiting_jobs,omitempty"`
 }
 
 // NamesModel reports whether a name stands for a GPU model: "a100" for "NVIDIA A100-SXM4-40GB", and "A10" not.

@@ -66,6 +66,8 @@ type QueueReport struct {
 	Usage     float64 `json:"usage"`
 	Share     float64 `json:"share"`
 	FairShare float64 `json:"fair_share"`
+
+	PolicyReport
 }
 
 // Report returns the state of every queue, in the order of the config.
@@ -89,7 +91,8 @@ func (c Config) Report(snapshot *Snapshot) []QueueReport {
 		update(g.Queue, func(r *QueueReport) { r.count(g) })
 	}
 	for q, r := range byQueue {
-		r.Used, r.Borrowed = toGPUs(q.booked), toGPUs(max(q.booked-q.quota, 0))
+		r.Used, r.Borrowed = toGPUs(q.booked), toGPUs(q.borrowed())
+		r.PolicyReport = tree.reportPolicy(c, q, snapshot)
 	}
 	return reports
 }

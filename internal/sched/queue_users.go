@@ -107,7 +107,7 @@ func (t *queueTree) nextOfUsers(q *queue) *waiter {
 }
 
 // waitingJob names the job that the gang counts as against a limit on waiting jobs.
-func (w *waiter) waitingJob() string { return cmp.Or(w.Parent, w.ID) }
+func (g *Gang) waitingJob() string { return cmp.Or(g.Parent, g.ID) }
 
 // keepOutOfLine is the whole turn of a gang whose owner has as many jobs waiting before it as a queue allows.
 func keepOutOfLine(tx *transaction, w *waiter) bool {

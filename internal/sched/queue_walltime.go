@@ -1,6 +1,9 @@
 package sched
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Walltimes is what a queue, with those above it, says of its gangs' walltimes. 0 is none.
 type Walltimes struct {
@@ -9,6 +12,11 @@ type Walltimes struct {
 	// Max is the lowest of all, and MaxQueue the queue that sets it.
 	Max      Seconds
 	MaxQueue string
+}
+
+// HasWalltimes reports whether any queue has a default or a longest walltime.
+func (c Config) HasWalltimes() bool {
+	return slices.ContainsFunc(c.Queues, func(q Queue) bool { return q.DefaultWalltime > 0 || q.MaxWalltime > 0 })
 }
 
 // Walltimes returns those of a queue.

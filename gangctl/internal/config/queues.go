@@ -33,6 +33,7 @@ func readQueue(name, parent string, s *section) sched.Queue {
 	get(s, "weight", &q.Weight)
 	readQueueMoves(&q, s)
 	get(s, "max_priority", &q.MaxPriority)
+	readQueuePolicy(&q.QueuePolicy, s)
 	get(s, "default_for", &q.DefaultFor)
 	s.singleBlock("idle", func(s *section) { q.Idle = readIdle(s) })
 	if get(s, "namespaces", &q.Namespaces) && len(q.Namespaces) == 0 {

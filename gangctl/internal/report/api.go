@@ -12,6 +12,7 @@ const (
 	RouteGPUs     = "/v1/gpus"
 	RouteGPUUse   = "/v1/gpu-use"
 	RouteQueues   = "/v1/queues"
+	RouteWalltime = "/v1/queues/walltime"
 	RouteUsage    = "/v1/usage"
 	RouteHealth   = "/v1/health"
 	RouteMetrics  = "/v1/metrics"

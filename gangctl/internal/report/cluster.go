@@ -1,6 +1,10 @@
 package report
 
-import "time"
+import (
+	"time"
+
+	"caravan/internal/sched"
+)
 
 // GPU is a physical GPU.
 type GPU struct {
@@ -70,6 +74,14 @@ type Queue struct {
 	// FairShare is the fraction that it is entitled to.
 	Share     float64 `json:"share"`
 	FairShare float64 `json:"fair_share"`
+
+	sched.PolicyReport
+}
+
+// WalltimeCheck says whether a queue allows a walltime.
+type WalltimeCheck struct {
+	// Refusal is "" if it does.
+	Refusal string `json:"refusal"`
 }
 
 // Usage is the GPU time of one namespace in one queue since a moment.

@@ -56,6 +56,12 @@ func (c *Client) Jobs(ctx context.Context) ([]report.Job, error) {
 	return get(ctx, c, report.RouteJobs+parameters, func(s *state.State) []report.Job { return query.Jobs(s, within) })
 }
 
+// JobsFromController is like Jobs, but never falls back on reading Nomad.
+func (c *Client) JobsFromController(ctx context.Context) ([]report.Job, error) {
+	parameters, _ := c.scope()
+	return get[[]report.Job](ctx, c, report.RouteJobs+parameters, nil)
+}
+
 // Job reports on one job, from the history if Nomad has collected it. If there is none, the error is a
 // StatusError with 404.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {

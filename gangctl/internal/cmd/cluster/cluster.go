@@ -64,7 +64,8 @@ func showGPUs(w io.Writer, list []report.GPU) error {
 func Queues() cli.Command {
 	return cli.Command{
 		Name: "queues", Summary: "Show the queues, and how they are used.",
-		Help:  "Amounts are in GPUs. SHARE is a queue's part of its siblings' recent GPU time, and FAIR is its due.",
+		Help: "Amounts are in GPUs. SHARE is a queue's part of its siblings' recent GPU time, and FAIR is its due.\n" +
+			"Further tables have the walltimes and the limits on CPU, memory, GPU models and users, where queues have any.",
 		Setup: fetchAndPrint((*remote.Client).Queues, showQueues),
 	}
 }
@@ -82,5 +83,8 @@ func showQueues(w io.Writer, queues []report.Queue) error {
 		t.Row(indent[q.Parent]+q.Name, format.Number(q.Quota), limit, format.Number(q.Weight), format.Number(q.Used), format.Number(q.Borrowed), format.Number(q.Unheld),
 			format.Number(q.Demand), q.Running, q.Waiting, fmt.Sprintf("%.0f%%", 100*q.Share), fmt.Sprintf("%.0f%%", 100*q.FairShare))
 	}
-	return t.Flush()
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	return showPolicies(w, queues)
 }

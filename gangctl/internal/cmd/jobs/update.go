@@ -17,7 +17,8 @@ func Update() cli.Command {
 	return cli.Command{
 		Name: "update", Args: "JOB",
 		Summary: "Change a job's walltime, priority or queue without restarting it.",
-		Help:    "The change lasts until the job has ended, or a changed jobspec is submitted.\n" + ownJobHelp,
+		Help: "The change lasts until the job has ended, or a changed jobspec is submitted.\n" +
+			"Only an operator can give a walltime above the queue's max_walltime.\n" + ownJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, asJSON := connect.ControllerFlags(flags), flags.Bool("json", false, "print the job as JSON")
 			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start; 0 for no limit")

@@ -10,6 +10,7 @@ import (
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
@@ -42,6 +43,9 @@ func (w *Warnings) Print(warnings ...string) {
 
 // Register submits a job in the user's name, and prints the warnings of Nomad, of the jobspec and of the controller.
 func Register(ctx context.Context, client *remote.Client, submission nomad.Submission, warnings *Warnings) error {
+	if err := CheckWalltime(ctx, client, submission.Job); err != nil {
+		return err
+	}
 	aboutOwner := introduce(ctx, client, &submission)
 	fromNomad, err := client.Nomad.SubmitForUser(ctx, submission)
 	if err != nil {
@@ -61,6 +65,17 @@ func Register(ctx context.Context, client *remote.Client, submission nomad.Submi
 	warnings.Print(job.Spec.Differences()...)
 	if status, err := client.JobFromController(ctx, job.Key); err == nil {
 		warnings.Print(status.Warnings...)
+	}
+	return nil
+}
+
+// CheckWalltime refuses a job whose queue doesn't allow its walltime. If no controller says so, the job is
+// accepted, and turns out invalid later if it is.
+func CheckWalltime(ctx context.Context, client *remote.Client, job *jobspec.Job) error {
+	ctx, cancel := context.WithTimeout(ctx, AdviceTimeout)
+	defer cancel()
+	if refusal, _ := client.WalltimeRefusal(ctx, job); refusal != "" { // Without an answer there is no refusal.
+		return fmt.Errorf("the job is invalid: %s", refusal)
 	}
 	return nil
 }

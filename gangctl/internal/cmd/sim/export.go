@@ -65,6 +65,8 @@ func (f *exportFlags) run(ctx context.Context, std cli.Streams, _ []string) erro
 	gpus := len(models)
 	slices.Sort(models)
 	source := export.Source{Namespace: cmp.Or(client.Namespace, "*"), Since: f.since, Past: pastRuns(ctx, client, f.since, std.Err)}
+	// Before Caravan is installed there are no such jobs, and nobody is known to own any.
+	source.Present, _ = client.JobsFromController(ctx)
 	history, err := export.Jobs(ctx, client.Nomad.API(), source, slices.Compact(models), time.Now())
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (r *request) checkPool(ctx context.Context, client *remote.Client) error {
 }
 
 // checkWithController asks for the controller's plan, and warns of a job that could never start.
-// It refuses only a job whose queue, priority or topology the controller's config forbids. If no
+// It refuses only a job whose queue, priority, walltime or topology the controller's config forbids. If no
 // controller answers, the job is accepted, and turns out invalid later if it is.
 func (r *request) checkWithController(ctx context.Context, client *remote.Client, job *jobspec.Job, warnings *jobs.Warnings) error {
 	needsConfig := r.priority != 0 || r.gangOptions.hasAny("gang_queue") || r.gangOptions.hasTopology()
@@ -92,6 +92,9 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 	case plan.Verdict == "invalid" && needsConfig:
 		return fmt.Errorf("the job is invalid: %s", plan.Reason)
 	case plan.Verdict == "invalid":
+		if err := jobs.CheckWalltime(ctx, client, job); err != nil {
+			return err
+		}
 		warnings.Print("the job is invalid: " + plan.Reason)
 	case plan.Verdict == "wait" && plan.Position == 0 && plan.Reason != "":
 		// The plan was made without dependencies, so a job with no position in line can't start at all.

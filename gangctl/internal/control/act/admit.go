@@ -58,7 +58,9 @@ func (a *Actor) Admit(ctx context.Context, p Proposal) Admission {
 		}
 		// The start timeout counts from here, however long the turn has taken to come.
 		admission.Tried, admission.Stages, c.gang.Now = true, plans[1:], time.Now()
-		return c.write(ctx, c.gang.Admit(plans[0], p.Job.Description.Gang.Queue))
+		action := c.gang.Admit(plans[0], p.Job.Description.Gang.Queue)
+		action.Save.Current.QueueWalltime = p.Job.Description.QueueWalltime
+		return c.write(ctx, action)
 	}))
 	return admission
 }

@@ -66,6 +66,7 @@ func newJobTable(cfg *config.Config, log hclog.Logger) *jobTable {
 
 func (t *jobTable) setConfig(cfg *config.Config) {
 	t.Config, t.QueueFor, t.changeAll = cfg, cfg.Sched.QueueFinder(), true
+	t.HasWalltimes = cfg.Sched.HasWalltimes()
 	t.levels, t.Directory.Naming = t.Levels(), cfg.Owners
 }
 

@@ -22,8 +22,17 @@ func (r Refusal) Error() string { return string(r) }
 // Update changes a job's walltime, priority or queue for the rest of its run. Once it has returned, the
 // published state shows the change.
 func (c *Controller) Update(ctx context.Context, key jobspec.Key, update report.Update, user string) error {
+	return c.update(ctx, key, update, user, false)
+}
+
+// UpdateAsOperator is Update for a user who may pass a queue's max_walltime.
+func (c *Controller) UpdateAsOperator(ctx context.Context, key jobspec.Key, update report.Update, user string) error {
+	return c.update(ctx, key, update, user, true)
+}
+
+func (c *Controller) update(ctx context.Context, key jobspec.Key, update report.Update, user string, byOperator bool) error {
 	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
-		r, err := c.updates.check(j, update)
+		r, err := c.updates.check(j, update, byOperator)
 		if err == nil {
 			r.AddChange(record.Change{Time: j.Now, User: user, Action: record.ActionUpdate, Detail: describeUpdate(update)})
 		}
@@ -147,7 +156,7 @@ func (u *updates) checkChangeable(j *state.Job, verb string) error {
 }
 
 // check returns a job's record with an update made, or why that isn't allowed.
-func (u *updates) check(j *state.Job, update report.Update) (*record.Record, error) {
+func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*record.Record, error) {
 	if err := u.checkChangeable(j, record.ActionUpdate); err != nil {
 		return nil, err
 	}
@@ -166,6 +175,10 @@ func (u *updates) check(j *state.Job, update report.Update) (*record.Record, err
 	}
 	if update.Queue != nil {
 		r.Overrides.Queue = update.Queue
+	}
+	var err error
+	if r.Overrides, err = u.checkWalltime(j, update, r.Overrides, byOperator); err != nil {
+		return nil, err
 	}
 	d := snapshot.DescribeWith(&u.jobs.State, j, r.Overrides)
 	if d.Problem != nil {

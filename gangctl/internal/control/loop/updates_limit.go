@@ -16,11 +16,16 @@ import (
 func (u *updates) checkMove(j *state.Job, d *state.Description) error {
 	// The last cycle's snapshot lacks the admissions and the updates that have been made since.
 	s, config := u.decider.newSnapshot(), u.jobs.Config.Sched
-	before := config.Report(s)
+	before, unmoved := config.Report(s), *s
+	unmoved.Gangs = slices.Clone(s.Gangs)
+	var holder *sched.Gang
 	for i, gang := range s.Gangs {
 		if other := u.decider.job(gang.ID); other != nil && (other == j || u.jobs.Parent(other) == j) {
 			s.Gangs[i] = new(*gang)
 			s.Gangs[i].Queue = d.Gang.Queue
+			if gang.Phase != sched.Waiting {
+				holder = s.Gangs[i]
+			}
 		}
 	}
 	after := config.Report(s)
@@ -35,7 +40,36 @@ func (u *updates) checkMove(j *state.Job, d *state.Description) error {
 			return Refusal(fmt.Sprintf("job %s needs %g GPUs, and could never start under the limit of %g of queue %q", j.Key, least, *q.Limit, q.Name))
 		}
 	}
+	if holder != nil {
+		if passed := config.LimitPassed(&unmoved, s, holder); passed != "" {
+			return Refusal(fmt.Sprintf("job %s can't move to queue %q: %s", j.Key, d.Gang.Queue, passed))
+		}
+	}
+	if never := u.neverWithinLimits(j, d); never != "" && u.neverWithinLimits(j, j.Description) == "" {
+		return Refusal(fmt.Sprintf("job %s can't move to queue %q: it %s", j.Key, d.Gang.Queue, never))
+	}
 	return nil
+}
+
+// neverWithinLimits says why the policy of a description's queue would never let the job start, or one of its
+// independent members. It returns "" if that isn't so.
+func (u *updates) neverWithinLimits(j *state.Job, d *state.Description) string {
+	gang := d.Gang
+	gang.Owner = j.ShownOwner().User
+	if len(gang.Groups) == 0 {
+		return ""
+	}
+	if !d.Spec.Options.Independent {
+		return u.decider.scheduler.NeverWithinLimits(d.Cluster.Sched, gang)
+	}
+	for _, group := range d.Gang.Groups {
+		group.Count, group.Min = min(group.Count, 1), 0
+		gang.Groups = []sched.Group{group}
+		if never := u.decider.scheduler.NeverWithinLimits(d.Cluster.Sched, gang); never != "" {
+			return never
+		}
+	}
+	return ""
 }
 
 // queueChain returns the indexes of a queue and of those above it. Parents come before their children.

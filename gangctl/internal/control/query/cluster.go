@@ -97,7 +97,7 @@ func Queues(s *state.State) []report.Queue {
 		queues = append(queues, report.Queue{
 			Name: q.Name, Parent: q.Parent, Quota: q.Quota, Limit: q.Limit, Weight: q.Weight,
 			Used: q.Used, Borrowed: q.Borrowed, Unheld: q.Unheld, Demand: q.Wanted, Running: q.Running, Waiting: q.Waiting,
-			RecentGPUHours: q.Usage / secondsPerHour, Share: q.Share, FairShare: q.FairShare,
+			RecentGPUHours: q.Usage / secondsPerHour, Share: q.Share, FairShare: q.FairShare, PolicyReport: q.PolicyReport,
 		})
 	}
 	return queues

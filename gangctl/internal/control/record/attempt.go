@@ -18,6 +18,8 @@ type Attempt struct {
 	Queue          string    `json:"queue,omitempty"`
 	Admitted       time.Time `json:"admitted,omitzero"`
 	Started        time.Time `json:"started,omitzero"`
+	// QueueWalltime is the default of that queue at the admission, if the job had no walltime of its own.
+	QueueWalltime time.Duration `json:"queue_walltime_ns,omitempty"`
 	// Secret is the one that the members get with their roster.
 	Secret string `json:"secret,omitempty"`
 	// Gated says that the members wait at a gate. Only a job with one member under our driver has none.

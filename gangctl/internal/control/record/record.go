@@ -133,6 +133,8 @@ type Overrides struct {
 	Walltime *time.Duration `json:"walltime_ns,omitempty"`
 	Priority *int           `json:"priority,omitempty"`
 	Queue    *string        `json:"queue,omitempty"`
+	// WalltimeByOperator says that an operator has let the job pass its queue's max_walltime.
+	WalltimeByOperator bool `json:"walltime_by_operator,omitempty"`
 }
 
 // PreviousRoom is the room of the last attempt that got past the gate. It is never changed once it is made.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/fit"
@@ -31,7 +30,7 @@ func describeUnder(s *state.State, j *state.Job, r *record.Record) *state.Descri
 		overrides = r.Overrides
 	}
 	if d := j.Description; d != nil && d.Spec == j.Spec() && d.Cluster == s.Cluster && d.Overrides == overrides &&
-		d.UnixUser == UnixUserOf(s, j, j.Owner()) {
+		d.UnixUser == UnixUserOf(s, j, j.Owner()) && d.Kept == keptWalltime(s, j) {
 		return d
 	}
 	return DescribeWith(s, j, overrides)
@@ -40,12 +39,12 @@ func describeUnder(s *state.State, j *state.Job, r *record.Record) *state.Descri
 // DescribeWith is Describe for the job as some overrides would make it.
 func DescribeWith(s *state.State, j *state.Job, overrides record.Overrides) *state.Description {
 	job, spec := j.Job, j.Spec()
-	d := &state.Description{Spec: spec, Cluster: s.Cluster, Overrides: overrides, Problem: spec.Problem}
+	d := &state.Description{Spec: spec, Cluster: s.Cluster, Overrides: overrides, Problem: spec.Problem, Kept: keptWalltime(s, j)}
 	o := &spec.Options
 	d.Gang = o.Scheduling
 	d.Gang.ID, d.Gang.Namespace, d.Gang.Queue = job.String(), job.Namespace, *cmp.Or(overrides.Queue, &o.Queue)
 	d.Gang.Priority = *cmp.Or(overrides.Priority, spec.Source.Priority, &job.Priority)
-	d.Gang.Walltime, d.Gang.WarnBefore = cmp.Or(overrides.Walltime, &o.Walltime).Seconds(), o.WarnBefore.Seconds()
+	d.Gang.Walltime, d.Gang.WarnBefore = cmp.Or(overrides.Walltime, new(cmp.Or(o.Walltime, d.Kept.Length))).Seconds(), o.WarnBefore.Seconds()
 	if spec.Problem != nil {
 		return d
 	}
@@ -67,6 +66,9 @@ func DescribeWith(s *state.State, j *state.Job, overrides record.Overrides) *sta
 		return d
 	}
 	d.Gang.Queue, d.Problem = checkConfig(s, job.Namespace, spec, d.Gang.Queue, d.Gang.Priority)
+	if d.Problem == nil {
+		d.Problem = setWalltime(s, spec, d)
+	}
 	d.UnixUser = UnixUserOf(s, j, j.Owner())
 	if d.Problem == nil && d.UnixUser.Problem != "" {
 		d.Problem = errors.New(d.UnixUser.Problem)
@@ -85,8 +87,7 @@ func ConfigProblem(s *state.State, j *state.Job) error {
 	if s.Offline || j.Record == nil || job == nil || job.Spec == nil || job.Spec.Fingerprint == j.Record.Fingerprint {
 		return nil
 	}
-	_, err := checkConfig(s, job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)
-	return err
+	return checkSubmission(s, job)
 }
 
 // Check returns what makes a held job invalid under a config, or nil. It needs nothing of the cluster.
@@ -94,8 +95,16 @@ func Check(cfg *config.Config, job *jobspec.Job) error {
 	if job.Spec.Problem != nil {
 		return job.Spec.Problem
 	}
-	_, err := checkConfig(&state.State{Config: cfg, QueueFor: cfg.Sched.QueueFor}, job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)
-	return err
+	return checkSubmission(&state.State{Config: cfg, QueueFor: cfg.Sched.QueueFor}, job)
+}
+
+// checkSubmission returns what the config has against a jobspec as it was submitted.
+func checkSubmission(s *state.State, job *jobspec.Job) error {
+	queue, err := checkConfig(s, job.Namespace, job.Spec, job.Spec.Options.Queue, job.Priority)
+	if err != nil {
+		return err
+	}
+	return CheckWalltime(&s.Config.Sched, queue, job.Spec.Options.Walltime, job.Spec.Service())
 }
 
 // checkConfig returns a valid jobspec's queue, and all that the config has against the jobspec.
@@ -139,7 +148,7 @@ func setThroughput(s *state.State, d *state.Description) {
 	for _, name := range slices.SortedFunc(maps.Keys(speeds), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }) {
 		found := false
 		for _, model := range models {
-			if strings.Contains(spacedWords(model), spacedWords(name)) {
+			if sched.NamesModel(name, model) {
 				d.Gang.Throughput[model], found = speeds[name], true
 			}
 		}
@@ -153,10 +162,4 @@ func setThroughput(s *state.State, d *state.Description) {
 				name, suggest.Nearest(name, models)))
 		}
 	}
-}
-
-// spacedWords lets "a100" be found in "NVIDIA A100-SXM4-40GB", and "A10" not.
-func spacedWords(name string) string {
-	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return " " + strings.Join(parts, " ") + " "
 }

@@ -15,6 +15,7 @@ import (
 func (t *translation) placeAmongSiblings(parent *state.Job) {
 	const secondsBetweenSiblings = 1e-6
 	j := t.job
+	t.gang.Parent = parent.Key.String()
 	t.gang.Submitted = Seconds(parent.Record.Submitted) + float64(j.DerivedID.Number)*secondsBetweenSiblings
 	if !DependsOnSiblings(j, t.description) {
 		return

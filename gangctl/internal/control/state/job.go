@@ -205,6 +205,9 @@ type Description struct {
 	Problem error
 	// UnixUser depends on the owner and the phase, so a description is also out of date when it changes.
 	UnixUser UnixUser
+	// So does Kept. QueueWalltime is the queue's default, if the next attempt is to have that.
+	Kept          KeptWalltime
+	QueueWalltime time.Duration
 	// Warnings starts with Differences, which depend on the jobspec alone.
 	Warnings, Differences []string
 

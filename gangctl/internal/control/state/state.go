@@ -24,6 +24,8 @@ type State struct {
 	Config  *config.Config
 	// QueueFor finds a job's queue under Config.
 	QueueFor sched.QueueFinder
+	// HasWalltimes says that some queue of Config has a default or a longest walltime.
+	HasWalltimes bool
 
 	// Nodes is by ID, and Cluster has the same nodes as the scheduler needs them.
 	Nodes   map[string]*nomad.Node

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -106,13 +105,14 @@ func (s *Server) usage(c *loop.Controller, r *http.Request) (any, error) {
 	return s.sharedAnswer(c, r, asked, readable, func(current *state.State) any { return query.Usage(current, readable.has) })
 }
 
-// queues answers anyone who may read jobs in some namespace, since the answer has only sums.
+// queues answers anyone who may read jobs in some namespace, since the answer has only sums and the users
+// whom the caller could see anyway.
 func (s *Server) queues(c *loop.Controller, r *http.Request) (any, error) {
-	asked, _, err := s.scope(r)
+	asked, readable, err := s.scope(r)
 	if err != nil {
 		return nil, err
 	}
-	return s.sharedAnswer(c, r, asked, nil, func(current *state.State) any { return query.Queues(current) })
+	return s.sharedAnswer(c, r, asked, readable, func(current *state.State) any { return query.QueuesFor(current, readable.has) })
 }
 
 func (s *Server) gpus(c *loop.Controller, r *http.Request) (any, error) {
@@ -157,9 +157,7 @@ func (s *Server) update(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.changeJob(func(c *loop.Controller, ctx context.Context, key jobspec.Key, user string) error {
-		return c.Update(ctx, key, update, user)
-	})(c, r)
+	return s.changeJob(s.updateAsCaller(r, update))(c, r)
 }
 
 func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {

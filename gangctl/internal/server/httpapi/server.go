@@ -55,6 +55,7 @@ func (s *Server) Handler() http.Handler {
 		"POST " + report.RoutePlan:    s.plan,
 		"GET " + report.RouteGPUs:     s.gpus,
 		"GET " + report.RouteQueues:   s.queues,
+		"GET " + report.RouteWalltime: s.checkWalltime,
 		"GET " + report.RouteUsage:    s.usage,
 	} {
 		mux.Handle(pattern, s.onLeader(route))

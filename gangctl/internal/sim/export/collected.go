@@ -25,6 +25,9 @@ func (h *History) addRun(run *report.Run, inNomad map[string]*api.AllocationList
 	}
 	groups := map[string][]report.Booking{}
 	for _, b := range run.Bookings {
+		if inNomad[b.AllocID] != nil {
+			h.owners[b.AllocID] = run.User
+		}
 		// A member that never ran has no length of time.
 		if !b.From.IsZero() && !b.From.Equal(b.Until) {
 			name := fmt.Sprintf("%s/%s/attempt%d", b.Job, b.Group, b.Attempt)
@@ -53,7 +56,7 @@ func (h *History) addRun(run *report.Run, inNomad map[string]*api.AllocationList
 }
 
 func (h *History) convertBookings(run *report.Run, bookings []report.Booking, now time.Time) trace.Job {
-	job := trace.Job{Namespace: run.Namespace, Priority: trace.DefaultPriority}
+	job := trace.Job{Namespace: run.Namespace, User: run.User, Priority: trace.DefaultPriority}
 	ranks, first, last := map[int]bool{}, seconds(bookings[0].From), 0.0
 	for _, b := range bookings {
 		ranks[b.Rank] = true

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/sim/trace"
 	"caravan/internal/names"
@@ -30,6 +31,9 @@ type History struct {
 	// Collected counts the jobs that are from the controller's history, and WithoutJobspec those of them
 	// whose CPU and memory are unknown.
 	Collected, WithoutJobspec int
+
+	// owners has, by ID, those of Nomad's allocations that the controller's history knows.
+	owners map[string]string
 }
 
 // Source says which jobs to read.
@@ -40,6 +44,8 @@ type Source struct {
 	Since time.Time
 	// Past has the runs of the controller's history, with their bookings and jobspecs.
 	Past iter.Seq2[report.Run, error]
+	// Present has the controller's jobs, for the owners of those that Past lacks.
+	Present []report.Job
 }
 
 type jobKey struct{ namespace, id string }
@@ -54,7 +60,7 @@ type attempt struct {
 // Jobs reads the jobs that have run. What still runs ends at now. The models are those of the cluster,
 // against which constraints are resolved.
 func Jobs(ctx context.Context, client *api.Client, source Source, models []string, now time.Time) (History, error) {
-	var h History
+	h := History{owners: map[string]string{}}
 	allocs, err := h.listAllocs(ctx, client, source.Namespace)
 	if err != nil {
 		return h, err
@@ -68,6 +74,10 @@ func Jobs(ctx context.Context, client *api.Client, source Source, models []strin
 		}
 	}
 	attempts := groupAllocs(allocs, source.Since, now)
+	presentOwners := map[jobKey]string{}
+	for _, job := range source.Present {
+		presentOwners[jobKey{job.Namespace, job.ID}] = job.User
+	}
 	var versions []*api.Job
 	var versionsOf jobKey
 	for _, a := range slices.SortedFunc(maps.Keys(attempts), compareAttempts) {
@@ -79,6 +89,11 @@ func Jobs(ctx context.Context, client *api.Client, source Source, models []strin
 		}
 		job := h.convert(a, attempts[a], now)
 		addJobspecFields(&job, a, versions, models)
+		owning := a.jobKey
+		if derived, ok := jobspec.ParseDerivedID(jobspec.Key{Namespace: a.namespace, ID: a.id}); ok {
+			owning.id = derived.Parent.ID
+		}
+		job.User = cmp.Or(h.owners[attempts[a][0].ID], presentOwners[a.jobKey], presentOwners[owning])
 		h.Jobs = append(h.Jobs, job)
 	}
 	trace.SortByArrival(h.Jobs)

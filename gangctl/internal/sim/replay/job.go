@@ -8,13 +8,7 @@ import (
 
 func (r *run) enqueue(j *job) {
 	j.gang.Phase, j.queuedAt = sched.Waiting, r.snapshot.Now
-	switch {
-	case r.WalltimeFactor > 0:
-		// A job of no duration still needs a walltime, and 0 would be none.
-		j.gang.Walltime = max(r.WalltimeFactor*j.longestRun(), 1e-3)
-	case r.WalltimeFactor == 0 && j.Walltime > 0:
-		j.gang.Walltime = max(j.Walltime-j.walltimeUsed, 1e-3)
-	}
+	j.gang.Walltime = r.walltime(j)
 }
 
 func (r *run) start(j *job, members []sched.Member) {

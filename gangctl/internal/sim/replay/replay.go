@@ -129,7 +129,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 		}
 		j.Submitted, j.mayMoveByItself = j.Arrival, len(j.Throughput) > 0 && config.MayMove(&j.gang)
 		j.mayBeIdle = mayBeIdle(j, config)
-		if fits(j.Job) {
+		if fits(j.Job) && !r.refused(j) {
 			r.future = append(r.future, j)
 		}
 	}

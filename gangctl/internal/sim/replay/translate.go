@@ -59,7 +59,7 @@ func (t *translator) translate(index int, j *trace.Job) (sched.Gang, error) {
 		err = t.config.CheckLevel(j.Topology)
 	}
 	return sched.Gang{
-		ID: fmt.Sprintf("%07d", index), Queue: queue, Priority: j.Priority, Submitted: j.Arrival,
+		ID: fmt.Sprintf("%07d", index), Queue: queue, Owner: j.User, Priority: j.Priority, Submitted: j.Arrival,
 		Groups: []sched.Group{group}, Topology: sched.Topology{Required: j.Topology},
 		Mobility: j.Mobility, Throughput: j.Throughput,
 	}, err

@@ -25,6 +25,7 @@ const (
 	colDeleted   = "deletion_time"
 	colMembers   = "members"
 	colNamespace = "namespace"
+	colUser      = "user"
 	colQueue     = "queue"
 	colPriority  = "priority"
 	colWalltime  = "walltime"
@@ -101,7 +102,7 @@ func parseJobs(file string, data []byte, timed bool) ([]Job, error) {
 		required: []string{colName, colGPUs, colMilli},
 		optional: []string{
 			colCPU, colMemory, colSpec, colCreated, colScheduled, colDeleted, colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology,
-			colMovable, colThroughput, colUse,
+			colMovable, colThroughput, colUse, colUser,
 		},
 		maxRows: MaxJobs,
 	})
@@ -139,7 +140,7 @@ func (r *row) job() Job {
 		Name: r.name(colName), Members: 1, Priority: DefaultPriority,
 		CPU: r.amount(colCPU, 0), Memory: r.amount(colMemory, 0),
 		GPUs:      int(r.integer(colGPUs, 0, placement.MaxGPUs)),
-		Namespace: r.text(colNamespace), Queue: r.text(colQueue), Topology: r.text(colTopology),
+		Namespace: r.text(colNamespace), User: r.text(colUser), Queue: r.text(colQueue), Topology: r.text(colTopology),
 	}
 	if job.GPUs > 0 || r.text(colMilli) != "" {
 		job.Milli = int(r.integer(colMilli, 0, placement.Whole))

@@ -45,6 +45,8 @@ type Job struct {
 	Arrival, Duration, Walltime float64
 	Namespace, Queue            string
 	Priority                    int
+	// User is the job's owner, or "" if that is unknown.
+	User string
 	// Topology is the level of which one domain must hold the whole gang, or "".
 	Topology string
 	// Use is the percent of its shares that the job uses, or nil if that is unknown.

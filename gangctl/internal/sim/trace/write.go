@@ -48,14 +48,14 @@ func WriteJobs(w io.Writer, jobs []Job) error {
 	rows := [][]string{{
 		colName, colCPU, colMemory, colGPUs, colMilli, colSpec, colCreated, colDeleted,
 		colMembers, colNamespace, colQueue, colPriority, colWalltime, colTopology,
-		colMovable,
+		colMovable, colUser,
 	}}
 	for _, j := range jobs {
 		rows = append(rows, []string{
 			Cell(j.Name), decimal(j.CPU), decimal(j.Memory), decimal(j.GPUs), decimal(j.Milli), Cell(strings.Join(j.Models, "|")),
 			decimal(j.Arrival), decimal(j.Arrival + j.Duration),
 			decimal(j.Members), Cell(j.Namespace), Cell(j.Queue), decimal(j.Priority), decimal(j.Walltime), Cell(j.Topology),
-			mobilityText[j.Mobility],
+			mobilityText[j.Mobility], Cell(j.User),
 		})
 	}
 	return csv.NewWriter(w).WriteAll(rows)
