@@ -14,6 +14,7 @@ import (
 	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/cmd/member"
 	"caravan/gangctl/internal/cmd/parallel"
+	"caravan/gangctl/internal/cmd/reserve"
 	"caravan/gangctl/internal/cmd/sim"
 	"caravan/gangctl/internal/cmd/submit"
 	"caravan/internal/version"
@@ -41,6 +42,7 @@ func root() cli.Command {
 			history.Command(),
 			cluster.GPUs(),
 			cluster.Queues(),
+			reserve.Command(),
 			history.Usage(),
 			agent.Command(),
 			sim.Command(),

@@ -9,6 +9,7 @@ var turnActions = []turnAction{
 	finishMove,
 	resume,
 	keepOutOfLine,
+	admitInReservation,
 	admit,
 	consolidate,
 	takeIdleRoom,

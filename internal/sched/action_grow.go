@@ -38,7 +38,7 @@ func wantsToGrow(o *occupant) bool {
 
 // planGrowth returns the members that a gang can gain, which are like those that it has.
 func planGrowth(c *cycle, o *occupant) []Member {
-	r, d := c.reservations.roomFor(o.end), c.catalog.demandOf(o.gang)
+	r, d := c.reservations.roomFor(o.end), c.demandBetween(o.gang, c.now, o.end)
 	if o.gang.DistinctOptional && o.gang.OnDistinctGPUs(o.members) {
 		// A gang that got different GPUs would be broken by a member that didn't.
 		d = c.catalog.requiringDistinctGPUs(d)

@@ -70,7 +70,12 @@ func reserveByWalltimes(tx *transaction, w *waiter) bool {
 	if !future.advanceUntilFits(w.demand) {
 		return false
 	}
-	if members := future.room.planSparingPresent(planRequest{demand: w.demand, budget: future.budget()}); members != nil {
+	d := tx.advanceToUnreservedRoom(&future, w)
+	if d == nil {
+		// It can't start before an advance reservation, so room that was kept for it would only lie idle.
+		return true
+	}
+	if members := future.room.planSparingPresent(planRequest{demand: d, budget: future.budget()}); members != nil {
 		tx.reserveRoom(w, members, future.room, future.now)
 	}
 	return true

@@ -19,8 +19,9 @@ func (c *cache) update(snapshot *Snapshot, config Config, placer *placement.Plac
 		*c = cache{cluster: newCluster(snapshot.Nodes, config.Levels)}
 	}
 	// Starting anew is how the catalog forgets the gangs that have ended or been replaced.
-	if c.catalog == nil || len(c.catalog.byGang) > 2*len(snapshot.Gangs)+spareCatalogGangs {
+	if c.catalog == nil || len(c.catalog.byGang) > 2*len(snapshot.Gangs)+spareCatalogGangs || !sameSlice(c.catalog.narrowings.advance, snapshot.Advance) {
 		c.catalog = newCatalog(c.cluster)
+		c.catalog.narrowings.advance = snapshot.Advance
 	}
 	if c.policy == nil {
 		c.policy = &policyClusters{placer: placer, nodes: c.cluster.policyNodes}

@@ -18,6 +18,8 @@ type catalog struct {
 	shapes  map[string]*shape
 	masks   map[maskKey][]uint64
 	key     keyBuilder
+
+	narrowings narrowings
 }
 
 func newCatalog(c *cluster) *catalog {

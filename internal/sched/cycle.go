@@ -12,9 +12,10 @@ const forever = math.MaxFloat64
 
 // cycle is one decision in the making.
 type cycle struct {
-	config Config
-	now    Seconds
-	others []Other
+	config  Config
+	now     Seconds
+	others  []Other
+	advance advanceReservations
 
 	catalog    *catalog
 	planner    *planner
@@ -86,6 +87,8 @@ func (s *Scheduler) newCycle(snapshot *Snapshot) *cycle {
 		state: state{free: newRoom(p), queues: newQueueTree(s.config, snapshot)},
 	}
 	c.reservations.free = c.free
+	c.advance = advanceReservations{all: snapshot.Advance, queues: c.queues, stopTime: snapshot.StopTime}
+	c.wakeForAdvanceReservations()
 	c.free.bookOthers(snapshot.Others)
 	c.queues.chargeOthers(snapshot.Others)
 	bookOccupants(c, snapshot.Gangs)

@@ -34,7 +34,8 @@ func (d Decision) Waits() map[string]Wait {
 	return d.waits()
 }
 
-// Reservation is room that no later gang may take past At.
+// Reservation is room that backfill keeps for a waiting gang: no later gang may take it past At. An operator's
+// is an AdvanceReservation.
 type Reservation struct {
 	Gang    string
 	Members []Member
@@ -71,6 +72,9 @@ const (
 	// with NoPreempt. StopIdle ends such a gang. Either may be For another.
 	RequeueIdle
 	StopIdle
+	// Vacate stops a gang that runs in an advance reservation for others, and it then waits again. Expel ends it.
+	Vacate
+	Expel
 )
 
 // Stop ends a gang, or a part of it.

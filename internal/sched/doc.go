@@ -13,6 +13,7 @@
 //	plan*                          a node and GPUs for each member of one gang, within one room
 //	queue*, waiter*                quotas, limits, fair share, and the order of the waiting gangs
 //	occupant, restart, reservation who has room now, who gets it back, and who is to have it later
+//	advance*                       the nodes and GPUs that operators have reserved for a time
 //	victim*                        whom to preempt
 //	idle*                          which gangs don't use their GPUs, and what follows
 //	reason*                        why a gang waits, which is worked out only on request

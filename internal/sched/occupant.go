@@ -125,7 +125,7 @@ func bookOccupants(c *cycle, gangs []*Gang) {
 		if g.Preparing {
 			o.end = g.endIfStarted(c.now)
 		}
-		stays := g.Phase == Active && enforceWalltime(c, o) && enforceIdlePolicy(c, o)
+		stays := g.Phase == Active && enforceWalltime(c, o) && enforceAdvanceReservations(c, g) && enforceIdlePolicy(c, o)
 		bookMembers(c, o, stays)
 		if stays {
 			c.occupants.all = append(c.occupants.all, o)

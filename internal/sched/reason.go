@@ -26,6 +26,8 @@ type explainer struct {
 	// shortages and obstacles remember the parts of reasons that gangs have in common.
 	shortages *shortageFinder
 	obstacles *obstacleFinder
+	// advanceClauses has the results of advanceClause.
+	advanceClauses map[advanceClauseKey]string
 }
 
 // newExplainer takes over a finished cycle, and cuts it off from all that the scheduler will change.
@@ -69,6 +71,12 @@ func (e *explainer) explain() map[string]Wait {
 			wait.Reason, wait.Lacks = e.reasonWithOwnRoom(w, kept, tooLarge)
 		} else {
 			wait.Reason, wait.Lacks = e.reason(w, tooLarge)
+		}
+		if tooLarge || len(wait.Lacks) > 0 {
+			wait.Reason += e.advanceClause(w)
+		}
+		if !e.forecastHolds(w) {
+			wait.ExpectedStart = 0
 		}
 		wait.Reason += ownRoomClause(kept)
 		if !tooLarge {

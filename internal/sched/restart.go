@@ -51,7 +51,7 @@ func keepRestartRooms(tx *transaction, gangs []*Gang) {
 		}
 	}
 	for _, g := range restarting {
-		k := &restartRoom{demand: tx.catalog.demandOf(g)}
+		k := &restartRoom{demand: tx.demandStartingBy(g, max(tx.now, g.NotBefore))}
 		k.occupant = &occupant{gang: g, queue: tx.queues.named(g.Queue), end: g.endIfStarted(max(tx.now, g.NotBefore)), restart: k}
 		if tx.empty.neverFits(k.demand, k.queue.wholeBudget(g)) {
 			continue
@@ -70,7 +70,7 @@ func keepWhatIsLeft(tx *transaction, k *restartRoom) {
 	placed := make([]Member, 0, len(k.gang.Former))
 	budget, leftByNode := k.queue.unreservedBudget(k.gang).spendable(), map[int]*nodeState{}
 	for _, former := range k.gang.formerWithoutDownloads() {
-		nodeUsable := tx.empty.canUse(k.demand, former.Node)
+		nodeUsable := tx.empty.canUse(k.demand, former.Node) && !tx.advance.keepsOff(k.gang, &former, tx.now, k.end)
 		m := usablePart(former, nodeUsable, tx.planner.cluster.gpus(former.Node))
 		if !budget.allows(tx.planner.cluster, m) {
 			continue

@@ -55,6 +55,8 @@ func (s *script) do(words []string) {
 		s.config.MinRunTime = s.number("min_run_time", s.config.MinRunTime)
 	case "nodes":
 		s.addNodes()
+	case "reserve":
+		s.reserve(names[0])
 	case "advance":
 		s.advance(s.number("by", 0))
 	case "drain":
@@ -171,6 +173,7 @@ func (s *script) newGang(id string) *Gang {
 	g.Grow, g.Protected, g.Exclusive, g.MixModels = s.text("grow") != "", s.text("protected") != "", s.text("exclusive") != "", s.text("mix") != ""
 	g.Endless, g.NoPreempt = s.text("endless") != "", s.text("no_preempt") != ""
 	g.DistinctOptional, g.Sticky, g.DefersPreemption = s.text("optional") != "", s.text("sticky") != "", s.text("defers") != ""
+	g.Owner = s.text("owner")
 	g.Topology = Topology{s.text("required"), s.text("preferred")}
 	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any"} {
 		if job := s.text(key); job != "" {
@@ -234,7 +237,7 @@ func (s *script) describe(d Decision) string {
 		fmt.Fprintf(&out, "admit %s on %s\n", a.Gang, s.where(a.Members)+s.gpusOf(a))
 	}
 	for _, stop := range d.Stops {
-		fmt.Fprintf(&out, "%s %s", [...]string{Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel"}[stop.Kind], stop.Gang)
+		fmt.Fprintf(&out, "%s %s", [...]string{Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel", Vacate: "requeue", Expel: "end"}[stop.Kind], stop.Gang)
 		if stop.Keep != nil {
 			fmt.Fprintf(&out, " to %v", stop.Keep)
 		}

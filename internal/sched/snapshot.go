@@ -38,6 +38,10 @@ type Snapshot struct {
 	Reservations []Reservation
 	// Rounds is the Rounds of the last decision. Losing it forgets the turns that gangs are owed.
 	Rounds Rounds
+	// Advance has the operators' reservations. Like Nodes, it must never change, and it is for those Nodes only.
+	Advance []AdvanceReservation
+	// StopTime is the longest that a gang takes to exit once it is stopped. It matters only with Advance.
+	StopTime Seconds
 }
 
 // Resources are the amounts of a node that simply add up.

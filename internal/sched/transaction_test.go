@@ -26,7 +26,7 @@ type visit struct {
 
 // notState names the fields that a rollback need not restore: caches, and the findings of searches.
 var notState = []string{
-	"roomCaches", "planner", "distinctTaken", "backfillRooms", "next", "nextWithinQuota", "nextKnown", "demand",
+	"roomCaches", "planner", "distinctTaken", "backfillRooms", "next", "nextWithinQuota", "nextKnown", "demand", "wholeDemand",
 	"awaitsMinRunTime", "awaitsDownloadOf", "awaitsMoves", "knownModels", "sharedBudgets",
 }
 

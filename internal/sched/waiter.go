@@ -6,7 +6,10 @@ import "slices"
 type waiter struct {
 	*Gang
 	demand *demand
-	queue  *queue
+	// wholeDemand is demand with the room of the advance reservations in keptOff. It is nil if the snapshot has none.
+	wholeDemand *demand
+	keptOff     narrowing
+	queue       *queue
 	// user is its owner in that queue, or nil if no queue counts users.
 	user *queueUser
 	// suitablePools is the result of poolsThatSuit. pool is everyPool, except while the gang tries to
@@ -130,6 +133,9 @@ func newWaiter(c *cycle, g *Gang, last lastOutcome) waiter {
 	w := waiter{
 		Gang: g, demand: c.catalog.demandOf(g), queue: c.queues.named(g.Queue), end: g.endIfStarted(c.now), delayed: g.NotBefore > c.now,
 		hadExpectedStart: last.hadExpectedStart, seniority: last.seniority, hasVictims: last.promised, pool: everyPool,
+	}
+	if len(c.advance.all) > 0 {
+		c.heedAdvanceReservations(&w)
 	}
 	if w.queue.countsUsers {
 		w.user = w.queue.user(g.Owner)

@@ -159,6 +159,7 @@ func (w *world) decide() Decision {
 	w.resolveDependencies()
 	d := w.scheduler().Decide(&w.Snapshot)
 	w.checkWaits(d)
+	w.checkAdvanceReservations(d)
 	w.checkKeptRoom(d)
 	w.Promised, w.Reservations = d.Promised, d.Reservations
 	for _, id := range d.Warnings {
@@ -211,6 +212,8 @@ func (w *world) stop(stop Stop) {
 	switch stop.Kind {
 	case Cancel:
 		w.finish(g.ID, Cancelled)
+	case Vacate, Expel:
+		g.Phase, g.Preparing, w.ending[g.ID] = Stopping, false, stop.Kind == Expel
 	case Timeout, Preempt:
 		require.False(w.t, g.Preparing && stop.Kind == Timeout, "the walltime of %s hasn't begun", g.ID)
 		g.Phase, g.Preparing, w.ending[g.ID] = Stopping, false, stop.Kind == Timeout

@@ -50,6 +50,8 @@ type Controller struct {
 	downloads  downloads
 	statistics statistics
 	sweeper    sweeper
+
+	reservations reservations
 }
 
 // core is what the parts share.
@@ -111,6 +113,7 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 	c.downloads = downloads{core: core, purgeAt: map[jobspec.Key]time.Time{}, stuck: keySet{}}
 	c.statistics = statistics{core: core, decider: &c.decider}
 	c.sweeper = sweeper{core: core}
+	c.reservations = reservations{core: core, turn: make(chan struct{}, 1)}
 	return c, nil
 }
 
@@ -151,6 +154,9 @@ func (c *Controller) load(ctx context.Context) error {
 		return err
 	}
 	if err := c.statistics.load(ctx); err != nil {
+		return err
+	}
+	if err := c.reservations.load(ctx); err != nil {
 		return err
 	}
 	for _, u := range unreadable {
@@ -194,6 +200,7 @@ func (c *Controller) advance(now time.Time) {
 // decide asks the scheduler, and returns the state that it was asked about.
 func (c *Controller) decide() *state.State {
 	c.decider.takeSnapshot()
+	c.reservations.addTo(c.jobs.Snapshot)
 	c.statistics.account()
 	c.statistics.learn()
 	c.decider.decide()
@@ -207,6 +214,7 @@ func (c *Controller) carryOut(decided *state.State) {
 	c.decider.renewPromises()
 	c.statistics.saveIfDue()
 	c.sweeper.sweepIfDue(decided)
+	c.reviewReservationsIfDue()
 	c.wakeAt(c.jobs.nextWake())
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/nomad/nomadtest"
 )
 
@@ -64,6 +65,10 @@ var termInPath = regexp.MustCompile(`(caravan/journal/\w+/\d+)-\w+`)
 func (c *faultyConnection) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
+	}
+	if !c.faults.reachReservations && r.URL.Path == "/v1/var/"+record.ReservationsPath {
+		// A seed without reservations runs as if nobody asked for them.
+		return c.nomad.RoundTrip(r)
 	}
 	subject := fmt.Sprint(r.Method, termInPath.ReplaceAllString(r.URL.RequestURI(), "$1"), registeredJob(r))
 	call := &faultyCall{c, c.faults.about(subject)}

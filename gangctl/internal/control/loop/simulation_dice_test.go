@@ -30,6 +30,8 @@ type faults struct {
 	seed uint64
 	// off ends all that goes wrong by chance.
 	off atomic.Bool
+	// reachReservations lets the calls about the variable of reservations take time, and go wrong.
+	reachReservations bool
 }
 
 // about returns dice for one thing that happens now. Their rolls depend on the seed, the time and the subject

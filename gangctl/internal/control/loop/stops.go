@@ -49,6 +49,10 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 		return j.End(record.Failed, timeoutReason(j, stop)), nil
 	case sched.RequeueIdle, sched.StopIdle:
 		return s.stopIdle(j, stop), nil
+	case sched.Vacate:
+		return j.Stop(record.Requeued, stop.Reason), nil
+	case sched.Expel:
+		return j.End(record.Cancelled, stop.Reason), nil
 	case sched.Move, sched.Turn:
 		return s.move(j, stop), nil
 	case sched.Preempt, sched.Shrink:

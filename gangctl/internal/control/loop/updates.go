@@ -184,6 +184,9 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 	if d.Problem != nil {
 		return nil, Refusal(d.Problem.Error())
 	}
+	if err := u.checkReservations(j, update, &d.Gang); err != nil {
+		return nil, err
+	}
 	if update.Queue != nil {
 		return r, u.checkMove(j, d)
 	}

@@ -94,6 +94,7 @@ func reportRunning(s *state.State, j *state.Job, out *report.Job) {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}
 	out.Warnings = append(out.Warnings, j.DiskWarnings()...)
+	out.Warnings = append(out.Warnings, reservationWarnings(s, j.Key.String())...)
 	reportIdleness(s, j, out)
 	if problem := j.Problem(); problem != nil {
 		out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid, so the one before runs on: "+problem.Error())

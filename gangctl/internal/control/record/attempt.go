@@ -80,7 +80,7 @@ const (
 	// Moved is a stop in order to start in another place, and TurnEnded the end of a turn in rounds.
 	Moved     Cause = "moved"
 	TurnEnded Cause = "turn"
-	// Paused and Requeued are stops that a user has asked for.
+	// Paused and Requeued are stops that a user has asked for, or an operator's reservation.
 	Paused   Cause = "paused"
 	Requeued Cause = "requeued"
 	// Idle is a gang that didn't use its GPUs.

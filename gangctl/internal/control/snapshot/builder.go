@@ -59,6 +59,7 @@ func Fresh(s *state.State, further []sched.Group) *sched.Snapshot {
 	fresh := b.Build(s, maps.Keys(s.Jobs), s.Snapshot.Promised)
 	fresh.Usage, fresh.Reservations = s.Snapshot.Usage, s.Snapshot.Reservations
 	fresh.Rounds = s.Snapshot.Rounds
+	fresh.Advance, fresh.StopTime = s.Snapshot.Advance, s.Snapshot.StopTime
 	return fresh
 }
 

@@ -42,6 +42,8 @@ type State struct {
 	// that have yet to be written there.
 	Endings         record.Endings
 	UnsavedOutcomes map[jobspec.Key]record.Outcome
+	// Reservations has the operators' advance reservations, some of which may have ended.
+	Reservations *record.Reservations
 	// NewlyWaiting counts the jobs that max_waiting applies to.
 	NewlyWaiting int
 

@@ -62,6 +62,7 @@ func (s *Server) Handler() http.Handler {
 	}
 	s.addOwnerRoutes(mux)
 	s.addHistoryRoutes(mux)
+	s.addReservationRoutes(mux)
 	mux.HandleFunc("GET "+report.RouteHealth, s.health)
 	mux.Handle("GET "+report.RouteMetrics, s.Metrics)
 	mux.Handle("GET /metrics", s.Metrics)
