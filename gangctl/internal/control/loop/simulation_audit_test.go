@@ -41,6 +41,8 @@ type attempt struct {
 	// independentRank is the rank of an independent member, or "".
 	independentRank string
 	members         []nomadtest.Member
+	// ranBeforeMoves is the most of its walltime that earlier attempts may have used.
+	ranBeforeMoves time.Duration
 }
 
 func (sim *simulation) audit() *audit {
@@ -62,6 +64,9 @@ func (sim *simulation) audit() *audit {
 			a.attempts = append(a.attempts, byToken[token])
 		}
 		byToken[token].members = append(byToken[token].members, m)
+	}
+	if sim.features[moves] {
+		a.noteTimeBeforeMoves()
 	}
 	return a
 }

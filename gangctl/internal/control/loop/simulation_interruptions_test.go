@@ -34,10 +34,11 @@ func (a *audit) checkInterruptions(att *attempt) {
 		if at.IsZero() || a.askedToStop(att, m, at) || a.endedByItself(att, at) || a.lostANode(att, at) {
 			continue
 		}
-		if a.wasIdle(att, at) {
+		if a.wasIdle(att, at) || a.isGivenUpSuccessor(att, at) {
 			continue
 		}
-		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) {
+		// checkMoves judges a move.
+		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.wasMoved(att, at) {
 			a.checkGrace(att, m, at)
 			continue
 		}

@@ -84,6 +84,7 @@ type traits struct {
 type job struct {
 	traits
 	ownership
+	moveTraits
 	groups   []group
 	priority int
 	// revision counts the changes to what the commands do, and inPlaceChanges those that need no restart.
@@ -115,6 +116,7 @@ func (sim *simulation) newJob(number int) *job {
 	sim.pickOptions(j)
 	sim.pickGPUOptions(j)
 	sim.pickIndexes(j)
+	sim.pickMobility(j)
 	if !j.service {
 		sim.pickEnding(j)
 	}
@@ -221,6 +223,8 @@ func (j *job) meta() map[string]string {
 	set(j.checkpoints, "gang_checkpoint", "SIGUSR1@"+checkpointGrace.String())
 	set(j.distinctGPUs != "", "gang_distinct_gpus", j.distinctGPUs)
 	set(j.framework != "", "gang_framework", j.framework)
+	set(j.movable != "", jobspec.MovableKey, j.movable)
+	set(j.throughput != "", "gang_throughput", j.throughput)
 	set(j.sharedIPC, "gang_ipc", "shared")
 	set(j.rerunsNever, "gang_rerun", "never")
 	set(j.obstacle == forbiddenDriver, "forbidden", "true")

@@ -22,6 +22,7 @@ func (a *audit) checkPromises() {
 		a.checkExclusiveMode(att)  // 3
 		a.checkNoRerun(att)        // 4
 		a.checkInterruptions(att)  // 7
+		a.checkMoves(att)          // 7 and 8
 		a.checkKeepsRoom(att)      // 7
 		a.checkNomadSemantics(att) // 8
 	}

@@ -89,6 +89,7 @@ type simulation struct {
 	leader     atomic.Pointer[term]
 	config     atomic.Pointer[config.Config]
 	writes     atomic.Int64
+	moves      moveLog
 	// checksCycles compares every cycle with one computed from scratch, which doubles the time that a seed takes.
 	checksCycles bool
 	// exclusiveGPU is the one in exclusive compute mode, or "".
@@ -147,6 +148,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}
+	sim.setUpModels()
 	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
 	sim.journal = newSimulatedJournal(sim.faults)
 	sim.user = nomad.New(nomadtest.Client(sim.nomad))
@@ -255,6 +257,7 @@ func (sim *simulation) newConfig(withSpareQueue bool) *config.Config {
 		}
 	}
 	sim.configureIdleGPUs(cfg)
+	sim.configureMoves(cfg)
 	return cfg
 }
 
@@ -286,6 +289,7 @@ func (sim *simulation) runControllers(ctx context.Context) {
 // afterCycle lets a cycle take some time, so that the next finds several events and results at once.
 func (sim *simulation) afterCycle(published *state.State) {
 	sim.answerNewRequests(published)
+	sim.noteMoves(published)
 	d := sim.faults.about("cycle")
 	time.Sleep(1 + d.upTo(oneOf(d, time.Microsecond, 200*time.Microsecond, 5*time.Millisecond)))
 }

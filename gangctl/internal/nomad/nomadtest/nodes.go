@@ -70,6 +70,16 @@ func (n *Nomad) MakeExclusive(node, gpu int) string {
 	return device.Name
 }
 
+// SetModel names the model of a node's GPUs. Call it before Run.
+func (n *Nomad) SetModel(node int, model string) {
+	for _, device := range n.nodes[node].NodeResources.Devices {
+		if device.Attributes == nil {
+			device.Attributes = map[string]*api.Attribute{}
+		}
+		device.Attributes[names.AttrModel] = &api.Attribute{StringVal: new(model)}
+	}
+}
+
 // Disconnect cuts a node off from the servers. Its commands go on.
 func (n *Nomad) Disconnect(index int) { n.changeNode(index, n.markUnreachable) }
 

@@ -1,0 +1,161 @@
+package loop_test
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/nomad/nomadtest"
+	"caravan/gangctl/internal/report"
+)
+
+// movableJob has one member of a whole GPU.
+func movableJob(id string) *job {
+	return &job{
+		traits: traits{id: id}, moveTraits: moveTraits{movable: "true"},
+		priority: api.JobDefaultPriority, groups: []group{{name: "a", count: 1, milli: 1000}},
+	}
+}
+
+func (s *scene) register(spec *api.Job) {
+	_, _, err := s.user.Jobs().Register(spec, nil)
+	require.NoError(s, err)
+}
+
+// strand leaves a GPU free on each node: a job runs on the first, and one that isn't movable on the second.
+func (s *scene) strand(j *job) {
+	cfg := config.Default()
+	cfg.Sched.MinRunTime, cfg.Sched.Moves.RestartCost = 0, 10
+	require.NoError(s, s.controller.Reconfigure(s.Context(), cfg))
+	s.nomad.Drain(1, time.Second)
+	s.register(j.spec())
+	time.Sleep(2 * runsWithin)
+	s.nomad.EndDrain(1)
+	fixed := movableJob("fixed")
+	fixed.movable = ""
+	s.register(fixed.spec().Constrain(api.NewConstraint("${node.unique.id}", "=", nomadtest.NodeID(1))))
+	time.Sleep(runsWithin)
+	require.Equal(s, []string{nomadtest.NodeID(0), nomadtest.NodeID(1)}, slices.Concat(s.nodesOf(j.id), s.nodesOf("fixed")))
+}
+
+// askForANode submits the job "large", which needs both GPUs of the first node.
+func (s *scene) askForANode() {
+	large := movableJob("large")
+	large.movable, large.groups[0].count = "", 2
+	s.register(large.spec().Constrain(api.NewConstraint("${node.unique.id}", "=", nomadtest.NodeID(0))))
+}
+
+// nodesOf returns where a job's commands run.
+func (s *scene) nodesOf(id string) (nodes []string) {
+	for _, m := range s.nomad.History() {
+		if m.Env[envJob] == id && commandRuns(m, time.Now()) {
+			nodes = append(nodes, m.Node)
+		}
+	}
+	return nodes
+}
+
+func TestTheWalltimeGoesOnAcrossAMove(t *testing.T) {
+	inScene(t, func(s *scene) {
+		small := movableJob("small")
+		small.walltime = time.Hour / 2
+		s.strand(small)
+		time.Sleep(5 * time.Minute)
+		s.askForANode()
+		time.Sleep(4 * runsWithin)
+		require.Equal(s, []string{nomadtest.NodeID(1)}, s.nodesOf("small"))
+		time.Sleep(30 * time.Minute)
+		status := s.status("small")
+		assert.Equal(s, []any{report.Failed, 1, 0}, []any{status.State, status.Moves, status.Restarts}, status.Reason)
+		assert.InDelta(s, (small.walltime + 10*time.Second).Seconds(), status.RunSeconds, 3)
+	})
+}
+
+func TestNobodyIsMovedWhileNomadRefusesTheMoverOrTheWaiter(t *testing.T) {
+	for _, refused := range []string{"small", "large"} {
+		t.Run(refused, func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				s.strand(movableJob("small"))
+				s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+					if r.Method == http.MethodPut && r.URL.Path == "/v1/jobs" && strings.Contains(body, `"ID":"`+refused+`"`) {
+						return nil, errors.New("refused")
+					}
+					return nil, nil
+				})))
+				s.askForANode()
+				time.Sleep(time.Minute)
+				require.Equal(s, []string{nomadtest.NodeID(0)}, s.nodesOf("small"))
+				s.intercept.Store(nil)
+				time.Sleep(2 * time.Minute)
+				assert.Equal(s, []string{nomadtest.NodeID(1)}, s.nodesOf("small"))
+				assert.Equal(s, report.Running, s.status("large").State)
+			})
+		})
+	}
+}
+
+func movableService() *job {
+	service := movableJob("service")
+	service.service, service.independent = true, true
+	return service
+}
+
+func TestAMovedReplicaIsUpdatedAndScaledLikeAnyOther(t *testing.T) {
+	inScene(t, func(s *scene) {
+		service := movableService()
+		s.strand(service)
+		s.askForANode()
+		for range 200 {
+			time.Sleep(100 * time.Millisecond)
+			require.NotEmpty(s, s.nodesOf("service"))
+		}
+		require.Equal(s, []string{nomadtest.NodeID(1)}, s.nodesOf("service"))
+		require.Equal(s, report.Running, s.status("large").State)
+		moved := s.status("service").Members
+
+		s.stop("large")
+		service.inPlaceChanges, service.groups[0].count = 1, 2
+		s.register(service.spec())
+		time.Sleep(time.Minute)
+		require.Len(s, s.nodesOf("service"), 2)
+		require.Equal(s, moved, s.status("service").Members[:1])
+
+		service.revision++
+		s.register(service.spec())
+		time.Sleep(time.Minute)
+		status := s.status("service")
+		assert.Len(s, s.nodesOf("service"), 2)
+		assert.NotEqual(s, moved[0].AllocID, status.Members[0].AllocID)
+		assert.Zero(s, status.Moves, "the record still has the replica of the old version")
+	})
+}
+
+func TestAReplicaStaysIfTheNewOneCrashes(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.nomad.Program = func(m nomadtest.Member) nomadtest.Program {
+			if m.Env[envJob] == "service" && m.Node == nomadtest.NodeID(1) {
+				return nomadtest.Program{Length: time.Second, ExitCode: 1}
+			}
+			return nomadtest.Program{Length: time.Hour}
+		}
+		service := movableService()
+		service.maxRestarts = 100
+		s.strand(service)
+		before := s.status("service").Members
+		s.askForANode()
+		time.Sleep(5 * time.Minute)
+		status := s.status("service")
+		assert.Equal(s, before, status.Members)
+		assert.Equal(s, 1, status.Moves)
+		assert.Contains(s, strings.Join(status.Warnings, " "), "the move of a[0] was given up")
+		assert.Equal(s, report.Queued, s.status("large").State)
+	})
+}
