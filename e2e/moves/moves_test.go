@@ -53,7 +53,9 @@ func TestMoves(t *testing.T) {
 	assert.NotContains(t, metrics(c), "\ncaravan_turns_total 0\n")
 
 	c.AddController(controller)
-	c.Run("failover", onNodes(testFailover, "node-3", "node-4"))
+	c.Run("failover", onNodes(func(t *testing.T, l *lane) {
+		testFailover(t, l, func() { harness.Stop(l.Controller()) })
+	}, "node-3", "node-4"))
 }
 
 func metrics(c *harness.Cluster) string {
@@ -156,20 +158,21 @@ func testRounds(t *testing.T, l *lane) {
 	}
 }
 
-// The leader dies while the moved job saves. A job that comes meanwhile would fit in the new place, and does not get it.
-func testFailover(t *testing.T, l *lane) {
-	l.runOn("node-3", job{id: "mover", milli: 500, meta: movable})
-	l.runOn("node-4", job{id: "stayer", milli: 500})
+// The leader ends while the moved job saves. A job that comes meanwhile would fit in the new place, and does not get it.
+func testFailover(t *testing.T, l *lane, endLeader func()) {
+	from, to := l.nodes[0], l.nodes[1]
+	l.runOn(from, job{id: "mover", milli: 500, meta: movable})
+	l.runOn(to, job{id: "stayer", milli: 500})
 	l.set("slow", true)
 	l.submit(job{id: "waiter"})
-	l.waitDiary("mover", "started node-3", "saving node-3")
-	assert.Equal(t, moves{Movable: true, Moves: 1, MovingTo: []string{"node-4"}}, l.movesOf(l.WaitReason("mover", "queued", "to save after SIGUSR1")))
+	l.waitDiary("mover", "started "+from, "saving "+from)
+	assert.Equal(t, moves{Movable: true, Moves: 1, MovingTo: []string{to}}, l.movesOf(l.WaitReason("mover", "queued", "to save after SIGUSR1")))
 
-	l.Controller().Kill()
+	endLeader()
 	l.submit(job{id: "latecomer", milli: 500})
 	l.set("slow", false)
-	l.waitDiary("waiter", "started node-3")
-	l.waitDiary("mover", "started node-3", "saving node-3", "saved node-3", "started node-4")
+	l.waitDiary("waiter", "started "+from)
+	l.waitDiary("mover", "started "+from, "saving "+from, "saved "+from, "started "+to)
 	mover := l.WaitAttempt("mover", 2)
 	assert.Equal(t, []int{0, 1}, []int{mover.Restarts, l.movesOf(mover).Moves})
 	assert.Empty(t, l.Allocs("latecomer"))

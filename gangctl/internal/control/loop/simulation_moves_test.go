@@ -16,16 +16,15 @@ import (
 // This file has movable jobs, and the checks of their moves.
 
 const (
-	// moves makes about half of the jobs movable, and gives the cluster gaps that they can close.
+	// moves makes most jobs small and movable, and half of the nodes faster for them.
 	moves feature = "moves"
-	// gpuModels makes half of the nodes faster for the movable jobs, and rounds lets those take turns.
-	gpuModels feature = "gpu-models"
-	rounds    feature = "rounds"
+	// rounds lets those jobs take turns.
+	rounds feature = "rounds"
 )
 
 const (
 	maxMoves    = 3
-	roundLength = 12
+	roundLength = 8
 )
 
 // moveTraits are what a job says about moves.
@@ -41,7 +40,7 @@ func (j *job) mayMove() bool {
 
 // setUpModels must come before Nomad runs.
 func (sim *simulation) setUpModels() {
-	if sim.features[moves] && sim.features[gpuModels] {
+	if sim.features[moves] {
 		for node := range nodes {
 			sim.nomad.SetModel(node, []string{"slow", "fast"}[node/2%2])
 		}
@@ -53,7 +52,7 @@ func (sim *simulation) configureMoves(cfg *config.Config) {
 		return
 	}
 	cfg.Sched.Moves.MaxPerGang, cfg.Sched.Moves.RestartCost = maxMoves, 1
-	if sim.features[rounds] && sim.features[gpuModels] {
+	if sim.features[rounds] {
 		if len(cfg.Sched.Queues) == 0 {
 			cfg.Sched.Queues = []sched.Queue{{Name: sched.DefaultQueue, Weight: 1}}
 		}
@@ -66,19 +65,20 @@ func (sim *simulation) pickMobility(j *job) {
 		return
 	}
 	d := sim.faults.about("mobility of " + j.id)
-	j.movable = oneOf(d, "true", "true", "true", "false", "")
-	small := len(j.groups) == 1 && j.groups[0].count <= 3
-	if small && j.obstacle == noObstacle && d.oneIn(2) {
-		// Fractions that stay for a while, among others that end, leave GPUs half empty.
-		j.groups[0].milli, j.maxRunTime = 500, 40*time.Second
-		if j.independent = j.independent || sim.features[replicas] && d.oneIn(3); !j.independent {
-			j.groups[0].count = 1
-		} else if j.indexes == nil {
-			j.service, j.successGroup = true, ""
-		}
+	j.movable = oneOf(d, "true", "true", "true", "true", "false", "")
+	if j.obstacle != noObstacle || d.oneIn(4) {
+		return
 	}
-	if sim.features[gpuModels] && small {
-		j.throughput = oneOf(d, "fast=4,slow=1", "fast=4,slow=1", "fast=2,slow=1")
+	// Small jobs that stay for a while, among others that end, leave gaps. In a full cluster nothing could move.
+	j.groups, j.inOrder, j.successGroup, j.grows, j.quickMembers = j.groups[:1], false, "", false, 0
+	j.groups[0].min, j.groups[0].milli, j.maxRunTime = 0, oneOf(d, 500, 500, 1000), time.Minute
+	j.checkpoints = j.checkpoints || d.oneIn(2)
+	if j.indexes == nil {
+		replicated := d.oneIn(5)
+		j.groups[0].count, j.independent, j.service = oneOf(d, 1, 1, 2), replicated || j.independent && !j.service, replicated
+	}
+	if !d.oneIn(4) {
+		j.throughput = oneOf(d, "fast=4,slow=1", "fast=2,slow=1")
 	}
 }
 

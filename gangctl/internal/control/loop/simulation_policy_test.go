@@ -10,7 +10,7 @@ const firstSeedWithPolicy = 1 << 21
 // policyFeatures each have a file of their own. A seed takes each with its own dice, so a new one shifts no other.
 var policyFeatures = []feature{
 	// Moves.
-	moves, gpuModels, rounds,
+	moves, rounds,
 
 	// Idle GPUs.
 	idleGPUs,

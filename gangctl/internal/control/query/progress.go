@@ -28,7 +28,8 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 	}
 	children := s.DerivedJobs(key)
 	for _, child := range children {
-		if child.IsDerived() && (life.DerivedJob{Gang: &child.Gang}).Active() {
+		// A replica that is being moved counts once.
+		if child.IsDerived() && (life.DerivedJob{Gang: &child.Gang}).Active() && !j.IsBesideCurrent(*child.DerivedID) {
 			out.DerivedJobs++
 		}
 	}

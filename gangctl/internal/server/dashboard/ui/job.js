@@ -29,7 +29,7 @@ function facts(job) {
       tile("GPUs", gpus(job.gpu_milli), `for ${count(job.size, "member")}`),
       tile("Queue", job.queue || "–", `priority ${job.priority}${job.position ? `, place ${job.position}` : ""}`),
     ],
-    tile("Attempt", job.attempt || "–", count(job.restarts, "restart")),
+    tile("Attempt", job.attempt || "–", count(job.restarts, "restart") + (job.moves ? `, ${count(job.moves, "move")}` : "")),
     job.type ? tile("Submitted", moment(job.submitted)) : tile("Ended", moment(job.ended)),
     job.state === "queued" && tile("Expected start", expectedStart(job)),
     job.state !== "queued" && job.started &&
