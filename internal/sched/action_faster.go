@@ -59,7 +59,7 @@ type speedGain struct {
 // repaysFrom returns when a move is first allowed and saves more time than it costs, or forever. A
 // gang is taken to run until its walltime or, without one, for as long again as it has so far.
 func (g speedGain) repaysFrom(c *cycle) Seconds {
-	breakEven := c.config.Moves.RestartCost / (1 - g.from/g.to)
+	breakEven := c.config.Moves.RestartCost * g.to / (g.to - g.from)
 	switch from := g.movableFrom(c); {
 	case g.neverEnds():
 		return from

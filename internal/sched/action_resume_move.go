@@ -25,8 +25,8 @@ func finishMove(tx *transaction, w *waiter) bool {
 	}
 	own := tx.releaseRestartRoom(kept)
 	withdraw := tx.addToSpare(w, own, kept.asTenant())
-	members := tx.free.planOnFormerNodes(own, planRequest{demand: w.demand, budget: w.budget(), elastic: true, onlyFormerPlaces: true})
-	starts := !w.delayed && len(members) == len(own) && takeNoMoreThan(tx.planner.cluster, members, own)
+	members := tx.free.planExactly(w.MovingTo, w.demand)
+	starts := !w.delayed && members != nil && w.budget().allows(tx.planner.cluster, members...)
 	if starts {
 		tx.start(w, members)
 	}

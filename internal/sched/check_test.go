@@ -25,7 +25,7 @@ func (w *world) checkWaits(d Decision) {
 // had, unless a gang that could have preempted it has been waiting meanwhile.
 func (w *world) checkKeptRoom(d Decision) {
 	for _, g := range w.Gangs {
-		if g.Phase == Active || g.KeepUntil <= w.Now {
+		if g.Phase == Active || g.KeepUntil <= w.Now || g.MovingTo != nil {
 			continue
 		}
 		w.contested[g.ID] = w.contested[g.ID] || !g.Protected && slices.ContainsFunc(w.Gangs, func(o *Gang) bool {

@@ -82,7 +82,8 @@ type Stop struct {
 	Gang   string
 	Kind   StopKind
 	Reason string
-	// For is the gang that is to have the room, in a Preempt, a Shrink, or a Move that makes room.
+	// For is the gang that is to have the room, in a Preempt, a Shrink, or a Move or a Turn that makes room
+	// for a waiting one.
 	For string
 	// To is the new place, in a Move or a Turn.
 	To []Member

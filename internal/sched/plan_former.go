@@ -130,3 +130,21 @@ func (p *restartDraft) sameLayoutFits(former *Member, sh *shape) bool {
 	}
 	return true
 }
+
+// planExactly returns a gang's members in the very place of some others, or nil if they don't fit there.
+func (r *room) planExactly(place []Member, d *demand) []Member {
+	for _, alt := range d.alternatives {
+		p := restartDraft{draft: r.newDraft(d, alt, noLimits)}
+		fits := !slices.ContainsFunc(place, func(m Member) bool {
+			wanted := m.Group < len(p.placed) && p.placed[m.Group] < d.gang.Groups[m.Group].Count
+			return !wanted || !p.sameLayoutFits(&m, p.shape(m.Group)) || !p.addInPlaceOf(&m, m.Group, true)
+		})
+		for group := range p.placed {
+			fits = fits && p.missing(group) == 0
+		}
+		if members := p.finish(); fits {
+			return members
+		}
+	}
+	return nil
+}

@@ -14,6 +14,7 @@ func drawBusyGang(t *rapid.T, w *world, id int, queues []string) *Gang {
 	g := drawGang(t, fmt.Sprint("j", id), w.Nodes, 2, 3)
 	g.Queue, g.Priority, g.Protected = pick(t, "queue", queues...), pick(t, "priority", 50, 10, 90), rarely(t, "protected")
 	g.Endless, g.NoPreempt = rarely(t, "endless"), rarely(t, "may not preempt")
+	g.Mobility = pick(t, "mobility", MovableByQueue, Movable)
 	makeElastic(t, g)
 	return g
 }
@@ -45,6 +46,7 @@ func play(t *rapid.T, visit func(*world)) (stops, resumed int) {
 	w := drawWorld(t, 5, 4)
 	w.config.Backfill = !rarely(t, "strict")
 	queues := drawQueues(t, w)
+	w.config.Queues[0].RoundLength = pick(t, "round", 0, 200.0)
 	for step := range 30 {
 		for i := range between(t, "arrivals", 0, 2) {
 			g := drawBusyGang(t, w, 2*step+i, queues)

@@ -50,7 +50,7 @@ func newRound(tx *transaction, contenders []*contender, turns map[string]Turns) 
 				c.job.Speed[model] = 0
 			}
 		}
-		if slices.Max(c.job.Speed) > 0 {
+		if slices.ContainsFunc(c.job.Speed, func(speed float64) bool { return speed > 0 }) {
 			r.contenders, r.jobs = append(r.contenders, c), append(r.jobs, &c.job)
 		} else if c.model != rounds.Idle {
 			r.capacity[c.model] -= c.job.Size
@@ -78,6 +78,10 @@ func (r *round) describe(c *contender, turns Turns) {
 			speed = c.speedOn(model)
 		}
 		c.demands, c.job.Speed, c.job.Credit = append(c.demands, onModel), append(c.job.Speed, speed), append(c.job.Credit, turns.Credit[model])
+	}
+	if turns.Credit == nil && c.model != rounds.Idle {
+		// It has started between two rounds, and pays for the part of one that it has had.
+		c.job.Credit[c.model] = -min((tx.now-c.Started)/c.queue.roundLength, 1)
 	}
 }
 

@@ -152,9 +152,13 @@ func (r *round) endOfTurn(c *contender, places layout, arriving []*contender) St
 	if places[c] != nil {
 		return Stop{Kind: Turn, Reason: over + ", and its next is on " + modelText(r.models[c.job.Model])}
 	}
-	// One that takes nobody's node takes their part of a limit.
+	// If nobody takes its room, somebody takes its part of a limit.
 	next := arriving[max(slices.IndexFunc(arriving, func(a *contender) bool { return shareANode(places[a], c.Members) }), 0)]
-	return Stop{Kind: Turn, For: next.ID, Reason: over + ", and " + next.nameFor(c.Gang) + " has the next"}
+	stop := Stop{Kind: Turn, Reason: over + ", and " + next.nameFor(c.Gang) + " has the next"}
+	if next.running == nil {
+		stop.For = next.ID
+	}
+	return stop
 }
 
 func modelText(model string) string { return cmp.Or(model, "the GPUs") }

@@ -53,6 +53,7 @@ func (s *script) do(words []string) {
 	case "config":
 		s.config.Backfill, s.config.Preemption = s.text("backfill") != "no", s.text("preemption") != "no"
 		s.config.MinRunTime = s.number("min_run_time", s.config.MinRunTime)
+		s.config.Moves.MaxPerGang = s.count("max_moves", s.config.Moves.MaxPerGang)
 	case "nodes":
 		s.addNodes()
 	case "reserve":
@@ -83,6 +84,7 @@ func (s *script) doTo(verb, name string) {
 	switch verb {
 	case "queue":
 		q := Queue{Name: name, Parent: s.text("parent"), Quota: s.number("quota", 0), Weight: s.number("weight", 1)}
+		q.RoundLength = s.number("rounds", 0)
 		if limit := s.number("limit", -1); limit >= 0 {
 			q.Limit = &limit
 		}
@@ -174,6 +176,9 @@ func (s *script) newGang(id string) *Gang {
 	g.Endless, g.NoPreempt = s.text("endless") != "", s.text("no_preempt") != ""
 	g.DistinctOptional, g.Sticky, g.DefersPreemption = s.text("optional") != "", s.text("sticky") != "", s.text("defers") != ""
 	g.Owner = s.text("owner")
+	if s.text("movable") != "" {
+		g.Mobility = Movable
+	}
 	g.Topology = Topology{s.text("required"), s.text("preferred")}
 	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any"} {
 		if job := s.text(key); job != "" {
@@ -237,7 +242,14 @@ func (s *script) describe(d Decision) string {
 		fmt.Fprintf(&out, "admit %s on %s\n", a.Gang, s.where(a.Members)+s.gpusOf(a))
 	}
 	for _, stop := range d.Stops {
-		fmt.Fprintf(&out, "%s %s", [...]string{Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel", Vacate: "requeue", Expel: "end"}[stop.Kind], stop.Gang)
+		verbs := [...]string{
+			Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel", Vacate: "requeue", Expel: "end",
+			Move: "move", Turn: "end the turn of",
+		}
+		fmt.Fprintf(&out, "%s %s", verbs[stop.Kind], stop.Gang)
+		if stop.To != nil {
+			fmt.Fprintf(&out, " to %s", s.where(stop.To))
+		}
 		if stop.Keep != nil {
 			fmt.Fprintf(&out, " to %v", stop.Keep)
 		}

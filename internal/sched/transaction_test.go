@@ -119,6 +119,8 @@ func countChanges(tx *transaction) map[string]int {
 		switch {
 		case o.stop != nil && o.stop.Kind == Shrink:
 			counts["shrinking"]++
+		case o.stop != nil && o.stop.Kind == Move:
+			counts["move"]++
 		case o.stop != nil:
 			counts["preemption"]++
 		case o.restart != nil && len(o.members) == 0:
@@ -169,7 +171,7 @@ func TestRollbackRestoresTheState(t *testing.T) {
 		})
 	})
 	maps.DeleteFunc(rolledBack, func(_ string, count int) bool { return count == 0 })
-	require.Len(t, rolledBack, 9, "the test must reach every kind of change: %v", rolledBack)
+	require.Len(t, rolledBack, 10, "the test must reach every kind of change: %v", rolledBack)
 	t.Log(rolledBack)
 }
 

@@ -24,6 +24,9 @@ type world struct {
 	// placed has, for each gang, the number of its latest admission.
 	placed     map[string]uint64
 	admissions uint64
+	// moves counts the moves and the turns. placesMayBeLost says that more happens than decisions.
+	moves           map[StopKind]int
+	placesMayBeLost bool
 }
 
 // keepRoom is how long a gang that restarts keeps its room once it has exited.
@@ -33,6 +36,7 @@ func newWorld(t require.TestingT, config Config, nodes ...Node) *world {
 	return &world{
 		t: t, config: config, Snapshot: Snapshot{Nodes: nodes},
 		outcomes: map[string]Outcome{}, ending: map[string]bool{}, contested: map[string]bool{}, placed: map[string]uint64{},
+		moves: map[StopKind]int{},
 	}
 }
 
@@ -111,7 +115,7 @@ func (w *world) advance(by Seconds) {
 	w.Usage = w.config.AdvanceUsage(&w.Snapshot, by)
 	w.Now += by
 	for _, g := range w.Gangs {
-		if g.Phase == Stopping && g.KeepUntil > 0 {
+		if g.Phase == Stopping && g.KeepUntil > 0 && g.MovingTo == nil {
 			g.KeepUntil = w.Now + keepRoom
 		}
 	}
@@ -161,6 +165,8 @@ func (w *world) decide() Decision {
 	w.checkWaits(d)
 	w.checkAdvanceReservations(d)
 	w.checkKeptRoom(d)
+	w.checkMovesEnd(d)
+	w.Rounds = d.Rounds
 	w.Promised, w.Reservations = d.Promised, d.Reservations
 	for _, id := range d.Warnings {
 		w.gang(id).Warned = true
@@ -173,6 +179,7 @@ func (w *world) decide() Decision {
 		if g.Phase == Waiting {
 			require.LessOrEqual(w.t, g.NotBefore, w.Now)
 			g.Phase, g.Started, g.Former, g.KeepUntil = Active, w.Now, nil, 0
+			g.MovingTo = nil
 			delete(w.contested, g.ID)
 		}
 		wasDistinct := len(g.Members) > 0 && !doublesUp(g, g.Members)
@@ -183,6 +190,7 @@ func (w *world) decide() Decision {
 		w.checkGang(g)
 	}
 	w.checkNodes()
+	w.checkNewPlaces()
 	w.checkLimits()
 	return d
 }
@@ -218,6 +226,8 @@ func (w *world) stop(stop Stop) {
 		require.False(w.t, g.Preparing && stop.Kind == Timeout, "the walltime of %s hasn't begun", g.ID)
 		g.Phase, g.Preparing, w.ending[g.ID] = Stopping, false, stop.Kind == Timeout
 		g.Former = slices.Clone(g.Members)
+	case Move, Turn:
+		w.move(g, stop)
 	case Shrink:
 		seen := make([]int, len(g.Groups))
 		for i, m := range g.Members {
