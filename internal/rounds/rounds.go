@@ -71,6 +71,7 @@ func Allocate(jobs []*Job, capacity []int, blind bool) {
 // Chooser chooses the jobs of one round after another. Its zero value is ready for use.
 type Chooser struct {
 	// Place, unless it is nil, is asked before a job is given a model that has enough left, and may refuse.
+	// A job may be given a faster model after a slower one.
 	Place func(job, model int) bool
 
 	candidates candidates
@@ -85,16 +86,20 @@ func (c *Chooser) Choose(jobs []*Job, capacity []int) (free, waiting []int) {
 	for _, size := range free {
 		left += size
 	}
-	take := func(j *Job, model int) {
-		j.Model, free[model], left = model, free[model]-j.Size, left-j.Size
+	// book gives a job a model if the sign is 1, and undoes that if it is -1.
+	book := func(j *Job, model, sign int) {
+		j.Model, free[model], left = model, free[model]-sign*j.Size, left-sign*j.Size
 		if j.share[model] > minShare {
-			j.Credit[model]--
+			j.Credit[model] -= float64(sign)
 		}
+	}
+	fits := func(next candidate) bool {
+		return jobs[next.job].Size <= free[next.model] && (c.Place == nil || c.Place(next.job, next.model))
 	}
 	c.listCandidates(jobs)
 	for _, j := range jobs {
 		if j.Pinned {
-			take(j, j.Model)
+			book(j, j.Model, 1)
 		} else {
 			j.Model = Idle
 		}
@@ -104,8 +109,16 @@ func (c *Chooser) Choose(jobs []*Job, capacity []int) (free, waiting []int) {
 	for heap.Init(&queue); left > 0 && len(queue) > 0; {
 		heap.Pop(&queue)
 		next := c.candidates[len(queue)]
-		if j := jobs[next.job]; j.Model == Idle && j.Size <= free[next.model] && (c.Place == nil || c.Place(next.job, next.model)) {
-			take(j, next.model)
+		if j := jobs[next.job]; j.Model == Idle && fits(next) {
+			book(j, next.model, 1)
+		}
+	}
+	// Nobody earns credit on a model that nobody pays for, so a fast one could otherwise stay idle for ever.
+	for i := len(c.candidates) - 1; i >= 0 && left > 0; i-- {
+		next := c.candidates[i]
+		if j := jobs[next.job]; j.Model != Idle && !j.Pinned && j.Speed[next.model] > j.Speed[j.Model] && fits(next) {
+			book(j, j.Model, -1)
+			book(j, next.model, 1)
 		}
 	}
 	c.payOutCredit(jobs, len(capacity))

@@ -37,9 +37,9 @@ func keepRestartRooms(tx *transaction, gangs []*Gang) {
 	if len(restarting) == 0 {
 		return
 	}
-	// Of two that had the same room, the one that had it last keeps it.
+	// Of two that had the same room, the one that had it last keeps it. A new place is newer than any former one.
 	slices.SortFunc(restarting, func(a, b *Gang) int {
-		return cmp.Or(cmp.Compare(b.FormerPlaced, a.FormerPlaced), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(trueFirst(len(a.MovingTo) > 0, len(b.MovingTo) > 0), cmp.Compare(b.FormerPlaced, a.FormerPlaced), cmp.Compare(a.ID, b.ID))
 	})
 	rs := &tx.restarts
 	rs.byGang, rs.unbooked = map[*Gang]*restartRoom{}, map[int]*nodeState{}
