@@ -120,6 +120,7 @@ func TestNoAdvanceReservationIsPassed(t *testing.T) {
 			w.Advance = slices.DeleteFunc(slices.Clone(w.Advance), func(r AdvanceReservation) bool { return r.End <= w.Now })
 			if len(w.Advance) == 0 || rarely(t, "another reservation") {
 				w.Advance, w.StopTime = append(w.Advance, drawAdvanceReservation(t, w)), 20
+				w.placesMayBeLost = true
 			}
 			countWhatMeetsReservations(w, w.scheduler().Decide(&w.Snapshot), reached)
 		})

@@ -93,7 +93,7 @@ func (m *movable) asWaiter(c *cycle) *waiter {
 		return m.waiter
 	}
 	w := newWaiter(c, m.gang, lastOutcome{})
-	m.waiter = &w
+	m.waiter, w.demand = &w, m.unreservedDemand(c)
 	if w.demand.elastic || len(m.gang.Throughput) > 0 || m.gang.DistinctOptional {
 		speed := m.speed(c)
 		w.demand = c.catalog.onModels(m.sameSize(c), func(model string) bool { return m.gang.speedOn(model) >= speed })
@@ -103,13 +103,22 @@ func (m *movable) asWaiter(c *cycle) *waiter {
 
 // sameSize returns the gang's demand for the members that it has, on any model.
 func (m *movable) sameSize(c *cycle) *demand {
-	g := *newWaiter(c, m.gang, lastOutcome{}).demand.gang
+	g := *m.unreservedDemand(c).gang
 	g.Groups = slices.Clone(g.Groups)
 	for i := range g.Groups {
 		g.Groups[i].Count, g.Groups[i].Min = m.gang.membersOfGroup(i), 0
 	}
 	g.DistinctOptional = g.DistinctOptional && !m.gang.OnDistinctGPUs(m.gang.Members)
 	return c.catalog.demandLike(&g)
+}
+
+// unreservedDemand leaves out the room that is reserved for others before the gang, if it moves, has ended.
+func (m *movable) unreservedDemand(c *cycle) *demand {
+	start, end := c.now+c.advance.stopTime, m.end
+	if end < forever {
+		end += c.advance.stopTime + c.config.Moves.RestartCost
+	}
+	return c.catalog.narrow(c.catalog.demandOf(m.gang), c.advance.against(m.gang, c.now, start, end))
 }
 
 // request asks for a new place within the gang's limits. An Endless gang holds its old one meanwhile.

@@ -61,7 +61,7 @@ func newRound(tx *transaction, contenders []*contender, turns map[string]Turns) 
 
 // describe works out a contender's job, and adds what it holds to the capacity.
 func (r *round) describe(c *contender, turns Turns) {
-	tx, d := r.tx, c.demand
+	tx, d := r.tx, r.tx.demandAfterStops(c.Gang)
 	c.model, c.job = rounds.Idle, rounds.Job{Size: int(d.milli), Weight: 1}
 	if m := c.running; m != nil {
 		d, c.job.Size = m.sameSize(tx.cycle), int(milliOf(m.members))
