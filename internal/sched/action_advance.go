@@ -24,6 +24,15 @@ func admitInReservation(tx *transaction, w *waiter) bool {
 	return admit(tx, w) && len(tx.decision.Admissions[len(tx.decision.Admissions)-1].Members) >= mostMembers
 }
 
+// planAfterStops is for an action that is about to stop gangs for a waiting one. Until restore is called, that one
+// does without the room that an advance reservation could close to it before they have exited.
+func (tx *transaction) planAfterStops(w *waiter) (restore func()) {
+	if len(tx.advance.all) == 0 {
+		return func() {}
+	}
+	return replace(tx, &w.demand, tx.demandAfterStops(w.Gang))
+}
+
 // replace gives a variable another value until restore is called.
 func replace[T any](tx *transaction, variable *T, value T) (restore func()) {
 	save(tx, variable)

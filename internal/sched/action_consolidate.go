@@ -25,6 +25,7 @@ func consolidate(tx *transaction, w *waiter) bool {
 	if !tx.moveFinder.mayHelp(w) {
 		return false
 	}
+	defer tx.planAfterStops(w)()
 	candidates := tx.moveFinder.candidates(w)
 	moves := chooseMoves(tx, w, candidates)
 	tooYoung := func(c *moveCandidate) bool { return c.movableFrom(tx.cycle) > tx.now }

@@ -25,6 +25,7 @@ func takeIdleRoom(tx *transaction, w *waiter) bool {
 	if len(tx.idle.occupants) == 0 || w.delayed || w.NoPreempt || w.DefersPreemption || w.queue.blockedWithoutPromise() {
 		return false
 	}
+	defer tx.planAfterStops(w)()
 	search := idleSearch{w.demand, w.queue, w.Owner, w.end}
 	if tx.idle.tooLittleFor[search] || tx.fitsSoon(w) {
 		return false

@@ -13,10 +13,7 @@ func preempt(tx *transaction, w *waiter) bool {
 	var victims []*victim
 	defer func() { w.pool = everyPool }()
 	if !roomIsComing {
-		if len(tx.advance.all) > 0 {
-			// Nobody is stopped for room that an advance reservation could close to it before they have exited.
-			defer replace(tx, &w.demand, tx.demandAfterStops(w.Gang))()
-		}
+		defer tx.planAfterStops(w)()
 		victims = tx.victims.find(w)
 		if len(victims) == 0 {
 			return false

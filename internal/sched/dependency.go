@@ -27,6 +27,8 @@ const (
 	AfterSuccess Condition = iota
 	AfterFailure
 	AfterAny
+	// AfterNamesake is AfterAny for a singleton, and a job of its name and its owner.
+	AfterNamesake
 )
 
 // Dependency makes a gang wait for the end of another job.
@@ -52,7 +54,7 @@ func (d Dependency) Met() bool {
 func (d Dependency) ended() bool { return d.Outcome != Unfinished && d.Outcome != Unknown }
 
 func (d Dependency) verb() string {
-	return [...]string{AfterSuccess: "succeed", AfterFailure: "fail", AfterAny: "end"}[d.On]
+	return [...]string{AfterSuccess: "succeed", AfterFailure: "fail", AfterAny: "end", AfterNamesake: "end, which has its name and its owner"}[d.On]
 }
 
 // neverMet returns why a gang's dependencies can never be met, or "".

@@ -180,7 +180,7 @@ func (s *script) newGang(id string) *Gang {
 		g.Mobility = Movable
 	}
 	g.Topology = Topology{s.text("required"), s.text("preferred")}
-	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any"} {
+	for on, key := range []string{AfterSuccess: "after_success", AfterFailure: "after_failure", AfterAny: "after_any", AfterNamesake: "namesake"} {
 		if job := s.text(key); job != "" {
 			g.After = append(g.After, Dependency{Job: job, On: Condition(on)})
 		}

@@ -39,6 +39,10 @@ type Options struct {
 	CheckpointSignal string
 	CheckpointGrace  time.Duration
 	After            []After
+	// AfterMembers has the arrays whose members those of this one wait for, index by index.
+	AfterMembers []After
+	// Singleton makes the job wait for the others of its name and its owner.
+	Singleton bool
 	// InOrder starts each group only when those before it have started.
 	InOrder bool
 	// Success is the group whose end ends the job, or "" for all.
@@ -121,6 +125,14 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 		{
 			Key: "gang_after_any", job: jobList(&o.After, sched.AfterAny), parentOnly: true,
 			Flag: "after-any", Help: "start once these `jobs` have ended",
+		},
+		{
+			Key: "gang_after_member", job: jobList(&o.AfterMembers, sched.AfterSuccess), parentOnly: true,
+			Flag: "after-member", Help: "start each member of an array once the one with its index in these `jobs` has succeeded",
+		},
+		{
+			Key: SingletonKey, job: either(&o.Singleton, "false", "true"), parentOnly: true,
+			Flag: "singleton", Help: "start once your earlier jobs of the same name have ended",
 		},
 		{
 			Key: "gang_topology_required", job: name(&o.Scheduling.Topology.Required), group: name(&g.Topology.Required),

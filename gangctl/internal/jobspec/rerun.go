@@ -42,7 +42,7 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 		meta := objectAt(job, []string{"Meta"})
 		for key, value := range meta {
 			switch ids, _ := value.(string); {
-			case !strings.HasPrefix(key, "gang_after_"):
+			case !strings.HasPrefix(key, "gang_after_") && (key != SingletonKey || !r.WithoutDependencies):
 			case r.WithoutDependencies:
 				delete(meta, key)
 			case len(r.Successors) > 0:

@@ -85,6 +85,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 		spec.checkIndependent(&found)
 	}
 	spec.checkArray(&found)
+	spec.checkAfterMembers(&found)
 	spec.checkNames(&found)
 	spec.Problem = found.err()
 	if spec.Problem == nil && spec.Kind == Independent && spec.Service() {

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/jobs"
@@ -16,7 +17,7 @@ import (
 func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Caller, job *jobspec.Job, warnings *jobs.Warnings) (map[string]string, error) {
 	successors := map[string]string{}
 	var notes []string
-	for _, after := range job.Spec.Options.After {
+	for i, after := range slices.Concat(job.Spec.Options.After, job.Spec.Options.AfterMembers) {
 		old, err := client.JobIfAny(ctx, jobspec.Key{Namespace: job.Namespace, ID: after.Job})
 		if err != nil {
 			return nil, fmt.Errorf("read its dependency %s: %w", after.Job, err)
@@ -31,6 +32,10 @@ func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Ca
 		verb := map[sched.Condition]string{sched.AfterSuccess: "succeed", sched.AfterFailure: "fail"}[after.On]
 		problem := fmt.Sprintf("it waits for %s to %s, and that ended as %s", old.ID, verb, old.State)
 		switch {
+		case i >= len(job.Spec.Options.After) && newer == nil:
+			// The members that have succeeded there are still enough for some of this job's.
+			continue
+		case i >= len(job.Spec.Options.After):
 		case newer == nil:
 			return nil, fmt.Errorf("%s: rerun that first, or give -no-dependencies", problem)
 		case !canMeet(newer, after.On):

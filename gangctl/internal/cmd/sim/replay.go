@@ -40,6 +40,7 @@ type replayFlags struct {
 	strict, loseWork     bool
 	movable, restartCost float64
 	completionsFile      string
+	reservationsFile     string
 }
 
 func replayCommand() cli.Command {
@@ -57,6 +58,7 @@ func replayCommand() cli.Command {
 			flags.Func("movable", "make this `share` of the jobs movable, such as 0.5, chosen by the seed (default a file's own)", f.setMovable)
 			flags.Func("restart-cost", "the `seconds` that a job loses each time it starts again (default the config's for a move, and 0 for a preemption)", f.setRestartCost)
 			flags.StringVar(&f.completionsFile, "completions", "", "write name,arrival,start,end to a CSV `file`")
+			flags.StringVar(&f.reservationsFile, "reservations", "", "a CSV `file` of advance reservations: name,start,duration, and nodes or gpus")
 			return f.run
 		},
 	}
@@ -112,7 +114,7 @@ func (f *replayFlags) checkCompletions() error {
 	if runs := len(f.policies()) * max(len(f.loads), 1); runs > 1 {
 		return fmt.Errorf("-completions is for a single run, and this sweep has %d: give one -policy and at most one -load", runs)
 	}
-	return files.CheckOutputs([]string{f.configFile}, f.completionsFile)
+	return files.CheckOutputs([]string{f.configFile, f.reservationsFile}, f.completionsFile)
 }
 
 func (f *replayFlags) setWalltime(word string) error {
@@ -147,6 +149,11 @@ func (f *replayFlags) run(ctx context.Context, std cli.Streams, _ []string) erro
 	options := replay.Options{Nodes: s.nodes, Jobs: s.jobs, Mix: s.mix, WalltimeFactor: f.walltimeFactor, LoseWork: f.loseWork, PreemptionCost: f.restartCost}
 	if options.Config, err = f.schedConfig(s); err != nil {
 		return err
+	}
+	if f.reservationsFile != "" {
+		if options.Reservations, err = trace.ReadReservations(f.reservationsFile); err != nil {
+			return err
+		}
 	}
 	byLoad, err := f.sweep(ctx, std, options)
 	if err != nil {

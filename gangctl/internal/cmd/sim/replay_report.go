@@ -69,6 +69,9 @@ func replayMetrics(results []replay.Result) []metric[replay.Result] {
 		{"Idle warnings", func(r replay.Result) string { return strconv.Itoa(r.IdleWarnings) }},
 		{"Idle requeues", func(r replay.Result) string { return strconv.Itoa(r.IdleRequeues) }},
 		{"Jobs stopped as idle", func(r replay.Result) string { return strconv.Itoa(r.StoppedIdle) }},
+		{"Requeues for reservations", func(r replay.Result) string { return strconv.Itoa(r.Vacated) }},
+		{"Jobs stopped for reservations", func(r replay.Result) string { return strconv.Itoa(r.Expelled) }},
+		{"Jobs unfinished", func(r replay.Result) string { return strconv.Itoa(r.Unfinished) }},
 		{"Jobs timed out", func(r replay.Result) string { return strconv.Itoa(r.TimedOut) }},
 		{"Jobs never started", func(r replay.Result) string { return strconv.Itoa(r.NeverStarted) }},
 	} {

@@ -66,6 +66,7 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.isArray() && r.gangOptions.hasTopology(), "a topology needs -gang: the members of an array are placed one by one")
 	refuse(r.isArray() && r.gangOptions["gang_rank_order"] == "topology", "-rank-order needs -gang: the members of an array go by their indexes")
 	refuse(r.isArray() && r.gangOptions.sharesIPC(), "-ipc needs -gang: the members of an array don't meet")
+	refuse(!r.isArray() && r.gangOptions.hasAny("gang_after_member"), "-after-member is for arrays: give -n or -array, or use -after-success")
 	refuse(r.allGPUs && !r.gangOptions.hasAny("gang_exclusive"), "-gpus all needs -exclusive, which takes whole nodes: add it, or give a number")
 	refuse(r.gangOptions.hasAny("gang_gpu_ids", "gang_distinct_gpus") && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
 	refuse(r.gang && r.gangOptions.hasAny("gang_max_parallel"), "-max-parallel is for arrays: a gang runs all its members at once")

@@ -118,6 +118,7 @@ func (r *request) withoutDependencies() *request {
 	for _, option := range r.gangOptions.given(jobspec.JobList) {
 		delete(probe.gangOptions, option.Key)
 	}
+	delete(probe.gangOptions, jobspec.SingletonKey)
 	if r.isArray() {
 		probe.count, probe.indexes = 1, nil
 	}

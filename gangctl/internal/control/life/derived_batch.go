@@ -27,6 +27,7 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 			succeeded = append(succeeded, d.Key())
 		}
 	}
+	recorded = g.failDoomedMembers(r, exists) || recorded
 	last := groups[len(groups)-1]
 	if total := last.FirstRank + last.Count; total > 0 && r.DerivedJobs.Succeeded.Count()+r.DerivedJobs.Failed.Count() == total {
 		return g.endParent(r, total, derived), orders
@@ -35,11 +36,11 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 		return &Action{Save: r}, orders
 	}
 	orders.Purge = succeeded[:max(0, len(succeeded)-maxKeptSucceeded)]
-	budget := g.startBudget(derived)
+	budget, earlier := g.startBudget(derived), g.unsettledArrays()
 	for _, group := range groups {
 		for id := group.DerivedID; id.Number < group.Count; id.Number++ {
 			rank := group.FirstRank + id.Number
-			if exists[rank] || r.DerivedJobs.Ended(rank) {
+			if exists[rank] || r.DerivedJobs.Ended(rank) || g.awaitedArray(earlier, rank) != nil {
 				continue
 			}
 			if !budget.take(group.Group) {

@@ -60,6 +60,8 @@ type Gang struct {
 	Directory record.Directory
 	// MissingSince is since when MissesJobOrMember has been true, or zero.
 	MissingSince time.Time
+	// EarlierArrays has an entry for each job of gang_after_member.
+	EarlierArrays []EarlierArray
 
 	// The facts from here to Predecessors are set only for a derived job.
 

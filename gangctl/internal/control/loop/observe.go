@@ -38,7 +38,7 @@ func (t *jobTable) observe(now time.Time, endings record.Endings) []*state.Job {
 	}
 	for _, j := range changed {
 		if j.HasSpec() {
-			j.Description = snapshot.Describe(&t.State, j)
+			j.Description, j.EarlierArrays = snapshot.Describe(&t.State, j), t.EarlierArrays(j)
 		}
 		t.noteDependencies(j)
 		t.notePlainOutcome(j)
@@ -47,6 +47,7 @@ func (t *jobTable) observe(now time.Time, endings record.Endings) []*state.Job {
 	if t.Cluster != cluster {
 		t.describeUnchanged()
 	}
+	t.relateSingletons(changed)
 	return changed
 }
 
@@ -242,10 +243,14 @@ func (t *jobTable) noteDependencies(j *state.Job) {
 		removeFrom(t.dependents, key, j.Key)
 	}
 	delete(t.dependsOn, j.Key)
-	if !j.HasSpec() || j.Phase() == record.Running || j.Phase() == record.Split {
+	if !j.HasSpec() || j.Phase() == record.Running {
 		return
 	}
-	for _, after := range j.Job.Spec.Options.After {
+	awaited := j.Job.Spec.Options.AfterMembers
+	if j.Phase() != record.Split {
+		awaited = slices.Concat(awaited, j.Job.Spec.Options.After)
+	}
+	for _, after := range awaited {
 		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
 		t.dependsOn[j.Key] = append(t.dependsOn[j.Key], key)
 		addTo(t.dependents, key, j.Key)

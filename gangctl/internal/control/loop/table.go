@@ -47,6 +47,8 @@ type jobTable struct {
 	// dependsOn has the dependencies of each waiting job, and dependents is its inverse.
 	dependsOn  map[jobspec.Key][]jobspec.Key
 	dependents map[jobspec.Key]keySet
+	// singletons has the jobs that are IsWaitingSingleton.
+	singletons keySet
 	// unrecorded has the index of each job's first change that its record may have yet to follow.
 	unrecorded map[jobspec.Key]uint64
 	line       waitingLine
@@ -58,7 +60,7 @@ func newJobTable(cfg *config.Config, log hclog.Logger) *jobTable {
 		State:  state.State{Jobs: map[jobspec.Key]*state.Job{}, Derived: map[jobspec.Key][]jobspec.Key{}, UnsavedOutcomes: map[jobspec.Key]record.Outcome{}},
 		mirror: nomad.NewMirror(), log: log, changed: keySet{}, everyCycle: keySet{}, wakes: map[jobspec.Key]time.Time{},
 		derivedIDs: map[jobspec.Key]keySet{}, dependsOn: map[jobspec.Key][]jobspec.Key{}, dependents: map[jobspec.Key]keySet{},
-		unrecorded: map[jobspec.Key]uint64{}, line: waitingLine{newlyWaiting: keySet{}, pastLimit: keySet{}},
+		singletons: keySet{}, unrecorded: map[jobspec.Key]uint64{}, line: waitingLine{newlyWaiting: keySet{}, pastLimit: keySet{}},
 	}
 	t.setConfig(cfg)
 	return t
@@ -158,6 +160,7 @@ func (t *jobTable) needsEveryCycle(j *state.Job) bool {
 func (t *jobTable) forget(j *state.Job) {
 	delete(t.Jobs, j.Key)
 	delete(t.everyCycle, j.Key)
+	delete(t.singletons, j.Key)
 	if j.DerivedID != nil {
 		removeFrom(t.derivedIDs, j.DerivedID.Parent, j.Key)
 	}

@@ -82,6 +82,9 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	if j.Phase() == record.Split {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
 		summariseDerived(out, waiting, outdated)
+		if count, reason := j.MembersAwaitingArrays(); count > 0 {
+			out.Reason += "; " + reason
+		}
 		if j.Paused() {
 			out.State = report.Queued
 			out.Reason = fmt.Sprintf("%s; %d have succeeded and %d have failed", pausedReason(j, counts.Queued+counts.Running), counts.Succeeded, counts.Failed)

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -39,6 +40,15 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 			plan.Reason = pausedReason(s.Jobs[job.Key], d.Spec.Size())
 			return plan
 		}
+	}
+	j.EarlierArrays = s.EarlierArrays(j)
+	if count, reason := j.MembersAwaitingArrays(); count > 0 && count == d.Spec.Size() {
+		plan.Reason = fmt.Sprintf("0 of %d members can start: %s", count, reason)
+		return plan
+	}
+	if j.IsWaitingSingleton() {
+		j.Record.Submitted = time.Now()
+		j.AwaitsNamesake = s.AwaitedNamesakes([]*state.Job{j})[j.Key].ID
 	}
 	trial, described := trialSnapshot(s, d.Gang.Groups), d.Gang
 	if d.Spec.Options.Independent {

@@ -11,6 +11,8 @@ type DerivedJobs struct {
 	Failed    BitSet `json:"failed,omitempty"`
 	// ExitCodes has those of the failed ones.
 	ExitCodes ExitCodes `json:"exit_codes,omitzero"`
+	// SettledArrays has the jobs of gang_after_member that have ended, and that no member which is left need wait for.
+	SettledArrays []string `json:"settled_arrays,omitempty"`
 	// FirstStart is when the first derived job began to run, as far as was known at the last save.
 	FirstStart time.Time `json:"first_start,omitzero"`
 	// RequeueIndex is a Raft index. A derived job that was placed until then goes back in line.

@@ -187,7 +187,7 @@ func (r *Record) Clone() *Record {
 		c.DerivedJobs.Moved = cloneMovedReplicas(progress.Moved)
 		c.DerivedJobs.Succeeded, c.DerivedJobs.Failed = slices.Clone(progress.Succeeded), slices.Clone(progress.Failed)
 		c.DerivedJobs.Revisions, c.DerivedJobs.FirstTags = maps.Clone(progress.Revisions), maps.Clone(progress.FirstTags)
-		c.DerivedJobs.HealthyTags = slices.Clone(progress.HealthyTags)
+		c.DerivedJobs.HealthyTags, c.DerivedJobs.SettledArrays = slices.Clone(progress.HealthyTags), slices.Clone(progress.SettledArrays)
 		c.DerivedJobs.ExitCodes = progress.ExitCodes.clone()
 	}
 	return &c

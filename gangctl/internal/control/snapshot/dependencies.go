@@ -24,6 +24,10 @@ func Dependencies(s *state.State, j *state.Job) []sched.Dependency {
 		}
 		dependencies = append(dependencies, dependency)
 	}
+	if j.AwaitsNamesake != "" {
+		namesake := jobspec.Key{Namespace: j.Key.Namespace, ID: j.AwaitsNamesake}
+		dependencies = append(dependencies, sched.Dependency{Job: namesake.String(), On: sched.AfterNamesake})
+	}
 	return dependencies
 }
 

@@ -28,6 +28,8 @@ type Job struct {
 	Description *Description
 	// PastMaxWaiting says that max_waiting leaves the job no place in line.
 	PastMaxWaiting bool
+	// AwaitsNamesake is the ID of the job that a waiting singleton waits for, or "".
+	AwaitsNamesake string
 	// LookupIndex is the Raft index of an event about the job that Nomad must still be asked to explain, or 0.
 	// Nothing is done about the job until then. LookupSince is since when there has been one.
 	LookupIndex uint64

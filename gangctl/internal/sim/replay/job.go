@@ -30,6 +30,7 @@ func (r *run) start(j *job, members []sched.Member) {
 		r.wakeAt = min(r.wakeAt, now+j.gang.Walltime)
 	}
 	r.meter.book(now, members)
+	r.noteProgress(j)
 }
 
 func (r *run) releaseGPUs(j *job) {
@@ -53,6 +54,11 @@ func (r *run) stop(j *job, stop sched.Stop) {
 		r.end(j, TimedOut)
 	case sched.Move, sched.Turn:
 		r.move(j, stop)
+	case sched.Vacate:
+		r.sendBack(j)
+		j.Vacated++
+	case sched.Expel:
+		r.end(j, Expelled)
 	case sched.RequeueIdle:
 		r.requeueIdle(j)
 	case sched.StopIdle:

@@ -12,6 +12,7 @@ import (
 
 	"caravan/gangctl/internal/sim/trace"
 	"caravan/internal/placement"
+	"caravan/internal/reserve"
 	"caravan/internal/sched"
 )
 
@@ -35,6 +36,8 @@ type Options struct {
 	// PreemptionCost is the seconds that a preempted job loses when it starts again. A move or a turn
 	// costs Config.Moves.RestartCost.
 	PreemptionCost float64
+	// Reservations has the advance reservations, with their times as trace.Moment gives them.
+	Reservations []reserve.Reservation
 	// Until, unless 0, ends the run at that time of the trace.
 	Until float64
 	// Progress, unless nil, is called with the fraction of the run that is done.
@@ -71,6 +74,7 @@ type run struct {
 	wakeAt float64
 	// decideAgain is whether carrying out the last decision has made another necessary.
 	decideAgain bool
+	reserved    reservations
 }
 
 // Run replays the jobs until all have ended or can never start.
@@ -80,7 +84,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		return Result{}, err
 	}
 	total := float64(len(r.future))
-	for now := r.nextEvent(); !math.IsInf(now, 1); now = r.nextEvent() {
+	for now := r.nextEvent(); !math.IsInf(now, 1) && !r.onlyWeeksPass(now); now = r.nextEvent() {
 		if err := ctx.Err(); err != nil {
 			return Result{}, err
 		}
@@ -133,7 +137,7 @@ func prepare(options Options) (*run, []Outcome, error) {
 			r.future = append(r.future, j)
 		}
 	}
-	return r, outcomes, nil
+	return r, outcomes, r.bookReservations()
 }
 
 func (r *run) nextEvent() float64 {
@@ -174,13 +178,14 @@ func (r *run) enqueueArrivals() {
 		r.snapshot.Gangs = append(r.snapshot.Gangs, &j.gang)
 		r.enqueue(j)
 		r.scheduler.Observe(&j.gang)
+		r.noteProgress(j)
 	}
 }
 
 // decide asks the scheduler again after each decision that stops a job, since a stop frees its room at once.
 func (r *run) decide() {
 	r.wakeAt = math.Inf(1)
-	for slices.ContainsFunc(r.present, (*job).needsScheduler) {
+	for r.showReservations() || slices.ContainsFunc(r.present, (*job).needsScheduler) {
 		r.sampleUse()
 		decision := r.scheduler.Decide(&r.snapshot)
 		r.warnOfIdleness(decision.Idle)

@@ -10,13 +10,16 @@ import (
 // State is how far a job came.
 type State int
 
-// The states. A job is Unfinished only where Options.Until cut the run short.
+// The states. A job is Unfinished only where Options.Until cut the run short, or where weekly reservations never
+// leave it enough time.
 const (
 	NeverStarted State = iota
 	Unfinished
 	Finished
 	TimedOut
 	StoppedIdle
+	// Expelled is a job that was stopped for an advance reservation.
+	Expelled
 )
 
 // Outcome is what became of one job. Times are in seconds.
@@ -29,6 +32,8 @@ type Outcome struct {
 	GPUSeconds                 float64
 	Preemptions                int
 	IdleWarnings, IdleRequeues int
+	// Vacated counts its requeues for advance reservations.
+	Vacated int
 	// Turns counts those that were ended before the job was. RestartGPUSeconds is the part of
 	// GPUSeconds in which it was starting again.
 	Moves, Turns      int
@@ -52,6 +57,9 @@ type Result struct {
 	IdleWarnings int `json:"idle_warnings"`
 	IdleRequeues int `json:"idle_requeues"`
 	StoppedIdle  int `json:"jobs_stopped_idle"`
+	Vacated      int `json:"requeues_for_reservations"`
+	Expelled     int `json:"jobs_stopped_for_reservations"`
+	Unfinished   int `json:"jobs_unfinished"`
 	// RestartCost is the part of the jobs' GPU time in which they were starting again.
 	RestartCost float64 `json:"restart_cost_percent"`
 
@@ -84,18 +92,23 @@ func summarise(options Options, outcomes []Outcome, m *meter) Result {
 		r.Preemptions, r.Moves, r.Turns = r.Preemptions+o.Preemptions, r.Moves+o.Moves, r.Turns+o.Turns
 		held, restarting = held+o.GPUSeconds, restarting+o.RestartGPUSeconds
 		r.IdleWarnings, r.IdleRequeues = r.IdleWarnings+o.IdleWarnings, r.IdleRequeues+o.IdleRequeues
+		r.Vacated += o.Vacated
 		if o.Wait > 0 {
 			r.Waited++
 		}
 		switch o.State {
 		case NeverStarted:
 			r.NeverStarted++
+		case Unfinished:
+			r.Unfinished++
+		case Expelled:
+			r.Expelled++
 		case TimedOut:
 			r.TimedOut++
 		case StoppedIdle:
 			r.StoppedIdle++
 		}
-		if o.State == Finished || o.State == TimedOut || o.State == StoppedIdle {
+		if o.State != NeverStarted && o.State != Unfinished {
 			waits, completions = append(waits, o.Wait), append(completions, o.End-options.Jobs[i].Arrival)
 		}
 	}
