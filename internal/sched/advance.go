@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -84,7 +85,11 @@ type advanceReservations struct {
 // isFor reports whether a gang may use a reservation.
 func (a *advanceReservations) isFor(r *AdvanceReservation, g *Gang) bool {
 	q := a.queues.byName[r.Queue]
-	return q != nil && q.contains(a.queues.named(g.Queue)) || g.Owner != "" && slices.Contains(r.Users, g.Owner)
+	return q != nil && q.contains(a.queues.named(g.Queue)) || r.isForOwnerOf(g)
+}
+
+func (r *AdvanceReservation) isForOwnerOf(g *Gang) bool {
+	return g.Owner != "" && slices.Contains(r.Users, g.Owner)
 }
 
 // keepsOff reports whether a member that runs from one moment until another would lie in room that is
@@ -132,14 +137,16 @@ func enforceAdvanceReservations(c *cycle, g *Gang) bool {
 // InTheWayOf returns the advance reservations of a snapshot that are for others, and in whose room an
 // Active gang would still run by its walltime.
 func (c Config) InTheWayOf(snapshot *Snapshot) func(*Gang) []*AdvanceReservation {
-	a := advanceReservations{all: snapshot.Advance, queues: newQueueTree(c, nil)}
+	isFor := func(r *AdvanceReservation, g *Gang) bool {
+		return r.isForOwnerOf(g) || slices.ContainsFunc(c.withAncestors(cmp.Or(g.Queue, DefaultQueue)), func(q Queue) bool { return q.Name == r.Queue })
+	}
 	return func(g *Gang) (found []*AdvanceReservation) {
 		end := g.endIfStarted(g.Started)
 		if g.Preparing {
 			end = g.endIfStarted(snapshot.Now)
 		}
-		for i := range a.all {
-			if r := &a.all[i]; snapshot.Now < r.End && end > r.Start && r.hasAny(g, g.Members) && !a.isFor(r, g) {
+		for i := range snapshot.Advance {
+			if r := &snapshot.Advance[i]; snapshot.Now < r.End && end > r.Start && r.hasAny(g, g.Members) && !isFor(r, g) {
 				found = append(found, r)
 			}
 		}
