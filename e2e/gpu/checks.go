@@ -26,6 +26,7 @@ var checks = []check{
 	{"torch-fraction", (*kit).checkTorchFraction},
 	{"torch-ordinals", (*kit).checkTorchOrdinals},
 	{"torch-neighbour", (*kit).checkTorchNeighbour},
+	{"torch-use", (*kit).checkTorchUse},
 	{"torch-hard-limit", (*kit).checkTorchHardLimit},
 	{"torch-gloo", (*kit).checkGloo},
 	{"torch-nccl", (*kit).checkNCCL},

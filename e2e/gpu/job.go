@@ -185,13 +185,18 @@ func (j *job) awaitLine(ctx context.Context, key string) ([]member, error) {
 	return j.await(ctx, patience, fmt.Sprintf("print %q", key), func(m member) bool { return m.said(key) })
 }
 
-// status returns the controller's view of the job.
-func (j *job) status(ctx context.Context) string {
+// statusJSON returns the controller's view of the job, or nothing.
+func (j *job) statusJSON(ctx context.Context) []byte {
 	cmd := exec.CommandContext(ctx, j.gangctl, "status", "-json", j.id)
 	cmd.Env = append(localcluster.HostEnv(), j.cluster.Env()...)
 	output, _ := cmd.Output() // The status is then unknown.
+	return output
+}
+
+// status returns the job's state and reason.
+func (j *job) status(ctx context.Context) string {
 	status := struct{ State, Reason string }{State: "unknown"}
-	_ = json.Unmarshal(output, &status)
+	_ = json.Unmarshal(j.statusJSON(ctx), &status)
 	return fmt.Sprintf("the job is %s (%s)", status.State, status.Reason)
 }
 

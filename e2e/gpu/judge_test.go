@@ -56,3 +56,12 @@ func TestWhatAPythonNeeds(t *testing.T) {
 	assert.Equal(t, "/home/a/venv-2:/home/a/.local/lib", p.extraPath())
 	assert.Equal(t, []string{"/home/a/.local/lib", "/home/a/venv", "/home/a/venv-2"}, outermost(append(append(p.Prefixes, p.Path...), "", "lib")))
 }
+
+func TestJudgeUse(t *testing.T) {
+	busy := usePercent([]byte(`{"members": [{"gpus": [{"milli": 50, "use_percent": 97.5}]}]}`))
+	unknown := usePercent([]byte(`{"members": [{"gpus": [{"milli": 50}]}]}`))
+	for resting, want := range map[*float64]bool{new(0.0): true, unknown: false, busy: false} {
+		seen, apart := judgeUse(busy, resting)
+		assert.Equal(t, want, apart, seen)
+	}
+}

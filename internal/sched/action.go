@@ -11,8 +11,8 @@ var turnActions = []turnAction{
 	keepOutOfLine,
 	admitInReservation,
 	admit,
-	consolidate,
 	takeIdleRoom,
+	consolidate,
 	preempt,
 	wait,
 }

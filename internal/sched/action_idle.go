@@ -17,7 +17,6 @@ type idleSearch struct {
 	demand *demand
 	queue  *queue
 	owner  string
-	end    Seconds
 }
 
 // takeIdleRoom requeues or stops idle gangs for a waiting one that then fits, whatever their priorities and quotas.
@@ -26,7 +25,7 @@ func takeIdleRoom(tx *transaction, w *waiter) bool {
 		return false
 	}
 	defer tx.planAfterStops(w)()
-	search := idleSearch{w.demand, w.queue, w.Owner, w.end}
+	search := idleSearch{w.demand, w.queue, w.Owner}
 	if tx.idle.tooLittleFor[search] || tx.fitsSoon(w) {
 		return false
 	}

@@ -1,6 +1,9 @@
 package sched
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // A gang is idle while samples show that it uses too little of every one of its shares. Only time that samples cover
 // counts, so no clock alone ever warns or stops a gang:
@@ -18,8 +21,9 @@ type Idleness struct {
 	// Warned is when the owner was last warned, or 0, and WarnedOf is the Action of that notice.
 	Warned   Seconds
 	WarnedOf IdleAction
-	// Requeues counts the gang's stops of the kind RequeueIdle.
+	// Requeues counts the gang's stops of the kind RequeueIdle, and Requeued says that it hasn't started since the last.
 	Requeues int
+	Requeued bool
 }
 
 // IdleNotice is about a gang that has been idle for long enough to be warned.
@@ -58,7 +62,7 @@ func idleSpan(g *Gang, limit float64, now Seconds) (since, until Seconds, idle b
 // enforceIdlePolicy warns or stops a gang that is idle, and reports whether it goes on.
 func enforceIdlePolicy(c *cycle, o *occupant) bool {
 	g := o.gang
-	if len(g.Idleness.Use) == 0 || g.Preparing {
+	if len(g.Idleness.Use) == 0 || g.Preparing || !slices.ContainsFunc(g.Members, func(m Member) bool { return !m.Leaving }) {
 		return true
 	}
 	policy := c.config.IdlePolicyOf(g.Queue)
@@ -80,7 +84,7 @@ func enforceIdlePolicy(c *cycle, o *occupant) bool {
 	if c.decision.Idle == nil {
 		c.decision.Idle = map[string]IdleNotice{}
 	}
-	c.decision.Idle[g.ID] = IdleNotice{Since: since, Text: finding + policy.threat(g, action), Action: action, WarningDue: !warned}
+	c.decision.Idle[g.ID] = IdleNotice{Since: since, Text: finding + policy.threat(o.queue.name, action), Action: action, WarningDue: !warned}
 	switch {
 	case action == IdleWarn:
 		return true
@@ -111,11 +115,11 @@ func (p *IdlePolicy) actionOn(g *Gang) IdleAction {
 }
 
 // threat ends a notice with what will follow.
-func (p *IdlePolicy) threat(g *Gang, action IdleAction) string {
+func (p *IdlePolicy) threat(queue string, action IdleAction) string {
 	if action == IdleWarn {
 		return ""
 	}
-	text := fmt.Sprintf("; queue %q will %s it if it stays idle for %s after the warning", g.Queue, action, durationText(p.Grace))
+	text := fmt.Sprintf("; queue %q will %s it if it stays idle for %s after the warning", queue, action, durationText(p.Grace))
 	if p.OnlyWhileOthersWait {
 		text += ", once another job needs its room"
 	}

@@ -1,6 +1,9 @@
 package sched
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // IdleAction is what happens to a gang that stays idle after its warning.
 type IdleAction string
@@ -30,6 +33,7 @@ type IdlePolicy struct {
 
 // IdlePolicyOf returns the policy of a queue, or else that of its nearest ancestor with one, or nil.
 func (c Config) IdlePolicyOf(queue string) *IdlePolicy {
+	queue = cmp.Or(queue, DefaultQueue)
 	for i := len(c.Queues) - 1; i >= 0; i-- {
 		if q := &c.Queues[i]; q.Name == queue {
 			if q.Idle != nil {

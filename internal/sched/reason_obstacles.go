@@ -42,7 +42,11 @@ func (f *obstacleFinder) clauses(w *waiter) string {
 			g.nameFor(w.Gang), g.downloads())
 	}
 	if w.NoPreempt && f.cycle.victims.outranksAnybody(w) {
-		text += "; nobody is preempted for it, since it failed to start before: submit it again to lift that"
+		cause := "it failed to start before: submit it again to lift that"
+		if w.Idleness.Requeued {
+			cause = "it was requeued as idle"
+		}
+		text += "; nobody is preempted for it, since " + cause
 	}
 	return text
 }

@@ -113,6 +113,8 @@ func (s *script) doTo(verb, name string) {
 		}
 	case "release":
 		s.release(s.gang(name))
+	case "idle_policy", "use":
+		s.doAboutIdleness(verb, name)
 	case "finished":
 		// The first members of its first group have succeeded.
 		g := s.changeDemand(name)
@@ -244,7 +246,7 @@ func (s *script) describe(d Decision) string {
 	for _, stop := range d.Stops {
 		verbs := [...]string{
 			Preempt: "preempt", Shrink: "shrink", Timeout: "time out", Cancel: "cancel", Vacate: "requeue", Expel: "end",
-			Move: "move", Turn: "end the turn of",
+			Move: "move", Turn: "end the turn of", RequeueIdle: "requeue", StopIdle: "end",
 		}
 		fmt.Fprintf(&out, "%s %s", verbs[stop.Kind], stop.Gang)
 		if stop.To != nil {
@@ -255,6 +257,7 @@ func (s *script) describe(d Decision) string {
 		}
 		fmt.Fprintf(&out, ": %s\n", stop.Reason)
 	}
+	describeIdleness(&out, d)
 	for _, id := range d.Warnings {
 		fmt.Fprintf(&out, "warn %s\n", id)
 	}

@@ -171,6 +171,7 @@ func (w *world) decide() Decision {
 	for _, id := range d.Warnings {
 		w.gang(id).Warned = true
 	}
+	w.warnOfIdleness(d)
 	for _, stop := range d.Stops {
 		w.stop(stop)
 	}
@@ -218,6 +219,8 @@ func (w *world) stop(stop Stop) {
 		require.Contains(w.t, w.Promised, stop.For, "victims must make a gang fit")
 	}
 	switch stop.Kind {
+	case RequeueIdle, StopIdle:
+		w.stopIdle(g, stop)
 	case Cancel:
 		w.finish(g.ID, Cancelled)
 	case Vacate, Expel:

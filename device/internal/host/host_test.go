@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"caravan/internal/names"
 )
 
 func add(t *testing.T, p Proc, pid, parent int, name, cgroup string, env ...string) {
@@ -52,4 +54,23 @@ func TestAgentIsKnownByItsStateFolder(t *testing.T) {
 	require.NoError(t, os.Symlink("/data/client/state.db", p.path(7, "fd/4")))
 	assert.Equal(t, "/data/client", p.AgentStateDir(7))
 	assert.Equal(t, "/data/client", p.AgentIdentity(7))
+}
+
+func TestWhoseAProcessIs(t *testing.T) {
+	p := Proc(t.TempDir())
+	task := func(name string, more ...string) []string {
+		return append(more, "NOMAD_ALLOC_ID=x", "NOMAD_TASK_NAME="+name, "CARAVAN_GPU_MILLI=5", "NVIDIA_VISIBLE_DEVICES=GPU-a")
+	}
+	add(t, p, 10, 1, "sh", "0::/", task("train", names.EnvSimulatedUse+"=35")...)
+	add(t, p, 11, 10, "with a title", "0::/")
+	add(t, p, 12, 1, "python", "0::/", task("serve")...)
+	add(t, p, 20, 1, "python", "0::/", "CUDA_VISIBLE_DEVICES=GPU-a", names.EnvSimulatedUse+"=90")
+	add(t, p, 23, 23, "loop", "0::/")
+	for pid, want := range map[int]string{10: names.TaskKey("x", "train"), 11: names.TaskKey("x", "train"), 12: names.TaskKey("x", "serve"), 20: "", 23: "", 99: ""} {
+		assert.Equal(t, want, p.Task(pid, "GPU-a"), pid)
+		assert.Empty(t, p.Task(pid, "GPU-b"), pid)
+	}
+	claims := p.Claims()
+	require.Len(t, claims, 1)
+	assert.Equal(t, []any{names.TaskKey("x", "train"), "35", true, false}, []any{claims[0].Task, claims[0].Value, claims[0].Books("GPU-a"), claims[0].Books("GPU-b")})
 }

@@ -40,7 +40,7 @@ func simulatedOffer(t *testing.T, settings string) monitor.Offer {
 }
 
 func statNames(offer monitor.Offer) []string {
-	return slices.Sorted(maps.Keys(groupStats(offer, time.Now()).GetInstances()[sliceIDs(offer)[0]].GetDetails().GetAttributes()))
+	return slices.Sorted(maps.Keys(groupStats(offer, nil, time.Now()).GetInstances()[sliceIDs(offer)[0]].GetDetails().GetAttributes()))
 }
 
 func TestSimulatedGPUsHaveAllThatRealOnesHave(t *testing.T) {

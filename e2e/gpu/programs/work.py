@@ -1,4 +1,4 @@
-"""The PyTorch tasks of the checks. Usage: work.py cuda|cpu train|keep-training|exceed|gloo|nccl
+"""The PyTorch tasks of the checks. Usage: work.py cuda|cpu train|keep-training|keep-busy|rest|exceed|gloo|nccl
 
 Like cudahold, each prints lines of a key and a value, and the line "done" when it has said all.
 """
@@ -83,6 +83,21 @@ def keep_training(device: torch.device) -> None:
         time.sleep(0.5)
 
 
+def keep_busy(device: torch.device) -> None:
+    matrix = torch.randn(4096, 4096, device=device)
+    say("loaded")
+    end = time.monotonic() + LONGEST_SECONDS
+    while time.monotonic() < end:
+        (matrix @ matrix)[0, 0].item()
+
+
+def rest(device: torch.device) -> None:
+    """Keeps its context and its memory, and does no more."""
+    train(device)
+    say("loaded")
+    time.sleep(LONGEST_SECONDS)
+
+
 def exceed(device: torch.device) -> None:
     """Takes a quarter more than the share, an eighth at a time, and holds it unless it is refused."""
     share_mib = int(os.environ["CARAVAN_GPU_MEMORY_MIB"])
@@ -139,7 +154,8 @@ def main() -> None:
     if task in ("gloo", "nccl"):
         all_reduce(device, task)
     else:
-        {"train": train, "keep-training": keep_training, "exceed": exceed}[task](device)
+        tasks = {"train": train, "keep-training": keep_training, "keep-busy": keep_busy, "rest": rest, "exceed": exceed}
+        tasks[task](device)
     say("done")
 
 

@@ -145,7 +145,7 @@ func TestABillOfTwoPages(t *testing.T) {
 
 USER   BOOKED GPU-HOURS  USED GPU-HOURS  COST
 alice  10                4               25.00
-@bob   0.5               -               -
+@bob   0.5               unknown         -
 Total  10.5              4               25.00
 Use was measured for 8 of the booked GPU-hours.
 The costs leave out the models that have no price: ["T4"].

@@ -96,6 +96,7 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
 	r.ParentRun = "parent"
+	r.IdleRequeues, r.Current.IdleWarning = IdleRequeues{Count: 1, Last: r.Submitted}, IdleWarning{At: r.Submitted, Text: "idle", Action: "stop"}
 	r.Current.QueueWalltime, r.Overrides.WalltimeByOperator = 1, true
 	to := []Place{{Group: 1, Variant: 1, Node: "node", GPUs: []PlacedGPU{{UUID: "GPU-1", Milli: 1}}}}
 	r.Move, r.Moves, r.WalltimeUsed = &Move{To: to, KeepUntil: r.Submitted}, 1, 1

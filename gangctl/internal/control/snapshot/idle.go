@@ -15,7 +15,8 @@ func (t *translation) addIdleness() {
 	if requeues := r.IdleRequeues; requeues.Count > 0 {
 		gang.Idleness.Requeues, gang.Submitted = requeues.Count, max(gang.Submitted, Seconds(requeues.Last))
 		// It must not take back the room that it has just had to give up.
-		gang.NoPreempt = gang.NoPreempt || r.Current.Cause == record.Idle
+		gang.Idleness.Requeued = r.Current.Cause == record.Idle
+		gang.NoPreempt = gang.NoPreempt || gang.Idleness.Requeued
 	}
 	if gang.Phase == sched.Active && len(t.state.GPUUse) > 0 && t.state.Config.Sched.IdlePolicyOf(gang.Queue) != nil {
 		warning := r.Current.IdleWarning
