@@ -101,6 +101,7 @@ func (sim *simulation) runUsersAndOperators() {
 		sim.disturbCluster()
 		sim.useProxy()
 		sim.askController()
+		sim.reserveNowAndThen()
 	}
 }
 

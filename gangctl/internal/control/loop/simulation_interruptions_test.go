@@ -11,6 +11,7 @@ import (
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/internal/names"
+	"caravan/internal/reserve"
 )
 
 // preemptorStartsWithin is time for a victim's grace and exit, and for the slowest start.
@@ -37,8 +38,11 @@ func (a *audit) checkInterruptions(att *attempt) {
 		if a.wasIdle(att, at) || a.isGivenUpSuccessor(att, at) {
 			continue
 		}
+		if a.stoppedForReservation(att, at, at, reserve.Stop) {
+			continue
+		}
 		// checkMoves judges a move.
-		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.wasMoved(att, at) {
+		if att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.wasMoved(att, at) || a.interruptedForReservation(att, at, at) {
 			a.checkGrace(att, m, at)
 			continue
 		}
@@ -180,7 +184,7 @@ func (a *audit) startsOrIsHindered(j *job, at time.Time) bool {
 // roomChanged reports whether room that was meant for a job may have gone: with a node or a queue, to
 // a job without the hold, or to one that may preempt this one.
 func (a *audit) roomChanged(j *job, from, to time.Time) bool {
-	return a.nodeHadTrouble("", from, to, drains, crashedNodes, disconnections) ||
+	return a.nodeHadTrouble("", from, to, drains, crashedNodes, disconnections) || a.reservationChangedRoom(from, to) ||
 		slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) }) ||
 		slices.ContainsFunc(a.attempts, func(att *attempt) bool {
 			return (att.job.plain || att.job.mayPreempt(j, to)) && att.anyMember(func(m nomadtest.Member) bool { return m.Placed.After(from) && happenedBy(m.Placed, to) })
@@ -237,6 +241,10 @@ func (a *audit) checkKeepsRoom(att *attempt) {
 			return a.nodeHadTrouble(m.Node, from.Add(-maxLag), to, drains, crashedNodes, disconnections)
 		}) ||
 		j.queue != "" && slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) }) {
+		return
+	}
+	// A changed singleton goes behind its namesakes, and reserved room isn't kept.
+	if j.singleton && attempts[i].revision != att.revision || a.reservationChangedRoom(from, to) {
 		return
 	}
 	takes := func(other nomadtest.Member) bool {

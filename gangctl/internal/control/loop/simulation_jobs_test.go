@@ -69,8 +69,9 @@ type traits struct {
 	rerunsNever bool
 	obstacle    obstacle
 	// after is the job that it depends on, and afterKey says how.
-	after    *job
-	afterKey string
+	after     *job
+	afterKey  string
+	singleton bool
 
 	// A command takes up to maxRunTime. In an elastic job with quickMembers, that many of the first members
 	// finish at once, and the others take long.
@@ -116,6 +117,7 @@ func (sim *simulation) newJob(number int) *job {
 	sim.pickOptions(j)
 	sim.pickGPUOptions(j)
 	sim.pickIndexes(j)
+	sim.pickDependencies(j)
 	sim.pickMobility(j)
 	if !j.service {
 		sim.pickEnding(j)
@@ -194,6 +196,9 @@ func (j *job) spec() *api.Job {
 	if j.service {
 		spec.Type = new(api.JobTypeService)
 	}
+	if j.singleton {
+		spec.Name = new(singletonName)
+	}
 	if j.plain {
 		spec.Constraints, spec.Meta = nil, nil
 	}
@@ -226,6 +231,7 @@ func (j *job) meta() map[string]string {
 	set(j.movable != "", jobspec.MovableKey, j.movable)
 	set(j.throughput != "", "gang_throughput", j.throughput)
 	set(j.sharedIPC, "gang_ipc", "shared")
+	set(j.singleton, jobspec.SingletonKey, "true")
 	set(j.rerunsNever, "gang_rerun", "never")
 	set(j.obstacle == forbiddenDriver, "forbidden", "true")
 	if j.after != nil {

@@ -198,7 +198,7 @@ func (a *audit) checkStartsInNewPlace(att *attempt, move seenMove) {
 		to = earliest(to, later[0].placedAt())
 	}
 	if j.userDid(from, to, submitted, resubmitted, evaluated, askedToRunAgain, changedInPlace, updatedByGangctl, scaled, stopped, purged) ||
-		j.wasSetAside(from, to) || !att.workDoneAt(false).IsZero() || a.collectedUnseen(att) {
+		j.wasSetAside(from, to) || a.reservationChangedRoom(from, to) || !att.workDoneAt(false).IsZero() || a.collectedUnseen(att) {
 		return
 	}
 	a.moves.mutex.Lock()
@@ -232,7 +232,7 @@ func (a *audit) checkReplicaIsNeverAbsent(att *attempt, move seenMove) {
 	m := att.members[0]
 	at := interruptedAt(m)
 	if at.IsZero() || a.askedToStop(att, m, at) || a.endedByItself(att, at) || a.lostANode(att, at) ||
-		att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.preemptedAnyway(att, move.at, at) {
+		att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.preemptedAnyway(att, move.at, at) || a.interruptedForReservation(att, at, at) {
 		return
 	}
 	if !slices.ContainsFunc(a.laterAttempts(att), func(next *attempt) bool {

@@ -54,6 +54,9 @@ func (att *attempt) failed() bool {
 // mayHaveFailed reports whether some piece of a revision's work used up its restarts or its
 // walltime, or ended where no controller could see it.
 func (a *audit) mayHaveFailed(j *job, revision int) bool {
+	if a.mayHaveDoomedMembers(j) || j.independent && a.mayBeStoppedByReservation(j) {
+		return true
+	}
 	for _, attempts := range a.attemptsByRank(j, revision) {
 		failures := 0
 		for _, att := range attempts {
@@ -107,7 +110,7 @@ func (a *audit) mayBeCancelled(j *job) bool {
 			return outage.overlaps(m.Reported, m.Reported) && outage.overlaps(m.Deleted, m.Deleted)
 		})
 	}
-	if slices.ContainsFunc(a.attemptsOf(j), a.collectedUnseen) || a.anyMember(j, atTheGate) {
+	if slices.ContainsFunc(a.attemptsOf(j), a.collectedUnseen) || a.anyMember(j, atTheGate) || a.mayBeStoppedByReservation(j) {
 		return true
 	}
 	if j.after == nil || j.afterKey == "gang_after_any" {
@@ -161,7 +164,7 @@ func (a *audit) checkReportsOverTime(j *job) {
 // checkDependency: a job starts only after the one that it depends on has really ended as it asks.
 func (a *audit) checkDependency(j *job) {
 	attempts := a.attemptsOf(j)
-	if j.after == nil || len(attempts) == 0 {
+	if j.after == nil || j.afterKey == afterMemberKey || len(attempts) == 0 {
 		return
 	}
 	at := attempts[0].placedAt()

@@ -18,6 +18,7 @@ var policyFeatures = []feature{
 	// Limits.
 
 	// Reservations and dependencies.
+	advanceReservations, singletons, afterMembers,
 }
 
 func (sim *simulation) pickPolicyFeatures(seed uint64, without []string) {
@@ -29,4 +30,5 @@ func (sim *simulation) pickPolicyFeatures(seed uint64, without []string) {
 			sim.features[f] = true
 		}
 	}
+	sim.faults.reachReservations = sim.features[advanceReservations]
 }

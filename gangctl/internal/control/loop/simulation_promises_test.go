@@ -25,6 +25,9 @@ func (a *audit) checkPromises() {
 		a.checkMoves(att)          // 7 and 8
 		a.checkKeepsRoom(att)      // 7
 		a.checkNomadSemantics(att) // 8
+		a.checkReservations(att)
+		a.checkSingleton(att)
+		a.checkAfterMember(att)
 	}
 	for _, j := range a.jobs {
 		if j.plain {

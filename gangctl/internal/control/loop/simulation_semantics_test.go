@@ -30,7 +30,7 @@ func (a *audit) checkRetries(att *attempt) {
 		return happenedBy(interruptedAt(m), at.Add(maxLag)) && !att.solo() && m.Dismissed.Before(at)
 	}) ||
 		!lastCommand(att.members[i]).Signalled.IsZero() || a.endIsUnknowable(att.members[i]) || a.lostANode(att, at.Add(maxLag)) ||
-		len(a.preemptors(att, at.Add(maxLag))) > 0 || att.job.userDid(att.placedAt(), at.Add(maxLag), restarted) ||
+		a.interruptedForReservation(att, at, at.Add(maxLag)) || len(a.preemptors(att, at.Add(maxLag))) > 0 || att.job.userDid(att.placedAt(), at.Add(maxLag), restarted) ||
 		att.job.wasSetAside(att.placedAt().Add(-maxLag), at.Add(maxLag)) {
 		return
 	}
@@ -61,7 +61,7 @@ func (a *audit) checkMigration(att *attempt) {
 			healthy := happenedBy(lastCommand(m).Started, d.from.Add(-2*minHealthyTime))
 			return healthy && d.kind == drains && nomadtest.NodeID(d.node) == m.Node && d.overlaps(at, at) && at.Before(d.deadline)
 		})
-		if !early || a.askedToStop(att, m, at) || att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.preempted(att, at) || a.preemptedAnyway(att, at.Add(-checkpointGrace-maxLag), at) {
+		if !early || a.interruptedForReservation(att, at, at) || a.askedToStop(att, m, at) || att.job.wasSetAside(att.placedAt().Add(-maxLag), at) || a.preempted(att, at) || a.preemptedAnyway(att, at.Add(-checkpointGrace-maxLag), at) {
 			return time.Time{}
 		}
 		return at

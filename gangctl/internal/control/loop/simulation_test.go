@@ -101,6 +101,7 @@ type simulation struct {
 	jobs          []*job
 	troubles      []*nodeTrouble
 	queueRemovals []*period
+	reservations  []*reservationRequest
 
 	// mutex guards the rest, the appending to jobs, and their requests.
 	mutex sync.Mutex
