@@ -19,6 +19,8 @@ type load struct {
 	models map[string]*GPUFilter
 	// unique gives every gang a size of memory of its own. Otherwise there are 168 shapes of member.
 	unique bool
+	// onlyLarge gives every member a whole node.
+	onlyLarge bool
 	// priorities is how many there are among the gangs.
 	priorities int
 	arrivals   int
@@ -50,6 +52,9 @@ func oneOf[T any](l *load, values ...T) T { return values[l.IntN(len(values))] }
 func (l *load) arrive(n int) {
 	for range n {
 		milli := oneOf(l, 100, 250, 500, 500, 1000, 1000, 1000, 1000, 2000, 4000, 8000)
+		if l.onlyLarge {
+			milli = 8000
+		}
 		group := testGroup("w", oneOf(l, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 16), milli)
 		group.Resources = Resources{CPU: int64(milli) * oneOf[int64](l, 4, 8, 12), Memory: int64(milli) * oneOf[int64](l, 16, 32, 48, 64)}
 		if l.unique {
@@ -88,6 +93,13 @@ func (l *load) fill(endOneIn int) {
 	}
 	l.Gangs = slices.DeleteFunc(l.Gangs, func(g *Gang) bool { return g.Phase == Waiting || l.IntN(endOneIn) == 0 })
 	l.Now, l.arrivals = 1000, len(l.Gangs)
+}
+
+// makeMovable lets all running gangs be moved.
+func (l *load) makeMovable() {
+	for _, g := range l.Gangs {
+		g.Mobility = Movable
+	}
 }
 
 // restart makes one in every oneIn running gangs wait again, with its room kept.
@@ -173,6 +185,8 @@ func BenchmarkCycle(b *testing.B) {
 		prepare func(*load)
 	}{
 		{"busy", func(l *load) { l.fill(50) }},
+		{"movable", func(l *load) { l.fill(50); l.makeMovable() }},
+		{"moving", func(l *load) { l.fill(8); l.makeMovable(); l.onlyLarge = true }},
 		{"empty", func(*load) {}},
 		{"preempting", func(l *load) { l.fill(50); l.priorities = 3 }},
 		{"restarting", func(l *load) { l.fill(50); l.restart(3) }},

@@ -8,9 +8,9 @@ import (
 const (
 	// moveEffort is how many movable gangs one decision weighs at most. The waiting gangs that it
 	// doesn't get to have their turn in a later one.
-	moveEffort = 8000
+	moveEffort = 4000
 	// A search looks at shortNodeList nodes, and at nodesPerMember more for each member of the waiting gang.
-	shortNodeList  = 48
+	shortNodeList  = 24
 	nodesPerMember = 2
 )
 
@@ -68,6 +68,12 @@ func (f *moveFinder) index() {
 	}
 	soon := f.cycle.soon
 	f.byNode = make([][]*movable, len(soon.nodes))
+	// Most nodes have few gangs, so their lists begin in one allocation.
+	const few = 4
+	storage := make([]*movable, few*len(soon.nodes))
+	for node := range f.byNode {
+		f.byNode[node] = storage[few*node:][:0:few]
+	}
 	for _, m := range f.cycle.movables.list() {
 		for i := range m.members {
 			node := m.members[i].Node
@@ -82,7 +88,7 @@ func (f *moveFinder) index() {
 			f.nodes, free[node] = append(f.nodes, node), soon.nodes[node].totalMilli()
 		}
 	}
-	slices.SortFunc(f.nodes, func(a, b int) int { return cmp.Or(cmp.Compare(free[b], free[a]), a-b) })
+	slices.SortStableFunc(f.nodes, func(a, b int) int { return cmp.Compare(free[b], free[a]) })
 	f.countFreeMilli()
 }
 
