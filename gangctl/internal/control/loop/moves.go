@@ -48,7 +48,7 @@ func (v vetter) keepOffSiblings(j *state.Job, stop sched.Stop, earlier []sched.S
 	if !snapshot.KeepsApartFromSiblings(j, j.Description) || !slices.ContainsFunc(earlier, func(other sched.Stop) bool {
 		sibling := v.decider.job(other.Gang)
 		return sibling != nil && sibling.IsDerived() && sibling.DerivedID.Parent == j.DerivedID.Parent &&
-			len(other.To) > 0 && snapshot.MayClash(j.Description, node, other.To[0].Node)
+			len(other.To) > 0 && snapshot.MayClash(j.Description, stop.To[0], other.To[0])
 	}) {
 		return false
 	}

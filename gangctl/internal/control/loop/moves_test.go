@@ -43,7 +43,7 @@ func (s *scene) strand(j *job) {
 	fixed.movable = ""
 	s.register(fixed.spec().Constrain(api.NewConstraint("${node.unique.id}", "=", nomadtest.NodeID(1))))
 	time.Sleep(runsWithin)
-	require.Equal(s, []string{nomadtest.NodeID(0), nomadtest.NodeID(1)}, slices.Concat(s.nodesOf(j.id), s.nodesOf("fixed")))
+	require.Equal(s, []string{nomadtest.NodeID(0), nomadtest.NodeID(1)}, slices.Concat(slices.Compact(s.nodesOf(j.id)), s.nodesOf("fixed")))
 }
 
 // askForANode submits the job "large", which needs both GPUs of the first node.
@@ -158,4 +158,21 @@ func TestAReplicaStaysIfTheNewOneCrashes(t *testing.T) {
 		assert.Contains(s, strings.Join(status.Warnings, " "), "the move of a[0] was given up")
 		assert.Equal(s, report.Queued, s.status("large").State)
 	})
+}
+
+// Both halves would fit the one free GPU, and the scheduler doesn't know that they are siblings.
+func TestMembersThatKeepApartAreNotMovedTogether(t *testing.T) {
+	for distinct, moves := range map[string]int{"true": 0, "false": 2} {
+		t.Run("distinct="+distinct, func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				array := movableJob("array")
+				array.independent, array.distinctGPUs, array.groups = true, distinct, []group{{name: "a", count: 2, milli: 500}}
+				s.strand(array)
+				s.askForANode()
+				time.Sleep(2 * time.Minute)
+				assert.Equal(s, moves, s.status("array").Moves)
+				assert.Len(s, s.nodesOf("array"), 2)
+			})
+		})
+	}
 }

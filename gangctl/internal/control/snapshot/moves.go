@@ -163,9 +163,13 @@ func KeepsApartFromSiblings(j *state.Job, d *state.Description) bool {
 	return DependsOnSiblings(j, d) && (len(d.Gang.Groups[0].Limits) > 0 || avoidsSiblingsGPUs(d))
 }
 
-// MayClash reports whether two siblings that keep apart may be unable to have places on two nodes at once.
-func MayClash(d *state.Description, node, siblingsNode int) bool {
-	return node == siblingsNode || slices.ContainsFunc(d.Gang.Groups[0].Limits, func(limit sched.Limit) bool {
-		return limit.Values[node] == limit.Values[siblingsNode]
-	})
+// MayClash reports whether a derived job that keeps apart may be unable to have a place while a sibling has another.
+func MayClash(d *state.Description, own, siblings sched.Member) bool {
+	shared := func(share sched.BookedShare) bool {
+		return slices.ContainsFunc(siblings.GPUs, func(other sched.BookedShare) bool { return other.GPU == share.GPU })
+	}
+	if avoidsSiblingsGPUs(d) && own.Node == siblings.Node && slices.ContainsFunc(own.GPUs, shared) {
+		return true
+	}
+	return slices.ContainsFunc(d.Gang.Groups[0].Limits, func(limit sched.Limit) bool { return limit.Values[own.Node] == limit.Values[siblings.Node] })
 }
