@@ -134,6 +134,14 @@ func (l *lab) stops(t *testing.T, c *harness.Cluster) {
 	assert.Contains(t, status.Reason, "stopped as idle: it has used under 5% of its GPUs for ")
 	l.awaitEvents(c, id, "job.started", "job.idle", "job.failed")
 	awaitOutput(c, `"cause": "idle"`, "history", "-json", id)
+	var bill struct {
+		Booked float64 `json:"booked_gpu_hours"`
+		Used   float64 `json:"used_gpu_hours"`
+	}
+	c.Eventually("the history to have its use", func() bool {
+		return json.Unmarshal([]byte(c.Gangctl("history", "-json", id)), &bill) == nil && bill.Used > 0
+	})
+	assert.Less(t, bill.Used, 0.8*bill.Booked)
 }
 
 func (l *lab) requeuesAndThenStops(t *testing.T, c *harness.Cluster) {
