@@ -18,6 +18,9 @@ import (
 type Idleness struct {
 	// Use has an entry for each share of an Active gang that runs. It is nil if any share has no samples.
 	Use []UseHistory
+	// SteadySince is when a member last came, went or began to run. Earlier samples don't count: the other members may
+	// rightly have been waiting for that one.
+	SteadySince Seconds
 	// Warned is when the owner was last warned, or 0, and WarnedOf is the Action of that notice.
 	Warned   Seconds
 	WarnedOf IdleAction
@@ -48,7 +51,7 @@ type idleOccupant struct {
 // idleSpan returns the time for which all of a gang's shares are known to have been used too little. It returns false
 // unless that lasts.
 func idleSpan(g *Gang, limit float64, now Seconds) (since, until Seconds, idle bool) {
-	since, until = g.Started, now
+	since, until = max(g.Started, g.Idleness.SteadySince), now
 	for _, use := range g.Idleness.Use {
 		from, below := use.belowSince(limit)
 		if !below {

@@ -57,3 +57,18 @@ func (s stops) stopIdle(j *state.Job, stop sched.Stop) *life.Action {
 	}
 	return action
 }
+
+// refreshLineup notes when a job's members change, from which moment on its idle time counts.
+func refreshLineup(j *state.Job) {
+	lineup := state.Lineup{Since: j.Lineup.Since}
+	for _, alloc := range j.Allocs {
+		if alloc.Live() && !alloc.Leaving && len(alloc.Holdings.GPUs) > 0 {
+			lineup.Members++
+		}
+	}
+	lineup.Preparing = j.Record != nil && slices.ContainsFunc(j.Record.Current.Groups, func(g record.Group) bool { return g.Stage != "" })
+	if lineup != j.Lineup {
+		lineup.Since = j.Now
+		j.Lineup = lineup
+	}
+}

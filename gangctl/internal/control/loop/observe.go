@@ -150,6 +150,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	}
 	refreshAttempt(j)
 	refreshVetting(j)
+	refreshLineup(j)
 }
 
 // submissionID tells apart what users have submitted under one ID.

@@ -138,8 +138,8 @@ func (a *audit) wasIdle(att *attempt, at time.Time) bool {
 	if !a.features[idleGPUs] || att.job.plain || att.job.service && !a.idlePolicy().Services {
 		return false
 	}
-	// A burst may be followed by three quiet seconds, and each end of a sample is up to a second off.
-	since := at.Add(-idleAfter - idleGrace + 5*time.Second)
+	// Each end of a sample is up to a second off.
+	since := at.Add(-idleAfter - idleGrace + 2*time.Second)
 	return happenedBy(att.placedAt(), at.Add(-idleAfter-idleGrace)) && happenedBy(att.startedAt(), at) && !att.anyMember(func(m nomadtest.Member) bool {
 		gone := happenedBy(lastCommand(m).Ended, since) || happenedBy(m.Dismissed, since) || m.Placed.After(at.Add(-maxLag)) && addedByGrowth(m)
 		return !gone && (a.habitOf(m) != allIdle || a.pluginHangs(m.Node))

@@ -21,7 +21,7 @@ func (t *translation) addIdleness() {
 	if gang.Phase == sched.Active && len(t.state.GPUUse) > 0 && t.state.Config.Sched.IdlePolicyOf(gang.Queue) != nil {
 		warning := r.Current.IdleWarning
 		gang.Idleness.Warned, gang.Idleness.WarnedOf = Seconds(warning.At), sched.IdleAction(warning.Action)
-		gang.Idleness.Use = t.useOfShares()
+		gang.Idleness.Use, gang.Idleness.SteadySince = t.useOfShares(), Seconds(t.job.Lineup.Since)
 	}
 }
 

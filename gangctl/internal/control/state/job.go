@@ -44,6 +44,7 @@ type Job struct {
 	Vetting Vetting
 	// Interrupted is by the ID of an allocation that was told to stop, and still downloads.
 	Interrupted map[string]Interruption
+	Lineup      Lineup
 	// LastHeld is the last held version that the job has had, unless it has got a record since.
 	LastHeld *jobspec.Job
 	// LeftWhileHeld is the last time that Nomad was found to have lost the job while it was held and not stopped.
@@ -63,6 +64,14 @@ type Job struct {
 	ActionsInARow int
 	// SearchedForAdmitted says that the allocations were asked for the admitted job since they last changed.
 	SearchedForAdmitted bool
+}
+
+// Lineup is how many of a job's allocations hold GPUs and aren't being stopped, whether any member still prepares, and
+// since when this controller has seen both as they are.
+type Lineup struct {
+	Members   int
+	Preparing bool
+	Since     time.Time
 }
 
 // Departure is when the job with a CreateIndex was found gone.
