@@ -2,9 +2,13 @@ package sched
 
 import "slices"
 
+// waitsBeforeKeepingGaps is a multiple of Config.ReservationWait. Keeping the gaps holds up nearly all
+// later gangs: with a lower number the largest gangs start sooner, and the mean wait rises.
+const waitsBeforeKeepingGaps = 5
+
 // reserveForMoves reserves room in which only smaller, movable gangs stand, and reports whether there
-// is any. It also keeps the free room that they could move to, so that the waiting gang needs only
-// enough free GPUs, wherever those are. Nobody is moved until all have a place.
+// is any. After a longer wait it also keeps the gaps that they could move to, so that the waiting gang
+// needs only enough free GPUs, wherever those are. Nobody is moved until all have a place.
 func reserveForMoves(tx *transaction, w *waiter) bool {
 	if w.NoPreempt {
 		return false
@@ -28,6 +32,10 @@ func reserveForMoves(tx *transaction, w *waiter) bool {
 		return false
 	}
 	tx.reserveRoom(w, members, tx.free, noBackfill)
+	if from := w.Submitted + waitsBeforeKeepingGaps*tx.config.ReservationWait; from > tx.now {
+		tx.wakeAt(from)
+		return true
+	}
 	for _, m := range inTheWayOf(members, w, smaller, future) {
 		d := m.asWaiter(tx.cycle).demand
 		if place := tx.reservations.roomFor(forever).plan(planRequest{demand: d, budget: noLimits}); place != nil {

@@ -19,8 +19,6 @@ type load struct {
 	models map[string]*GPUFilter
 	// unique gives every gang a size of memory of its own. Otherwise there are 168 shapes of member.
 	unique bool
-	// onlyLarge gives every member a whole node.
-	onlyLarge bool
 	// priorities is how many there are among the gangs.
 	priorities int
 	arrivals   int
@@ -52,9 +50,6 @@ func oneOf[T any](l *load, values ...T) T { return values[l.IntN(len(values))] }
 func (l *load) arrive(n int) {
 	for range n {
 		milli := oneOf(l, 100, 250, 500, 500, 1000, 1000, 1000, 1000, 2000, 4000, 8000)
-		if l.onlyLarge {
-			milli = 8000
-		}
 		group := testGroup("w", oneOf(l, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 16), milli)
 		group.Resources = Resources{CPU: int64(milli) * oneOf[int64](l, 4, 8, 12), Memory: int64(milli) * oneOf[int64](l, 16, 32, 48, 64)}
 		if l.unique {
@@ -186,7 +181,6 @@ func BenchmarkCycle(b *testing.B) {
 	}{
 		{"busy", func(l *load) { l.fill(50) }},
 		{"movable", func(l *load) { l.fill(50); l.makeMovable() }},
-		{"moving", func(l *load) { l.fill(8); l.makeMovable(); l.onlyLarge = true }},
 		{"empty", func(*load) {}},
 		{"preempting", func(l *load) { l.fill(50); l.priorities = 3 }},
 		{"restarting", func(l *load) { l.fill(50); l.restart(3) }},

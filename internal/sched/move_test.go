@@ -158,7 +158,7 @@ func TestAReservationKeepsTheRoomThatMovesNeed(t *testing.T) {
 	}
 	w.decide()
 	w.submit(testGang("large", testGroup("w", 1, 4000)))
-	w.advance(w.config.ReservationWait)
+	w.advance(waitsBeforeKeepingGaps * w.config.ReservationWait)
 	// Gangs end on one node and the other in turn, and a new one is ready to take each GPU.
 	for ended := range 4 {
 		at := slices.IndexFunc(w.Gangs, func(g *Gang) bool { return g.Phase == Active && g.Members[0].Node == ended%2 })
