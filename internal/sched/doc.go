@@ -14,6 +14,7 @@
 //	queue*, waiter*                quotas, limits, fair share, and the order of the waiting gangs
 //	occupant, restart, reservation who has room now, who gets it back, and who is to have it later
 //	advance*                       the nodes and GPUs that operators have reserved for a time
+//	move*, round*                  whom to move, and who has the next turn on each GPU model
 //	victim*                        whom to preempt
 //	idle*                          which gangs don't use their GPUs, and what follows
 //	reason*                        why a gang waits, which is worked out only on request

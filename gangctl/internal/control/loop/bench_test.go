@@ -20,6 +20,7 @@ import (
 var (
 	benchNodes   = flag.Int("nodes", 5000, "the size of BenchmarkCycle's cluster")
 	benchQueues  = flag.Int("queues", 10, "the number of queues")
+	benchMovable = flag.Bool("movable", false, "let all jobs be moved")
 	benchJournal = flag.Bool("journal", true, "have the cycles feed a journal, as an agent's do")
 )
 

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -65,4 +66,14 @@ func (j *job) longestRun() float64 {
 		}
 	}
 	return j.restartLeft + j.secondsLeft*slowdown
+}
+
+// checkRounds refuses rounds in which no job would get anything done, so that the run would never end.
+func checkRounds(config sched.Config) error {
+	for _, q := range config.Queues {
+		if q.RoundLength > 0 && q.RoundLength <= config.Moves.RestartCost {
+			return fmt.Errorf("the rounds of queue %q last %g s, which must be more than the restart cost of %g s", q.Name, q.RoundLength, config.Moves.RestartCost)
+		}
+	}
+	return nil
 }

@@ -113,6 +113,9 @@ func prepare(options Options) (*run, []Outcome, error) {
 		return nil, nil, errors.New("a replay needs jobs, and a cluster with GPUs")
 	}
 	config := options.Config
+	if err := checkRounds(config); err != nil {
+		return nil, nil, err
+	}
 	placer, err := placement.New(placement.Config{Policy: config.Policy, Seed: uint64(config.Seed), Workload: options.Mix, Fixed: options.Mix != nil, Prior: true})
 	if err != nil {
 		return nil, nil, err
