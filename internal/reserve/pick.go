@@ -37,10 +37,14 @@ type candidates struct {
 func (c Cluster) pickGPUs(r *Reservation, rivals []rival) error {
 	found := c.candidates(r, rivals)
 	if left := count(found.clear) + count(found.busy); left < r.GPUs {
-		problem := fmt.Sprintf("it asks for %d GPUs, and the cluster has only %d in service%s", r.GPUs, left+found.reserved, r.scopeText())
+		asked := fmt.Sprintf("it asks for %d GPUs", r.GPUs)
+		if r.GPUs == 1 {
+			asked = "it asks for 1 GPU"
+		}
+		problem := fmt.Sprintf("%s, and the cluster has only %d in service%s", asked, left+found.reserved, r.scopeText())
 		if other := found.firstRival; left+found.reserved >= r.GPUs {
-			problem = fmt.Sprintf("it asks for %d GPUs, and only %d of the %d in service%s are unreserved: it overlaps the reservation %q, %s",
-				r.GPUs, left, left+found.reserved, r.scopeText(), other.Name, other.window)
+			problem = fmt.Sprintf("%s, and only %d of the %d in service%s are unreserved: it overlaps the reservation %q, %s",
+				asked, left, left+found.reserved, r.scopeText(), other.Name, other.window)
 		}
 		return errors.New(problem)
 	}
