@@ -43,10 +43,16 @@ func startPreparing(t *rapid.T, g *Gang) {
 // play runs a busy cluster, and calls visit before each decision. The world checks after each that
 // no gang is partial, nothing is overbooked, limits hold, and all that wait have a reason.
 func play(t *rapid.T, visit func(*world)) (stops, resumed int) {
+	return playPrepared(t, func(*world) {}, visit)
+}
+
+// playPrepared is play with a world that prepare has changed before the first gang comes.
+func playPrepared(t *rapid.T, prepare, visit func(*world)) (stops, resumed int) {
 	w := drawWorld(t, 5, 4)
 	w.config.Backfill = !rarely(t, "strict")
 	queues := drawQueues(t, w)
 	w.config.Queues[0].RoundLength = pick(t, "round", 0, 200.0)
+	prepare(w)
 	for step := range 30 {
 		for i := range between(t, "arrivals", 0, 2) {
 			g := drawBusyGang(t, w, 2*step+i, queues)

@@ -9,7 +9,7 @@ func (c *cycle) neverWithinCounters(w *waiter) string {
 	short, rest := c.firstShortLimit(w, wholeLimit), ""
 	if short.counter == nil && w.queue.counting != nil {
 		short = shortModel(c.empty.room(), w, w.queue.wholeBudget(w.Gang).onAnyModel(), wholeLimit)
-		rest = ", nor on other models"
+		rest = ": other models can't make up the rest"
 	}
 	switch {
 	case short.counter == nil:
@@ -17,10 +17,10 @@ func (c *cycle) neverWithinCounters(w *waiter) string {
 	case short.measure == runningJobs:
 		return fmt.Sprintf("can never start, since %s may run no jobs in queue %q", userText(short.user.name), short.queue.name)
 	case short.measure == modelGPUs && c.empty.fitsAllInService(w):
-		return fmt.Sprintf("needs %s, which is above %s, so it waits for GPUs of other models that are unavailable for now",
-			short.text(short.need), short.limitText())
+		return fmt.Sprintf("needs %s, and can't start under %s, so it waits for GPUs of other models that are unavailable for now",
+			short.needText(w), short.limitText())
 	}
-	return fmt.Sprintf("needs %s, and can never start under %s%s", short.text(short.need), short.limitText(), rest)
+	return fmt.Sprintf("needs %s, and can never start under %s%s", short.needText(w), short.limitText(), rest)
 }
 
 // counterReason returns the reason of a gang that waits for a counter's limit, or "".
@@ -53,12 +53,20 @@ func (s shortLimit) reason(w *waiter) string {
 		reason = fmt.Sprintf("needs %s, and %s holds %g of their limit of %s in queue %q",
 			s.text(s.need), userText(s.user.name), s.shown(held), s.text(s.limit), s.queue.name)
 	default:
-		reason = fmt.Sprintf("needs %s, and queue %q holds %s of its limit of %s", s.text(s.need), s.queue.name, s.numberText(held), s.text(s.limit))
+		reason = fmt.Sprintf("needs %s, and queue %q holds %s of its limit of %s", s.needText(w), s.queue.name, s.numberText(held), s.text(s.limit))
 	}
 	if s.reservedFor != nil && s.reservedFor != w && held+s.need <= s.limit {
 		reason += ", with the rest kept for " + s.reservedFor.nameFor(w.Gang)
 	}
 	return reason
+}
+
+// needText has all of a gang's GPUs in place of those of one model, which depend on where it would run.
+func (s shortLimit) needText(w *waiter) string {
+	if s.measure == modelGPUs {
+		return gpuText(w.demand.milli)
+	}
+	return s.text(s.need)
 }
 
 func (c *counter) limitText() string {

@@ -81,6 +81,9 @@ func (s *script) do(words []string) {
 }
 
 func (s *script) doTo(verb, name string) {
+	if s.doToPolicy(verb, name) {
+		return
+	}
 	switch verb {
 	case "queue":
 		q := Queue{Name: name, Parent: s.text("parent"), Quota: s.number("quota", 0), Weight: s.number("weight", 1)}
@@ -172,6 +175,7 @@ func (s *script) addNodes() {
 
 func (s *script) newGang(id string) *Gang {
 	g := testGang(id, s.newGroup("w"))
+	g.Owner, g.Parent = s.text("owner"), s.text("parent")
 	g.Queue, g.Priority = s.text("queue"), s.count("priority", 50)
 	g.Walltime, g.WarnBefore, g.NotBefore = s.number("walltime", 0), s.number("warn", 0), s.number("not_before", 0)
 	g.Grow, g.Protected, g.Exclusive, g.MixModels = s.text("grow") != "", s.text("protected") != "", s.text("exclusive") != "", s.text("mix") != ""

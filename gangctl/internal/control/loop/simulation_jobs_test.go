@@ -63,6 +63,8 @@ type traits struct {
 	queue        string
 	walltime     time.Duration
 	maxRestarts  int
+	// queueWalltime is its queue's default, if that applies to it.
+	queueWalltime time.Duration
 	// neverRetry gives up restarts by Nomad's own blocks, not by gang_max_restarts.
 	neverRetry bool
 	// rerunsNever says that the job may be submitted again at any time, as a tool would.
@@ -121,6 +123,7 @@ func (sim *simulation) newJob(number int) *job {
 	sim.pickMobility(j)
 	if !j.service {
 		sim.pickEnding(j)
+		sim.pickLimitOptions(j)
 	}
 	return j
 }

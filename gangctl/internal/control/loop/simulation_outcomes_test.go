@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +38,8 @@ func (a *audit) workDone(j *job, revision int, at time.Time) bool {
 // outOfTime reports whether an attempt may have used up a walltime that its job has had.
 func (att *attempt) outOfTime(at time.Time) bool {
 	return slices.ContainsFunc(att.job.actions, func(action userAction) bool {
-		return action.walltime > 0 && !at.Before(att.placedAt().Add(action.walltime-att.ranBeforeMoves))
+		walltime := cmp.Or(action.walltime, att.job.queueWalltime)
+		return walltime > 0 && !at.Before(att.placedAt().Add(walltime-att.ranBeforeMoves))
 	})
 }
 

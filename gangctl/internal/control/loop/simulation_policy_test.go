@@ -16,6 +16,7 @@ var policyFeatures = []feature{
 	idleGPUs,
 
 	// Limits.
+	userLimits, userFairShare, defaultWalltime,
 
 	// Reservations and dependencies.
 	advanceReservations, singletons, afterMembers,

@@ -28,6 +28,7 @@ func (a *audit) checkPromises() {
 		a.checkReservations(att)
 		a.checkSingleton(att)
 		a.checkAfterMember(att)
+		a.checkUserLimits(att)
 	}
 	for _, j := range a.jobs {
 		if j.plain {

@@ -259,6 +259,7 @@ func (sim *simulation) newConfig(withSpareQueue bool) *config.Config {
 	}
 	sim.configureIdleGPUs(cfg)
 	sim.configureMoves(cfg)
+	sim.configureLimits(cfg)
 	return cfg
 }
 
