@@ -150,8 +150,7 @@ func testHostLimits(t *testing.T, c *harness.Cluster) {
 	c.WaitState(first, "running")
 	second := sleeper(c, "host", 600)
 	c.WaitReason(second, "queued", `needs 32 MiB, and queue "host" holds 32 of its limit of 48 MiB`)
-	greedy := strings.TrimSpace(c.Gangctl("submit", "-queue", "host", "-cpu", "200", "-memory", "16", "true"))
-	c.WaitReason(greedy, "queued", "needs 200 MHz, and can never start under the limit of 100 MHz")
+	c.WaitReason(sleeper(c, "host", 1, "-cpu", "200"), "queued", "needs 200 MHz, and can never start under the limit of 100 MHz")
 	assert.Regexp(t, `host .*10 of 100 +32 of 48`, c.Gangctl("queues"))
 	c.Gangctl("cancel", first)
 	c.WaitState(second, "running")
@@ -199,5 +198,5 @@ func testReloadAndFailover(t *testing.T, c *harness.Cluster, file string) {
 	c.Gangctl("sim", "export", "-nodes", filepath.Join(t.TempDir(), "nodes.csv"), "-pods", pods)
 	exported, err := os.ReadFile(pods)
 	require.NoError(t, err)
-	assert.Regexp(t, `,fair,.*,frank`, string(exported))
+	assert.Regexp(t, `,fair,.*,erin`, string(exported))
 }

@@ -16,7 +16,7 @@ var (
 		"ID", "Namespace", "Queue", "Priority", "Submitted", "Phase", "Members", "Started", "NotBefore", "Preparing",
 		"Former", "KeepUntil", "FormerPlaced", "NoPreempt", "DefersPreemption", "Walltime", "WarnBefore", "Warned",
 		"After", "Endless", "Protected", "Grow", "Sticky", "Idleness",
-		"Owner", "Parent", "Mobility", "Moves", "MovingTo",
+		"Owner", "Parent", "InDoubtUntil", "Mobility", "Moves", "MovingTo",
 	}
 	// notInShape has those of the other fields that don't bear on whether one member fits on one node.
 	// Throughput and MixModels do so only through the models that the shape is made for.

@@ -73,6 +73,7 @@ func (s *Scheduler) prepare(snapshot *Snapshot) (*transaction, *waitingList) {
 	c := s.newCycle(snapshot)
 	tx := &transaction{cycle: c}
 	keepRestartRooms(tx, snapshot.Gangs)
+	chargeAdmissionsInDoubt(c, snapshot.Gangs)
 	c.victims, c.movables, c.moveFinder = newVictimFinder(c), &movables{cycle: c}, newMoveFinder(c)
 	return tx, newWaitingList(c, snapshot)
 }

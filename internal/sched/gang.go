@@ -38,6 +38,8 @@ type Gang struct {
 	Started Seconds
 	// NotBefore keeps a waiting gang waiting, and an elastic one from growing, until then.
 	NotBefore Seconds
+	// InDoubtUntil is until when an admission of a Waiting gang that seemed to fail may still take effect.
+	InDoubtUntil Seconds
 	// Preparing says that an Active gang has yet to run a command. It has no work to lose, and its
 	// walltime hasn't begun.
 	Preparing bool

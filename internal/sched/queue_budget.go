@@ -81,7 +81,10 @@ func (q *queue) budgetSoon(g *Gang) budget { return q.budgetAt(g, forever, false
 // and some ended occupants are gone. A nil queue has no limits.
 func (q *queue) budgetAt(g *Gang, end Seconds, now bool, ended ...*occupant) budget {
 	milli, _ := q.milliLeft(end, now, ended...)
-	return q.budgetOf(g, milli, func(c *counter) int64 { return c.left(g, end, now, ended) })
+	if own := q.ownDoubt(g); own != nil {
+		milli = min(milli+own.milli, q.lowestLimit().limit)
+	}
+	return q.budgetOf(g, milli, func(c *counter) int64 { return c.left(q, g, end, now, ended) })
 }
 
 // wholeBudget returns what a gang may take if nothing else runs.

@@ -176,16 +176,15 @@ func (c *counter) reservationBinds(g *Gang, end Seconds) bool {
 	return c.reservedFor != nil && c.reservedFor.Gang != g && end > c.backfillUntil
 }
 
-// left returns what the limit leaves to a gang, as queue.milliLeft does.
-func (c *counter) left(g *Gang, end Seconds, now bool, ended []*occupant) int64 {
+// left returns what the limit leaves to a gang of some queue, as queue.milliLeft does.
+func (c *counter) left(q *queue, g *Gang, end Seconds, now bool, ended []*occupant) int64 {
 	left, booked := c.limit-c.committed-c.downloading, c.booked
-	if c.measure == runningJobs {
-		own := c.queue.counting.members[g.ID]
-		if own.committed > 0 {
-			// More members make no further job.
-			return 1
-		}
-		booked -= min(own.booked, 1)
+	if c.measure == runningJobs && q.counting.members[g.ID].committed > 0 {
+		// More members make no further job.
+		return 1
+	}
+	if d := q.ownDoubt(g); d != nil {
+		left, booked = left+c.mostOf(d), booked-c.mostOf(d)
 	}
 	for _, o := range ended {
 		if c.includes(o) {

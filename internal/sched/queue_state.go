@@ -14,6 +14,9 @@ type queue struct {
 	// roundLength is Queue.RoundLength.
 	roundLength Seconds
 
+	// inDoubt has, by ID, the gangs that chargeAdmissionsInDoubt has charged.
+	inDoubt map[string]*demand
+
 	// counting is nil unless some queue's policy needs counters, and so are the fields after it.
 	counting *counting
 	policy   *QueuePolicy

@@ -33,7 +33,7 @@ func (e *explainer) counterReason(w *waiter) string {
 		// What is reserved of the limits includes its own part.
 		end = noBackfill
 	}
-	leftOf := func(c *counter) int64 { return c.left(w.Gang, end, true, nil) }
+	leftOf := func(c *counter) int64 { return c.left(w.queue, w.Gang, end, true, nil) }
 	if short := e.firstShortLimit(w, leftOf); short.counter != nil {
 		return short.reason(w)
 	}

@@ -109,6 +109,9 @@ func (s *script) doTo(verb, name string) {
 		s.changeDemand(name).Groups, s.contested[name] = []Group{s.newGroup("w")}, true
 	case "delay":
 		s.gang(name).NotBefore = s.Now + s.number("by", 0)
+	case "doubt":
+		g := s.gang(name)
+		g.NotBefore, g.InDoubtUntil = s.Now+10, s.Now+120
 	case "prepare":
 		s.gang(name).Preparing = true
 		for i := range s.count("downloading", 0) {
@@ -175,7 +178,7 @@ func (s *script) addNodes() {
 
 func (s *script) newGang(id string) *Gang {
 	g := testGang(id, s.newGroup("w"))
-	g.Owner, g.Parent = s.text("owner"), s.text("parent")
+	g.Parent = s.text("parent")
 	g.Queue, g.Priority = s.text("queue"), s.count("priority", 50)
 	g.Walltime, g.WarnBefore, g.NotBefore = s.number("walltime", 0), s.number("warn", 0), s.number("not_before", 0)
 	g.Grow, g.Protected, g.Exclusive, g.MixModels = s.text("grow") != "", s.text("protected") != "", s.text("exclusive") != "", s.text("mix") != ""

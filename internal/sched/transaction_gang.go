@@ -6,6 +6,7 @@ import "slices"
 
 // start admits a waiting gang. Its members must fit in reservations.roomFor.
 func (tx *transaction) start(w *waiter, members []Member) {
+	tx.endDoubt(w)
 	o := newOccupant(w, members)
 	tx.addMembers(o, members)
 	tx.addOccupant(o)

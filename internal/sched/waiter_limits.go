@@ -50,7 +50,7 @@ func shortModel(r *room, w *waiter, wider budget, leftOf func(*counter) int64) s
 
 // shortLimitSoon is firstShortLimit for when the members that are leaving have exited.
 func (c *cycle) shortLimitSoon(w *waiter) shortLimit {
-	return c.firstShortLimit(w, func(each *counter) int64 { return each.left(w.Gang, forever, false, nil) })
+	return c.firstShortLimit(w, func(each *counter) int64 { return each.left(w.queue, w.Gang, forever, false, nil) })
 }
 
 // waitForCounter is reserve for a gang that a counter's limit holds up. It reports whether one does.
@@ -150,11 +150,7 @@ func (tx *transaction) reserveCounter(c *counter, w *waiter, amount int64, backf
 // underShortCounter reports whether an occupant counts against a limit that may be what a gang waits for.
 func underShortCounter(o *occupant, w *waiter) bool {
 	for _, c := range w.queue.countersOf(w.Gang) {
-		need := c.leastOf(w.demand)
-		if c.measure == modelGPUs {
-			need = w.demand.milli
-		}
-		if c.limit-c.committed-c.downloading < need && c.includes(o) {
+		if c.limit-c.committed-c.downloading < c.mostOf(w.demand) && c.includes(o) {
 			return true
 		}
 	}

@@ -73,7 +73,8 @@ func (a *audit) checkUserLimits(att *attempt) {
 		}
 		at, milli, jobs := m.Commands[0].Started, 0, map[string]bool{}
 		for _, other := range a.members {
-			if other.Token != "" && holdsGPUs(other, at) && commandRuns(other, at) && a.ownerOfMember(other) == a.ownerOfMember(m) {
+			counts := other.Token != "" && holdsGPUs(other, at) && commandRuns(other, at) && !a.hadNoQueue(other, m.Placed.Add(-maxLag), at)
+			if counts && a.ownerOfMember(other) == a.ownerOfMember(m) {
 				milli += other.Shares[0].Milli
 				jobs[other.Job] = true
 			}
@@ -83,6 +84,11 @@ func (a *audit) checkUserLimits(att *attempt) {
 			return
 		}
 	}
+}
+
+// hadNoQueue reports whether a reload had removed a member's queue at some time, and so taken it out from under all limits.
+func (a *audit) hadNoQueue(m nomadtest.Member, from, to time.Time) bool {
+	return a.traitsOf(m).queue == spareQueue && slices.ContainsFunc(a.queueRemovals, func(p *period) bool { return p.overlaps(from, to) })
 }
 
 // ownerOfMember returns the user who submitted a member's revision, or "" where jobs have no owners.

@@ -158,6 +158,9 @@ func (t *translation) describeWaiting() bool {
 		// Its parent is gone or starts anew, so it is about to be stopped.
 		return false
 	}
+	if r := j.Record; r != nil && r.Phase == record.Starting {
+		t.gang.InDoubtUntil = Seconds(r.Current.Admitted.Add(t.state.Config.StartTimeout))
+	}
 	t.gang.NoPreempt = !j.MayPreempt()
 	if j.AwaitsPredecessorExit {
 		t.gang.NotBefore = Seconds(t.state.Now) + untilFurtherNotice
