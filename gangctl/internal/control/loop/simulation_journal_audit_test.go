@@ -161,6 +161,10 @@ func (a *audit) checkEvents(all history.Batch) {
 			if attempt.Cause == "succeeded" {
 				assert.GreaterOrEqual(a, started, 0, "the start of attempt %d of %s among %q", attempt.Number, run.Job, told)
 			}
+			if attempt.Cause == "moved" || attempt.Cause == "turn" {
+				moved := slices.Index(told, fmt.Sprint(report.JobMoved, " ", attempt.Number))
+				assert.Greater(a, moved, started, "the move of attempt %d of %s among %q", attempt.Number, run.Job, told)
+			}
 			if attempt.Cause == "preempted" {
 				preempted := slices.Index(told, fmt.Sprint(report.JobPreempted, " ", attempt.Number))
 				if started < 0 {
