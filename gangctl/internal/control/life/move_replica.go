@@ -32,19 +32,25 @@ func (g *Gang) CanMoveReplica(replica DerivedJob) bool {
 	if g.Phase() != record.Split || g.Job.Stop || g.Problem() != nil || !g.Job.Spec.Service() || g.Job.Spec.MoveObstacle() != "" || !replica.serving() {
 		return false
 	}
-	moved, moving := g.Record.DerivedJobs.Moved, 0
-	for _, m := range moved {
-		if m.NextTag != "" {
-			moving++
-		}
-	}
 	m := g.Record.MovedReplica(replica.DerivedID)
-	if moving >= maxMovingReplicas || m == nil && len(moved) >= maxMovedReplicas || m != nil && (m.NextTag != "" || g.Now.Before(m.RetryAt)) {
+	if g.ReplicaMovesAtOnce() == 0 || m == nil && len(g.Record.DerivedJobs.Moved) >= maxMovedReplicas || m != nil && (m.NextTag != "" || g.Now.Before(m.RetryAt)) {
 		return false
 	}
 	groups := g.DerivedGroups()
 	_, current := RankOf(groups, replica.DerivedID)
 	return current && !g.changesInPlace(groupNamed(groups, replica.Group))
+}
+
+// ReplicaMovesAtOnce returns how many moves a running service may begin now, of replicas for which it CanMoveReplica.
+func (g *Gang) ReplicaMovesAtOnce() int {
+	moved, left := g.Record.DerivedJobs.Moved, maxMovingReplicas
+	for _, m := range moved {
+		if m.NextTag != "" {
+			left--
+		}
+	}
+	// A replica that has been moved before needs no further entry.
+	return max(0, min(left, max(1, maxMovedReplicas-len(moved))))
 }
 
 // MoveReplica begins a move in a copy of the service's record, and returns the replica's entry there.

@@ -18,7 +18,8 @@ type decider struct {
 	// promised names the gangs that others were stopped for, and that have yet to run.
 	promised []string
 	// rounds is that of the last decision whose turns were carried out.
-	rounds sched.Rounds
+	rounds        sched.Rounds
+	deferredRound deferredRound
 }
 
 func (d *decider) init(core *core) (err error) {

@@ -20,10 +20,47 @@ func isMove(stop sched.Stop) bool { return stop.Kind == sched.Move || stop.Kind 
 
 func isTurn(stop sched.Stop) bool { return stop.Kind == sched.Turn }
 
-// vetMoves reports whether all moves and turns of the decision may be carried out now. They go together, since one
+// roundPatience is how long a round waits for Nomad's answers. It then begins without the gangs that are still being asked about.
+const roundPatience = 15 * time.Second
+
+// deferredRound is a round that has been decided, and not yet carried out.
+type deferredRound struct {
+	// since is zero if there is none.
+	since time.Time
+	// gangs has those whose turns were to end or begin.
+	gangs map[string]bool
+}
+
+// awaitsRound reports whether a deferred round still waits for an answer. The scheduler plans without a gang whose work
+// is slow, so the round that it decides meanwhile would pass that gang over.
+func (v vetter) awaitsRound() bool {
+	round := &v.decider.deferredRound
+	for id := range round.gangs {
+		if j := v.decider.job(id); j != nil && j.Work != nil {
+			return !v.isDue(round.since.Add(roundPatience))
+		}
+	}
+	return false
+}
+
+// withinReplicaLimits returns the decision's stops, less the moves that a service can't begin at once. Later decisions have those again.
+func (v vetter) withinReplicaLimits() []sched.Stop {
+	begun := map[jobspec.Key]int{}
+	return slices.DeleteFunc(slices.Clone(v.jobs.Decision.Stops), func(stop sched.Stop) bool {
+		j := v.decider.job(stop.Gang)
+		if !isMove(stop) || j == nil || !j.Description.Gang.Endless {
+			return false
+		}
+		parent := v.jobs.Parent(j)
+		begun[parent.Key]++
+		return begun[parent.Key] > parent.ReplicaMovesAtOnce()
+	})
+}
+
+// vetMoves reports whether all moves and turns among some stops may be carried out now. They go together, since one
 // may be to the room of another. It asks Nomad about each new place that it has yet to agree to.
-func (v vetter) vetMoves() bool {
-	moves := slices.DeleteFunc(slices.Clone(v.jobs.Decision.Stops), func(stop sched.Stop) bool { return !isMove(stop) })
+func (v vetter) vetMoves(stops []sched.Stop) bool {
+	moves := slices.DeleteFunc(slices.Clone(stops), func(stop sched.Stop) bool { return !isMove(stop) })
 	ready := true
 	for i, stop := range moves {
 		j := v.decider.job(stop.Gang)
@@ -63,13 +100,28 @@ func (v vetter) keepOffSiblings(j *state.Job, stop sched.Stop, earlier []sched.S
 
 // deferMoves takes out of some allowed stops the moves that may count on a stop which has to wait. If a round has to
 // wait, so do all stops that make room, and the next decision begins that round again.
-func (v vetter) deferMoves(allowed []sched.Stop) []sched.Stop {
+func (v vetter) deferMoves(allowed []sched.Stop, awaitsRound bool) []sched.Stop {
 	if !slices.ContainsFunc(v.jobs.Decision.Stops, isTurn) {
+		if awaitsRound {
+			v.decider.rounds = v.jobs.Snapshot.Rounds
+		} else {
+			v.decider.deferredRound = deferredRound{}
+		}
 		return slices.DeleteFunc(allowed, func(stop sched.Stop) bool { return isMove(stop) && stop.For == "" })
 	}
 	v.decider.rounds = v.jobs.Snapshot.Rounds
+	round := &v.decider.deferredRound
+	if round.since.IsZero() {
+		*round = deferredRound{since: v.jobs.Now, gangs: map[string]bool{}}
+	}
+	for _, stop := range v.jobs.Decision.Stops {
+		if isTurn(stop) {
+			round.gangs[stop.Gang] = true
+		}
+	}
 	for _, id := range v.jobs.Decision.Promised {
 		if !v.decider.wasPromised(id) {
+			round.gangs[id] = true
 			v.decider.withdrawPromise(id)
 		}
 	}

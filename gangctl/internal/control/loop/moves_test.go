@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/sched"
 )
 
 // movableJob has one member of a whole GPU.
@@ -175,4 +176,42 @@ func TestMembersThatKeepApartAreNotMovedTogether(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARoundWaitsForNomadsSlowAnswers(t *testing.T) {
+	inScene(t, func(s *scene) {
+		cfg := config.Default()
+		cfg.Sched.MinRunTime, cfg.Sched.Queues = 0, []sched.Queue{{Name: sched.DefaultQueue, Weight: 1, RoundLength: 60}}
+		require.NoError(s, s.controller.Reconfigure(s.Context(), cfg))
+		s.start("first", 4, 50, "gang_movable", "true")
+		s.submit("second", 4, 50, "gang_movable", "true")
+		s.intercept.Store(new(interceptor(func(r *http.Request, _ string) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/plan") {
+				time.Sleep(3 * time.Second)
+			}
+			return nil, nil
+		})))
+		time.Sleep(150 * time.Second)
+		assert.Positive(s, s.status("second").Attempt)
+	})
+}
+
+func TestAServiceMovesOnlySoManyReplicasAtOnce(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.nomad.SetModel(0, "slow")
+		s.nomad.SetModel(1, "fast")
+		s.nomad.Drain(1, time.Second)
+		service := movableService()
+		service.throughput, service.groups = "fast=2,slow=1", []group{{name: "a", count: 20, milli: 50}}
+		s.register(service.spec())
+		time.Sleep(10 * runsWithin)
+		s.nomad.EndDrain(1)
+		most := 0
+		for range 150 {
+			time.Sleep(200 * time.Millisecond)
+			most = max(most, strings.Count(s.status("service").Reason, "starts anew"))
+		}
+		assert.Equal(s, 16, most)
+		assert.Equal(s, slices.Repeat([]string{nomadtest.NodeID(1)}, 20), s.nodesOf("service"))
+	})
 }

@@ -38,7 +38,6 @@ func (j *job) mayMove() bool {
 	return j.movable == "true" && !j.sticky && (!j.service || j.independent)
 }
 
-// setUpModels must come before Nomad runs.
 func (sim *simulation) setUpModels() {
 	if sim.features[moves] {
 		for node := range nodes {

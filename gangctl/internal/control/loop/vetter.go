@@ -34,8 +34,9 @@ type vetter struct {
 func (v vetter) allowedStops() []sched.Stop {
 	decision := &v.jobs.Decision
 	victims, deferred, awaitsMoves := map[string][]string{}, map[string]bool{}, map[string]bool{}
-	movesReady := v.vetMoves()
-	for _, stop := range decision.Stops {
+	stops, awaitsRound := v.withinReplicaLimits(), v.awaitsRound()
+	movesReady := !awaitsRound && v.vetMoves(stops)
+	for _, stop := range stops {
 		victims[stop.For] = append(victims[stop.For], stop.Gang)
 		if isMove(stop) && !movesReady {
 			awaitsMoves[stop.For] = true
@@ -59,10 +60,11 @@ func (v vetter) allowedStops() []sched.Stop {
 			v.jobs.edit(v.decider.job(r.Gang).Key).Vetting.Clearance = nil
 		}
 	}
-	allowed := slices.DeleteFunc(slices.Clone(decision.Stops), func(stop sched.Stop) bool { return deferred[stop.For] || isMove(stop) && !movesReady })
+	allowed := slices.DeleteFunc(stops, func(stop sched.Stop) bool { return deferred[stop.For] || isMove(stop) && !movesReady })
 	if !movesReady || len(deferred) > 0 {
-		return v.deferMoves(allowed)
+		return v.deferMoves(allowed, awaitsRound)
 	}
+	v.decider.deferredRound = deferredRound{}
 	return allowed
 }
 

@@ -70,14 +70,16 @@ func (n *Nomad) MakeExclusive(node, gpu int) string {
 	return device.Name
 }
 
-// SetModel names the model of a node's GPUs. Call it before Run.
-func (n *Nomad) SetModel(node int, model string) {
-	for _, device := range n.nodes[node].NodeResources.Devices {
-		if device.Attributes == nil {
-			device.Attributes = map[string]*api.Attribute{}
+// SetModel names the model of a node's GPUs.
+func (n *Nomad) SetModel(index int, model string) {
+	n.changeNode(index, func(node *node) {
+		for _, device := range node.NodeResources.Devices {
+			if device.Attributes == nil {
+				device.Attributes = map[string]*api.Attribute{}
+			}
+			device.Attributes[names.AttrModel] = &api.Attribute{StringVal: new(model)}
 		}
-		device.Attributes[names.AttrModel] = &api.Attribute{StringVal: new(model)}
-	}
+	})
 }
 
 // Disconnect cuts a node off from the servers. Its commands go on.
