@@ -29,7 +29,7 @@ func ForScheduler(all []Reservation, nodes []sched.Node, now time.Time) (advance
 			}
 			advance = append(advance, sched.AdvanceReservation{
 				Name: r.Name, When: w.String(), Start: Seconds(w.Start), End: Seconds(w.End), DrainFrom: drainFrom,
-				Nodes: room, Queue: r.Queue, Users: r.Users, AtStart: atStart[r.AtStart],
+				Nodes: room, AllNodes: r.AllNodes && r.GPUs == 0, Queue: r.Queue, Users: r.Users, AtStart: atStart[r.AtStart],
 			})
 			if until.IsZero() || w.End.Before(until) {
 				until = w.End

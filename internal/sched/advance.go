@@ -34,6 +34,8 @@ type AdvanceReservation struct {
 	DrainFrom Seconds
 	// Nodes is by node index. It may be shared with other stretches of time.
 	Nodes []ReservedNode
+	// AllNodes says that it would have any new node too.
+	AllNodes bool
 	// It is for the gangs in or below Queue, and for those of Users. With neither it is for no gang.
 	Queue   string
 	Users   []string

@@ -75,6 +75,9 @@ func (e *explainer) explain() map[string]Wait {
 		if tooLarge || len(wait.Lacks) > 0 {
 			wait.Reason += e.advanceClause(w)
 		}
+		if e.keptOffNewNodes(w) {
+			wait.Lacks = nil
+		}
 		if !e.forecastHolds(w) {
 			wait.ExpectedStart = 0
 		}

@@ -67,6 +67,11 @@ func (r *AdvanceReservation) roomText() string {
 	return plural(gpus, "GPU")
 }
 
+// keptOffNewNodes reports whether adding nodes wouldn't help a gang, since those would be reserved too.
+func (e *explainer) keptOffNewNodes(w *waiter) bool {
+	return slices.ContainsFunc(w.keptOff.positions(), func(i int) bool { return e.advance.all[i].AllNodes })
+}
+
 // forecastHolds reports whether no further advance reservation would keep a gang off by its expected start.
 func (e *explainer) forecastHolds(w *waiter) bool {
 	if len(e.advance.all) == 0 || w.reserved || w.expectedStart == 0 {

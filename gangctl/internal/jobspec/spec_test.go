@@ -32,6 +32,7 @@ func TestInvalidJobsGetTheCauseAndTheFix(t *testing.T) {
 		`is "2 hours": write a length of time`:  meta("gang_walltime", "2 hours"),
 		"write a whole number of 0 or more":     meta("gang_max_restarts", "-1"),
 		`write "gang" or "independent"`:         meta("gang_mode", "solo"),
+		"is for the members of an array":        meta("gang_after_member", "earlier"),
 		"write job IDs with commas":             meta("gang_after_any", "a,,b"),
 		"with a speed of 0 or more":             meta("gang_throughput", "H100=NaN"),
 		"which is no group with members":        meta("gang_success", "nobody"),

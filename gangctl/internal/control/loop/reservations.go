@@ -119,15 +119,15 @@ type reservationChange func(reserve.Cluster, []reserve.Reservation) (_ []reserve
 // changeReservations stores a change, and returns a state that shows it. Any goroutine but the loop's may call it.
 func (c *Controller) changeReservations(ctx context.Context, change reservationChange) (*state.State, error) {
 	r := &c.reservations
-	published, err := c.State(ctx)
-	if err != nil {
-		return nil, err
-	}
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
 		return nil, fmt.Errorf("wait for an earlier change of the reservations: %w", ctx.Err())
+	}
+	published, err := c.State(ctx)
+	if err != nil {
+		return nil, err
 	}
 	stored, err := r.store.LoadReservations(ctx)
 	if errors.As(err, new(*record.Unreadable)) {
@@ -140,6 +140,9 @@ func (c *Controller) changeReservations(ctx context.Context, change reservationC
 	all, changed, errChange := change(published.ClusterToReserve(now), reserve.Current(stored.All, now))
 	if changed && errChange == nil {
 		stored, errChange = r.save(ctx, all, stored)
+	}
+	if stored.Index == published.Reservations.Index {
+		return published, errChange
 	}
 	if err := r.workers.ask(ctx, func(reply func(error)) {
 		r.adopt(stored)

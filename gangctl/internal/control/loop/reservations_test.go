@@ -34,6 +34,7 @@ func TestAWeeklyReservationComesAndGoesByItself(t *testing.T) {
 		assert.Equal(s, report.Running, s.status("train").State)
 		time.Sleep(30 * time.Second)
 		assert.Contains(s, s.status("train").Reason, `the reservation "firmware" has 2 nodes from 2000-01-01 00:01:04 to 00:02:04 UTC`)
+		assert.Empty(s, s.status("train").Lacks, "more nodes would be reserved too")
 		time.Sleep(31*time.Second + runsWithin)
 		job := s.status("train")
 		assert.Equal(s, []any{report.Running, 2, 0}, []any{job.State, job.Attempt, job.Restarts})
