@@ -62,7 +62,7 @@ func (l *load) arrive(n int) {
 		}
 		g := testGang(fmt.Sprint("j", l.arrivals), group)
 		g.Queue, g.Priority, g.Submitted = fmt.Sprint("q", l.IntN(10)), 50+l.IntN(l.priorities), l.Now
-		g.Walltime = oneOf(l, 0, 3600.0, 7200, 86400)
+		g.Walltime, g.Owner = oneOf(l, 0, 3600.0, 7200, 86400), fmt.Sprint("user", l.arrivals%50)
 		if group.Count > 1 && l.IntN(3) == 0 {
 			g.Topology = oneOf(l, Topology{Required: "rack"}, Topology{Preferred: "rack"})
 		}
@@ -94,6 +94,17 @@ func (l *load) fill(endOneIn int) {
 func (l *load) makeMovable() {
 	for _, g := range l.Gangs {
 		g.Mobility = Movable
+	}
+}
+
+// setPolicies gives every queue limits of each kind, and fair share between its users.
+func (l *load) setPolicies() {
+	nodes := len(l.Nodes)
+	for i := range l.scheduler.config.Queues {
+		l.scheduler.config.Queues[i].QueuePolicy = QueuePolicy{
+			MemoryLimit: new(int64(nodes) * 50000), Models: []ModelShare{{Name: "H100", Limit: new(0.35 * float64(nodes))}},
+			EachUser: UserLimits{GPUs: new(float64(nodes / 20)), Running: new(nodes / 50)}, UserFairShare: true,
+		}
 	}
 }
 
@@ -181,6 +192,7 @@ func BenchmarkCycle(b *testing.B) {
 	}{
 		{"busy", func(l *load) { l.fill(50) }},
 		{"movable", func(l *load) { l.fill(50); l.makeMovable() }},
+		{"limits", func(l *load) { l.setPolicies(); l.fill(50) }},
 		{"empty", func(*load) {}},
 		{"preempting", func(l *load) { l.fill(50); l.priorities = 3 }},
 		{"restarting", func(l *load) { l.fill(50); l.restart(3) }},
