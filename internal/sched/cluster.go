@@ -25,6 +25,8 @@ type cluster struct {
 	mostCoreCPU int64
 	// mixedNodes has those with GPUs of several models.
 	mixedNodes []int
+	// modelOf has each node's index into models, or the length of that if it has several or none.
+	modelOf []int
 }
 
 func newCluster(nodes []Node, levelNames []string) *cluster {
@@ -39,6 +41,12 @@ func newCluster(nodes []Node, levelNames []string) *cluster {
 			if at, found := slices.BinarySearch(c.models, gpu.Model); !found {
 				c.models = slices.Insert(c.models, at, gpu.Model)
 			}
+		}
+	}
+	c.modelOf = slices.Repeat([]int{len(c.models)}, len(nodes))
+	for node := range nodes {
+		if _, mixed := slices.BinarySearch(c.mixedNodes, node); !mixed && len(c.gpus(node)) > 0 {
+			c.modelOf[node], _ = slices.BinarySearch(c.models, c.gpus(node)[0].Model)
 		}
 	}
 	for index := range levelNames {

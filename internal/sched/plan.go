@@ -32,7 +32,7 @@ type planRequest struct {
 // fits reports whether the fewest members of a gang fit, within a budget.
 func (r *room) fits(d *demand, budget budget) bool {
 	req := planRequest{demand: d, budget: budget}
-	if req.fitsByCount() {
+	if r.fitsByCount(req) {
 		return r.mayFit(d, budget)
 	}
 	if r.fitted[req] {
@@ -48,13 +48,15 @@ func (r *room) fits(d *demand, budget budget) bool {
 	return true
 }
 
-// fitsByCount is that of the demand, unless the budget limits models.
-func (req planRequest) fitsByCount() bool { return req.demand.fitsByCount && req.budget.models == nil }
+// fitsByCount is that of the demand, unless counting can't tell whether the limits on models allow it.
+func (r *room) fitsByCount(req planRequest) bool {
+	return req.demand.fitsByCount && (req.budget.models == nil || req.budget.models.modelsCountExactly(r.planner.cluster))
+}
 
 // mayFit reports whether each group fits by itself, in some alternative that a budget covers.
 func (r *room) mayFit(d *demand, budget budget) bool {
 	for _, alt := range d.alternatives {
-		if budget.covers(alt) && r.eachGroupFits(d, alt) {
+		if budget.covers(alt) && r.eachGroupFits(d, alt) && r.modelsMayCover(d, alt, budget.models) {
 			return true
 		}
 	}
@@ -75,7 +77,7 @@ func (r *room) eachGroupFits(d *demand, alt *alternative) bool {
 // room as it is.
 func (r *room) plan(req planRequest) []Member {
 	d, key := req.demand, planRequest{demand: req.demand, budget: req.budget}
-	if !r.mayFit(d, req.budget) || !req.fitsByCount() && r.failed[key] {
+	if !r.mayFit(d, req.budget) || !r.fitsByCount(req) && r.failed[key] {
 		return nil
 	}
 	var best []Member
@@ -95,7 +97,7 @@ func (r *room) plan(req planRequest) []Member {
 			break
 		}
 	}
-	if best == nil && !req.fitsByCount() {
+	if best == nil && !r.fitsByCount(req) {
 		if r.failed == nil {
 			r.failed = map[planRequest]bool{}
 		}

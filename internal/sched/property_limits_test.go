@@ -200,3 +200,34 @@ func TestUsersWithEndlessDemandGetEqualTime(t *testing.T) {
 		require.InEpsilon(t, spent["alice"], spent["bob"], 0.1, "with gangs of %v GPUs", sizes)
 	}
 }
+
+// Counting must never rule out what can be planned, and where it is called exact it must agree with the plan.
+func TestCountingByModelAgreesWithPlanning(t *testing.T) {
+	ruledOut := 0
+	rapid.Check(t, func(t *rapid.T) {
+		w := drawWorld(t, 5, 4)
+		queues := drawQueues(t, w)
+		drawPolicies(t, w)
+		for i := range 10 {
+			w.submit(drawBusyGang(t, w, i, queues))
+		}
+		tx, list := w.scheduler().prepare(&w.Snapshot)
+		for _, waiting := range list.ready {
+			req, planned := planRequest{demand: waiting.demand, budget: waiting.budget()}, false
+			for _, alt := range req.demand.alternatives {
+				p := tx.free.newDraft(req.demand, alt, req.budget)
+				planned = planned || req.budget.covers(alt) && p.placeGang()
+				p.truncate(0)
+			}
+			counted := tx.free.mayFit(req.demand, req.budget)
+			if planned || tx.free.fitsByCount(req) {
+				require.Equal(t, planned, counted)
+			}
+			if !counted && tx.free.mayFit(req.demand, req.budget.onAnyModel()) {
+				ruledOut++
+			}
+			takeTurn(tx, waiting)
+		}
+	})
+	require.Positive(t, ruledOut, "the test must reach the limits on models")
+}

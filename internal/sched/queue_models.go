@@ -149,12 +149,25 @@ func (b *modelBudget) barredOn(gpus []GPU, milli int64) (barred uint64) {
 	return barred
 }
 
+// bars reports whether the budget doesn't cover some milli of one model.
+func (b *modelBudget) bars(model gpuModel, milli int64) bool {
+	for name := range b.table.names {
+		if model.hasName(name) && b.left[name] < milli {
+			return true
+		}
+	}
+	return b.pool != everyPool && model.pool != b.pool
+}
+
 // barsNode reports whether a member may have none of a node's GPUs, and needs some.
 func (b budget) barsNode(c *cluster, node int, sh *shape) bool {
 	if b.models == nil || sh.milli == 0 {
 		return false
 	}
 	gpus := c.gpus(node)
+	if index := c.modelOf[node]; index < len(c.models) {
+		return b.models.bars(b.models.table.model(c.models[index]), sh.milli)
+	}
 	return b.models.barredOn(gpus, sh.milli) == uint64(1)<<len(gpus)-1
 }
 
@@ -185,14 +198,5 @@ func (p *draft) barredByNode(sh *shape) map[int]uint64 {
 
 // barsModel reports whether the budget is too small for an alternative to run on its own model alone.
 func (b budget) barsModel(alt *alternative) bool {
-	if b.models == nil {
-		return false
-	}
-	model := b.models.table.model(alt.model)
-	for name := range b.models.table.names {
-		if model.hasName(name) && b.models.left[name] < alt.milli {
-			return true
-		}
-	}
-	return false
+	return b.models != nil && b.models.bars(b.models.table.model(alt.model), alt.milli)
 }

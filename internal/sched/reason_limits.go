@@ -8,7 +8,7 @@ func (c *cycle) neverWithinCounters(w *waiter) string {
 	wholeLimit := func(each *counter) int64 { return each.limit }
 	short, rest := c.firstShortLimit(w, wholeLimit), ""
 	if short.counter == nil && w.queue.counting != nil {
-		short = shortModel(c.empty.room(), w, w.queue.wholeBudget(w.Gang).onAnyModel(), wholeLimit)
+		short = shortModel(c.empty.room(), (*room).fits, w, w.queue.wholeBudget(w.Gang).onAnyModel(), wholeLimit)
 		rest = ": other models can't make up the rest"
 	}
 	switch {
@@ -37,7 +37,7 @@ func (e *explainer) counterReason(w *waiter) string {
 	if short := e.firstShortLimit(w, leftOf); short.counter != nil {
 		return short.reason(w)
 	}
-	if short := shortModel(e.free, w, w.queue.budget(w.Gang, end).onAnyModel(), leftOf); short.counter != nil {
+	if short := shortModel(e.free, (*room).mayFit, w, w.queue.budget(w.Gang, end).onAnyModel(), leftOf); short.counter != nil {
 		return short.reason(w) + "; the other models have no room for it"
 	}
 	return ""

@@ -14,6 +14,8 @@ type fitCounts struct {
 	// nonZero has a bit for each node on which one or more fit.
 	nonZero []uint64
 	total   int64
+	// byModel is nil until totalsByModel is called.
+	byModel *countsByModel
 	// seen is the position in the room's changes up to which the counts follow them.
 	seen int
 }
@@ -64,7 +66,7 @@ func (r *room) catchUp(c *fitCounts, sh *shape) {
 	if !known || len(changed) > len(r.nodes) {
 		clear(c.byNode)
 		clear(c.nonZero)
-		c.total = 0
+		c.total, c.byModel = 0, nil
 		r.countAll(c, sh)
 		return
 	}
@@ -113,6 +115,9 @@ func (c *fitCounts) on(node int) int { return int(c.byNode[node]) }
 
 func (c *fitCounts) set(node, fit int) {
 	c.total += int64(fit - c.on(node))
+	if c.byModel != nil {
+		c.byModel.totals[c.byModel.modelOf[node]] += int64(fit - c.on(node))
+	}
 	c.byNode[node] = int32(fit)
 	if fit > 0 {
 		c.nonZero[node/64] |= 1 << (node % 64)

@@ -20,32 +20,32 @@ func (c *cycle) firstShortLimit(w *waiter, leftOf func(*counter) int64) shortLim
 			return shortLimit{each, need}
 		}
 	}
-	return shortModel(c.empty.room(), w, w.queue.wholeBudget(w.Gang), leftOf)
+	return shortModel(c.empty.room(), (*room).mayFit, w, w.queue.wholeBudget(w.Gang), leftOf)
 }
 
-// shortModel returns the limit on a model that alone keeps a gang out of a room, in which it fits within
-// a wider budget.
-func shortModel(r *room, w *waiter, wider budget, leftOf func(*counter) int64) shortLimit {
+// shortModel returns a limit on a model that keeps a gang out of a room, in which it may fit within a wider
+// budget. fits is room.fits, or the quicker room.mayFit.
+func shortModel(r *room, fits func(*room, *demand, budget) bool, w *waiter, wider budget, leftOf func(*counter) int64) shortLimit {
 	narrow := wider
 	narrow.models = w.queue.budgetOf(w.Gang, unlimited, leftOf).models
-	if narrow == wider || r.fits(w.demand, narrow) || !r.fits(w.demand, wider) {
+	if narrow == wider || fits(r, w.demand, narrow) || !fits(r, w.demand, wider) {
 		return shortLimit{}
 	}
-	members := r.plan(planRequest{demand: w.demand, budget: wider})
-	var first shortLimit
+	var lowest shortLimit
 	for _, each := range w.queue.counters {
-		if each.measure != modelGPUs {
+		if each.measure != modelGPUs || !r.couldUseModel(w.demand, each) {
 			continue
 		}
-		need := each.amountOf(members)
-		if need > max(leftOf(each), 0) {
+		need := min(w.demand.milli, each.limit)
+		if max(leftOf(each), 0) < need {
 			return shortLimit{each, need}
 		}
-		if need > 0 && first.counter == nil {
-			first = shortLimit{each, need}
+		// Otherwise the limit itself is too low.
+		if lowest.counter == nil || each.limit < lowest.limit {
+			lowest = shortLimit{each, need}
 		}
 	}
-	return first
+	return lowest
 }
 
 // shortLimitSoon is firstShortLimit for when the members that are leaving have exited.
