@@ -134,6 +134,7 @@ func testFailover(t *testing.T, c *harness.Cluster) {
 	require.NoError(t, json.Unmarshal([]byte(c.Gangctl("reserve", "list", "-json")), &list))
 	require.Len(t, list, 1)
 	assert.True(t, list[0].NextStart.Equal(weekly.NextStart))
+	assert.Regexp(t, `weekly +upcoming .* CES?T +weekly in Europe/Berlin +maintenance +leave +1h0m0s +0 +all nodes`, c.Gangctl("reserve"))
 	c.WaitReason(submit(c, "-walltime 4h", "true"), "queued", `2 in the reservation "weekly"`)
 }
 

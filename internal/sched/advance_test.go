@@ -63,7 +63,8 @@ func (w *world) checkAdvanceReservations(d Decision) {
 			check("kept room", kept.Gang, kept.Members, max(kept.At, w.Now))
 		}
 		for _, stop := range d.Stops {
-			check("move", stop.Gang, stop.To, w.Now)
+			// Its walltime goes on across the move.
+			check("move", stop.Gang, stop.To, w.gang(stop.Gang).Started+w.config.Moves.RestartCost)
 		}
 		for _, g := range w.Gangs {
 			// A gang that restarts loses what is reserved of its room.
@@ -149,4 +150,35 @@ func countWhatMeetsReservations(w *world, d Decision, counts map[string]int) {
 	for _, wait := range d.Waits() {
 		counts["reason"] += strings.Count(wait.Reason, "; the reservation")
 	}
+}
+
+func TestNoMoveOrTurnPassesAnAdvanceReservation(t *testing.T) {
+	reached := map[StopKind]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		w := drawTwoModels(t)
+		if rapid.Bool().Draw(t, "rounds") {
+			withRounds(w)
+		}
+		for step := range 14 {
+			if len(w.Advance) == 0 || w.Advance[0].End <= w.Now {
+				w.Advance, w.StopTime = []AdvanceReservation{drawAdvanceReservation(t, w)}, 20
+			}
+			g := drawMovableGang(t, step)
+			g.Owner, g.Walltime = pick(t, "owner", "bob", "alice"), pick(t, "walltime", 0, 300.0, 2000)
+			w.submit(g)
+			for _, g := range slices.Clone(w.Gangs) {
+				if g.Phase == Active && rarely(t, "ends") {
+					w.finish(g.ID, Succeeded)
+				}
+			}
+			for stops := w.decide().Stops; len(stops) > 0; stops = w.decide().Stops {
+				for _, stop := range stops {
+					reached[stop.Kind]++
+				}
+				w.exitAll()
+			}
+			w.advance(130)
+		}
+	})
+	require.Greater(t, min(reached[Move], reached[Turn]), 10, "the test must reach moves and turns")
 }
