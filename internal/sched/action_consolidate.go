@@ -87,7 +87,7 @@ func carryOutMoves(tx *transaction, w *waiter, set []*moveCandidate) (stuck *mov
 	}
 	save(tx, &w.hasVictims)
 	w.hasVictims = true
-	members := tx.soon.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
+	members := tx.soon.plan(w.requestSoon())
 	if members == nil {
 		return nil, false
 	}

@@ -34,60 +34,85 @@ func (m *movable) takesTurns() bool { return takesTurns(m.gang, m.queue) }
 
 // roundKeeper begins the rounds that are due in one decision.
 type roundKeeper struct {
-	// running and waiting have the gangs that take turns, by queue, until that queue's round is dealt with.
-	running map[*queue][]*movable
-	waiting map[*queue][]*waiter
+	// due has the gangs of each round that has yet to begin.
+	due map[circle][]*contender
 	// memory becomes Decision.Rounds.
 	memory Rounds
-	last   Rounds
-	// ownsTurns is whether memory.Turns is a copy, which may be changed.
-	ownsTurns bool
-	gangs     []*Gang
 }
 
-// newRoundKeeper returns nil if no queue has rounds.
+// circle is the gangs that take turns with each other. A higher priority would preempt a lower one.
+type circle struct {
+	queue    *queue
+	priority int
+}
+
+// newRoundKeeper returns nil if no gang takes turns.
 func newRoundKeeper(c *cycle, snapshot *Snapshot, list *waitingList) *roundKeeper {
 	if !slices.ContainsFunc(c.config.Queues, func(q Queue) bool { return q.RoundLength > 0 }) {
 		return nil
 	}
-	k := &roundKeeper{
-		running: map[*queue][]*movable{}, waiting: map[*queue][]*waiter{}, gangs: snapshot.Gangs,
-		last: snapshot.Rounds, memory: Rounds{Next: map[string]Seconds{}, Turns: snapshot.Rounds.Turns},
+	k := &roundKeeper{due: map[circle][]*contender{}, memory: Rounds{Next: map[string]Seconds{}, Turns: snapshot.Rounds.Turns}}
+	isDue := k.keepTime(c, snapshot)
+	if len(k.memory.Next) == 0 {
+		return nil
+	}
+	add := func(each *contender) {
+		key := circle{each.queue, each.Priority}
+		k.due[key] = append(k.due[key], each)
 	}
 	for _, m := range c.movables.list() {
-		if m.takesTurns() {
-			k.running[m.queue] = append(k.running[m.queue], m)
+		if m.takesTurns() && isDue[m.queue] {
+			add(&contender{waiter: m.asWaiter(c), running: m})
 		}
 	}
 	for _, w := range list.ready {
-		if !takesTurns(w.Gang, w.queue) || !c.movables.mayMove(w.Gang, w.queue) {
-			continue
-		}
-		w.inRounds = true
-		switch model := k.last.Turns[w.ID].Model; {
+		w.inRounds = takesTurns(w.Gang, w.queue) && c.movables.mayMove(w.Gang, w.queue)
+		switch model := k.memory.Turns[w.ID].Model; {
+		case !w.inRounds:
 		case w.hasVictims && model != "":
 			// It must not take the room that another gang was promised on another model.
 			if d := c.catalog.onModel(w.demand, model); c.soon.mayFit(d, noLimits) {
 				w.demand = d
 			}
-		case !w.hasVictims && !w.NoPreempt && !w.DefersPreemption && c.restarts.byGang[w.Gang] == nil:
-			k.waiting[w.queue] = append(k.waiting[w.queue], w)
+		case isDue[w.queue] && !w.hasVictims && !w.NoPreempt && !w.DefersPreemption && c.restarts.byGang[w.Gang] == nil:
+			add(&contender{waiter: w})
 		}
 	}
-	k.keepTime(c)
+	if len(k.due) > 0 {
+		k.copyTurns(snapshot.Gangs)
+	}
 	return k
 }
 
-// keepTime sets when the next round of each queue begins that has movable gangs, in whatever phase.
-func (k *roundKeeper) keepTime(c *cycle) {
-	for _, g := range k.gangs {
+// keepTime sets when the next round of each queue begins that has movable gangs, in whatever phase. It
+// returns the queues in which one begins now.
+func (k *roundKeeper) keepTime(c *cycle, snapshot *Snapshot) (isDue map[*queue]bool) {
+	isDue = map[*queue]bool{}
+	for _, g := range snapshot.Gangs {
 		q := c.queues.named(g.Queue)
-		if _, known := k.memory.Next[q.name]; known || !takesTurns(g, q) {
+		if _, set := k.memory.Next[q.name]; set || !takesTurns(g, q) {
 			continue
 		}
-		if next, running := k.last.Next[q.name]; running || c.movables.mayMove(g, q) {
-			k.memory.Next[q.name] = min(cmp.Or(next, forever), c.now+q.roundLength)
-			c.wakeAt(k.memory.Next[q.name])
+		next, hasRounds := snapshot.Rounds.Next[q.name]
+		if !hasRounds && !c.movables.mayMove(g, q) {
+			continue
+		}
+		isDue[q] = hasRounds && next <= c.now
+		if !hasRounds || isDue[q] {
+			next = forever
+		}
+		k.memory.Next[q.name] = min(next, c.now+q.roundLength)
+	}
+	return isDue
+}
+
+// copyTurns lets the memory be changed, and forgets the gangs that have ended.
+func (k *roundKeeper) copyTurns(gangs []*Gang) {
+	last := k.memory.Turns
+	k.memory.Turns = map[string]Turns{}
+	for _, g := range gangs {
+		if turns, known := last[g.ID]; known {
+			k.memory.Turns[g.ID] = turns
 		}
 	}
 }
@@ -96,7 +121,7 @@ func (k *roundKeeper) keepTime(c *cycle) {
 // gangs before that one in line get their room, and their reservations hold.
 func (k *roundKeeper) before(tx *transaction, w *waiter) {
 	if k != nil && w.inRounds && !w.hasVictims {
-		k.beginIfDue(tx, w.queue)
+		k.begin(tx, circle{w.queue, w.Priority})
 	}
 }
 
@@ -105,55 +130,31 @@ func (k *roundKeeper) finish(tx *transaction) Rounds {
 	if k == nil {
 		return Rounds{}
 	}
-	for _, name := range slices.Sorted(maps.Keys(k.memory.Next)) {
-		k.beginIfDue(tx, tx.queues.named(name))
+	for _, key := range slices.SortedFunc(maps.Keys(k.due), func(a, b circle) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.queue.name, b.queue.name))
+	}) {
+		k.begin(tx, key)
 	}
-	if len(k.memory.Next) == 0 {
-		return Rounds{}
+	// Where none of a queue's gangs has room, the next round would change nothing.
+	for _, o := range tx.occupants.all {
+		if o.queue.roundLength > 0 {
+			tx.wakeAt(k.memory.Next[o.queue.name])
+		}
 	}
 	return k.memory
 }
 
-func (k *roundKeeper) beginIfDue(tx *transaction, q *queue) {
-	if next, known := k.memory.Next[q.name]; !known || next > tx.now {
+func (k *roundKeeper) begin(tx *transaction, key circle) {
+	contenders := slices.DeleteFunc(k.due[key], func(c *contender) bool { return c.running != nil && !c.running.untouched() })
+	delete(k.due, key)
+	if len(contenders) == 0 || key.queue.blockedWithoutPromise() {
 		return
 	}
-	k.memory.Next[q.name] = tx.now + q.roundLength
-	tx.wakeAt(k.memory.Next[q.name])
-	if q.blockedWithoutPromise() {
-		return
-	}
-	k.copyTurns()
-	// A higher priority preempts a lower one, so only equals can take turns.
-	byPriority := map[int][]*contender{}
-	for _, m := range k.running[q] {
-		if m.untouched() {
-			byPriority[m.gang.Priority] = append(byPriority[m.gang.Priority], &contender{waiter: m.asWaiter(tx.cycle), running: m})
-		}
-	}
-	for _, w := range k.waiting[q] {
-		byPriority[w.Priority] = append(byPriority[w.Priority], &contender{waiter: w})
-	}
-	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(byPriority))) {
-		r := newRound(tx, byPriority[priority], k.memory.Turns)
-		r.begin()
-		tx.commit()
-		for _, c := range r.contenders {
-			k.memory.Turns[c.ID] = r.turnsOf(c)
-		}
-	}
-}
-
-// copyTurns also forgets the gangs that have ended.
-func (k *roundKeeper) copyTurns() {
-	if k.ownsTurns {
-		return
-	}
-	k.memory.Turns, k.ownsTurns = map[string]Turns{}, true
-	for _, g := range k.gangs {
-		if turns, known := k.last.Turns[g.ID]; known {
-			k.memory.Turns[g.ID] = turns
-		}
+	r := newRound(tx, contenders, k.memory.Turns)
+	r.begin()
+	tx.commit()
+	for _, c := range r.contenders {
+		k.memory.Turns[c.ID] = r.turnsOf(c)
 	}
 }
 

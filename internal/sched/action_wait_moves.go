@@ -16,7 +16,8 @@ func reserveForMoves(tx *transaction, w *waiter) bool {
 	var smaller []*movable
 	largest := w.largestMember()
 	for _, m := range tx.movables.list() {
-		if m.hasMovesLeft(tx.cycle) && m.gang.largestMember() < largest {
+		// A gang that finds no place must at least end.
+		if m.hasMovesLeft(tx.cycle) && !m.neverEnds() && m.gang.largestMember() < largest {
 			smaller = append(smaller, m)
 		}
 	}
@@ -27,7 +28,7 @@ func reserveForMoves(tx *transaction, w *waiter) bool {
 	for _, m := range smaller {
 		future.releaseAll(m.members, m.asTenant())
 	}
-	members := future.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
+	members := future.plan(w.requestSoon())
 	if members == nil {
 		return false
 	}

@@ -18,8 +18,8 @@ const (
 type moveFinder struct {
 	cycle      *cycle
 	effortLeft int
-	// failed has the demands for which no moves were found, each with its waiter.awaitsMoves.
-	failed map[*demand]bool
+	// failed has the requests for which no moves were found, each with its waiter.awaitsMoves.
+	failed map[planRequest]bool
 
 	// These are nil until index is called. byNode has the gangs that may be moved, and nodes those
 	// nodes that have any, the emptiest first.
@@ -39,7 +39,7 @@ type moveCandidate struct {
 }
 
 func newMoveFinder(c *cycle) *moveFinder {
-	return &moveFinder{cycle: c, effortLeft: moveEffort, failed: map[*demand]bool{}}
+	return &moveFinder{cycle: c, effortLeft: moveEffort, failed: map[planRequest]bool{}}
 }
 
 // mayHelp rules out, quickly, most of the gangs for which moves can make no room.
@@ -52,7 +52,7 @@ func (f *moveFinder) mayHelp(w *waiter) bool {
 	if w.demand.milli > f.freeMilli || !w.budgetSoon().mayCover(w.demand) {
 		return false
 	}
-	if awaitsMoves, failed := f.failed[w.demand]; failed {
+	if awaitsMoves, failed := f.failed[w.requestSoon()]; failed {
 		w.awaitsMoves = awaitsMoves
 		return false
 	}
@@ -60,7 +60,12 @@ func (f *moveFinder) mayHelp(w *waiter) bool {
 	return w.demand.milli <= f.freeMilli && c.empty.mayFit(w) && c.shortLimitSoon(w).counter == nil && !c.fitsSoon(w)
 }
 
-func (f *moveFinder) noteFailure(w *waiter) { f.failed[w.demand] = w.awaitsMoves }
+func (f *moveFinder) noteFailure(w *waiter) { f.failed[w.requestSoon()] = w.awaitsMoves }
+
+// requestSoon asks for the gang's fewest members, within what its limits leave once those that leave have exited.
+func (w *waiter) requestSoon() planRequest {
+	return planRequest{demand: w.demand, budget: w.budgetSoon()}
+}
 
 func (f *moveFinder) index() {
 	if f.byNode != nil {

@@ -41,7 +41,7 @@ func (ms *movables) list() []*movable {
 	if ms.listed {
 		return ms.all
 	}
-	ms.listed, ms.byQueue = true, map[*queue]bool{}
+	ms.listed = true
 	var storage []movable
 	for _, o := range ms.cycle.occupants.all {
 		if !o.isNew && ms.mayMove(o.gang, o.queue) && o.hasWorkToLose() && o.queue.takesGangs() && o.gang.isWhole() {

@@ -63,7 +63,12 @@ func (r *round) chooseWithPlaces() layout {
 		}
 		r.choose(func(job, model int) bool {
 			c := r.contenders[job]
-			return model == c.model && r.putBack(places, c) || r.place(places, c, model)
+			return r.tx.try(func() bool {
+				if onSlowerModel := places[c]; onSlowerModel != nil {
+					r.tx.dropKeptRoom(c.waiter, onSlowerModel)
+				}
+				return model == c.model && r.putBack(places, c) || r.place(places, c, model)
+			})
 		})
 		places = r.withThoseInNobodysWay(places)
 		return false
@@ -73,7 +78,7 @@ func (r *round) chooseWithPlaces() layout {
 
 // place keeps room for a gang on a model, and reports whether there is any.
 func (r *round) place(places layout, c *contender, model int) bool {
-	members := r.tx.soon.plan(planRequest{demand: c.demands[model], budget: c.budgetSoon()})
+	members := r.tx.planInRoomSureToFree(planRequest{demand: c.demands[model], budget: c.budgetSoon()})
 	if members != nil {
 		places[c] = members
 		r.tx.keepRoom(c.waiter, members)

@@ -26,13 +26,33 @@ func (tx *transaction) relocate(m *movable, d *demand, mayWait bool) bool {
 	case !mayWait || m.gang.Endless:
 		return false
 	default:
-		if place = tx.soon.plan(m.request(d)); place == nil {
+		if place = tx.planInRoomSureToFree(m.request(d)); place == nil {
 			return false
 		}
 		tx.keepRoom(w, place)
 	}
 	tx.setNewPlace(m.occupant, place)
 	return true
+}
+
+// planInRoomSureToFree plans in soon, without the room of Endless gangs that are being moved. Those
+// stay if their replacements fail.
+func (c *cycle) planInRoomSureToFree(req planRequest) []Member {
+	for _, l := range c.occupants.leaving {
+		if l.gang.Endless && l.gang.Phase == Active {
+			c.soon.book(l.member, l.gang.asTenant())
+			defer c.soon.release(l.member, l.gang.asTenant())
+		}
+	}
+	return c.soon.plan(req)
+}
+
+// dropKeptRoom undoes keepRoom as far as plans in soon go. It is for a try that is rolled back.
+func (tx *transaction) dropKeptRoom(w *waiter, members []Member) {
+	tx.saveNodesOf(members)
+	tx.saveQueue(w.queue, w.Gang)
+	tx.soon.releaseAll(members, w.asTenant())
+	w.queue.charge(w.Gang, members, 0, -1)
 }
 
 func (tx *transaction) setNewPlace(o *occupant, place []Member) {
