@@ -60,9 +60,8 @@ func chooseMoves(tx *transaction, w *waiter, candidates []*moveCandidate) (best 
 		// The next attempt does without the gang that has found no place, or else without the first.
 		ruledOut := set[0]
 		tx.try(func() bool {
-			changed, ok := newSoonChanges(tx), false
-			var stuck *moveCandidate
-			if stuck, ok = carryOutMoves(tx, w, set); !ok {
+			changed := newSoonChanges(tx)
+			if stuck, ok := carryOutMoves(tx, w, set); !ok {
 				ruledOut = cmp.Or(stuck, ruledOut)
 				return false
 			}

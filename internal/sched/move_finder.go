@@ -25,8 +25,8 @@ type moveFinder struct {
 	// nodes that have any, the emptiest first.
 	byNode [][]*movable
 	nodes  []int
-	// freeMilli is what soon had on its open nodes at the latest search.
-	freeMilli int64
+	// free is what soon had on all nodes together at the latest search. Moves can't add to it.
+	free budget
 }
 
 // moveCandidate is a gang that may be moved for one waiting gang.
@@ -49,15 +49,15 @@ func (f *moveFinder) mayHelp(w *waiter) bool {
 		return false
 	}
 	f.index()
-	if w.demand.milli > f.freeMilli || !w.budgetSoon().mayCover(w.demand) {
+	if !f.free.mayCover(w.demand) || !w.budgetSoon().mayCover(w.demand) {
 		return false
 	}
 	if awaitsMoves, failed := f.failed[w.requestSoon()]; failed {
 		w.awaitsMoves = awaitsMoves
 		return false
 	}
-	f.countFreeMilli()
-	return w.demand.milli <= f.freeMilli && c.empty.mayFit(w) && c.shortLimitSoon(w).counter == nil && !c.fitsSoon(w)
+	f.countFree()
+	return f.free.mayCover(w.demand) && c.empty.mayFit(w) && c.shortLimitSoon(w).counter == nil && !c.fitsSoon(w)
 }
 
 func (f *moveFinder) noteFailure(w *waiter) { f.failed[w.requestSoon()] = w.awaitsMoves }
@@ -94,16 +94,19 @@ func (f *moveFinder) index() {
 		}
 	}
 	slices.SortStableFunc(f.nodes, func(a, b int) int { return cmp.Compare(free[b], free[a]) })
-	f.countFreeMilli()
+	f.countFree()
 }
 
-func (f *moveFinder) countFreeMilli() {
-	f.freeMilli = 0
-	nodes := f.cycle.soon.nodes
+func (f *moveFinder) countFree() {
+	f.free = budget{}
+	nodes, mostCoreCPU := f.cycle.soon.nodes, f.cycle.planner.cluster.mostCoreCPU
 	for node := range nodes {
 		// A gang that is moved may take what a reservation leaves spare, so closed nodes count too.
-		if nodes[node].largestMilli > 0 {
-			f.freeMilli += nodes[node].totalMilli()
+		n := &nodes[node]
+		f.free.cpu = min(f.free.cpu+max(n.CPU, 0)+max(n.Cores, 0)*(mostCoreCPU-n.coreCPU), unlimited)
+		f.free.memory = min(f.free.memory+max(n.Memory, 0), unlimited)
+		if n.largestMilli > 0 {
+			f.free.milli += n.totalMilli()
 		}
 	}
 	f.effortLeft -= len(nodes) / 64

@@ -61,5 +61,5 @@ func (b *bench) compare(name string, jobs trace.Generator) error {
 func (b *bench) waits(jobs trace.Generator, backfill bool, walltimeFactor float64) (waits, error) {
 	options := replay.Options{Nodes: b.nodes, Config: sched.DefaultConfig(), WalltimeFactor: walltimeFactor}
 	options.Config.Backfill = backfill
-	return b.replaySeeds(options, b.generate(jobs))
+	return b.replaySeeds(options, b.seeds, b.generate(jobs))
 }

@@ -9,7 +9,11 @@ import (
 	"caravan/internal/sched"
 )
 
-const restartCost = 60
+const (
+	restartCost = 60
+	// slowSeeds is for a workload that is short of CPU, in which most searches for moves fail.
+	slowSeeds = 3
+)
 
 // movesWorkload is replayed without moves, and with half and all of its jobs movable.
 type movesWorkload struct {
@@ -18,6 +22,7 @@ type movesWorkload struct {
 	jobs  func(seed uint64) []trace.Job
 	// judged is whether the benchmark has targets for it.
 	judged bool
+	seeds  int
 }
 
 func (b *bench) moves(philly []trace.Size) error {
@@ -31,7 +36,7 @@ func (b *bench) moves(philly []trace.Size) error {
 		for _, share := range []float64{0, 0.5, 1} {
 			options := replay.Options{Nodes: w.nodes, Config: sched.DefaultConfig(), WalltimeFactor: replay.NoWalltimes}
 			options.Config.Moves.RestartCost = restartCost
-			got, err := b.replaySeeds(options, func(seed uint64) []trace.Job { return replay.WithMovableShare(w.jobs(seed), share, seed) })
+			got, err := b.replaySeeds(options, w.seeds, func(seed uint64) []trace.Job { return replay.WithMovableShare(w.jobs(seed), share, seed) })
 			if err != nil {
 				return err
 			}
@@ -56,9 +61,9 @@ func (b *bench) movesWorkloads(philly []trace.Size) ([]movesWorkload, error) {
 		return nil, err
 	}
 	workloads := []movesWorkload{
-		{"gangs of up to 64 GPUs, 8 to a member", b.nodes, b.generate(trace.Generator{Sizes: withGangs(philly), MemberGPUs: 8}), true},
-		{"single members of up to 8 GPUs", b.nodes, b.generate(trace.Generator{Sizes: philly}), true},
-		{"fractional jobs", b.nodes, b.generate(trace.Generator{Sizes: fractional}), false},
+		{"gangs of up to 64 GPUs, 8 to a member", b.nodes, b.generate(trace.Generator{Sizes: withGangs(philly), MemberGPUs: 8}), true, b.seeds},
+		{"single members of up to 8 GPUs", b.nodes, b.generate(trace.Generator{Sizes: philly}), true, b.seeds},
+		{"fractional jobs", b.nodes, b.generate(trace.Generator{Sizes: fractional}), false, b.seeds},
 	}
 	if b.data == "" {
 		fmt.Fprintln(b.table, "\nAlibaba's trace is left out: give its folder with -data.")
@@ -71,9 +76,9 @@ func (b *bench) movesWorkloads(philly []trace.Size) ([]movesWorkload, error) {
 	trace.SortByArrival(jobs)
 	nodes := trace.Servers(len(b.nodes), trace.CommonNode())
 	return append(workloads,
-		movesWorkload{"Alibaba's trace", nodes, func(seed uint64) []trace.Job { return trace.DealArrivals(jobs, seed) }, false},
+		movesWorkload{"Alibaba's trace", nodes, func(seed uint64) []trace.Job { return trace.DealArrivals(jobs, seed) }, false, b.seeds},
 		movesWorkload{"Alibaba's tasks, generated times", nodes, func(seed uint64) []trace.Job {
 			return trace.WithTimesOf(b.generate(trace.Generator{Sizes: fractional})(seed), jobs, seed)
-		}, false},
+		}, false, min(b.seeds, slowSeeds)},
 	), nil
 }

@@ -16,11 +16,11 @@ func (b *bench) generate(jobs trace.Generator) func(seed uint64) []trace.Job {
 }
 
 // replaySeeds replays the jobs of each seed at 90% load. It leaves out jobs that the cluster can't hold.
-func (b *bench) replaySeeds(options replay.Options, jobs func(seed uint64) []trace.Job) (w waits, err error) {
+func (b *bench) replaySeeds(options replay.Options, seeds int, jobs func(seed uint64) []trace.Job) (w waits, err error) {
 	var all []float64
 	var held, restarting float64
 	bySize, largest, fits := map[int64][]float64{}, int64(0), replay.FitsEmptyCluster(options.Nodes)
-	for seed := range uint64(b.seeds) {
+	for seed := range uint64(seeds) {
 		if options.Jobs, err = replay.AtLoad(options.Nodes, jobs(seed+1), 0.9); err != nil {
 			return w, err
 		}
