@@ -97,3 +97,24 @@ func TestMembersThatMayStartStayClearedWhenTheEarlierArrayIsCollected(t *testing
 		assert.Equal(s, 3, s.status("train").Parts.Succeeded)
 	})
 }
+
+func TestASingletonWaitsForTheMembersOfACollectedArrayToExit(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.nomad.Program = func(nomadtest.Member) nomadtest.Program {
+			return nomadtest.Program{Length: time.Hour, Lingers: time.Minute}
+		}
+		for _, traits := range []traits{{id: "array", independent: true, singleton: true}, {id: "next", singleton: true}} {
+			_, _, err := s.user.Jobs().Register((&job{traits: traits, priority: 50, groups: []group{{name: "a", count: 1, milli: 1000}}}).spec(), nil)
+			require.NoError(s, err)
+			time.Sleep(runsWithin)
+		}
+		s.stop("array")
+		time.Sleep(time.Second)
+		s.nomad.Collect()
+		time.Sleep(time.Second)
+		require.Empty(s, s.status("array").Type, "only its outcome is left")
+		assert.Contains(s, s.status("next").Reason, "to end, which has its name and its owner")
+		time.Sleep(3 * runsWithin)
+		assert.Equal(s, report.Running, s.status("next").State)
+	})
+}

@@ -119,8 +119,8 @@ func (sim *simulation) newJob(number int) *job {
 	sim.pickOptions(j)
 	sim.pickGPUOptions(j)
 	sim.pickIndexes(j)
-	sim.pickDependencies(j)
 	sim.pickMobility(j)
+	sim.pickDependencies(j)
 	if !j.service {
 		sim.pickEnding(j)
 		sim.pickLimitOptions(j)

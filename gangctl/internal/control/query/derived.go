@@ -84,6 +84,10 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		summariseDerived(out, waiting, outdated)
 		if count, reason := j.MembersAwaitingArrays(); count > 0 {
 			out.Reason += "; " + reason
+			// There may be no derived job to say so.
+			if problem := j.Description.Problem; problem != nil {
+				out.Warnings = appendNewWarnings(out.Warnings, []string{"no further member can start: " + problem.Error()})
+			}
 		}
 		if j.Paused() {
 			out.State = report.Queued

@@ -48,7 +48,7 @@ func (s *State) AwaitedNamesakes(singletons []*Job) map[jobspec.Key]jobspec.Key 
 		names[j.Job.Spec.SingletonName()] = true
 	}
 	for _, j := range s.Jobs {
-		if j.HasSpec() && names[j.Job.Spec.SingletonName()] && !j.IsDerived() && j.Job.Spec.Kind != jobspec.Launcher && (s.isUnderWay(j) || isInLine(j)) {
+		if j.HasSpec() && names[j.Job.Spec.SingletonName()] && s.countsAsNamesake(j) {
 			lines[namesakesOf(j)] = append(lines[namesakesOf(j)], j)
 		}
 	}
@@ -69,6 +69,15 @@ func (s *State) AwaitedNamesakes(singletons []*Job) map[jobspec.Key]jobspec.Key 
 		}
 	}
 	return awaited
+}
+
+func (s *State) countsAsNamesake(j *Job) bool {
+	if j.IsDerived() {
+		// It has its parent's name, and Nomad may collect the parent before it has exited.
+		parent := s.Jobs[j.DerivedID.Parent]
+		return (parent == nil || !parent.HasSpec()) && j.HoldsResources()
+	}
+	return j.Job.Spec.Kind != jobspec.Launcher && (s.isUnderWay(j) || isInLine(j))
 }
 
 func isInLine(j *Job) bool {
