@@ -14,29 +14,34 @@ import (
 var ErrNeedsOperator = errors.New("only an operator may pass that")
 
 // checkWalltime holds an update of the walltime or the queue to the queue's max_walltime. It returns the
-// overrides with a note of whether an operator has let the job pass that.
+// overrides with the grant that an operator has given the job to pass that, if any.
 func (u *updates) checkWalltime(j *state.Job, update report.Update, overrides record.Overrides, byOperator bool) (record.Overrides, error) {
 	if update.Walltime == nil && update.Queue == nil {
 		return overrides, nil
 	}
-	allowed, before := overrides.WalltimeByOperator, j.Description.Gang
-	overrides.WalltimeByOperator = true
+	granted, before := overrides.Grant, snapshot.GrantFor(&j.Description.Gang)
+	// With a grant of what it would have, the job's only problems are those that no operator could let pass.
+	overrides.Grant = snapshot.GrantFor(&snapshot.DescribeWith(&u.jobs.State, j, overrides).Gang)
 	after := snapshot.DescribeWith(&u.jobs.State, j, overrides)
 	if after.Problem != nil {
 		return overrides, Refusal(after.Problem.Error())
 	}
-	walltimes := u.jobs.Config.Sched.Walltimes(after.Gang.Queue)
-	err := walltimes.Check(after.Gang.Walltime)
-	// The members of an array that run have the default of the queue in which they began.
+	check := func(d *state.Description) error {
+		return u.jobs.Config.Sched.Walltimes(d.Gang.Queue).Check(d.Gang.Walltime)
+	}
+	err := check(after)
+	// The members of an array that run have the default of the queue in which they began, and the replicas of a
+	// service's earlier version may be in another queue.
 	for _, member := range u.jobs.DerivedJobs(j.Key) {
 		if err == nil && member.HasSpec() && member.InAttempt() {
-			err = walltimes.Check(snapshot.DescribeWith(&u.jobs.State, member, overrides).Gang.Walltime)
+			err = check(snapshot.DescribeWith(&u.jobs.State, member, overrides))
 		}
 	}
+	if err == nil {
+		overrides.Grant = record.WalltimeGrant{}
+	}
 	// The owner may give back some of what an operator has granted.
-	noLonger := before.Walltime == 0 || after.Gang.Walltime > 0 && after.Gang.Walltime <= before.Walltime
-	if err == nil || byOperator || allowed && noLonger && after.Gang.Queue == before.Queue {
-		overrides.WalltimeByOperator = err != nil
+	if err == nil || byOperator || granted.Covers(before.Queue, before.Walltime) && before.Covers(overrides.Grant.Queue, overrides.Grant.Walltime) {
 		return overrides, nil
 	}
 	return overrides, fmt.Errorf("%w: give a -walltime within it, since %w", Refusal(fmt.Sprintf("job %s: %v", j.Key, err)), ErrNeedsOperator)

@@ -133,8 +133,20 @@ type Overrides struct {
 	Walltime *time.Duration `json:"walltime_ns,omitempty"`
 	Priority *int           `json:"priority,omitempty"`
 	Queue    *string        `json:"queue,omitempty"`
-	// WalltimeByOperator says that an operator has let the job pass its queue's max_walltime.
-	WalltimeByOperator bool `json:"walltime_by_operator,omitempty"`
+	// Grant is set if an operator has let the job pass its queue's max_walltime.
+	Grant WalltimeGrant `json:"walltime_grant,omitzero"`
+}
+
+// WalltimeGrant is the longest walltime that a job may have in one queue, with 0 for none. It must name both, since
+// an independent service keeps its Overrides when a changed jobspec brings another queue or walltime.
+type WalltimeGrant struct {
+	Queue    string        `json:"queue"`
+	Walltime time.Duration `json:"walltime_ns"`
+}
+
+// Covers reports whether the grant allows a walltime, or with 0 none, in a queue.
+func (g WalltimeGrant) Covers(queue string, walltime time.Duration) bool {
+	return g.Queue != "" && g.Queue == queue && (g.Walltime == 0 || walltime > 0 && walltime <= g.Walltime)
 }
 
 // PreviousRoom is the room of the last attempt that got past the gate. It is never changed once it is made.

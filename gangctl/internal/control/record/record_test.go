@@ -97,7 +97,7 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
 	r.ParentRun = "parent"
 	r.IdleRequeues, r.Current.IdleWarning = IdleRequeues{Count: 1, Last: r.Submitted}, IdleWarning{At: r.Submitted, Text: "idle", Action: "stop"}
-	r.Current.QueueWalltime, r.Overrides.WalltimeByOperator = 1, true
+	r.Current.QueueWalltime, r.Overrides.Grant = 1, WalltimeGrant{Queue: "queue", Walltime: 1}
 	to := []Place{{Group: 1, Variant: 1, Node: "node", GPUs: []PlacedGPU{{UUID: "GPU-1", Milli: 1}}}}
 	r.Move, r.Moves, r.WalltimeUsed = &Move{To: to, KeepUntil: r.Submitted}, 1, 1
 	r.DerivedJobs.Moved = []MovedReplica{{

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"caravan/gangctl/internal/control/record"
@@ -33,6 +34,17 @@ func keptWalltime(s *state.State, j *state.Job) state.KeptWalltime {
 	return state.KeptWalltime{Admitted: true, Length: r.Current.QueueWalltime}
 }
 
+// GrantFor returns the least grant that covers a gang's walltime.
+func GrantFor(gang *sched.Gang) record.WalltimeGrant {
+	return record.WalltimeGrant{Queue: gang.Queue, Walltime: walltimeOf(gang)}
+}
+
+func walltimeOf(gang *sched.Gang) time.Duration {
+	// The longest Duration has no float64 of its own, and the nearest is above it.
+	const longest = float64(math.MaxInt64 / time.Second)
+	return time.Duration(min(gang.Walltime, longest) * float64(time.Second))
+}
+
 // setWalltime gives a description its queue's default, and returns why the queue doesn't allow the walltime.
 // An attempt that has begun is always allowed.
 func setWalltime(s *state.State, spec *jobspec.Spec, d *state.Description) error {
@@ -46,7 +58,7 @@ func setWalltime(s *state.State, spec *jobspec.Spec, d *state.Description) error
 		}
 	}
 	switch {
-	case d.Kept.Admitted || d.Overrides.WalltimeByOperator:
+	case d.Kept.Admitted || d.Overrides.Grant.Covers(d.Gang.Queue, walltimeOf(&d.Gang)):
 		return nil
 	case d.Overrides.Walltime != nil:
 		return walltimes.Check(d.Gang.Walltime)
