@@ -91,10 +91,13 @@ type Usage struct {
 	Since          time.Time `json:"since"`
 	BookedGPUHours float64   `json:"booked_gpu_hours"`
 	// SampledGPUHours is the part of the booked time whose use is known. UsedGPUHours is that part weighted by each
-	// task's use, or nil if there is no such part.
-	SampledGPUHours float64  `json:"sampled_gpu_hours"`
-	UsedGPUHours    *float64 `json:"used_gpu_hours"`
+	// task's use. Unlike a bill's it is never null, since users' programs count on a number.
+	SampledGPUHours float64 `json:"sampled_gpu_hours"`
+	UsedGPUHours    float64 `json:"used_gpu_hours"`
 }
+
+// UseIsKnown reports whether UsedGPUHours says anything. An older release counted it without the sampled hours.
+func (u Usage) UseIsKnown() bool { return u.SampledGPUHours > 0 || u.UsedGPUHours > 0 }
 
 // Health is the state of one controller.
 type Health struct {

@@ -64,8 +64,8 @@ func showTotals(w io.Writer, totals []report.Usage) error {
 	t.Row("QUEUE", "NAMESPACE", "BOOKED GPU-HOURS", "USED GPU-HOURS", "SINCE", "SAMPLED GPU-HOURS")
 	for _, u := range totals {
 		used := format.Unknown
-		if u.UsedGPUHours != nil {
-			used = format.Number(*u.UsedGPUHours)
+		if u.UseIsKnown() {
+			used = format.Number(u.UsedGPUHours)
 		}
 		t.Row(u.Queue, u.Namespace, format.Number(u.BookedGPUHours), used, format.Time(u.Since), format.Number(u.SampledGPUHours))
 	}

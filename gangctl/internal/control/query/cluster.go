@@ -108,13 +108,7 @@ func Usage(s *state.State, mayRead func(string) bool) []report.Usage {
 	totals := []report.Usage{}
 	for _, total := range s.Usage {
 		if mayRead(total.Namespace) {
-			shown := report.Usage{
-				Queue: total.Queue, Namespace: total.Namespace, Since: total.Since, BookedGPUHours: total.BookedGPUHours, SampledGPUHours: total.SampledGPUHours,
-			}
-			if total.SampledGPUHours > 0 || total.UsedGPUHours > 0 {
-				shown.UsedGPUHours = &total.UsedGPUHours
-			}
-			totals = append(totals, shown)
+			totals = append(totals, report.Usage(total))
 		}
 	}
 	slices.SortFunc(totals, func(a, b report.Usage) int {

@@ -70,7 +70,7 @@ func (c *controller) answer(r *http.Request) any {
 	case "queues":
 		return c.queues
 	case "usage":
-		return []report.Usage{{Queue: "vision", Namespace: "default", Since: time.Now().Add(-50 * time.Hour), BookedGPUHours: 800, SampledGPUHours: 800, UsedGPUHours: new(600.0)}}
+		return []report.Usage{{Queue: "vision", Namespace: "default", Since: time.Now().Add(-50 * time.Hour), BookedGPUHours: 800, SampledGPUHours: 800, UsedGPUHours: 600}}
 	case "gpu-use":
 		var use []report.GPUUse
 		for _, gpu := range c.gpus {

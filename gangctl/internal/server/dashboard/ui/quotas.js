@@ -5,6 +5,8 @@ import { moment, table } from "./parts.js";
 
 const figure = (heading, value) => [heading, (row) => (value(row) === null ? "none" : number(value(row))), "figure"];
 
+const useIsKnown = (usage) => usage.sampled_gpu_hours > 0 || usage.used_gpu_hours > 0;
+
 export const quotasPage = {
   title: () => "Quotas",
   sources: () => ({ queues: ["queues"], usage: ["usage"] }),
@@ -28,8 +30,8 @@ export const quotasPage = {
         columns: [
           ["Queue", (u) => u.queue], ["Namespace", (u) => u.namespace], ["Counting began", (u) => moment(u.since)],
           figure("Booked", (u) => u.booked_gpu_hours),
-          ["Used", (u) => (u.used_gpu_hours === null ? "unknown" : number(u.used_gpu_hours)), "figure"],
-          ["Used of booked", (u) => (u.used_gpu_hours === null ? "unknown" : percent(u.used_gpu_hours, u.booked_gpu_hours)), "figure"],
+          ["Used", (u) => (useIsKnown(u) ? number(u.used_gpu_hours) : "unknown"), "figure"],
+          ["Used of booked", (u) => (useIsKnown(u) ? percent(u.used_gpu_hours, u.booked_gpu_hours) : "unknown"), "figure"],
         ],
       }),
     ];
