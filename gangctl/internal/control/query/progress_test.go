@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -48,7 +49,7 @@ func TestWhatNeverRanDoesNotGetTheOutcomeOfAnEarlierRun(t *testing.T) {
 			j.Managed, j.Job, j.Description = true, job, &state.Description{Spec: job.Spec}
 			j.Record = &record.Record{CreateIndex: job.CreateIndex, Fingerprint: job.Spec.Fingerprint, Phase: record.Done, Outcome: record.Succeeded}
 			c.change(j)
-			progress := Progress(&state.State{Index: 9, Jobs: map[jobspec.Key]*state.Job{j.Key: j}}, j.Key, 9)
+			progress := Progress(&state.State{Config: config.Default(), Index: 9, Jobs: map[jobspec.Key]*state.Job{j.Key: j}}, j.Key, 9)
 			require.True(t, progress.Seen)
 			require.Equal(t, c.want, progress.State)
 			require.Equal(t, c.want == report.Succeeded && j.Job != nil, progress.Started)
