@@ -34,6 +34,15 @@ type MoveConfig struct {
 	RestartCost Seconds
 }
 
+// WalltimeUsed returns how much of its walltime a gang has used in an attempt that a Move or a Turn
+// ends. The restart is free, but turns have no limit, so even the shortest must count for something.
+func (c MoveConfig) WalltimeUsed(kind StopKind, ran Seconds) Seconds {
+	if kind == Turn {
+		return max(ran-c.RestartCost, ran/2)
+	}
+	return max(ran-c.RestartCost, 0)
+}
+
 // MayMove reports whether a gang is movable, by its own word or else by that of its queue.
 func (c Config) MayMove(g *Gang) bool {
 	if g.Mobility != MovableByQueue || g.Protected {

@@ -171,3 +171,8 @@ func TestAReservationKeepsTheRoomThatMovesNeed(t *testing.T) {
 	require.Equal(t, Active, w.gang("large").Phase)
 	require.Equal(t, 2, w.moves[Move])
 }
+
+func TestEvenShortTurnsUseUpAWalltime(t *testing.T) {
+	moves := MoveConfig{RestartCost: 60}
+	require.Equal(t, []Seconds{300, 20, 0}, []Seconds{moves.WalltimeUsed(Turn, 360), moves.WalltimeUsed(Turn, 40), moves.WalltimeUsed(Move, 40)})
+}

@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
 )
 
 // Timing holds the controller's timeouts and delays, as its config names them.
@@ -24,8 +25,8 @@ type Timing struct {
 	RestartDelay, MaxRestartDelay time.Duration
 	PreemptSignal                 string
 	PreemptGrace, MaxGrace        time.Duration
-	// RestartCost is how much of its walltime a gang is given back for each move.
-	RestartCost time.Duration
+	// Moves says how much of its walltime a gang is given back for each move.
+	Moves sched.MoveConfig
 }
 
 // Gang is what is known of one job. Its methods only read: they change neither the Gang nor anything

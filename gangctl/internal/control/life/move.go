@@ -6,6 +6,7 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
 )
 
 // This file is about a batch gang that is stopped in order to start in another place. move_replica.go is about services.
@@ -28,15 +29,16 @@ func (g *Gang) CanMove() bool {
 // stored before any member hears of the stop. A gang whose turn has ended may have none.
 func (g *Gang) Move(cause record.Cause, to []record.Place, reason string) *Action {
 	action := g.Stop(cause, reason)
-	r := action.Save
+	r, kind := action.Save, sched.Turn
 	if cause == record.Moved {
+		kind = sched.Move
 		r.Moves++
 	}
 	if len(to) > 0 {
 		// Those that have the place now may take this long to leave it.
 		r.Move = &record.Move{To: to, KeepUntil: g.Now.Add(g.Timing.MaxGrace + nomad.MaxKillTimeout + g.Timing.StartTimeout)}
 	}
-	r.WalltimeUsed += max(0, g.Now.Sub(r.Current.Started)-g.Timing.RestartCost)
+	r.WalltimeUsed += time.Duration(g.Timing.Moves.WalltimeUsed(kind, g.Now.Sub(r.Current.Started).Seconds()) * float64(time.Second))
 	return action
 }
 

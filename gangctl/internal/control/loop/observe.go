@@ -167,7 +167,7 @@ func (t *jobTable) timing() life.Timing {
 		StartTimeout: c.StartTimeout, DownloadTimeout: c.DownloadTimeout, KeepRoom: c.KeepRoom,
 		RestartDelay: c.RestartDelay, MaxRestartDelay: c.MaxRestartDelay,
 		PreemptSignal: c.PreemptSignal, PreemptGrace: c.PreemptGrace, MaxGrace: c.MaxGrace,
-		RestartCost: time.Duration(c.Sched.Moves.RestartCost * float64(time.Second)),
+		Moves: c.Sched.Moves,
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 // A replay that lacks an option of the scheduler's differs from the cluster, so none is left out by oversight.
 func TestAnOptionForTheSchedulerIsExportedOrKnownNotToBe(t *testing.T) {
-	withoutColumn := []string{"gang_topology_preferred", "gang_preemptible", "gang_exclusive", "gang_mix_models", "gang_movable"}
+	withoutColumn := []string{"gang_topology_preferred", "gang_preemptible", "gang_exclusive", "gang_mix_models"}
 	for _, option := range jobspec.AllOptions() {
 		spec := &api.Job{Version: new(uint64), Meta: map[string]string{option.Key: jobtest.Example(option)}}
 		if reflect.ValueOf(jobspec.OptionsOf(spec).Scheduling).IsZero() {

@@ -27,7 +27,7 @@ func WithMovableShare(jobs []trace.Job, share float64, seed uint64) []trace.Job 
 // move stops a job for a move or at the end of its turn. It keeps its work, and its walltime goes on.
 func (r *run) move(j *job, stop sched.Stop) {
 	now := r.snapshot.Now
-	j.walltimeUsed += now - j.gang.Started - r.Config.Moves.RestartCost
+	j.walltimeUsed += r.Config.Moves.WalltimeUsed(stop.Kind, now-j.gang.Started)
 	r.interrupt(j, r.Config.Moves.RestartCost)
 	if stop.Kind == sched.Move {
 		j.Moves++
