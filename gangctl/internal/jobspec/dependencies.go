@@ -21,6 +21,15 @@ func (s *Spec) RankOfIndex(index int) (rank int, found bool) {
 	return slices.BinarySearch(s.Options.Indexes, index)
 }
 
+// succeededKey has Options.SucceededBefore.
+const succeededKey = "gang_array_succeeded"
+
+// SucceededBefore reports whether a rerun of an array leaves out an index because it has succeeded.
+func (s *Spec) SucceededBefore(index int) bool {
+	_, found := slices.BinarySearch(s.Options.SucceededBefore, index)
+	return found
+}
+
 // checkAfterMembers adds the problems of gang_after_member.
 func (s *Spec) checkAfterMembers(found *problems) {
 	after := s.Options.AfterMembers

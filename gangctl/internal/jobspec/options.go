@@ -27,11 +27,13 @@ type Options struct {
 	MaxParallel int
 	// Indexes has the index of each member of an array, by rank, or is nil where that is the rank. ArraySize is the
 	// count that the members are told, unless it is 0.
-	Indexes     []int
-	ArraySize   int
-	MaxRestarts int
-	NeverRerun  bool
-	Walltime    time.Duration
+	Indexes   []int
+	ArraySize int
+	// SucceededBefore has the indexes that a rerun leaves out because they succeeded in an earlier run.
+	SucceededBefore []int
+	MaxRestarts     int
+	NeverRerun      bool
+	Walltime        time.Duration
 	// WarnSignal, if set, is sent WarnBefore the walltime ends.
 	WarnSignal string
 	WarnBefore time.Duration
@@ -96,6 +98,7 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 		},
 		{Key: ArrayKey, job: indexList(&o.Indexes), parentOnly: true},
 		{Key: arraySizeKey, job: integer(&o.ArraySize, 1), parentOnly: true},
+		{Key: succeededKey, job: indexList(&o.SucceededBefore), parentOnly: true},
 		{Key: arrayOffsetKey, group: integer(&g.ArrayOffset, 0), parentOnly: true},
 		{
 			Key: "gang_max_restarts", job: integer(&o.MaxRestarts, 0),

@@ -13,7 +13,9 @@ type Rerun struct {
 	// IDInArgs also replaces the old ID in the tasks' arguments, where "gangctl submit -output" puts it.
 	IDInArgs bool
 	// Indexes, if set, are the only members of an array to run.
-	Indexes             []int
+	Indexes []int
+	// Succeeded has those of the others that are known to have succeeded.
+	Succeeded           []int
 	WithoutDependencies bool
 	// Successors has, by the ID of a job that it depended on, the job to depend on in its place.
 	Successors map[string]string
@@ -40,6 +42,10 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 			}
 		}
 		meta := objectAt(job, []string{"Meta"})
+		if len(r.Succeeded) > 0 {
+			all := slices.Sorted(slices.Values(slices.Concat(s.Options.SucceededBefore, r.Succeeded)))
+			meta[succeededKey] = FormatIndexes(slices.Compact(all))
+		}
 		for key, value := range meta {
 			switch ids, _ := value.(string); {
 			case !strings.HasPrefix(key, "gang_after_") && (key != SingletonKey || !r.WithoutDependencies):

@@ -33,6 +33,11 @@ func TestARerunHasNothingOfTheEarlierRun(t *testing.T) {
 		assert.Empty(t, next.Spec.Options.After)
 		assert.Equal(t, []any{want, 7.0}, next.Spec.Groups[0].Source.Tasks[0].Config["args"])
 	}
+	second, err := old.Spec.Again(jobspec.Rerun{ID: "new", Indexes: []int{1, 4}, Succeeded: []int{0, 2}})
+	require.NoError(t, err)
+	third, err := second.Spec.Again(jobspec.Rerun{ID: "newer", Indexes: []int{4}, Succeeded: []int{1}})
+	require.NoError(t, err)
+	assert.Equal(t, []int{0, 1, 2}, third.Spec.Options.SucceededBefore)
 	following, err := old.Spec.Again(jobspec.Rerun{ID: "new", Successors: map[string]string{"first": "third"}})
 	require.NoError(t, err)
 	assert.Subset(t, following.Spec.Source.Meta, map[string]string{"gang_after_success": "third", "gang_after_any": "second"})

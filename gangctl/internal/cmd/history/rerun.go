@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -170,6 +171,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 		if again.Indexes, err = failedIndexes(past, warnings); err != nil {
 			return none, err
 		}
+		again.Succeeded = succeededIndexes(past)
 	}
 	caller, err := client.Caller(ctx)
 	if err != nil && !errors.Is(err, remote.ErrOldController) {
@@ -190,7 +192,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 		again.ID = newID(job)
 	}
 	if !c.noDependencies {
-		if again.Successors, err = findSuccessors(ctx, client, caller, past.Job, warnings); err != nil {
+		if again.Successors, err = findSuccessors(ctx, client, caller, past.Job, again.Indexes, warnings); err != nil {
 			return none, err
 		}
 	}
@@ -243,4 +245,28 @@ func failedIndexes(past *remote.EndedJob, warnings *jobs.Warnings) ([]int, error
 		warnings.Print(fmt.Sprintf("the array was cancelled with %d of its %d members unfinished, and -failed leaves those out", spec.Size()-parts.Succeeded-len(failed), spec.Size()))
 	}
 	return failed, nil
+}
+
+// succeededIndexes returns nil for an array with unfinished members, since no report tells those from the succeeded.
+func succeededIndexes(past *remote.EndedJob) []int {
+	spec, failed := past.Job.Spec, slices.Sorted(slices.Values(past.FailedIndexes))
+	finished := past.Report.State == report.Failed
+	if parts := past.Report.Parts; parts != nil {
+		finished = parts.Succeeded+len(failed) == spec.Size()
+	}
+	if !finished {
+		return nil
+	}
+	return slices.DeleteFunc(allIndexes(spec), func(index int) bool {
+		_, found := slices.BinarySearch(failed, index)
+		return found
+	})
+}
+
+func allIndexes(spec *jobspec.Spec) []int {
+	indexes := make([]int, spec.Size())
+	for rank := range indexes {
+		indexes[rank] = spec.ArrayIndex(rank)
+	}
+	return indexes
 }

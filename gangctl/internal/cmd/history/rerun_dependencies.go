@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,10 +14,14 @@ import (
 )
 
 // findSuccessors returns, for each dependency that can no longer be met, the caller's newer job of the same name.
-// It fails if there is none that can meet it, since the rerun would be cancelled at once.
-func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Caller, job *jobspec.Job, warnings *jobs.Warnings) (map[string]string, error) {
+// It fails if there is none that can meet it, since the rerun would be cancelled at once. indexes are the members
+// to run, or nil for all.
+func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Caller, job *jobspec.Job, indexes []int, warnings *jobs.Warnings) (map[string]string, error) {
 	successors := map[string]string{}
 	var notes []string
+	if indexes == nil {
+		indexes = allIndexes(job.Spec)
+	}
 	for i, after := range slices.Concat(job.Spec.Options.After, job.Spec.Options.AfterMembers) {
 		old, err := client.JobIfAny(ctx, jobspec.Key{Namespace: job.Namespace, ID: after.Job})
 		if err != nil {
@@ -32,10 +37,13 @@ func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Ca
 		verb := map[sched.Condition]string{sched.AfterSuccess: "succeed", sched.AfterFailure: "fail"}[after.On]
 		problem := fmt.Sprintf("it waits for %s to %s, and that ended as %s", old.ID, verb, old.State)
 		switch {
-		case i >= len(job.Spec.Options.After) && newer == nil:
-			// The members that have succeeded there are still enough for some of this job's.
-			continue
 		case i >= len(job.Spec.Options.After):
+			if err := checkCounterparts(ctx, client, cmp.Or(newer, old), indexes); err != nil {
+				return nil, err
+			}
+			if newer == nil {
+				continue
+			}
 		case newer == nil:
 			return nil, fmt.Errorf("%s: rerun that first, or give -no-dependencies", problem)
 		case !canMeet(newer, after.On):
@@ -46,6 +54,36 @@ func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Ca
 	}
 	warnings.Print(notes...)
 	return successors, nil
+}
+
+// checkCounterparts refuses a rerun of which no member could start after an array of gang_after_member.
+func checkCounterparts(ctx context.Context, client *remote.Client, earlier *report.Job, indexes []int) error {
+	if canMeet(earlier, sched.AfterSuccess) {
+		return nil
+	}
+	stored, err := client.Nomad.AnyJob(ctx, remote.KeyOf(earlier))
+	if err != nil {
+		return fmt.Errorf("read its dependency %s: %w", earlier.ID, err)
+	}
+	// Of a job that Nomad has collected, only the outcome counts.
+	if stored != nil && stored.Spec != nil && anyMayHaveSucceeded(earlier, stored.Spec, indexes) {
+		return nil
+	}
+	return fmt.Errorf("its members wait for those of %s, which ended as %s, so none of them could run: rerun that first, or give -no-dependencies", earlier.ID, earlier.State)
+}
+
+// anyMayHaveSucceeded looks at the members with some indexes of an array that has ended.
+func anyMayHaveSucceeded(array *report.Job, spec *jobspec.Spec, indexes []int) bool {
+	failed := map[int]bool{}
+	for _, member := range array.FailedMembers {
+		failed[member.Index] = true
+	}
+	return spec.IsArray() && slices.ContainsFunc(indexes, func(index int) bool {
+		if _, found := spec.RankOfIndex(index); !found {
+			return spec.SucceededBefore(index)
+		}
+		return !failed[index] && (array.Parts == nil || array.Parts.Succeeded > 0)
+	})
 }
 
 // canMeet reports whether a job meets a condition, or still may.

@@ -25,7 +25,7 @@ type EarlierArray struct {
 }
 
 // verdict says whether the member with an index may start, or else why it never will. One that has no counterpart
-// goes by the whole job.
+// goes by the whole job, unless that is a rerun which leaves out the counterpart because it has succeeded.
 func (e *EarlierArray) verdict(index int) (ready bool, never string) {
 	rank, found := 0, false
 	if e.Spec != nil {
@@ -33,6 +33,8 @@ func (e *EarlierArray) verdict(index int) (ready bool, never string) {
 	}
 	switch {
 	case found && e.Members.Succeeded.Has(rank), e.Outcome == record.Succeeded:
+		return true, ""
+	case !found && e.Spec != nil && e.Spec.SucceededBefore(index):
 		return true, ""
 	case found && e.Members.Failed.Has(rank):
 		return false, fmt.Sprintf("it waits for member %d of job %q to succeed, and that member failed", index, e.ID)

@@ -98,6 +98,22 @@ func TestMembersThatMayStartStayClearedWhenTheEarlierArrayIsCollected(t *testing
 	})
 }
 
+func TestAMemberRunsWhoseCounterpartSucceededBeforeARerun(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.nomad.Program = func(m nomadtest.Member) nomadtest.Program {
+			if m.Env[envJob] == "train" {
+				return nomadtest.Program{Length: time.Second}
+			}
+			return nomadtest.Program{Length: time.Second, ExitCode: 1}
+		}
+		s.submit("prepare", 1, 50, "gang_mode", "independent", "gang_array", "1", "gang_array_succeeded", "0")
+		s.submit("train", 3, 50, "gang_mode", "independent", "gang_after_member", "prepare")
+		time.Sleep(5 * time.Minute)
+		assert.Equal(s, []report.FailedMember{{Index: 1}, {Index: 2}}, s.status("train").FailedMembers)
+		assert.Equal(s, 1, s.status("train").Parts.Succeeded)
+	})
+}
+
 func TestASingletonWaitsForTheMembersOfACollectedArrayToExit(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.nomad.Program = func(nomadtest.Member) nomadtest.Program {
