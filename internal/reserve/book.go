@@ -42,14 +42,29 @@ func (c Cluster) Book(r Reservation, others []Reservation) (Reservation, error) 
 		return r, err
 	}
 	if r.GPUs > 0 {
-		return r, c.pickGPUs(&r, c.rivals(&r, others))
+		if err := c.pickGPUs(&r, c.rivals(&r, others)); err != nil {
+			return r, err
+		}
+		return r, c.checkModelLimits(&r)
 	}
 	for _, other := range c.rivals(&r, others) {
 		if node := sharedNode(&r, other.Reservation); node != "" {
-			return r, fmt.Errorf("it overlaps the reservation %q on %s, %s", other.Name, node, other.window)
+			return r, fmt.Errorf("it overlaps the reservation %q on %s, %s%s", other.Name, node, other.window, wayAround(&r, other.Reservation))
 		}
 	}
 	return r, nil
+}
+
+// wayAround says how to make a reservation of whole nodes that another is in the way of, with a leading "; ", or is "".
+func wayAround(r, other *Reservation) string {
+	mayBeElsewhere := len(other.Nodes) == 0 || slices.ContainsFunc(other.Nodes, func(name string) bool { return !slices.Contains(r.Nodes, name) })
+	switch {
+	case other.GPUs > 0 && !r.AllNodes && mayBeElsewhere:
+		return fmt.Sprintf("; to have its GPUs picked on other nodes, delete %q, make this one, and then make %[1]q again", other.Name)
+	case other.Weekly && !r.Weekly:
+		return fmt.Sprintf("; to leave out that week, delete %q, and make it again with a start after this one", other.Name)
+	}
+	return ""
 }
 
 func (c Cluster) checkNodes(r *Reservation) error {
@@ -83,6 +98,32 @@ func (c Cluster) checkQueue(r *Reservation) error {
 		}
 	}
 	return nil
+}
+
+// checkModelLimits refuses picked GPUs of which the queue could never use all, for its limit on their model.
+func (c Cluster) checkModelLimits(r *Reservation) error {
+	queues := c.queues()
+	for name := r.Queue; name != "" && len(r.Users) == 0; name = queues[name].Parent {
+		for _, model := range queues[name].Models {
+			if picked := c.pickedOfModel(r, model.Name); model.Limit != nil && *model.Limit < float64(picked) {
+				return fmt.Errorf("queue %q has a limit of %g GPUs of model %q, so it could never use the %d that this would book: ask for fewer, or for another model",
+					name, *model.Limit, model.Name, picked)
+			}
+		}
+	}
+	return nil
+}
+
+func (c Cluster) pickedOfModel(r *Reservation, model string) (picked int) {
+	for i := range c.Snapshot.Nodes {
+		node := &c.Snapshot.Nodes[i]
+		for _, gpu := range r.Picked[node.Name] {
+			if c.inService(i) && gpu < len(node.GPUs) && sched.NamesModel(model, node.GPUs[gpu].Model) {
+				picked++
+			}
+		}
+	}
+	return picked
 }
 
 func (c Cluster) queues() map[string]sched.Queue {

@@ -155,3 +155,28 @@ func TestNoGPUIsEverReservedTwice(t *testing.T) {
 	})
 	assert.Greater(t, min(accepted, refused), 100)
 }
+
+func TestARefusalSaysWhatElseToTry(t *testing.T) {
+	c := testCluster()
+	c.Config.Queues[0].Models = []sched.ModelShare{{Name: "A100", Limit: new(1.0)}}
+	forVision := func(model string) Reservation {
+		return inHours("course", 8, 10, func(r *Reservation) {
+			r.GPUs, r.GPUModel, r.Maintenance, r.Queue, r.Weekly = 2, model, false, "vision", true
+		})
+	}
+	_, err := c.Book(forVision("a100"), nil)
+	require.ErrorContains(t, err, `queue "lab" has a limit of 1 GPUs of model "A100"`)
+	_, err = c.Book(forVision("V100"), nil)
+	require.ErrorContains(t, err, `its models are "NVIDIA A100-SXM4", "NVIDIA H100"`)
+	course, err := c.Book(forVision("H100"), nil)
+	require.NoError(t, err)
+
+	_, err = c.Book(inHours("one", 8, 10, func(r *Reservation) { r.Nodes = []string{"c"} }), []Reservation{course})
+	require.ErrorContains(t, err, `picked on other nodes, delete "course"`)
+	all := inHours("all", 8, 10, func(r *Reservation) { r.AllNodes = true })
+	_, err = c.Book(all, []Reservation{course})
+	require.ErrorContains(t, err, `to leave out that week, delete "course"`)
+	course.Start, course.End = course.Start.Add(week), course.End.Add(week)
+	_, err = c.Book(course, []Reservation{all})
+	assert.NoError(t, err, "the advice works")
+}

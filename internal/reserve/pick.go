@@ -46,12 +46,29 @@ func (c Cluster) pickGPUs(r *Reservation, rivals []rival) error {
 			problem = fmt.Sprintf("%s, and only %d of the %d in service%s are unreserved: it overlaps the reservation %q, %s",
 				asked, left, left+found.reserved, r.scopeText(), other.Name, other.window)
 		}
-		return errors.New(problem)
+		return errors.New(problem + c.otherModelsText(r.GPUModel))
 	}
 	r.Picked = gpuSet{}
 	r.take(found.clear)
 	r.take(found.busy)
 	return nil
+}
+
+// otherModelsText lists the cluster's models, with a leading "; ", if a name stands for none of them.
+func (c Cluster) otherModelsText(name string) string {
+	models := map[string]bool{}
+	for i := range c.Snapshot.Nodes {
+		for _, gpu := range c.Snapshot.Nodes[i].GPUs {
+			if isModel(gpu.Model, name) {
+				return ""
+			}
+			models[fmt.Sprintf("%q", gpu.Model)] = true
+		}
+	}
+	if len(models) == 0 {
+		return ""
+	}
+	return "; its models are " + strings.Join(slices.Sorted(maps.Keys(models)), ", ")
 }
 
 func (r *Reservation) scopeText() (text string) {

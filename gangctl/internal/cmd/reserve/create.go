@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -60,7 +61,12 @@ func createCommand() cli.Command {
 func declareCreateFlags(flags *flag.FlagSet) *createFlags {
 	f := &createFlags{}
 	flags.Func("nodes", "`names` of whole nodes, with commas between, or all; with -gpus, the nodes to take those from", appendNames(&f.Nodes))
-	flags.IntVar(&f.GPUs, "gpus", 0, "`number` of whole GPUs")
+	flags.Func("gpus", "`number` of whole GPUs", func(text string) (err error) {
+		if f.GPUs, err = strconv.Atoi(text); err != nil {
+			return errors.New("only whole GPUs can be reserved: write a number such as 2")
+		}
+		return nil
+	})
 	flags.StringVar(&f.GPUModel, "gpu-model", "", "`model` of those GPUs, such as A100")
 	flags.StringVar(&f.Queue, "queue", "", "it is for the jobs in or below this `queue`")
 	flags.Func("users", "it is for the jobs of these `users`, with commas between", appendNames(&f.Users))
@@ -106,7 +112,7 @@ func (f *createFlags) request(args []string, now time.Time, ownZone string) (rep
 		return wanted, errors.New("the name of this machine's time zone is unknown, and -weekly needs one: give -zone, such as Europe/Berlin")
 	}
 	wanted.Name = args[0]
-	if slices.Equal(f.Nodes, []string{"all"}) {
+	if slices.EqualFunc(f.Nodes, []string{"all"}, strings.EqualFold) {
 		wanted.Nodes, wanted.AllNodes = nil, true
 	}
 	if wanted.Zone = cmp.Or(f.Zone, ownZone); wanted.Zone != "" {
@@ -146,7 +152,7 @@ func notesOn(r report.Reservation) (notes []string) {
 		}
 		notes = append(notes, note)
 	}
-	if r.Drain == nil && (r.Weekly || time.Until(r.NextStart) > 24*time.Hour) {
+	if r.Drain == nil && (r.Weekly || !r.Active) {
 		notes = append(notes, "From now on no job of others starts in this room without a walltime. -drain would let them until shortly before the start.")
 	}
 	return notes

@@ -17,7 +17,7 @@ import (
 func typed(t *testing.T, args, ownZone string) (report.NewReservation, error) {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	f := declareCreateFlags(flags)
-	require.NoError(t, flags.Parse(strings.Split("-nodes=all|-maintenance|"+args, "|")))
+	require.NoError(t, flags.Parse(strings.Split("-nodes=ALL|-maintenance|"+args, "|")))
 	return f.request([]string{"name"}, time.Date(2027, time.March, 26, 11, 0, 0, 0, time.UTC), ownZone)
 }
 
@@ -43,6 +43,7 @@ func TestBadFlagsAreRefusedWithTheCause(t *testing.T) {
 		"-start=now":                  "either -end or -duration",
 		"-end=+1h|-duration=1h":       "either -end or -duration",
 		"-start=soon|-duration=1h":    `-start is "soon": write a time such as`,
+		"-end=now+1hour":              "write a time such as",
 		"-end=someday 10:00":          `-end is "someday 10:00"`,
 		"-start=+2h|-end=+1h":         "must end after it starts",
 		"-duration=1h|-weekly":        "-weekly needs one: give -zone",
@@ -60,4 +61,15 @@ func TestTheLocalZoneHasAName(t *testing.T) {
 		t.Setenv("TZ", variable)
 		assert.Equal(t, want, localZone(), variable)
 	}
+}
+
+func TestAFractionOfAGPUIsRefused(t *testing.T) {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	declareCreateFlags(flags)
+	assert.ErrorContains(t, flags.Set("gpus", "1.5"), "only whole GPUs")
+}
+
+func TestTheNoteOnWalltimesComesHoweverSoonItStarts(t *testing.T) {
+	assert.Len(t, notesOn(report.Reservation{NextStart: time.Now().Add(time.Minute)}), 1)
+	assert.Empty(t, notesOn(report.Reservation{Active: true}))
 }

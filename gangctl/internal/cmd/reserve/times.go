@@ -20,7 +20,10 @@ func parseTime(text string, now, after time.Time) (time.Time, error) {
 	}
 	if length, relative := strings.CutPrefix(strings.TrimPrefix(text, "now"), "+"); relative {
 		ahead, err := timespan.Parse(length)
-		return now.Add(ahead), err
+		if err != nil {
+			return time.Time{}, errTimeSyntax
+		}
+		return now.Add(ahead), nil
 	}
 	dated := strings.Replace(text, " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {

@@ -24,6 +24,7 @@ func TestReplayWithReservations(t *testing.T) {
 		{"100,101,bob", "r,100,50,1,,,,", [4]float64{150, 0, 0, 0}},
 		{"100,,bob", "r,100,50,1,alice,,,", [4]float64{150, 0, 0, 0}},
 		{"200,,alice", "r,100,50,1,alice,stop,,", [4]float64{0, 0, 0, 0}},
+		{"200,,zed", `r,100,50,1,"ci, zed",stop,,`, [4]float64{0, 0, 0, 0}},
 		{"200,,bob", "r,100,50,1,,leave,10,", [4]float64{0, 0, 0, 0}},
 		{"200,,bob", "r,100,50,1,,requeue,10,", [4]float64{50, 1, 0, 0}},
 		{"200,,bob", "r,100,50,1,,stop,10,", [4]float64{0, 0, 1, 0}},

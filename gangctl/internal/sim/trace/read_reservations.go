@@ -57,11 +57,11 @@ func (r *row) reservation() reserve.Reservation {
 	start := r.number(colStart, 0, mostSeconds)
 	reservation := reserve.Reservation{
 		Name: r.name(colName), Start: Moment(start), End: Moment(start + r.number(colDuration, 0, mostSeconds)),
-		Nodes: r.list(colReservedNodes), GPUModel: r.text(colGPUModel), Queue: r.text(colQueue), Users: r.list(colUsers),
+		Nodes: r.listOfNames(colReservedNodes), GPUModel: r.text(colGPUModel), Queue: r.text(colQueue), Users: r.listOfNames(colUsers),
 		AtStart: cmp.Or(r.text(colAtStart), reserve.Leave),
 	}
 	reservation.Maintenance = reservation.Queue == "" && len(reservation.Users) == 0
-	if slices.Equal(reservation.Nodes, []string{"all"}) {
+	if slices.EqualFunc(reservation.Nodes, []string{"all"}, strings.EqualFold) {
 		reservation.Nodes, reservation.AllNodes = nil, true
 	}
 	if r.text(colReservedGPUs) != "" {
@@ -81,4 +81,14 @@ func (r *row) reservation() reserve.Reservation {
 		r.fail(colName, "%v", err)
 	}
 	return reservation
+}
+
+// listOfNames is list, but also takes the commas of the command line.
+func (r *row) listOfNames(column string) (names []string) {
+	for name := range strings.FieldsFuncSeq(r.text(column), func(mark rune) bool { return mark == '|' || mark == ',' }) {
+		if name = strings.TrimSpace(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
