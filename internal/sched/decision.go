@@ -101,6 +101,8 @@ type Wait struct {
 	ExpectedStart Seconds
 	// Lacks is the capacity that would let the gang start, if capacity is what it waits for.
 	Lacks []Lack
+	// Passing says that it has no position only because of an advance reservation, or of its owner's jobs in line.
+	Passing bool
 }
 
 // Lack is capacity to add for one group.

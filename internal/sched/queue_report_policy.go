@@ -54,7 +54,7 @@ type UserReport struct {
 }
 
 // reportPolicy needs a queue to which all of the snapshot has been charged.
-func (t *queueTree) reportPolicy(c Config, q *queue, snapshot *Snapshot) PolicyReport {
+func (t *queueTree) reportPolicy(c Config, q *queue, snapshot *Snapshot, last Decision) PolicyReport {
 	walltimes := c.Walltimes(q.name)
 	r := PolicyReport{DefaultWalltime: walltimes.Default, MaxWalltime: walltimes.Max, UserFairShare: q.fairToUsers}
 	if q.counting == nil {
@@ -72,7 +72,7 @@ func (t *queueTree) reportPolicy(c Config, q *queue, snapshot *Snapshot) PolicyR
 		r.Models = append(r.Models, q.reportModel(m))
 	}
 	if q.policy.limitsUsers() || q.fairToUsers && q.takesGangs() {
-		r.EachUser, r.Users = q.policy.EachUser, t.reportUsers(q, snapshot)
+		r.EachUser, r.Users = q.policy.EachUser, t.reportUsers(q, snapshot, last)
 	}
 	return r
 }
@@ -96,7 +96,7 @@ func (q *queue) reportModel(m ModelShare) ModelReport {
 	return r
 }
 
-func (t *queueTree) reportUsers(q *queue, snapshot *Snapshot) []UserReport {
+func (t *queueTree) reportUsers(q *queue, snapshot *Snapshot, last Decision) []UserReport {
 	const secondsPerHour = 3600
 	usage, total := map[string]float64{}, 0.0
 	for _, key := range slices.Sorted(maps.Keys(snapshot.Usage)) {
@@ -110,7 +110,7 @@ func (t *queueTree) reportUsers(q *queue, snapshot *Snapshot) []UserReport {
 	}
 	waiting, seen := map[string]int{}, map[string]bool{}
 	for _, g := range snapshot.Gangs {
-		if job := g.waitingJob(); g.Phase == Waiting && q.contains(t.named(g.Queue)) && !seen[job] {
+		if job := g.waitingJob(); g.Phase == Waiting && q.contains(t.named(g.Queue)) && !seen[job] && !last.leavesOutOfLine(g) {
 			waiting[g.Owner]++
 			seen[job] = true
 		}
@@ -124,6 +124,11 @@ func (t *queueTree) reportUsers(q *queue, snapshot *Snapshot) []UserReport {
 		})
 	}
 	return reports
+}
+
+func (d Decision) leavesOutOfLine(g *Gang) bool {
+	wait, waits := d.Waits()[g.ID]
+	return waits && wait.Position == 0
 }
 
 // borrowed returns the milli that the queue holds above its quotas.

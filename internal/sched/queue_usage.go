@@ -72,6 +72,11 @@ type QueueReport struct {
 
 // Report returns the state of every queue, in the order of the config.
 func (c Config) Report(snapshot *Snapshot) []QueueReport {
+	return c.ReportAfter(snapshot, Decision{})
+}
+
+// ReportAfter is Report, but counts no gang among a user's waiting jobs that a decision has left without a position.
+func (c Config) ReportAfter(snapshot *Snapshot, last Decision) []QueueReport {
 	tree, reports := newQueueTree(c, snapshot), make([]QueueReport, len(c.queues()))
 	byQueue := map[*queue]*QueueReport{}
 	for i, config := range c.queues() {
@@ -92,7 +97,7 @@ func (c Config) Report(snapshot *Snapshot) []QueueReport {
 	}
 	for q, r := range byQueue {
 		r.Used, r.Borrowed = toGPUs(q.booked), toGPUs(q.borrowed())
-		r.PolicyReport = tree.reportPolicy(c, q, snapshot)
+		r.PolicyReport = tree.reportPolicy(c, q, snapshot, last)
 	}
 	return reports
 }

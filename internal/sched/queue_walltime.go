@@ -69,5 +69,8 @@ func (c Config) checkWalltimes(q Queue, report reporter) {
 	case w.Max > 0 && q.DefaultWalltime > w.Max:
 		report("default_walltime", "default_walltime %s is above %s, the max_walltime of queue %q",
 			durationText(q.DefaultWalltime), durationText(w.Max), w.MaxQueue)
+	case q.MaxWalltime > w.Max:
+		report("max_walltime", "max_walltime %s is above %s, the max_walltime of queue %q",
+			durationText(q.MaxWalltime), durationText(w.Max), w.MaxQueue)
 	}
 }

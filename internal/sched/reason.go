@@ -28,6 +28,8 @@ type explainer struct {
 	obstacles *obstacleFinder
 	// advanceClauses has the results of advanceClause.
 	advanceClauses map[advanceClauseKey]string
+	// leftRunning has the results of countLeftRunning.
+	leftRunning map[*AdvanceReservation]int
 }
 
 // newExplainer takes over a finished cycle, and cuts it off from all that the scheduler will change.
@@ -54,7 +56,7 @@ func (e *explainer) explain() map[string]Wait {
 	position, withOwnRoom, overtaken := 0, 0, overtakers{}
 	for _, w := range order {
 		if w.outOfLine != nil {
-			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine)}
+			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine), Passing: true}
 			continue
 		}
 		if reason := e.neverWithinCounters(w); reason != "" {
@@ -72,9 +74,7 @@ func (e *explainer) explain() map[string]Wait {
 		} else {
 			wait.Reason, wait.Lacks = e.reason(w, tooLarge)
 		}
-		if tooLarge || len(wait.Lacks) > 0 {
-			wait.Reason += e.advanceClause(w)
-		}
+		e.addAdvanceReservations(&wait, w, tooLarge)
 		if e.keptOffNewNodes(w) {
 			wait.Lacks = nil
 		}

@@ -18,7 +18,7 @@ func TestAQueuesPolicyIsRead(t *testing.T) {
 		each_user { gpus = 1.5 }
 		user "ci" { running_jobs = 0 }
 		queue "short" { default_walltime = "1h" }
-		queue "long" { max_walltime = "7d" }
+		queue "long" { max_walltime = "2d" }
 	}`))
 	require.NoError(t, err)
 	require.Equal(t, sched.QueuePolicy{
@@ -27,12 +27,13 @@ func TestAQueuesPolicyIsRead(t *testing.T) {
 		EachUser: sched.UserLimits{GPUs: new(1.5)}, Users: map[string]sched.UserLimits{"ci": {Running: new(0)}},
 	}, c.Sched.Queues[0].QueuePolicy)
 	require.Equal(t, sched.Walltimes{Default: 3600, Max: 172800, MaxQueue: "lab"}, c.Sched.Walltimes("short"))
-	require.Equal(t, sched.Walltimes{Default: 172800, Max: 172800, MaxQueue: "lab"}, c.Sched.Walltimes("long"))
+	require.Equal(t, sched.Walltimes{Default: 172800, Max: 172800, MaxQueue: "long"}, c.Sched.Walltimes("long"))
 }
 
 func TestABadPolicyIsRefused(t *testing.T) {
 	for body, want := range map[string]string{
 		"max_walltime = \"1h\"\nqueue \"b\" { default_walltime = \"2h\" }": `c.hcl:3: queue "b": default_walltime 2h is above 1h`,
+		"max_walltime = \"1h\"\nqueue \"b\" { max_walltime = \"2h\" }":     `c.hcl:3: queue "b": max_walltime 2h is above 1h`,
 		`max_walltime = "0s"`:                                  "must be at least 1s",
 		`memory_limit = -1`:                                    "memory_limit -1 must be from 0",
 		`cpu_limit = 1.5`:                                      "cpu_limit: ",

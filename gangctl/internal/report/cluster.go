@@ -28,6 +28,8 @@ type GPU struct {
 	// workload can't use.
 	FragmentedMilli float64  `json:"fragmented_milli"`
 	Holders         []Holder `json:"holders"`
+	// Reservation names the advance reservation that has it now.
+	Reservation string `json:"reservation,omitempty"`
 }
 
 // Domain is a place in the topology.

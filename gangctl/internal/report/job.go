@@ -171,6 +171,8 @@ type Plan struct {
 	Position      int          `json:"position,omitempty"`
 	ExpectedStart time.Time    `json:"expected_start,omitzero"`
 	Lacks         []sched.Lack `json:"lacks,omitempty"`
+	// Passing says that only a reservation, or a limit on waiting jobs, would keep it from having a position.
+	Passing bool `json:"passing,omitempty"`
 	// Moves has the jobs that would be moved to make room.
 	Moves []Move `json:"moves,omitempty"`
 	// NodeShapes has the nodes that suit a job of one group with GPUs, those with the most GPUs first.

@@ -27,7 +27,7 @@ func GPUs() cli.Command {
 func showGPUs(w io.Writer, list []report.GPU) error {
 	t := format.NewTable(w)
 	t.Row("NODE", "GPU", "UUID", "MODEL", "BOOKED", "FREE", "FRAGMENTED", "HEALTH", "HOLDERS", "USE")
-	booked, free, fragmented := 0, 0, 0.0
+	booked, free, reserved, fragmented := 0, 0, 0, 0.0
 	for _, gpu := range list {
 		var holders, use []string
 		for _, h := range gpu.Holders {
@@ -45,6 +45,9 @@ func showGPUs(w io.Writer, list []report.GPU) error {
 				use = append(use, format.Use(h.UsePercent))
 			}
 		}
+		if gpu.Reservation != "" {
+			holders = append(holders, fmt.Sprintf("(reservation %s)", gpu.Reservation))
+		}
 		if gpu.Simulated {
 			gpu.Model += " (simulated)"
 		}
@@ -53,10 +56,17 @@ func showGPUs(w io.Writer, list []report.GPU) error {
 		booked, fragmented = booked+gpu.BookedMilli, fragmented+gpu.FragmentedMilli
 		if gpu.Healthy {
 			free += gpu.FreeMilli
+			if gpu.Reservation != "" {
+				reserved += gpu.FreeMilli
+			}
 		}
 	}
+	ofWhich := ""
+	if reserved > 0 {
+		ofWhich = ", of which " + format.GPUs(reserved) + " reserved"
+	}
 	t.Row()
-	t.Row(fmt.Sprintf("%d GPUs: %s booked, %s free. Fragmentation: %s GPUs.", len(list), format.GPUs(booked), format.GPUs(free), format.GPUs(int(fragmented))))
+	t.Row(fmt.Sprintf("%d GPUs: %s booked, %s free%s. Fragmentation: %s GPUs.", len(list), format.GPUs(booked), format.GPUs(free), ofWhich, format.GPUs(int(fragmented))))
 	return t.Flush()
 }
 

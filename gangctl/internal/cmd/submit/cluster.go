@@ -97,8 +97,7 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 		}
 		warnings.Print("the job is invalid: " + plan.Reason)
 	case plan.Verdict == "wait" && plan.Position == 0 && plan.Reason != "":
-		// The plan was made without dependencies, so a job with no position in line can't start at all.
-		warnings.Print("the job will wait until the cluster or its queue changes: " + plan.Reason)
+		warnings.Print(r.outOfLineWarning(plan.Reason, plan.Passing))
 	}
 	// The controller may not yet have seen the job when Register asks for its status.
 	if !r.isArray() {
@@ -109,6 +108,19 @@ func (r *request) checkWithController(ctx context.Context, client *remote.Client
 			"the controller gave no plan, so see gangctl status")
 	}
 	return nil
+}
+
+// outOfLineWarning is for a job that would have no position in line. The plan was made without dependencies, so
+// unless its cause is a passing one, it can't start at all.
+func (r *request) outOfLineWarning(reason string, passing bool) string {
+	if passing {
+		return "the job has to wait: " + reason
+	}
+	warning := "the job will wait until the cluster or its queue changes: " + reason
+	if r.memoryByDefault && strings.Contains(reason, " MiB, and can never start under") {
+		warning += fmt.Sprintf("; %d MiB for each member is only the default, so cancel it and ask for less with -memory", r.memoryMiB)
+	}
+	return warning
 }
 
 // withoutDependencies returns the job without its dependencies, and one member in place of an array.

@@ -83,6 +83,8 @@ type request struct {
 	watchdog []string
 	// submitDir is the folder that it was submitted from.
 	submitDir string
+	// memoryByDefault says that memoryMiB is not from -memory.
+	memoryByDefault bool
 }
 
 func newRequest(ctx context.Context, client *remote.Client, o *options, command []string) (*request, error) {

@@ -29,7 +29,7 @@ const (
 func (r *request) resolveSize(ctx context.Context, client *remote.Client, printing bool, warnings *jobs.Warnings) error {
 	byDefault := r.memoryMiB == 0
 	if byDefault {
-		r.memoryMiB = leastMemoryMiB
+		r.memoryMiB, r.memoryByDefault = leastMemoryMiB, true
 	}
 	if !r.allGPUs && (!byDefault || r.gpuMemoryMiB == 0 && scaledMemory(r.milli, memoryPerGPUMiB) == leastMemoryMiB) {
 		return nil

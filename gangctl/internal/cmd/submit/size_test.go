@@ -49,3 +49,12 @@ func TestPrintingWithoutAClusterScalesTheMemoryAndSaysSo(t *testing.T) {
 	assert.Contains(t, jobspec, "memory = 1024")
 	assert.Empty(t, complaint)
 }
+
+func TestTheWarningOfAJobOutOfLine(t *testing.T) {
+	const reason = `needs 16384 MiB, and can never start under the limit of 4096 MiB of queue "small"`
+	r := &request{options: options{memoryMiB: 16384}}
+	assert.NotContains(t, r.outOfLineWarning(reason, false), "-memory")
+	r.memoryByDefault = true
+	assert.Contains(t, r.outOfLineWarning(reason, false), "16384 MiB for each member is only the default")
+	assert.Equal(t, "the job has to wait: the reservation", r.outOfLineWarning("the reservation", true))
+}

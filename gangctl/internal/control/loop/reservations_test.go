@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/control/loop"
+	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
@@ -35,6 +36,9 @@ func TestAWeeklyReservationComesAndGoesByItself(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		assert.Contains(s, s.status("train").Reason, `the reservation "firmware" has 2 nodes from 2000-01-01 00:01:04 to 00:02:04 UTC`)
 		assert.Empty(s, s.status("train").Lacks, "more nodes would be reserved too")
+		published, err := s.controller.State(s.Context())
+		require.NoError(s, err)
+		assert.Equal(s, "firmware", query.GPUs(published, func(string) bool { return true })[0].Reservation)
 		time.Sleep(31*time.Second + runsWithin)
 		job := s.status("train")
 		assert.Equal(s, []any{report.Running, 2, 0}, []any{job.State, job.Attempt, job.Restarts})

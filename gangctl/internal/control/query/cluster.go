@@ -44,11 +44,12 @@ func GPUs(s *state.State, mayRead func(string) bool) []report.GPU {
 		for i, level := range s.Config.Levels[:len(s.Config.Levels)-1] {
 			topology = append(topology, report.Domain{Level: level.Name, Name: s.Cluster.Sched[n].Domains[i]})
 		}
-		for _, gpu := range node.GPUs {
+		for position, gpu := range node.GPUs {
 			out := report.GPU{
 				UUID: gpu.UUID, Node: node.Name, NodeID: node.ID, Pool: node.NodePool, Topology: topology,
 				Index: gpu.Index, Model: gpu.Model, MemoryMiB: gpu.MemoryMiB, SliceMilli: gpu.SliceMilli,
 				Simulated: gpu.Simulated(), Cause: gpu.Trouble, Holders: []report.Holder{},
+				Reservation: activeReservation(s.Snapshot, n, position),
 			}
 			if out.Cause == "" && node.Unavailable() != "" {
 				out.Cause = "the node is " + node.Unavailable()
@@ -93,7 +94,7 @@ func divideFragmentation(gpus []report.GPU, milli float64) {
 func Queues(s *state.State) []report.Queue {
 	const secondsPerHour = 3600
 	var queues []report.Queue
-	for _, q := range s.Config.Sched.Report(s.Snapshot) {
+	for _, q := range s.Config.Sched.ReportAfter(s.Snapshot, s.Decision) {
 		queues = append(queues, report.Queue{
 			Name: q.Name, Parent: q.Parent, Quota: q.Quota, Limit: q.Limit, Weight: q.Weight,
 			Used: q.Used, Borrowed: q.Borrowed, Unheld: q.Unheld, Demand: q.Wanted, Running: q.Running, Waiting: q.Waiting,

@@ -71,6 +71,7 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 
 	wait := decision.Waits()[described.ID]
 	plan.Reason, plan.Position, plan.ExpectedStart, plan.Lacks = wait.Reason, wait.Position, snapshot.Time(wait.ExpectedStart), wait.Lacks
+	plan.Passing = wait.Passing
 	for _, stop := range decision.Stops {
 		switch victim, _ := findGang(trial, stop.Gang); {
 		case stop.Gang == described.ID:

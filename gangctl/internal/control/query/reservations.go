@@ -83,3 +83,14 @@ func reservationWarnings(s *state.State, id string) []string {
 	}
 	return []string{fmt.Sprintf("it runs in room that the reservation %q has %s, and will be %s if it hasn't ended by then", first.Name, first.When, verb)}
 }
+
+// activeReservation names the reservation that has a GPU now, or returns "". It takes positions in the snapshot.
+func activeReservation(snapshot *sched.Snapshot, node, gpu int) string {
+	for i := range snapshot.Advance {
+		r := &snapshot.Advance[i]
+		if r.Start <= snapshot.Now && snapshot.Now < r.End && node < len(r.Nodes) && (r.Nodes[node].Whole || r.Nodes[node].GPUs>>gpu&1 != 0) {
+			return r.Name
+		}
+	}
+	return ""
+}
