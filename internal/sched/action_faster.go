@@ -30,7 +30,7 @@ func moveToFasterModels(tx *transaction) {
 	})
 	full := map[fullModel]bool{}
 	for _, gain := range gains {
-		if !gain.untouched() {
+		if !gain.intact() {
 			continue
 		}
 		from := gain.repaysFrom(tx.cycle)

@@ -61,7 +61,7 @@ func newRoundKeeper(c *cycle, snapshot *Snapshot, list *waitingList) *roundKeepe
 		k.due[key] = append(k.due[key], each)
 	}
 	for _, m := range c.movables.list() {
-		if m.takesTurns() && isDue[m.queue] {
+		if isDue[m.queue] && m.takesTurns() && m.intact() {
 			add(&contender{waiter: m.asWaiter(c), running: m})
 		}
 	}
@@ -145,7 +145,7 @@ func (k *roundKeeper) finish(tx *transaction) Rounds {
 }
 
 func (k *roundKeeper) begin(tx *transaction, key circle) {
-	contenders := slices.DeleteFunc(k.due[key], func(c *contender) bool { return c.running != nil && !c.running.untouched() })
+	contenders := slices.DeleteFunc(k.due[key], func(c *contender) bool { return c.running != nil && !c.running.intact() })
 	delete(k.due, key)
 	if len(contenders) == 0 || key.queue.blockedWithoutPromise() {
 		return

@@ -200,7 +200,7 @@ func (f *moveFinder) cheapestSet(w *waiter, candidates []*moveCandidate) (best [
 	if f.effortLeft <= 0 {
 		return nil
 	}
-	f.effortLeft -= len(candidates) + len(f.cycle.soon.nodes)/64
+	f.effortLeft -= len(candidates) + len(f.cycle.soon.nodes)/32
 	byVictim, victims := make(map[*victim]*moveCandidate, len(candidates)), make([]*victim, len(candidates))
 	for _, order := range []func(a, b *moveCandidate) int{byEmptiestNode, byEmptiestGPU} {
 		slices.SortFunc(candidates, order)

@@ -36,7 +36,7 @@ func (ms *movables) mayMove(g *Gang, q *queue) bool {
 	return byDefault
 }
 
-// list returns the movable gangs that ran when the decision began. Some may have been stopped since.
+// list returns the movable gangs that ran when the decision began. Only those that are intact can be moved.
 func (ms *movables) list() []*movable {
 	if ms.listed {
 		return ms.all
@@ -44,7 +44,7 @@ func (ms *movables) list() []*movable {
 	ms.listed = true
 	var storage []movable
 	for _, o := range ms.cycle.occupants.all {
-		if !o.isNew && ms.mayMove(o.gang, o.queue) && o.hasWorkToLose() && o.queue.takesGangs() && o.gang.isWhole() {
+		if !o.isNew && ms.mayMove(o.gang, o.queue) && o.hasWorkToLose() && o.queue.takesGangs() {
 			storage = append(storage, movable{occupant: o})
 		}
 	}
@@ -75,12 +75,12 @@ func (g *Gang) membersOfGroup(group int) int {
 	return count
 }
 
-// untouched reports whether this decision has done nothing to the gang so far.
-func (m *movable) untouched() bool { return m.stop == nil }
+// intact reports whether the gang is whole, and this decision has done nothing to it so far.
+func (m *movable) intact() bool { return m.stop == nil && m.gang.isWhole() }
 
 // hasMovesLeft reports whether a Move is allowed, and would be over before the gang's walltime is.
 func (m *movable) hasMovesLeft(c *cycle) bool {
-	return m.untouched() && m.gang.Moves < c.config.Moves.MaxPerGang && m.end-c.now > c.config.Moves.RestartCost
+	return m.intact() && m.gang.Moves < c.config.Moves.MaxPerGang && m.end-c.now > c.config.Moves.RestartCost
 }
 
 // movableFrom returns when the gang has had its least run time.
