@@ -76,6 +76,8 @@ type Job struct {
 	Movable  bool     `json:"movable,omitempty"`
 	Moves    int      `json:"moves,omitempty"`
 	MovingTo []string `json:"moving_to,omitempty"`
+	// FormerReplicas has those that Nomad still has of a service's moved replicas, oldest first.
+	FormerReplicas []FormerReplica `json:"former_replicas,omitempty"`
 	// WalltimeUsedSeconds is the part of the walltime that was used before the job's last move or turn.
 	WalltimeUsedSeconds float64 `json:"walltime_used_seconds,omitempty"`
 	// Changes are the latest things that users did to the job, oldest first.

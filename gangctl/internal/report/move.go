@@ -10,6 +10,12 @@ type Move struct {
 	To   []Place `json:"to"`
 }
 
+// FormerReplica is a derived job that ran a member of a service, until another took over.
+type FormerReplica struct {
+	Job  string `json:"job"`
+	Rank int    `json:"rank"`
+}
+
 // Place is where a member runs, or would.
 type Place struct {
 	Node string  `json:"node"`

@@ -110,6 +110,8 @@ func memberOf(job *report.Job, spec *api.Job, alloc *api.AllocationListStub) rep
 		// A derived job's ranks continue from those of the derived jobs before it.
 		if i := slices.IndexFunc(job.Members, func(m report.Member) bool { return m.Job == alloc.JobID }); i >= 0 {
 			member.Rank += job.Members[i].Rank
+		} else if i := slices.IndexFunc(job.FormerReplicas, func(r report.FormerReplica) bool { return r.Job == alloc.JobID }); i >= 0 {
+			member.Rank += job.FormerReplicas[i].Rank
 		}
 	}
 	return member

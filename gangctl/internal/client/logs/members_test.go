@@ -71,3 +71,26 @@ func TestAttemptsBeforeAChangedJobspecAreOfTheRun(t *testing.T) {
 	job.Attempts = []report.Attempt{{Attempt: 1, Started: time.Unix(11, 0)}}
 	assert.Equal(t, []string{"first version", "second version"}, ids(job))
 }
+
+func TestAMovedReplicaComesBeforeItsSuccessor(t *testing.T) {
+	answers := map[string]any{
+		"/v1/job/old/allocations": []*api.AllocationListStub{{
+			ID: "before", JobID: "old", Name: "old.w[0]", CreateTime: 1, TaskStates: map[string]*api.TaskState{"main": {StartedAt: time.Unix(1, 0)}},
+		}},
+		"/v1/allocation/before": api.Allocation{Job: &api.Job{}},
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, json.NewEncoder(w).Encode(answers[r.URL.Path]))
+	}))
+	defer server.Close()
+	client, err := api.NewClient(&api.Config{Address: server.URL})
+	require.NoError(t, err)
+
+	m := NewMerger(client, Options{Rank: 2}, nil, t.Output(), nil)
+	m.discover(t.Context(), &report.Job{
+		Submitted: time.Unix(0, 0), Parts: &report.Parts{},
+		Members: []report.Member{{Job: "new", AllocID: "after", Rank: 2}}, FormerReplicas: []report.FormerReplica{{Job: "old", Rank: 2}},
+	})
+	require.Len(t, m.open, 2)
+	assert.Equal(t, []string{"before", "after"}, []string{m.open[0].id, m.open[1].id})
+}

@@ -50,6 +50,8 @@ type Merger struct {
 	open       []*source
 	// searchedInState is the job's state when earlier attempts were last looked for.
 	searchedInState report.State
+	// searchedReplicas has the former replicas whose allocations have been looked for.
+	searchedReplicas map[string]bool
 	// found is set once any log has been found. readErr is set if a log couldn't be read.
 	found   bool
 	readErr error
@@ -66,7 +68,7 @@ type Merger struct {
 func NewMerger(client *api.Client, o Options, out, err io.Writer, notify func(message string)) *Merger {
 	o.Tail = max(o.Tail, AllLines)
 	return &Merger{
-		api: client, options: o, out: out, err: err, notify: notify, keptTail: o.Tail,
+		api: client, options: o, out: out, err: err, notify: notify, keptTail: o.Tail, searchedReplicas: map[string]bool{},
 		seenAllocs: map[string]bool{}, seenRanks: map[int]bool{}, readAllocs: map[string]bool{}, goneAllocs: map[string]bool{},
 	}
 }
@@ -105,7 +107,7 @@ func (m *Merger) discover(ctx context.Context, job *report.Job) {
 	m.searchedInState = job.State
 	if !m.options.Latest && !job.Submitted.IsZero() {
 		slices.Sort(changed)
-		earlier, err := m.earlierMembers(ctx, job, slices.Compact(changed))
+		earlier, err := m.earlierMembers(ctx, job, append(m.newFormerReplicas(job), slices.Compact(changed)...))
 		if err != nil && ctx.Err() == nil {
 			fmt.Fprintf(m.err, "Earlier attempts may be missing: %v\n", err)
 		}
@@ -114,6 +116,16 @@ func (m *Merger) discover(ctx context.Context, job *report.Job) {
 	m.add(job.Namespace, job.Members)
 	// Tail applies only to the members that were there at the first call.
 	m.options.Tail = AllLines
+}
+
+// newFormerReplicas returns the IDs of the wanted ones that it hasn't returned before, oldest first.
+func (m *Merger) newFormerReplicas(job *report.Job) (ids []string) {
+	for _, former := range job.FormerReplicas {
+		if !m.searchedReplicas[former.Job] && m.wanted(report.Member{Rank: former.Rank}) {
+			m.searchedReplicas[former.Job], ids = true, append(ids, former.Job)
+		}
+	}
+	return ids
 }
 
 func (m *Merger) wanted(member report.Member) bool {

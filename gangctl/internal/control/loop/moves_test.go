@@ -113,6 +113,7 @@ func TestAMovedReplicaIsUpdatedAndScaledLikeAnyOther(t *testing.T) {
 	inScene(t, func(s *scene) {
 		service := movableService()
 		s.strand(service)
+		first := s.status("service").Members[0].Job
 		s.askForANode()
 		for range 200 {
 			time.Sleep(100 * time.Millisecond)
@@ -121,6 +122,7 @@ func TestAMovedReplicaIsUpdatedAndScaledLikeAnyOther(t *testing.T) {
 		require.Equal(s, []string{nomadtest.NodeID(1)}, s.nodesOf("service"))
 		require.Equal(s, report.Running, s.status("large").State)
 		moved := s.status("service").Members
+		require.Equal(s, []report.FormerReplica{{Job: first}}, s.status("service").FormerReplicas)
 
 		s.stop("large")
 		service.inPlaceChanges, service.groups[0].count = 1, 2

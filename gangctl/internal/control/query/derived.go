@@ -78,7 +78,7 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		return
 	}
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
-	out.Parts = counts
+	out.Parts, out.FormerReplicas = counts, formerReplicas(s, j, groups)
 	if j.Phase() == record.Split {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
 		summariseDerived(out, waiting, outdated)

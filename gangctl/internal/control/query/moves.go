@@ -1,12 +1,15 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
 )
@@ -49,6 +52,27 @@ func reportMovedReplicas(s *state.State, j *state.Job, out *report.Job) {
 	}
 	slices.Sort(out.MovingTo)
 	out.MovingTo = slices.Compact(out.MovingTo)
+}
+
+// formerReplicas returns the derived jobs that a service's moves have left behind, oldest first.
+func formerReplicas(s *state.State, j *state.Job, groups []jobspec.DerivedGroup) (former []report.FormerReplica) {
+	moved := j.Record.DerivedJobs.Moved
+	if len(moved) == 0 {
+		return nil
+	}
+	children := slices.DeleteFunc(slices.Clone(s.DerivedJobs(j.Key)), func(child *state.Job) bool {
+		return child.Job == nil || !slices.ContainsFunc(moved, func(m record.MovedReplica) bool {
+			id := child.DerivedID
+			return m.Group == id.Group && m.Number == id.Number && id.Tag != m.Tag && id.Tag != m.NextTag
+		})
+	})
+	slices.SortFunc(children, func(a, b *state.Job) int { return cmp.Compare(a.Job.CreateIndex, b.Job.CreateIndex) })
+	for _, child := range children {
+		if rank, _ := life.RankOf(groups, *child.DerivedID); rank >= 0 {
+			former = append(former, report.FormerReplica{Job: child.Key.ID, Rank: j.Job.Spec.ArrayIndex(rank)})
+		}
+	}
+	return former
 }
 
 // nodeNames returns those of some places, sorted and each once.
