@@ -217,3 +217,14 @@ func TestAServiceMovesOnlySoManyReplicasAtOnce(t *testing.T) {
 		assert.Equal(s, slices.Repeat([]string{nomadtest.NodeID(1)}, 20), s.nodesOf("service"))
 	})
 }
+
+func TestAMovableJobWithoutACheckpointSignalIsWarned(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.start("silent", 1, 50, "gang_movable", "true")
+		s.start("saves", 1, 50, "gang_movable", "true", "gang_checkpoint", "SIGUSR1@10s")
+		s.start("fixed", 1, 50)
+		for id, warned := range map[string]bool{"silent": true, "saves": false, "fixed": false} {
+			assert.Equal(s, warned, strings.Contains(strings.Join(s.status(id).Warnings, " "), "no checkpoint signal"), id)
+		}
+	})
+}

@@ -78,6 +78,10 @@ func DescribeWith(s *state.State, j *state.Job, overrides record.Overrides) *sta
 		d.Warnings = append(d.Warnings, fmt.Sprintf("gang_checkpoint asks for %s, and gets %s, the max_grace of this cluster",
 			o.CheckpointGrace, s.Config.MaxGrace))
 	}
+	if d.Gang.Mobility == sched.Movable && !spec.Service() && o.CheckpointSignal == "" && s.Config.PreemptSignal == "" {
+		d.Warnings = append(d.Warnings, "the job is movable and has no checkpoint signal, so a move stops it without time to save: "+
+			"set gang_checkpoint (-checkpoint), unless it saves often by itself")
+	}
 	return d
 }
 
