@@ -107,7 +107,7 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 		{Key: "gang_rerun", job: either(&o.NeverRerun, "always", "never"), parentOnly: true},
 		{
 			Key: "gang_walltime", job: duration(&o.Walltime),
-			Flag: "walltime", Help: "longest `time` that an attempt may run, such as 90m, 2d or 02:00:00",
+			Flag: "walltime", Help: "longest `time` that an attempt may run, such as 90m, 2d or 02:00:00; it goes on across moves and turns",
 		},
 		{
 			Key: "gang_warn", job: signalAndTime(&o.WarnSignal, &o.WarnBefore),

@@ -21,7 +21,7 @@ func Update() cli.Command {
 			"Only an operator can give a walltime above the queue's max_walltime.\n" + ownJobHelp,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, asJSON := connect.ControllerFlags(flags), flags.Bool("json", false, "print the job as JSON")
-			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start; 0 for no limit")
+			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start and across moves and turns; 0 for no limit")
 			priority := flags.Int("priority", 0, "priority, from 1 to 100")
 			queue := flags.String("queue", "", "queue")
 			return func(ctx context.Context, std cli.Streams, args []string) error {

@@ -178,5 +178,6 @@ func timeoutReason(j *state.Job, stop sched.Stop) string {
 	if j.Record == nil || j.Record.WalltimeUsed == 0 {
 		return stop.Reason
 	}
-	return fmt.Sprintf("%s, which was left of it after the %s that it had used before its last move", stop.Reason, j.Record.WalltimeUsed.Round(time.Second))
+	walltime := time.Duration(j.Description.Gang.Walltime * float64(time.Second))
+	return fmt.Sprintf("reached its walltime of %s, of which it had used %s before its last move or turn", walltime, j.Record.WalltimeUsed.Round(time.Second))
 }

@@ -77,6 +77,7 @@ func TestTheWalltimeGoesOnAcrossAMove(t *testing.T) {
 		status := s.status("small")
 		assert.Equal(s, []any{report.Failed, 1, 0}, []any{status.State, status.Moves, status.Restarts}, status.Reason)
 		assert.InDelta(s, (small.walltime + 10*time.Second).Seconds(), status.RunSeconds, 3)
+		assert.Contains(s, status.Reason, "reached its walltime of 30m0s, of which")
 	})
 }
 

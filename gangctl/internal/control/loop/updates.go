@@ -166,6 +166,9 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 	case update.Walltime != nil && *update.Walltime < 0:
 		return nil, Refusal("the walltime is negative: give a length of time, or 0 for none")
 	}
+	if err := checkWalltimeLeft(j, update.Walltime); err != nil {
+		return nil, err
+	}
 	r := j.EditRecord()
 	if update.Walltime != nil {
 		r.Overrides.Walltime, r.Current.Warned = update.Walltime, false

@@ -3,6 +3,7 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/snapshot"
@@ -12,6 +13,15 @@ import (
 
 // ErrNeedsOperator is wrapped by the refusal of an update that UpdateAsOperator would make.
 var ErrNeedsOperator = errors.New("only an operator may pass that")
+
+// checkWalltimeLeft refuses a walltime with which a moved job would start only to fail.
+func checkWalltimeLeft(j *state.Job, walltime *time.Duration) error {
+	if walltime == nil || *walltime == 0 || j.Record == nil || j.Phase() == record.Running || *walltime > j.Record.WalltimeUsed {
+		return nil
+	}
+	return Refusal(fmt.Sprintf("job %s has used %s of its walltime before its last move or turn, so with %s it would start only to fail: give more, or cancel it",
+		j.Key, j.Record.WalltimeUsed.Round(time.Second), *walltime))
+}
 
 // checkWalltime holds an update of the walltime or the queue to the queue's max_walltime. It returns the
 // overrides with the grant that an operator has given the job to pass that, if any.
