@@ -175,6 +175,8 @@ type Plan struct {
 	Lacks         []sched.Lack `json:"lacks,omitempty"`
 	// Passing says that only a reservation, or a limit on waiting jobs, would keep it from having a position.
 	Passing bool `json:"passing,omitempty"`
+	// Idle has those of Preempts that would be requeued or stopped as idle, whatever their priority.
+	Idle []string `json:"idle,omitempty"`
 	// Moves has the jobs that would be moved to make room.
 	Moves []Move `json:"moves,omitempty"`
 	// NodeShapes has the nodes that suit a job of one group with GPUs, those with the most GPUs first.

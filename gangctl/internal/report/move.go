@@ -25,7 +25,10 @@ type Place struct {
 // MakesRoomBy says what a plan would do to other jobs, as in "preempt a and move b, c".
 func (p Plan) MakesRoomBy() string {
 	var parts, moved []string
-	if len(p.Preempts) > 0 {
+	// No job takes idle room and preempts as well.
+	if len(p.Idle) > 0 {
+		parts = append(parts, "have "+strings.Join(p.Idle, ", ")+" stopped as idle")
+	} else if len(p.Preempts) > 0 {
 		parts = append(parts, "preempt "+strings.Join(p.Preempts, ", "))
 	}
 	for _, move := range p.Moves {

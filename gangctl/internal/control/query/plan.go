@@ -81,6 +81,9 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 			plan.Moves = append(plan.Moves, plannedMove(s, nameFor(trial.Gangs[victim], mayRead), trial.Gangs[victim], stop.To))
 		default:
 			plan.Verdict, plan.Preempts = "preempt", append(plan.Preempts, nameFor(trial.Gangs[victim], mayRead))
+			if stop.Kind == sched.RequeueIdle || stop.Kind == sched.StopIdle {
+				plan.Idle = append(plan.Idle, nameFor(trial.Gangs[victim], mayRead))
+			}
 		}
 	}
 	if plan.Verdict == "wait" && len(plan.Moves) > 0 {
