@@ -181,7 +181,8 @@ func concluded(attempt history.Attempt, before, after *record.Record) history.At
 		attempt.Cause, attempt.Reason = string(record.Succeeded), ""
 	case after.Outcome == record.Failed && after.Current.Cause != record.Idle:
 		attempt.Cause = string(record.MemberFailed)
-	case after.Current.Cause == "":
+	// A cancel overtakes a move. Not so for a derived job: its parent's stop is how the move of a replica ends.
+	case after.Current.Cause == "", after.Current.Cause.IsMove() && !after.Derived:
 		attempt.Cause = string(record.Cancelled)
 	}
 	return attempt

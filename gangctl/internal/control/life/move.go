@@ -42,6 +42,11 @@ func (g *Gang) Move(cause record.Cause, to []record.Place, reason string) *Actio
 	return action
 }
 
+// StopsForMove reports whether the gang's members are saving or exiting for a move, or at the end of a turn.
+func (g *Gang) StopsForMove() bool {
+	return g.Phase() == record.Stopping && g.Record.Current.Cause.IsMove()
+}
+
 // NewPlace returns where a stopping or waiting gang is being moved to, and how long that place is kept. It returns
 // nil for any other gang.
 func (g *Gang) NewPlace() (to []record.Place, keepUntil time.Time) {
@@ -57,7 +62,7 @@ func (g *Gang) NewPlace() (to []record.Place, keepUntil time.Time) {
 // newPlaceKeptUntil leaves a moved gang the time to start, however long its members or a failover have taken.
 func (g *Gang) newPlaceKeptUntil() time.Time {
 	stored, least := g.Record.Move.KeepUntil, g.Now.Add(g.Timing.StartTimeout)
-	if g.Phase() == record.Stopping && g.Record.Current.Cause.IsMove() && stored.Before(least) {
+	if g.StopsForMove() && stored.Before(least) {
 		return least
 	}
 	return stored

@@ -65,6 +65,8 @@ func (g *Gang) Pause(change record.Change) *record.Record {
 	r := g.EditRecord()
 	if g.Phase() == record.Running {
 		r = g.Stop(record.Paused, "it was paused"+change.By()).Save
+	} else if note := "; meanwhile it was paused"; g.StopsForMove() && !strings.Contains(r.Reason, note) {
+		r.Reason += note + change.By()
 	}
 	r.AddChange(change)
 	r.Paused = change

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/config"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 	"caravan/internal/sched"
@@ -227,5 +228,24 @@ func TestAMovableJobWithoutACheckpointSignalIsWarned(t *testing.T) {
 		for id, warned := range map[string]bool{"silent": true, "saves": false, "fixed": false} {
 			assert.Equal(s, warned, strings.Contains(strings.Join(s.status(id).Warnings, " "), "no checkpoint signal"), id)
 		}
+	})
+}
+
+func TestRequestsInMidMove(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.nomad.Program = func(nomadtest.Member) nomadtest.Program { return nomadtest.Program{Length: time.Hour} }
+		small, key := movableJob("small"), jobspec.Key{Namespace: api.DefaultNamespace, ID: "small"}
+		small.walltime, small.checkpoint = time.Hour, true
+		s.strand(small)
+		time.Sleep(5 * time.Minute)
+		s.askForANode()
+		for s.status("small").Moves == 0 {
+			require.Less(s, s.status("small").RunSeconds, 600.0)
+			time.Sleep(10 * time.Millisecond)
+		}
+		require.ErrorContains(s, s.controller.Update(s.Context(), key, report.Update{Walltime: new(time.Minute)}, "ann"), "only to fail")
+		require.ErrorContains(s, s.controller.Requeue(s.Context(), key, "ann"), "being moved")
+		require.NoError(s, s.controller.Pause(s.Context(), key, "ann"))
+		assert.Contains(s, s.status("small").Reason, "paused by ann")
 	})
 }

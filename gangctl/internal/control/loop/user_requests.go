@@ -46,6 +46,9 @@ func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) 
 		if j.Paused() {
 			return nil, Refusal(fmt.Sprintf("job %s is paused: resume it to put it back in line", key))
 		}
+		if to, _ := j.NewPlace(); to != nil && !j.InAttempt() || j.StopsForMove() {
+			return nil, Refusal(fmt.Sprintf("job %s is being moved or has had its turn, and will start again without a requeue", key))
+		}
 		hasMembers := func(derived *state.Job) bool { return derived.InAttempt() && len(derived.AttemptAllocs()) > 0 }
 		if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
 			return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
