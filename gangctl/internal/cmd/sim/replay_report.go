@@ -38,7 +38,7 @@ func printReplay(w io.Writer, byLoad [][]replay.Result, asJSON bool) error {
 		first := results[0]
 		heading := fmt.Sprintf("%d jobs on %d GPUs of %d nodes", first.Jobs, first.GPUs, first.Nodes)
 		if first.Load > 0 {
-			heading += fmt.Sprintf(", at an offered load of %.4g%%", 100*first.Load)
+			heading += ", at an offered load of " + loadText(first.Load)
 		}
 		if i > 0 {
 			heading = "\n" + heading
@@ -119,4 +119,12 @@ func replayCharts(byLoad [][]replay.Result) []plot.Chart {
 		}
 	}
 	return charts
+}
+
+// loadText returns a load as a percentage. A short trace can offer many times what the cluster has.
+func loadText(load float64) string {
+	if load >= 10 {
+		return fmt.Sprintf("%.0f%%", 100*load)
+	}
+	return fmt.Sprintf("%.4g%%", 100*load)
 }

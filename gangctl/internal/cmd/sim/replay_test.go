@@ -53,3 +53,8 @@ func TestExportKeepsItsConfig(t *testing.T) {
 	config := file(t, "not a config")
 	require.Contains(t, sim(t, 1, "export", "-config", config, "-pods", config), "would overwrite an input")
 }
+
+func TestAHugeLoadHasNoExponent(t *testing.T) {
+	pods := file(t, "name,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time,qos\na,1,1000,,0,1000,LS\nb,1,1000,,1,1000,LS\n")
+	require.Regexp(t, `offered load of \d{5,}%`, sim(t, 0, "replay", "-pods", pods, "-servers", "1", "-gpus-per-server", "1", "-policy", "fgd"))
+}

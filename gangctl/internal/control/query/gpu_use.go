@@ -1,14 +1,17 @@
 package query
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/gpuuse"
 	"caravan/gangctl/internal/control/snapshot"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
+	"caravan/internal/sched"
 )
 
 // BookedShares returns the milli that each task holds of each GPU, and the IDs of the nodes of those GPUs.
@@ -53,5 +56,16 @@ func reportIdleness(s *state.State, j *state.Job, out *report.Job) {
 	if j.IsDerived() {
 		subject = j.Key.ID + " is idle: "
 	}
-	out.Warnings = append(out.Warnings, subject+notice.Text)
+	out.Warnings = append(out.Warnings, subject+notice.Text+idleDeadline(s.Config.Sched.IdlePolicyOf(out.Queue), notice, j))
+}
+
+// idleDeadline ends a notice with the times of the warning and of the end of its grace, once there are such.
+func idleDeadline(policy *sched.IdlePolicy, notice sched.IdleNotice, j *state.Job) string {
+	if policy == nil || notice.WarningDue || notice.Action == sched.IdleWarn || j.Record == nil || j.Record.Current.IdleWarning.At.IsZero() {
+		return ""
+	}
+	const layout = time.DateTime + " MST"
+	warned := j.Record.Current.IdleWarning.At.UTC()
+	end := warned.Add(time.Duration(policy.Grace * float64(time.Second)))
+	return fmt.Sprintf("; it was warned at %s, so it has until %s", warned.Format(layout), end.Format(layout))
 }
