@@ -235,7 +235,7 @@ func TestRequestsInMidMove(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.nomad.Program = func(nomadtest.Member) nomadtest.Program { return nomadtest.Program{Length: time.Hour} }
 		small, key := movableJob("small"), jobspec.Key{Namespace: api.DefaultNamespace, ID: "small"}
-		small.walltime, small.checkpoint = time.Hour, true
+		small.walltime, small.checkpoints = time.Hour, true
 		s.strand(small)
 		time.Sleep(5 * time.Minute)
 		s.askForANode()
