@@ -66,7 +66,7 @@ func newRoundKeeper(c *cycle, snapshot *Snapshot, list *waitingList) *roundKeepe
 		}
 	}
 	for _, w := range list.ready {
-		w.inRounds = takesTurns(w.Gang, w.queue) && c.movables.mayMove(w.Gang, w.queue)
+		w.inRounds = takesTurns(w.Gang, w.queue) && w.mayMove(w.queue.movable)
 		switch model := k.memory.Turns[w.ID].Model; {
 		case !w.inRounds:
 		case w.hasVictims && model != "":
@@ -94,7 +94,7 @@ func (k *roundKeeper) keepTime(c *cycle, snapshot *Snapshot) (isDue map[*queue]b
 			continue
 		}
 		next, hasRounds := snapshot.Rounds.Next[q.name]
-		if !hasRounds && !c.movables.mayMove(g, q) {
+		if !hasRounds && !g.mayMove(q.movable) {
 			continue
 		}
 		isDue[q] = hasRounds && next <= c.now

@@ -74,7 +74,7 @@ func (s *Scheduler) prepare(snapshot *Snapshot) (*transaction, *waitingList) {
 	tx := &transaction{cycle: c}
 	keepRestartRooms(tx, snapshot.Gangs)
 	chargeAdmissionsInDoubt(c, snapshot.Gangs)
-	c.victims, c.movables, c.moveFinder = newVictimFinder(c), &movables{cycle: c, byQueue: map[*queue]bool{}}, newMoveFinder(c)
+	c.victims, c.movables, c.moveFinder = newVictimFinder(c), &movables{cycle: c}, newMoveFinder(c)
 	return tx, newWaitingList(c, snapshot)
 }
 

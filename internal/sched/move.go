@@ -45,15 +45,16 @@ func (c MoveConfig) WalltimeUsed(kind StopKind, ran Seconds) Seconds {
 
 // MayMove reports whether a gang is movable, by its own word or else by that of its queue.
 func (c Config) MayMove(g *Gang) bool {
-	if g.Mobility != MovableByQueue || g.Protected {
-		return g.Mobility == Movable
-	}
 	for _, q := range c.withAncestors(g.Queue) {
 		if q.Movable != nil {
-			return *q.Movable
+			return g.mayMove(*q.Movable)
 		}
 	}
-	return false
+	return g.mayMove(false)
+}
+
+func (g *Gang) mayMove(byDefault bool) bool {
+	return g.Mobility == Movable || g.Mobility == MovableByQueue && byDefault && !g.Protected
 }
 
 func (c Config) checkRounds(q Queue, report reporter) {

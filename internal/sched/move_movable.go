@@ -16,24 +16,9 @@ type movable struct {
 // movables finds the gangs that may be moved. It changes nothing of the cycle's state.
 type movables struct {
 	cycle *cycle
-	// byQueue remembers what Config.MayMove says of each queue's default.
-	byQueue map[*queue]bool
 	// all is in no certain order, and is valid once listed is set.
 	all    []*movable
 	listed bool
-}
-
-// mayMove is Config.MayMove.
-func (ms *movables) mayMove(g *Gang, q *queue) bool {
-	if g.Mobility != MovableByQueue || g.Protected {
-		return g.Mobility == Movable
-	}
-	byDefault, known := ms.byQueue[q]
-	if !known {
-		byDefault = ms.cycle.config.MayMove(g)
-		ms.byQueue[q] = byDefault
-	}
-	return byDefault
 }
 
 // list returns the movable gangs that ran when the decision began. Only those that are intact can be moved.
@@ -44,7 +29,7 @@ func (ms *movables) list() []*movable {
 	ms.listed = true
 	var storage []movable
 	for _, o := range ms.cycle.occupants.all {
-		if !o.isNew && ms.mayMove(o.gang, o.queue) && o.hasWorkToLose() && o.queue.takesGangs() {
+		if o.isMovable {
 			storage = append(storage, movable{occupant: o})
 		}
 	}

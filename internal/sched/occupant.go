@@ -26,6 +26,8 @@ type occupant struct {
 	end Seconds
 	// isNew is whether it got its room in this decision.
 	isNew bool
+	// isMovable is whether it ran when the decision began, and has agreed to moves.
+	isMovable bool
 	// restart is set if the gang doesn't run, and the room is only kept for it.
 	restart *restartRoom
 	// removals counts, for each member, the victims that include it and are removed for now. Between
@@ -122,6 +124,7 @@ func bookOccupants(c *cycle, gangs []*Gang) {
 		}
 		storage = append(storage, occupant{gang: g, queue: c.queues.named(g.Queue), members: g.Members, end: g.endIfStarted(g.Started)})
 		o := &storage[len(storage)-1]
+		o.isMovable = g.mayMove(o.queue.movable) && !g.Preparing && o.queue.takesGangs()
 		if g.Preparing {
 			o.end = g.endIfStarted(c.now)
 		}

@@ -11,7 +11,8 @@ type queue struct {
 	weight       float64
 	// usage is decayed GPU time, in GPU-seconds.
 	usage float64
-	// roundLength is Queue.RoundLength.
+	// movable is Queue.Movable, or else that of the parent. roundLength is Queue.RoundLength.
+	movable     bool
 	roundLength Seconds
 
 	// inDoubt has, by ID, the gangs that chargeAdmissionsInDoubt has charged.
@@ -67,6 +68,10 @@ func newQueueTree(config Config, snapshot *Snapshot) *queueTree {
 		q.roundLength = c.RoundLength
 		if c.Parent != "" {
 			q.parent = tree.byName[c.Parent]
+		}
+		q.movable = q.parent.movable
+		if c.Movable != nil {
+			q.movable = *c.Movable
 		}
 		if c.Limit != nil {
 			q.limit = toMilli(*c.Limit)

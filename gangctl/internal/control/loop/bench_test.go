@@ -5,6 +5,7 @@ import (
 	"flag"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -20,7 +21,6 @@ import (
 var (
 	benchNodes   = flag.Int("nodes", 5000, "the size of BenchmarkCycle's cluster")
 	benchQueues  = flag.Int("queues", 10, "the number of queues")
-	benchMovable = flag.Bool("movable", false, "let all jobs be moved")
 	benchJournal = flag.Bool("journal", true, "have the cycles feed a journal, as an agent's do")
 )
 
@@ -116,7 +116,36 @@ func BenchmarkCycle(b *testing.B) {
 		}), "cpu-ms")
 		b.ReportMetric(heldMB(), "process-MB")
 	})
+	b.Run("job-submitted-and-all-movable", func(b *testing.B) { benchmarkMovable(b, f) })
 	b.Run("listing", func(b *testing.B) { benchmarkListing(b, f) })
+}
+
+// benchmarkMovable takes its baseline, in which nothing is movable, in turns with it: what a cycle has to
+// do changes with each submission, and as the running gangs get older.
+func benchmarkMovable(b *testing.B, f *fleet) {
+	const cycles = 5
+	measure := func(movable bool) float64 {
+		cfg := *f.jobs.Config
+		cfg.Sched.Queues = slices.Clone(cfg.Sched.Queues)
+		for i := range cfg.Sched.Queues {
+			cfg.Sched.Queues[i].Movable = &movable
+		}
+		require.NoError(b, f.decider.reconfigure(&cfg))
+		f.think()
+		runtime.GC()
+		return cpuMillis(b, func() {
+			for range cycles {
+				f.arrive(1)
+				f.think()
+			}
+		}) / cycles
+	}
+	var all, none float64
+	for b.Loop() {
+		all, none = all+measure(true), none+measure(false)
+	}
+	b.ReportMetric(all/float64(b.N), "cpu-ms")
+	b.ReportMetric(all/none, "cpu/none-movable")
 }
 
 // meanCPUMillis runs the benchmark's loop. The garbage that is left at its end counts as its share of a

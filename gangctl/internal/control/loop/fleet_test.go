@@ -118,9 +118,6 @@ func (f *fleet) newJob() *api.Job {
 	id := fmt.Sprint("job-", f.nomad.index)
 	job := api.NewBatchJob(id, id, "global", api.JobDefaultPriority).AddTaskGroup(api.NewTaskGroup("w", count).AddTask(task))
 	job.Constrain(api.NewConstraint(jobspec.HoldAttribute, api.ConstraintAttributeIsSet, "")).SetMeta("gang_queue", fmt.Sprint("q", f.random.IntN(*benchQueues)))
-	if *benchMovable {
-		job.SetMeta("gang_movable", "true")
-	}
 	if walltime := oneOf(f, "", "1h", "2h", "24h"); walltime != "" {
 		job.SetMeta("gang_walltime", walltime)
 	}
