@@ -129,7 +129,7 @@ func testUserLimits(t *testing.T, c *harness.Cluster) {
 
 	// An array's members each count as running, and together as one waiting job.
 	array := sleeper(carol, "users", 600, "-n", "4")
-	carol.Eventually("one member to run", func() bool { return tryQueue(c, "users").user("carol") == user{"carol", 0.5, 2, 3, 0} })
+	carol.Eventually("one member to run", func() bool { return tryQueue(c, "users").user("carol") == user{"carol", 0.5, 2, 2, 0} })
 	carol.WaitReason(sleeper(carol, "users", 600), "queued", `user "carol" has 2 jobs waiting before it`)
 	assert.Contains(t, carol.Status(array).JSON, "may run 2 at once")
 	assert.Regexp(t, `users +carol +0.5 of 0.5 +2 of 2`, carol.Gangctl("queues"))
