@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
 
 	"caravan/internal/placement"
 	"caravan/internal/sched"
@@ -198,10 +197,5 @@ func (r *Reservation) take(from gpuSet) {
 	}
 }
 
-// isModel finds "a100" in "NVIDIA A100-SXM4-40GB", and "A10" not. Every model is of the name "".
-func isModel(model, name string) bool {
-	words := func(text string) string {
-		return " " + strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }), " ") + " "
-	}
-	return name == "" || strings.Contains(words(model), words(name))
-}
+// isModel is sched.NamesModel, except that every model is of the name "".
+func isModel(model, name string) bool { return name == "" || sched.NamesModel(name, model) }

@@ -15,17 +15,13 @@ const (
 
 // consolidate moves gangs out of the way of a waiting one, if all of them get new places and it then fits.
 func consolidate(tx *transaction, w *waiter) bool {
-	if w.delayed || w.NoPreempt || w.DefersPreemption || w.queue.blockedWithoutPromise() {
-		return false
-	}
-	if len(tx.advance.all) > 0 {
-		// Nobody is moved for room that an advance reservation could close to it before they have exited.
-		defer replace(tx, &w.demand, tx.demandAfterStops(w.Gang))()
-	}
-	if !tx.moveFinder.mayHelp(w) {
+	if !w.mayStopOthers() {
 		return false
 	}
 	defer tx.planAfterStops(w)()
+	if !tx.moveFinder.mayHelp(w) {
+		return false
+	}
 	candidates := tx.moveFinder.candidates(w)
 	moves := chooseMoves(tx, w, candidates)
 	tooYoung := func(c *moveCandidate) bool { return c.movableFrom(tx.cycle) > tx.now }

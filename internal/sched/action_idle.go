@@ -21,7 +21,7 @@ type idleSearch struct {
 
 // takeIdleRoom requeues or stops idle gangs for a waiting one that then fits, whatever their priorities and quotas.
 func takeIdleRoom(tx *transaction, w *waiter) bool {
-	if len(tx.idle.occupants) == 0 || w.delayed || w.NoPreempt || w.DefersPreemption || w.queue.blockedWithoutPromise() {
+	if len(tx.idle.occupants) == 0 || !w.mayStopOthers() {
 		return false
 	}
 	defer tx.planAfterStops(w)()

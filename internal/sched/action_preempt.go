@@ -33,7 +33,7 @@ func preempt(tx *transaction, w *waiter) bool {
 
 // promiseRoom lets a gang wait for room that will soon be free, if there is enough of that.
 func promiseRoom(tx *transaction, w *waiter) bool {
-	members := tx.soon.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
+	members := tx.soon.plan(w.requestSoon())
 	if members == nil {
 		return false
 	}

@@ -101,7 +101,7 @@ func reserveAsItFrees(tx *transaction, w *waiter) {
 	for _, d := range tx.occupants.downloading {
 		future.release(d.member, d.gang.asTenant())
 	}
-	if members := future.plan(planRequest{demand: w.demand, budget: w.budgetSoon()}); members != nil {
+	if members := future.plan(w.requestSoon()); members != nil {
 		tx.reserveRoom(w, members, tx.free, noBackfill)
 	}
 }

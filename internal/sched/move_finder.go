@@ -62,11 +62,6 @@ func (f *moveFinder) mayHelp(w *waiter) bool {
 
 func (f *moveFinder) noteFailure(w *waiter) { f.failed[w.requestSoon()] = w.awaitsMoves }
 
-// requestSoon asks for the gang's fewest members, within what its limits leave once those that leave have exited.
-func (w *waiter) requestSoon() planRequest {
-	return planRequest{demand: w.demand, budget: w.budgetSoon()}
-}
-
 func (f *moveFinder) index() {
 	if f.byNode != nil {
 		return

@@ -154,20 +154,11 @@ func TestQuotasOfModelsStopEvicting(t *testing.T) {
 		queues := drawQueues(t, w)
 		drawPolicies(t, w)
 		w.config.Queues[0].Limit, w.config.Queues[0].Models = nil, []ModelShare{{Name: "H100", Quota: 2}}
-		for step := range 70 {
-			if step < 15 {
-				g := drawBusyGang(t, w, step, queues)
-				g.Owner = pick(t, "owner", testOwners...)
-				w.submit(g)
-			}
-			stops := w.decide().Stops
-			evictions += len(stops)
-			if step >= 55 {
-				require.Empty(t, stops)
-			}
-			w.exitAll()
-			w.advance(100)
-		}
+		evictions += requireStopsEnd(t, w, func(step int) *Gang {
+			g := drawBusyGang(t, w, step, queues)
+			g.Owner = pick(t, "owner", testOwners...)
+			return g
+		})
 	})
 	require.Greater(t, evictions, 30, "the test must reach preemption")
 }

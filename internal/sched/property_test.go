@@ -185,24 +185,31 @@ func TestBackfillNeverDelaysAReservation(t *testing.T) {
 	require.Greater(t, passed, 30, "the test must reach backfill")
 }
 
+// requireStopsEnd submits some gangs that never finish, and requires that in the end nobody is stopped any more.
+// It returns the number of stops until then.
+func requireStopsEnd(t *rapid.T, w *world, draw func(step int) *Gang) (evictions int) {
+	for step := range 70 {
+		if step < 15 {
+			w.submit(draw(step))
+		}
+		stops := w.decide().Stops
+		evictions += len(stops)
+		if step >= 55 {
+			require.Empty(t, stops)
+		}
+		w.exitAll()
+		w.advance(100)
+	}
+	return evictions
+}
+
 func TestASteadyLoadStopsEvicting(t *testing.T) {
 	evictions := 0
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t, 4, 4)
 		w.config.MinRunTime = pick(t, "least run time", 0, 60.0)
 		queues := drawQueues(t, w)
-		for step := range 70 {
-			if step < 15 {
-				w.submit(drawBusyGang(t, w, step, queues))
-			}
-			stops := w.decide().Stops
-			evictions += len(stops)
-			if step >= 55 {
-				require.Empty(t, stops)
-			}
-			w.exitAll()
-			w.advance(100)
-		}
+		evictions += requireStopsEnd(t, w, func(step int) *Gang { return drawBusyGang(t, w, step, queues) })
 	})
 	require.Greater(t, evictions, 30, "the test must reach preemption")
 }

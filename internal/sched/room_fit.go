@@ -103,17 +103,6 @@ func (s *shapeShare) fitOnGPUs(node int, n *nodeState) int {
 	return fit
 }
 
-// fitsAsPlaced reports whether a node has room for some members, on the very GPUs that they name.
-func (r *room) fitsAsPlaced(node int, members []Member, exclusive bool) bool {
-	n := r.nodes[node].clone()
-	for i := range members {
-		if !n.bookIfFits(&members[i], exclusive) {
-			return false
-		}
-	}
-	return true
-}
-
 // bookIfFits books a member on the very GPUs that it names, if it fits there. It doesn't count the
 // member as a tenant, so that others of an exclusive gang may follow.
 func (n *nodeState) bookIfFits(m *Member, exclusive bool) bool {
@@ -128,7 +117,7 @@ func (n *nodeState) bookIfFits(m *Member, exclusive bool) bool {
 	return true
 }
 
-// hasRoomFor is fitsAsPlaced for members on any nodes.
+// hasRoomFor reports whether some members fit on the very nodes and GPUs that they name.
 func (r *room) hasRoomFor(members []Member, exclusive bool) bool {
 	left := map[int]*nodeState{}
 	for i := range members {

@@ -144,7 +144,7 @@ func spareUnneeded(r *room, removed []*victim, canStay func(*victim) bool) []*vi
 // spareAroundOnePlan plans the gang once, and spares the victims that are not in that plan's way.
 func (f *victimFinder) spareAroundOnePlan(w *waiter, removed []*victim) []*victim {
 	soon := f.cycle.soon
-	members := soon.plan(planRequest{demand: w.demand, budget: w.budgetSoon()})
+	members := soon.plan(w.requestSoon())
 	if members == nil {
 		return removed
 	}
@@ -155,7 +155,7 @@ func (f *victimFinder) spareAroundOnePlan(w *waiter, removed []*victim) []*victi
 	return spareUnneeded(soon, removed, func(v *victim) bool {
 		return w.budgetSoon().allows(soon.planner.cluster, members...) && !slices.ContainsFunc(v.members, func(i int) bool {
 			node := v.occupant.members[i].Node
-			return !soon.fitsAsPlaced(node, byNode[node], w.Exclusive)
+			return !soon.hasRoomFor(byNode[node], w.Exclusive)
 		})
 	})
 }

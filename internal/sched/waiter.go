@@ -54,6 +54,16 @@ type waiter struct {
 	inRounds, hadTurn bool
 }
 
+// mayStopOthers reports whether running gangs may be stopped for this one in its turn.
+func (w *waiter) mayStopOthers() bool {
+	return !w.delayed && !w.NoPreempt && !w.DefersPreemption && !w.queue.blockedWithoutPromise()
+}
+
+// requestSoon asks for the gang's fewest members, within what its limits leave once those that leave have exited.
+func (w *waiter) requestSoon() planRequest {
+	return planRequest{demand: w.demand, budget: w.budgetSoon()}
+}
+
 // withinQuota reports whether the gang fits in the quota of its queue, or of one above it.
 func (w *waiter) withinQuota() bool {
 	for q := w.queue; q != nil; q = q.parent {

@@ -52,10 +52,7 @@ func (s stops) stopIdle(j *state.Job, stop sched.Stop) *life.Action {
 	if stop.Kind == sched.StopIdle {
 		action = j.StopIdle(stop.Reason)
 	}
-	if waiter := s.decider.job(stop.For); waiter != nil {
-		return withPromise(action, waiter.Job, j.Now, j.Timing.StartTimeout)
-	}
-	return action
+	return s.withPromiseIfAny(j, stop, action)
 }
 
 // refreshLineup notes when a job's members change, from which moment on its idle time counts.

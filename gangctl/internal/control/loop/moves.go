@@ -135,10 +135,7 @@ func (s stops) move(j *state.Job, stop sched.Stop) *life.Action {
 		cause = record.TurnEnded
 	}
 	action := j.Move(cause, snapshot.Places(s.jobs.Cluster, stop.To), stop.Reason)
-	if waiter := s.decider.job(stop.For); waiter != nil {
-		return withPromise(action, waiter.Job, j.Now, j.Timing.StartTimeout)
-	}
-	return action
+	return s.withPromiseIfAny(j, stop, action)
 }
 
 // moveReplicas begins the moves of services' replicas, with one write for each service, and returns the other stops.

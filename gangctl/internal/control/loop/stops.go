@@ -74,3 +74,11 @@ func (s stops) makeRoom(j *state.Job, stop sched.Stop) *life.Action {
 	s.hooks.Stopped(record.Preempted)
 	return j.Shrink(stop.Keep, stop.Reason)
 }
+
+// withPromiseIfAny returns the action for a stop, with a promise to the gang that the stop is for, if there is one.
+func (s stops) withPromiseIfAny(j *state.Job, stop sched.Stop, action *life.Action) *life.Action {
+	if waiter := s.decider.job(stop.For); waiter != nil {
+		return withPromise(action, waiter.Job, j.Now, j.Timing.StartTimeout)
+	}
+	return action
+}
