@@ -54,7 +54,7 @@ linters:
             - {pkg: caravan/gangctl/internal/server/, desc: "control lies below client and server, which call it"}
             - {pkg: caravan/gangctl/internal/member/, desc: "member runs inside allocations, and only cmd starts it"}
         bottom:
-          files: ["**/gangctl/internal/{backoff,config,jobspec,nomad,report,sim}/**"]
+          files: ["**/gangctl/internal/{backoff,config,jobspec,nomad,report,sim,slurmjob}/**"]
           deny:
             - {pkg: caravan/gangctl/internal/cmd/, desc: "only cmd parses flags and prints for people; take options and return values"}
             - {pkg: caravan/gangctl/internal/client/, desc: "the bottom layer imports no layer above it"}
@@ -66,7 +66,7 @@ linters:
           files:
             - "**/gangctl/internal/**"
             - "!**/gangctl/internal/{cmd,client,server,member,control}/**"
-            - "!**/gangctl/internal/{backoff,config,jobspec,nomad,report,sim}/**"
+            - "!**/gangctl/internal/{backoff,config,jobspec,nomad,report,sim,slurmjob}/**"
           deny:
             - {pkg: $gostd, desc: "this folder is in no layer; move it into one, or give it a rule in .golangci.yml"}
             - {pkg: caravan/, desc: "this folder is in no layer; move it into one, or give it a rule in .golangci.yml"}
