@@ -85,6 +85,10 @@ func (n *Node) withDefaults(spec NodeSpec) NodeSpec {
 	spec.Datacenter = cmp.Or(spec.Datacenter, "dc1")
 	spec.Isolation = cmp.Or(spec.Isolation, "none")
 	meta := map[string]string{names.NodeMetaAddress: n.IP}
+	if !spec.Real {
+		// Like its MHz and its memory, a simulated node's CPUs are not the machine's.
+		meta[names.NodeMetaCPUs] = "32"
+	}
 	maps.Copy(meta, spec.Meta)
 	spec.Meta = meta
 	if spec.Drivers = slices.Clone(spec.Drivers); spec.Confined {

@@ -152,6 +152,10 @@ const (
 	NodeAttrSwitchesUser = "driver.caravan.switches_user"
 	// NodeMetaAddress replaces the address at which other members reach those on this node.
 	NodeMetaAddress = "caravan_address"
+	// NodeMetaCPUs replaces the number of the node's cores, as Slurm's commands count CPUs.
+	NodeMetaCPUs = "caravan_cpus"
+	// NodeMetaFeatures has the words that Slurm's --constraint can ask for, with commas between them.
+	NodeMetaFeatures = "caravan_features"
 )
 
 // NoUserProofKeys is the value of NodeAttrUserProofKeys where any job may choose its user.

@@ -61,7 +61,7 @@ func (c Config) checkRounds(q Queue, report reporter) {
 	switch {
 	case !finiteAndNotNegative(q.RoundLength):
 		report("", "the length of a round, %g seconds, must not be negative", q.RoundLength)
-	case q.RoundLength > 0 && !slices.Contains(c.leafQueues(), q.Name):
+	case q.RoundLength > 0 && !slices.Contains(c.LeafQueues(), q.Name):
 		report("", "it holds other queues, so it has no jobs to take turns: put the rounds block into those")
 	}
 }

@@ -159,7 +159,7 @@ func TestBackfillNeverDelaysAReservation(t *testing.T) {
 		for step := range 40 {
 			g := drawGang(t, fmt.Sprint("j", step), w.Nodes, 2, 4)
 			g.Throughput, g.Walltime = nil, pick(t, "walltime", 50, 20.0, 100, 300, 0)
-			g.Queue = pick(t, "queue", w.config.leafQueues()...)
+			g.Queue = pick(t, "queue", w.config.LeafQueues()...)
 			makeElastic(t, g)
 			w.submit(g)
 			d := w.decide()

@@ -92,7 +92,7 @@ func (c Config) checkNamespaces(q Queue, defaults map[string]string, report repo
 		switch other, taken := defaults[namespace]; {
 		case taken:
 			report("default_for", "namespace %q already has the default queue %q", namespace, other)
-		case !slices.Contains(c.leafQueues(), q.Name):
+		case !slices.Contains(c.LeafQueues(), q.Name):
 			report("default_for", "it holds other queues, so it can't be the default of %q", namespace)
 		case !c.mayUse(namespace, q.Name):
 			report("default_for", "it is the default of namespace %q, which may not use it", namespace)

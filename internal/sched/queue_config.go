@@ -67,8 +67,8 @@ func (c Config) QueueFor(namespace, requested string, priority int) (string, err
 	switch {
 	case len(chain) == 0:
 		return "", fmt.Errorf("unknown queue %q (the nearest is %q): %s",
-			name, suggest.Nearest(name, c.leafQueues()), c.queueAdvice(namespace))
-	case !slices.Contains(c.leafQueues(), name):
+			name, suggest.Nearest(name, c.LeafQueues()), c.queueAdvice(namespace))
+	case !slices.Contains(c.LeafQueues(), name):
 		return "", fmt.Errorf("queue %q only holds other queues: %s", name, c.queueAdvice(namespace))
 	case !c.mayUse(namespace, name):
 		return "", fmt.Errorf("namespace %q may not use queue %q: %s", namespace, name, c.queueAdvice(namespace))
@@ -144,7 +144,7 @@ func (c Config) queueAdvice(namespace string) string {
 }
 
 func (c Config) queuesOpenTo(namespace string) []string {
-	return slices.DeleteFunc(c.leafQueues(), func(name string) bool { return !c.mayUse(namespace, name) })
+	return slices.DeleteFunc(c.LeafQueues(), func(name string) bool { return !c.mayUse(namespace, name) })
 }
 
 func (c Config) mayUse(namespace, name string) bool {
@@ -171,8 +171,8 @@ func (c Config) withAncestors(name string) []Queue {
 	return chain
 }
 
-// leafQueues names the queues that take gangs.
-func (c Config) leafQueues() []string {
+// LeafQueues names the queues that take gangs.
+func (c Config) LeafQueues() []string {
 	parents := map[string]bool{}
 	for _, q := range c.Queues {
 		parents[q.Parent] = true

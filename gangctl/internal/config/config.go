@@ -46,6 +46,7 @@ type Config struct {
 	UnixUsers  UnixUsers
 	History    History
 	JobWebhook JobWebhook
+	Slurm      Slurm
 	// Throughputs is the relative speed by job type and then by GPU model.
 	Throughputs map[string]map[string]float64
 
@@ -86,6 +87,7 @@ func Default() *Config {
 		Proxy:           defaultProxy(),
 		History:         defaultHistory(),
 		JobWebhook:      defaultJobWebhook(),
+		Slurm:           defaultSlurm(),
 		LogLevel:        "info",
 	}
 }

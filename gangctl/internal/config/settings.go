@@ -47,6 +47,7 @@ func (c *Config) read(s *section) {
 	c.readHistory(s)
 	s.namedBlocks("job_type", c.readJobType)
 	c.readQueues(s)
+	s.singleBlock("slurm", c.readSlurm)
 	s.refuseUnknown()
 }
 

@@ -176,7 +176,7 @@ func addedTask(name, hook string, config object, decided admission.Task) object 
 		"Name": name, "Driver": names.Driver, "Config": config,
 		"Env":           object{admission.EnvKey: decided.Encode()},
 		"Lifecycle":     object{"Hook": hook},
-		"Resources":     object{"CPU": gateCPU, "MemoryMB": gateMemory},
+		"Resources":     object{"CPU": GateCPU, "MemoryMB": gateMemory},
 		"LogConfig":     object{"Disabled": true, "MaxFiles": 1, "MaxFileSizeMB": 1},
 		"RestartPolicy": noRestarts(nil),
 	}

@@ -38,7 +38,7 @@ func InterruptJob(namespace, allocID string, node *api.Node, now time.Time) ([]b
 			"EphemeralDisk": object{"SizeMB": 10},
 			"Tasks": []any{object{
 				"Name": names.InterruptTask, "Driver": names.Driver, "Config": object{"interrupt": allocID},
-				"Resources": object{"CPU": gateCPU, "MemoryMB": gateMemory},
+				"Resources": object{"CPU": GateCPU, "MemoryMB": gateMemory},
 				"LogConfig": object{"Disabled": true, "MaxFiles": 1, "MaxFileSizeMB": 1},
 			}},
 		}},

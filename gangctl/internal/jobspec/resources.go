@@ -8,7 +8,7 @@ import (
 
 // The gate task asks for the least that Nomad accepts, in MHz and MiB.
 const (
-	gateCPU    = 1
+	GateCPU    = 1
 	gateMemory = 10
 )
 
@@ -60,7 +60,7 @@ func (s *Spec) Resources(group *Group) sched.Resources {
 		peak.Add(task.Lifecycle, int64(valueOr(asked.CPU, 0)), int64(valueOr(asked.Cores, 0)), memory)
 	}
 	if !s.Solo() {
-		peak.Add(&api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}, gateCPU, 0, gateMemory)
+		peak.Add(&api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}, GateCPU, 0, gateMemory)
 	}
 	disk := valueOr(group.Source.EphemeralDisk, api.EphemeralDisk{})
 	return peak.Total(int64(valueOr(disk.SizeMB, 0)))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/gangctl/internal/slurmjob"
 	"caravan/internal/gate"
 )
 
@@ -43,6 +44,8 @@ type Spec struct {
 	Kind    Kind
 	Options Options
 	Groups  []Group
+	// Slurm is nil unless the job, or the one that it is derived from, comes from Slurm's commands.
+	Slurm *slurmjob.Job
 	// Problem is set if the job is invalid. It gives each cause with its fix.
 	Problem error
 	// restartFingerprints has DerivedGroup.RestartFingerprint by the name of the group.
@@ -80,6 +83,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 	case valueOr(source.ParentID, "") != "":
 		spec.Kind = Launch
 	}
+	spec.readSlurm(&found)
 	spec.check(&found)
 	if spec.Options.Independent {
 		spec.checkIndependent(&found)

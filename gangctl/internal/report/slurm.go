@@ -1,5 +1,7 @@
 package report
 
+import "caravan/gangctl/internal/slurmjob"
+
 // The paths that Slurm's commands use to submit a job, and that its members use to start.
 const (
 	// RouteSlurmCluster gives a SlurmCluster to whoever may read jobs in some namespace.
@@ -15,6 +17,10 @@ type SlurmTicket struct {
 	// ID is the first of as many consecutive numbers as were asked for. None is ever given out again.
 	ID  int64  `json:"id"`
 	Key []byte `json:"key"`
+	// Claim is set for a submitter who is a workload. The job must carry it, signed, to have an owner and so its key.
+	Claim *slurmjob.Claim `json:"claim,omitempty"`
+	// Controllers has the addresses of those that have run lately, with the leader's first. A member is not told them.
+	Controllers []string `json:"controllers,omitempty"`
 }
 
 // SlurmCluster is what Slurm's options mean in this cluster.

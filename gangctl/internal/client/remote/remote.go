@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -31,7 +32,7 @@ type Options struct {
 	Nomad *api.Client
 	// HTTP sends the requests to the controller.
 	HTTP *http.Client
-	// Address is the controller's URL. If it is empty, the client asks Nomad where the leader is.
+	// Address is the controller's URL, or those of several with commas between. If it is empty, the client asks Nomad where the leader is.
 	Address string
 	// Token is the user's Nomad token, and Namespace the namespace that the user chose, if any.
 	Token, Namespace string
@@ -49,15 +50,19 @@ type Client struct {
 	// Namespace is the one that the user chose, or "".
 	Namespace string
 
-	address, stateNamespace, token, login string
-	http                                  *http.Client
-	notify                                func(message string)
+	// addresses are those of controllers, with the one that has answered last in front.
+	addresses                    []string
+	stateNamespace, token, login string
+	http                         *http.Client
+	notify                       func(message string)
 	// toldOffline is set once the user has been told that answers are read from Nomad.
 	toldOffline bool
 	// errHistory says why the history has failed to look a job up.
 	errHistory error
 	// identity is nil until the controller has told it.
 	identity *report.Identity
+	// ticket is the last that was taken.
+	ticket report.SlurmTicket
 }
 
 // New returns a client. It makes no request yet.
@@ -67,7 +72,7 @@ func New(o Options) *Client {
 	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{
 		Nomad: nomad.New(o.Nomad), Namespace: o.Namespace, token: o.Token, login: o.Login, http: &httpClient, notify: o.Notify,
-		address: o.Address, stateNamespace: cmp.Or(o.StateNamespace, config.Default().StateNamespace),
+		addresses: strings.Fields(strings.ReplaceAll(o.Address, ",", " ")), stateNamespace: cmp.Or(o.StateNamespace, config.Default().StateNamespace),
 	}
 }
 
@@ -97,37 +102,41 @@ func isNotFound(err error) bool {
 	return errors.As(err, &refusal) && refusal.Status == http.StatusNotFound
 }
 
-// call sends a request to the controller that the user named. If there is none or it doesn't answer,
+// call sends a request to each controller that the user named, until one answers. If none does,
 // call asks Nomad for the leader's address. If the token may not read that and the user named no
 // controller, it tries the default address.
 func (c *Client) call(ctx context.Context, method, path string, body []byte, out any) error {
 	err := ErrNoController
-	if c.address != "" {
-		err = c.callAt(ctx, c.address, method, path, body, out)
-		if !errors.Is(err, ErrNoController) {
-			return err
+	answers := func(address string) bool {
+		if err = c.callAt(ctx, address, method, path, body, out); errors.Is(err, ErrNoController) {
+			return false
 		}
+		c.prefer(address)
+		return true
+	}
+	if slices.ContainsFunc(c.addresses, answers) {
+		return err
 	}
 	address, errFind := report.LeaderAddress(ctx, c.Nomad, c.stateNamespace)
-	switch {
-	case nomad.HTTPStatus(errFind) == http.StatusForbidden && c.address == "":
-		err = c.callAt(ctx, report.DefaultAddress, method, path, body, out)
-		if errors.Is(err, ErrNoController) {
+	switch named := len(c.addresses) > 0; {
+	case nomad.HTTPStatus(errFind) == http.StatusForbidden && !named:
+		if !answers(report.DefaultAddress) {
 			return fmt.Errorf("this token may not read %s to find the controller, so set CARAVAN_ADDR: %w", report.LeaderVariable, err)
 		}
-		c.address = report.DefaultAddress
-		return err
-	case errFind != nil && c.address == "":
+	case errFind != nil && !named:
 		return fmt.Errorf("find the controller: %w", errFind)
-	}
-	if address == "" || address == c.address {
-		return err
-	}
-	err = c.callAt(ctx, address, method, path, body, out)
-	if !errors.Is(err, ErrNoController) {
-		c.address = address
+	case address != "" && !slices.Contains(c.addresses, address):
+		answers(address)
 	}
 	return err
+}
+
+// prefer has the next request go to an address first. It writes nothing while the same controller answers.
+func (c *Client) prefer(address string) {
+	if len(c.addresses) == 0 || c.addresses[0] != address {
+		others := slices.DeleteFunc(slices.Clone(c.addresses), func(other string) bool { return other == address })
+		c.addresses = append([]string{address}, others...)
+	}
 }
 
 func (c *Client) callAt(ctx context.Context, address, method, path string, body []byte, out any) error {

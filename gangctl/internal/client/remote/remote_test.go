@@ -74,7 +74,7 @@ func TestAnAddressThatIsNoControllersIsNamed(t *testing.T) {
 		client := connect(t, http.NotFound, other)
 		_, err := client.Jobs(t.Context())
 		require.ErrorContains(t, err, want)
-		require.ErrorContains(t, err, client.address)
+		require.ErrorContains(t, err, client.addresses[0])
 	}
 }
 

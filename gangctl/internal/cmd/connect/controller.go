@@ -22,7 +22,7 @@ type Controller struct {
 // ControllerFlags declares the flags of NomadFlags, and -controller.
 func ControllerFlags(flags *flag.FlagSet) *Controller {
 	c := &Controller{nomad: NomadFlags(flags)}
-	flags.StringVar(&c.address, "controller", "", "`URL` of a controller (CARAVAN_ADDR; by default Nomad is asked where the leader is)")
+	flags.StringVar(&c.address, "controller", "", "`URL` of a controller, or several with commas between (CARAVAN_ADDR; by default Nomad is asked where the leader is)")
 	return c
 }
 

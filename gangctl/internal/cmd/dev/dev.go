@@ -28,6 +28,7 @@ For this machine's GPUs, and isolated tasks that see your Python and this folder
 type options struct {
 	nodes, gpus       int
 	model, memory     string
+	features          string
 	dir, config       string
 	acl, noController bool
 	proxy             bool
@@ -51,6 +52,7 @@ func Command() cli.Command {
 			flags.IntVar(&o.gpus, "gpus", 4, "`number` of simulated GPUs on each client")
 			flags.StringVar(&o.model, "gpu-model", "H100", "`model` of the GPUs")
 			flags.StringVar(&o.memory, "gpu-memory", "80GiB", "memory `size` of each GPU")
+			flags.StringVar(&o.features, "features", "", "`words`, with commas between, that the nodes have for sbatch --constraint")
 			flags.StringVar(&o.dir, "dir", "", "`folder` for env, logs/ and state/, which each start replaces (default: a temporary one)")
 			flags.StringVar(&o.config, "config", "", "the controller's config `file`")
 			flags.BoolVar(&o.acl, "acl", false, "turn ACLs on; the controller gets the least policy, and DIR/env a management token")

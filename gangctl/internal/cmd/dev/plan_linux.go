@@ -59,6 +59,9 @@ func (o options) plan(ctx context.Context) (plan, error) {
 	}
 	for i := range p.cluster.Nodes {
 		isolation.apply(&p.cluster.Nodes[i])
+		if o.features != "" {
+			p.cluster.Nodes[i].Meta = map[string]string{names.NodeMetaFeatures: o.features}
+		}
 	}
 	return p, nil
 }

@@ -163,6 +163,8 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 		return none, fmt.Errorf("the job is invalid: %w", spec.Problem)
 	case past.Job.ParentID != "":
 		return none, fmt.Errorf("it was launched from the job %s: %s on that", past.Job.ParentID, howToLaunch)
+	case spec.Slurm != nil:
+		return none, errors.New("it came from Slurm's commands, and its script is sealed for one submission: submit it again with sbatch")
 	case isShell(spec):
 		return none, errors.New("it was a shell, and its rerun would have no terminal: use gangctl shell")
 	}

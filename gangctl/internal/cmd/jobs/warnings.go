@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,11 +84,15 @@ func CheckWalltime(ctx context.Context, client *remote.Client, job *jobspec.Job)
 // introduce makes the user's token known to the controller, and gives the submission the login name where Nomad
 // has no ACLs. It returns a warning if the job may not become the user's, or replaces somebody else's.
 func introduce(ctx context.Context, client *remote.Client, submission *nomad.Submission) []string {
+	if claim := client.OwnerClaim(submission.Job); claim != "" {
+		submission.Login = claim
+		return nil
+	}
 	identity, err := client.Identity(ctx)
 	switch {
 	case err == nil:
 		if identity.Unverified {
-			submission.Login = client.Login()
+			submission.Login = cmp.Or(identity.User, client.Login())
 		}
 		return takeoverWarnings(ctx, client, submission, identity)
 	case errors.Is(err, remote.ErrOldController):

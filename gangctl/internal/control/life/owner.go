@@ -62,6 +62,8 @@ func (g *Gang) signerOf(job *jobspec.Job) record.Owner {
 		return g.Directory.OwnerOf(job.Accessor)
 	case !g.Directory.ACLs && job.Login != "":
 		return record.Owner{User: job.Login, Unverified: true}
+	case job.Accessor == "" && job.Login != "":
+		return g.Directory.ClaimedOwner(job)
 	}
 	return record.Owner{}
 }

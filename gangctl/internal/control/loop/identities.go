@@ -52,6 +52,11 @@ func (c *core) loadDirectory(ctx context.Context) (nomad.Identity, error) {
 	}
 	t := c.jobs
 	if t.tokens == nil {
+		if self.ACLs {
+			if err := c.loadSlurmSecret(ctx); err != nil {
+				return self, err
+			}
+		}
 		tokens, unreadable, err := c.store.LoadTokens(ctx)
 		if err != nil {
 			return self, err

@@ -58,6 +58,7 @@ type Controller struct {
 type core struct {
 	client *nomad.Client
 	store  *record.Store
+	slurm  *record.SlurmStore
 	log    hclog.Logger
 	hooks  Hooks
 	// endings and actor are set once the records are loaded.
@@ -97,6 +98,7 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 		client: client, store: record.NewStore(client, cfg.StateNamespace), log: log, hooks: hooks,
 		jobs: newJobTable(cfg, log), workers: newWorkers(),
 	}}
+	c.slurm = c.store.Slurm()
 	core := &c.core
 	if err := c.decider.init(core); err != nil {
 		return nil, fmt.Errorf("set up the scheduler: %w", err)

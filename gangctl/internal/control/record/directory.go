@@ -6,6 +6,7 @@ import (
 	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/slurmjob"
 )
 
 // Directory turns the accessors of tokens into owners. It never changes. The zero value is that of a
@@ -16,6 +17,8 @@ type Directory struct {
 	Controller string
 	Tokens     Tokens
 	Naming     config.Owners
+	// SlurmSecret is nil until a job of Slurm's commands has been numbered.
+	SlurmSecret []byte
 }
 
 var accessorPattern = regexp.MustCompile(`(?i)^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|` + nomad.AnonymousAccessor + `)$`)
@@ -41,4 +44,14 @@ func (d Directory) Current(stored Owner) Owner {
 // IsUser reports whether an accessor is that of a token which no controller has used.
 func (d Directory) IsUser(accessor string) bool {
 	return accessor != "" && accessor != d.Controller && !d.Tokens[accessor].Controller
+}
+
+// ClaimedOwner returns for whom a workload has submitted a job with sbatch, or nobody if the job has no valid claim.
+func (d Directory) ClaimedOwner(job *jobspec.Job) Owner {
+	claim, valid := slurmjob.ReadClaim(job.Login, d.SlurmSecret, job.Namespace, job.ID, job.Spec.Code)
+	// A stop sets the time of submission anew.
+	if !valid || !claim.Covers(job.Submitted) && !job.Stop {
+		return Owner{}
+	}
+	return Owner{User: claim.Owner}
 }

@@ -141,7 +141,7 @@ func (a *agent) run(ctx context.Context, connection Connection) error {
 	defer signal.Stop(hangups)
 	go a.reloadOnSignal(ctx, hangups)
 
-	server, err := a.newHTTPServer(connection, listener)
+	server, err := a.newHTTPServer(connection, listener, address)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}

@@ -18,7 +18,7 @@ import (
 	"caravan/internal/version"
 )
 
-func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*http.Server, error) {
+func (a *agent) newHTTPServer(connection Connection, listener net.Listener, address string) (*http.Server, error) {
 	settings := connection.Config()
 	settings.SecretID = ""
 	anonymous, err := newClient(settings)
@@ -33,6 +33,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener) (*ht
 		Anonymous: anonymous, Leading: a.leading.Load, Shared: a.shared, Health: a.health, Transport: peers.Transport,
 		LeaderAddress: func(ctx context.Context) (string, error) { return report.LeaderAddress(ctx, a.client, a.namespace) },
 		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
+		Controllers:   (&controllerList{agent: a, own: address}).addresses,
 		Metrics:       a.observers.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
 	}
 	a.addHistory(routes)

@@ -158,6 +158,9 @@ func (s *Server) runQuery(r *http.Request) (query report.RunQuery, name string, 
 func (s *Server) historyJob(c *loop.Controller, r *http.Request) (any, error) {
 	const patience = 2 * time.Second
 	query, name, err := s.runQuery(r)
+	if isDenied(err) && query.Run == "" && query.Name == "" {
+		err = s.mayReadJob(c, r, keyOf(r))
+	}
 	if err != nil {
 		return nil, err
 	}

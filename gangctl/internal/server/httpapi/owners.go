@@ -28,13 +28,19 @@ func (s *Server) addOwnerRoutes(mux *http.ServeMux) {
 	}
 }
 
-// caller returns who has made a request, and has the controller remember their token. That is nobody for a
-// workload identity, and without ACLs for a caller who gives no login name.
+// caller returns who has made a request, and has the controller remember their token. A callingMember counts
+// as its job's owner. Any other workload is nobody, and so without ACLs is a caller who gives no login name.
 func (s *Server) caller(c *loop.Controller, r *http.Request) (report.Identity, error) {
+	m, err := s.callingMember(c, r)
+	if err != nil {
+		return report.Identity{}, err
+	}
 	current, err := c.State(r.Context())
 	switch login := r.Header.Get(report.LoginHeader); {
 	case err != nil:
 		return report.Identity{}, err
+	case m != nil && m.owner != "":
+		return report.Identity{User: m.owner, Unverified: !current.Directory.ACLs}, nil
 	case !current.Directory.ACLs && jobspec.IsUserName(login):
 		return report.Identity{User: login, Unverified: true}, nil
 	case !current.Directory.ACLs:
@@ -77,7 +83,7 @@ type userChange func(c *loop.Controller, ctx context.Context, key jobspec.Key, u
 func (s *Server) changeJob(change userChange) route {
 	return func(c *loop.Controller, r *http.Request) (any, error) {
 		key := keyOf(r)
-		if err := s.authorizer.mayChangeJobs(r, key.Namespace); err != nil {
+		if err := s.mayChangeJob(c, r, key); err != nil {
 			return nil, err
 		}
 		if _, err := s.job(c, r); err != nil {
@@ -90,13 +96,16 @@ func (s *Server) changeJob(change userChange) route {
 		if err != nil {
 			return nil, err
 		}
-		return s.job(c, r)
+		return s.reportJob(c, r)
 	}
 }
 
 // checkCancel fails unless the job is known, and the caller may read and stop it.
 func (s *Server) checkCancel(c *loop.Controller, r *http.Request) error {
 	if _, err := s.job(c, r); err != nil {
+		return err
+	}
+	if own, err := s.isOwnJob(c, r, keyOf(r)); own || err != nil {
 		return err
 	}
 	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.MayStop(ctx, keyOf(r).Namespace) })
@@ -145,11 +154,16 @@ func (s *Server) cancel(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, err
 	}
 	errRecord := s.announce(c, r, cancelFor(r))
-	err := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.Cancel(ctx, keyOf(r)) })
+	own, err := s.isOwnJob(c, r, keyOf(r))
+	if own {
+		err = c.Cancel(r.Context(), keyOf(r))
+	} else if err == nil {
+		err = s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error { return client.Cancel(ctx, keyOf(r)) })
+	}
 	if err != nil {
 		return nil, explainDenial(err, stopsJobs)
 	}
-	answer, err := s.job(c, r)
+	answer, err := s.reportJob(c, r)
 	if job, found := answer.(*report.Job); found && errRecord != nil {
 		job.Warnings = append(job.Warnings, "who cancelled the job could not be recorded: "+errRecord.Error())
 	}

@@ -66,10 +66,15 @@ func (s *Server) jobs(c *loop.Controller, r *http.Request) (any, error) {
 }
 
 func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
-	key := keyOf(r)
-	if err := s.authorizer.mayReadJobs(r, key.Namespace); err != nil {
+	if err := s.mayReadJob(c, r, keyOf(r)); err != nil {
 		return nil, err
 	}
+	return s.reportJob(c, r)
+}
+
+// reportJob is job for a caller whose right has been checked. A member may have lost it since, by stopping its job.
+func (s *Server) reportJob(c *loop.Controller, r *http.Request) (any, error) {
+	key := keyOf(r)
 	current, err := s.freshState(c, r, key.Namespace, &key)
 	if err != nil {
 		return nil, err
@@ -87,7 +92,7 @@ func (s *Server) progress(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, errorf(http.StatusBadRequest, "index must be one of Nomad's Raft indexes: %v", err)
 	}
-	if err := s.authorizer.mayReadJobs(r, key.Namespace); err != nil {
+	if err := s.mayReadJob(c, r, key); err != nil {
 		return nil, err
 	}
 	current, err := c.StateAt(r.Context(), index, &key)

@@ -34,6 +34,8 @@ type Server struct {
 	LeaderAddress func(context.Context) (string, error)
 	Transport     http.RoundTripper
 	Health        func(context.Context) report.Health
+	// Controllers returns the addresses of all controllers.
+	Controllers func(context.Context) []string
 	// Loopback says that the API listens only on loopback. Requests for any other host name are then
 	// refused, since a web page could have sent them.
 	Loopback                   bool
@@ -63,6 +65,7 @@ func (s *Server) Handler() http.Handler {
 	s.addOwnerRoutes(mux)
 	s.addHistoryRoutes(mux)
 	s.addReservationRoutes(mux)
+	s.addSlurmRoutes(mux)
 	mux.HandleFunc("GET "+report.RouteHealth, s.health)
 	mux.Handle("GET "+report.RouteMetrics, s.Metrics)
 	mux.Handle("GET /metrics", s.Metrics)
