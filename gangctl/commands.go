@@ -16,6 +16,7 @@ import (
 	"caravan/gangctl/internal/cmd/parallel"
 	"caravan/gangctl/internal/cmd/reserve"
 	"caravan/gangctl/internal/cmd/sim"
+	"caravan/gangctl/internal/cmd/slurm"
 	"caravan/gangctl/internal/cmd/submit"
 	"caravan/internal/version"
 )
@@ -49,6 +50,7 @@ func root() cli.Command {
 			dev.Command(),
 			doctor.Command(),
 			parallel.Command(),
+			slurm.Command(),
 			member.Command(),
 			cli.Completion("gangctl"),
 			versionCommand(),

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -37,17 +39,34 @@ func TestReferenceHasEveryCommandAndFlag(t *testing.T) {
 		name := heading.FindStringSubmatch(section)[1]
 		require.Contains(t, commands, name, "the reference has a command that gangctl lacks")
 		flags := commands[name].Flags()
+		if strings.HasPrefix(name, "gangctl slurm s") {
+			// These have pages of their own, and Slurm's short flags too.
+			section, flags = "", maps.Clone(flags)
+			maps.DeleteFunc(flags, func(f, _ string) bool { return regexp.MustCompile("`" + f + "[`=[]").MatchString(slurmPages(t)) })
+		}
 		for _, mention := range flag.FindAllStringSubmatch(section, -1) {
 			assert.Contains(t, flags, mention[1], "the reference gives %s a flag that it lacks", name)
 		}
 		for f := range flags {
-			assert.True(t, regexp.MustCompile("`"+f+"[`=]").MatchString(common+section), "docs/commands.md lacks %s of %s", f, name)
+			assert.True(t, regexp.MustCompile("`"+f+"[`=]").MatchString(common+section), "the manual lacks %s of %s", f, name)
 		}
 		delete(commands, name)
 	}
 	for name := range commands {
 		t.Errorf("docs/commands.md lacks %s", name)
 	}
+}
+
+func slurmPages(t *testing.T) string {
+	paths, err := filepath.Glob("../docs/slurm*.md")
+	require.NoError(t, err)
+	var all strings.Builder
+	for _, path := range paths {
+		page, err := os.ReadFile(path)
+		require.NoError(t, err)
+		all.Write(page)
+	}
+	return all.String()
 }
 
 func completions(t *testing.T, line string) []string {

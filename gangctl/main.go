@@ -9,6 +9,7 @@ import (
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/jobs"
+	"caravan/gangctl/internal/cmd/slurm"
 )
 
 func main() {
@@ -17,7 +18,7 @@ func main() {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	status := root().Run(ctx, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, os.Args[1:])
+	status := root().Run(ctx, cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, slurm.Arguments(os.Args))
 	stop()
 	os.Exit(status)
 }

@@ -123,3 +123,14 @@ func ParseMoment(text string, now time.Time, future bool) (time.Time, error) {
 	}
 	return time.Time{}, errors.New("write a time such as 16:00, 2027-03-01T09:00:00, tomorrow or now+2hours")
 }
+
+// Priority returns the Nomad priority of a job with --nice, whose priority would otherwise be base. Each 100 of nice,
+// or part of that, is one step.
+func Priority(base, nice int) int {
+	const nicePerStep, lowest, highest = 100, 1, 100
+	steps := (max(nice, -nice) + nicePerStep - 1) / nicePerStep
+	if nice > 0 {
+		steps = -steps
+	}
+	return min(max(base+steps, lowest), highest)
+}

@@ -1,0 +1,33 @@
+// Package slurm is "gangctl slurm": Slurm's commands, as a thin layer over Caravan's jobs, steps and history.
+package slurm
+
+import (
+	"path/filepath"
+	"slices"
+
+	"caravan/gangctl/internal/cmd/cli"
+)
+
+// programs returns the commands that have the names of Slurm's.
+func programs() []cli.Command {
+	return []cli.Command{}
+}
+
+// Command returns "gangctl slurm".
+func Command() cli.Command {
+	return cli.Command{
+		Name:    "slurm",
+		Summary: "Slurm's commands: sbatch, srun, squeue and the rest.",
+		Help:    "They find the cluster by NOMAD_ADDR, NOMAD_TOKEN, NOMAD_NAMESPACE and CARAVAN_ADDR.",
+		Sub:     append(programs(), linkCommand()),
+	}
+}
+
+// Arguments returns gangctl's arguments for a command line, whose first word may be a link such as sbatch.
+func Arguments(commandLine []string) []string {
+	name := filepath.Base(commandLine[0])
+	if slices.ContainsFunc(programs(), func(c cli.Command) bool { return c.Name == name }) {
+		return append([]string{"slurm", name}, commandLine[1:]...)
+	}
+	return commandLine[1:]
+}
