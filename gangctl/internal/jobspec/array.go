@@ -15,9 +15,10 @@ import (
 
 // The keys of the options about arrays.
 const (
-	ArrayKey       = "gang_array"
-	arraySizeKey   = "gang_array_size"
-	arrayOffsetKey = "gang_array_offset"
+	ArrayKey        = "gang_array"
+	ReuseMembersKey = "gang_reuse_members"
+	arraySizeKey    = "gang_array_size"
+	arrayOffsetKey  = "gang_array_offset"
 )
 
 // MaxIndex is the highest index that a member of an array may have.

@@ -25,6 +25,8 @@ type Options struct {
 	Independent bool
 	// MaxParallel limits how many independent members run at once, unless it is 0.
 	MaxParallel int
+	// ReuseMembers lets a member of an array go on to further tasks.
+	ReuseMembers bool
 	// Indexes has the index of each member of an array, by rank, or is nil where that is the rank. ArraySize is the
 	// count that the members are told, unless it is 0.
 	Indexes   []int
@@ -95,6 +97,10 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 		{
 			Key: "gang_max_parallel", job: integer(&o.MaxParallel, 1), parentOnly: true,
 			Flag: "max-parallel", Help: "most `members` of an array that run at once",
+		},
+		{
+			Key: ReuseMembersKey, job: either(&o.ReuseMembers, "false", "true"), parentOnly: true,
+			Flag: "reuse-members", Help: "let each member of an array run several tasks in turn, which starts short ones much faster",
 		},
 		{Key: ArrayKey, job: indexList(&o.Indexes), parentOnly: true},
 		{Key: arraySizeKey, job: integer(&o.ArraySize, 1), parentOnly: true},

@@ -52,6 +52,8 @@ type Run struct {
 	GPUHours
 	// FailedIndexes has the indexes of an array's members that failed, as in "4,17-19".
 	FailedIndexes string `json:"failed_indexes,omitempty"`
+	// CancelledIndexes has those that were cancelled by their indexes. One that was no job yet has no run of its own.
+	CancelledIndexes string `json:"cancelled_indexes,omitempty"`
 	// Bookings has every member of every attempt, also of derived jobs, oldest attempt first.
 	Bookings []Booking `json:"bookings,omitempty"`
 	// DerivedLeftOut counts the derived jobs whose members are in neither Bookings nor Members, as there were too many.

@@ -149,6 +149,8 @@ type Parts struct {
 	Running   int `json:"running"`
 	Succeeded int `json:"succeeded"`
 	Failed    int `json:"failed"`
+	// Cancelled counts the members of an array that were cancelled by their indexes.
+	Cancelled int `json:"cancelled,omitempty"`
 }
 
 // Update changes a job without restarting it. Nil fields stay as they are.
@@ -156,6 +158,8 @@ type Update struct {
 	Walltime *time.Duration `json:"walltime_ns,omitempty"`
 	Priority *int           `json:"priority,omitempty"`
 	Queue    *string        `json:"queue,omitempty"`
+	// MaxParallel is for an array, and 0 for no limit.
+	MaxParallel *int `json:"max_parallel,omitempty"`
 }
 
 // Plan is what would happen to a job if it were submitted now.

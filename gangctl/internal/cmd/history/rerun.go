@@ -243,7 +243,7 @@ func failedIndexes(past *remote.EndedJob, warnings *jobs.Warnings) ([]int, error
 	if len(failed) == 0 {
 		return nil, fmt.Errorf("no member of it failed; its state is %s", past.Report.State)
 	}
-	if parts := past.Report.Parts; parts != nil && past.Report.State == report.Cancelled && parts.Succeeded+len(failed) < spec.Size() {
+	if parts := past.Report.Parts; parts != nil && (past.Report.State == report.Cancelled || parts.Cancelled > 0) && parts.Succeeded+len(failed) < spec.Size() {
 		warnings.Print(fmt.Sprintf("the array was cancelled with %d of its %d members unfinished, and -failed leaves those out", spec.Size()-parts.Succeeded-len(failed), spec.Size()))
 	}
 	return failed, nil

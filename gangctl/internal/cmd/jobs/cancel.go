@@ -23,10 +23,13 @@ ended is left as it is. ` + ownJobHelp + `
 In place of jobs it takes -mine or -user, which -queue and -state can narrow.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			connection, chosen := connect.ControllerFlags(flags), filterFlags(flags, cancellableStates)
+			indexes := indexFlag(flags)
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				switch {
 				case chosen.isSet() && len(args) > 0:
 					return errors.New("name jobs, or choose them with -mine, -user, -queue and -state, but not both")
+				case *indexes != nil:
+					return changeTasks(ctx, connection, std, args, report.RouteCancelTasks, *indexes, "is cancelled")
 				case chosen.isSet():
 					return cancelChosen(ctx, connection, std, chosen)
 				}

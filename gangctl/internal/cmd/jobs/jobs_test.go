@@ -38,7 +38,7 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 		{Wait(), "-timeout -1s train", "", "-timeout is -1s"},
 		{Logs(), "-tail -5 train", "", "-tail is -5"},
 		{Exec(), "train -all", "", "-all needs a command"},
-		{Update(), "train", "", "give -walltime, -priority or -queue"},
+		{Update(), "train", "", "give -walltime, -priority, -queue or -max-parallel"},
 		{Cancel(), "", "", "name a job"},
 		{Cancel(), "-mine train", "", "but not both"},
 		{Cancel(), "-state queued", "", "say whose jobs"},

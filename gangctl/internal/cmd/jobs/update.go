@@ -24,6 +24,7 @@ func Update() cli.Command {
 			walltime := cli.DurationFlag(flags, "walltime", "longest `time` that an attempt may run, counted from its start and across moves and turns; 0 for no limit")
 			priority := flags.Int("priority", 0, "priority, from 1 to 100")
 			queue := flags.String("queue", "", "queue")
+			maxParallel := flags.Int("max-parallel", 0, "most `members` of an array that run at once; 0 for no limit")
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				var update report.Update
 				flags.Visit(func(f *flag.Flag) {
@@ -34,10 +35,12 @@ func Update() cli.Command {
 						update.Priority = priority
 					case "queue":
 						update.Queue = queue
+					case "max-parallel":
+						update.MaxParallel = maxParallel
 					}
 				})
 				if len(args) != 1 || update == (report.Update{}) {
-					return errors.New("name one job, and give -walltime, -priority or -queue")
+					return errors.New("name one job, and give -walltime, -priority, -queue or -max-parallel")
 				}
 				client, err := connection.Connect(std.Err)
 				if err != nil {

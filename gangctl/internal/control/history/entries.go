@@ -67,6 +67,8 @@ type Run struct {
 	Changes   []Change  `json:"changes,omitempty"`
 	// FailedIndexes has the indexes of an array's members that failed, as in "4,17-19".
 	FailedIndexes string `json:"failed_indexes,omitempty"`
+	// CancelledIndexes has those that users have cancelled by their indexes.
+	CancelledIndexes string `json:"cancelled_indexes,omitempty"`
 
 	// Jobspec is the held job in Nomad's JSON. An entry without one leaves the stored one as it is.
 	Jobspec []byte `json:"jobspec,omitempty"`

@@ -183,7 +183,7 @@ func (t *tx) addRunTimes(ctx context.Context, runs map[string]*report.Run, now t
 }
 
 func reportRun(r *Run) report.Run {
-	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, Job: report.Job{
+	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, CancelledIndexes: r.CancelledIndexes, Job: report.Job{
 		ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
 		State: report.State(r.State), Reason: r.Reason, ExitCode: r.ExitCode, Restarts: r.Restarts,
 		Queue: r.Queue, Priority: r.Priority, Size: r.Size, GPUMilli: r.GPUMilli, WalltimeSeconds: r.WalltimeSeconds,

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -71,7 +72,7 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 	run.Queue = cmp.Or(run.Queue, r.Current.Queue)
 	if spec := specOf(j, r); spec != nil {
 		describeRun(&run, j.Description)
-		run.FailedIndexes = failedIndexes(spec, r)
+		run.FailedIndexes, run.CancelledIndexes = failedIndexes(spec, r), formatRanks(spec, r.Tasks.Cancelled.All())
 	}
 	if r.Derived && j.DerivedID != nil {
 		run.ParentJob = j.DerivedID.Parent.ID
@@ -92,8 +93,13 @@ func failedIndexes(spec *jobspec.Spec, r *record.Record) string {
 	if r.Phase != record.Done || r.DerivedJobs == nil || !spec.IsArray() {
 		return ""
 	}
+	return formatRanks(spec, r.FailedTasks())
+}
+
+// formatRanks lists the indexes of an array's members with some ranks.
+func formatRanks(spec *jobspec.Spec, ranks iter.Seq[int]) string {
 	var indexes []int
-	for rank := range r.DerivedJobs.Failed.All() {
+	for rank := range ranks {
 		indexes = append(indexes, spec.ArrayIndex(rank))
 	}
 	return jobspec.FormatIndexes(indexes)

@@ -72,10 +72,11 @@ func (g *Gang) failDoomedMembers(r *record.Record, exists map[int]bool) (changed
 				continue
 			}
 			if _, never := earlier.verdict(spec.ArrayIndex(rank)); never != "" {
-				if progress.Failed.Count() == 0 {
+				if r.CountFailedTasks() == 0 {
 					r.Reason = fmt.Sprintf("rank %d (a dependency can never be met: %s)", spec.ArrayIndex(rank), never)
 				}
 				progress.Failed.Add(rank)
+				r.Tasks.Paused.Remove(rank)
 				changed = true
 			}
 		}

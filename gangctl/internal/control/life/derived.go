@@ -21,6 +21,10 @@ const (
 type DerivedJob struct {
 	jobspec.DerivedID
 	*Gang
+	// Admitting says that an admission is being written, and SaveInDoubt that a save of the record may yet arrive.
+	Admitting, SaveInDoubt bool
+	// Taking is the later task in a record that is being saved, or nil.
+	Taking *record.LaterTask
 }
 
 // Outcome returns how the derived job has ended, or "" if it hasn't.
@@ -118,6 +122,8 @@ func (g *Gang) FirstStart(derived []DerivedJob) time.Time {
 		var start time.Time
 		switch r := d.Record; {
 		case r == nil || r.Attempt == 0:
+		case r.Later != nil:
+			start = r.Later.FirstStart
 		case len(r.PastAttempts) > 0:
 			start = r.PastAttempts[0].Started
 		case d.Job == nil || d.Job.Spec == nil || d.RanCommands():
@@ -168,29 +174,40 @@ func RankOf(groups []jobspec.DerivedGroup, id jobspec.DerivedID) (rank int, curr
 
 // AwaitsOutcomeOf reports whether the parent has yet to record how a derived job has ended. Until it has, the
 // record of that job must stay.
-func (g *Gang) AwaitsOutcomeOf(id jobspec.DerivedID) bool {
+func (g *Gang) AwaitsOutcomeOf(d DerivedJob) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split || g.Job.Spec.Service() {
 		return false
 	}
-	rank, current := RankOf(g.DerivedGroups(), id)
+	rank, current := d.TaskRank(g.DerivedGroups())
 	return g.Problem() != nil || current && !g.Record.DerivedJobs.Ended(rank)
 }
 
 // MayStartDerived reports whether the parent wants a derived job to start. A registration that arrives late
 // can create one that has already run, or that belongs to an earlier run.
-func (g *Gang) MayStartDerived(id jobspec.DerivedID) bool {
+func (g *Gang) MayStartDerived(d DerivedJob) bool {
 	if g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
 		return false
 	}
 	if !g.Job.Spec.Service() {
-		return g.AwaitsOutcomeOf(id)
+		return g.AwaitsOutcomeOf(d)
 	}
+	id := d.DerivedID
 	if m := g.Record.MovedReplica(id); m != nil && id.Tag == m.LeavingTag {
 		return false
 	}
 	// A replica of an earlier version may start until it is replaced, but not one that scaling has removed.
 	rank, _ := RankOf(g.DerivedGroups(), id)
 	return rank >= 0 || g.Problem() != nil
+}
+
+// LacksSuccessesOf reports whether the parent has yet to record some tasks that a derived job's member has gone on from.
+func (g *Gang) LacksSuccessesOf(d DerivedJob) bool {
+	later := d.laterTask()
+	if later == nil || g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
+		return false
+	}
+	_, current := RankOf(g.DerivedGroups(), d.DerivedID)
+	return (current || g.Problem() != nil) && slices.ContainsFunc(later.Succeeded, func(rank int) bool { return !g.TaskEnded(rank) })
 }
 
 // startBudget counts how many more derived jobs may be registered now.
@@ -200,7 +217,7 @@ type startBudget struct {
 }
 
 func (g *Gang) startBudget(derived []DerivedJob) *startBudget {
-	budget := &startBudget{total: g.Job.Spec.Options.MaxParallel, waiting: map[string]int{}}
+	budget := &startBudget{total: g.MaxParallel(), waiting: map[string]int{}}
 	if budget.total == 0 {
 		budget.total = 2 * jobspec.MaxIndependent
 	}
@@ -208,7 +225,8 @@ func (g *Gang) startBudget(derived []DerivedJob) *startBudget {
 		budget.total = 0
 	}
 	for _, d := range derived {
-		if d.Active() {
+		// A task that is paused alone takes no place from the others.
+		if d.Active() && (!d.Paused() || d.Phase() != record.Queued) {
 			budget.total--
 			if d.Phase() != record.Running {
 				budget.waiting[d.Group]++

@@ -12,22 +12,36 @@ import (
 func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob) (*Action, Orders) {
 	var orders Orders
 	var succeeded []jobspec.Key
-	r, recorded, exists := g.EditRecord(), false, map[int]bool{}
+	r, recorded, exists := g.EditRecord(), false, takenTasks(groups, derived)
+	superseded, wentOn := Superseded(groups, derived), recordEarlierTasks(r, groups, derived)
 	for _, d := range derived {
-		rank, current := RankOf(groups, d.DerivedID)
+		rank, current := d.TaskRank(groups)
+		if superseded(d) && !g.TaskEnded(rank) {
+			if d.Job != nil && d.Phase() == record.Queued {
+				orders.Purge = append(orders.Purge, d.Key())
+			}
+			continue
+		}
 		if !current || r.DerivedJobs.Ended(rank) && d.Active() {
 			orders.Stop = append(orders.Stop, activeKeys([]DerivedJob{d})...)
 			continue
 		}
 		exists[rank] = true
-		if d.Outcome() != "" && !r.DerivedJobs.Ended(rank) {
+		switch {
+		case d.Outcome() != "" && !r.DerivedJobs.Ended(rank):
 			g.recordOutcome(r, rank, d)
 			recorded = true
-		} else if d.Outcome() == record.Succeeded && d.Job != nil {
+		case d.Outcome() == record.Succeeded && d.Job != nil:
 			succeeded = append(succeeded, d.Key())
+		case r.Tasks.Cancelled.Has(rank) && d.Active() && !d.mayBeGoingOn(g):
+			orders.Stop = append(orders.Stop, d.Key())
 		}
 	}
-	recorded = g.failDoomedMembers(r, exists) || recorded
+	inDoubt := g.tasksInDoubt(derived)
+	if !inDoubt {
+		recorded = endCancelledTasks(r, exists) || recorded
+		recorded = g.failDoomedMembers(r, exists) || recorded
+	}
 	last := groups[len(groups)-1]
 	if total := last.FirstRank + last.Count; total > 0 && r.DerivedJobs.Succeeded.Count()+r.DerivedJobs.Failed.Count() == total {
 		return g.endParent(r, total, derived), orders
@@ -35,45 +49,97 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	if recorded {
 		return &Action{Save: r}, orders
 	}
-	orders.Purge = succeeded[:max(0, len(succeeded)-maxKeptSucceeded)]
+	orders.Purge = append(orders.Purge, succeeded[:max(0, len(succeeded)-maxKeptSucceeded)]...)
+	if !inDoubt {
+		orders.Start = g.nextStarts(groups, derived, exists)
+	}
+	if wentOn {
+		// Busy members have news at every save, so the starts can't wait for a pause in that.
+		return &Action{Save: r}, orders
+	}
+	return nil, orders
+}
+
+// mayBeGoingOn reports whether a derived job's member may be on to another task than its record shows.
+func (d DerivedJob) mayBeGoingOn(parent *Gang) bool {
+	return d.Taking != d.laterTask() && d.Taking != nil || parent.tasksInDoubt([]DerivedJob{d})
+}
+
+// recordEarlierTasks notes in the parent's record the tasks that members have gone on from, and reports whether any is new.
+func recordEarlierTasks(r *record.Record, groups []jobspec.DerivedGroup, derived []DerivedJob) (changed bool) {
+	for _, d := range derived {
+		if _, current := RankOf(groups, d.DerivedID); !current || d.laterTask() == nil {
+			continue
+		}
+		for _, rank := range d.laterTask().Succeeded {
+			if !r.DerivedJobs.Ended(rank) {
+				recordSuccess(r, rank)
+				changed = true
+			}
+		}
+	}
+	return changed
+}
+
+func recordSuccess(r *record.Record, rank int) {
+	r.DerivedJobs.Succeeded.Add(rank)
+	r.Tasks.Cancelled.Remove(rank)
+	r.Tasks.Paused.Remove(rank)
+}
+
+// isNext reports whether a task that no derived job has may start. earlier has the unsettledArrays.
+func (g *Gang) isNext(rank int, earlier []EarlierArray) bool {
+	return !g.TaskEnded(rank) && !g.Record.Tasks.Paused.Has(rank) && !g.Record.Tasks.Cancelled.Has(rank) && g.awaitedArray(earlier, rank) == nil
+}
+
+// nextStarts returns the derived jobs to register. exists has the ranks that derived jobs have already.
+func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, exists map[int]bool) (starts []DerivedStart) {
 	budget, earlier := g.startBudget(derived), g.unsettledArrays()
 	for _, group := range groups {
 		for id := group.DerivedID; id.Number < group.Count; id.Number++ {
 			rank := group.FirstRank + id.Number
-			if exists[rank] || r.DerivedJobs.Ended(rank) || g.awaitedArray(earlier, rank) != nil {
+			if exists[rank] || !g.isNext(rank, earlier) {
 				continue
 			}
 			if !budget.take(group.Group) {
 				break
 			}
-			orders.Start = append(orders.Start, DerivedStart{DerivedID: id, Rank: rank})
+			starts = append(starts, DerivedStart{DerivedID: id, Rank: rank})
 		}
 	}
-	return nil, orders
+	return starts
 }
 
 // recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.
 func (g *Gang) recordOutcome(r *record.Record, rank int, d DerivedJob) {
 	if d.Outcome() == record.Succeeded {
-		r.DerivedJobs.Succeeded.Add(rank)
+		recordSuccess(r, rank)
 		return
 	}
-	if r.DerivedJobs.Failed.Count() == 0 {
+	r.Tasks.Paused.Remove(rank)
+	if d.Outcome() == record.Cancelled && r.Tasks.Cancelled.Has(rank) {
+		r.DerivedJobs.Failed.Add(rank)
+		return
+	}
+	r.Tasks.Cancelled.Remove(rank)
+	if r.CountFailedTasks() == 0 {
 		r.Reason, r.Current.ExitCode = d.Record.Reason, d.Record.Current.ExitCode
 		if g.Job.Spec.Kind == jobspec.Independent {
 			r.Reason = fmt.Sprintf("rank %d (%s)", g.Job.Spec.ArrayIndex(rank), r.Reason)
 		}
 	}
 	r.DerivedJobs.Failed.Add(rank)
-	r.DerivedJobs.ExitCodes.Add(rank, d.Record.Current.ExitCode, g.Job.Spec.Size())
+	r.DerivedJobs.ExitCodes.Add(rank, d.Record.Current.ExitCode, r.ExitCodesSize(g.Job.Spec.Size()))
 }
 
 // endParent ends the run of a parent, all of whose derived jobs have ended.
 func (g *Gang) endParent(r *record.Record, total int, derived []DerivedJob) *Action {
 	ended := *g
 	ended.Record = r
-	failed := r.DerivedJobs.Failed.Count()
+	failed, cancelled := r.CountFailedTasks(), r.Tasks.Cancelled.Count()
 	switch {
+	case failed == 0 && cancelled > 0:
+		return ended.End(record.Cancelled, cancelledTasksReason(cancelled, total))
 	case failed == 0:
 		return ended.End(record.Succeeded, "")
 	case g.Job.Spec.Kind == jobspec.Launch && len(derived) == 1:
@@ -93,7 +159,7 @@ func (g *Gang) FailedMembers() []FailedMember {
 		return nil
 	}
 	var failed []FailedMember
-	for rank := range r.DerivedJobs.Failed.All() {
+	for rank := range r.FailedTasks() {
 		failed = append(failed, FailedMember{Index: g.Job.Spec.ArrayIndex(rank), ExitCode: r.DerivedJobs.ExitCodes.Of(rank)})
 	}
 	return failed

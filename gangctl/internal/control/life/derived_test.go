@@ -12,8 +12,8 @@ func TestAReplicaThatScalingHasRemovedMayNotStart(t *testing.T) {
 	first := s.DerivedGroups()[0].DerivedID
 	second := first
 	second.Number = 1
-	require.True(t, s.MayStartDerived(second))
+	require.True(t, s.MayStartDerived(DerivedJob{DerivedID: second}))
 	s.registerChanged(alice, s.Job.Raw, func(job *api.Job) { job.TaskGroups[0].Count = new(1) })
-	require.True(t, s.MayStartDerived(first))
-	require.False(t, s.MayStartDerived(second))
+	require.True(t, s.MayStartDerived(DerivedJob{DerivedID: first}))
+	require.False(t, s.MayStartDerived(DerivedJob{DerivedID: second}))
 }

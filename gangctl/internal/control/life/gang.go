@@ -74,6 +74,10 @@ type Gang struct {
 	ParentRun string
 	// ParentAwaitsOutcome says that the parent has yet to record how this job has ended.
 	ParentAwaitsOutcome bool
+	// ParentLacksSuccesses says that the parent has yet to record some tasks that the job's member has gone on from.
+	ParentLacksSuccesses bool
+	// Withheld is the job's entry in its parent's WithheldTasks, or "".
+	Withheld string
 	// AwaitsDrainTurn says that the job is among its parent's DrainWaiters.
 	AwaitsDrainTurn bool
 	// SiblingsFailedToStart says that the job is among those that its parent finds BarredBySiblings.
@@ -95,6 +99,10 @@ type Gang struct {
 // until Wake.
 func (g *Gang) Next() *Action {
 	action := g.next()
+	if action != nil && g.ParentLacksSuccesses && (action.DeleteRecord || action.Save != nil && action.Save.Later == nil) {
+		// Those tasks would run again.
+		return nil
+	}
 	// The controller's own version hides who submitted the one before, so the record must have that first.
 	if action != nil && action.Register != nil && action.Save == nil && g.hasUnrecordedSubmission() {
 		action.Save = g.EditRecord()

@@ -156,6 +156,9 @@ func (g *Gang) FollowParent(parent *Gang, id jobspec.DerivedID) {
 	if m := r.MovedReplica(id); m != nil && m.Replaced(id.Tag) {
 		g.ReplacedByMove = cmp.Or(m.Reason, "moved")
 	}
+	if g.AskedOfParent != nil && !r.IsPaused() {
+		g.AskedOfParent.Pause = parent.pauseOfTask(DerivedJob{DerivedID: id, Gang: g})
+	}
 	if g.AskedOfParent == nil || g.Job == nil || g.Job.Spec == nil {
 		return
 	}

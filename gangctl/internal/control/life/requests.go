@@ -73,11 +73,11 @@ func (g *Gang) Pause(change record.Change) *record.Record {
 	return r
 }
 
-// Resume returns the record of a job that is in line again.
+// Resume returns the record of a job that is in line again, with all of its tasks.
 func (g *Gang) Resume(change record.Change) *record.Record {
 	r := g.EditRecord()
 	r.AddChange(change)
-	r.Paused = record.Change{}
+	r.Paused, r.Tasks.Paused = record.Change{}, nil
 	return r
 }
 

@@ -252,9 +252,15 @@ func (t *jobTable) noteDependencies(j *state.Job) {
 		awaited = slices.Concat(awaited, j.Job.Spec.Options.After)
 	}
 	for _, after := range awaited {
-		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
-		t.dependsOn[j.Key] = append(t.dependsOn[j.Key], key)
-		addTo(t.dependents, key, j.Key)
+		ids := []string{after.Job}
+		if array, _, isTask := jobspec.ParseTaskID(after.Job); isTask {
+			ids = append(ids, array)
+		}
+		for _, id := range ids {
+			key := jobspec.Key{Namespace: j.Key.Namespace, ID: id}
+			t.dependsOn[j.Key] = append(t.dependsOn[j.Key], key)
+			addTo(t.dependents, key, j.Key)
+		}
 	}
 }
 

@@ -30,10 +30,11 @@ func (t *jobTable) relateDerived(parent *state.Job) {
 	keys := make([]jobspec.Key, len(derived))
 	for i, j := range derived {
 		keys[i] = j.Key
-		j.AwaitsDrainTurn, j.AwaitsPredecessorExit = false, false
+		j.AwaitsDrainTurn, j.AwaitsPredecessorExit, j.Withheld = false, false, ""
 		j.FollowParent(&parent.Gang, *j.DerivedID)
 		// A derived job's record must stay until its parent's has the outcome.
-		j.ParentAwaitsOutcome = t.Parent(j) != nil && (parent.Failure != nil || j.Phase() != record.Queued && parent.AwaitsOutcomeOf(*j.DerivedID))
+		j.ParentAwaitsOutcome = t.Parent(j) != nil && (parent.Failure != nil || j.Phase() != record.Queued && parent.AwaitsOutcomeOf(j.AsDerived()))
+		j.ParentLacksSuccesses = parent.LacksSuccessesOf(j.AsDerived())
 	}
 	t.Derived[parent.Key] = keys
 	if parent.HasSpec() && parent.Phase() == record.Split {
@@ -60,6 +61,12 @@ func relateSiblings(parent *state.Job, derived []*state.Job) {
 		barred := parent.BarredBySiblings(state.AsDerivedJobs(derived))
 		for _, j := range derived {
 			j.SiblingsFailedToStart, j.ParentSubmitted = barred[j.Key], parent.LastSubmitted()
+		}
+	}
+	if parent.Job.Spec.IsArray() && parent.Problem() == nil {
+		withheld := parent.WithheldTasks(state.AsDerivedJobs(derived))
+		for _, j := range derived {
+			j.Withheld = withheld[j.Key]
 		}
 	}
 	if slices.ContainsFunc(derived, func(j *state.Job) bool { return j.MemberToDrain() != nil }) {

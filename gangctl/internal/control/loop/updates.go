@@ -51,6 +51,9 @@ func describeUpdate(update report.Update) string {
 	if update.Queue != nil {
 		parts = append(parts, "queue "+*update.Queue)
 	}
+	if update.MaxParallel != nil {
+		parts = append(parts, fmt.Sprint("max-parallel ", *update.MaxParallel))
+	}
 	return strings.Join(parts, ", ")
 }
 
@@ -165,6 +168,10 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 		return nil, Refusal(fmt.Sprintf("the priority is %d: give one from 1 to 100", *update.Priority))
 	case update.Walltime != nil && *update.Walltime < 0:
 		return nil, Refusal("the walltime is negative: give a length of time, or 0 for none")
+	case update.MaxParallel != nil && !j.Job.Spec.IsArray():
+		return nil, Refusal(fmt.Sprintf("job %s is no array, so it has no limit on the members that run at once", j.Key))
+	case update.MaxParallel != nil && *update.MaxParallel < 0:
+		return nil, Refusal("the most members that run at once is negative: give a number, or 0 for no limit")
 	}
 	if err := checkWalltimeLeft(j, update.Walltime); err != nil {
 		return nil, err
@@ -178,6 +185,9 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 	}
 	if update.Queue != nil {
 		r.Overrides.Queue = update.Queue
+	}
+	if update.MaxParallel != nil {
+		r.Overrides.MaxParallel = update.MaxParallel
 	}
 	var err error
 	if r.Overrides, err = u.checkWalltime(j, update, r.Overrides, byOperator); err != nil {

@@ -29,7 +29,7 @@ func (c *Controller) Pause(ctx context.Context, key jobspec.Key, user string) er
 // Resume puts a paused job back in line, at the place that its age gives it.
 func (c *Controller) Resume(ctx context.Context, key jobspec.Key, user string) error {
 	return c.editRecord(ctx, &updateRequest{key: key, edit: func(j *state.Job) (*record.Record, error) {
-		if err := c.updates.checkChangeable(j, record.ActionResume); err != nil || !j.Paused() {
+		if err := c.updates.checkChangeable(j, record.ActionResume); err != nil || !j.Paused() && (j.Record == nil || len(j.Record.Tasks.Paused) == 0) {
 			return nil, err
 		}
 		return j.Resume(record.Change{Time: j.Now, User: user, Action: record.ActionResume}), nil
@@ -39,22 +39,28 @@ func (c *Controller) Resume(ctx context.Context, key jobspec.Key, user string) e
 // Requeue stops a job's attempt as for a preemption, or those of its derived jobs, and puts it back in line.
 func (c *Controller) Requeue(ctx context.Context, key jobspec.Key, user string) error {
 	return c.editRecord(ctx, &updateRequest{key: key, stops: true, edit: func(j *state.Job) (*record.Record, error) {
-		// One member of an array can be requeued alone.
-		if err := c.updates.checkChangeable(j, record.ActionRequeue); err != nil && (c.jobs.Parent(j) == nil || !j.HasSpec() || !j.InAttempt()) {
-			return nil, err
-		}
-		if j.Paused() {
-			return nil, Refusal(fmt.Sprintf("job %s is paused: resume it to put it back in line", key))
-		}
-		if to, _ := j.NewPlace(); to != nil && !j.InAttempt() || j.StopsForMove() {
-			return nil, Refusal(fmt.Sprintf("job %s is being moved or has had its turn, and will start again without a requeue", key))
-		}
-		hasMembers := func(derived *state.Job) bool { return derived.InAttempt() && len(derived.AttemptAllocs()) > 0 }
-		if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
-			return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
-		}
-		return j.Requeue(record.Change{Time: j.Now, User: user, Action: record.ActionRequeue}, c.jobs.mirror.Index), nil
+		return c.requeued(j, user)
 	}})
+}
+
+// requeued returns the record of a job that a user requeues, or why that can't be done.
+func (c *Controller) requeued(j *state.Job, user string) (*record.Record, error) {
+	key := j.Key
+	// One member of an array can be requeued alone.
+	if err := c.updates.checkChangeable(j, record.ActionRequeue); err != nil && (c.jobs.Parent(j) == nil || !j.HasSpec() || !j.InAttempt()) {
+		return nil, err
+	}
+	if j.Paused() {
+		return nil, Refusal(fmt.Sprintf("job %s is paused: resume it to put it back in line", key))
+	}
+	if to, _ := j.NewPlace(); to != nil && !j.InAttempt() || j.StopsForMove() {
+		return nil, Refusal(fmt.Sprintf("job %s is being moved or has had its turn, and will start again without a requeue", key))
+	}
+	hasMembers := func(derived *state.Job) bool { return derived.InAttempt() && len(derived.AttemptAllocs()) > 0 }
+	if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
+		return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
+	}
+	return j.Requeue(record.Change{Time: j.Now, User: user, Action: record.ActionRequeue}, c.jobs.mirror.Index), nil
 }
 
 // AnnounceCancel records who is about to stop a job in Nomad, and any cause that they give. It does nothing for a job

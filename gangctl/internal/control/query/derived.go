@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -27,14 +26,15 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		out.FailedMembers = append(out.FailedMembers, report.FailedMember(failed))
 	}
 	groups := j.DerivedGroups()
-	counts := &report.Parts{Succeeded: outcomes.Succeeded.Count(), Failed: outcomes.Failed.Count()}
+	counts := &report.Parts{Succeeded: outcomes.Succeeded.Count(), Failed: j.Record.CountFailedTasks()}
+	counts.Cancelled = outcomes.Failed.Count() - counts.Failed
 	for _, group := range groups {
 		counts.Total += group.Count
 	}
 	var waiting *report.Job
 	outdated := 0
 	for _, child := range s.DerivedJobs(j.Key) {
-		rank, current := life.RankOf(groups, *child.DerivedID)
+		rank, current := child.AsDerived().TaskRank(groups)
 		derived := Job(s, child.Key)
 		if derived == nil || child.Job == nil || rank < 0 || !current && (derived.State != report.Running || !spec.Service()) {
 			continue
@@ -80,8 +80,14 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
 	out.Parts, out.FormerReplicas = counts, formerReplicas(s, j, groups)
 	if j.Phase() == record.Split {
-		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed)
+		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed-counts.Cancelled)
 		summariseDerived(out, waiting, outdated)
+		if counts.Cancelled > 0 {
+			out.Reason += fmt.Sprintf("; %d were cancelled", counts.Cancelled)
+		}
+		if paused := j.Record.Tasks.Paused.Count(); paused > 0 {
+			out.Reason += fmt.Sprintf("; %d are paused until they are resumed", paused)
+		}
 		if count, reason := j.MembersAwaitingArrays(); count > 0 {
 			out.Reason += "; " + reason
 			// There may be no derived job to say so.
@@ -132,7 +138,7 @@ func showLaunchAsDerivedJob(out, derived *report.Job) {
 func summariseDerived(out, waiting *report.Job, outdated int) {
 	counts := out.Parts
 	out.State = report.Running
-	if counts.Queued == counts.Total && outdated == 0 {
+	if counts.Queued+counts.Cancelled == counts.Total && outdated == 0 {
 		out.State = report.Queued
 	}
 	out.Reason = fmt.Sprintf("%d of %d members run, %d wait, %d have succeeded and %d have failed",

@@ -114,7 +114,7 @@ func derivedProgress(j *state.Job, children []*state.Job, out *report.Progress) 
 	}
 	service := j.Job.Spec.Service()
 	for _, child := range children {
-		rank, current := life.RankOf(groups, *child.DerivedID)
+		rank, current := child.AsDerived().TaskRank(groups)
 		if !current || !child.HasSpec() {
 			continue
 		}

@@ -77,6 +77,8 @@ func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Jo
 			s.NewlyWaiting, s.Config.MaxWaiting)
 	case j.Vetting.Suspension() != "":
 		out.Reason = j.Vetting.Suspension()
+	case j.Withheld != "":
+		out.Reason = j.Withheld
 	case j.AwaitsPredecessorExit:
 		out.Reason = "0 of 1 members can start until the one that it replaces has exited"
 	case waiting && time.Now().Before(j.NotBefore()) && wait.Position == 0:

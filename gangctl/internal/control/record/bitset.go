@@ -1,8 +1,10 @@
 package record
 
 import (
+	"bytes"
 	"iter"
 	"math/bits"
+	"slices"
 )
 
 // BitSet is a set of small numbers, such as ranks, with one bit for each.
@@ -35,4 +37,22 @@ func (s BitSet) All() iter.Seq[int] {
 			}
 		}
 	}
+}
+
+// Remove takes n out of the set. An empty set has the length 0.
+func (s *BitSet) Remove(n int) {
+	if !s.Has(n) {
+		return
+	}
+	(*s)[n/8] &^= 1 << (n % 8)
+	*s = bytes.TrimRight(*s, "\x00")
+}
+
+// Without returns a new set of the numbers that another lacks.
+func (s BitSet) Without(other BitSet) BitSet {
+	rest := slices.Clone(s)
+	for i := range min(len(rest), len(other)) {
+		rest[i] &^= other[i]
+	}
+	return rest
 }

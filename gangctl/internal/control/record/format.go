@@ -7,9 +7,9 @@ import (
 	"slices"
 )
 
-// recordVersion is the newest version of a record's format. Versions 2 to 4 only add fields. Each is written
+// recordVersion is the newest version of a record's format. Versions 2 to 5 only add fields. Each is written
 // only while a controller that ignored its fields would act wrongly.
-const recordVersion = 4
+const recordVersion = 5
 
 // oldestVersion returns the oldest version of the format that holds all that a controller must know of the
 // run. An older release can then take over whenever that is safe.
@@ -17,6 +17,8 @@ func (r *Record) oldestVersion() int {
 	preparing := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Stage != "" })
 	ranked := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Ranks != nil })
 	switch {
+	case r.dependsOnTasks():
+		return 5
 	case r.dependsOnMoves():
 		return 4
 	case r.IsPaused():

@@ -103,6 +103,9 @@ type Record struct {
 	// as.
 	DerivedJobs *DerivedJobs `json:"family,omitempty"`
 	Derived     bool         `json:"derived,omitempty"`
+	// Tasks is for an array, and Later for a derived job of one that reuses its members.
+	Tasks Tasks      `json:"tasks,omitzero"`
+	Later *LaterTask `json:"later_task,omitempty"`
 	// ParentRun is the RunID of a derived job's parent, or "" if that wasn't known when this record was made.
 	ParentRun string `json:"parent_run,omitempty"`
 
@@ -133,6 +136,8 @@ type Overrides struct {
 	Walltime *time.Duration `json:"walltime_ns,omitempty"`
 	Priority *int           `json:"priority,omitempty"`
 	Queue    *string        `json:"queue,omitempty"`
+	// MaxParallel is for an array, and 0 for no limit.
+	MaxParallel *int `json:"max_parallel,omitempty"`
 	// Grant is set if an operator has let the job pass its queue's max_walltime.
 	Grant WalltimeGrant `json:"walltime_grant,omitzero"`
 }
@@ -182,7 +187,7 @@ func (r *Record) RunID() string {
 }
 
 // Clone returns a copy that can be changed freely. It shares only what is immutable: the PreviousRoom,
-// and the values of the Overrides.
+// the LaterTask, and the values of the Overrides.
 func (r *Record) Clone() *Record {
 	c := *r
 	c.PastAttempts, c.DependencyOutcomes = slices.Clone(r.PastAttempts), maps.Clone(r.DependencyOutcomes)
@@ -193,7 +198,7 @@ func (r *Record) Clone() *Record {
 		c.Current.Groups[i].Members = slices.Clone(c.Current.Groups[i].Members)
 		c.Current.Groups[i].Ranks = slices.Clone(c.Current.Groups[i].Ranks)
 	}
-	c.Move = r.Move.clone()
+	c.Move, c.Tasks = r.Move.clone(), r.Tasks.clone()
 	if progress := r.DerivedJobs; progress != nil {
 		c.DerivedJobs = new(*progress)
 		c.DerivedJobs.Moved = cloneMovedReplicas(progress.Moved)

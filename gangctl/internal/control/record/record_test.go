@@ -126,8 +126,8 @@ func TestSavingLeavesTheGivenRecordAlone(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	_, err := Decode(`{"version":5,"phase":"running"}`)
-	require.ErrorContains(t, err, "format 5 is unknown")
+	_, err := Decode(`{"version":99,"phase":"running"}`)
+	require.ErrorContains(t, err, "format 99 is unknown")
 }
 
 // An older controller leaves a job alone whose record it can't read, and would otherwise run a paused one.

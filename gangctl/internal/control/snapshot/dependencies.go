@@ -58,7 +58,7 @@ func (t *translation) expectedDependencies() []sched.Dependency {
 // expectedOutcome returns the outcome that a job is about to get, or "".
 func (b *build) expectedOutcome(key jobspec.Key) record.Outcome {
 	outcome, known := b.expectedOutcomes[key]
-	if j := b.state.Jobs[key]; !known && j.Managed {
+	if j := b.state.Jobs[key]; !known && j != nil && j.Managed {
 		if r := expectedEnd(b.state, j).Record; r != nil && r.Phase == record.Done {
 			outcome = r.Outcome
 		}

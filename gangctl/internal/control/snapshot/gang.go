@@ -146,7 +146,7 @@ func (t *translation) describeWaiting() bool {
 		return false
 	}
 	if parent := t.state.Parent(j); parent != nil {
-		if expected := parent.AfterWork(); !expected.MayStartDerived(*j.DerivedID) || parent.Job.Stop || expected.Paused() {
+		if expected := parent.AfterWork(); !expected.MayStartDerived(j.AsDerived()) || j.Withheld != "" || parent.Job.Stop || expected.Paused() {
 			return false
 		}
 		// The event that is being looked up is most likely the parent's stop.

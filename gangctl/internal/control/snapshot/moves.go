@@ -98,7 +98,7 @@ func (t *translation) canMoveNow(parent *state.Job) bool {
 	}
 	expected := parent.AfterWork()
 	if !t.gang.Endless {
-		return expected.MayStartDerived(*j.DerivedID)
+		return expected.MayStartDerived(j.AsDerived())
 	}
 	if m := expected.Record.MovedReplica(*j.DerivedID); m != nil {
 		if last := t.state.Jobs[m.ID(parent.Key, m.LeavingTag).Key()]; last != nil && last.HasSpec() && (!last.Job.Stop || last.HoldsResources()) {

@@ -16,12 +16,8 @@ func (s *State) EarlierArrays(j *Job) (arrays []life.EarlierArray) {
 		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
 		outcome, known := s.Outcome(key)
 		earlier := life.EarlierArray{ID: after.Job, Unknown: !known, Outcome: outcome}
-		if other := s.Jobs[key]; other != nil && other.HasSpec() && other.Job.Spec.IsArray() && other.Job.Spec.Problem == nil {
-			// A record that has ended, and gives no outcome, may be about to be replaced by that of a new run.
-			r := other.Record
-			if r != nil && r.DerivedJobs != nil && r.CreateIndex == other.Job.CreateIndex && r.Fingerprint == other.Job.Spec.Fingerprint && (r.Phase == record.Split || outcome != "") {
-				earlier.Spec, earlier.Members = other.Job.Spec, r.DerivedJobs
-			}
+		if spec, r := s.arrayProgress(key, outcome); spec != nil {
+			earlier.Spec, earlier.Members = spec, r.DerivedJobs
 		}
 		arrays = append(arrays, earlier)
 	}

@@ -13,6 +13,10 @@ import (
 // Outcome returns how a job has ended, or "" if it hasn't. known is false for a job that neither exists
 // nor is remembered.
 func (s *State) Outcome(key jobspec.Key) (outcome record.Outcome, known bool) {
+	if array := s.ArrayOf(key); array != key {
+		_, index, _ := jobspec.ParseTaskID(key.ID)
+		return s.taskOutcome(array, index)
+	}
 	switch j := s.Jobs[key]; {
 	case j != nil && j.Managed:
 		// Work on a job that has ended may be about to replace its record with that of a new run.

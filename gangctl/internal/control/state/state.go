@@ -126,8 +126,8 @@ func (s *State) Levels() []string {
 func AsDerivedJobs(jobs []*Job) []life.DerivedJob {
 	var derived []life.DerivedJob
 	for _, j := range jobs {
-		if j.HasSpec() || j.Job == nil && j.Phase() != record.Queued {
-			derived = append(derived, life.DerivedJob{DerivedID: *j.DerivedID, Gang: &j.Gang})
+		if j.HasSpec() || j.Job == nil && (j.Phase() != record.Queued || j.ParentLacksSuccesses) {
+			derived = append(derived, j.AsDerived())
 		}
 	}
 	return derived

@@ -152,7 +152,7 @@ func readUpdate(r *http.Request) (update report.Update, err error) {
 		err = errors.New("it changes nothing")
 	}
 	if err != nil {
-		err = errorf(http.StatusBadRequest, "read the update, a JSON object with any of walltime_ns, priority and queue: %v", err)
+		err = errorf(http.StatusBadRequest, "read the update, a JSON object with any of walltime_ns, priority, queue and max_parallel: %v", err)
 	}
 	return update, err
 }

@@ -63,6 +63,7 @@ func (s *Server) Handler() http.Handler {
 		mux.Handle(pattern, s.onLeader(route))
 	}
 	s.addOwnerRoutes(mux)
+	s.addTaskRoutes(mux)
 	s.addHistoryRoutes(mux)
 	s.addReservationRoutes(mux)
 	s.addSlurmRoutes(mux)
