@@ -95,6 +95,7 @@ type Stop struct {
 type Wait struct {
 	// Reason is a sentence with numbers, such as "4 of 5 members fit: ...".
 	Reason string
+	Kind   WaitKind
 	// Position is the gang's place in the order of admission, from 1, or 0 if it has none.
 	Position int
 	// ExpectedStart is 0 where it can't be known.

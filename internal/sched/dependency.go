@@ -29,14 +29,39 @@ const (
 	AfterAny
 	// AfterNamesake is AfterAny for a singleton, and a job of its name and its owner.
 	AfterNamesake
+	// AfterStart is met by the job's start, or by its end without one.
+	AfterStart
+	// AfterNoSuccess is met by a failure and by a cancel.
+	AfterNoSuccess
 )
 
-// Dependency makes a gang wait for the end of another job.
+// Dependency makes a gang wait for the start or the end of another job.
 type Dependency struct {
 	// Job has the form of a Gang.ID, though the job may be no gang of the snapshot.
 	Job     string
 	On      Condition
 	Outcome Outcome
+	// Delay is how long after the start an AfterStart is met, and Started says that this moment has come.
+	Delay   Seconds
+	Started bool
+	// Alternative is set on each of a gang's dependencies by AnyOf, if none is met.
+	Alternative bool
+}
+
+// AnyOf returns the dependencies for a gang that needs only one of some to be met. Those are none once one is, and
+// otherwise the ones that still can be, or else all.
+func AnyOf(dependencies []Dependency) []Dependency {
+	if slices.ContainsFunc(dependencies, Dependency.Met) {
+		return nil
+	}
+	open := slices.DeleteFunc(slices.Clone(dependencies), Dependency.Doomed)
+	if len(open) == 0 {
+		return dependencies
+	}
+	for i := range open {
+		open[i].Alternative = len(open) > 1
+	}
+	return open
 }
 
 // Met reports whether the gang need no longer wait for the job.
@@ -46,23 +71,37 @@ func (d Dependency) Met() bool {
 		return d.Outcome == Succeeded
 	case AfterFailure:
 		return d.Outcome == Failed
+	case AfterNoSuccess:
+		return d.Outcome == Failed || d.Outcome == Cancelled
+	case AfterStart:
+		return d.Started
 	default:
 		return d.ended()
 	}
 }
 
+// Doomed reports whether the dependency can never be met.
+func (d Dependency) Doomed() bool { return d.On != AfterStart && d.ended() && !d.Met() }
+
 func (d Dependency) ended() bool { return d.Outcome != Unfinished && d.Outcome != Unknown }
 
-func (d Dependency) verb() string {
-	return [...]string{AfterSuccess: "succeed", AfterFailure: "fail", AfterAny: "end", AfterNamesake: "end, which has its name and its owner"}[d.On]
+// Verb says what the job must do, as in "waits for it to succeed".
+func (d Dependency) Verb() string {
+	if d.Delay > 0 {
+		return "have started " + durationText(d.Delay) + " ago"
+	}
+	return [...]string{
+		AfterSuccess: "succeed", AfterFailure: "fail", AfterAny: "end", AfterNamesake: "end, which has its name and its owner",
+		AfterStart: "start", AfterNoSuccess: "fail or be cancelled",
+	}[d.On]
 }
 
 // neverMet returns why a gang's dependencies can never be met, or "".
 func neverMet(g *Gang) string {
 	for _, d := range g.After {
-		if d.ended() && !d.Met() {
+		if d.Doomed() {
 			outcome := [...]string{Succeeded: "succeeded", Failed: "failed", Cancelled: "was cancelled"}[d.Outcome]
-			return fmt.Sprintf("a dependency can never be met: it waits for job %q to %s, and that job %s", d.Job, d.verb(), outcome)
+			return fmt.Sprintf("a dependency can never be met: it waits for job %q to %s, and that job %s", d.Job, d.Verb(), outcome)
 		}
 	}
 	return ""
@@ -73,14 +112,19 @@ func unmetDependencies(g *Gang, cycles *dependencyCycles) string {
 	var jobs []string
 	for _, d := range g.After {
 		switch {
-		case d.Outcome == Unknown:
+		case d.Outcome == Unknown && d.Alternative:
+			jobs = append(jobs, fmt.Sprintf("the unknown job %q to %s", d.Job, d.Verb()))
+		case d.Outcome == Unknown && !d.Met():
 			return fmt.Sprintf("depends on the unknown job %q, and waits until a job of that name has run", d.Job)
 		case !d.Met():
-			jobs = append(jobs, fmt.Sprintf("job %q to %s", d.Job, d.verb()))
+			jobs = append(jobs, fmt.Sprintf("job %q to %s", d.Job, d.Verb()))
 		}
 	}
 	if len(jobs) == 0 {
 		return ""
+	}
+	if g.After[0].Alternative {
+		return fmt.Sprintf("0 of %d dependencies met, and one is enough: waits for %s", len(jobs), joinFirstFew(jobs, ", or "))
 	}
 	if cycle := cycles.of(g); cycle != "" {
 		return "waits in a cycle of dependencies, " + cycle + ": stop or change one of these jobs"
@@ -128,7 +172,7 @@ func (c *dependencyCycles) visit(id string) {
 	delete(c.unvisited, id)
 	c.depth[id], c.path = len(c.path), append(c.path, id)
 	for _, d := range g.After {
-		if d.Outcome == Unfinished {
+		if d.Outcome == Unfinished && !d.Met() && !d.Alternative {
 			c.visit(d.Job)
 		}
 	}

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 
 	"caravan/internal/placement"
@@ -46,7 +47,8 @@ func (e *explainer) explain() map[string]Wait {
 	cycles := dependencyCycles{gangs: e.unready}
 	for _, g := range e.unready {
 		if !g.cancelled {
-			waits[g.ID] = Wait{Reason: unreadyReason(g, &cycles) + g.ownRoom}
+			reason, kind := unreadyReason(g, &cycles)
+			waits[g.ID] = Wait{Reason: reason + g.ownRoom, Kind: kind}
 		}
 	}
 	order := projectedOrder(e.cycle)
@@ -56,30 +58,31 @@ func (e *explainer) explain() map[string]Wait {
 	position, withOwnRoom, overtaken := 0, 0, overtakers{}
 	for _, w := range order {
 		if w.outOfLine != nil {
-			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine), Passing: true}
+			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine), Kind: ForLimit, Passing: true}
 			continue
 		}
 		if reason := e.neverWithinCounters(w); reason != "" {
-			waits[w.ID] = Wait{Reason: reason}
+			waits[w.ID] = Wait{Reason: reason, Kind: ForLimit}
 			continue
 		}
 		if !w.demand.fitsByCount && len(e.plannedWhole) < maxPlannedWhole {
 			e.plannedWhole[w.demand] = true
 		}
 		tooLarge := !e.empty.mayFit(w) || e.plannedWhole[w.demand] && !e.empty.fits(w)
-		wait, kept := Wait{ExpectedStart: w.expectedStart}, e.restarts.byGang[w.Gang]
+		var wait Wait
+		kept := e.restarts.byGang[w.Gang]
 		if kept != nil && len(kept.members) > 0 && withOwnRoom < maxWithOwnRoom {
 			withOwnRoom++
-			wait.Reason, wait.Lacks = e.reasonWithOwnRoom(w, kept, tooLarge)
+			wait = e.reasonWithOwnRoom(w, kept, tooLarge)
 		} else {
-			wait.Reason, wait.Lacks = e.reason(w, tooLarge)
+			wait = e.reason(w, tooLarge)
 		}
 		e.addAdvanceReservations(&wait, w, tooLarge)
 		if e.keptOffNewNodes(w) {
 			wait.Lacks = nil
 		}
-		if !e.forecastHolds(w) {
-			wait.ExpectedStart = 0
+		if e.forecastHolds(w) {
+			wait.ExpectedStart = w.expectedStart
 		}
 		wait.Reason += ownRoomClause(kept)
 		if !tooLarge {
@@ -87,6 +90,7 @@ func (e *explainer) explain() map[string]Wait {
 			wait.Position = position
 			wait.Reason += overtaken.clause(w)
 		}
+		wait.Kind = cmp.Or(wait.Kind, inLineKind(w, position))
 		waits[w.ID] = wait
 	}
 	return waits
@@ -96,56 +100,62 @@ func (e *explainer) forgetFindings() {
 	e.shortages, e.obstacles = newShortageFinder(e.empty, e.plannedWhole), newObstacleFinder(e.cycle)
 }
 
-func unreadyReason(g unreadyGang, cycles *dependencyCycles) string {
+func unreadyReason(g unreadyGang, cycles *dependencyCycles) (string, WaitKind) {
 	if err := g.demand.levelErr; err != nil {
-		return err.Error()
+		return err.Error(), ForEver
 	}
 	if !g.queue.takesGangs() {
-		return fmt.Sprintf("queue %q takes no gangs in the controller's config: move the job with gangctl update -queue", g.queue.name)
+		return fmt.Sprintf("queue %q takes no gangs in the controller's config: move the job with gangctl update -queue", g.queue.name), ForEver
 	}
 	if reason := unmetDependencies(g.Gang, cycles); reason != "" {
-		return reason
+		return reason, ForDependency
 	}
-	return delayReason
+	return delayReason, ForDelay
 }
 
 // reasonWithOwnRoom counts the room that is kept for a gang as free. The findings about other gangs
 // don't hold in that room, so it works on a copy of the explainer that has none.
-func (e *explainer) reasonWithOwnRoom(w *waiter, kept *restartRoom, tooLarge bool) (string, []Lack) {
+func (e *explainer) reasonWithOwnRoom(w *waiter, kept *restartRoom, tooLarge bool) Wait {
 	tx, own := transaction{cycle: e.cycle}, *e
 	own.forgetFindings()
 	members := tx.releaseRestartRoom(kept)
-	reason, lacks := own.reason(w, tooLarge)
+	wait := own.reason(w, tooLarge)
 	tx.bookRestartRoom(kept, members, kept.placed)
-	return reason, lacks
+	return wait
 }
 
-// reason explains a gang that has had its turn. tooLarge is whether it doesn't fit the empty cluster.
-func (e *explainer) reason(w *waiter, tooLarge bool) (string, []Lack) {
+// reason explains a gang that has had its turn. tooLarge is whether it doesn't fit the empty cluster. The
+// result has no Kind where that depends on the gang's place in line.
+func (e *explainer) reason(w *waiter, tooLarge bool) Wait {
 	d := w.demand
 	if q := w.queue.lowestLimit(); d.milli > q.limit {
-		return fmt.Sprintf("needs %s, and can never start under the limit of %s of queue %q", gpuText(d.milli), gpuText(q.limit), q.name), nil
+		reason := fmt.Sprintf("needs %s, and can never start under the limit of %s of queue %q", gpuText(d.milli), gpuText(q.limit), q.name)
+		return Wait{Reason: reason, Kind: ForLimit}
 	}
 	if w.delayed {
-		return delayReason, nil
+		return Wait{Reason: delayReason, Kind: ForDelay}
 	}
 	if w.promised {
-		return fmt.Sprintf("%d of %[1]d members fit once the gangs that are stopping have exited, and that room is kept for it", d.minTotal), nil
+		reason := fmt.Sprintf("%d of %[1]d members fit once the gangs that are stopping have exited, and that room is kept for it", d.minTotal)
+		return Wait{Reason: reason, Kind: ForResources}
 	}
 	budget := w.budget()
 	milliLeft, limiting := w.queue.milliLeft(w.end, true)
 	switch underCounter := e.counterReason(w); {
 	case tooLarge && !budget.mayCover(d):
 		// More nodes wouldn't let it start, so it lacks none.
-		return e.tooLargeReason(w), nil
+		return e.tooLargeReason(w)
 	case tooLarge:
-		return e.tooLargeReason(w), e.shortages.find(e.free, d, budget).lacks
+		wait := e.tooLargeReason(w)
+		wait.Lacks = e.shortages.find(e.free, d, budget).lacks
+		return wait
 	case underCounter != "":
-		return underCounter, nil
+		return Wait{Reason: underCounter, Kind: ForLimit}
 	case milliLeft < d.milli:
-		return limitReason(w, limiting) + e.obstacles.limitClause(w, limiting), nil
+		return Wait{Reason: limitReason(w, limiting) + e.obstacles.limitClause(w, limiting), Kind: ForLimit}
 	}
-	return e.shortOfRoomReason(w, e.shortages.find(e.free, d, budget))
+	reason, lacks := e.shortOfRoomReason(w, e.shortages.find(e.free, d, budget))
+	return Wait{Reason: reason, Lacks: lacks}
 }
 
 func (e *explainer) shortOfRoomReason(w *waiter, s *shortage) (string, []Lack) {
@@ -172,12 +182,14 @@ func (e *explainer) shortOfRoomReason(w *waiter, s *shortage) (string, []Lack) {
 }
 
 // tooLargeReason tells a gang that these nodes will never suit from one whose nodes are out of service.
-func (e *explainer) tooLargeReason(w *waiter) string {
+func (e *explainer) tooLargeReason(w *waiter) Wait {
 	s := e.shortages.find(e.empty.room(), w.demand, w.queue.wholeBudget(w.Gang))
 	if e.empty.neverFits(w.demand, w.queue.wholeBudget(w.Gang)) || e.plannedWhole[w.demand] && !e.empty.fitsAllInService(w) {
-		return fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail)
+		reason := fmt.Sprintf("%s on the empty cluster, so it can never start on these nodes and blocks nobody: %s", s.count, s.detail)
+		return Wait{Reason: reason, Kind: ForEver}
 	}
-	return fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are unavailable for now, and lets others pass: %s", s.count, s.detail)
+	reason := fmt.Sprintf("%s on the empty cluster, so it waits for nodes or GPUs that are unavailable for now, and lets others pass: %s", s.count, s.detail)
+	return Wait{Reason: reason, Kind: ForNodes}
 }
 
 func limitReason(w *waiter, q *queue) string {

@@ -26,7 +26,7 @@ func (e *explainer) addAdvanceReservations(wait *Wait, w *waiter, tooLarge bool)
 		wait.Reason += e.leftRunningClause(w) + clause
 	case clause != "" && !w.delayed && e.fitsButForReservations(w, budget):
 		s := e.shortages.find(e.empty.room(), w.demand, budget)
-		wait.Passing = true
+		wait.Passing, wait.Kind = true, ForReservation
 		wait.Reason = fmt.Sprintf("%s; without the reserved room %s, so it lets others pass: %s", strings.TrimPrefix(clause, "; "), s.count, s.detail)
 	default:
 		wait.Reason += clause

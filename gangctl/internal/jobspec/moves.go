@@ -46,6 +46,8 @@ func (s *Spec) MoveObstacle() string {
 		}
 	}
 	switch independent := s.Options.Independent; {
+	case s.Options.NoRequeue:
+		return RequeueKey + ` = "false" forbids running its commands again: remove that`
 	case s.Service() && !independent && !s.Derived():
 		return `a service that runs as one gang can't start anew before it stops: set gang_mode = "independent" if its members can run alone`
 	case s.Service() && s.Options.MaxParallel > 0:

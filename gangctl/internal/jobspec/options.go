@@ -43,6 +43,16 @@ type Options struct {
 	CheckpointSignal string
 	CheckpointGrace  time.Duration
 	After            []After
+	// AfterAnyOne makes one met dependency enough.
+	AfterAnyOne bool
+	// Begin is the time before which the job doesn't start, or zero.
+	Begin time.Time
+	// StartsPaused keeps each new run out of line until it is resumed.
+	StartsPaused bool
+	// NoRequeue ends the job where its commands would otherwise be stopped and run again.
+	NoRequeue bool
+	// NotifyUser and NotifyOn are only passed on to the job webhook.
+	NotifyUser, NotifyOn string
 	// AfterMembers has the arrays whose members those of this one wait for, index by index.
 	AfterMembers []After
 	// Singleton makes the job wait for the others of its name and its owner.
@@ -68,6 +78,8 @@ type Options struct {
 type After struct {
 	Job string
 	On  sched.Condition
+	// Delay is the time from that job's start until a sched.AfterStart is met.
+	Delay time.Duration
 }
 
 // taskOptions are the values of the gang_* keys in a task's meta. Those of a group are in its Group.
@@ -136,6 +148,18 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 			Flag: "after-any", Help: "start once these `jobs` have ended",
 		},
 		{
+			Key: "gang_after_unsuccessful", job: jobList(&o.After, sched.AfterNoSuccess), parentOnly: true,
+			Flag: "after-unsuccessful", Help: "start once these `jobs` have failed or been cancelled",
+		},
+		{
+			Key: "gang_after_start", job: startList(&o.After), parentOnly: true,
+			Flag: "after-start", Help: "start once these `jobs` have started or been cancelled; JOB+10 waits 10 minutes more",
+		},
+		{
+			Key: AfterModeKey, job: either(&o.AfterAnyOne, "all", "any"), parentOnly: true,
+			Flag: "after-mode", Help: "`all|any`: with any, one met dependency is enough (default all)",
+		},
+		{
 			Key: "gang_after_member", job: jobList(&o.AfterMembers, sched.AfterSuccess), parentOnly: true,
 			Flag: "after-member", Help: "start each member of an array once the one with its index in these `jobs` has succeeded",
 		},
@@ -143,6 +167,20 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 			Key: SingletonKey, job: either(&o.Singleton, "false", "true"), parentOnly: true,
 			Flag: "singleton", Help: "start once your earlier jobs of the same name have ended",
 		},
+		{
+			Key: BeginKey, job: moment(&o.Begin), parentOnly: true,
+			Flag: "begin", Help: "don't start before a `time`, such as +2h, 22:00 or 2027-03-01T08:00",
+		},
+		{
+			Key: PausedKey, job: either(&o.StartsPaused, "false", "true"), parentOnly: true,
+			Flag: "paused", Help: "keep the job out of line until gangctl resume",
+		},
+		{
+			Key: RequeueKey, job: either(&o.NoRequeue, "true", "false"),
+			Flag: "requeue", Help: "=false fails the job where a preemption or a lost node would run its commands again",
+		},
+		{Key: "gang_notify_user", job: line(&o.NotifyUser), Flag: "notify-user", Help: "`address` to pass on to the job webhook"},
+		{Key: "gang_notify_on", job: wordList(&o.NotifyOn), Flag: "notify-on", Help: "`events` to pass on with it, such as BEGIN,END,FAIL"},
 		{
 			Key: "gang_topology_required", job: name(&o.Scheduling.Topology.Required), group: name(&g.Topology.Required),
 			Flag: "topology", Help: "keep all members within one domain of a `level`, such as rack",

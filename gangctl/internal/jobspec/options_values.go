@@ -38,6 +38,8 @@ const (
 	Size
 	// IndexList is written as 4,17,30-39.
 	IndexList
+	// Moment is a time in the form of RFC 3339.
+	Moment
 )
 
 // Syntax is the form of an option's value.
@@ -47,6 +49,8 @@ type Syntax struct {
 	// Default is the choice that means the same as leaving the key out, or "" if there is none.
 	Default string
 	Least   int
+	// Delays says that each job of a JobList may have +MINUTES.
+	Delays bool
 }
 
 // optionValue reads the value of an option into a variable. The functions below make one for each kind.

@@ -51,7 +51,7 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 			case !strings.HasPrefix(key, "gang_after_") && (key != SingletonKey || !r.WithoutDependencies):
 			case r.WithoutDependencies:
 				delete(meta, key)
-			case len(r.Successors) > 0:
+			case len(r.Successors) > 0 && key != AfterModeKey:
 				meta[key] = replaceIDs(ids, r.Successors)
 			}
 		}
@@ -71,7 +71,11 @@ func (s *Spec) Again(r Rerun) (*Job, error) {
 func replaceIDs(text string, replacements map[string]string) string {
 	ids := strings.Split(text, ",")
 	for i, id := range ids {
-		ids[i] = cmp.Or(replacements[strings.TrimSpace(id)], id)
+		job, delay := CutDelay(strings.TrimSpace(id))
+		if successor := replacements[job]; successor != "" {
+			id = successor + delay
+		}
+		ids[i] = cmp.Or(replacements[strings.TrimSpace(ids[i])], id)
 	}
 	return strings.Join(ids, ",")
 }

@@ -90,6 +90,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 	}
 	spec.checkArray(&found)
 	spec.checkAfterMembers(&found)
+	spec.checkStart(&found)
 	spec.checkNames(&found)
 	spec.Problem = found.err()
 	if spec.Problem == nil && spec.Kind == Independent && spec.Service() {

@@ -39,6 +39,9 @@ type Task struct {
 	Killed   bool
 	Exited   bool
 	ExitCode int
+	// ExitSignal is the number of the signal that killed it, or 0. OutOfMemory says that it passed its memory limit.
+	ExitSignal  int
+	OutOfMemory bool
 	// Signals has the signals sent to it, as far as Nomad keeps their events. One that no process
 	// handled is in Unhandled instead.
 	Signals, Unhandled []string
@@ -82,6 +85,7 @@ func readTask(state *api.TaskState) Task {
 		case api.TaskStarted:
 			t.Restarted, running = t.Restarted || running, true
 			t.Restarting, t.Killed, t.Exited, t.ExitCode, t.Message = false, false, false, 0, ""
+			t.ExitSignal, t.OutOfMemory = 0, false
 		case api.TaskRestarting:
 			running = false
 		case api.TaskSignaling:
@@ -167,6 +171,7 @@ func (t *Task) noteEnd(event *api.TaskEvent) {
 	case api.TaskTerminated:
 		if !t.Exited {
 			t.Exited, t.ExitCode = true, exitCode(event)
+			t.ExitSignal, t.OutOfMemory = event.Signal, event.Details["oom_killed"] == "true"
 			t.Message = cmp.Or(t.Message, event.DisplayMessage)
 		}
 	case api.TaskDriverFailure, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskArtifactDownloadFailed, taskHookFailed:

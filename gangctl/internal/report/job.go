@@ -41,6 +41,10 @@ type Job struct {
 	// Reason says why the job waits, is invalid or ended as it did.
 	Reason   string   `json:"reason"`
 	Warnings []string `json:"warnings,omitempty"`
+	// WaitCause is the gist of the Reason of a job that is Queued. It is "" for one that is about to start.
+	WaitCause WaitCause `json:"wait_cause,omitempty"`
+	// Begin is the time before which the job may not start, if it has one.
+	Begin time.Time `json:"begin,omitzero"`
 	// Attempt counts the starts of this run, from 1. It is 0 before the first.
 	Attempt  int    `json:"attempt"`
 	Restarts int    `json:"restarts"`
@@ -59,6 +63,9 @@ type Job struct {
 	Ended           time.Time    `json:"ended,omitzero"`
 	// ExitCode is that of the task that failed the job, where one did.
 	ExitCode int `json:"exit_code,omitempty"`
+	// Signal is the number of the signal that killed that task, whose ExitCode is then 128 more.
+	Signal   int      `json:"signal,omitempty"`
+	EndCause EndCause `json:"end_cause,omitempty"`
 	// Members are those of the current attempt, or of the last one once the job has ended. For a job
 	// with Parts they are those of the derived jobs that Nomad still has.
 	Members []Member `json:"members"`

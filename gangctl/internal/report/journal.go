@@ -66,9 +66,15 @@ type JobEvent struct {
 	Unverified bool   `json:"unverified,omitempty"`
 	Queue      string `json:"queue,omitempty"`
 
-	Attempt       int    `json:"attempt,omitempty"`
-	Cause         string `json:"cause,omitempty"`
-	Reason        string `json:"reason,omitempty"`
-	ExitCode      int    `json:"exit_code,omitempty"`
-	FailedIndexes string `json:"failed_indexes,omitempty"`
+	Attempt       int      `json:"attempt,omitempty"`
+	Cause         string   `json:"cause,omitempty"`
+	Reason        string   `json:"reason,omitempty"`
+	ExitCode      int      `json:"exit_code,omitempty"`
+	FailedIndexes string   `json:"failed_indexes,omitempty"`
+	Signal        int      `json:"signal,omitempty"`
+	EndCause      EndCause `json:"end_cause,omitempty"`
+
+	// NotifyUser and NotifyOn are the job's gang_notify_user and gang_notify_on.
+	NotifyUser string `json:"notify_user,omitempty"`
+	NotifyOn   string `json:"notify_on,omitempty"`
 }

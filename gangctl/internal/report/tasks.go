@@ -40,6 +40,9 @@ type ArrayTask struct {
 	Paused        bool      `json:"paused,omitempty"`
 	Reason        string    `json:"reason,omitempty"`
 	ExitCode      int       `json:"exit_code,omitempty"`
+	WaitCause     WaitCause `json:"wait_cause,omitempty"`
+	Signal        int       `json:"signal,omitempty"`
+	EndCause      EndCause  `json:"end_cause,omitempty"`
 	Attempt       int       `json:"attempt"`
 	Restarts      int       `json:"restarts"`
 	Position      int       `json:"position,omitempty"`

@@ -17,7 +17,7 @@ import (
 // It fails if there is none that can meet it, since the rerun would be cancelled at once. indexes are the members
 // to run, or nil for all.
 func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Caller, job *jobspec.Job, indexes []int, warnings *jobs.Warnings) (map[string]string, error) {
-	successors := map[string]string{}
+	successors, doomed := map[string]string{}, 0
 	var notes []string
 	if indexes == nil {
 		indexes = allIndexes(job.Spec)
@@ -34,7 +34,7 @@ func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Ca
 		if err != nil {
 			return nil, fmt.Errorf("look for a newer job than its dependency %s: %w", old.ID, err)
 		}
-		verb := map[sched.Condition]string{sched.AfterSuccess: "succeed", sched.AfterFailure: "fail"}[after.On]
+		verb := sched.Dependency{On: after.On}.Verb()
 		problem := fmt.Sprintf("it waits for %s to %s, and that ended as %s", old.ID, verb, old.State)
 		switch {
 		case i >= len(job.Spec.Options.After):
@@ -44,6 +44,11 @@ func findSuccessors(ctx context.Context, client *remote.Client, caller remote.Ca
 			if newer == nil {
 				continue
 			}
+		case job.Spec.Options.AfterAnyOne && (newer == nil || !canMeet(newer, after.On)):
+			if doomed++; doomed < len(job.Spec.Options.After) || job.Spec.Options.Singleton {
+				continue
+			}
+			return nil, fmt.Errorf("%s, and no other dependency of it can be met: rerun one of those first, or give -no-dependencies", problem)
 		case newer == nil:
 			return nil, fmt.Errorf("%s: rerun that first, or give -no-dependencies", problem)
 		case !canMeet(newer, after.On):
@@ -89,5 +94,5 @@ func anyMayHaveSucceeded(array *report.Job, spec *jobspec.Spec, indexes []int) b
 // canMeet reports whether a job meets a condition, or still may.
 func canMeet(job *report.Job, on sched.Condition) bool {
 	outcome, ended := map[report.State]sched.Outcome{report.Succeeded: sched.Succeeded, report.Failed: sched.Failed, report.Cancelled: sched.Cancelled}[job.State]
-	return !ended || sched.Dependency{On: on, Outcome: outcome}.Met()
+	return !ended || !sched.Dependency{On: on, Outcome: outcome}.Doomed()
 }

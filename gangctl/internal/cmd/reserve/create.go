@@ -123,14 +123,14 @@ func (f *createFlags) request(args []string, now time.Time, ownZone string) (rep
 		now = now.In(zone)
 	}
 	now = now.Truncate(time.Second)
-	start, err := parseTime(f.start, now, now)
+	start, err := cli.ParseComingTime(f.start, now, now)
 	if err != nil {
 		return wanted, fmt.Errorf("-start is %.80q: %w", f.start, err)
 	}
 	checked := wanted.Reservation
 	checked.Start, checked.End = start, start.Add(f.Duration)
 	if f.end != "" {
-		if wanted.End, err = parseTime(f.end, now, start); err != nil {
+		if wanted.End, err = cli.ParseComingTime(f.end, now, start); err != nil {
 			return wanted, fmt.Errorf("-end is %.80q: %w", f.end, err)
 		}
 		checked.End = wanted.End

@@ -23,11 +23,15 @@ func (r *request) resolveDependencies(ctx context.Context, client *remote.Client
 	for _, option := range r.gangOptions.given(jobspec.JobList) {
 		var ids []string
 		for given := range strings.SplitSeq(r.gangOptions[option.Key], ",") {
+			delay := ""
+			if option.Syntax().Delays {
+				given, delay = jobspec.CutDelay(given)
+			}
 			id, err := findDependency(ctx, client, given)
 			if err != nil {
 				return fmt.Errorf("-%s: %w", option.Flag, err)
 			}
-			ids = append(ids, id)
+			ids = append(ids, id+delay)
 		}
 		r.gangOptions[option.Key] = strings.Join(ids, ",")
 	}
@@ -47,10 +51,14 @@ func findDependency(ctx context.Context, client *remote.Client, given string) (s
 		return "", errNomad
 	case stored != nil && (job == nil || stored.Spec == nil):
 		return given, nil
-	case err != nil:
-		return "", err
+	case err == nil:
+		return job.ID, nil
 	}
-	return job.ID, nil
+	if array, index, isTask := jobspec.ParseTaskID(given); isTask {
+		id, err := findDependency(ctx, client, array)
+		return jobspec.TaskID(id, index), err
+	}
+	return "", err
 }
 
 // checkPool refuses a node pool that doesn't exist. If the token may not read pools, it leaves the
@@ -123,14 +131,16 @@ func (r *request) outOfLineWarning(reason string, passing bool) string {
 	return warning
 }
 
-// withoutDependencies returns the job without its dependencies, and one member in place of an array.
+// withoutDependencies returns the job without its dependencies, its begin and its pause, and one member in place of an array.
 func (r *request) withoutDependencies() *request {
 	probe := *r
 	probe.gangOptions = maps.Clone(r.gangOptions)
 	for _, option := range r.gangOptions.given(jobspec.JobList) {
 		delete(probe.gangOptions, option.Key)
 	}
-	delete(probe.gangOptions, jobspec.SingletonKey)
+	for _, key := range []string{jobspec.SingletonKey, jobspec.BeginKey, jobspec.PausedKey} {
+		delete(probe.gangOptions, key)
+	}
 	if r.isArray() {
 		probe.count, probe.indexes = 1, nil
 	}

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/jobspec"
 )
 
@@ -58,6 +60,9 @@ func metaValue(syntax jobspec.Syntax, earlier, text string) (string, error) {
 		return strconv.Itoa(n), err
 	case jobspec.Duration:
 		return duration(text)
+	case jobspec.Moment:
+		at, err := cli.ParseComingTime(text, time.Now(), time.Now())
+		return at.Format(time.RFC3339), err
 	case jobspec.JobList:
 		var jobs []string
 		if earlier != "" {

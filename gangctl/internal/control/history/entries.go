@@ -23,7 +23,7 @@ type UnfinishedLister interface {
 //
 // A new leader may know less of a job than the last one did. So an entry leaves these stored fields as they are
 // where it has the zero value: a run's Name, Type, ParentJob, ParentRun, ArrayIndex, User with Unverified, Queue,
-// Command, Priority, Size, GPUMilli, WalltimeSeconds, Started and Jobspec; an attempt's ParentJob, User and Queue;
+// Command, Priority, Size, GPUMilli, WalltimeSeconds, NotifyUser, NotifyOn, Started and Jobspec; an attempt's ParentJob, User and Queue;
 // and a member's Utilisation, Stdout and Stderr. Of a run's Submitted and Started, the earliest is kept.
 type Batch struct {
 	Runs     []Run     `json:"runs,omitempty"`
@@ -51,6 +51,9 @@ type Run struct {
 	// Command is that of the first main task, with its arguments.
 	Command  []string `json:"command,omitempty"`
 	Priority int      `json:"priority,omitempty"`
+	// NotifyUser and NotifyOn are the job's options for the job webhook.
+	NotifyUser string `json:"notify_user,omitempty"`
+	NotifyOn   string `json:"notify_on,omitempty"`
 	// Size and GPUMilli are what the whole job asks for.
 	Size            int     `json:"size,omitempty"`
 	GPUMilli        int     `json:"gpu_milli,omitempty"`
@@ -65,6 +68,9 @@ type Run struct {
 	Started   time.Time `json:"started,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
 	Changes   []Change  `json:"changes,omitempty"`
+	// Signal and EndCause are as in the API's jobs.
+	Signal   int    `json:"signal,omitempty"`
+	EndCause string `json:"end_cause,omitempty"`
 	// FailedIndexes has the indexes of an array's members that failed, as in "4,17-19".
 	FailedIndexes string `json:"failed_indexes,omitempty"`
 	// CancelledIndexes has those that users have cancelled by their indexes.

@@ -186,6 +186,7 @@ func reportRun(r *Run) report.Run {
 	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, CancelledIndexes: r.CancelledIndexes, Job: report.Job{
 		ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
 		State: report.State(r.State), Reason: r.Reason, ExitCode: r.ExitCode, Restarts: r.Restarts,
+		Signal: r.Signal, EndCause: report.EndCause(r.EndCause),
 		Queue: r.Queue, Priority: r.Priority, Size: r.Size, GPUMilli: r.GPUMilli, WalltimeSeconds: r.WalltimeSeconds,
 		Submitted: r.Submitted, Started: r.Started, Ended: r.Ended, Members: []report.Member{},
 	}}

@@ -27,6 +27,8 @@ func mergeRun(stored, given Run) Run {
 	fill(&newer.ArrayIndex, older.ArrayIndex)
 	fill(&newer.Queue, older.Queue)
 	fill(&newer.Priority, older.Priority)
+	fill(&newer.NotifyUser, older.NotifyUser)
+	fill(&newer.NotifyOn, older.NotifyOn)
 	fill(&newer.Size, older.Size)
 	fill(&newer.GPUMilli, older.GPUMilli)
 	fill(&newer.WalltimeSeconds, older.WalltimeSeconds)

@@ -27,9 +27,11 @@ func eventOf(kind report.JobEventType, at time.Time, run history.Run, attempt hi
 		Version: report.JobEventVersion, Type: kind, Time: at.UTC(),
 		Run: run.ID, Namespace: run.Namespace, Job: run.Job, Name: run.Name, Parent: run.ParentJob, ArrayIndex: run.ArrayIndex,
 		User: cmp.Or(attempt.User, run.User), Unverified: run.Unverified, Queue: run.Queue, Attempt: attempt.Number, Cause: attempt.Cause,
+		NotifyUser: run.NotifyUser, NotifyOn: run.NotifyOn,
 	}
 	if kind != report.JobStarted {
 		event.Reason, event.ExitCode, event.FailedIndexes = run.Reason, run.ExitCode, run.FailedIndexes
+		event.Signal, event.EndCause = run.Signal, report.EndCause(run.EndCause)
 	}
 	event.ID = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%s %s %s", run.ID, attempt.ID, kind)))
 	return event

@@ -48,8 +48,10 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 	run := last
 	run.ID, run.Namespace, run.Job = r.RunID(), r.Namespace, r.ID
 	run.State, run.Reason, run.Restarts, run.ExitCode, run.Ended = stateRunning, r.Reason, r.Restarts, 0, time.Time{}
+	run.Signal, run.EndCause = 0, ""
 	if r.Phase == record.Done {
 		run.State, run.ExitCode, run.Ended = string(r.Outcome), r.Current.ExitCode, r.Ended.UTC()
+		run.Signal, run.EndCause = r.Current.Signal, string(r.Current.EndCause)
 	}
 	if run.Submitted.IsZero() || r.Submitted.Before(run.Submitted) {
 		run.Submitted = r.Submitted.UTC()
@@ -110,6 +112,7 @@ func describeRun(run *history.Run, d *state.Description) {
 	run.Name, run.Type = *cmp.Or(spec.Source.Name, new("")), *cmp.Or(spec.Source.Type, new(""))
 	run.Queue, run.Priority, run.WalltimeSeconds = cmp.Or(d.Gang.Queue, run.Queue), d.Gang.Priority, d.Gang.Walltime
 	run.Size, run.GPUMilli, run.Command = spec.Size(), 0, commandOf(spec)
+	run.NotifyUser, run.NotifyOn = spec.Options.NotifyUser, spec.Options.NotifyOn
 	for _, group := range d.Gang.Groups {
 		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
 			for _, share := range variant.Shares {
@@ -151,6 +154,7 @@ func endedWithoutRecord(r *record.Record, now time.Time) *record.Record {
 		ended.Outcome = record.Failed
 	} else {
 		ended.Reason, ended.Current.ExitCode = "the job was replaced or removed", 0
+		ended.Current.Signal, ended.Current.EndCause = 0, ""
 	}
 	return ended
 }
@@ -185,7 +189,7 @@ func concluded(attempt history.Attempt, before, after *record.Record) history.At
 		}
 	case after.Outcome == record.Succeeded:
 		attempt.Cause, attempt.Reason = string(record.Succeeded), ""
-	case after.Outcome == record.Failed && after.Current.Cause != record.Idle:
+	case after.Outcome == record.Failed && after.Current.Cause != record.Idle && !after.Current.EndCause.IsInterruption():
 		attempt.Cause = string(record.MemberFailed)
 	// A cancel overtakes a move. Not so for a derived job: its parent's stop is how the move of a replica ends.
 	case after.Current.Cause == "", after.Current.Cause.IsMove() && !after.Derived:

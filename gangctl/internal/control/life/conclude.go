@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -29,6 +30,9 @@ func (g *Gang) concludeAttempt() *Action {
 	case g.outOfRestarts() && !g.jobspecChanged():
 		return g.End(record.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
 	}
+	if action := g.endInPlaceOfRequeue(cause, reason, members); action != nil {
+		return action
+	}
 	r.Reason = reason + g.killSummary(members)
 	r.PreviousRoom, r.SuspectGPUs = g.roomToKeep(cause), nil
 	if len(members) > 0 && !g.RanCommands() && cause != record.MemberFailed {
@@ -42,7 +46,7 @@ func (g *Gang) concludeAttempt() *Action {
 	switch {
 	case cause == record.Resubmitted:
 		r = g.newRecord()
-		r.Paused = g.Record.Paused
+		r.Paused = cmp.Or(g.Record.Paused, r.Paused)
 	case g.jobspecChanged():
 		r, last = g.recordForChangedJobspec(r), record.Attempt{Promise: last.Promise}
 	case cause == record.MemberFailed:

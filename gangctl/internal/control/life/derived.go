@@ -119,16 +119,7 @@ func (g *Gang) FirstStart(derived []DerivedJob) time.Time {
 		return g.Record.Current.Started
 	}
 	for _, d := range derived {
-		var start time.Time
-		switch r := d.Record; {
-		case r == nil || r.Attempt == 0:
-		case r.Later != nil:
-			start = r.Later.FirstStart
-		case len(r.PastAttempts) > 0:
-			start = r.PastAttempts[0].Started
-		case d.Job == nil || d.Job.Spec == nil || d.RanCommands():
-			start = r.Current.Started
-		}
+		start := d.CommandsFirstStarted()
 		// One that began before the parent did is left from an earlier run.
 		if !start.IsZero() && !start.Before(g.Record.Current.Started) && (first.IsZero() || start.Before(first)) {
 			first = start

@@ -21,9 +21,16 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	r.Current.Token, r.Current.Secret = "", ""
 	r.Current.Gated, r.Current.Growing = false, nil
 	if outcome != record.Failed {
-		r.Current.ExitCode = 0
+		r.Current.ExitCode, r.Current.Signal, r.Current.EndCause = 0, 0, ""
 	}
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
+}
+
+// EndBy is End for a run that something other than its own exit or a user has ended.
+func (g *Gang) EndBy(cause record.EndCause, outcome record.Outcome, reason string) *Action {
+	action := g.End(outcome, reason)
+	action.Save.Current.EndCause = cause
+	return action
 }
 
 func (g *Gang) endAsCancelled() *Action {

@@ -214,7 +214,8 @@ func (g *Gang) newRecord() *record.Record {
 		r.Derived = g.Job.Spec.Derived()
 		r.AddSubmission(g.submission())
 	}
-	r.ParentRun = g.ParentRun
+	r.Paused = g.firstPause()
+	r.BeganPaused, r.ParentRun = r.IsPaused(), g.ParentRun
 	r.Owner = g.submitterOf(g.Job)
 	if g.Record != nil {
 		r.Index = g.Record.Index

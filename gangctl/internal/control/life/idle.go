@@ -18,7 +18,7 @@ func (g *Gang) RequeueIdle(reason string) *Action {
 
 // StopIdle ends the run of an idle gang. Its work isn't done, so it has failed.
 func (g *Gang) StopIdle(reason string) *Action {
-	action := g.End(record.Failed, reason)
+	action := g.EndBy(record.EndedByIdleness, record.Failed, reason)
 	action.Save.Current.Cause = record.Idle
 	return action
 }

@@ -53,7 +53,11 @@ func (g *Gang) recordForChangedJobspec(old *record.Record) *record.Record {
 // recordReplacing returns a new record that keeps what users have done to the job, whose run has not ended.
 func (g *Gang) recordReplacing(old *record.Record) *record.Record {
 	r := g.newRecord()
-	r.Run, r.Changes, r.Paused, r.Announced = old.RunID(), old.Changes, old.Paused, old.Announced
+	r.Run, r.Changes, r.Announced = old.RunID(), old.Changes, old.Announced
+	// gang_paused pauses a run only once, even if it comes with a changed jobspec.
+	if old.BeganPaused || old.IsPaused() {
+		r.Paused, r.BeganPaused = old.Paused, old.BeganPaused || r.BeganPaused
+	}
 	return r
 }
 

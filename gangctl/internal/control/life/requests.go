@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
 )
 
 // This file is about what users ask of a run: to pause, resume, requeue and cancel it.
@@ -45,7 +46,7 @@ func (g *Gang) pause() record.Change {
 	case g.Record != nil:
 		return g.Record.Paused
 	}
-	return record.Change{}
+	return g.firstPause()
 }
 
 // lagsParentPause reports whether a derived job's record has yet to show its parent's pause, or the end of that. A
@@ -55,7 +56,12 @@ func (g *Gang) lagsParentPause() bool {
 }
 
 // PauseReason says who has paused a job that is Paused.
-func (g *Gang) PauseReason() string { return "it was paused" + g.pause().By() }
+func (g *Gang) PauseReason() string {
+	if g.pause().Detail == jobspec.PausedKey {
+		return "it was submitted paused"
+	}
+	return "it was paused" + g.pause().By()
+}
 
 // InAttempt reports whether the gang starts or runs.
 func (g *Gang) InAttempt() bool { return g.Phase() == record.Starting || g.Phase() == record.Running }

@@ -50,7 +50,7 @@ func (g *Gang) stopIfBroken(members []Member) *Action {
 		case m.Alloc == nil:
 			missing++
 		case m.Alloc.TimedOut:
-			return g.End(record.Failed, g.memberName(m.Alloc)+" has reached its max_run_duration")
+			return g.EndBy(record.EndedByWalltime, record.Failed, g.memberName(m.Alloc)+" has reached its max_run_duration")
 		default:
 			worst = decisive(worst, g.stopReasonOf(m.Alloc))
 		}

@@ -17,9 +17,10 @@ import (
 
 // stopReason is a reason to stop the gang.
 type stopReason struct {
-	cause    record.Cause
-	text     string
-	exitCode int
+	cause record.Cause
+	text  string
+	// failed is the task whose exit is the reason, if there is one.
+	failed nomad.Task
 	// endIndex orders failures, since the later ones may only have followed from the first.
 	endIndex uint64
 }
@@ -143,7 +144,7 @@ func (g *Gang) ownFailure(alloc *nomad.Alloc) *stopReason {
 	}
 	for name, task := range alloc.Tasks {
 		if task.Failed || task.Restarted && name != names.GateTask {
-			t.text, t.exitCode = g.failedTask(alloc)
+			t.text, t.failed = g.failedTask(alloc)
 			break
 		}
 	}
@@ -152,21 +153,21 @@ func (g *Gang) ownFailure(alloc *nomad.Alloc) *stopReason {
 	}
 	// Nomad checks a task's health from its start, though our driver may still keep its command back.
 	if anyTask(alloc, func(task nomad.Task) bool { return task.Unhealthy }) && !g.RanCommands() {
-		t.cause, t.exitCode = record.PreparationFailed, 0
+		t.cause, t.failed = record.PreparationFailed, nomad.Task{}
 		t.text += ", before its command had started: give check_restart a grace that outlasts the other members' downloads"
 	}
 	return t
 }
 
 // failedTask describes the first task, by name, that has failed or was started a second time.
-func (g *Gang) failedTask(alloc *nomad.Alloc) (reason string, exitCode int) {
+func (g *Gang) failedTask(alloc *nomad.Alloc) (reason string, failed nomad.Task) {
 	for _, name := range slices.Sorted(maps.Keys(alloc.Tasks)) {
 		switch task := alloc.Tasks[name]; {
 		case task.Restarted && name != names.GateTask:
-			return fmt.Sprintf("task %q of %s had to be started a second time", name, g.memberName(alloc)), task.ExitCode
+			return fmt.Sprintf("task %q of %s had to be started a second time", name, g.memberName(alloc)), task
 		case task.Failed:
-			return fmt.Sprintf("task %q of %s failed: %.300s", name, g.memberName(alloc), task.Message), task.ExitCode
+			return fmt.Sprintf("task %q of %s failed: %.300s", name, g.memberName(alloc), task.Message), task
 		}
 	}
-	return "", 0
+	return "", nomad.Task{}
 }

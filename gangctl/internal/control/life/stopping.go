@@ -27,7 +27,10 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 
 func (g *Gang) stopFor(reason *stopReason) *Action {
 	action := g.Stop(reason.cause, reason.text)
-	action.Save.Current.ExitCode = reason.exitCode
+	action.Save.Current.ExitCode, action.Save.Current.Signal = reason.failed.ExitCode, reason.failed.ExitSignal
+	if reason.failed.OutOfMemory {
+		action.Save.Current.EndCause = record.EndedByMemory
+	}
 	if reason.cause == record.MemberFailed {
 		action.Save.Current.GPUFaultDeadline = g.Now.Add(faultReportedWithin)
 	}

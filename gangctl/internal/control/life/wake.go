@@ -53,6 +53,9 @@ func (g *Gang) addRecordDeadlines(wake *alarm) {
 func (g *Gang) addJobDeadlines(wake *alarm) {
 	_, keepUntil := g.PreviousRoom()
 	wake.at(keepUntil)
+	if g.AwaitsBegin() {
+		wake.at(g.Job.Spec.Options.Begin)
+	}
 	if g.Phase() == record.Running && len(g.preparingGroups()) > 0 {
 		wake.at(g.preparationDeadline())
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/internal/sched"
 )
 
 // lives moves each gang along its life, one action at a time.
@@ -90,6 +92,10 @@ func (l *lives) keepDependencyOutcomes(j *state.Job) {
 	}
 	r, changed := j.EditRecord(), false
 	for _, after := range j.Job.Spec.Options.After {
+		if after.On == sched.AfterStart {
+			changed = keepStart(r, after.Job, l.jobs.AwaitedStart(j, after)) || changed
+			continue
+		}
 		outcome, _ := l.jobs.Outcome(jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job})
 		if outcome == "" || r.DependencyOutcomes[after.Job] != "" {
 			continue
@@ -102,6 +108,18 @@ func (l *lives) keepDependencyOutcomes(j *state.Job) {
 	if changed {
 		l.startAction(j.Key, &life.Action{Save: r})
 	}
+}
+
+// keepStart notes in a record when another job has started, and reports whether that is news.
+func keepStart(r *record.Record, job string, start time.Time) bool {
+	if start.IsZero() || !r.DependencyStarts[job].IsZero() {
+		return false
+	}
+	if r.DependencyStarts == nil {
+		r.DependencyStarts = map[string]time.Time{}
+	}
+	r.DependencyStarts[job] = start.UTC()
+	return true
 }
 
 // askClients asks the clients of a newly placed gang whether they have their members, which opens the gate

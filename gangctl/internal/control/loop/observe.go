@@ -230,6 +230,13 @@ func (t *jobTable) noteWakes(j *state.Job) {
 		return
 	}
 	t.wakeJobAt(j.Key, j.Wake())
+	if j.HasSpec() && j.Phase() == record.Queued {
+		for _, after := range j.Job.Spec.Options.After {
+			if after.Delay > 0 {
+				t.wakeJobAt(j.Key, t.AwaitedStart(j, after).Add(after.Delay))
+			}
+		}
+	}
 	if j.Failure != nil {
 		t.wakeJobAt(j.Key, j.Failure.RetryAt)
 	}

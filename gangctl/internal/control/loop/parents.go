@@ -64,5 +64,5 @@ func (p parents) readyToSplit(j *state.Job) bool {
 	if !j.HasSpec() || j.Job.Spec.Kind == jobspec.Gang || j.Job.Spec.Kind == jobspec.Launcher {
 		return false
 	}
-	return j.Admissible() && !j.Paused() && j.Description.Problem == nil && snapshot.AllMet(snapshot.Dependencies(&p.jobs.State, j))
+	return j.Admissible() && !j.Paused() && !j.AwaitsBegin() && j.Description.Problem == nil && snapshot.AllMet(snapshot.Dependencies(&p.jobs.State, j))
 }

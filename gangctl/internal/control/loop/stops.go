@@ -44,15 +44,15 @@ func (s stops) carryOut(allowed []sched.Stop) {
 func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 	switch stop.Kind {
 	case sched.Cancel:
-		return j.End(record.Cancelled, stop.Reason), nil
+		return j.EndBy(record.EndedByDependency, record.Cancelled, stop.Reason), nil
 	case sched.Timeout:
-		return j.End(record.Failed, timeoutReason(j, stop)), nil
+		return j.EndBy(record.EndedByWalltime, record.Failed, timeoutReason(j, stop)), nil
 	case sched.RequeueIdle, sched.StopIdle:
 		return s.stopIdle(j, stop), nil
 	case sched.Vacate:
 		return j.Stop(record.Requeued, stop.Reason), nil
 	case sched.Expel:
-		return j.End(record.Cancelled, stop.Reason), nil
+		return j.EndBy(record.EndedByReservation, record.Cancelled, stop.Reason), nil
 	case sched.Move, sched.Turn:
 		return s.move(j, stop), nil
 	case sched.Preempt, sched.Shrink:

@@ -42,6 +42,11 @@ func (c *Controller) editTasks(ctx context.Context, key jobspec.Key, indexes []i
 		if j.Record != nil && !j.Record.HasRoomForTasks(j.Job.Spec.Size()) {
 			return nil, Refusal(fmt.Sprintf("the tasks of job %s have failed with so many different exit codes that its record has no room for this: %s the whole array", key, change.Action))
 		}
+		if change.Action == record.ActionPause {
+			if err := checkMayRunAgain(key, change.Action, c.jobs.DerivedJobsOfTasks(j, ranks)); err != nil {
+				return nil, err
+			}
+		}
 		change.Time, change.Detail = j.Now, "index "+jobspec.FormatIndexes(indexes)
 		return edit(j, ranks, change), nil
 	}})

@@ -22,6 +22,9 @@ func (c *Controller) Pause(ctx context.Context, key jobspec.Key, user string) er
 		if problem := j.Job.Spec.Problem; problem != nil && j.Phase() == record.Queued {
 			return nil, Refusal(fmt.Sprintf("job %s is invalid, so it isn't in line: %v", key, problem))
 		}
+		if err := checkMayRunAgain(key, record.ActionPause, append(c.jobs.DerivedJobs(key), j)); err != nil {
+			return nil, err
+		}
 		return j.Pause(record.Change{Time: j.Now, User: user, Action: record.ActionPause}), nil
 	}})
 }
@@ -60,7 +63,19 @@ func (c *Controller) requeued(j *state.Job, user string) (*record.Record, error)
 	if !j.InAttempt() && (j.Phase() != record.Split || !slices.ContainsFunc(c.jobs.DerivedJobs(key), hasMembers)) {
 		return nil, Refusal(fmt.Sprintf("job %s isn't running, so there is nothing to requeue", key))
 	}
+	if err := checkMayRunAgain(key, record.ActionRequeue, append(c.jobs.DerivedJobs(key), j)); err != nil {
+		return nil, err
+	}
 	return j.Requeue(record.Change{Time: j.Now, User: user, Action: record.ActionRequeue}, c.jobs.mirror.Index), nil
+}
+
+// checkMayRunAgain refuses a request about a job that would stop an attempt which no other may follow. stopped has the
+// jobs whose attempts it would stop.
+func checkMayRunAgain(key jobspec.Key, verb string, stopped []*state.Job) error {
+	if slices.ContainsFunc(stopped, func(j *state.Job) bool { return j.HasSpec() && j.InAttempt() && j.Spec().Options.NoRequeue }) {
+		return Refusal(fmt.Sprintf(`job %s runs with %s = "false", so a %s would end it: cancel it, or let it run`, key, jobspec.RequeueKey, verb))
+	}
+	return nil
 }
 
 // AnnounceCancel records who is about to stop a job in Nomad, and any cause that they give. It does nothing for a job

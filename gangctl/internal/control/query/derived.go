@@ -90,13 +90,16 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		}
 		if count, reason := j.MembersAwaitingArrays(); count > 0 {
 			out.Reason += "; " + reason
+			if out.State == report.Queued {
+				out.WaitCause = cmp.Or(out.WaitCause, report.WaitsForDependency)
+			}
 			// There may be no derived job to say so.
 			if problem := j.Description.Problem; problem != nil {
 				out.Warnings = appendNewWarnings(out.Warnings, []string{"no further member can start: " + problem.Error()})
 			}
 		}
 		if j.Paused() {
-			out.State = report.Queued
+			out.State, out.WaitCause = report.Queued, report.WaitsForResume
 			out.Reason = fmt.Sprintf("%s; %d have succeeded and %d have failed", pausedReason(j, counts.Queued+counts.Running), counts.Succeeded, counts.Failed)
 			if waiting != nil && waiting.State == report.Invalid {
 				out.Reason += "; of the next, " + waiting.Reason
@@ -149,5 +152,8 @@ func summariseDerived(out, waiting *report.Job, outdated int) {
 	if waiting != nil {
 		out.Position, out.ExpectedStart, out.Lacks = waiting.Position, waiting.ExpectedStart, waiting.Lacks
 		out.Reason += "; of the next, " + waiting.Reason
+		if out.State == report.Queued {
+			out.WaitCause = waiting.WaitCause
+		}
 	}
 }

@@ -27,7 +27,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	for _, past := range r.PastAttempts {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
-	out.RunSeconds = j.RunTime().Seconds()
+	out.RunSeconds, out.Begin = j.RunTime().Seconds(), d.Spec.Options.Begin
 	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
 	for _, group := range d.Gang.Groups {
 		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
@@ -46,11 +46,13 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		reportRunning(s, j, out)
 	case record.Stopping:
 		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingReason(j)
+		out.WaitCause = report.WaitsForExit
 		if d.Problem != nil {
 			out.Warnings = append(out.Warnings, "it can't start again: "+d.Problem.Error())
 		}
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
+		out.Signal, out.EndCause = r.Current.Signal, report.EndCause(r.Current.EndCause)
 		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, reportMembers(s, j)
 		if problem := j.Problem(); problem != nil && j.Job.Spec.Fingerprint != r.Fingerprint {
 			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
@@ -70,6 +72,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	if j.Paused() && out.State == report.Queued {
 		// The last decision may be older than the pause.
 		out.Paused, out.Position, out.ExpectedStart = true, 0, time.Time{}
+		out.WaitCause = cmp.Or(out.WaitCause, report.WaitsForResume)
 	}
 	if j.IsDerived() {
 		out.Parent = j.DerivedID.Parent.ID

@@ -116,6 +116,7 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 		return nil
 	}
 	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = report.State(ending.Outcome), ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
+	out.Signal, out.EndCause = ending.Signal, report.EndCause(ending.Cause)
 	out.Reason = cmp.Or(ending.Reason, "Nomad no longer has the job")
 	return out
 }

@@ -41,6 +41,14 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 			return plan
 		}
 	}
+	switch j.Now = time.Now(); {
+	case j.Paused():
+		plan.Reason = fmt.Sprintf("it would start out paused, and 0 of %d members start until it is resumed", d.Spec.Size())
+		return plan
+	case j.AwaitsBegin():
+		plan.Reason, plan.ExpectedStart = beginReason(d.Spec, j.Now), d.Spec.Options.Begin
+		return plan
+	}
 	j.EarlierArrays = s.EarlierArrays(j)
 	if count, reason := j.MembersAwaitingArrays(); count > 0 && count == d.Spec.Size() {
 		plan.Reason = fmt.Sprintf("0 of %d members can start: %s", count, reason)

@@ -51,7 +51,7 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 		return out
 	}
 	_, inLine := s.Decision.Waits()[j.Description.Gang.ID]
-	out.Waits = job.State == report.Queued && (inLine || job.Position > 0 || j.PastMaxWaiting || job.Paused)
+	out.Waits = job.State == report.Queued && (inLine || job.Position > 0 || j.PastMaxWaiting || job.Paused || job.WaitCause == report.WaitsForBegin)
 	switch spec := j.Job.Spec; {
 	case j.Problem() != nil && !j.Job.Stop:
 		// An earlier jobspec may run on, but that is not what was submitted.

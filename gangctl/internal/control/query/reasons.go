@@ -51,6 +51,12 @@ func pausedReason(j *state.Job, waiting int) string {
 	return fmt.Sprintf("%s, and 0 of %d members start until it is resumed", j.PauseReason(), waiting)
 }
 
+func beginReason(spec *jobspec.Spec, now time.Time) string {
+	begin := spec.Options.Begin
+	left := (begin.Sub(now) + time.Second - 1).Truncate(time.Second)
+	return fmt.Sprintf("0 of %d members start before its begin time, %s, which is in %s", spec.Size(), begin.Format(time.RFC3339), left)
+}
+
 // reportQueued gives a job in the phase Queued its state, its place in line and the reason why it waits.
 func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Job) {
 	d := j.Description
@@ -68,29 +74,35 @@ func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Jo
 	case j.Paused():
 		out.Reason = pausedReason(j, out.Size)
 		return
+	case j.AwaitsBegin() && !waiting:
+		out.Reason, out.ExpectedStart, out.WaitCause = beginReason(d.Spec, j.Now), out.Begin, report.WaitsForBegin
 	case s.Offline:
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
 	case j.Failure != nil:
 		out.Reason = fmt.Sprintf("0 of %d members are placed, and the controller is retrying: %v", out.Size, j.Failure.Err)
 	case j.PastMaxWaiting:
+		out.WaitCause = report.WaitsForLimit
 		out.Reason = fmt.Sprintf("%d jobs wait, and max_waiting lets %d into the line: this one enters when others of its namespace have left",
 			s.NewlyWaiting, s.Config.MaxWaiting)
 	case j.Vetting.Suspension() != "":
-		out.Reason = j.Vetting.Suspension()
+		out.Reason, out.WaitCause = j.Vetting.Suspension(), report.WaitsForDelay
 	case j.Withheld != "":
-		out.Reason = j.Withheld
+		out.Reason, out.WaitCause = j.Withheld, report.WaitsForSiblings
 	case j.AwaitsPredecessorExit:
 		out.Reason = "0 of 1 members can start until the one that it replaces has exited"
+		out.WaitCause = report.WaitsForExit
 	case waiting && time.Now().Before(j.NotBefore()) && wait.Position == 0:
 		out.Reason = fmt.Sprintf("%s, for another %.0f s", wait.Reason, math.Ceil(time.Until(j.NotBefore()).Seconds()))
+		out.WaitCause = report.WaitCause(wait.Kind)
 	case waiting:
-		out.Reason = wait.Reason
+		out.Reason, out.WaitCause = wait.Reason, report.WaitCause(wait.Kind)
 	case j.DisconnectionStatus() != "":
-		out.Reason = j.DisconnectionStatus()
+		out.Reason, out.WaitCause = j.DisconnectionStatus(), report.WaitsForExit
 	case out.Size == 0:
-		out.Reason = "every group has a count of 0"
+		out.Reason, out.WaitCause = "every group has a count of 0", report.WaitsForEver
 	case j.HoldsResources() && !j.Admitting():
 		out.Reason = fmt.Sprintf("0 of %d members can start until those of an earlier version have exited", out.Size)
+		out.WaitCause = report.WaitsForExit
 	default:
 		out.Reason = fmt.Sprintf("%d of %d members fit, and are next to be admitted", out.Size, out.Size)
 	}

@@ -91,6 +91,7 @@ func addDerivedTasks(s *state.State, j *state.Job, out *report.ArrayTasks) (succ
 		}
 		task := report.ArrayTask{
 			Index: j.Job.Spec.ArrayIndex(rank), Rank: rank, State: job.State, Paused: job.Paused, Reason: job.Reason, ExitCode: job.ExitCode,
+			WaitCause: job.WaitCause, Signal: job.Signal, EndCause: job.EndCause,
 			Attempt: job.Attempt, Restarts: job.Restarts, Position: job.Position, ExpectedStart: job.ExpectedStart,
 			Submitted: j.Record.Submitted, Started: job.Started, Ended: job.Ended, Job: job.ID,
 		}

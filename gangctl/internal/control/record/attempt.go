@@ -52,6 +52,9 @@ type Attempt struct {
 
 	Cause    Cause `json:"cause,omitempty"`
 	ExitCode int   `json:"exit_code,omitempty"`
+	// Signal is the number of the signal that killed the command with that ExitCode, or 0.
+	Signal   int      `json:"exit_signal,omitempty"`
+	EndCause EndCause `json:"end_cause,omitempty"`
 	// GPUFaultDeadline is until when a failure may still turn out to be the fault of a GPU.
 	GPUFaultDeadline time.Time `json:"doubt_until,omitzero"`
 	// GraceSignal goes to the members that are to stop, which then have until StopAt.

@@ -45,6 +45,10 @@ type Ending struct {
 	Reason      string    `json:"reason,omitempty"`
 	Attempt     int       `json:"attempt,omitempty"`
 	Restarts    int       `json:"restarts,omitempty"`
+	// Started is that of the first attempt which the record still had, or zero.
+	Started time.Time `json:"started,omitzero"`
+	Signal  int       `json:"signal,omitempty"`
+	Cause   EndCause  `json:"cause,omitempty"`
 }
 
 type page struct {
@@ -120,7 +124,12 @@ func (e Endings) find(job string, paths ...string) *Ending {
 
 // Ending is what Nomad's variables keep of a record in the phase Done.
 func (r *Record) Ending() Ending {
+	var started time.Time
+	if len(r.PastAttempts) > 0 {
+		started = r.PastAttempts[0].Started.UTC().Truncate(time.Second)
+	}
 	return Ending{
+		Started: started, Signal: r.Current.Signal, Cause: r.Current.EndCause,
 		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		EndIndex: r.EndIndex, ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}

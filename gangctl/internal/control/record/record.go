@@ -66,6 +66,8 @@ type Record struct {
 	Changes []Change `json:"changes,omitempty"`
 	// Paused is the pause that keeps the job out of line. A derived job has a copy of its parent's.
 	Paused Change `json:"paused,omitzero"`
+	// BeganPaused says that gang_paused has had its effect on the run.
+	BeganPaused bool `json:"began_paused,omitempty"`
 	// Announced is the stop or the scaling that a user was last about to ask of Nomad, which won't say who did.
 	Announced Change `json:"announced,omitzero"`
 	Phase     Phase  `json:"phase"`
@@ -97,6 +99,8 @@ type Record struct {
 	// DependencyOutcomes has, by job ID, the outcomes of the jobs that this one waits for. They are kept here
 	// because Nomad may collect those jobs.
 	DependencyOutcomes map[string]Outcome `json:"after,omitempty"`
+	// DependencyStarts is the same for the starts that gang_after_start waits for.
+	DependencyStarts map[string]time.Time `json:"after_start,omitempty"`
 
 	Current Attempt `json:"current,omitzero"`
 	// DerivedJobs is set for a parent, from the phase Split on. Derived is set for each job that a parent runs
@@ -198,7 +202,7 @@ func (r *Record) Clone() *Record {
 		c.Current.Groups[i].Members = slices.Clone(c.Current.Groups[i].Members)
 		c.Current.Groups[i].Ranks = slices.Clone(c.Current.Groups[i].Ranks)
 	}
-	c.Move, c.Tasks = r.Move.clone(), r.Tasks.clone()
+	c.Move, c.Tasks, c.DependencyStarts = r.Move.clone(), r.Tasks.clone(), maps.Clone(r.DependencyStarts)
 	if progress := r.DerivedJobs; progress != nil {
 		c.DerivedJobs = new(*progress)
 		c.DerivedJobs.Moved = cloneMovedReplicas(progress.Moved)

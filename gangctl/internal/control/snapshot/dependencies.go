@@ -11,6 +11,21 @@ import (
 
 // Dependencies returns those of a held job, each with how the other job has ended so far.
 func Dependencies(s *state.State, j *state.Job) []sched.Dependency {
+	return byMode(j, listDependencies(s, j))
+}
+
+// byMode applies gang_after_mode to all of a job's dependencies.
+func byMode(j *state.Job, all []sched.Dependency) []sched.Dependency {
+	switch options := &j.Spec().Options; {
+	case !options.AfterAnyOne:
+		return all
+	case options.Singleton && j.AwaitsNamesake == "":
+		return nil
+	}
+	return sched.AnyOf(all)
+}
+
+func listDependencies(s *state.State, j *state.Job) []sched.Dependency {
 	var dependencies []sched.Dependency
 	for _, after := range j.Spec().Options.After {
 		key := jobspec.Key{Namespace: j.Key.Namespace, ID: after.Job}
@@ -21,6 +36,10 @@ func Dependencies(s *state.State, j *state.Job) []sched.Dependency {
 		dependency := sched.Dependency{Job: key.String(), On: after.On, Outcome: schedOutcomes[outcome]}
 		if !known {
 			dependency.Outcome = sched.Unknown
+		}
+		if after.On == sched.AfterStart {
+			start := s.AwaitedStart(j, after)
+			dependency.Delay, dependency.Started = after.Delay.Seconds(), !start.IsZero() && (after.Delay == 0 || !s.Now.Before(start.Add(after.Delay)))
 		}
 		dependencies = append(dependencies, dependency)
 	}
@@ -43,16 +62,16 @@ func AllMet(dependencies []sched.Dependency) bool {
 // expectedDependencies is Dependencies, but takes a job whose end is still being saved to have ended. That
 // job's room is free already, and would otherwise go to a gang that comes after this one.
 func (t *translation) expectedDependencies() []sched.Dependency {
-	dependencies := Dependencies(t.state, t.job)
+	dependencies := listDependencies(t.state, t.job)
 	for i, after := range t.job.Spec().Options.After {
-		if dependencies[i].Outcome != sched.Unfinished {
+		if dependencies[i].Outcome != sched.Unfinished || after.On == sched.AfterStart {
 			continue
 		}
 		if outcome := t.expectedOutcome(jobspec.Key{Namespace: t.job.Key.Namespace, ID: after.Job}); outcome != "" {
 			dependencies[i].Outcome, t.tentative = schedOutcomes[outcome], true
 		}
 	}
-	return dependencies
+	return byMode(t.job, dependencies)
 }
 
 // expectedOutcome returns the outcome that a job is about to get, or "".

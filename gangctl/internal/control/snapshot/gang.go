@@ -98,6 +98,8 @@ func (t *translation) describeGang() bool {
 			t.gang.Queue = cmp.Or(t.gang.Queue, r.Current.Queue)
 		}
 	}
+	// The time before its gang_begin gives it no seniority.
+	t.gang.Submitted = max(t.gang.Submitted, Seconds(t.description.Spec.Options.Begin))
 	switch {
 	case j.Admitting() && phase != record.Running:
 		t.gang.Phase, t.gang.Members = sched.Active, t.plannedMembers()
@@ -141,8 +143,8 @@ func (t *translation) describeWaiting() bool {
 		return false
 	}
 	t.gang.After = t.expectedDependencies()
-	// A job that runs as derived jobs is in line only for the verdict on its dependencies.
-	if spec.Kind == jobspec.Launcher || spec.Kind != jobspec.Gang && AllMet(t.gang.After) {
+	// A job that runs as derived jobs, or whose time has yet to come, is in line only for the verdict on its dependencies.
+	if spec.Kind == jobspec.Launcher || (spec.Kind != jobspec.Gang || j.AwaitsBegin()) && AllMet(t.gang.After) {
 		return false
 	}
 	if parent := t.state.Parent(j); parent != nil {

@@ -16,5 +16,6 @@ func Example(option jobspec.Option) string {
 	return map[jobspec.ValueKind]string{
 		jobspec.Name: "example", jobspec.Integer: strconv.Itoa(syntax.Least + 1), jobspec.Duration: "2h",
 		jobspec.SignalAndTime: "SIGUSR1@5m", jobspec.JobList: "earlier", jobspec.Speeds: "H100=3", jobspec.Size: "1GiB", jobspec.IndexList: "4,17",
+		jobspec.Moment: "2127-03-01T08:00:00Z",
 	}[syntax.Kind]
 }

@@ -1,9 +1,8 @@
-package reserve
+package cli
 
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -13,8 +12,8 @@ import (
 
 var errTimeSyntax = errors.New("write a time such as 2027-03-01T08:00, 2027-03-01T08:00:00Z, 'tue 14:00', 22:00, +2h or now")
 
-// parseTime reads a moment in the zone of now. A weekday or a time of day is the first such after another moment.
-func parseTime(text string, now, after time.Time) (time.Time, error) {
+// ParseComingTime reads a moment in the zone of now. A weekday or a time of day is the first such after another moment.
+func ParseComingTime(text string, now, after time.Time) (time.Time, error) {
 	if text == "now" {
 		return now, nil
 	}
@@ -62,24 +61,4 @@ func nextOnTheClock(text string, after time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, errTimeSyntax
-}
-
-// localZone returns the name of this machine's time zone, or "" if it can't tell. Go knows it only as "Local".
-func localZone() string {
-	name, set := os.LookupEnv("TZ")
-	if !set {
-		var err error
-		if name, err = os.Readlink("/etc/localtime"); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return ""
-		}
-	}
-	name = strings.TrimPrefix(name, ":")
-	if _, inDatabase, found := strings.Cut(name, "zoneinfo/"); found {
-		name = inDatabase
-	}
-	zone, err := reserve.LoadZone(name)
-	if err != nil {
-		return ""
-	}
-	return zone.String()
 }
