@@ -74,14 +74,17 @@ func (c *Client) source(ctx context.Context, job *jobspec.Job) (source *api.JobS
 func (c *Client) register(ctx context.Context, key jobspec.Key, raw []byte, source *api.JobSubmission, enforcedIndex *uint64) (uint64, error) {
 	request := map[string]any{"Job": json.RawMessage(raw), "Submission": source, "EnforceIndex": enforcedIndex != nil, "JobModifyIndex": enforcedIndex}
 	var response api.JobRegisterResponse
-	err := c.put(ctx, key.Namespace, "/v1/jobs", request, &response)
-	if err != nil && strings.Contains(err.Error(), api.RegisterEnforceIndexErrPrefix) {
-		err = ErrConflict
-	}
-	if err != nil {
-		return 0, fmt.Errorf("register job %s: %w", key, err)
+	if err := c.put(ctx, key.Namespace, "/v1/jobs", request, &response); err != nil {
+		return 0, registrationError(key, err)
 	}
 	return response.JobModifyIndex, nil
+}
+
+func registrationError(key jobspec.Key, err error) error {
+	if strings.Contains(err.Error(), api.RegisterEnforceIndexErrPrefix) {
+		err = ErrConflict
+	}
+	return fmt.Errorf("register job %s: %w", key, err)
 }
 
 // Revert makes an earlier version of a job the next one, unless current is no longer the latest.

@@ -3,7 +3,6 @@ package nomad
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 type Submission struct {
 	Job    *jobspec.Job
 	Source *api.JobSubmission
-	// OnlyNew refuses to replace a job with the same ID.
+	// OnlyNew refuses to replace a job with the same ID, with ErrConflict.
 	OnlyNew bool
 	// Login, if set, is the submitter's login name. It makes them the owner where Nomad has no ACLs.
 	Login string
@@ -32,7 +31,7 @@ func (c *Client) SubmitForUser(ctx context.Context, s Submission) (warnings []st
 	request := map[string]any{"Job": json.RawMessage(s.Job.Raw), "Submission": s.Source, "EnforceIndex": s.OnlyNew}
 	var response api.JobRegisterResponse
 	if err := c.put(ctx, s.Job.Namespace, "/v1/jobs", request, &response); err != nil {
-		return nil, fmt.Errorf("register job %s: %w", s.Job.Key, err)
+		return nil, registrationError(s.Job.Key, err)
 	}
 	return SplitWarnings(response.Warnings), nil
 }

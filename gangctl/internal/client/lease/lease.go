@@ -51,6 +51,11 @@ func Watchdog(timeout time.Duration) []string {
 	return script(watchdogScript, int((timeout+time.Second-1)/time.Second), StatusExpired)
 }
 
+// WatchdogFile is Watchdog as the text of a script, and its arguments.
+func WatchdogFile(timeout time.Duration) (text string, args []string) {
+	return "#!/bin/sh\n" + watchdogScript + "\n", Watchdog(timeout)[len(script("")):]
+}
+
 // IsWatchdog reports whether a word of a job's command is the script of Watchdog.
 func IsWatchdog(word string) bool { return strings.Contains(word, "[ -s "+aliveFile+" ]") }
 

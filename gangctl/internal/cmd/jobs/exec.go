@@ -17,6 +17,7 @@ import (
 
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/client/logs"
+	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/report"
@@ -62,6 +63,12 @@ It exits as the command does; with -all, as the lowest rank that failed.
 			}
 		},
 	}
+}
+
+// ExecInFirst runs a command in a job's first running member, as gangctl exec does.
+func ExecInFirst(ctx context.Context, client *remote.Client, job *report.Job, command []string, terminal bool, std cli.Streams) error {
+	e := execution{api: client.Nomad.API(), job: job, rank: firstRunning, terminal: terminal, command: command}
+	return e.run(ctx, std)
 }
 
 type execution struct {

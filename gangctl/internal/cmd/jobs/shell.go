@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,10 @@ type Shell struct {
 	// Command is what the user runs in the job, and Timeout is the watchdog's.
 	Command []string
 	Timeout time.Duration
+	// Program, if set, is the name of a command that stands in for gangctl shell, and itself tells the user of the wait.
+	Program string
+	// NoTerminal gives the command none, even if the user has one.
+	NoTerminal bool
 
 	alloc *api.Allocation
 	task  string
@@ -57,7 +62,7 @@ func (s *Shell) Run(ctx context.Context) error {
 		s.Cancel(leaving, "")
 		return cli.Exit(statusInterrupted)
 	}
-	s.say("gangctl shell: " + err.Error())
+	s.say(cmp.Or(s.Program, "gangctl shell") + ": " + err.Error())
 	s.Cancel(leaving, err.Error())
 	return cli.Exit(statusNotRun)
 }
@@ -67,6 +72,9 @@ func (s *Shell) say(message string) { cli.LinePrinter(s.Std.Err)(message) }
 // awaitTurn says why the job waits, until its member runs or it has ended.
 func (s *Shell) awaitTurn(ctx context.Context) (*report.Job, error) {
 	printer := progressPrinter{to: s.Std.Err, everyReason: true}
+	if s.Program != "" {
+		printer.to = io.Discard
+	}
 	return s.Client.Follow(ctx, s.Job, func(job *report.Job) bool {
 		s.Warnings.Print(job.Warnings...)
 		printer.update(*job, time.Now())
@@ -94,7 +102,7 @@ func (s *Shell) attach(ctx context.Context, job *report.Job) (code int, err erro
 			code, err = s.exec(ctx, s.Command, s.Std, sizes)
 			return err
 		}
-		if !isTerminal(s.Std.In) || !isTerminal(s.Std.Out) {
+		if s.NoTerminal || !isTerminal(s.Std.In) || !isTerminal(s.Std.Out) {
 			return run(nil)
 		}
 		s.say(strings.TrimSuffix(fmt.Sprintf("You are on %s. Leaving ends the job. %s", member.Node, address(job)), " "))

@@ -21,14 +21,20 @@ const AdviceTimeout = 3 * time.Second
 
 // Warnings prints each of a job's warnings once, however many places it comes from.
 type Warnings struct {
-	to    io.Writer
-	shown map[string]bool
+	to     io.Writer
+	prefix string
+	shown  map[string]bool
 	// sharesNode is set once a warning that begins with report.MembersShareNode has been seen.
 	sharesNode bool
 }
 
 // NewWarnings returns a Warnings that prints to the given writer.
-func NewWarnings(to io.Writer) *Warnings { return &Warnings{to: to, shown: map[string]bool{}} }
+func NewWarnings(to io.Writer) *Warnings { return NewWarningsAfter(to, "Warning: ") }
+
+// NewWarningsAfter is NewWarnings with other words before each warning.
+func NewWarningsAfter(to io.Writer, prefix string) *Warnings {
+	return &Warnings{to: to, prefix: prefix, shown: map[string]bool{}}
+}
 
 // Print prints the warnings that haven't been printed yet.
 func (w *Warnings) Print(warnings ...string) {
@@ -36,7 +42,7 @@ func (w *Warnings) Print(warnings ...string) {
 		w.sharesNode = w.sharesNode || strings.HasPrefix(warning, report.MembersShareNode)
 		superseded := w.sharesNode && strings.HasPrefix(warning, report.MembersMayShareNode)
 		if !w.shown[warning] && !superseded {
-			fmt.Fprintln(w.to, cli.Printable("Warning: "+warning))
+			fmt.Fprintln(w.to, cli.Printable(w.prefix+warning))
 		}
 		w.shown[warning] = true
 	}

@@ -6,11 +6,16 @@ import (
 	"slices"
 
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/cmd/slurm/allocate"
+	"caravan/gangctl/internal/cmd/slurm/sbatch"
 )
 
 // programs returns the commands that have the names of Slurm's.
 func programs() []cli.Command {
-	return []cli.Command{}
+	return []cli.Command{
+		sbatch.Command(),
+		allocate.Salloc(),
+	}
 }
 
 // Command returns "gangctl slurm".

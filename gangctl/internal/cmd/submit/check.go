@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -99,12 +100,30 @@ func (r *request) conflicts() (problems []string) {
 }
 
 // warnings returns what may surprise the user, though it is no error.
-func (r *request) warnings() []string {
-	if r.killTimeout <= usualMaxKillTimeout {
-		return nil
+func (r *request) warnings() (warnings []string) {
+	if r.killTimeout > usualMaxKillTimeout {
+		warnings = append(warnings, fmt.Sprintf("-kill-timeout is %s, but a Nomad client waits no longer than its max_kill_timeout, which is %s unless its config "+
+			"raises it; -checkpoint gives a preempted job more time", r.killTimeout, usualMaxKillTimeout))
 	}
-	return []string{fmt.Sprintf("-kill-timeout is %s, but a Nomad client waits no longer than its max_kill_timeout, which is %s unless its config "+
-		"raises it; -checkpoint gives a preempted job more time", r.killTimeout, usualMaxKillTimeout)}
+	for _, script := range r.scripts() {
+		if line := script.firstDirective(); line > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s has #SBATCH on line %d, and gangctl submit reads no such lines, so the job gets only what "+
+				"its flags ask for: submit it with gangctl slurm sbatch", script.name, line))
+		}
+	}
+	return warnings
+}
+
+// scripts returns the files that travel, and those here that the command or its interpreter is to run.
+func (r *request) scripts() []file {
+	scripts := r.attachedFiles()
+	for _, word := range r.command[:min(len(r.command), 2)] {
+		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() && r.script == nil {
+			f, _ := readFile(word) // The beginning of a large file will do, and any name.
+			scripts = append(scripts, f)
+		}
+	}
+	return scripts
 }
 
 func (r *request) outputIsOnVolume() bool {

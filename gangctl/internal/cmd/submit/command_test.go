@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/jobspec"
 )
 
 // printJob runs gangctl submit -print, with a server that answers nothing in place of a cluster.
@@ -133,6 +134,6 @@ func TestNewID(t *testing.T) {
 }
 
 func TestModelPattern(t *testing.T) {
-	assert.Regexp(t, modelPattern([]string{"V100", "a100"}), "NVIDIA A100-SXM4-40GB")
-	assert.NotRegexp(t, modelPattern([]string{"A10", "A1.0"}), "NVIDIA A100-SXM4-40GB")
+	assert.Regexp(t, jobspec.GPUModelPattern([]string{"V100", "a100"}), "NVIDIA A100-SXM4-40GB")
+	assert.NotRegexp(t, jobspec.GPUModelPattern([]string{"A10", "A1.0"}), "NVIDIA A100-SXM4-40GB")
 }

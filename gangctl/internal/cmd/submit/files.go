@@ -33,24 +33,39 @@ func readFile(path string) (file, error) {
 	return f, err
 }
 
-// readScript undoes what Windows editors add, on which a shell or a #! line would fail.
 func readScript(path string) (*file, error) {
 	script, err := readFile(path)
-	script.content = strings.TrimPrefix(script.content, "\ufeff")
-	first, _, _ := strings.Cut(script.content, "\n")
-	first, windows := strings.CutSuffix(first, "\r")
-	switch {
-	case err != nil:
-	case strings.TrimSpace(script.content) == "":
-		err = errors.New("it is empty")
-	case strings.Contains(first, "\x00"):
-		err = errors.New("it isn't text: save a script as UTF-8, and send a program with -file")
-	case strings.Contains(first, "\r"):
-		err = errors.New("its lines end in carriage returns alone: save it with line feeds")
-	case windows:
-		script.content = strings.ReplaceAll(script.content, "\r\n", "\n")
+	if err == nil {
+		script.content, err = CleanScript(script.content)
 	}
 	return &script, err
+}
+
+// CleanScript undoes what Windows editors add, on which a shell or a #! line would fail. It refuses what is no script.
+func CleanScript(content string) (string, error) {
+	content = strings.TrimPrefix(content, "\ufeff")
+	first, _, _ := strings.Cut(content, "\n")
+	first, windows := strings.CutSuffix(first, "\r")
+	switch {
+	case strings.TrimSpace(content) == "":
+		return "", errors.New("it is empty")
+	case strings.Contains(first, "\x00"):
+		return "", errors.New("it is a program, or text in UTF-16 as Windows can save it: save a script as UTF-8")
+	case strings.Contains(first, "\r"):
+		return "", errors.New("its lines end in carriage returns alone: save it with line feeds")
+	case windows:
+		content = strings.ReplaceAll(content, "\r\n", "\n")
+	}
+	return content, nil
+}
+
+// firstDirective returns the number of a script's first #SBATCH line, or 0.
+func (f file) firstDirective() int {
+	before, _, found := strings.Cut("\n"+f.content, "\n#SBATCH")
+	if !found {
+		return 0
+	}
+	return strings.Count(before, "\n") + 1
 }
 
 func (f file) interpreter() []string {

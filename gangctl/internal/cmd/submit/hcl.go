@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
@@ -197,18 +195,9 @@ func (r *request) writeResources(resources block) {
 	device := resources.add("device", names.Vendor+"/"+names.MilliType)
 	device.number("count", r.milli)
 	if r.gpuModels != nil {
-		device.constraint("${device.attr."+names.AttrModel+"}", api.ConstraintRegex, modelPattern(r.gpuModels))
+		device.constraint("${device.attr."+names.AttrModel+"}", api.ConstraintRegex, jobspec.GPUModelPattern(r.gpuModels))
 	}
 	if r.gpuMemoryMiB > 0 && r.milli > 0 {
 		device.constraint("${device.attr."+names.AttrMemory+"}", ">=", fmt.Sprintf("%d MiB", r.gpuMemoryMiB))
 	}
-}
-
-// modelPattern matches whole words, so that "a100" finds "NVIDIA A100-SXM4-40GB", and "A10" doesn't.
-func modelPattern(models []string) string {
-	choices := make([]string, len(models))
-	for i, model := range models {
-		choices[i] = regexp.QuoteMeta(model)
-	}
-	return `(?i)(^|\W)(` + strings.Join(choices, "|") + `)(\W|$)`
 }

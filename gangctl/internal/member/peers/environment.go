@@ -15,7 +15,8 @@ import (
 const memberOnlyVariables = "NOMAD_ GANG_ CARAVAN_ NVIDIA_ CUDA_MPS_ CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER NCCL_HOSTID RANK HOSTNAME TMPDIR " +
 	"VAULT_TOKEN CONSUL_TOKEN CONSUL_HTTP_TOKEN PET_NODE_RANK PET_LOCAL_ADDR TF_CONFIG JAX_PROCESS_ID DMLC_TASK_ID SPARK_LOCAL_IP"
 
-func isForwarded(entry string) bool {
+// IsForwarded reports whether a variable, as KEY=value, may go from one member to another.
+func IsForwarded(entry string) bool {
 	key, _, _ := strings.Cut(entry, "=")
 	return strings.HasPrefix(key, "CARAVAN_STEP_") || !slices.ContainsFunc(strings.Fields(memberOnlyVariables), func(own string) bool {
 		return key == own || strings.HasSuffix(own, "_") && strings.HasPrefix(key, own)
@@ -47,7 +48,7 @@ func (g *Gang) OwnsPath(path string) bool {
 func (g *Gang) NewRequest(need step.Need, dir string) protocol.Open {
 	open := protocol.Open{Need: need, Dir: []byte(dir), Folders: folders(g.env)}
 	for _, entry := range g.env {
-		if isForwarded(entry) {
+		if IsForwarded(entry) {
 			open.Env = append(open.Env, []byte(entry))
 		}
 	}
