@@ -117,6 +117,18 @@ func TestALongKillTimeoutGetsAWarning(t *testing.T) {
 	assert.Regexp(t, "^Warning: .*max_kill_timeout, which is 30s", complaint)
 }
 
+func TestAScriptForSlurmGetsAWarning(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("job.sh", []byte("#!/bin/sh\n\n#SBATCH --gres=gpu:2\n"), 0o644))
+	require.NoError(t, os.WriteFile("plain.sh", []byte("#!/bin/sh\necho '#SBATCH'\n"), 0o644))
+	for _, flags := range []string{"-script job.sh", "./job.sh", "bash job.sh", "-file job.sh sh -e job.sh"} {
+		_, complaint := printJob(t, strings.Fields(flags)...)
+		assert.Regexp(t, "^Warning: job.sh has #SBATCH on line 3, .*gangctl slurm sbatch\n$", complaint)
+	}
+	_, complaint := printJob(t, "-script", "plain.sh")
+	assert.Empty(t, complaint)
+}
+
 func TestChoicesComplete(t *testing.T) {
 	for line, want := range map[string]string{"-rank-order t": "topology\n", "-gpu-ids o": "ordinals\n", "-ipc s": "shared\n", "-dis": "-distinct-gpus\n"} {
 		t.Setenv("COMP_LINE", "submit "+line)
