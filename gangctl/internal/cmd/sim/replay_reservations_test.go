@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -34,7 +35,9 @@ func TestReplayWithReservations(t *testing.T) {
 		r := decode[replay.Result](t, run(0, c.pod, c.reservations))
 		assert.Equal(t, c.want, [4]float64{r.MeanWait, float64(r.Vacated), float64(r.Expelled), float64(r.NeverStarted + r.Unfinished)}, "%+v", c)
 	}
-	assert.Equal(t, 1, decode[replay.Result](t, run(0, month+",,bob", "r,100,50,1,,requeue,10,true", "-lose-work")).Unfinished)
+	completions := filepath.Join(t.TempDir(), "completions.csv")
+	assert.Equal(t, 1, decode[replay.Result](t, run(0, month+",,bob", "r,100,50,1,,requeue,10,true", "-lose-work", "-completions", completions)).Unfinished)
+	assert.Equal(t, "name,arrival,start,end\njob,0,0,\n", contents(t, completions))
 	assert.Contains(t, run(1, "1,,", "a,0,50,1,,,,\nb,49,50,1,,,,"), `reservation "b": it asks for 1 GPU, and only 0 of the 1 in service are unreserved`)
 	assert.Contains(t, run(1, "1,,", "a,0,50,1,,kill,,"), "line 2")
 }
