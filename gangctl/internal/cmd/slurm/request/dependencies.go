@@ -27,8 +27,8 @@ func (r *Request) findDependencies(ctx context.Context) error {
 	if d.Singleton {
 		r.dependencies[jobspec.SingletonKey] = "true"
 	}
-	if d.Any && (d.Singleton || r.dependencies[dependencyKeys["aftercorr"]] != "") {
-		return r.options.Errorf("dependency", "singleton and aftercorr are not supported with ?")
+	if d.Any && r.dependencies[dependencyKeys["aftercorr"]] != "" {
+		return r.options.Errorf("dependency", "aftercorr is not supported with ?")
 	}
 	if d.Any {
 		r.dependencies["gang_after_mode"] = "any"
