@@ -33,6 +33,8 @@ type Plan struct {
 	Previous string
 	// RunAs is zero unless the tasks are to run as their owner's Unix user.
 	RunAs RunAs
+	// Task is nil unless a derived job is admitted for a later task than the one that it was made for.
+	Task *LaterTask
 }
 
 // GroupPlan pins a group.

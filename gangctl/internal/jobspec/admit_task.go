@@ -92,6 +92,9 @@ func (s *Spec) taskEnv(group *Group, task *api.Task, plan Plan, shares []SharePl
 	if s.needsNCCLHost(group, task) {
 		env[names.EnvNCCLHost] = ncclHost
 	}
+	if plan.Task != nil {
+		maps.Copy(env, plan.Task.Env())
+	}
 	if s.Solo() {
 		maps.Copy(env, soloEnv(task, plan))
 	}

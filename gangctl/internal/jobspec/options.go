@@ -111,7 +111,7 @@ func declareOptions(o *Options, g *Group, t *taskOptions) []Option {
 			Flag: "max-parallel", Help: "most `members` of an array that run at once",
 		},
 		{
-			Key: ReuseMembersKey, job: either(&o.ReuseMembers, "false", "true"), parentOnly: true,
+			Key: ReuseMembersKey, job: either(&o.ReuseMembers, "false", "true"),
 			Flag: "reuse-members", Help: "let each member of an array run several tasks in turn, which starts short ones much faster",
 		},
 		{Key: ArrayKey, job: indexList(&o.Indexes), parentOnly: true},

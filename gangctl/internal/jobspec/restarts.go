@@ -46,9 +46,10 @@ func neverRetries(job *api.Job, group *api.TaskGroup) bool {
 }
 
 // RestartsInPlace reports whether a task that Nomad is asked to restart, as for a changed template,
-// may do so in its allocation. The main tasks of several members start and stop together.
+// may do so in its allocation. The main tasks of several members start and stop together. A member that is reused would
+// begin with its first task again.
 func (s *Spec) RestartsInPlace(group *Group, task string) bool {
-	return s.Size() == 1 || !slices.Contains(group.MainTasks(), task)
+	return s.Size() == 1 && !s.Options.ReuseMembers || !slices.Contains(group.MainTasks(), task)
 }
 
 // MovedByController reports whether Nomad's drainer must be kept from moving the job's only member. That is so

@@ -15,4 +15,4 @@ func (s *Spec) readSlurm(found *problems) {
 }
 
 // MembersCallController reports whether the job's members may read and change it, with their workload identities.
-func (s *Spec) MembersCallController() bool { return s.Slurm != nil }
+func (s *Spec) MembersCallController() bool { return s.Slurm != nil || s.Options.ReuseMembers }

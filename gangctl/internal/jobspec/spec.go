@@ -89,6 +89,7 @@ func parseSpec(raw []byte, source *api.Job) *Spec {
 		spec.checkIndependent(&found)
 	}
 	spec.checkArray(&found)
+	spec.checkReuse(&found)
 	spec.checkAfterMembers(&found)
 	spec.checkStart(&found)
 	spec.checkNames(&found)

@@ -2,7 +2,11 @@ package jobspec
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+
+	"caravan/internal/gate"
+	"caravan/internal/names"
 )
 
 // TaskID is how a dependency names one task of an array, as in "train[4]".
@@ -17,4 +21,46 @@ func ParseTaskID(id string) (array string, index int, ok bool) {
 	}
 	index, err := parseIndex(rest[open+1:])
 	return rest[:open], index, err == nil
+}
+
+// LaterTask is a task that a derived job is admitted for in place of the one that it was made for.
+type LaterTask struct{ Index, AllocIndex int }
+
+// TaskAt returns an array's task with a rank, which is in the group of a derived job.
+func (s *Spec) TaskAt(group DerivedGroup, rank int) LaterTask {
+	id := group.DerivedID
+	id.Number = rank - group.FirstRank
+	at := s.positionOf(id, rank)
+	return LaterTask{Index: at.index, AllocIndex: at.allocIndex}
+}
+
+// Env returns the variables that tell a task from the others of its array.
+func (t LaterTask) Env() map[string]string {
+	index := strconv.Itoa(t.Index)
+	return map[string]string{gate.EnvIndex: index, gate.EnvGangRank: index, "NOMAD_ALLOC_INDEX": strconv.Itoa(t.AllocIndex)}
+}
+
+// checkReuse adds the problems of gang_reuse_members.
+func (s *Spec) checkReuse(found *problems) {
+	if !s.Options.ReuseMembers {
+		return
+	}
+	if (!s.Options.Independent || s.Service()) && !s.Derived() {
+		found.add(`%s is for arrays: remove it, or make the job a batch job with gang_mode = "independent"`, ReuseMembersKey)
+	}
+	if s.Options.Framework != "" {
+		found.add("%s doesn't go with gang_framework, whose rendezvous is for one task: remove one", ReuseMembersKey)
+	}
+	for _, group := range s.Groups {
+		main := group.MainTasks()
+		if len(main) != 1 || !group.usesOnlyOurDriver() {
+			found.add("%s needs one main task in group %q, and the driver %q for all its tasks", ReuseMembersKey, group.Name, names.Driver)
+			continue
+		}
+		for _, task := range group.Source.Tasks {
+			if task.Name == main[0] && (task.Identity == nil || !task.Identity.Env) {
+				found.add("%s needs identity { env = true } in task %q, with which it asks the controller for its next task", ReuseMembersKey, task.Name)
+			}
+		}
+	}
 }

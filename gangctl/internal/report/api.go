@@ -15,7 +15,9 @@ const (
 	RouteWalltime = "/v1/queues/walltime"
 	RouteUsage    = "/v1/usage"
 	RouteHealth   = "/v1/health"
-	RouteMetrics  = "/v1/metrics"
+	// RouteControllers gives the addresses of the controllers that have run lately, with the leader's first.
+	RouteControllers = "/v1/controllers"
+	RouteMetrics     = "/v1/metrics"
 )
 
 const (

@@ -93,6 +93,8 @@ type Job struct {
 	FailedMembers []FailedMember `json:"failed_members,omitempty"`
 	// Parts is set for a job that runs as derived jobs: independent members, or a launch.
 	Parts *Parts `json:"parts,omitempty"`
+	// ReusesMembers says that each of the array's Members may have run other tasks before that of its Rank.
+	ReusesMembers bool `json:"reuses_members,omitempty"`
 	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
 	Parent string `json:"parent,omitempty"`
 }

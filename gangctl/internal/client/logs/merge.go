@@ -42,6 +42,8 @@ type Merger struct {
 	out, err   io.Writer
 	notify     func(message string)
 	outputLock sync.Mutex
+	// reused says that any member may have the output of any rank.
+	reused bool
 
 	// seenAllocs and seenRanks have every member seen so far. open has those that may have more output
 	// to read.
@@ -96,11 +98,12 @@ func (m *Merger) Read(ctx context.Context, job *report.Job) (finished bool) {
 
 func (m *Merger) discover(ctx context.Context, job *report.Job) {
 	var changed []string
+	m.reused = m.reused || job.ReusesMembers
 	if m.searchedInState != job.State && job.Parts == nil {
 		changed = []string{job.ID}
 	}
 	for _, member := range job.Members {
-		if !m.seenAllocs[member.AllocID] && (job.Parts == nil || m.wanted(member)) {
+		if !m.seenAllocs[member.AllocID] && (job.Parts == nil || m.reused || m.wanted(member)) {
 			changed = append(changed, member.Job)
 		}
 	}
@@ -136,7 +139,7 @@ func (m *Merger) add(namespace string, members []report.Member) {
 	for _, member := range members {
 		seen := m.seenAllocs[member.AllocID]
 		m.seenAllocs[member.AllocID], m.seenRanks[member.Rank] = true, true
-		if seen || !m.wanted(member) {
+		if seen || !m.reused && !m.wanted(member) {
 			continue
 		}
 		if m.options.Task != "" {
@@ -150,15 +153,17 @@ func (m *Merger) add(namespace string, members []report.Member) {
 			} else if len(member.Tasks) > 1 {
 				prefix = fmt.Sprintf("[%d %s] ", member.Rank, task)
 			}
-			s.streams = append(s.streams,
-				m.newStream(member, task, api.FSLogNameStdout, NewLines(m.out, prefix, &m.outputLock)),
-				m.newStream(member, task, api.FSLogNameStderr, NewLines(m.err, prefix, &m.outputLock)))
+			var stdout, stderr lineWriter = NewLines(m.out, prefix, &m.outputLock), NewLines(m.err, prefix, &m.outputLock)
+			if m.reused {
+				stdout, stderr = m.newTaskLines(m.out, member.Rank), m.newTaskLines(m.err, member.Rank)
+			}
+			s.streams = append(s.streams, m.newStream(member, task, api.FSLogNameStdout, stdout), m.newStream(member, task, api.FSLogNameStderr, stderr))
 		}
 		m.open = append(m.open, s)
 	}
 }
 
-func (m *Merger) newStream(member report.Member, task, kind string, lines *Lines) *stream {
+func (m *Merger) newStream(member report.Member, task, kind string, lines lineWriter) *stream {
 	return &stream{task: task, kind: kind, tail: m.options.Tail, lines: lines, sizes: map[int]int64{}, onRemoved: func(files string) {
 		m.notify(fmt.Sprintf(
 			"Output of rank %d is missing here: Nomad has removed %s. The task's logs block says how much it keeps.", member.Rank, files))

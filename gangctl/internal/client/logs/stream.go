@@ -69,10 +69,16 @@ func (a allocation) query(ctx context.Context) *api.QueryOptions {
 	return (&api.QueryOptions{Namespace: a.namespace}).WithContext(ctx)
 }
 
+// lineWriter is a *Lines or a *taskLines.
+type lineWriter interface {
+	io.Writer
+	Flush() error
+}
+
 // stream is the standard output or error of one task, and how far it has been read.
 type stream struct {
 	task, kind string
-	lines      *Lines
+	lines      lineWriter
 	// tail is the number of lines to start with, or AllLines once that is done.
 	tail int
 	// number and offset are the file and the byte to read next. Nomad rotates a log through numbered
@@ -181,7 +187,7 @@ func (s *stream) print(read func(io.Writer) error) error {
 	if err := read(&all); err != nil {
 		return err
 	}
-	_, err := s.lines.Write(lastLines(all.Bytes(), s.tail))
+	_, err := s.lines.Write(lastLinesOfTasks(all.Bytes(), s.tail))
 	s.tail = AllLines
 	return err
 }

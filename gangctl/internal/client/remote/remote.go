@@ -55,6 +55,8 @@ type Client struct {
 	stateNamespace, token, login string
 	http                         *http.Client
 	notify                       func(message string)
+	// controllers is the answer to FindControllers.
+	controllers []string
 	// toldOffline is set once the user has been told that answers are read from Nomad.
 	toldOffline bool
 	// errHistory says why the history has failed to look a job up.

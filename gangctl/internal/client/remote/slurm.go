@@ -60,10 +60,10 @@ func explainOldController(err error) error {
 }
 
 // ControllerAddresses returns a job's CARAVAN_ADDR, for members that may not read the leader's variable. It has the
-// addresses by which this client knows controllers, and then those that its last ticket named.
+// addresses by which this client knows controllers, and then those that its last ticket or FindControllers named.
 func (c *Client) ControllerAddresses() string {
 	var all []string
-	for _, address := range slices.Concat(c.addresses, c.ticket.Controllers) {
+	for _, address := range slices.Concat(c.addresses, c.ticket.Controllers, c.controllers) {
 		if !slices.Contains(all, address) {
 			all = append(all, address)
 		}

@@ -26,6 +26,7 @@ func Command() cli.Command {
 			launchCommand("spark", "[COMMAND [ARG...]]", "Run a Spark master and COMMAND on rank 0, and Spark workers on the others.", roles, (*launch.Launcher).Spark),
 			launchCommand("rsh", "HOST COMMAND...", "Run shell text on another member, in place of ssh.",
 				"HOST is gang-RANK, or an address that only one member has. The member must be serving.", (*launch.Launcher).RemoteShell),
+			tasksCommand(),
 			teeCommand(),
 		},
 	}

@@ -71,6 +71,8 @@ func (r *request) conflicts() (problems []string) {
 	refuse(r.allGPUs && !r.gangOptions.hasAny("gang_exclusive"), "-gpus all needs -exclusive, which takes whole nodes: add it, or give a number")
 	refuse(r.gangOptions.hasAny("gang_gpu_ids", "gang_distinct_gpus") && !r.hasGPUs(), "-gpu-ids and -distinct-gpus need -gpus or -gpu-memory")
 	refuse(r.gang && r.gangOptions.hasAny("gang_max_parallel"), "-max-parallel is for arrays: a gang runs all its members at once")
+	refuse(r.gang && r.gangOptions.hasAny(jobspec.ReuseMembersKey), "-reuse-members is for arrays: the members of a gang run one command each")
+	refuse(r.image != "" && r.reusesMembers(), "-reuse-members doesn't go with -image: the members need gangctl, and the caravan driver")
 	refuse(r.steps && (framework == "ray" || framework == "spark"), "-steps doesn't go with Ray or Spark, whose members run their own workers")
 	_, setsPort := r.env[envPort]
 	refuse(r.port && setsPort, "-port sets "+envPort+", so it doesn't go with -env "+envPort)
@@ -88,6 +90,7 @@ func (r *request) conflicts() (problems []string) {
 		_, err := timespan.Positive(lead)
 		refuse(err != nil || !strings.HasPrefix(signal, "SIG"), "-"+option.Flag+" takes a signal and a time, such as SIGUSR1@5m")
 		refuse(signal == "SIGURG" && r.output != "", "SIGURG doesn't reach a command that has -output: choose another signal")
+		refuse(signal == "SIGURG" && r.reusesMembers(), "SIGURG doesn't reach a command that has -reuse-members: choose another signal")
 		refuse(r.launcherPrefix() != nil && slices.Contains([]string{"SIGURG", "SIGINT", "SIGTERM"}, signal),
 			signal+" can't warn a command that other members serve: choose another signal, such as SIGUSR1")
 	}

@@ -44,6 +44,10 @@ func findDependency(ctx context.Context, client *remote.Client, given string) (s
 	if err == nil && job.ID == given {
 		return given, nil
 	}
+	if array, index, isTask := jobspec.ParseTaskID(given); isTask && err != nil {
+		id, err := findDependency(ctx, client, array)
+		return jobspec.TaskID(id, index), err
+	}
 	// A job without the hold will do too, and only Nomad knows of that.
 	stored, errNomad := client.Nomad.Job(ctx, key)
 	switch {

@@ -81,6 +81,8 @@ type request struct {
 	command       []string
 	// watchdog, if set, is the task's command. The user's then runs beside it, through Nomad's exec.
 	watchdog []string
+	// connection has the variables with which reused members find a controller.
+	connection map[string]string
 	// submitDir is the folder that it was submitted from.
 	submitDir string
 	// memoryByDefault says that memoryMiB is not from -memory.
@@ -97,6 +99,9 @@ func newRequest(ctx context.Context, client *remote.Client, o *options, command 
 		r.namespace = client.HomeNamespace()
 	}
 	if err := r.fillInAndCheck(); err != nil {
+		return nil, err
+	}
+	if err := r.findControllers(ctx, client); err != nil {
 		return nil, err
 	}
 	return r, r.resolveDependencies(ctx, client)

@@ -77,6 +77,7 @@ func (r *request) literalEnv() map[string]string {
 	if r.cores > 0 {
 		env[step.EnvCPUs] = strconv.Itoa(r.cores)
 	}
+	maps.Copy(env, r.connection)
 	maps.Copy(env, r.env)
 	maps.DeleteFunc(env, func(_, value string) bool { return !isLiteral(value) })
 	return env

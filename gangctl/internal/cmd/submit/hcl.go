@@ -114,8 +114,9 @@ func (r *request) meta() map[string]string {
 	if r.isArray() {
 		meta["gang_mode"] = "independent"
 	} else {
-		// An array of one runs as a plain job, for which the key would be an error.
+		// An array of one runs as a plain job, for which these keys would be an error.
 		delete(meta, "gang_max_parallel")
+		delete(meta, jobspec.ReuseMembersKey)
 	}
 	return meta
 }
@@ -132,6 +133,9 @@ func (r *request) writeTask(task block) {
 		task.text("kill_timeout", r.killTimeout.String())
 	}
 	r.writeConfig(task.add("config"), driver)
+	if r.reusesMembers() {
+		task.add("identity").SetAttributeValue("env", cty.True)
+	}
 	env := r.literalEnv()
 	if r.port {
 		env[envPort] = "${NOMAD_PORT_" + portLabel + "}" // Nomad's client fills it in.
@@ -160,6 +164,9 @@ func (r *request) writeConfig(config block, driver string) {
 	command := r.commandLine()
 	if r.watchdog != nil {
 		command = r.watchdog
+	}
+	if r.reusesMembers() {
+		command = slices.Concat([]string{"gangctl", "member", "tasks", "--"}, command)
 	}
 	config.text("image", r.image)
 	if r.noEntrypoint {

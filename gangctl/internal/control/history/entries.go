@@ -2,6 +2,8 @@ package history
 
 import (
 	"context"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -116,6 +118,7 @@ type Attempt struct {
 // Member is one allocation of an attempt. An allocation is stored once: it stays with the attempt that it first
 // came with, and keeps its first Node, GPUs and Cause, and its Booked as MergeBooked says.
 type Member struct {
+	// AllocID is a LaterTaskID where the allocation has run another task of an array before.
 	AllocID string `json:"alloc_id"`
 	// Revision is as in Run.
 	Revision uint64 `json:"revision"`
@@ -141,6 +144,15 @@ type Member struct {
 	// Stdout and Stderr are the ends of a failed member's output. They are stored whatever the entry's Revision.
 	Stdout []byte `json:"stdout,omitempty"`
 	Stderr []byte `json:"stderr,omitempty"`
+}
+
+// LaterTaskID returns the AllocID of the part of an allocation in which it ran an array's task, other than its first.
+func LaterTaskID(allocID string, index int) string { return allocID + "#" + strconv.Itoa(index) }
+
+// Allocation returns the ID that the member has in Nomad.
+func (m *Member) Allocation() string {
+	id, _, _ := strings.Cut(m.AllocID, "#")
+	return id
 }
 
 // Share is a part of a GPU.

@@ -32,7 +32,7 @@ func (s *Store) Output(ctx context.Context, query report.RunQuery) ([]report.Out
 				}
 				err := json.Unmarshal(memberEntry, &m)
 				outputs = append(outputs, report.Output{
-					Job: a.Job, Attempt: a.Number, Rank: m.Rank, AllocID: m.AllocID, Ended: m.Released, Stdout: stdout, Stderr: stderr,
+					Job: a.Job, Attempt: a.Number, Rank: m.Rank, AllocID: m.Allocation(), Ended: m.Released, Stdout: stdout, Stderr: stderr,
 				})
 				return err
 			})

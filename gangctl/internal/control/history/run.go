@@ -165,7 +165,7 @@ func addAttempts(out *report.Run, attempts []Attempt, now time.Time) {
 
 func reportMember(a *Attempt, m Member) report.Member {
 	out := report.Member{
-		Group: m.Group, Rank: m.Rank, Node: m.Node, AllocID: m.AllocID, Status: m.Status, ExitCode: m.ExitCode, Job: a.Job,
+		Group: m.Group, Rank: m.Rank, Node: m.Node, AllocID: m.Allocation(), Status: m.Status, ExitCode: m.ExitCode, Job: a.Job,
 		GPUs: []report.Share{}, Tasks: []string{},
 	}
 	for _, share := range m.GPUs {
@@ -176,7 +176,7 @@ func reportMember(a *Attempt, m Member) report.Member {
 
 func reportBooking(a *Attempt, m Member, now time.Time) report.Booking {
 	out := report.Booking{
-		Job: a.Job, Attempt: a.Number, Cause: cmp.Or(m.Cause, a.Cause), Started: a.Started, Queue: a.Queue, Group: m.Group, Rank: m.Rank, AllocID: m.AllocID, Node: m.Node,
+		Job: a.Job, Attempt: a.Number, Cause: cmp.Or(m.Cause, a.Cause), Started: a.Started, Queue: a.Queue, Group: m.Group, Rank: m.Rank, AllocID: m.Allocation(), Node: m.Node,
 		From: m.Booked, Until: m.Released, ExitCode: m.ExitCode, GPUs: []report.BookedGPU{},
 	}
 	for _, share := range m.GPUs {

@@ -214,7 +214,7 @@ func (j *Journal) Sample(used map[string]float64, length time.Duration) {
 	defer j.mutex.Unlock()
 	for _, t := range j.tracker.jobs {
 		for _, m := range t.members {
-			if part, known := used[m.entry.AllocID]; known && !m.entry.Booked.IsZero() && m.entry.Released.IsZero() {
+			if part, known := used[m.entry.Allocation()]; known && !m.entry.Booked.IsZero() && m.entry.Released.IsZero() {
 				m.busy = m.busy.withSample(part, length)
 			}
 		}

@@ -48,6 +48,7 @@ func (l *look) observe() {
 	l.observeWaiting()
 	l.leaveRun(r)
 	if r != nil {
+		l.noteFinishedTask(r)
 		l.noteRecord(r, revisionAt(r.Index))
 		l.journal.tracker.sawRecord(r.Index)
 	}
@@ -112,7 +113,7 @@ func (l *look) leaveRun(next *record.Record) bool {
 	if last == nil || next != nil && next.RunID() == last.RunID() {
 		return false
 	}
-	if last.Phase != record.Done && (l.run.entered || !last.Derived) {
+	if last.Phase != record.Done && !goesOn(last, next) && (l.run.entered || !last.Derived) {
 		ended := endedWithoutRecord(last, l.now)
 		l.noteRecord(ended, revisionAfter(last.Index))
 		l.announceEnd(ended)

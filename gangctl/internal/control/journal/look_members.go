@@ -28,6 +28,7 @@ func (l *look) noteMembers() {
 				continue
 			}
 			m = l.addMember(alloc.ID, a)
+			m.part = laterPartOf(l.record, alloc)
 		}
 		present++
 		as, isMember := roles[alloc.ID]
@@ -42,7 +43,9 @@ func (l *look) noteMembers() {
 			}
 			m.role = as
 		} else if g != nil {
-			m.role.rank, m.role.dropped = shownRank(g, m.role.rank), dropped
+			if m.role.dropped = dropped; m.role.rank == noRank {
+				m.role.rank = shownRank(g, noRank)
+			}
 			m.role.interruption = g.Interruption(life.Member{Alloc: alloc, Succeeded: !alloc.Leaving})
 		}
 		l.noteMember(m, alloc)
@@ -74,7 +77,7 @@ func (l *look) attemptFor(alloc *nomad.Alloc) *trackedAttempt {
 }
 
 func (l *look) noteMember(m *trackedMember, alloc *nomad.Alloc) {
-	entry := memberOf(alloc, l.nodes[alloc.NodeID], m.role, m.entry, l.now)
+	entry := m.part.of(memberOf(alloc, l.nodes[alloc.NodeID], m.role, m.entry, l.now))
 	m.entry.Revision = entry.Revision
 	changed := !reflect.DeepEqual(entry, m.entry)
 	m.entry, m.alloc = entry, alloc

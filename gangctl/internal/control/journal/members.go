@@ -52,7 +52,7 @@ func rolesOf(g *life.Gang) map[string]role {
 
 // shownRank returns the index of an independent member, which runs as a gang of one. Any other keeps its rank.
 func shownRank(g *life.Gang, rank int) int {
-	if index, independent := g.Job.Spec.MemberIndex(); independent {
+	if index, independent := g.TaskIndex(); independent {
 		return index
 	}
 	return rank

@@ -17,6 +17,7 @@ import (
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/report"
 )
 
 const (
@@ -105,7 +106,7 @@ func (r *outputReader) keep(ctx context.Context, request *outputRequest) bool {
 	}
 	attempt, m := &request.Attempt, &request.Attempt.Members[0]
 	for try := 1; ctx.Err() == nil; try++ {
-		stdout, stderr, err := r.read(ctx, attempt.Namespace, m.AllocID, request.Task)
+		stdout, stderr, err := r.read(ctx, attempt.Namespace, m.Allocation(), request.Task)
 		switch status := nomad.HTTPStatus(err); {
 		case err == nil:
 			r.refused.Delete(attempt.Namespace)
@@ -136,7 +137,7 @@ func (r *outputReader) read(ctx context.Context, namespace, alloc, task string) 
 		return nil, nil, err
 	}
 	stdout, err = r.logs.LogTail(ctx, namespace, alloc, task, "stdout", outputBytes)
-	return stdout, stderr, err
+	return report.LastTaskOutput(stdout), report.LastTaskOutput(stderr), err
 }
 
 // problems names no namespace, since anybody may ask for the controller's health.

@@ -76,6 +76,9 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 		describeRun(&run, j.Description)
 		run.FailedIndexes, run.CancelledIndexes = failedIndexes(spec, r), formatRanks(spec, r.Tasks.Cancelled.All())
 	}
+	if r.Later != nil {
+		run.ArrayIndex = &r.Later.Index
+	}
 	if r.Derived && j.DerivedID != nil {
 		run.ParentJob = j.DerivedID.Parent.ID
 		relateToParent(&run, *j.DerivedID, parent, r)

@@ -128,19 +128,24 @@ func (j *Journal) endVanished(unfinished history.Batch, now time.Time) (ends his
 		var adopted *trackedAttempt
 		for _, m := range stored {
 			lastSeen = latest(lastSeen, m.Booked, m.Seen)
-			if t.members[m.AllocID] == nil {
-				i := slices.IndexFunc(t.allocs, func(a *nomad.Alloc) bool { return a.ID == m.AllocID })
-				if i < 0 {
+			allocID := m.Allocation()
+			if tracked := t.members[allocID]; tracked == nil || tracked.entry.AllocID != m.AllocID {
+				i := slices.IndexFunc(t.allocs, func(a *nomad.Alloc) bool { return a.ID == allocID })
+				// An allocation that is followed under another ID has gone on to a later task.
+				if i < 0 || tracked != nil {
 					attempt.Members = append(attempt.Members, vanished(m, ending))
 					continue
 				}
 				// It is of an attempt that the record has moved past, and is followed from now on.
 				adopted = cmp.Or(adopted, &trackedAttempt{entry: attempt, entered: true})
-				member := t.addMember(m.AllocID, adopted)
+				member := t.addMember(allocID, adopted)
 				member.alloc, member.role.rank = t.allocs[i], m.Rank
-				member.entry = memberOf(member.alloc, nil, member.role, m, now)
+				if allocID != m.AllocID {
+					member.part = laterPart{m.AllocID, m.Booked}
+				}
+				member.entry = member.part.of(memberOf(member.alloc, nil, member.role, m, now))
 			}
-			t.members[m.AllocID].inherit(m, j.began)
+			t.members[allocID].inherit(m, j.began)
 		}
 		runEnds[attempt.Run] = latest(runEnds[attempt.Run], lastSeen)
 		endless := attempt.Ended.IsZero() && !goesOn

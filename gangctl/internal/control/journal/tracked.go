@@ -30,6 +30,8 @@ type trackedJob struct {
 	// attempt is the latest one, and earlier the one before. Either may be nil, or of an earlier run.
 	attempt, earlier *trackedAttempt
 	members          map[string]*trackedMember
+	// finishedRun is the last one that the job's member was seen to have gone on from.
+	finishedRun string
 	// receipt has the numbers of the job's latest entries.
 	receipt receipt
 }
@@ -68,6 +70,7 @@ type trackedMember struct {
 	attempt *trackedAttempt
 	alloc   *nomad.Alloc
 	role    role
+	part    laterPart
 	busy    mean
 	// outputAsked says that its output has been asked for, or needn't be.
 	outputAsked bool

@@ -93,8 +93,8 @@ func (g *Gang) NextForDerived(derived []DerivedJob) (action *Action, orders Orde
 	}
 	groups := g.DerivedGroups()
 	if !g.Job.Spec.Service() {
-		action, orders = g.nextForBatch(groups, derived)
-		return g.withFirstStart(action, derived), orders, time.Time{}
+		action, orders, wake = g.nextForBatch(groups, derived)
+		return g.withFirstStart(action, derived), orders, wake
 	}
 	if g.Paused() {
 		return nil, Orders{}, time.Time{}
@@ -193,12 +193,11 @@ func (g *Gang) MayStartDerived(d DerivedJob) bool {
 
 // LacksSuccessesOf reports whether the parent has yet to record some tasks that a derived job's member has gone on from.
 func (g *Gang) LacksSuccessesOf(d DerivedJob) bool {
-	later := d.laterTask()
-	if later == nil || g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
+	if d.laterTask() == nil || g.Job == nil || g.Job.Spec == nil || g.Phase() != record.Split {
 		return false
 	}
 	_, current := RankOf(g.DerivedGroups(), d.DerivedID)
-	return (current || g.Problem() != nil) && slices.ContainsFunc(later.Succeeded, func(rank int) bool { return !g.TaskEnded(rank) })
+	return (current || g.Problem() != nil) && len(g.unrecordedSuccesses(d)) > 0
 }
 
 // startBudget counts how many more derived jobs may be registered now.

@@ -2,6 +2,7 @@ package life
 
 import (
 	"fmt"
+	"time"
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
@@ -9,8 +10,7 @@ import (
 
 // nextForBatch records the outcomes of a batch job's derived jobs, registers the next ones, and ends the
 // parent after the last.
-func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob) (*Action, Orders) {
-	var orders Orders
+func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob) (_ *Action, orders Orders, wake time.Time) {
 	var succeeded []jobspec.Key
 	r, recorded, exists := g.EditRecord(), false, takenTasks(groups, derived)
 	superseded, wentOn := Superseded(groups, derived), recordEarlierTasks(r, groups, derived)
@@ -44,20 +44,20 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	}
 	last := groups[len(groups)-1]
 	if total := last.FirstRank + last.Count; total > 0 && r.DerivedJobs.Succeeded.Count()+r.DerivedJobs.Failed.Count() == total {
-		return g.endParent(r, total, derived), orders
+		return g.endParent(r, total, derived), orders, wake
 	}
 	if recorded {
-		return &Action{Save: r}, orders
+		return &Action{Save: r}, orders, wake
 	}
 	orders.Purge = append(orders.Purge, succeeded[:max(0, len(succeeded)-maxKeptSucceeded)]...)
 	if !inDoubt {
-		orders.Start = g.nextStarts(groups, derived, exists)
+		orders.Start, wake = g.nextStarts(groups, derived, exists)
 	}
 	if wentOn {
 		// Busy members have news at every save, so the starts can't wait for a pause in that.
-		return &Action{Save: r}, orders
+		return &Action{Save: r}, orders, wake
 	}
-	return nil, orders
+	return nil, orders, wake
 }
 
 // mayBeGoingOn reports whether a derived job's member may be on to another task than its record shows.
@@ -93,9 +93,14 @@ func (g *Gang) isNext(rank int, earlier []EarlierArray) bool {
 }
 
 // nextStarts returns the derived jobs to register. exists has the ranks that derived jobs have already.
-func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, exists map[int]bool) (starts []DerivedStart) {
+func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, exists map[int]bool) (starts []DerivedStart, wake time.Time) {
 	budget, earlier := g.startBudget(derived), g.unsettledArrays()
+	again := alarm{now: g.Now}
 	for _, group := range groups {
+		enough, until := g.hasEnoughMembers(group, derived)
+		if again.at(until); enough {
+			continue
+		}
 		for id := group.DerivedID; id.Number < group.Count; id.Number++ {
 			rank := group.FirstRank + id.Number
 			if exists[rank] || !g.isNext(rank, earlier) {
@@ -107,7 +112,7 @@ func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, e
 			starts = append(starts, DerivedStart{DerivedID: id, Rank: rank})
 		}
 	}
-	return starts
+	return starts, again.first
 }
 
 // recordOutcome notes in the parent's record how a derived job has ended, and why the first one failed.

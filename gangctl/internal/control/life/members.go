@@ -46,10 +46,15 @@ func (g *Gang) Members() []Member {
 			members = append(members, m)
 		}
 	}
-	if len(members) == 1 && !members[0].Succeeded && g.Spec().Solo() {
+	if len(members) == 1 && !members[0].Succeeded && g.Spec().Solo() && !g.wentOnIn(members[0]) {
 		members[0] = g.orReplacement(members[0])
 	}
 	return members
+}
+
+// wentOnIn reports whether a member has gone on from the task that it was admitted for, which is all that a replacement could run.
+func (g *Gang) wentOnIn(m Member) bool {
+	return g.Record.Later != nil && g.Record.Later.Alloc == m.ShortID
 }
 
 // orReplacement returns the member whose allocation did the work of a job without a gate. If the first

@@ -91,6 +91,9 @@ func (g *Gang) NewPlan() jobspec.Plan {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d", g.Job.Namespace, g.Job.ID, g.Job.Index, g.Job.Submitted.UnixNano()))
 	r := g.EditRecord()
 	plan := jobspec.Plan{Token: hex.EncodeToString(sum[:12]), Attempt: r.Attempt + 1, Previous: g.previousDiskOfSolo()}
+	if r.Later != nil {
+		plan.Task = &jobspec.LaterTask{Index: r.Later.Index, AllocIndex: r.Later.AllocIndex}
+	}
 	if !g.Job.Spec.Solo() {
 		// An earlier admission of the same held job may yet arrive, and its gates know its secret.
 		plan.Secret = g.SpareSecret

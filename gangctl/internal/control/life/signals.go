@@ -57,6 +57,9 @@ func (g *Gang) WarnOfWalltime() *Action {
 	if walltime := g.Record.Overrides.Walltime; walltime != nil {
 		occasion += fmt.Sprint(" of ", *walltime)
 	}
+	if later := g.laterTask(); later != nil {
+		occasion += fmt.Sprint(" for ", later.Index)
+	}
 	action, done := g.signalMainTasks(g.stayingAllocs(), g.Spec().Options.WarnSignal, occasion)
 	if done {
 		action = &Action{Save: g.EditRecord()}

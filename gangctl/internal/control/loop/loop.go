@@ -47,6 +47,7 @@ type Controller struct {
 	vetter     vetter
 	stops      stops
 	admissions admissions
+	reuse      reuse
 	downloads  downloads
 	statistics statistics
 	sweeper    sweeper
@@ -112,6 +113,7 @@ func New(cfg *config.Config, client *nomad.Client, log hclog.Logger, hooks Hooks
 	c.vetter = vetter{core: core, decider: &c.decider}
 	c.stops = stops{core: core, decider: &c.decider}
 	c.admissions = admissions{core: core, decider: &c.decider}
+	c.reuse = reuse{core: core}
 	c.downloads = downloads{core: core, purgeAt: map[jobspec.Key]time.Time{}, stuck: keySet{}}
 	c.statistics = statistics{core: core, decider: &c.decider}
 	c.sweeper = sweeper{core: core}
@@ -168,7 +170,8 @@ func (c *Controller) load(ctx context.Context) error {
 		c.log.Error("the outcomes of some collected jobs are unknown, since a page of endings can't be read", "error", u)
 	}
 	for _, r := range records {
-		c.jobs.edit(r.Key()).Record = r
+		j := c.jobs.edit(r.Key())
+		j.Record, j.RecordInherited = r, !c.jobs.Offline
 	}
 	c.jobs.setUnreadable(unreadable)
 	c.endings, c.actor = endings, act.New(c.client, c.store, endings, c.log)
@@ -189,6 +192,7 @@ func (c *Controller) cycle() {
 // advance looks at the jobs that may have changed, and starts the work that needs no decision.
 func (c *Controller) advance(now time.Time) {
 	c.updates.markJobs()
+	c.reuse.markJobs()
 	changed := c.jobs.observe(now, c.endings.Endings())
 	c.showJournal(changed)
 	c.follower.startDueReads(changed)
@@ -213,6 +217,7 @@ func (c *Controller) decide() *state.State {
 func (c *Controller) carryOut(decided *state.State) {
 	c.stops.carryOut(c.vetter.allowedStops())
 	c.admissions.carryOut()
+	c.reuse.carryOut()
 	c.decider.renewPromises()
 	c.statistics.saveIfDue()
 	c.sweeper.sweepIfDue(decided)

@@ -148,6 +148,7 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 		// What Nomad refused may not hold for this one.
 		j.Failure, j.Backoff = &state.Failure{Err: f.Err, RetryAt: now, Tried: job, SaveInDoubt: f.SaveInDoubt}, 0
 	}
+	doubtEarlierSave(j, now)
 	refreshAttempt(j)
 	refreshVetting(j)
 	refreshLineup(j)

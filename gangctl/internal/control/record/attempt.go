@@ -31,6 +31,8 @@ type Attempt struct {
 	GrowingSince time.Time   `json:"growing_since,omitzero"`
 	Warned       bool        `json:"warned,omitempty"`
 	IdleWarning  IdleWarning `json:"idle_warning,omitzero"`
+	// LastTask says that the member has finished its task, and was told to run no other.
+	LastTask bool `json:"last_task,omitempty"`
 	// PreparingSince is when the groups that have a Stage last made progress. Downloading says that they wait
 	// for a download or a prestart task, which have a longer timeout.
 	PreparingSince time.Time `json:"preparing_since,omitzero"`

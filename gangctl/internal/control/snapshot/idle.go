@@ -22,6 +22,10 @@ func (t *translation) addIdleness() {
 		warning := r.Current.IdleWarning
 		gang.Idleness.Warned, gang.Idleness.WarnedOf = Seconds(warning.At), sched.IdleAction(warning.Action)
 		gang.Idleness.Use, gang.Idleness.SteadySince = t.useOfShares(), Seconds(t.job.Lineup.Since)
+		if r.Later != nil {
+			// A task doesn't answer for those that its member ran before.
+			gang.Idleness.SteadySince = max(gang.Idleness.SteadySince, Seconds(r.Later.Since))
+		}
 	}
 }
 

@@ -13,10 +13,9 @@ import (
 // placeAmongSiblings gives a waiting derived job its parent's place in line, and applies the parent's
 // limits and spreads across its siblings, which Nomad sees as unrelated jobs.
 func (t *translation) placeAmongSiblings(parent *state.Job) {
-	const secondsBetweenSiblings = 1e-6
 	j := t.job
 	t.gang.Parent = parent.Key.String()
-	t.gang.Submitted = Seconds(parent.Record.Submitted) + float64(j.DerivedID.Number)*secondsBetweenSiblings
+	t.gang.Submitted = placeInLine(parent, j.DerivedID.Number)
 	if !DependsOnSiblings(j, t.description) {
 		return
 	}
@@ -24,6 +23,12 @@ func (t *translation) placeAmongSiblings(parent *state.Job) {
 	if avoidsSiblingsGPUs(t.description) {
 		t.takeTurns(t.state.DerivedJobs(parent.Key))
 	}
+}
+
+// placeInLine returns the time of submission that keeps a parent's derived jobs in the order of their numbers.
+func placeInLine(parent *state.Job, number int) sched.Seconds {
+	const secondsBetweenSiblings = 1e-6
+	return Seconds(parent.Record.Submitted) + float64(number)*secondsBetweenSiblings
 }
 
 // avoidSiblings applies the parent's limits and spreads to the next place of a derived job.

@@ -58,6 +58,8 @@ type Job struct {
 	// clients were asked whether they have that attempt's members.
 	MemoryToken  string
 	AskedClients bool
+	// RecordInherited says that the record is an earlier leader's, and that the job has yet to be looked at.
+	RecordInherited bool
 	// Backoff is the last wait after a failure, or 0 if there has been a success since.
 	Backoff time.Duration
 	// ActionsInARow counts those since the job was last at rest, or its allocations changed.

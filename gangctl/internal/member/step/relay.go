@@ -9,13 +9,19 @@ import (
 	"syscall"
 )
 
-// RunRelayingSignals runs a command that this process stands in for. It passes on the signals that
-// a job may be sent, such as one to save a checkpoint. SIGURG is not among them, since Go's
-// runtime sends that to itself.
+// RelayedSignals returns those that a job may be sent, such as one to save a checkpoint. SIGURG is not among them, since
+// Go's runtime sends that to itself.
+func RelayedSignals() []os.Signal {
+	return []os.Signal{
+		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGCONT, syscall.SIGWINCH,
+	}
+}
+
+// RunRelayingSignals runs a command that this process stands in for, and passes the RelayedSignals on to it.
 func RunRelayingSignals(cmd *exec.Cmd) error {
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGCONT, syscall.SIGWINCH)
+	signal.Notify(signals, RelayedSignals()...)
 	defer close(signals)
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {

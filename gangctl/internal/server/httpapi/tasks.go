@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 
 	"caravan/gangctl/internal/control/loop"
@@ -12,6 +13,8 @@ import (
 
 func (s *Server) addTaskRoutes(mux *http.ServeMux) {
 	mux.Handle("GET "+report.RouteTasks, s.onLeader(s.tasks))
+	mux.Handle("POST "+report.RouteNextTask, s.onLeader(s.nextTask))
+	mux.Handle("GET "+report.RouteControllers, s.onLeader(s.controllers))
 	for path, change := range map[string]taskChange{
 		report.RouteCancelTasks:  (*loop.Controller).CancelTasks,
 		report.RoutePauseTasks:   (*loop.Controller).PauseTasks,
@@ -64,4 +67,31 @@ func (s *Server) changeTasks(change taskChange) route {
 		}
 		return tasksOf(c, r)
 	}
+}
+
+func (s *Server) nextTask(c *loop.Controller, r *http.Request) (any, error) {
+	m, err := s.callingMember(c, r)
+	if err != nil {
+		return nil, err
+	}
+	if m == nil {
+		return nil, errorf(http.StatusForbidden, "permission denied: this needs the workload identity of a running member of an array with %s", jobspec.ReuseMembersKey)
+	}
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	var done report.TaskDone
+	if err := json.Unmarshal(body, &done); err != nil || done.Took < 0 {
+		return nil, errorf(http.StatusBadRequest, "the request must be a JSON object with the task's index, and its time in took_ns")
+	}
+	return c.NextTask(r.Context(), m.job.Key, m.alloc.ID, done)
+}
+
+// controllers tells a submitter where the members of a job can ask for tasks.
+func (s *Server) controllers(_ *loop.Controller, r *http.Request) (any, error) {
+	if err := s.authorizer.mayReadJobs(r, keyOf(r).Namespace); err != nil {
+		return nil, err
+	}
+	return s.Controllers(r.Context()), nil
 }

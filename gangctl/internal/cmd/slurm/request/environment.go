@@ -3,7 +3,6 @@ package request
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -93,21 +92,6 @@ func (r *Request) optionVariables() (env []string) {
 		if o.Export.Only {
 			set("EXPORT_ENV", o.Origins["export"].Text)
 		}
-	}
-	return env
-}
-
-// connectionVariables returns those with which commands in the job find the cluster. Whoever may read the job sees them.
-func (r *Request) connectionVariables() map[string]string {
-	env := map[string]string{"CARAVAN_ADDR": r.Client.ControllerAddresses()}
-	for _, name := range strings.Fields("NOMAD_CACERT NOMAD_CAPATH NOMAD_CLIENT_CERT NOMAD_CLIENT_KEY NOMAD_TLS_SERVER_NAME NOMAD_SKIP_VERIFY CARAVAN_STATE_NAMESPACE") {
-		if value := os.Getenv(name); value != "" {
-			env[name] = value
-		}
-	}
-	if address, err := url.Parse(r.Client.Nomad.API().Address()); err == nil {
-		address.User = nil
-		env["NOMAD_ADDR"] = address.String()
 	}
 	return env
 }

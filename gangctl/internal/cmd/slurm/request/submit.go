@@ -45,7 +45,7 @@ func (r *Request) register(ctx context.Context) (jobspec.Key, error) {
 	if err != nil {
 		return jobspec.Key{}, err
 	}
-	maps.Copy(env, r.connectionVariables())
+	maps.Copy(env, r.Client.MemberVariables())
 	job, err := r.job(env)
 	if err != nil {
 		return jobspec.Key{}, err

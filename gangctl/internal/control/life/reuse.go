@@ -1,0 +1,180 @@
+package life
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"caravan/gangctl/internal/control/record"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/internal/gate"
+)
+
+// This file is about gang_reuse_members: the member of a derived job goes on to further tasks of its array.
+//
+// One write to the derived job's record stores both that a task has succeeded and which one follows. The record is
+// then the new task's run, so its walltime, restarts and preemptions need nothing of their own. The parent copies the
+// successes into its record afterwards. It gives out no task while such a write is in doubt.
+
+const (
+	// maxUnrecorded is how many successes a member may be ahead of its parent's record.
+	maxUnrecorded = 64
+	// quickTask is the longest time for one task at which a member counts toward its array's pace.
+	quickTask = 2 * time.Second
+	// soonDone is the time to an array's end within which further members would come too late to help.
+	soonDone = 10 * time.Second
+)
+
+// Reply is what a derived job's record has to say to a member that has finished a task.
+type Reply int
+
+// The replies.
+const (
+	// NotYours is for a member that doesn't have that task.
+	NotYours Reply = iota
+	// NotYet means that the member must wait for the job's own life to catch up with it.
+	NotYet
+	// Undecided means that one of GoOn and StopAfterTask must be saved first.
+	Undecided
+	// RunLater sends the member on to the record's LaterTask, and Exit lets it end.
+	RunLater
+	Exit
+)
+
+// TaskIndex returns the index of the task that a derived job of an array has now.
+func (g *Gang) TaskIndex() (index int, found bool) {
+	if later := g.laterTask(); later != nil {
+		return later.Index, true
+	}
+	return g.Job.Spec.MemberIndex()
+}
+
+// ReplyTo returns the reply to an allocation that has finished the task with an index.
+func (g *Gang) ReplyTo(allocID string, finished int) Reply {
+	members, shortID := g.Members(), gate.ShortID(allocID)
+	if len(members) != 1 || members[0].ShortID != shortID || !g.recordApplies() {
+		return NotYours
+	}
+	later, phase := g.laterTask(), g.Phase()
+	switch index, found := g.TaskIndex(); {
+	case later != nil && later.Alloc == shortID && later.Before.Index == finished && (phase == record.Running || phase == record.Stopping):
+		return RunLater
+	case !found || index != finished:
+		return NotYours
+	case phase != record.Running || g.Record.Current.LastTask:
+		return Exit
+	case len(g.preparingGroups()) > 0:
+		return NotYet
+	}
+	return Undecided
+}
+
+// StopAfterTask stores that the attempt's member gets no further task, so that no late request can still give it one.
+func (g *Gang) StopAfterTask() *Action {
+	r := g.EditRecord()
+	r.Current.LastTask = true
+	return &Action{Save: r}
+}
+
+// GoOn stores that a derived job's task has succeeded after some time, and that its member now runs the one with a rank.
+func (d DerivedJob) GoOn(parent *Gang, rank int, took time.Duration) *Action {
+	groups, r := parent.DerivedGroups(), d.EditRecord()
+	finishedRank, _ := d.TaskRank(groups)
+	finishedIndex, _ := d.TaskIndex()
+	task, alloc := parent.Job.Spec.TaskAt(groups[parent.Job.Spec.GroupIndex(d.Group)], rank), d.Members()[0].ShortID
+	later := &record.LaterTask{
+		Rank: rank, Index: task.Index, AllocIndex: task.AllocIndex, Alloc: alloc, Since: d.Now,
+		Succeeded: append(parent.unrecordedSuccesses(d), finishedRank), FirstStart: d.CommandsFirstStarted(),
+		Before: record.FinishedTask{
+			Run: r.RunID(), Index: finishedIndex, Attempt: r.Attempt, Restarts: r.Restarts, Started: r.Current.Started, Took: took,
+			Later: r.Later != nil && r.Later.Alloc == alloc,
+		},
+	}
+	r.Later, r.Run = later, fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%s %d", r.RunID(), task.Index)))
+	r.Attempt, r.Restarts, r.BackoffCount, r.Moves, r.RanEarlier, r.WalltimeUsed = 1, 0, 0, 0, 0, 0
+	r.PastAttempts, r.Changes, r.SuspectGPUs, r.IdleRequeues = nil, nil, nil, record.IdleRequeues{}
+	r.Current.Started, r.Current.Warned, r.Current.IdleWarning = d.Now, false, record.IdleWarning{}
+	return &Action{Save: r}
+}
+
+// unrecordedSuccesses returns the ranks that a derived job's member has gone on from, and that the parent's record lacks.
+func (g *Gang) unrecordedSuccesses(d DerivedJob) []int {
+	if d.laterTask() == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(d.laterTask().Succeeded), g.TaskEnded)
+}
+
+// KeepsUpWith reports whether an array can give a member an answer now, of which it is sure.
+func (g *Gang) KeepsUpWith(d DerivedJob, derived []DerivedJob) bool {
+	return !g.tasksInDoubt(derived) && len(g.unrecordedSuccesses(d)) < maxUnrecorded
+}
+
+// WantsMoreOf reports whether a parent would let the member of a derived job go on, if it has a task for it.
+func (g *Gang) WantsMoreOf(d DerivedJob) bool {
+	if g.Job == nil || g.Job.Spec == nil || g.Job.Stop || g.Phase() != record.Split || !g.recordApplies() || g.Problem() != nil {
+		return false
+	}
+	rank, current := d.TaskRank(g.DerivedGroups())
+	// The stop of a cancelled task may be on its way, and must not hit the next.
+	return current && g.Job.Spec.Options.ReuseMembers && g.Job.Spec.Fingerprint == g.Record.Fingerprint && !g.Paused() &&
+		!g.TaskEnded(rank) && !g.Record.Tasks.Cancelled.Has(rank)
+}
+
+// NextTasks returns the first ranks of a group whose tasks are free to start, for at most count members that have asked.
+// Fewer get one where more run than the array allows. starting has the derived jobs that are being registered.
+func (g *Gang) NextTasks(group string, count int, derived []DerivedJob, starting []jobspec.Key) (ranks []int) {
+	groups := g.DerivedGroups()
+	taken, running := takenTasks(groups, derived), 0
+	for _, d := range derived {
+		rank, current := d.TaskRank(groups)
+		taken[rank] = taken[rank] || current
+		if current && d.Active() && (d.Admitting || d.Phase() != record.Queued && !d.Record.Current.LastTask) {
+			running++
+		}
+	}
+	for _, key := range starting {
+		id, _ := jobspec.ParseDerivedID(key)
+		rank, _ := RankOf(groups, id)
+		taken[rank] = true
+	}
+	if most := g.MaxParallel(); most > 0 {
+		count -= max(0, running-most)
+	}
+	own, earlier := groups[g.Job.Spec.GroupIndex(group)], g.unsettledArrays()
+	for rank := own.FirstRank; rank < own.FirstRank+own.Count && len(ranks) < count; rank++ {
+		if g.isNext(rank, earlier) && !taken[rank] {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+// hasEnoughMembers reports whether the members of a group get through its tasks so fast that starting more would only
+// slow them down. until is when that must be asked again.
+func (g *Gang) hasEnoughMembers(group jobspec.DerivedGroup, derived []DerivedJob) (enough bool, until time.Time) {
+	const fewMembers = 4
+	var quick int
+	var tasksPerSecond float64
+	var working, total time.Duration
+	first := alarm{now: g.Now}
+	for _, d := range derived {
+		later := d.laterTask()
+		if later == nil || d.Group != group.Group || !d.Active() || d.Phase() != record.Running || d.Record.Current.LastTask {
+			continue
+		}
+		period := later.Before.Took
+		if later.Before.Later {
+			period = later.Since.Sub(later.Before.Started)
+		}
+		if period < quickTask && g.Now.Before(later.Since.Add(quickTask)) {
+			quick, working, total = quick+1, working+later.Before.Took, total+period
+			tasksPerSecond += 1 / max(period, time.Millisecond).Seconds()
+			first.at(later.Since.Add(quickTask))
+		}
+	}
+	left := g.Job.Spec.Size() - g.Record.DerivedJobs.Succeeded.Count() - g.Record.DerivedJobs.Failed.Count()
+	// Members that mostly wait for their next tasks have found the controller's limit.
+	return quick >= fewMembers && (float64(left) < tasksPerSecond*soonDone.Seconds() || 2*working < total), first.first
+}

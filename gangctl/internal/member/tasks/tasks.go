@@ -1,0 +1,128 @@
+// Package tasks runs the tasks of an array in turn, in one member.
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"caravan/gangctl/internal/backoff"
+	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/member/step"
+	"caravan/gangctl/internal/report"
+	"caravan/internal/gate"
+)
+
+// Controller is asked for each next task.
+type Controller interface {
+	// NextTask makes one request. mayPass says that its error is no answer, and that another try may get one.
+	NextTask(ctx context.Context, done report.TaskDone) (next report.NextTask, mayPass bool, err error)
+	// MayHaveReached reports whether any request since the last answer may have been carried out.
+	MayHaveReached() bool
+}
+
+// Run runs argv for the member's own task, and then for each that the controller gives it. It returns the exit status
+// that tells the controller how the last of them did. It takes this process's children and signals for its own.
+func Run(controller Controller, argv []string) (status int, err error) {
+	index, err := strconv.Atoi(os.Getenv(gate.EnvIndex))
+	if err != nil {
+		return 0, errors.New(gate.EnvIndex + " has no index: run this as the command of an array's members")
+	}
+	m := &member{controller: controller, signals: make(chan os.Signal, 16)}
+	signal.Notify(m.signals, step.RelayedSignals()...)
+	adoptOrphans()
+	for env := os.Environ(); ; {
+		// A task whose output can't be written finds that out for itself.
+		_, _ = os.Stdout.WriteString(report.TaskMark(index))
+		_, _ = os.Stderr.WriteString(report.TaskMark(index))
+		began := time.Now()
+		status, signalled := runTask(argv, env, m.signals)
+		done := report.TaskDone{Index: index, Took: time.Since(began)}
+		// A signal may be that of a stop, after which an exit with 0 is no success. Nomad's events tell.
+		if status != 0 || signalled || !killLeftovers() {
+			return status, nil
+		}
+		next, status := m.ask(done)
+		if next.Stop {
+			return status, nil
+		}
+		index, env = next.Index, withTask(env, next)
+	}
+}
+
+type member struct {
+	controller Controller
+	signals    chan os.Signal
+}
+
+// ask returns the next task, or else a stop with the status to exit with.
+func (m *member) ask(done report.TaskDone) (next report.NextTask, status int) {
+	const lastChance = 2 * time.Second
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		next, status = m.askUntilSure(ctx, done)
+	}()
+	var ending syscall.Signal
+	for {
+		select {
+		case s := <-m.signals:
+			// Any other signal was meant for a task, and none runs.
+			if slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}, s) {
+				ending = s.(syscall.Signal)
+				time.AfterFunc(lastChance, cancel)
+			}
+		case <-answered:
+			if ending != 0 && (!next.Stop || status != 0) {
+				return report.NextTask{Stop: true}, step.Result{Signal: int(ending)}.Status()
+			}
+			return next, status
+		}
+	}
+}
+
+// askUntilSure gives up at once on a controller that no request has reached, since an exit with 0 then tells the truth.
+// Otherwise the controller may have stored a next task, for which that exit would count.
+func (m *member) askUntilSure(ctx context.Context, done report.TaskDone) (next report.NextTask, status int) {
+	stop, inDoubt := report.NextTask{Stop: true}, false
+	for wait := time.Duration(0); ; {
+		next, mayPass, err := m.controller.NextTask(ctx, done)
+		switch {
+		case err == nil:
+			return next, 0
+		case !m.controller.MayHaveReached():
+			fmt.Fprintf(os.Stderr, "gangctl: this member runs no further task: %v\n", err)
+			return stop, 0
+		case !mayPass || ctx.Err() != nil:
+			fmt.Fprintf(os.Stderr, "gangctl: the task %d has succeeded, and it is unknown whether the controller has stored that: %v\n", done.Index, err)
+			return stop, 1
+		case !inDoubt:
+			fmt.Fprintf(os.Stderr, "gangctl: this member waits for a controller to name its next task: %v\n", err)
+		}
+		inDoubt, wait = true, backoff.Longer(wait, time.Second/10, 2*time.Second)
+		backoff.Sleep(ctx, wait)
+	}
+}
+
+// withTask returns an environment with the variables of another task's first attempt.
+func withTask(env []string, task report.NextTask) []string {
+	changes := jobspec.LaterTask{Index: task.Index, AllocIndex: task.AllocIndex}.Env()
+	changes[gate.EnvAttempt] = "1"
+	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return changes[name] != ""
+	})
+	for name, value := range changes {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
