@@ -13,40 +13,56 @@ type Renewal struct {
 // Renew returns the IDs of the renewals that are granted. Those are the ones that would be admitted to the very room
 // that they have, if they gave it up and waited in line. So a renewal passes no gang with a better claim, and keeps to every
 // limit and reservation. decided is the decision about the snapshot, which is being carried out.
-func (s *Scheduler) Renew(snapshot *Snapshot, decided Decision, renewals []Renewal) map[string]bool {
-	next, overtaken, admitted := map[string]*Gang{}, map[string]bool{}, map[string][]Member{}
+//
+// exiting names the gangs that have finished their work. Waiting gangs are given that room first, or every member
+// that asks until it is free would make way for the same one.
+func (s *Scheduler) Renew(snapshot *Snapshot, decided Decision, renewals []Renewal, exiting map[string]bool) map[string]bool {
+	trial := afterAdmissions(snapshot, decided)
+	if len(exiting) > 0 {
+		trial.Gangs = slices.DeleteFunc(trial.Gangs, func(g *Gang) bool { return exiting[g.ID] })
+		trial = afterAdmissions(trial, s.Decide(trial))
+	}
+	next, overtaken := map[string]*Gang{}, map[string]bool{}
 	for _, r := range renewals {
 		next[r.Next.ID] = r.Next
 		overtakes, asked := overtaken[r.Next.Parent]
 		overtaken[r.Next.Parent] = r.Overtakes && (overtakes || !asked)
 	}
-	for _, a := range decided.Admissions {
-		admitted[a.Gang] = a.Members
-	}
-	trial := *snapshot
-	trial.Gangs, trial.Promised, trial.Reservations = make([]*Gang, 0, len(snapshot.Gangs)), decided.Promised, decided.Reservations
-	for _, g := range snapshot.Gangs {
-		switch {
-		case next[g.ID] != nil && len(g.Members) == 1 && !g.Members[0].Leaving:
-			g = confinedTo(next[g.ID], &g.Members[0], len(snapshot.Nodes))
-		case admitted[g.ID] != nil:
-			started := *g
-			if started.Members = slices.Concat(g.Members, admitted[g.ID]); g.Phase == Waiting {
-				started.Phase, started.Started = Active, snapshot.Now
-			}
-			g = &started
-		case g.Phase == Waiting && g.Parent != "" && overtaken[g.Parent] && len(g.Former)+len(g.MovingTo) == 0 && !slices.Contains(decided.Promised, g.ID):
-			continue
+	trial.Gangs = slices.DeleteFunc(trial.Gangs, func(g *Gang) bool {
+		return g.Phase == Waiting && g.Parent != "" && overtaken[g.Parent] && len(g.Former)+len(g.MovingTo) == 0 && !slices.Contains(trial.Promised, g.ID)
+	})
+	for i, g := range trial.Gangs {
+		if next[g.ID] != nil && len(g.Members) == 1 && !g.Members[0].Leaving {
+			trial.Gangs[i] = confinedTo(next[g.ID], &g.Members[0], len(trial.Nodes))
 		}
-		trial.Gangs = append(trial.Gangs, g)
 	}
 	granted := map[string]bool{}
-	for _, a := range s.Decide(&trial).Admissions {
+	for _, a := range s.Decide(trial).Admissions {
 		if next[a.Gang] != nil {
 			granted[a.Gang] = true
 		}
 	}
 	return granted
+}
+
+// afterAdmissions returns a copy of a snapshot in which the gangs that a decision admits have started.
+func afterAdmissions(snapshot *Snapshot, decided Decision) *Snapshot {
+	admitted := map[string][]Member{}
+	for _, a := range decided.Admissions {
+		admitted[a.Gang] = a.Members
+	}
+	after := *snapshot
+	after.Gangs, after.Promised, after.Reservations = slices.Clone(snapshot.Gangs), decided.Promised, decided.Reservations
+	for i, g := range after.Gangs {
+		if members := admitted[g.ID]; members != nil {
+			started := *g
+			if started.Members = slices.Concat(g.Members, members); g.Phase == Waiting {
+				started.Phase, started.Started = Active, snapshot.Now
+			}
+			after.Gangs[i] = &started
+		}
+	}
+	return &after
 }
 
 // confinedTo returns a copy of a waiting gang of one member that can have only the node and the GPUs of another member.

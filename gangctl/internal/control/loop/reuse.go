@@ -105,7 +105,13 @@ type taskGroup struct {
 func (u *reuse) decide(requests []*taskRequest) {
 	groups := u.groupsOf(requests)
 	var renewals []sched.Renewal
+	exiting := map[string]bool{}
 	for _, group := range groups {
+		for _, j := range u.jobs.DerivedJobs(group.parent.Key) {
+			if j.HasSpec() && j.Phase() == record.Running && j.AfterWork().Record.Current.LastTask {
+				exiting[j.Description.Gang.ID] = true
+			}
+		}
 		var starting []jobspec.Key
 		if work := group.parent.Work; work != nil {
 			starting = work.Starts
@@ -115,7 +121,7 @@ func (u *reuse) decide(requests []*taskRequest) {
 			renewals = append(renewals, snapshot.Renewal(u.jobs.Jobs[group.asking[i].key], group.parent, rank, group.asking[i].done.Took))
 		}
 	}
-	granted := u.renew(renewals)
+	granted := u.renew(renewals, exiting)
 	for _, group := range groups {
 		for _, r := range group.asking {
 			j := u.jobs.edit(r.key)
@@ -155,14 +161,14 @@ func (u *reuse) groupsOf(requests []*taskRequest) (groups []*taskGroup) {
 	return groups
 }
 
-func (u *reuse) renew(renewals []sched.Renewal) map[string]bool {
+func (u *reuse) renew(renewals []sched.Renewal, exiting map[string]bool) map[string]bool {
 	if len(renewals) == 0 {
 		return nil
 	}
 	if u.clonedFrom != u.jobs.Scheduler {
 		u.scheduler, u.clonedFrom = u.jobs.Scheduler.Clone(), u.jobs.Scheduler
 	}
-	return u.scheduler.Renew(u.jobs.Snapshot, u.jobs.Decision, renewals)
+	return u.scheduler.Renew(u.jobs.Snapshot, u.jobs.Decision, renewals, exiting)
 }
 
 var errEarlierLeader = errors.New("an earlier leader may have given the member another task")
