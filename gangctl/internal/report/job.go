@@ -6,6 +6,7 @@ package report
 import (
 	"time"
 
+	"caravan/gangctl/internal/slurmjob"
 	"caravan/internal/sched"
 )
 
@@ -169,6 +170,8 @@ type Update struct {
 	Queue    *string        `json:"queue,omitempty"`
 	// MaxParallel is for an array, and 0 for no limit.
 	MaxParallel *int `json:"max_parallel,omitempty"`
+	// Slurm is for a job of Slurm's commands.
+	Slurm *slurmjob.Labels `json:"slurm,omitempty"`
 }
 
 // Plan is what would happen to a job if it were submitted now.

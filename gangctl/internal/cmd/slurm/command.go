@@ -7,7 +7,12 @@ import (
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/slurm/allocate"
+	"caravan/gangctl/internal/cmd/slurm/sacct"
 	"caravan/gangctl/internal/cmd/slurm/sbatch"
+	"caravan/gangctl/internal/cmd/slurm/scancel"
+	"caravan/gangctl/internal/cmd/slurm/scontrol"
+	"caravan/gangctl/internal/cmd/slurm/sinfo"
+	"caravan/gangctl/internal/cmd/slurm/squeue"
 )
 
 // programs returns the commands that have the names of Slurm's.
@@ -15,6 +20,12 @@ func programs() []cli.Command {
 	return []cli.Command{
 		sbatch.Command(),
 		allocate.Salloc(),
+		squeue.Command(),
+		sacct.Command(),
+		sinfo.Command(),
+		scancel.Command(),
+		scontrol.Command(),
+		sacct.Manager(),
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"caravan/gangctl/internal/slurmjob"
 )
 
 // Writer takes batches. Writing a batch again changes nothing, and neither does one that is older than
@@ -25,7 +27,7 @@ type UnfinishedLister interface {
 //
 // A new leader may know less of a job than the last one did. So an entry leaves these stored fields as they are
 // where it has the zero value: a run's Name, Type, ParentJob, ParentRun, ArrayIndex, User with Unverified, Queue,
-// Command, Priority, Size, GPUMilli, WalltimeSeconds, NotifyUser, NotifyOn, Started and Jobspec; an attempt's ParentJob, User and Queue;
+// Command, Priority, Size, GPUMilli, WalltimeSeconds, NotifyUser, NotifyOn, Started, Slurm and Jobspec; an attempt's ParentJob, User and Queue;
 // and a member's Utilisation, Stdout and Stderr. Of a run's Submitted and Started, the earliest is kept.
 type Batch struct {
 	Runs     []Run     `json:"runs,omitempty"`
@@ -77,6 +79,9 @@ type Run struct {
 	FailedIndexes string `json:"failed_indexes,omitempty"`
 	// CancelledIndexes has those that users have cancelled by their indexes.
 	CancelledIndexes string `json:"cancelled_indexes,omitempty"`
+
+	// Slurm is set for a job of Slurm's commands, but not for its derived jobs. Lists then need no jobspecs.
+	Slurm *slurmjob.Job `json:"slurm,omitempty"`
 
 	// Jobspec is the held job in Nomad's JSON. An entry without one leaves the stored one as it is.
 	Jobspec []byte `json:"jobspec,omitempty"`

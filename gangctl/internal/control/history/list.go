@@ -88,15 +88,19 @@ func (q *statement) filter(namespaces []string, query report.HistoryQuery) strin
 // weekMicros is the length above which a run is in the index runs_long.
 const weekMicros = 7 * dayMicros
 
-// listRuns searches the runs that were submitted from a week before the period on, and then the long ones among the
-// older. So the time that it takes doesn't grow with the age of the history.
-func (t *tx) listRuns(ctx context.Context, namespaces []string, query report.HistoryQuery, after listCursor) (runs []Run, next string, err error) {
-	weekBefore := micros(query.Since) - weekMicros
-	for _, part := range []string{
+// partsSince returns two conditions: for the runs that were submitted from a week before a period on, and for the long
+// ones among the older. So the time that a search takes doesn't grow with the age of the history.
+func partsSince(since time.Time) []string {
+	weekBefore := micros(since) - weekMicros
+	return []string{
 		fmt.Sprintf(`parent_run = '' AND submitted >= %d`, weekBefore),
 		// As an expression parent_run is only a filter, so that no other index is used.
 		fmt.Sprintf(`parent_run || '' = '' AND submitted < %d AND ended - submitted > %d`, weekBefore, weekMicros),
-	} {
+	}
+}
+
+func (t *tx) listRuns(ctx context.Context, namespaces []string, query report.HistoryQuery, after listCursor) (runs []Run, next string, err error) {
+	for _, part := range partsSince(query.Since) {
 		q := t.statement()
 		found, err := entries[Run](ctx, t, q, `SELECT entry FROM runs WHERE `+part+` AND `+q.listFilter(namespaces, query, after)+
 			` ORDER BY submitted DESC, id DESC LIMIT `+q.arg(query.Limit+1-len(runs)))

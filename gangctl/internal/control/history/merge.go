@@ -30,6 +30,7 @@ func mergeRun(stored, given Run) Run {
 	fill(&newer.NotifyUser, older.NotifyUser)
 	fill(&newer.NotifyOn, older.NotifyOn)
 	fill(&newer.Size, older.Size)
+	fill(&newer.Slurm, older.Slurm)
 	fill(&newer.GPUMilli, older.GPUMilli)
 	fill(&newer.WalltimeSeconds, older.WalltimeSeconds)
 	return newer

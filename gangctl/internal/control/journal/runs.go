@@ -115,6 +115,9 @@ func describeRun(run *history.Run, d *state.Description) {
 	run.Name, run.Type = *cmp.Or(spec.Source.Name, new("")), *cmp.Or(spec.Source.Type, new(""))
 	run.Queue, run.Priority, run.WalltimeSeconds = cmp.Or(d.Gang.Queue, run.Queue), d.Gang.Priority, d.Gang.Walltime
 	run.Size, run.GPUMilli, run.Command = spec.Size(), 0, commandOf(spec)
+	if spec.Slurm != nil && !spec.Derived() {
+		run.Slurm, run.Name = d.Overrides.Slurm.Apply(spec.Slurm, run.Name)
+	}
 	run.NotifyUser, run.NotifyOn = spec.Options.NotifyUser, spec.Options.NotifyOn
 	for _, group := range d.Gang.Groups {
 		for _, variant := range group.Variants[:min(1, len(group.Variants))] {

@@ -54,6 +54,7 @@ func describeUpdate(update report.Update) string {
 	if update.MaxParallel != nil {
 		parts = append(parts, fmt.Sprint("max-parallel ", *update.MaxParallel))
 	}
+	parts = append(parts, update.Slurm.Describe()...)
 	return strings.Join(parts, ", ")
 }
 
@@ -170,6 +171,10 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 		return nil, Refusal("the walltime is negative: give a length of time, or 0 for none")
 	case update.MaxParallel != nil && !j.Job.Spec.IsArray():
 		return nil, Refusal(fmt.Sprintf("job %s is no array, so it has no limit on the members that run at once", j.Key))
+	case update.Slurm != nil && j.Job.Spec.Slurm == nil:
+		return nil, Refusal(fmt.Sprintf("job %s wasn't submitted with Slurm's commands", j.Key))
+	case update.Slurm.Check() != nil:
+		return nil, Refusal(update.Slurm.Check().Error())
 	case update.MaxParallel != nil && *update.MaxParallel < 0:
 		return nil, Refusal("the most members that run at once is negative: give a number, or 0 for no limit")
 	}
@@ -189,6 +194,7 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 	if update.MaxParallel != nil {
 		r.Overrides.MaxParallel = update.MaxParallel
 	}
+	r.Overrides.Slurm = r.Overrides.Slurm.With(update.Slurm)
 	var err error
 	if r.Overrides, err = u.checkWalltime(j, update, r.Overrides, byOperator); err != nil {
 		return nil, err

@@ -15,9 +15,21 @@ import (
 
 // Pause keeps a job out of line until it is resumed. An attempt of it is stopped as for a preemption.
 func (c *Controller) Pause(ctx context.Context, key jobspec.Key, user string) error {
+	return c.pause(ctx, key, user, true)
+}
+
+// PauseIfWaiting is Pause, but stops nothing.
+func (c *Controller) PauseIfWaiting(ctx context.Context, key jobspec.Key, user string) error {
+	return c.pause(ctx, key, user, false)
+}
+
+func (c *Controller) pause(ctx context.Context, key jobspec.Key, user string, mayStop bool) error {
 	return c.editRecord(ctx, &updateRequest{key: key, stops: true, edit: func(j *state.Job) (*record.Record, error) {
 		if err := c.updates.checkChangeable(j, record.ActionPause); err != nil || j.Paused() {
 			return nil, err
+		}
+		if !mayStop && (j.InAttempt() || j.Phase() == record.Split) {
+			return nil, Refusal(fmt.Sprintf("job %s has started, and a hold would stop it", key))
 		}
 		if problem := j.Job.Spec.Problem; problem != nil && j.Phase() == record.Queued {
 			return nil, Refusal(fmt.Sprintf("job %s is invalid, so it isn't in line: %v", key, problem))

@@ -86,7 +86,8 @@ type SlurmNode struct {
 
 // SlurmNodes returns the nodes that have our driver, in the order of their names.
 func SlurmNodes(s *state.State) (nodes []SlurmNode) {
-	system := heldBySystemJobs(s)
+	// No held job can ever have what system jobs hold.
+	system := heldByJobs(s, func(jobType string) bool { return jobType == api.JobTypeSystem })
 	for _, node := range s.Cluster.Nodes {
 		if driver := node.Drivers[names.Driver]; driver != nil && driver.Detected {
 			nodes = append(nodes, SlurmNode{Node: node, Kind: slurmKindOf(node, system[node.ID], s.Config.Slurm.ReserveCores)})
@@ -95,11 +96,11 @@ func SlurmNodes(s *state.State) (nodes []SlurmNode) {
 	return nodes
 }
 
-// heldBySystemJobs returns, by the node's ID, what no held job can ever have.
-func heldBySystemJobs(s *state.State) map[string]sched.Resources {
+// heldByJobs returns, by the node's ID, what the jobs of some types hold.
+func heldByJobs(s *state.State, counts func(jobType string) bool) map[string]sched.Resources {
 	held := map[string]sched.Resources{}
 	for _, j := range s.Jobs {
-		if j.Job == nil || j.Job.Type != api.JobTypeSystem {
+		if j.Job == nil || !counts(j.Job.Type) {
 			continue
 		}
 		for _, alloc := range j.Allocs {

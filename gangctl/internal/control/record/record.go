@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/slurmjob"
 )
 
 // Phase is how far a job's run has come.
@@ -142,6 +143,8 @@ type Overrides struct {
 	Queue    *string        `json:"queue,omitempty"`
 	// MaxParallel is for an array, and 0 for no limit.
 	MaxParallel *int `json:"max_parallel,omitempty"`
+	// Slurm has what scontrol has changed of how the job is shown. An older controller only forgets it.
+	Slurm *slurmjob.Labels `json:"slurm,omitempty"`
 	// Grant is set if an operator has let the job pass its queue's max_walltime.
 	Grant WalltimeGrant `json:"walltime_grant,omitzero"`
 }

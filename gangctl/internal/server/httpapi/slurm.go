@@ -23,9 +23,13 @@ func (s *Server) addSlurmRoutes(mux *http.ServeMux) {
 	mux.Handle("GET "+report.RouteSlurmCluster, s.onLeader(s.slurmCluster))
 	mux.Handle("POST "+report.RouteSlurmTicket, s.onLeader(s.slurmTicket))
 	mux.Handle("POST "+report.RouteSlurmKey, s.onLeader(s.slurmKey))
+	mux.Handle("POST "+report.RouteSlurmJobs, s.onLeader(s.slurmJobs))
+	mux.Handle("GET "+report.RouteSlurmNodes, s.onLeader(s.slurmNodes))
+	mux.Handle("POST "+report.RouteSlurmHold, s.onLeader(s.changeJob((*loop.Controller).PauseIfWaiting)))
 }
 
-func (s *Server) slurmCluster(c *loop.Controller, r *http.Request) (any, error) {
+// mayReadCluster fails unless the caller is a member, or may read jobs in some namespace.
+func (s *Server) mayReadCluster(c *loop.Controller, r *http.Request) error {
 	m, err := s.callingMember(c, r)
 	if m == nil && err == nil && s.authorizer.mayReadJobs(r, keyOf(r).Namespace) != nil {
 		var readable namespaces
@@ -33,7 +37,11 @@ func (s *Server) slurmCluster(c *loop.Controller, r *http.Request) (any, error) 
 			err = denialError(readsSomeJobs)
 		}
 	}
-	if err != nil {
+	return err
+}
+
+func (s *Server) slurmCluster(c *loop.Controller, r *http.Request) (any, error) {
+	if err := s.mayReadCluster(c, r); err != nil {
 		return nil, err
 	}
 	current, err := c.State(r.Context())
