@@ -170,6 +170,8 @@ type Update struct {
 	Queue    *string        `json:"queue,omitempty"`
 	// MaxParallel is for an array, and 0 for no limit.
 	MaxParallel *int `json:"max_parallel,omitempty"`
+	// Begin is for a job that waits, and no member of which has begun.
+	Begin *time.Time `json:"begin,omitempty"`
 	// Slurm is for a job of Slurm's commands.
 	Slurm *slurmjob.Labels `json:"slurm,omitempty"`
 }

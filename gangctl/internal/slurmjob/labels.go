@@ -13,7 +13,9 @@ type Labels struct {
 	Comment *string `json:"comment,omitempty"`
 	Account *string `json:"account,omitempty"`
 	QOS     *string `json:"qos,omitempty"`
-	Nice    *int    `json:"nice,omitempty"`
+	// Partition must have the node pool of the one that was submitted.
+	Partition *string `json:"partition,omitempty"`
+	Nice      *int    `json:"nice,omitempty"`
 }
 
 // With returns the labels with later changes. Either may be nil.
@@ -23,7 +25,7 @@ func (l *Labels) With(later *Labels) *Labels {
 	}
 	return &Labels{
 		Name: cmp.Or(later.Name, l.Name), Comment: cmp.Or(later.Comment, l.Comment), Account: cmp.Or(later.Account, l.Account),
-		QOS: cmp.Or(later.QOS, l.QOS), Nice: cmp.Or(later.Nice, l.Nice),
+		QOS: cmp.Or(later.QOS, l.QOS), Partition: cmp.Or(later.Partition, l.Partition), Nice: cmp.Or(later.Nice, l.Nice),
 	}
 }
 
@@ -35,7 +37,12 @@ func (l *Labels) Apply(job *Job, name string) (*Job, string) {
 	shown := *job
 	shown.Comment, shown.Account = *cmp.Or(l.Comment, &job.Comment), *cmp.Or(l.Account, &job.Account)
 	shown.QOS, shown.Nice = *cmp.Or(l.QOS, &job.QOS), *cmp.Or(l.Nice, &job.Nice)
+	shown.Partition = *cmp.Or(l.Partition, &job.Partition)
 	return &shown, *cmp.Or(l.Name, &name)
+}
+
+func (l *Labels) texts() []*string {
+	return []*string{l.Name, l.Comment, l.Account, l.QOS, l.Partition}
 }
 
 // Describe returns a few words for each change. l may be nil.
@@ -43,9 +50,9 @@ func (l *Labels) Describe() (changes []string) {
 	if l == nil {
 		return nil
 	}
-	for i, text := range []*string{l.Name, l.Comment, l.Account, l.QOS} {
+	for i, text := range l.texts() {
 		if text != nil {
-			changes = append(changes, []string{"name ", "comment ", "account ", "qos "}[i]+*text)
+			changes = append(changes, []string{"name ", "comment ", "account ", "qos ", "partition "}[i]+*text)
 		}
 	}
 	if l.Nice != nil {
@@ -60,9 +67,9 @@ func (l *Labels) Check() error {
 	if l == nil {
 		return nil
 	}
-	for _, text := range []*string{l.Name, l.Comment, l.Account, l.QOS} {
+	for _, text := range l.texts() {
 		if text != nil && len(*text) > longest {
-			return fmt.Errorf("%.20q has %d bytes, and a name, a comment, an account or a QOS may have %d", *text, len(*text), longest)
+			return fmt.Errorf("%.20q has %d bytes, and a name or a comment may have %d", *text, len(*text), longest)
 		}
 	}
 	return nil

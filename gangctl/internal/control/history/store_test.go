@@ -26,6 +26,7 @@ func TestStore(t *testing.T) {
 		"entries are merged":                testMerging,
 		"lists":                             testLists,
 		"a bill with prices":                testBillWithPrices,
+		"Slurm's jobs":                      testSlurmRuns,
 		"random bills":                      testRandomBills,
 		"any text":                          testAnyText,
 		"retention":                         testRetention,

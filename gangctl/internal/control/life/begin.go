@@ -9,10 +9,18 @@ import (
 
 // This file is about gang_begin and gang_paused, which keep a new run out of line.
 
-// AwaitsBegin reports whether a job that has a jobspec waits for the time of its gang_begin.
+// Begin returns the time before which a job that has a jobspec may not start, or zero. That is its gang_begin, unless
+// a user has changed it.
+func (g *Gang) Begin() time.Time {
+	if g.Record != nil && g.Record.Overrides.Begin != nil {
+		return *g.Record.Overrides.Begin
+	}
+	return g.Job.Spec.Options.Begin
+}
+
+// AwaitsBegin reports whether a job that has a jobspec waits for that time.
 func (g *Gang) AwaitsBegin() bool {
-	spec := g.Job.Spec
-	return g.Now.Before(spec.Options.Begin) && spec.Kind != jobspec.Launcher && g.Phase() == record.Queued
+	return g.Now.Before(g.Begin()) && g.Job.Spec.Kind != jobspec.Launcher && g.Phase() == record.Queued
 }
 
 // firstPause returns the pause with which a new run of the job begins, if any. It needs no record, so the job can't

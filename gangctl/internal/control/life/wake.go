@@ -54,7 +54,7 @@ func (g *Gang) addJobDeadlines(wake *alarm) {
 	_, keepUntil := g.PreviousRoom()
 	wake.at(keepUntil)
 	if g.AwaitsBegin() {
-		wake.at(g.Job.Spec.Options.Begin)
+		wake.at(g.Begin())
 	}
 	if g.Phase() == record.Running && len(g.preparingGroups()) > 0 {
 		wake.at(g.preparationDeadline())

@@ -1,10 +1,12 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
@@ -53,6 +55,9 @@ func describeUpdate(update report.Update) string {
 	}
 	if update.MaxParallel != nil {
 		parts = append(parts, fmt.Sprint("max-parallel ", *update.MaxParallel))
+	}
+	if update.Begin != nil {
+		parts = append(parts, "begin "+update.Begin.UTC().Format(time.RFC3339))
 	}
 	parts = append(parts, update.Slurm.Describe()...)
 	return strings.Join(parts, ", ")
@@ -171,6 +176,8 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 		return nil, Refusal("the walltime is negative: give a length of time, or 0 for none")
 	case update.MaxParallel != nil && !j.Job.Spec.IsArray():
 		return nil, Refusal(fmt.Sprintf("job %s is no array, so it has no limit on the members that run at once", j.Key))
+	case update.Begin != nil && j.Phase() != record.Queued:
+		return nil, Refusal(fmt.Sprintf("job %s has begun, so its begin time can't be changed", j.Key))
 	case update.Slurm != nil && j.Job.Spec.Slurm == nil:
 		return nil, Refusal(fmt.Sprintf("job %s wasn't submitted with Slurm's commands", j.Key))
 	case update.Slurm.Check() != nil:
@@ -194,6 +201,7 @@ func (u *updates) check(j *state.Job, update report.Update, byOperator bool) (*r
 	if update.MaxParallel != nil {
 		r.Overrides.MaxParallel = update.MaxParallel
 	}
+	r.Overrides.Begin = cmp.Or(update.Begin, r.Overrides.Begin)
 	r.Overrides.Slurm = r.Overrides.Slurm.With(update.Slurm)
 	var err error
 	if r.Overrides, err = u.checkWalltime(j, update, r.Overrides, byOperator); err != nil {

@@ -27,7 +27,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	for _, past := range r.PastAttempts {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
-	out.RunSeconds, out.Begin = j.RunTime().Seconds(), d.Spec.Options.Begin
+	out.RunSeconds, out.Begin = j.RunTime().Seconds(), j.Begin()
 	out.ReusesMembers = d.Spec.Options.ReuseMembers
 	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
 	for _, group := range d.Gang.Groups {

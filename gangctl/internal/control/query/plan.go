@@ -46,7 +46,7 @@ func Plan(s *state.State, job *jobspec.Job, submitter report.Identity, mayRead f
 		plan.Reason = fmt.Sprintf("it would start out paused, and 0 of %d members start until it is resumed", d.Spec.Size())
 		return plan
 	case j.AwaitsBegin():
-		plan.Reason, plan.ExpectedStart = beginReason(d.Spec, j.Now), d.Spec.Options.Begin
+		plan.Reason, plan.ExpectedStart = beginReason(d.Spec, j.Begin(), j.Now), j.Begin()
 		return plan
 	}
 	j.EarlierArrays = s.EarlierArrays(j)

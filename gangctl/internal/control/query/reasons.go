@@ -51,8 +51,7 @@ func pausedReason(j *state.Job, waiting int) string {
 	return fmt.Sprintf("%s, and 0 of %d members start until it is resumed", j.PauseReason(), waiting)
 }
 
-func beginReason(spec *jobspec.Spec, now time.Time) string {
-	begin := spec.Options.Begin
+func beginReason(spec *jobspec.Spec, begin, now time.Time) string {
 	left := (begin.Sub(now) + time.Second - 1).Truncate(time.Second)
 	return fmt.Sprintf("0 of %d members start before its begin time, %s, which is in %s", spec.Size(), begin.Format(time.RFC3339), left)
 }
@@ -75,7 +74,7 @@ func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Jo
 		out.Reason = pausedReason(j, out.Size)
 		return
 	case j.AwaitsBegin() && !waiting:
-		out.Reason, out.ExpectedStart, out.WaitCause = beginReason(d.Spec, j.Now), out.Begin, report.WaitsForBegin
+		out.Reason, out.ExpectedStart, out.WaitCause = beginReason(d.Spec, j.Begin(), j.Now), j.Begin(), report.WaitsForBegin
 	case s.Offline:
 		out.Reason = fmt.Sprintf("no controller answered, so none of its %d members is being placed", out.Size)
 	case j.Failure != nil:

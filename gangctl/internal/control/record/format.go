@@ -17,7 +17,7 @@ func (r *Record) oldestVersion() int {
 	preparing := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Stage != "" })
 	ranked := r.Phase == Running && slices.ContainsFunc(r.Current.Groups, func(g Group) bool { return g.Ranks != nil })
 	switch {
-	case r.dependsOnTasks():
+	case r.dependsOnTasks() || r.Overrides.Begin != nil && r.Phase == Queued:
 		return 5
 	case r.dependsOnMoves():
 		return 4

@@ -143,6 +143,8 @@ type Overrides struct {
 	Queue    *string        `json:"queue,omitempty"`
 	// MaxParallel is for an array, and 0 for no limit.
 	MaxParallel *int `json:"max_parallel,omitempty"`
+	// Begin stands in for gang_begin.
+	Begin *time.Time `json:"begin,omitempty"`
 	// Slurm has what scontrol has changed of how the job is shown. An older controller only forgets it.
 	Slurm *slurmjob.Labels `json:"slurm,omitempty"`
 	// Grant is set if an operator has let the job pass its queue's max_walltime.

@@ -99,7 +99,7 @@ func (t *translation) describeGang() bool {
 		}
 	}
 	// The time before its gang_begin gives it no seniority.
-	t.gang.Submitted = max(t.gang.Submitted, Seconds(t.description.Spec.Options.Begin))
+	t.gang.Submitted = max(t.gang.Submitted, Seconds(t.job.Begin()))
 	switch {
 	case j.Admitting() && phase != record.Running:
 		t.gang.Phase, t.gang.Members = sched.Active, t.plannedMembers()

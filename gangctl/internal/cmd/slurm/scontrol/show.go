@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -60,7 +61,7 @@ func printRecord(s *view.Session, lines []string) {
 }
 
 func showHostnames(_ context.Context, s *view.Session, words []string) error {
-	list := append(words, os.Getenv("SLURM_JOB_NODELIST"))[0]
+	list := append(words, cmp.Or(os.Getenv("SLURM_JOB_NODELIST"), os.Getenv("SLURM_NODELIST")))[0]
 	if list == "" && len(words) == 0 {
 		// Slurm's exit status is 0 too.
 		s.Say("error: host list is empty")

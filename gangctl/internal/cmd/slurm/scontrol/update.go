@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/cmd/slurm/site"
 	"caravan/gangctl/internal/cmd/slurm/view"
 	"caravan/gangctl/internal/report"
 	"caravan/gangctl/internal/slurmjob"
@@ -31,7 +30,7 @@ type setting struct {
 	refused string
 }
 
-const submitAgain = "it is a part of the submitted job, so cancel that and submit it again"
+const submitAgain = "that is a part of the submitted job, so cancel it and submit it again"
 
 var settings = []setting{
 	{keyword: keyword{name: "timelimit", least: 5}, read: (*edit).readTimeLimit},
@@ -43,9 +42,9 @@ var settings = []setting{
 	label("comment", 3, func(l *slurmjob.Labels) **string { return &l.Comment }),
 	label("name", 2, func(l *slurmjob.Labels) **string { return &l.Name }),
 	label("jobname", 4, func(l *slurmjob.Labels) **string { return &l.Name }),
-	{keyword: keyword{name: "partition", least: 2}, refused: submitAgain},
-	{keyword: keyword{name: "starttime", least: 6}, refused: submitAgain},
-	{keyword: keyword{name: "eligibletime", least: 2}, refused: submitAgain},
+	label("partition", 2, func(l *slurmjob.Labels) **string { return &l.Partition }),
+	{keyword: keyword{name: "starttime", least: 6}, read: (*edit).readBegin},
+	{keyword: keyword{name: "eligibletime", least: 2}, read: (*edit).readBegin},
 	{keyword: keyword{name: "dependency", least: 3}, refused: submitAgain},
 }
 
@@ -74,6 +73,12 @@ func (e *edit) readTimeLimit(value string) error {
 	}
 	limit, err := slurmjob.ParseTimeLimit(value)
 	e.Walltime = &limit
+	return err
+}
+
+func (e *edit) readBegin(value string) error {
+	begin, err := slurmjob.ParseMoment(value, time.Now(), true)
+	e.Begin = new(begin.UTC().Truncate(time.Second))
 	return err
 }
 
@@ -124,6 +129,9 @@ func readEdit(s *view.Session, words []string) (e edit, err error) {
 			}
 			return e, view.Refuse(s.Run, "Request aborted")
 		}
+		if value == "" && (settings[i].name == "partition" || strings.HasSuffix(settings[i].name, "name")) {
+			return e, fmt.Errorf("%s needs a value", key)
+		}
 		if err := settings[i].read(&e, value); err != nil && settings[i].name == "timelimit" {
 			return e, errors.New("Invalid TimeLimit value") //nolint:staticcheck // This is Slurm's message.
 		} else if err != nil {
@@ -132,61 +140,3 @@ func readEdit(s *view.Session, words []string) (e edit, err error) {
 	}
 	return e, nil
 }
-
-func (e edit) apply(ctx context.Context, s *view.Session, id view.ID, target view.Target) error {
-	job, change := target[0], e.Update
-	if !id.NamesAllOf(job) {
-		return fmt.Errorf("the tasks of an array share their settings: update JobId=%s", job.ID)
-	}
-	if e.labels != (slurmjob.Labels{}) {
-		change.Slurm = &e.labels
-	}
-	if e.sign != 0 {
-		limit := time.Duration(job.LimitSeconds) * time.Second
-		switch change.Walltime = new(limit + *e.Walltime*time.Duration(e.sign)); {
-		case limit == 0:
-			return errors.New("it has no time limit to add to or take from")
-		case *change.Walltime <= 0:
-			return fmt.Errorf("TimeLimit decrement larger than current time limit (%.0f > %.0f)", e.Walltime.Minutes(), limit.Minutes())
-		}
-	}
-	if e.labels.Account != nil || e.labels.QOS != nil || e.labels.Nice != nil {
-		if err := e.setStanding(ctx, s, job, &change); err != nil {
-			return err
-		}
-	}
-	_, err := s.Client.Update(ctx, job.Key(), change)
-	return err
-}
-
-// setStanding gives a change the queue and the priority that sbatch would give the job with its new labels.
-func (e edit) setStanding(ctx context.Context, s *view.Session, job view.Job, change *report.Update) error {
-	cluster, err := s.Client.SlurmCluster(ctx)
-	if err != nil {
-		return err
-	}
-	here := site.Site{SlurmCluster: cluster}
-	partition, err := here.Partition(job.Request.Partition)
-	if err != nil {
-		return err
-	}
-	wanted, _ := e.labels.Apply(job.Request, "")
-	after, err := here.Standing(partition, wanted.Account, wanted.QOS)
-	if err != nil {
-		return err
-	}
-	// The job's own account or QOS may have left the config.
-	before, errBefore := here.Standing(partition, job.Request.Account, job.Request.QOS)
-	if errBefore == nil && !equalChoices(before.Preemptible, after.Preemptible) {
-		return fmt.Errorf("the QOS %s differs in whether its jobs can be preempted, and %s", wanted.QOS, submitAgain)
-	}
-	if e.labels.Account != nil || e.labels.QOS != nil {
-		change.Queue = &after.Queue
-	}
-	if e.labels.Nice != nil || after.Priority != before.Priority {
-		change.Priority = cmp.Or(change.Priority, new(slurmjob.Priority(after.Priority, wanted.Nice)))
-	}
-	return nil
-}
-
-func equalChoices(a, b *bool) bool { return a == b || a != nil && b != nil && *a == *b }
