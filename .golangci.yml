@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [bench, browser, chaos, dist, docker, gpu, long, podman]
+  build-tags: [bench, browser, chaos, dist, docker, gpu, long, podman, slurm]
 
 linters:
   default: standard

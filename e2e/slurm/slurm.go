@@ -1,14 +1,13 @@
-// Package slurm starts a cluster of real Slurm, for tests and benchmarks that compare Caravan with it.
+// Package slurm starts clusters of real Slurm, and of Caravan in the same shape, for tests and benchmarks that compare them.
 //
-// The programs are Debian's, which `make slurm` unpacks under .tools/. Slurm's commands look for a
+// Slurm's programs are Debian's, which `make slurm` unpacks under .tools/. Slurm's commands look for a
 // controller in DNS, so all of them run in a network namespace that has only loopback.
 package slurm
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
 	"os"
@@ -26,8 +25,8 @@ import (
 )
 
 var (
-	//go:embed slurm.conf.tmpl
-	configTemplate string
+	//go:embed config
+	configTemplates embed.FS
 	//go:embed start.sh
 	startScript string
 )
@@ -41,7 +40,7 @@ func installed(elements ...string) string {
 
 // Available returns why Start can't work on this machine, or nil.
 func Available() error {
-	if _, err := os.Stat(installed("packages")); err != nil {
+	if _, err := os.Stat(installed("usr", "sbin", "slurmdbd")); err != nil {
 		return errors.New("it isn't installed; `make slurm` unpacks Debian's packages")
 	}
 	if output, err := exec.Command("unshare", "--net", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
@@ -50,103 +49,109 @@ func Available() error {
 	return nil
 }
 
-// Cluster is a controller and some nodes, without cgroups or accounting.
-// Every method fails the test on an error.
-type Cluster struct {
-	t   testing.TB
+// shape is what a cluster of Slurm is made of.
+type shape struct {
+	Nodes []node
+	// Accounts turn accounting on, with the QOS normal and high. The first is the default.
+	Accounts []string
+	// Settings are further lines of slurm.conf.
+	Settings []string
+}
+
+// node has nodeCPUs and nodeMemoryMiB. Its Features are a list with commas.
+type node struct {
+	Name, Partition, GPUType, Features string
+	GPUs, Shards                       int
+}
+
+// daemons are a controller and some nodes, without cgroups.
+type daemons struct {
+	shape
 	dir string
 	// libraries is the folder with the shared libraries that came with the packages.
 	libraries string
-	// pid is that of a process in the cluster's namespaces.
-	pid int
 }
 
-// Start starts a cluster whose nodes n1, n2 and so on have some GPUs each, and waits until all are
-// idle. Settings are further lines of slurm.conf. The cluster and its jobs end with the test.
+// Start starts a cluster without accounting, whose nodes n1, n2 and so on have some GPUs each, and waits
+// until all are idle. Settings are further lines of slurm.conf. The cluster and its jobs end with the test.
 func Start(t testing.TB, nodes, gpus int, settings ...string) *Cluster {
+	t.Helper()
+	s := shape{Settings: settings}
+	for i := range nodes {
+		s.Nodes = append(s.Nodes, node{Name: fmt.Sprint("n", i+1), Partition: defaultPartition, GPUs: gpus})
+	}
+	return start(t, s)
+}
+
+func start(t testing.TB, s shape) *Cluster {
 	t.Helper()
 	require.NoError(t, Available(), "start Slurm")
 	plugins, err := filepath.Glob(installed("usr", "lib", "*", "slurm-wlm"))
 	require.NoError(t, err)
 	require.Len(t, plugins, 1, "the folders with Slurm's plugins")
-	c := &Cluster{t: t, dir: harness.TempDir(t), libraries: filepath.Dir(plugins[0])}
-	c.writeConfig(nodes, gpus, settings)
-	c.startDaemons(nodes)
+	d := daemons{shape: s, dir: harness.TempDir(t), libraries: filepath.Dir(plugins[0])}
+	d.writeConfig(t)
+	enter := []string{"nsenter", "--target", strconv.Itoa(d.start(t)), "--net", "--uts"}
+	c := &Cluster{t: t, Bin: installed("usr", "bin"), dir: d.dir, env: d.env(), enter: enter}
 	harness.Poll(t, "Slurm's nodes to be idle", func() error {
 		output, err := c.Command("sinfo", "--noheader", "--format=%t %D").CombinedOutput()
-		if err != nil || strings.TrimSpace(string(output)) != fmt.Sprint("idle ", nodes) {
-			return errors.Join(err, fmt.Errorf("sinfo says %q, and the logs are in %s", output, c.dir))
+		if err != nil || strings.TrimSpace(string(output)) != fmt.Sprint("idle ", len(s.Nodes)) {
+			return errors.Join(err, fmt.Errorf("sinfo says %q, and the logs are in %s", output, d.dir))
 		}
 		return nil
 	})
 	return c
 }
 
-func (c *Cluster) writeConfig(nodes, gpus int, settings []string) {
-	ports := map[string]int{}
-	for i := range nodes {
-		ports[fmt.Sprint("n", i+1)] = firstNodePort + i
+func (d daemons) writeConfig(t testing.TB) {
+	partitions := map[string][]string{}
+	for _, n := range d.Nodes {
+		partitions[n.Partition] = append(partitions[n.Partition], n.Name)
 	}
-	var config bytes.Buffer
-	require.NoError(c.t, template.Must(template.New("slurm.conf").Parse(configTemplate)).Execute(&config, map[string]any{
-		"Dir": c.dir, "Libraries": c.libraries, "Ports": ports, "GPUs": gpus, "Settings": settings,
-	}))
-	for name, content := range map[string]string{
-		"slurm.conf": config.String(),
-		// Slurm counts only GPUs whose device files exist, and any character devices will do.
-		"gres.conf": fmt.Sprintf("Name=gpu File=/dev/tty[0-%d]\n", gpus-1),
-		"munge.key": rand.Text() + rand.Text(),
-	} {
-		require.NoError(c.t, os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o600))
+	templates, err := template.New("").Funcs(template.FuncMap{
+		"join": strings.Join,
+		"last": func(count int) int { return count - 1 },
+		"port": func(i int) int { return firstNodePort + i },
+	}).ParseFS(configTemplates, "config/*")
+	require.NoError(t, err)
+	for _, name := range []string{"slurm.conf", "slurmdbd.conf", "gres.conf", "hosts"} {
+		var text bytes.Buffer
+		require.NoError(t, templates.ExecuteTemplate(&text, name+".tmpl", map[string]any{
+			"Dir": d.dir, "Libraries": d.libraries, "Nodes": d.Nodes, "CPUs": nodeCPUs, "MemoryMiB": nodeMemoryMiB,
+			"Partitions": partitions, "Accounts": d.Accounts, "Settings": d.Settings,
+		}))
+		require.NoError(t, os.WriteFile(filepath.Join(d.dir, name), text.Bytes(), 0o600))
 	}
+	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "munge.key"), []byte(rand.Text()+rand.Text()), 0o600))
 }
 
-// startDaemons returns once the namespaces exist. The daemons have a PID namespace too, so that
-// the end of its first process ends them and every job.
-func (c *Cluster) startDaemons(nodes int) {
-	log, err := os.Create(filepath.Join(c.dir, "start.log"))
-	require.NoError(c.t, err)
+// start returns the ID of a process in the cluster's namespaces, once those exist. The daemons have a PID
+// namespace too, so that the end of its first process ends them and every job.
+func (d daemons) start(t testing.TB) (pid int) {
+	log, err := os.Create(filepath.Join(d.dir, "start.log"))
+	require.NoError(t, err)
 	defer log.Close()
-	daemons := exec.Command("sh", "-c", startScript, "start.sh", installed("usr", "sbin"), strconv.Itoa(nodes))
-	daemons.Dir, daemons.Env, daemons.Stdout, daemons.Stderr = c.dir, c.env(), log, log
-	daemons.SysProcAttr = &syscall.SysProcAttr{
+	first := exec.Command("sh", "-c", startScript, "start.sh", installed("usr", "sbin"), strings.Join(d.Accounts, " "))
+	for _, n := range d.Nodes {
+		first.Args = append(first.Args, n.Name)
+	}
+	first.Dir, first.Env, first.Stdout, first.Stderr = d.dir, d.env(), log, log
+	first.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS,
 		Pdeathsig: syscall.SIGKILL,
 	}
-	require.NoError(c.t, daemons.Start())
-	c.pid = daemons.Process.Pid
-	c.t.Cleanup(func() {
-		require.NoError(c.t, daemons.Process.Kill())
-		_ = daemons.Wait() // It reports the kill.
+	require.NoError(t, first.Start())
+	t.Cleanup(func() {
+		require.NoError(t, first.Process.Kill())
+		_ = first.Wait() // It reports the kill.
 	})
+	return first.Process.Pid
 }
 
-func (c *Cluster) env() []string {
+func (d daemons) env() []string {
 	return []string{
-		"SLURM_CONF=" + filepath.Join(c.dir, "slurm.conf"),
-		"PATH=" + installed("usr", "bin") + ":/usr/sbin:/usr/bin:/sbin:/bin",
-		"LD_LIBRARY_PATH=" + c.libraries + ":" + filepath.Join(c.libraries, "slurm-wlm"),
+		"SLURM_CONF=" + filepath.Join(d.dir, "slurm.conf"),
+		"PATH=" + installed("usr", "bin") + ":" + systemPath,
+		"LD_LIBRARY_PATH=" + d.libraries + ":" + filepath.Join(d.libraries, "slurm-wlm") + ":" + filepath.Join(d.libraries, "libmariadb3"),
 	}
-}
-
-// Command prepares one of Slurm's commands, such as sbatch, to run against the cluster, from the
-// cluster's folder. It is killed when the test ends.
-func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
-	c.t.Cleanup(cancel)
-	enter := []string{"--target", strconv.Itoa(c.pid), "--net", "--uts", installed("usr", "bin", program)}
-	cmd := exec.CommandContext(ctx, "nsenter", append(enter, args...)...)
-	cmd.Dir, cmd.Env = c.dir, c.env()
-	return cmd
-}
-
-// Run runs one of Slurm's commands, which must succeed, and returns its standard output.
-func (c *Cluster) Run(program string, args ...string) string {
-	c.t.Helper()
-	var stderr strings.Builder
-	cmd := c.Command(program, args...)
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	require.NoError(c.t, err, "%s %q: %s", program, args, stderr.String())
-	return string(stdout)
 }

@@ -1,0 +1,12 @@
+"""Sums the ranks of a job that torchrun has started."""
+
+import os
+
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+total = torch.tensor(dist.get_rank())
+dist.all_reduce(total)
+print(f"rank {dist.get_rank()} of {dist.get_world_size()} on node {os.environ['SLURM_NODEID']}: sum {total.item()}\n", end="")
+dist.destroy_process_group()
