@@ -26,7 +26,8 @@ namespace "default" {
       capabilities = ["read", "write", "destroy", "list"]
     }
 
-    # The controller's own records, its usage, and the copies that it keeps of damaged ones.
+    # The controller's own records, its usage, and the copies that it keeps of damaged ones. Let no user read
+    # caravan/slurm/secret, which opens the scripts and environments of sbatch's jobs.
     path "caravan/*" {
       capabilities = ["read", "write", "destroy", "list"]
     }

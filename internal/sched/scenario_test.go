@@ -273,7 +273,7 @@ func (s *script) describe(d Decision) string {
 	}
 	for _, id := range slices.Sorted(maps.Keys(d.Waits())) {
 		wait := d.Waits()[id]
-		fmt.Fprintf(&out, "wait %s #%d", id, wait.Position)
+		fmt.Fprintf(&out, "wait %s #%d (%s)", id, wait.Position, wait.Kind)
 		if wait.ExpectedStart != 0 {
 			fmt.Fprintf(&out, " until %g", wait.ExpectedStart)
 		}

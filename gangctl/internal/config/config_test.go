@@ -34,6 +34,12 @@ func TestEverySetting(t *testing.T) {
 		Webhook:     Webhook{URL: "http://127.0.0.1:1/hook", Timeout: 3 * time.Second},
 		JobWebhook:  JobWebhook{URL: "http://127.0.0.1:1/jobs", Key: []byte("0123456789abcdef"), Timeout: 4 * time.Second},
 		Throughputs: map[string]map[string]float64{"llm": {"H100": 3, "Tesla T4": 0}},
+		Slurm: Slurm{
+			ClusterName: "lab", DefaultPartition: "cpu", DefaultMemoryPerCPUMiB: 2048, ShardsPerGPU: 4, ReserveCores: true,
+			Partitions: []SlurmPartition{{Name: "gpu", Pool: "h100", Queue: "vision"}, {Name: "cpu", Pool: "cpu"}},
+			Accounts:   map[string]string{"cv": "vision"}, GPUTypes: map[string][]string{"ampere": {"A100", "A40"}},
+			QOS: map[string]SlurmQOS{"low": {Queue: "closed", Priority: 10, Preemptible: new(false)}},
+		},
 		Proxy: Proxy{
 			Jobs: TakeKeys, Namespaces: []string{"lab-*", "prod"},
 			Serving: ProxyServing{

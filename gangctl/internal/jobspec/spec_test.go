@@ -34,6 +34,13 @@ func TestInvalidJobsGetTheCauseAndTheFix(t *testing.T) {
 		`write "gang" or "independent"`:         meta("gang_mode", "solo"),
 		"is for the members of an array":        meta("gang_after_member", "earlier"),
 		"write job IDs with commas":             meta("gang_after_any", "a,,b"),
+		"write a time with its zone":            meta("gang_begin", "2027-03-01T22:00:00"),
+		"write each job as ID or ID+MINUTES":    meta("gang_after_start", "a,+5"),
+		"with at most 527040 minutes":           meta("gang_after_start", "a+99999999999999999999"),
+		"without control characters":            meta("gang_notify_user", "a@example.com\r\nBcc: b@example.com"),
+		"with only commas between them":         meta("gang_notify_on", "BEGIN END"),
+		"submit the job again with sbatch":      meta("caravan_slurm", "{}"),
+		"would end it at the first drain":       func(j *api.Job) { j.SetMeta("gang_requeue", "false").Type = new("service") },
 		"with a speed of 0 or more":             meta("gang_throughput", "H100=NaN"),
 		"which is no group with members":        meta("gang_success", "nobody"),
 		`is "10": write a size of 1MiB or more`: memory("10"),
@@ -57,6 +64,15 @@ func TestOptions(t *testing.T) {
 	}, spec.Options)
 	require.False(t, spec.Groups[0].Ranked)
 	require.Equal(t, []jobspec.Share{{Task: "t", MemoryMiB: 1536}}, spec.Groups[0].Shares)
+}
+
+func TestOnlyAStartTakesADelay(t *testing.T) {
+	job := jobtest.Held("j", jobtest.Group("g", 1, jobtest.Task("t")))
+	job.Meta = map[string]string{"gang_after_any": "a+5", "gang_after_start": "b+5, c++, 7[2]+0"}
+	require.Equal(t, []jobspec.After{
+		{Job: "a+5", On: sched.AfterAny}, {Job: "b", On: sched.AfterStart, Delay: 5 * time.Minute},
+		{Job: "c++", On: sched.AfterStart}, {Job: "7[2]", On: sched.AfterStart},
+	}, jobspec.OptionsOf(job).After)
 }
 
 func TestFingerprintIgnoresOnlyWhatNomadSets(t *testing.T) {

@@ -38,3 +38,11 @@ func TestOnlyATasksOwnEndIsASuccess(t *testing.T) {
 	assert.False(t, taskAfter(started, asked, exited, again).Succeeded(), "it exited for its restart")
 	assert.False(t, taskAfter(started, started, exited).Succeeded(), "it died unseen, and ran again")
 }
+
+func TestATaskSaysWhatKilledIt(t *testing.T) {
+	killed := &api.TaskEvent{Type: api.TaskTerminated, Signal: 9, Details: map[string]string{"oom_killed": "true"}}
+	task := readTask(&api.TaskState{Events: []*api.TaskEvent{{Type: api.TaskStarted}, killed}})
+	assert.Equal(t, []any{137, 9, true}, []any{task.ExitCode, task.ExitSignal, task.OutOfMemory})
+	task = readTask(&api.TaskState{Events: []*api.TaskEvent{{Type: api.TaskStarted}, killed, {Type: api.TaskRestarting}, {Type: api.TaskStarted}}})
+	assert.Equal(t, []any{0, 0, false}, []any{task.ExitCode, task.ExitSignal, task.OutOfMemory})
+}

@@ -90,3 +90,24 @@ job_webhook {
   secret  = "0123456789abcdef"
   timeout = "4s"
 }
+
+slurm {
+  cluster_name           = "lab"
+  default_partition      = "cpu"
+  default_memory_per_cpu = "2GiB"
+  shards_per_gpu         = 4
+  reserve_cores          = true
+
+  partition "gpu" {
+    pool  = "h100"
+    queue = "vision"
+  }
+  partition "cpu" {}
+  account "cv" { queue = "vision" }
+  qos "low" {
+    queue       = "closed"
+    priority    = 10
+    preemptible = false
+  }
+  gpu_type "ampere" { models = ["A100", "A40"] }
+}

@@ -74,6 +74,7 @@ type traits struct {
 	after     *job
 	afterKey  string
 	singleton bool
+	slurmTraits
 
 	// A command takes up to maxRunTime. In an elastic job with quickMembers, that many of the first members
 	// finish at once, and the others take long.
@@ -125,6 +126,7 @@ func (sim *simulation) newJob(number int) *job {
 		sim.pickEnding(j)
 		sim.pickLimitOptions(j)
 	}
+	sim.pickSlurmOptions(j)
 	return j
 }
 
@@ -240,6 +242,7 @@ func (j *job) meta() map[string]string {
 	if j.after != nil {
 		meta[j.afterKey] = j.after.id
 	}
+	j.addSlurmOptions(meta)
 	return meta
 }
 

@@ -66,7 +66,7 @@ func (a *audit) mayHaveFailed(j *job, revision int) bool {
 				failures++
 			}
 			late := att.anyMember(func(m nomadtest.Member) bool { return att.outOfTime(m.Released.Add(maxLag)) })
-			if late || a.mayHaveEndedAsIdle(att) || a.collectedUnseen(att) || failures > j.maxRestarts || j.plain && (att.failed() || att.anyMember(a.endIsUnknowable)) {
+			if late || att.mayHaveEndedInPlaceOfRequeue() || a.mayHaveEndedAsIdle(att) || a.collectedUnseen(att) || failures > j.maxRestarts || j.plain && (att.failed() || att.anyMember(a.endIsUnknowable)) {
 				return true
 			}
 		}
@@ -115,15 +115,15 @@ func (a *audit) mayBeCancelled(j *job) bool {
 	if slices.ContainsFunc(a.attemptsOf(j), a.collectedUnseen) || a.anyMember(j, atTheGate) || a.mayBeStoppedByReservation(j) {
 		return true
 	}
-	if j.after == nil || j.afterKey == "gang_after_any" {
+	if j.after == nil || j.afterKey == "gang_after_any" || j.afterKey == afterStartKey {
 		return false
 	}
 	if j.after.userDid(time.Time{}, time.Now(), stopped, purged) || a.mayBeCancelled(j.after) {
 		return true
 	}
 	return j.after.anyRevision(func(r int) bool {
-		if j.afterKey == "gang_after_failure" {
-			return a.workDone(j.after, r, time.Now())
+		if j.afterKey == "gang_after_failure" || j.afterKey == afterNoSuccessKey {
+			return j.afterTask != "" || a.workDone(j.after, r, time.Now())
 		}
 		return a.mayHaveFailed(j.after, r)
 	})
@@ -174,7 +174,7 @@ func (a *audit) checkDependency(j *job) {
 	failed := j.after.anyRevision(func(r int) bool { return a.mayHaveFailed(j.after, r) })
 	cancelled := j.after.userDid(time.Time{}, at, stopped, purged) || a.mayBeCancelled(j.after)
 	met := map[string]bool{"gang_after_success": succeeded, "gang_after_failure": failed, "gang_after_any": succeeded || failed || cancelled}
-	if !met[j.afterKey] {
+	if !met[j.afterKey] && !a.slurmDependencyIsMet(j, at, failed, cancelled) {
 		a.reportBrokenPromise(6, j, "was placed at %s, before its dependency was met:\n%s", at, a.timeline(j.after))
 	}
 }

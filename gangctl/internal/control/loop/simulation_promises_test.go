@@ -47,6 +47,7 @@ func (a *audit) checkPromises() {
 		a.checkSharedGPUWarning(j)      // 8
 		a.checkIdleGPUs(j)
 		a.checkUsers(j)
+		a.checkSlurmOptions(j)
 	}
 }
 
@@ -160,7 +161,9 @@ func (a *audit) finalReport(j *job) *report.Job { return a.samples[len(a.samples
 // mayWaitForever reports whether a job depends on one that was withdrawn, or whose end nobody could see.
 // A controller may never have heard of that one, and then waits for it.
 func (a *audit) mayWaitForever(j *job) bool {
-	return j.after != nil && (j.after.withdrawn() || a.mayWaitForever(j.after) || slices.ContainsFunc(a.attemptsOf(j.after), a.collectedUnseen))
+	return slices.ContainsFunc([]*job{j.after, j.orAfter}, func(other *job) bool {
+		return other != nil && (other.withdrawn() || a.mayWaitForever(other) || slices.ContainsFunc(a.attemptsOf(other), a.collectedUnseen))
+	})
 }
 
 // checkNotLost: once the faults have ended, every job comes to an end, and nothing of it stays behind.

@@ -65,6 +65,12 @@ func TestSimulation(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithPolicy+seed) })
 		})
 	}
+	for seed := range uint64(*seeds / 6) {
+		t.Run(fmt.Sprint("slurm=", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithSlurm+seed) })
+		})
+	}
 }
 
 // simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
@@ -146,6 +152,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim.features.pickHalfOf(sim.proxyDice, strings.Split(*without, ","), unchangedJobspecs, checkedWrites, promptReruns, retractions)
 	sim.pickUserFeatures(seed, strings.Split(*without, ","))
 	sim.pickPolicyFeatures(seed, strings.Split(*without, ","))
+	sim.pickSlurmFeatures(seed, strings.Split(*without, ","))
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}

@@ -184,7 +184,7 @@ func (sim *simulation) resume(j *job) {
 // resumeAll is for when the faults have ended. A pause that seemed to fail may have arrived after its resume.
 func (sim *simulation) resumeAll() {
 	for _, j := range sim.jobs {
-		if j.userDid(time.Time{}, time.Now(), paused) && !j.withdrawn() {
+		if (j.startsPaused || j.userDid(time.Time{}, time.Now(), paused)) && !j.withdrawn() {
 			sim.resume(j)
 		}
 	}
@@ -194,7 +194,8 @@ func (sim *simulation) resumeAll() {
 // for a job that was purged. Such a job would have no record otherwise.
 func (sim *simulation) isRecordOfWaiter(path string) bool {
 	return slices.ContainsFunc(sim.jobs, func(j *job) bool {
-		return record.Path(j.key()) == path && j.after != nil && j.userDid(time.Time{}, time.Now(), paused, stopped) && !j.withdrawn() && sim.storedJob(j) != nil
+		needsRecord := j.userDid(time.Time{}, time.Now(), paused, stopped) || j.startsPaused || j.orAfter != nil
+		return record.Path(j.key()) == path && j.after != nil && needsRecord && !j.withdrawn() && sim.storedJob(j) != nil
 	})
 }
 
@@ -295,7 +296,7 @@ func (a *audit) checkPauses(j *job) {
 		}
 	}
 	for _, s := range a.samples {
-		if job := s.jobs[j.id]; job != nil && job.Paused && (job.Position > 0 || !j.userDid(time.Time{}, s.at, paused)) {
+		if job := s.jobs[j.id]; job != nil && job.Paused && (job.Position > 0 || !j.startsPaused && !j.userDid(time.Time{}, s.at, paused)) {
 			a.reportBrokenPromise(5, j, "is said at %s to be paused, at position %d", s.at, job.Position)
 			return
 		}

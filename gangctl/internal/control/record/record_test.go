@@ -91,6 +91,8 @@ func overwrite(t *testing.T, v reflect.Value, path string) {
 func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r, err := Decode(fixture(t, "record-v2-every-field"))
 	require.NoError(t, err)
+	r.BeganPaused, r.DependencyStarts = true, map[string]time.Time{"earlier": r.Submitted}
+	r.Current.Signal, r.Current.EndCause = 9, EndedByMemory
 	r.Index, r.SpecSince, r.Current.Promise.CreateIndex, r.Current.OwnHoldVersion = 1, 1, 1, 1
 	r.Owner = Owner{User: "alice", Unverified: true}
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}

@@ -57,7 +57,7 @@ func (s *SlurmStore) TakeIDs(ctx context.Context, count int64) (int64, error) {
 	defer s.turn.Release(1)
 	for s.end-s.next < count {
 		// A conflict means that another controller's write has succeeded.
-		if err := s.takeRange(ctx, count+spareIDs); err != nil && !errors.Is(err, nomad.ErrConflict) {
+		if err := s.takeRange(ctx, count+spareIDs-(s.end-s.next)); err != nil && !errors.Is(err, nomad.ErrConflict) {
 			return 0, err
 		}
 	}
