@@ -51,7 +51,7 @@ func root() cli.Command {
 			doctor.Command(),
 			parallel.Command(),
 			slurm.Command(),
-			member.Command(),
+			member.Command(slurm.Names()),
 			cli.Completion("gangctl"),
 			versionCommand(),
 		},

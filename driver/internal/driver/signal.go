@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -38,6 +39,12 @@ func (d *Driver) signal(t *task, name string) error {
 	}
 	if strings.HasPrefix(name, userproof.Signal) {
 		return t.takeProof(name)
+	}
+	if text, isMessage := strings.CutPrefix(name, gate.MessageSignal); isMessage {
+		if err := d.leaveMessage(t, text); err != nil {
+			return err
+		}
+		name = unix.SignalName(gate.MessageBell)
 	}
 	name, toHandlers := strings.CutPrefix(name, admission.ToHandlers)
 	signal, err := parseSignal(name)
@@ -87,6 +94,12 @@ func (d *Driver) markCheckpoint(t *task) {
 	if err := gate.MarkCheckpoint(t.SharedDir()); err != nil {
 		d.emit(t, fmt.Sprintf("Before the checkpoint signal, failed to %v", err))
 	}
+}
+
+func (d *Driver) leaveMessage(t *task, text string) error {
+	d.filesMu.Lock()
+	defer d.filesMu.Unlock()
+	return gate.LeaveMessage(t.SharedDir(), text, time.Now())
 }
 
 func parseSignal(name string) (syscall.Signal, error) {

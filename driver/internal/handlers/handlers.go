@@ -14,7 +14,7 @@ import (
 // launchers catch signals only to pass them on, or to end their children. Those children are
 // asked directly, so that one which handles the signal gets it once, and one which doesn't lives.
 var launchers = []string{
-	"gangctl", "tini", "dumb-init", "timeout", "sudo", "uv",
+	"gangctl", "srun", "salloc", "sbatch", "tini", "dumb-init", "timeout", "sudo", "uv",
 	"mpirun", "mpiexec", "mpiexec.hydra", "hydra_pmi_proxy", "prterun", "prted", "orterun", "orted",
 	"torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed", "deepspeed.launcher.launch",
 }

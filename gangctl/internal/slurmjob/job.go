@@ -18,6 +18,8 @@ const (
 	EnvJob  = "NOMAD_META_" + MetaKey
 	// EnvNodeName is a task's variable with the name of its Nomad node.
 	EnvNodeName = "CARAVAN_NODE_NAME"
+	// EnvNodeAddress has the address of that node, which a gang of one is not told otherwise.
+	EnvNodeAddress = "CARAVAN_NODE_ADDRESS"
 	// Task is the name of each member's task.
 	Task = "main"
 

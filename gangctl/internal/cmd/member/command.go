@@ -12,8 +12,8 @@ import (
 	"caravan/gangctl/internal/member/loginshell"
 )
 
-// Command returns gangctl member.
-func Command() cli.Command {
+// Command returns gangctl member. slurmCommands are the names under which gangctl is one of Slurm's commands.
+func Command(slurmCommands []string) cli.Command {
 	const roles = "Run the same line on every member, or leave COMMAND out on those that only work.\nAll members end when COMMAND does."
 	return cli.Command{
 		Name:    "member",
@@ -26,6 +26,8 @@ func Command() cli.Command {
 			launchCommand("spark", "[COMMAND [ARG...]]", "Run a Spark master and COMMAND on rank 0, and Spark workers on the others.", roles, (*launch.Launcher).Spark),
 			launchCommand("rsh", "HOST COMMAND...", "Run shell text on another member, in place of ssh.",
 				"HOST is gang-RANK, or an address that only one member has. The member must be serving.", (*launch.Launcher).RemoteShell),
+			batchCommand(slurmCommands),
+			enterCommand(),
 			tasksCommand(),
 			teeCommand(),
 		},

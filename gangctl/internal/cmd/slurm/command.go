@@ -13,12 +13,14 @@ import (
 	"caravan/gangctl/internal/cmd/slurm/scontrol"
 	"caravan/gangctl/internal/cmd/slurm/sinfo"
 	"caravan/gangctl/internal/cmd/slurm/squeue"
+	"caravan/gangctl/internal/cmd/slurm/srun"
 )
 
 // programs returns the commands that have the names of Slurm's.
 func programs() []cli.Command {
 	return []cli.Command{
 		sbatch.Command(),
+		srun.Command(),
 		allocate.Salloc(),
 		squeue.Command(),
 		sacct.Command(),
@@ -27,6 +29,14 @@ func programs() []cli.Command {
 		scontrol.Command(),
 		sacct.Manager(),
 	}
+}
+
+// Names returns those of Slurm's commands that gangctl has.
+func Names() (names []string) {
+	for _, program := range programs() {
+		names = append(names, program.Name)
+	}
+	return names
 }
 
 // Command returns "gangctl slurm".

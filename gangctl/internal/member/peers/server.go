@@ -22,6 +22,8 @@ type Server struct {
 	// oneRun makes the server stop at the first release. Otherwise it stops only at a final one.
 	oneRun bool
 	added  addedMembers
+	// extension, if set, takes the connections whose first frame is from protocol.FirstExtensionKind on.
+	extension Extension
 	// leaving is closed to end each connection as soon as it runs no step.
 	leaving chan struct{}
 
@@ -36,12 +38,16 @@ type Server struct {
 // finish. When ctx ends, it kills their steps. While another process of this member has the
 // port, it waits for its turn.
 func (g *Gang) Serve(ctx context.Context, oneRun bool) (*Server, error) {
+	return g.serve(ctx, oneRun, nil)
+}
+
+func (g *Gang) serve(ctx context.Context, oneRun bool, extension Extension) (*Server, error) {
 	capacity, err := step.CapacityOf(g.env)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{gang: g, allocator: step.NewAllocator(capacity), oneRun: oneRun, stopped: make(chan struct{}), done: make(chan struct{})}
-	s.leaving = make(chan struct{})
+	s.leaving, s.extension = make(chan struct{}), extension
 	if s.listener, err = s.listen(ctx); err != nil {
 		return nil, err
 	}
@@ -108,7 +114,7 @@ func (s *Server) handle(ctx context.Context, conn *tls.Conn) {
 	handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if conn.HandshakeContext(handshake) == nil {
-		s.serveSession(ctx, conn)
+		s.dispatch(ctx, conn)
 	}
 }
 

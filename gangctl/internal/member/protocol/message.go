@@ -38,6 +38,10 @@ const (
 	KindPeer     Kind = 23 // A gate.Peer.
 	// KindCheckpoint takes the place of KindResult for step.ErrCheckpoint. Only a Resumable step gets it.
 	KindCheckpoint Kind = 24
+
+	// FirstExtensionKind and those above it belong to the steps of Slurm's srun. A connection that begins with one of
+	// them follows the rules of package jobstep.
+	FirstExtensionKind Kind = 64
 )
 
 // Open describes all steps of a connection. Users' text travels as bytes, since it need not be UTF-8.

@@ -104,5 +104,5 @@ func (a *Allocator) bookingEnv(n Need, gpus []int, env Env) []string {
 	for position, i := range gpus {
 		shares[position] = a.capacity.GPUs[i]
 	}
-	return append(vars, gpuEnv(shares, milliPerGPU, env)...)
+	return append(vars, GPUEnv(shares, milliPerGPU, env)...)
 }

@@ -56,9 +56,9 @@ func TestAStepKeepsItsMembersWayOfNamingGPUs(t *testing.T) {
 func TestAStepsPoolIsAPartOfWhatCUDAReports(t *testing.T) {
 	// The step has 2,600 MiB, of which 2,000 are its pool.
 	half := Share{Milli: 500, MemoryMiB: 5200}
-	assert.Contains(t, gpuEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.4015"}), "CARAVAN_GPU_FRACTION=0.1515", "of the GPU's 10,400")
-	assert.Contains(t, gpuEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.8030"}), "CARAVAN_GPU_FRACTION=0.3030", "of a hard limit of 5,200")
-	assert.Contains(t, gpuEnv([]Share{{Milli: 1000, MemoryMiB: 10400}}, 250, nil), "CARAVAN_GPU_FRACTION=0.1515")
+	assert.Contains(t, GPUEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.4015"}), "CARAVAN_GPU_FRACTION=0.1515", "of the GPU's 10,400")
+	assert.Contains(t, GPUEnv([]Share{half}, 250, Env{"CARAVAN_GPU_FRACTION=0.8030"}), "CARAVAN_GPU_FRACTION=0.3030", "of a hard limit of 5,200")
+	assert.Contains(t, GPUEnv([]Share{{Milli: 1000, MemoryMiB: 10400}}, 250, nil), "CARAVAN_GPU_FRACTION=0.1515")
 }
 
 func TestAStepsFrameworksGetItsPoolUnlessTheJobChose(t *testing.T) {
@@ -66,9 +66,9 @@ func TestAStepsFrameworksGetItsPoolUnlessTheJobChose(t *testing.T) {
 		"CARAVAN_GPU_FRACTION=0.4015", "XLA_PYTHON_CLIENT_MEM_FRACTION=0.4015", "CUPY_GPU_MEMORY_LIMIT=1000000",
 		"PYTORCH_ALLOC_CONF=a:b,per_process_memory_fraction:0.4015",
 	}
-	assert.Subset(t, member.With(gpuEnv([]Share{{Milli: 500, MemoryMiB: 5200}}, 250, member)...), []string{
+	assert.Subset(t, member.With(GPUEnv([]Share{{Milli: 500, MemoryMiB: 5200}}, 250, member)...), []string{
 		"XLA_PYTHON_CLIENT_MEM_FRACTION=0.1515", "CUPY_GPU_MEMORY_LIMIT=1000000", "TF_FORCE_GPU_ALLOW_GROWTH=true",
 		"PYTORCH_ALLOC_CONF=a:b,per_process_memory_fraction:0.1515",
 	})
-	assert.Contains(t, gpuEnv([]Share{{Milli: 1000, MemoryMiB: 10400}}, 250, nil), "CUPY_GPU_MEMORY_LIMIT=15.15%")
+	assert.Contains(t, GPUEnv([]Share{{Milli: 1000, MemoryMiB: 10400}}, 250, nil), "CUPY_GPU_MEMORY_LIMIT=15.15%")
 }

@@ -4,5 +4,5 @@ package step
 
 import "syscall"
 
-// processAttributes gives a step a process group of its own, so that all it starts can be ended with it.
-func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+// ProcessAttributes gives a step a process group of its own, so that all it starts can be ended with it.
+func ProcessAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

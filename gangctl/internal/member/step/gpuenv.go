@@ -10,9 +10,9 @@ import (
 	"caravan/internal/names"
 )
 
-// gpuEnv returns the variables that give a step milliPerGPU of each of the shares, and show it no
+// GPUEnv returns the variables that give a step milliPerGPU of each of the shares, and show it no
 // other GPU. env is the member's environment.
-func gpuEnv(shares []Share, milliPerGPU int, env Env) []string {
+func GPUEnv(shares []Share, milliPerGPU int, env Env) []string {
 	var ids, uuids, milli, memory, limits, vars []string
 	for position, share := range shares {
 		ids, uuids, milli = append(ids, share.ID), append(uuids, cmp.Or(share.UUID, share.ID)), append(milli, strconv.Itoa(milliPerGPU))

@@ -12,40 +12,46 @@ import (
 // maxPipe is the most that a pipe holds, unless root raises it.
 const maxPipe = 1 << 20
 
-// pipe copies all that a step writes to writeEnd to a writer.
-type pipe struct {
-	writeEnd, readEnd *os.File
+// Pipe copies all that a step writes to WriteEnd to a writer.
+type Pipe struct {
+	WriteEnd, readEnd *os.File
 	copied            chan error
 }
 
-func newPipe(to io.Writer) (*pipe, error) {
+// NewPipe returns a Pipe that copies already.
+func NewPipe(to io.Writer) (*Pipe, error) {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("start a step: %w", err)
 	}
-	p := &pipe{writeEnd: input, readEnd: output, copied: make(chan error, 1)}
+	return PipeOf(output, input, to), nil
+}
+
+// PipeOf is NewPipe for two ends that exist, such as a terminal's. The one to read from must not block.
+func PipeOf(output, input *os.File, to io.Writer) *Pipe {
+	p := &Pipe{WriteEnd: input, readEnd: output, copied: make(chan error, 1)}
 	go func() {
 		err := p.copy(to)
 		_ = output.Close() // A step that writes on gets SIGPIPE, and does not block.
 		p.copied <- err
 	}()
-	return p, nil
+	return p
 }
 
-// finish returns when all that the ended step wrote is copied. It does not wait for processes
-// that the step left in the background.
-func (p *pipe) finish() error {
-	_ = p.writeEnd.Close()
-	_ = p.readEnd.SetReadDeadline(time.Now()) // It fails if the copy has ended.
+// Finish returns when all that the ended step wrote is copied. It waits for processes that the step left in the
+// background only for patience.
+func (p *Pipe) Finish(patience time.Duration) error {
+	_ = p.WriteEnd.Close()
+	_ = p.readEnd.SetReadDeadline(time.Now().Add(patience)) // It fails if the copy has ended.
 	return <-p.copied
 }
 
-func (p *pipe) copy(to io.Writer) error {
+func (p *Pipe) copy(to io.Writer) error {
 	buffer := make([]byte, 512) // Most small steps write less.
 	for {
 		n, err := p.readEnd.Read(buffer)
 		switch {
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF), errors.Is(err, syscall.EIO), errors.Is(err, syscall.ECONNRESET): // A terminal and a socket can end so.
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return p.drain(to, buffer)
@@ -68,7 +74,7 @@ func grown(buffer []byte, used int) []byte {
 }
 
 // drain copies what is in the pipe now.
-func (p *pipe) drain(to io.Writer, buffer []byte) error {
+func (p *Pipe) drain(to io.Writer, buffer []byte) error {
 	raw, err := p.readEnd.SyscallConn()
 	if err != nil {
 		return err

@@ -11,20 +11,20 @@ import (
 )
 
 func (r *Runner) execute(ctx context.Context, spec Spec, env Env, stdout, stderr io.Writer) (Result, error) {
-	out, err := newPipe(stdout)
+	out, err := NewPipe(stdout)
 	if err != nil {
 		return Result{}, err
 	}
-	errs, err := newPipe(stderr)
+	errs, err := NewPipe(stderr)
 	if err != nil {
-		return Result{}, errors.Join(err, out.finish())
+		return Result{}, errors.Join(err, out.Finish(0))
 	}
 	result := Result{Start: time.Now()}
-	process, err := r.start(spec.Command, env, out.writeEnd, errs.writeEnd)
+	process, err := r.start(spec.Command, env, out.WriteEnd, errs.WriteEnd)
 	if err == nil {
 		err = r.wait(ctx, process, spec.Timeout, &result)
 	}
-	return result, errors.Join(err, out.finish(), errs.finish())
+	return result, errors.Join(err, out.Finish(0), errs.Finish(0))
 }
 
 func (r *Runner) start(command string, env Env, stdout, stderr *os.File) (*os.Process, error) {
@@ -33,7 +33,7 @@ func (r *Runner) start(command string, env Env, stdout, stderr *os.File) (*os.Pr
 		return nil, fmt.Errorf("start a step: %w", err)
 	}
 	defer null.Close()
-	attr := &os.ProcAttr{Dir: r.dir, Env: env, Files: []*os.File{null, stdout, stderr}, Sys: processAttributes()}
+	attr := &os.ProcAttr{Dir: r.dir, Env: env, Files: []*os.File{null, stdout, stderr}, Sys: ProcessAttributes()}
 	if path, argv := r.shell.withoutShell(command); path != "" {
 		if process, err := os.StartProcess(path, argv, attr); err == nil {
 			return process, nil
@@ -69,11 +69,12 @@ func (r *Runner) wait(ctx context.Context, process *os.Process, timeout time.Dur
 	if err != nil {
 		return fmt.Errorf("wait for a step: %w", err)
 	}
-	result.Exit, result.Signal = exitOf(state)
+	result.Exit, result.Signal = ExitOf(state)
 	return nil
 }
 
-func exitOf(state *os.ProcessState) (exit, signal int) {
+// ExitOf returns the exit code of a process, or else the signal that killed it.
+func ExitOf(state *os.ProcessState) (exit, signal int) {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 0, int(status.Signal())
 	}
@@ -82,7 +83,7 @@ func exitOf(state *os.ProcessState) (exit, signal int) {
 
 // StatusOf returns how a process ended, as a shell would give it.
 func StatusOf(state *os.ProcessState) int {
-	exit, signal := exitOf(state)
+	exit, signal := ExitOf(state)
 	return Result{Exit: exit, Signal: signal}.Status()
 }
 

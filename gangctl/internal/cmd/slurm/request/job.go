@@ -102,7 +102,7 @@ func oneOf(attribute string, values []string) *api.Constraint {
 func (r *Request) group(rank int, env map[string]string) *api.TaskGroup {
 	task := &api.Task{
 		Name: slurmjob.Task, Driver: names.Driver, Config: map[string]any{"command": "gangctl", "args": []string{"member", "batch"}},
-		Env: map[string]string{slurmjob.EnvNodeName: nodeName}, Identity: &api.WorkloadIdentity{Env: true},
+		Env: map[string]string{slurmjob.EnvNodeName: nodeName, slurmjob.EnvNodeAddress: "${attr.unique.network.ip-address}"}, Identity: &api.WorkloadIdentity{Env: true},
 		KillSignal: "SIGTERM", KillTimeout: new(killWait), Resources: r.resources(r.layout.nodes[rank]),
 	}
 	maps.Copy(task.Env, env)
