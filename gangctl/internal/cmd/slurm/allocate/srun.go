@@ -12,8 +12,8 @@ import (
 	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/cmd/slurm/getopt"
 	"caravan/gangctl/internal/cmd/slurm/option"
+	"caravan/gangctl/internal/cmd/slurm/request"
 	"caravan/gangctl/internal/report"
-	"caravan/gangctl/internal/slurmjob"
 )
 
 // stepOptions are those of srun that a new job passes to its step. The step takes the others over from the job.
@@ -64,12 +64,14 @@ func srunInRunningJob(ctx context.Context, r *getopt.Run, o *option.Options) err
 	if err != nil {
 		return err
 	}
-	job, err := client.Find(ctx, "id:"+slurmjob.NomadID(o.JobID))
+	job, index, err := request.Find(ctx, client, o.JobID)
 	switch {
 	case err != nil:
 		return o.Errorf("jobid", "%w", err)
+	case index >= 0:
+		job.Members = slices.DeleteFunc(job.Members, func(m report.Member) bool { return m.Rank != index })
 	case job.Parts != nil:
-		return o.Errorf("jobid", "that is an array; gangctl exec -rank INDEX %s enters one of its tasks", job.ID)
+		return o.Errorf("jobid", "that is an array: give the number of one of its tasks, which squeue -r -o %%A prints")
 	case job.State != report.Running:
 		return o.Errorf("jobid", "the job is %s, and not running", job.State)
 	}

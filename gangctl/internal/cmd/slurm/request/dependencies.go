@@ -8,7 +8,6 @@ import (
 
 	"caravan/gangctl/internal/cmd/slurm/option"
 	"caravan/gangctl/internal/jobspec"
-	"caravan/gangctl/internal/slurmjob"
 )
 
 var dependencyKeys = map[string]string{
@@ -37,13 +36,12 @@ func (r *Request) findDependencies(ctx context.Context) error {
 }
 
 func (r *Request) addDependency(ctx context.Context, c option.Condition) error {
-	id := slurmjob.NomadID(c.Job)
-	job, err := r.Client.JobIfAny(ctx, jobspec.Key{Namespace: r.Client.HomeNamespace(), ID: id})
-	switch {
-	case err != nil:
+	job, index, err := Find(ctx, r.Client, c.Job)
+	if err != nil {
 		return err
-	case job == nil:
-		return fmt.Errorf("there is no job %s in the namespace %q", id, r.Client.HomeNamespace())
+	}
+	id := job.ID
+	switch c.Index = max(c.Index, index); {
 	case c.Kind == "aftercorr" && c.Index >= 0:
 		return errors.New("aftercorr takes a whole array")
 	case c.Kind == "aftercorr" && r.options.Array == nil:

@@ -161,8 +161,8 @@ func TestTheTokenIsNeverPassedOn(t *testing.T) {
 		r, messages := newRequest(t, flags)
 		assert.Contains(t, messages, "COPY is not passed on")
 		assert.Contains(t, r.private.Env, "KEPT=yes")
-		assert.Equal(t, "http://127.0.0.1:4646", r.connectionVariables()["NOMAD_ADDR"])
-		assert.NotContains(t, fmt.Sprint(r.private, r.public, r.connectionVariables(), messages), token, flags)
+		assert.Equal(t, "http://127.0.0.1:4646", r.Client.MemberVariables()["NOMAD_ADDR"])
+		assert.NotContains(t, fmt.Sprint(r.private, r.public, r.Client.MemberVariables(), messages), token, flags)
 	}
 }
 
