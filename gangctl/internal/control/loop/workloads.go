@@ -8,6 +8,7 @@ import (
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
+	"caravan/gangctl/internal/slurmjob"
 	"caravan/internal/gate"
 )
 
@@ -69,4 +70,10 @@ func (c *Controller) runsRecordedCode(ctx context.Context, j *state.Job, alloc *
 // Cancel stops a job with the controller's own rights.
 func (c *Controller) Cancel(ctx context.Context, key jobspec.Key) error {
 	return c.client.Cancel(ctx, key)
+}
+
+// SignalSlurmJob hands a request for a signal to the member that runs a Slurm job's script. It changes nothing that the
+// controller keeps, so it doesn't go through the loop.
+func (c *Controller) SignalSlurmJob(ctx context.Context, namespace, alloc string, request slurmjob.SignalRequest) error {
+	return c.client.Signal(ctx, namespace, alloc, slurmjob.Task, gate.MessageSignal+request.Encode())
 }

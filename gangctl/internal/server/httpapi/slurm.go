@@ -23,6 +23,7 @@ func (s *Server) addSlurmRoutes(mux *http.ServeMux) {
 	mux.Handle("GET "+report.RouteSlurmCluster, s.onLeader(s.slurmCluster))
 	mux.Handle("POST "+report.RouteSlurmTicket, s.onLeader(s.slurmTicket))
 	mux.Handle("POST "+report.RouteSlurmKey, s.onLeader(s.slurmKey))
+	mux.Handle("POST "+report.RouteSlurmSignal, s.onLeader(s.slurmSignal))
 	mux.Handle("POST "+report.RouteSlurmJobs, s.onLeader(s.slurmJobs))
 	mux.Handle("GET "+report.RouteSlurmNodes, s.onLeader(s.slurmNodes))
 	mux.Handle("POST "+report.RouteSlurmHold, s.onLeader(s.changeJob((*loop.Controller).PauseIfWaiting)))

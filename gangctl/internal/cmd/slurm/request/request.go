@@ -81,6 +81,7 @@ func (r *Request) check(ctx context.Context, work Work) (err error) {
 		return fmt.Errorf("ask the controller about the cluster: %w", err)
 	}
 	for _, step := range []func() error{
+		func() error { _, err := r.options.StepChoices(); return err },
 		r.checkText, r.findStanding, r.findLayout,
 		func() error { return r.checkNodeNames(ctx) },
 		func() error { return r.findReservation(ctx) },
