@@ -2,35 +2,30 @@ package sched
 
 import "slices"
 
-// Renewal asks whether the only member of an Active gang, whose work is done, may keep its room for further work.
-type Renewal struct {
-	// Next is a Waiting gang with one group of one member, and with the ID of that Active gang.
-	Next *Gang
-	// Overtakes lets it pass the gangs of its Parent that wait for their first start.
-	Overtakes bool
+// Renewals asks whether some Active gangs of one member, whose work is done, may keep their room for further work.
+type Renewals struct {
+	// Next has that work as Waiting gangs, each with one group of one member, and with the ID of its Active gang.
+	Next []*Gang
+	// Alike names the waiting gangs whose work they could as well be given, and which therefore have no better claim.
+	Alike map[string]bool
+	// Exiting names the gangs that have finished for good. Waiting gangs are given that room first, or all who ask
+	// until it is free would make way for the same one.
+	Exiting map[string]bool
 }
 
 // Renew returns the IDs of the renewals that are granted. Those are the ones that would be admitted to the very room
 // that they have, if they gave it up and waited in line. So a renewal passes no gang with a better claim, and keeps to every
 // limit and reservation. decided is the decision about the snapshot, which is being carried out.
-//
-// exiting names the gangs that have finished their work. Waiting gangs are given that room first, or every member
-// that asks until it is free would make way for the same one.
-func (s *Scheduler) Renew(snapshot *Snapshot, decided Decision, renewals []Renewal, exiting map[string]bool) map[string]bool {
+func (s *Scheduler) Renew(snapshot *Snapshot, decided Decision, asked Renewals) map[string]bool {
 	trial := afterAdmissions(snapshot, decided)
-	if len(exiting) > 0 {
-		trial.Gangs = slices.DeleteFunc(trial.Gangs, func(g *Gang) bool { return exiting[g.ID] })
+	trial.Gangs = slices.DeleteFunc(trial.Gangs, func(g *Gang) bool { return asked.Exiting[g.ID] || g.Phase == Waiting && asked.Alike[g.ID] })
+	if len(asked.Exiting) > 0 {
 		trial = afterAdmissions(trial, s.Decide(trial))
 	}
-	next, overtaken := map[string]*Gang{}, map[string]bool{}
-	for _, r := range renewals {
-		next[r.Next.ID] = r.Next
-		overtakes, asked := overtaken[r.Next.Parent]
-		overtaken[r.Next.Parent] = r.Overtakes && (overtakes || !asked)
+	next := map[string]*Gang{}
+	for _, g := range asked.Next {
+		next[g.ID] = g
 	}
-	trial.Gangs = slices.DeleteFunc(trial.Gangs, func(g *Gang) bool {
-		return g.Phase == Waiting && g.Parent != "" && overtaken[g.Parent] && len(g.Former)+len(g.MovingTo) == 0 && !slices.Contains(trial.Promised, g.ID)
-	})
 	for i, g := range trial.Gangs {
 		if next[g.ID] != nil && len(g.Members) == 1 && !g.Members[0].Leaving {
 			trial.Gangs[i] = confinedTo(next[g.ID], &g.Members[0], len(trial.Nodes))

@@ -119,7 +119,7 @@ func (s *Spec) derivedDifferences(group *Group, found *differences) {
 		if readsJobVariables(task) {
 			found.add(derived + "which can't read the variables under nomad/jobs/JOB: give the namespace's workloads an ACL policy for those")
 		}
-		if usesIdentity(task) {
+		if s.usesIdentityElsewhere(task) {
 			found.add(derived + "and a workload identity has such a job's ID in nomad_job_id: " +
 				"bind roles and policies to the namespace, or to JOB/*")
 		}
@@ -146,6 +146,15 @@ func readsJobVariables(task *api.Task) bool {
 	return slices.ContainsFunc(task.Templates, func(t *api.Template) bool {
 		return t != nil && strings.Contains(valueOr(t.EmbeddedTmpl, ""), prefix)
 	}) || slices.ContainsFunc(task.Secrets, func(s *api.Secret) bool { return s != nil && strings.HasPrefix(s.Path, prefix) })
+}
+
+// usesIdentityElsewhere is usesIdentity, but passes over the identity that a member shows to the controller.
+func (s *Spec) usesIdentityElsewhere(task *api.Task) bool {
+	others := *task
+	if s.MembersCallController() {
+		others.Identity = nil
+	}
+	return usesIdentity(&others)
 }
 
 // usesIdentity reports whether a task logs in to Vault, or is handed an identity. It passes over

@@ -2,6 +2,7 @@ package life
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"caravan/gangctl/internal/control/record"
@@ -16,10 +17,14 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	superseded, wentOn := Superseded(groups, derived), recordEarlierTasks(r, groups, derived)
 	for _, d := range derived {
 		rank, current := d.TaskRank(groups)
-		if superseded(d) && !g.TaskEnded(rank) {
-			if d.Job != nil && d.Phase() == record.Queued {
+		// A job that has lost its task leaves no trace. It must stay until a stored record has taken that.
+		if lost := superseded(d) || current && r.DerivedJobs.Ended(rank) && g.Job.Spec.Options.ReuseMembers; lost && d.Job != nil && d.neverRan() {
+			if r.DerivedJobs.Ended(rank) || hasLaterTask(derived, rank) {
 				orders.Purge = append(orders.Purge, d.Key())
 			}
+			continue
+		}
+		if superseded(d) && !g.TaskEnded(rank) {
 			continue
 		}
 		if !current || r.DerivedJobs.Ended(rank) && d.Active() {
@@ -60,6 +65,15 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	return nil, orders, wake
 }
 
+// neverRan reports whether a derived job is in line, and has never been admitted.
+func (d DerivedJob) neverRan() bool {
+	return d.Record == nil || d.Record.Phase == record.Queued && d.Record.Attempt == 0
+}
+
+func hasLaterTask(derived []DerivedJob, rank int) bool {
+	return slices.ContainsFunc(derived, func(d DerivedJob) bool { return d.laterTask() != nil && d.laterTask().Rank == rank })
+}
+
 // mayBeGoingOn reports whether a derived job's member may be on to another task than its record shows.
 func (d DerivedJob) mayBeGoingOn(parent *Gang) bool {
 	return d.Taking != d.laterTask() && d.Taking != nil || parent.tasksInDoubt([]DerivedJob{d})
@@ -98,7 +112,7 @@ func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, e
 	again := alarm{now: g.Now}
 	for _, group := range groups {
 		enough, until := g.hasEnoughMembers(group, derived)
-		if again.at(until); enough {
+		if again.at(until); enough || hasJobInLine(group, derived) {
 			continue
 		}
 		for id := group.DerivedID; id.Number < group.Count; id.Number++ {

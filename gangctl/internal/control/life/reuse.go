@@ -22,6 +22,9 @@ const (
 	maxUnrecorded = 64
 	// quickTask is the longest time for one task at which a member counts toward its array's pace.
 	quickTask = 2 * time.Second
+	// After a shortTask a member leaves the last derived job in line for the end. That one claims any room that comes
+	// free, and registering another for each task would take longer than the tasks do.
+	shortTask = 10 * time.Second
 	// soonDone is the time to an array's end within which further members would come too late to help.
 	soonDone = 10 * time.Second
 )
@@ -122,33 +125,57 @@ func (g *Gang) WantsMoreOf(d DerivedJob) bool {
 		!g.TaskEnded(rank) && !g.Record.Tasks.Cancelled.Has(rank)
 }
 
-// NextTasks returns the first ranks of a group whose tasks are free to start, for at most count members that have asked.
-// Fewer get one where more run than the array allows. starting has the derived jobs that are being registered.
-func (g *Gang) NextTasks(group string, count int, derived []DerivedJob, starting []jobspec.Key) (ranks []int) {
-	groups := g.DerivedGroups()
-	taken, running := takenTasks(groups, derived), 0
-	for _, d := range derived {
-		rank, current := d.TaskRank(groups)
-		taken[rank] = taken[rank] || current
-		if current && d.Active() && (d.Admitting || d.Phase() != record.Queued && !d.Record.Current.LastTask) {
-			running++
+// MayBeReplaced reports whether a derived job has only ever waited, so that the member of another can take its task.
+func (d DerivedJob) MayBeReplaced() bool {
+	return d.Record == nil && d.Active() && !d.Admitting && !d.SaveInDoubt
+}
+
+// NextTasks returns the ranks of a group for the members that have asked, whose last tasks took some times. Fewer get
+// one where more run than the array allows. kept has the derived jobs that keep their tasks, though they may not exist yet.
+func (g *Gang) NextTasks(group string, took []time.Duration, derived []DerivedJob, kept []jobspec.Key) (ranks []int) {
+	groups, count := g.DerivedGroups(), len(took)
+	taken, running, lastInLine := takenTasks(groups, derived), 0, -1
+	for _, key := range kept {
+		id, _ := jobspec.ParseDerivedID(key)
+		if rank, current := RankOf(groups, id); current {
+			taken[rank] = true
 		}
 	}
-	for _, key := range starting {
-		id, _ := jobspec.ParseDerivedID(key)
-		rank, _ := RankOf(groups, id)
-		taken[rank] = true
+	earlier := g.unsettledArrays()
+	free := func(rank int) bool { return g.isNext(rank, earlier) && !taken[rank] }
+	for _, d := range derived {
+		switch rank, current := d.TaskRank(groups); {
+		case !current:
+		case !d.MayBeReplaced():
+			taken[rank] = true
+			if d.Active() && (d.Admitting || d.Phase() != record.Queued && !d.Record.Current.LastTask) {
+				running++
+			}
+		case d.Group == group && free(rank) && slices.ContainsFunc(took, func(t time.Duration) bool { return t < shortTask }):
+			lastInLine = max(lastInLine, rank)
+		}
 	}
 	if most := g.MaxParallel(); most > 0 {
 		count -= max(0, running-most)
 	}
-	own, earlier := groups[g.Job.Spec.GroupIndex(group)], g.unsettledArrays()
+	own := groups[g.Job.Spec.GroupIndex(group)]
 	for rank := own.FirstRank; rank < own.FirstRank+own.Count && len(ranks) < count; rank++ {
-		if g.isNext(rank, earlier) && !taken[rank] {
+		if free(rank) && rank != lastInLine {
 			ranks = append(ranks, rank)
 		}
 	}
+	if lastInLine >= 0 && len(ranks) < count {
+		ranks = append(ranks, lastInLine)
+	}
 	return ranks
+}
+
+// hasJobInLine reports whether a group whose members go on to further tasks has a derived job that waits for room. More of
+// those would only be registered to be replaced.
+func hasJobInLine(group jobspec.DerivedGroup, derived []DerivedJob) bool {
+	return slices.ContainsFunc(derived, func(d DerivedJob) bool {
+		return d.Group == group.Group && d.laterTask() != nil && d.Active() && d.Phase() == record.Running
+	}) && slices.ContainsFunc(derived, func(d DerivedJob) bool { return d.Group == group.Group && d.MayBeReplaced() && !d.Paused() })
 }
 
 // hasEnoughMembers reports whether the members of a group get through its tasks so fast that starting more would only

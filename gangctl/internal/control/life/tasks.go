@@ -131,8 +131,7 @@ func takenTasks(groups []jobspec.DerivedGroup, derived []DerivedJob) map[int]boo
 	return taken
 }
 
-// Superseded returns a test for the derived jobs whose tasks the member of another has taken. Only a registration that
-// arrives late makes such a job.
+// Superseded returns a test for the derived jobs whose tasks the member of another has taken.
 func Superseded(groups []jobspec.DerivedGroup, derived []DerivedJob) func(DerivedJob) bool {
 	taken := takenTasks(groups, derived)
 	return func(d DerivedJob) bool {

@@ -104,24 +104,11 @@ type taskGroup struct {
 // decide starts the save of an answer for each request, except where its array isn't ready to give one.
 func (u *reuse) decide(requests []*taskRequest) {
 	groups := u.groupsOf(requests)
-	var renewals []sched.Renewal
-	exiting := map[string]bool{}
+	renewals := sched.Renewals{Alike: map[string]bool{}, Exiting: map[string]bool{}}
 	for _, group := range groups {
-		for _, j := range u.jobs.DerivedJobs(group.parent.Key) {
-			if j.HasSpec() && j.Phase() == record.Running && j.AfterWork().Record.Current.LastTask {
-				exiting[j.Description.Gang.ID] = true
-			}
-		}
-		var starting []jobspec.Key
-		if work := group.parent.Work; work != nil {
-			starting = work.Starts
-		}
-		group.ranks = group.parent.AfterWork().NextTasks(group.name, len(group.asking), group.derived, starting)
-		for i, rank := range group.ranks {
-			renewals = append(renewals, snapshot.Renewal(u.jobs.Jobs[group.asking[i].key], group.parent, rank, group.asking[i].done.Took))
-		}
+		u.findTasks(group, &renewals)
 	}
-	granted := u.renew(renewals, exiting)
+	granted := u.renew(renewals)
 	for _, group := range groups {
 		for _, r := range group.asking {
 			j := u.jobs.edit(r.key)
@@ -134,6 +121,33 @@ func (u *reuse) decide(requests []*taskRequest) {
 			action.Save.Current.Queue, group.ranks = j.Description.Gang.Queue, group.ranks[1:]
 			u.startAction(r.key, action)
 		}
+	}
+}
+
+// findTasks sets a group's ranks, and adds to the renewals what its members ask for.
+func (u *reuse) findTasks(group *taskGroup, renewals *sched.Renewals) {
+	var kept []jobspec.Key
+	if work := group.parent.Work; work != nil {
+		kept = slices.Clone(work.Starts)
+	}
+	for _, d := range group.derived {
+		switch id := d.Key().String(); {
+		case slices.Contains(u.jobs.Decision.Promised, id):
+			// Others were stopped for it, so it must start.
+			kept = append(kept, d.Key())
+		case d.MayBeReplaced() && d.Group == group.name:
+			renewals.Alike[id] = true
+		case d.Phase() == record.Running && u.jobs.Jobs[d.Key()].AfterWork().Record.Current.LastTask:
+			renewals.Exiting[id] = true
+		}
+	}
+	took := make([]time.Duration, len(group.asking))
+	for i, r := range group.asking {
+		took[i] = r.done.Took
+	}
+	group.ranks = group.parent.AfterWork().NextTasks(group.name, took, group.derived, kept)
+	for i, rank := range group.ranks {
+		renewals.Next = append(renewals.Next, snapshot.NextTask(u.jobs.Jobs[group.asking[i].key], group.parent, rank))
 	}
 }
 
@@ -161,14 +175,14 @@ func (u *reuse) groupsOf(requests []*taskRequest) (groups []*taskGroup) {
 	return groups
 }
 
-func (u *reuse) renew(renewals []sched.Renewal, exiting map[string]bool) map[string]bool {
-	if len(renewals) == 0 {
+func (u *reuse) renew(renewals sched.Renewals) map[string]bool {
+	if len(renewals.Next) == 0 {
 		return nil
 	}
 	if u.clonedFrom != u.jobs.Scheduler {
 		u.scheduler, u.clonedFrom = u.jobs.Scheduler.Clone(), u.jobs.Scheduler
 	}
-	return u.scheduler.Renew(u.jobs.Snapshot, u.jobs.Decision, renewals, exiting)
+	return u.scheduler.Renew(u.jobs.Snapshot, u.jobs.Decision, renewals)
 }
 
 var errEarlierLeader = errors.New("an earlier leader may have given the member another task")

@@ -87,7 +87,8 @@ type facts struct {
 	Settled, PastLimit, HasConfigProblem      bool
 	AwaitsDrainTurn, AwaitsPredecessorExit    bool
 	SiblingsFailedToStart, Missing, IsPlacing bool
-	ParentAwaitsOutcome                       bool
+	ParentAwaitsOutcome, ParentLacksSuccesses bool
+	Withheld                                  string
 	Verdict                                   *state.Verdict
 	Gang                                      sched.Gang
 }
@@ -98,6 +99,7 @@ func factsOf(j *state.Job) facts {
 		PastLimit: j.PastMaxWaiting, HasConfigProblem: j.ConfigProblem != nil, AwaitsDrainTurn: j.AwaitsDrainTurn,
 		AwaitsPredecessorExit: j.AwaitsPredecessorExit, SiblingsFailedToStart: j.SiblingsFailedToStart, Missing: !j.MissingSince.IsZero(),
 		IsPlacing: j.Placing != nil, ParentAwaitsOutcome: j.ParentAwaitsOutcome, Verdict: j.Vetting.Verdict,
+		ParentLacksSuccesses: j.ParentLacksSuccesses, Withheld: j.Withheld,
 	}
 	if j.HasSpec() && j.Work == nil {
 		f.Settled, f.Gang = j.Settled, j.Description.Gang

@@ -101,6 +101,7 @@ func (sim *simulation) runUsersAndOperators() {
 		sim.disturbCluster()
 		sim.useProxy()
 		sim.askController()
+		sim.askAboutTasks()
 		sim.reserveNowAndThen()
 	}
 }
@@ -155,7 +156,7 @@ func (sim *simulation) disturbJob(j *job) {
 		sim.restart(j)
 	case sim.sometimes(gangctlUpdates, 5):
 		sim.gangctlUpdate(j)
-	case sim.sometimes(resubmissions, 3) && (j.service || j.rerunsNever && !j.userDid(time.Time{}, time.Now(), scaled)):
+	case sim.sometimes(resubmissions, 3) && (j.service || j.rerunsNever && !j.userDid(time.Time{}, time.Now(), scaled)) && !sim.hasCancelledTasks(j):
 		sim.submit(j, resubmitted)
 	}
 }

@@ -75,6 +75,7 @@ type traits struct {
 	afterKey  string
 	singleton bool
 	slurmTraits
+	taskTraits
 
 	// A command takes up to maxRunTime. In an elastic job with quickMembers, that many of the first members
 	// finish at once, and the others take long.
@@ -127,6 +128,7 @@ func (sim *simulation) newJob(number int) *job {
 		sim.pickLimitOptions(j)
 	}
 	sim.pickSlurmOptions(j)
+	sim.makeArrayOfTasks(j, number)
 	return j
 }
 
@@ -176,7 +178,7 @@ func (sim *simulation) pickOptions(j *job) {
 	}
 	if len(sim.jobs) > 0 {
 		after, key := oneOf(d, sim.jobs...), oneOf(d, "gang_after_success", "gang_after_success", "gang_after_failure", "gang_after_any")
-		if sim.sometimes(dependencies, 3) && !after.endless() {
+		if sim.sometimes(dependencies, 3) && !after.endless() && !after.hasTasks {
 			j.after, j.afterKey = after, key
 		}
 	}
@@ -210,6 +212,7 @@ func (j *job) spec() *api.Job {
 	for _, g := range j.groups {
 		spec.TaskGroups = append(spec.TaskGroups, j.groupSpec(g))
 	}
+	j.addTaskOptions(spec)
 	spec.Canonicalize()
 	return spec
 }
@@ -301,6 +304,9 @@ func (sim *simulation) program(m nomadtest.Member) nomadtest.Program {
 		Lingers: oneOf(d, 0, 0, time.Second, time.Minute), StopCode: oneOf(d, 0, 0, 130),
 	}
 	switch {
+	case j.hasTasks:
+		p.Length = forever
+		go sim.runTasks(m)
 	case j.alwaysFails:
 		p.ExitCode = alwaysFailsCode
 	case d.oneIn(25):

@@ -3,6 +3,7 @@ package loop_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,6 +47,10 @@ func (a *audit) checkJournal() {
 		for _, truth := range att.members {
 			m, entered := members[truth.Alloc]
 			delete(members, truth.Alloc)
+			if att.job.reusesMembers {
+				maps.DeleteFunc(members, func(_ string, part history.Member) bool { return part.Allocation() == truth.Alloc })
+				continue
+			}
 			if truth.Token == "" || len(truth.Commands) == 0 || a.endIsUnknowable(truth) {
 				continue
 			}
@@ -59,6 +64,7 @@ func (a *audit) checkJournal() {
 		assert.LessOrEqual(a, len(enteredAs), 1, "an attempt of %s is entered as several\n%s", att.job.id, a.timeline(att.job))
 	}
 	assert.Empty(a, members, "the history has members that never were")
+	a.checkTasksInHistory(all)
 	a.checkBill(all)
 	a.checkEvents(all)
 

@@ -16,6 +16,10 @@ func (a *audit) checkPromises() {
 		if att.job.plain {
 			continue
 		}
+		if att.job.hasTasks {
+			a.checkGPUs(att)
+			continue
+		}
 		a.checkStartsWhole(att)    // 1
 		a.checkGPUs(att)           // 2 and 3
 		a.checkDistinct(att)       // 3
@@ -32,6 +36,10 @@ func (a *audit) checkPromises() {
 	}
 	for _, j := range a.jobs {
 		if j.plain {
+			continue
+		}
+		if j.hasTasks {
+			a.checkTasks(j)
 			continue
 		}
 		a.checkWaitingHoldsNothing(j)   // 1

@@ -66,6 +66,12 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	for seed := range uint64(*seeds / 6) {
+		t.Run(fmt.Sprint("tasks=", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithTasks+seed) })
+		})
+	}
+	for seed := range uint64(*seeds / 6) {
 		t.Run(fmt.Sprint("slurm=", seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithSlurm+seed) })
@@ -108,6 +114,7 @@ type simulation struct {
 	troubles      []*nodeTrouble
 	queueRemovals []*period
 	reservations  []*reservationRequest
+	taskRequests  []*taskRequest
 
 	// mutex guards the rest, the appending to jobs, and their requests.
 	mutex sync.Mutex
@@ -116,6 +123,7 @@ type simulation struct {
 	disruptedWrites []disruptedWrite
 	samples         []sample
 	logged          []loggedReason
+	taskRuns        []taskRun
 }
 
 // term is one controller, from its start until it is killed.
@@ -153,6 +161,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	sim.pickUserFeatures(seed, strings.Split(*without, ","))
 	sim.pickPolicyFeatures(seed, strings.Split(*without, ","))
 	sim.pickSlurmFeatures(seed, strings.Split(*without, ","))
+	sim.pickTaskFeatures(seed, strings.Split(*without, ","))
 	if sim.features[exclusiveMode] {
 		sim.exclusiveGPU = sim.nomad.MakeExclusive(sim.gpuDice.intN(nodes), sim.gpuDice.intN(gpusPerNode))
 	}

@@ -184,7 +184,7 @@ func (sim *simulation) resume(j *job) {
 // resumeAll is for when the faults have ended. A pause that seemed to fail may have arrived after its resume.
 func (sim *simulation) resumeAll() {
 	for _, j := range sim.jobs {
-		if (j.startsPaused || j.userDid(time.Time{}, time.Now(), paused)) && !j.withdrawn() {
+		if (j.startsPaused || j.hasTasks || j.userDid(time.Time{}, time.Now(), paused)) && !j.withdrawn() {
 			sim.resume(j)
 		}
 	}

@@ -1,0 +1,72 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+
+	"caravan/gangctl/internal/report"
+)
+
+// try is what comes of one request.
+type try string
+
+const (
+	answered    try = "answered"
+	unreachable try = "unreachable"
+	lost        try = "lost"
+	refused     try = "refused"
+)
+
+// scriptedController repeats its last try for ever.
+type scriptedController struct {
+	tries   []try
+	reached bool
+}
+
+func (c *scriptedController) NextTask(context.Context, report.TaskDone) (report.NextTask, bool, error) {
+	now := c.tries[0]
+	if len(c.tries) > 1 {
+		c.tries = c.tries[1:]
+	}
+	if c.reached = c.reached || now == lost; now == answered {
+		return report.NextTask{Index: 7}, false, nil
+	}
+	return report.NextTask{}, now != refused, errors.New(string(now))
+}
+
+func (c *scriptedController) MayHaveReached() bool { return c.reached }
+
+func TestAMemberExitsWithZeroOnlyIfItCannotHaveAnotherTask(t *testing.T) {
+	stop := report.NextTask{Stop: true}
+	for _, c := range []struct {
+		tries  []try
+		signal os.Signal
+		next   report.NextTask
+		status int
+	}{
+		{tries: []try{answered}, next: report.NextTask{Index: 7}},
+		{tries: []try{unreachable}, next: stop},
+		{tries: []try{refused}, next: stop},
+		{tries: []try{lost, unreachable, unreachable, answered}, next: report.NextTask{Index: 7}},
+		{tries: []try{lost, refused}, next: stop, status: 1},
+		{tries: []try{lost, unreachable}, signal: syscall.SIGTERM, next: stop, status: 143},
+		{tries: []try{lost, answered}, signal: syscall.SIGINT, next: stop, status: 130},
+		{tries: []try{lost, answered}, signal: syscall.SIGUSR1, next: report.NextTask{Index: 7}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m := &member{controller: &scriptedController{tries: c.tries}, signals: make(chan os.Signal, 1)}
+			if c.signal != nil {
+				m.signals <- c.signal
+			}
+			next, status := m.ask(report.TaskDone{})
+			assert.Equal(t, c.next, next, c)
+			assert.Equal(t, c.status, status, c)
+		})
+	}
+}
