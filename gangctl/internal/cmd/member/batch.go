@@ -32,13 +32,18 @@ func batchCommand(slurmCommands []string) cli.Command {
 				if err != nil {
 					return err
 				}
-				if result.Signal != 0 {
-					step.DieOf(result.Signal)
-				}
-				return cli.Exit(result.Status())
+				return endAs(result)
 			}
 		},
 	}
+}
+
+// endAs ends this process as a command has ended that it stands in for.
+func endAs(result step.Result) error {
+	if result.Signal != 0 {
+		step.DieOf(result.Signal)
+	}
+	return cli.Exit(result.Status())
 }
 
 // ownJob asks the controller about the job of this member. Most tasks of an array never do, so it connects late.

@@ -27,11 +27,11 @@ It passes signals on, and exits as COMMAND does once a task fails or the control
 				if err != nil {
 					return err
 				}
-				status, err := tasks.Run(client.TaskAsker(), args)
+				result, err := tasks.Run(client.TaskAsker(), args)
 				if err != nil {
 					return err
 				}
-				return cli.Exit(status)
+				return endAs(result)
 			}
 		},
 	}

@@ -2,8 +2,5 @@
 
 package tasks
 
-// Members run only under our driver, which is for Linux. Elsewhere orphans go to init.
-
+// adoptOrphans does nothing, since members run only under our driver, which is for Linux.
 func adoptOrphans() {}
-
-func children() []int { return nil }

@@ -12,39 +12,39 @@ import (
 )
 
 // runTask runs a command on this process's own streams, and passes signals on to it. signalled says that there were any.
-func runTask(argv, env []string, signals <-chan os.Signal) (status int, signalled bool) {
+func runTask(argv, env []string, signals <-chan os.Signal) (result step.Result, signalled bool) {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		fmt.Fprintf(os.Stderr, "gangctl: %v\n", err)
-		return step.StatusOfFailedStart(err), false
+		return step.Result{Exit: step.StatusOfFailedStart(err)}, false
 	}
 	defer func() { _ = cmd.Process.Release() }() // It fails only if it has been released.
-	exited := make(chan int, 1)
+	exited := make(chan step.Result, 1)
 	go func() { exited <- reapUntil(cmd.Process.Pid) }()
 	for {
 		select {
 		case s := <-signals:
 			signalled = true
 			_ = cmd.Process.Signal(s) // It fails only if the command has ended.
-		case status := <-exited:
-			return status, signalled || len(signals) > 0
+		case result := <-exited:
+			return result, signalled || len(signals) > 0
 		}
 	}
 }
 
-// reapUntil returns the exit status of one child. It also reaps the orphans that end meanwhile, as init would.
-func reapUntil(pid int) int {
+// reapUntil returns how one child has ended. It also reaps the orphans that end meanwhile, as init would.
+func reapUntil(pid int) step.Result {
 	for {
 		var status syscall.WaitStatus
 		switch reaped, err := syscall.Wait4(-1, &status, 0, nil); {
 		case err != nil && !errors.Is(err, syscall.EINTR):
 			fmt.Fprintf(os.Stderr, "gangctl: wait for the task: %v\n", err)
-			return 1
+			return step.Result{Exit: 1}
 		case reaped == pid && status.Signaled():
-			return step.Result{Signal: int(status.Signal())}.Status()
+			return step.Result{Signal: int(status.Signal())}
 		case reaped == pid:
-			return status.ExitStatus()
+			return step.Result{Exit: status.ExitStatus()}
 		}
 	}
 }
@@ -61,8 +61,8 @@ func killLeftovers() bool {
 			continue
 		}
 		// Their own children then become ours, and have their turn next.
-		for _, pid := range children() {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // One that can't be killed is still there at the deadline.
+		for _, child := range step.Children()[os.Getpid()] {
+			_ = syscall.Kill(child.PID, syscall.SIGKILL) // One that can't be killed is still there at the deadline.
 		}
 		time.Sleep(time.Millisecond)
 	}

@@ -28,12 +28,12 @@ type Controller interface {
 	MayHaveReached() bool
 }
 
-// Run runs argv for the member's own task, and then for each that the controller gives it. It returns the exit status
-// that tells the controller how the last of them did. It takes this process's children and signals for its own.
-func Run(controller Controller, argv []string) (status int, err error) {
+// Run runs argv for the member's own task, and then for each that the controller gives it. It returns how the member
+// is to end, which tells the controller how the last of them did. It takes this process's children and signals for its own.
+func Run(controller Controller, argv []string) (step.Result, error) {
 	index, err := strconv.Atoi(os.Getenv(gate.EnvIndex))
 	if err != nil {
-		return 0, errors.New(gate.EnvIndex + " has no index: run this as the command of an array's members")
+		return step.Result{}, errors.New(gate.EnvIndex + " has no index: run this as the command of an array's members")
 	}
 	m := &member{controller: controller, signals: make(chan os.Signal, 16)}
 	signal.Notify(m.signals, step.RelayedSignals()...)
@@ -43,15 +43,15 @@ func Run(controller Controller, argv []string) (status int, err error) {
 		_, _ = os.Stdout.WriteString(report.TaskMark(index))
 		_, _ = os.Stderr.WriteString(report.TaskMark(index))
 		began := time.Now()
-		status, signalled := runTask(argv, env, m.signals)
+		result, signalled := runTask(argv, env, m.signals)
 		done := report.TaskDone{Index: index, Took: time.Since(began)}
 		// A signal may be that of a stop, after which an exit with 0 is no success. Nomad's events tell.
-		if status != 0 || signalled || !killLeftovers() {
-			return status, nil
+		if result.Failed() || signalled || !killLeftovers() {
+			return result, nil
 		}
 		next, status := m.ask(done)
 		if next.Stop {
-			return status, nil
+			return step.Result{Exit: status}, nil
 		}
 		index, env = next.Index, withTask(env, next)
 	}
