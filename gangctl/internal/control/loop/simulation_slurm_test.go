@@ -11,7 +11,7 @@ import (
 )
 
 // This file has the options that sbatch needs: begin times, paused starts, jobs that never requeue, and further
-// dependencies. Only the seeds from firstSeedWithSlurm on have them. They also have those of all earlier kinds of seed.
+// dependencies. Only the seeds from firstSeedWithSlurm on have them. They also have the features of users and of policy.
 
 const firstSeedWithSlurm = 1 << 23
 
