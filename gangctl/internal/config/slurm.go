@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"caravan/gangctl/internal/slurmjob"
 	"caravan/internal/names"
@@ -39,14 +40,14 @@ type SlurmQOS struct {
 func defaultSlurm() Slurm { return Slurm{ClusterName: "caravan", ShardsPerGPU: 8} }
 
 // slurmName leaves out what separates names on Slurm's command lines.
-var slurmName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]{0,63}$`)
+var slurmName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]{0,63}$`) })
 
 const slurmNameRule = `have 1 to 64 letters, digits, "_", ".", "+" and "-", and begin with none of the last three`
 
 // readSlurm must come after the queues have been read.
 func (c *Config) readSlurm(s *section) {
 	slurm := &c.Slurm
-	if get(s, "cluster_name", &slurm.ClusterName) && !slurmName.MatchString(slurm.ClusterName) {
+	if get(s, "cluster_name", &slurm.ClusterName) && !slurmName().MatchString(slurm.ClusterName) {
 		s.report("cluster_name", "cluster_name: %q must %s", slurm.ClusterName, slurmNameRule)
 	}
 	var memory string
@@ -88,7 +89,7 @@ func readSlurmBlocks[T any](outer *section, kind string, read func(name string, 
 	outer.namedBlocks(kind, func(name string, s *section) {
 		if _, taken := blocks[name]; taken {
 			s.report("", "there is already a %s block named %q", kind, name)
-		} else if !slurmName.MatchString(name) {
+		} else if !slurmName().MatchString(name) {
 			s.report("", "the name of the %s %q must %s", kind, name, slurmNameRule)
 		}
 		if blocks == nil {

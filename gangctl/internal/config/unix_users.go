@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync"
 
 	"caravan/internal/userproof"
 )
@@ -27,7 +28,7 @@ type UnixUsers struct {
 }
 
 var (
-	accountName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.@-]{0,127}$`)
+	accountName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.@-]{0,127}$`) })
 	userID      = regexp.MustCompile(`^[0-9]{1,9}$`)
 	accessor    = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
@@ -47,7 +48,7 @@ func (u *UnixUsers) UserOf(owner string, unverified bool) (user string, minUID u
 	case accessor.MatchString(owner):
 		return "", 0, fmt.Errorf("tasks run as their owner's Unix user, and this job's owner is known only as the token %s: "+
 			"submit it with gangctl or through the proxy, with a token that has your name", owner)
-	case !u.SameName || !accountName.MatchString(owner) || owner == "root" || owner == "nobody":
+	case !u.SameName || !accountName().MatchString(owner) || owner == "root" || owner == "nobody":
 		return "", 0, fmt.Errorf("the job's owner %q has no Unix user: submit it with a token of your own, or ask the operator to add %q to users in unix_users", owner, owner)
 	}
 	return owner, u.MinUID, nil
@@ -67,7 +68,7 @@ func (c *Config) readUnixUsers(s *section) {
 	}
 	get(s, "users", &u.Users)
 	for _, owner := range slices.Sorted(maps.Keys(u.Users)) {
-		if user := u.Users[owner]; user != "" && !accountName.MatchString(user) && !userID.MatchString(user) {
+		if user := u.Users[owner]; user != "" && !accountName().MatchString(user) && !userID.MatchString(user) {
 			s.report("users", `users: %q, for the owner %q, is not the name or the number of a Unix user, or "" for the driver's default_user`, user, owner)
 		}
 	}

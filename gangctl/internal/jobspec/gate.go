@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"caravan/internal/gate"
 	"caravan/internal/names"
@@ -15,13 +16,13 @@ func GatePath(jobID, group string) string {
 	return "nomad/jobs/" + jobID + "/" + group + "/" + names.GateTask
 }
 
-var variablePath = regexp.MustCompile(`^[a-zA-Z0-9_~/-]{1,128}$`)
+var variablePath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9_~/-]{1,128}$`) })
 
 // GateHasVariable reports whether a job's ID and a group's name can stand in a variable's path.
 // If not, the group's gate gets its roster by signal.
 func GateHasVariable(jobID, group string) bool {
 	variable := GatePath(jobID, group)
-	return variablePath.MatchString(variable) && path.Clean(variable) == variable && !strings.Contains(group, "/")
+	return variablePath().MatchString(variable) && path.Clean(variable) == variable && !strings.Contains(group, "/")
 }
 
 // GateOwner returns the job whose gate a variable is, if it is one.

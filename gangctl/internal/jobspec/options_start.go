@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"caravan/internal/sched"
@@ -72,11 +73,11 @@ func line(target *string) *optionValue {
 	}}
 }
 
-var wordsWithCommas = regexp.MustCompile(`^[\w.-]{1,32}(,[\w.-]{1,32}){0,31}$`)
+var wordsWithCommas = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,32}(,[\w.-]{1,32}){0,31}$`) })
 
 func wordList(target *string) *optionValue {
 	return &optionValue{Syntax{Kind: Name}, func(text string) error {
-		if !wordsWithCommas.MatchString(text) {
+		if !wordsWithCommas().MatchString(text) {
 			return errors.New("write up to 32 words with only commas between them, such as BEGIN,END,FAIL")
 		}
 		*target = text

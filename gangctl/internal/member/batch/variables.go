@@ -74,6 +74,7 @@ func (s *supervisor) jobEnv(submitted step.Env, allocation jobstep.Allocation) s
 	if submitted.Get("SLURM_EXPORT_ENV") != "" {
 		defaults = append(defaults, "USER="+s.facts.User, "LOGNAME="+s.facts.User, "HOME="+cmp.Or(s.Env.Get("HOME"), "/"), "SHELL=/bin/bash")
 	}
+	submitted = slices.DeleteFunc(slices.Clone(submitted), jobstep.DescribesTask)
 	return s.member.Localize(defaults.With(submitted...).With(allocation.Variables...))
 }
 

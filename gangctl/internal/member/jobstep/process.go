@@ -75,23 +75,14 @@ var shellVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 
 // Start starts the command as the leader of a process group, and seeks its program in path. If that fails, Start writes
 // why to messages, and returns the exit code that Slurm gives such a task.
-//
-// Only a process itself can put its ID in SLURM_TASK_PID, so a shell does that, sets the limits, and then becomes the program.
 func (c Command) Start(path string, messages io.Writer) (process *os.Process, failure int) {
-	shell := []string{"/bin/sh"}
-	// Other shells drop variables with odd names, which is how bash exports functions. With -p it reads no BASH_ENV.
-	if slices.ContainsFunc(c.Env, func(entry string) bool { return !shellVariable.MatchString(entry) }) {
-		if bash, err := FindProgram("bash", "/bin:/usr/bin:"+path, "/"); err == nil {
-			shell = []string{bash, "-p"}
-		}
-	}
 	attributes := step.ProcessAttributes()
 	if c.Terminal {
 		attributes.Setpgid, attributes.Setsid, attributes.Setctty = false, true, true
 	}
 	program, err := FindProgram(c.Argv[0], path, c.Dir)
 	if err == nil {
-		argv := slices.Concat(shell, []string{"-c", c.Limits.shellText() + `export SLURM_TASK_PID=$$; exec "$@"`, "slurmstepd", program}, c.Argv[1:])
+		argv := slices.Concat(c.starter(path), []string{program}, c.Argv[1:])
 		process, err = os.StartProcess(argv[0], argv, &os.ProcAttr{Dir: c.Dir, Env: c.Env, Files: c.Files, Sys: attributes})
 	}
 	if err != nil {
@@ -101,6 +92,24 @@ func (c Command) Start(path string, messages io.Writer) (process *os.Process, fa
 		return nil, int(errno)
 	}
 	return process, 0
+}
+
+// starter returns the words that go before the program's. Only a process itself can put its ID in SLURM_TASK_PID, so a
+// shell does that, sets the limits, and then becomes the program.
+func (c Command) starter(path string) []string {
+	text := []string{"-c", c.Limits.shellText() + `export SLURM_TASK_PID=$$; exec "$@"`, "slurmstepd"}
+	// Other shells drop variables with odd names, which is how bash exports functions. With -p it reads no BASH_ENV.
+	if slices.ContainsFunc(c.Env, func(entry string) bool { return !shellVariable.MatchString(entry) }) {
+		if bash, err := FindProgram("bash", "/bin:/usr/bin:"+path, "/"); err == nil {
+			for _, key := range []string{"SHELLOPTS", "BASHOPTS"} {
+				if value, set := c.Env.Lookup(key); set { // It would pass on its own options in their place.
+					text = append(text, "/usr/bin/env", key+"="+value)
+				}
+			}
+			return append([]string{bash, "-p"}, text...)
+		}
+	}
+	return append([]string{"/bin/sh"}, text...)
 }
 
 // FindProgram returns the absolute path of a program. As in Slurm, a bare name is sought in path and then in dir.

@@ -129,8 +129,10 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 	end := len(w.held)
 	if !w.unbuffered {
 		// A progress bar ends its lines with a carriage return.
-		if end = bytes.LastIndexAny(w.held, "\r\n") + 1; len(w.held)-end >= longestLine {
-			end = len(w.held)
+		if last := bytes.LastIndexAny(data, "\r\n"); last >= 0 {
+			end -= len(data) - last - 1
+		} else if end < longestLine {
+			return len(data), nil
 		}
 	}
 	err := w.pass(w.held[:end])

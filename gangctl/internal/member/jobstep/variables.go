@@ -3,8 +3,20 @@ package jobstep
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
+
+// RefuseOpenMPI is a variable that makes Open MPI 5 fail in MPI_Init, with a message that shows its value. That library
+// speaks only PMIx, and without a server for that each task would go on as a world of its own.
+const RefuseOpenMPI = "PMIX_SECURITY_MODE=Open-MPI-needs-mpirun-here--or-srun--mpi=none-for-separate-tasks"
+
+// DescribesTask reports whether a variable is one that only some tasks get, and that must not reach a further step or job.
+func DescribesTask(entry string) bool {
+	key, _, _ := strings.Cut(entry, "=")
+	return entry == RefuseOpenMPI ||
+		slices.Contains([]string{"SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE", "SLURM_STEP_GPUS", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"}, key)
+}
 
 // Variables collects SLURM_* variables, as NAME=VALUE.
 type Variables []string

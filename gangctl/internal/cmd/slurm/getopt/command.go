@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -97,7 +98,10 @@ func (p Program) run(ctx context.Context, std cli.Streams, args []string) error 
 		return r.printHelp()
 	case has("version"):
 		fmt.Fprintln(r.Out, "slurm", SlurmVersion)
-		r.Say("this is Caravan v%s, which behaves as that release of Slurm does", version.Number)
+		// In a job it is mpirun that asks, and the line would land in the job's output.
+		if os.Getenv("SLURM_JOB_ID") == "" {
+			r.Say("this is Caravan v%s, which behaves as that release of Slurm does", version.Number)
+		}
 		return nil
 	}
 	r.Words = words

@@ -3,6 +3,7 @@ package srun
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ func (c *call) launches(request layout.Request, dir string, files *streams, prog
 	o, parts := c.options, c.job.Placement.Parts
 	common := jobstep.Launch{
 		Step: c.stepID(), Argv: c.Words, Dir: dir, Path: c.env.Get("PATH"), Limits: jobstep.OwnLimits(),
-		Append: o.OpenMode == "append", Unbuffered: o.Unbuffered, PMI: c.choices.PMI,
+		Append: o.OpenMode == "append", Unbuffered: o.Unbuffered, PMI: c.servesPMI(),
 	}
 	if o.Label {
 		common.LabelWidth = len(strconv.Itoa(c.job.Placement.Tasks() - 1))
@@ -58,8 +59,11 @@ func (c *call) task(id, local int, programs programTable) (task jobstep.Task, er
 	own.Set(id, "PROCID")
 	own.Set(local, "LOCALID")
 	task = jobstep.Task{ID: id, Env: own}
-	if c.choices.PMI {
-		task.Env = append(task.Env, fmt.Sprint("PMI_RANK=", id), fmt.Sprint("PMI_SIZE=", c.job.Placement.Tasks()), "PMI_JOBID="+c.stepID())
+	if tasks := c.job.Placement.Tasks(); c.servesPMI() {
+		task.Env = append(task.Env, fmt.Sprint("PMI_RANK=", id), fmt.Sprint("PMI_SIZE=", tasks), "PMI_JOBID="+c.stepID())
+		if tasks > 1 {
+			task.Env = append(task.Env, jobstep.RefuseOpenMPI)
+		}
 	}
 	if c.options.MultiProg {
 		if task.Argv = programs.commandOf(id); task.Argv == nil {
@@ -68,6 +72,12 @@ func (c *call) task(id, local int, programs programTable) (task jobstep.Task, er
 		task.Argv = append(task.Argv, c.Words[1:]...)
 	}
 	return task, nil
+}
+
+// servesPMI is false for a shell and for the daemons of mpirun, whose own children would take srun's world for theirs.
+func (c *call) servesPMI() bool {
+	daemons := []string{"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "pmi_proxy"}
+	return c.choices.PMI && (c.options.Has("mpi") || !c.options.PTY) && !slices.Contains(daemons, filepath.Base(c.Words[0]))
 }
 
 // facts returns what a file's pattern can name, for one task in a part of the step.
@@ -117,10 +127,7 @@ func (c *call) stepEnv(request layout.Request, limits jobstep.Limits) step.Env {
 		v.Set(1, "LABELIO")
 	}
 	// What describes the surrounding script or step is set anew for each task, where it applies.
-	passed := slices.DeleteFunc(o.Export.Apply(c.env), func(entry string) bool {
-		key, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE", "SLURM_STEP_GPUS", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"}, key)
-	})
+	passed := slices.DeleteFunc(o.Export.Apply(c.env), jobstep.DescribesTask)
 	return step.Env(c.job.Variables).With(passed...).With(v...)
 }
 
