@@ -39,7 +39,6 @@ func (s *supervisor) deliver(request slurmjob.SignalRequest, script int) {
 	case request.Scope == slurmjob.ToBatch:
 		_ = syscall.Kill(script, signal) // It fails only if the script has ended.
 	case request.Scope == slurmjob.ToAll:
-		// Each srun among the script's processes passes the signal on, so its tasks may get it twice, as in Slurm.
 		s.steps.SignalSteps(jobstep.AllSteps, signal)
 		step.SignalFamilies([]int{script}, signal)
 	case request.Step != nil:

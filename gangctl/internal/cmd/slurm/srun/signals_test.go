@@ -90,6 +90,7 @@ until [ -e go ]; do sleep 0.1 & wait $!; done
 	send(slurmjob.SignalRequest{Signal: "SIGUSR2", Scope: slurmjob.ToBatch, Index: new(3)})
 	send(slurmjob.SignalRequest{Signal: "SIGUSR1", Scope: slurmjob.ToBatch}, "script USR1")
 	send(slurmjob.SignalRequest{Signal: "SIGUSR2", Scope: slurmjob.ToSteps, Step: new(1)}, "b USR2")
+	send(slurmjob.SignalRequest{Signal: "SIGUSR1", Scope: slurmjob.ToAll}, "script USR1", "a USR1", "b USR1")
 	send(slurmjob.SignalRequest{Signal: "SIGALRM", Scope: slurmjob.ToSteps}, "a ALRM", "b ALRM")
 	require.NoError(t, os.WriteFile(filepath.Join(j.dir, "go"), nil, 0o644))
 	statuses, _ := j.finish()

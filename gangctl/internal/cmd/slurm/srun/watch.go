@@ -34,12 +34,13 @@ type watch struct {
 	// ending is set once srun has begun to end the tasks.
 	ending        bool
 	lastInterrupt time.Time
+	forwarded     map[forwarded]time.Time
 	// These fire at the end of --wait, and at the end of killWait.
 	waited, kill <-chan time.Time
 }
 
 func newWatch(c *call, files *streams, restoreTerminal func()) *watch {
-	w := &watch{call: c, files: files, restoreTerminal: restoreTerminal, running: map[int]int{}}
+	w := &watch{call: c, files: files, restoreTerminal: restoreTerminal, running: map[int]int{}, forwarded: map[forwarded]time.Time{}}
 	nodes := make([]int, c.job.Placement.Tasks())
 	for i, part := range c.job.Placement.Parts {
 		for _, task := range part.Tasks {
@@ -86,7 +87,7 @@ func (w *watch) handle(event jobstep.Event) {
 	case event.Order != nil && event.Order.Signal == syscall.SIGKILL:
 		w.end(syscall.SIGKILL, "")
 	case event.Order != nil:
-		w.job.Signal(event.Order.Signal)
+		w.forward(event.Order.Signal, true)
 	case event.PMI != nil:
 		w.servePMI(*event.PMI)
 	case event.Lost != nil:
@@ -126,55 +127,6 @@ func (w *watch) exited(part int, exits []jobstep.Exit) {
 	}
 	if w.waited == nil && w.options.WaitAfterExit > 0 {
 		w.waited = time.After(w.options.WaitAfterExit)
-	}
-}
-
-// end sends the tasks a signal that is to end them, and kills those that outlast it.
-func (w *watch) end(signal syscall.Signal, why string) {
-	w.job.Signal(signal)
-	if !w.ending && len(w.running) > 0 {
-		w.ending, w.kill = true, time.After(killWait)
-		jobstep.Complain(w.Err, "%s", jobstep.Cancelled("STEP "+w.stepID(), w.host(0), why))
-	}
-}
-
-func (w *watch) signalled(signal syscall.Signal) {
-	switch signal {
-	case syscall.SIGWINCH:
-		if w.files.terminal != nil {
-			w.job.Resize(w.files.window())
-		}
-	case syscall.SIGINT:
-		w.interrupted()
-	case syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT:
-		// When the whole job is stopped, each member signals its own tasks, and they have their time to save.
-		if !jobstep.FolderOf(w.env).Stopping() {
-			w.tell("forcing job termination")
-			w.forced = step.Result{Signal: int(signal)}.Status()
-			w.end(syscall.SIGKILL, "")
-		}
-	default:
-		w.job.Signal(signal)
-	}
-}
-
-func (w *watch) interrupted() {
-	again := time.Since(w.lastInterrupt) < time.Second
-	w.lastInterrupt = time.Now()
-	switch {
-	case w.ending:
-		w.end(syscall.SIGKILL, "")
-	case again || w.options.QuitOnInterrupt:
-		w.tell("sending Ctrl-C to StepId=%s", w.stepID())
-		w.forced = step.Result{Signal: int(syscall.SIGINT)}.Status()
-		w.end(syscall.SIGINT, "")
-		w.kill = time.After(time.Second)
-	case w.options.DisableStatus:
-		w.tell("sending Ctrl-C to StepId=%s", w.stepID())
-		w.job.Signal(syscall.SIGINT)
-	default:
-		w.tell("interrupt (one more within 1 sec to abort)")
-		w.showRunning()
 	}
 }
 
