@@ -24,8 +24,7 @@ func testOwnResults(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, counts{Total: 40, Succeeded: 39, Failed: 1}, status.Parts)
 	assert.Equal(t, []failedMember{{33, 7}}, status.FailedMembers)
 	assert.Empty(t, a.read("survived"), "a task found what the last one had left running")
-	assert.Equal(t, len("out 27 27err 27\n"), len(a.read("log-27")))
-	assert.Contains(t, a.read("log-27"), "out 27 27")
+	assert.Contains(t, []string{"out 27 27err 27\n", "err 27\nout 27 27"}, a.read("log-27"))
 
 	logs := c.TryGangctl("logs", "-rank", "27", a.id)
 	assert.Equal(t, harness.Result{Stdout: "[27] out 27 27\n", Stderr: "[27] err 27\n"}, logs)

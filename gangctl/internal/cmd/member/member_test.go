@@ -17,11 +17,11 @@ func TestTeeKeepsTheOutputAndTheExitStatus(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "new", "log")
 	for script, want := range map[string]int{"exit 0": 0, "exit 3": 3, "kill -KILL $$": 137} {
 		var out strings.Builder
-		status := teeCommand(nil).Run(t.Context(), cli.Streams{Out: &out, Err: t.Output()}, []string{file, "--", "sh", "-c", "echo line; " + script})
+		status := teeCommand().Run(t.Context(), cli.Streams{Out: &out, Err: t.Output()}, []string{file, "--", "sh", "-c", "echo line; " + script})
 		assert.Equal(t, want, status, script)
 		assert.Equal(t, "line\n", out.String())
 	}
-	assert.Equal(t, 127, teeCommand(nil).Run(t.Context(), cli.Streams{Out: t.Output(), Err: t.Output()}, []string{file, "--", "no-such-program"}))
+	assert.Equal(t, 127, teeCommand().Run(t.Context(), cli.Streams{Out: t.Output(), Err: t.Output()}, []string{file, "--", "no-such-program"}))
 	kept, err := os.ReadFile(file)
 	require.NoError(t, err)
 	assert.Regexp(t, "^line\nline\nline\ngangctl: .*no-such-program", string(kept))

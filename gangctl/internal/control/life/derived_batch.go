@@ -111,11 +111,8 @@ func (g *Gang) nextStarts(groups []jobspec.DerivedGroup, derived []DerivedJob, e
 	budget, earlier := g.startBudget(derived), g.unsettledArrays()
 	again := alarm{now: g.Now}
 	for _, group := range groups {
-		enough, until := g.hasEnoughMembers(group, derived)
-		if again.at(until); enough || hasJobInLine(group, derived) {
-			continue
-		}
-		for id := group.DerivedID; id.Number < group.Count; id.Number++ {
+		most := len(starts) + g.furtherMembers(group, derived, &again)
+		for id := group.DerivedID; id.Number < group.Count && len(starts) < most; id.Number++ {
 			rank := group.FirstRank + id.Number
 			if exists[rank] || !g.isNext(rank, earlier) {
 				continue

@@ -20,13 +20,9 @@ import (
 const (
 	// maxUnrecorded is how many successes a member may be ahead of its parent's record.
 	maxUnrecorded = 64
-	// quickTask is the longest time for one task at which a member counts toward its array's pace.
-	quickTask = 2 * time.Second
 	// After a shortTask a member leaves the last derived job in line for the end. That one claims any room that comes
 	// free, and registering another for each task would take longer than the tasks do.
 	shortTask = 10 * time.Second
-	// soonDone is the time to an array's end within which further members would come too late to help.
-	soonDone = 10 * time.Second
 )
 
 // Reply is what a derived job's record has to say to a member that has finished a task.
@@ -168,40 +164,4 @@ func (g *Gang) NextTasks(group string, took []time.Duration, derived []DerivedJo
 		ranks = append(ranks, lastInLine)
 	}
 	return ranks
-}
-
-// hasJobInLine reports whether a group whose members go on to further tasks has a derived job that waits for room. More of
-// those would only be registered to be replaced.
-func hasJobInLine(group jobspec.DerivedGroup, derived []DerivedJob) bool {
-	return slices.ContainsFunc(derived, func(d DerivedJob) bool {
-		return d.Group == group.Group && d.laterTask() != nil && d.Active() && d.Phase() == record.Running
-	}) && slices.ContainsFunc(derived, func(d DerivedJob) bool { return d.Group == group.Group && d.MayBeReplaced() && !d.Paused() })
-}
-
-// hasEnoughMembers reports whether the members of a group get through its tasks so fast that starting more would only
-// slow them down. until is when that must be asked again.
-func (g *Gang) hasEnoughMembers(group jobspec.DerivedGroup, derived []DerivedJob) (enough bool, until time.Time) {
-	const fewMembers = 4
-	var quick int
-	var tasksPerSecond float64
-	var working, total time.Duration
-	first := alarm{now: g.Now}
-	for _, d := range derived {
-		later := d.laterTask()
-		if later == nil || d.Group != group.Group || !d.Active() || d.Phase() != record.Running || d.Record.Current.LastTask {
-			continue
-		}
-		period := later.Before.Took
-		if later.Before.Later {
-			period = later.Since.Sub(later.Before.Started)
-		}
-		if period < quickTask && g.Now.Before(later.Since.Add(quickTask)) {
-			quick, working, total = quick+1, working+later.Before.Took, total+period
-			tasksPerSecond += 1 / max(period, time.Millisecond).Seconds()
-			first.at(later.Since.Add(quickTask))
-		}
-	}
-	left := g.Job.Spec.Size() - g.Record.DerivedJobs.Succeeded.Count() - g.Record.DerivedJobs.Failed.Count()
-	// Members that mostly wait for their next tasks have found the controller's limit.
-	return quick >= fewMembers && (float64(left) < tasksPerSecond*soonDone.Seconds() || 2*working < total), first.first
 }
