@@ -28,6 +28,7 @@ func TestWithACLs(t *testing.T) {
 	c.Run("concurrent tickets", testConcurrentTickets)
 	c.Together(map[string]harness.Subtest{
 		"keys": testKeys, "own job": testOwnJob, "arrays": testArrays, "workloads submit": testWorkloadsSubmit, "waits": testWaits, "ends": hook.testEnds,
+		"signals": testSignals,
 	})
 	c.Run("whole nodes", testWholeNodes)
 	c.Run("failover", testFailover)
@@ -104,7 +105,7 @@ func testOwnJob(t *testing.T, c *harness.Cluster) {
 	register(alice, newJob("no-slurm", 1, dir))
 	member, ordinary := asMembers(c, own.job(), 1, 1, dir)[0], asMembers(c, "no-slurm", 1, 1, dir)[0]
 
-	for _, route := range []string{"GET job", "GET job/progress", "GET history/job", "POST job/cancel", "POST job/pause", "POST job/resume", "POST job/requeue"} {
+	for _, route := range []string{"GET job", "GET job/progress", "GET history/job", "POST job/cancel", "POST job/pause", "POST job/resume", "POST job/requeue", "POST slurm/signal"} {
 		method, path, _ := strings.Cut(route, " ")
 		assert.Equal(t, http.StatusForbidden, statusOfCall(member, method, "/v1/"+path+"?id="+neighbour.job()), route)
 		assert.Equal(t, http.StatusForbidden, statusOfCall(member, method, "/v1/"+path+"?namespace=other&id="+own.job()), route)

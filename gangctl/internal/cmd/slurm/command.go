@@ -4,6 +4,7 @@ package slurm
 import (
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/slurm/allocate"
@@ -17,7 +18,7 @@ import (
 )
 
 // programs returns the commands that have the names of Slurm's.
-func programs() []cli.Command {
+var programs = sync.OnceValue(func() []cli.Command {
 	return []cli.Command{
 		sbatch.Command(),
 		srun.Command(),
@@ -29,7 +30,7 @@ func programs() []cli.Command {
 		scontrol.Command(),
 		sacct.Manager(),
 	}
-}
+})
 
 // Names returns those of Slurm's commands that gangctl has.
 func Names() (names []string) {

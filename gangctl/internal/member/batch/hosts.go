@@ -20,7 +20,7 @@ import (
 
 // describe waits until all members serve, and returns what they hold together.
 func (s *supervisor) describe(ctx context.Context, submitted step.Env) (a jobstep.Allocation, err error) {
-	a.Nodes = s.job.Nodes
+	a.Nodes, a.GPUType = s.job.Nodes, s.job.GPUType
 	if s.gang == nil {
 		a.NodeNames = []string{s.Env.Get(slurmjob.EnvNodeName)}
 		a.Hosts = []string{s.ownHost(ctx, a.NodeNames[0])}

@@ -54,6 +54,8 @@ type Allocation struct {
 	// Hosts are the names in the job's host lists, and NodeNames are Nomad's. These three are by rank.
 	Hosts, NodeNames []string
 	Nodes            []slurmjob.Node
+	// GPUType is the one that the job has asked for, or "".
+	GPUType string
 	// Variables are the SLURM_* that describe the job to all of its processes.
 	Variables []string
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"caravan/gangctl/internal/member/jobstep/layout"
 )
@@ -23,7 +24,7 @@ func (c *call) request() (r layout.Request, err error) {
 	}
 	r.Exact = o.Exact || o.Typed("exclusive") || r.CPUsPerTask > 0 || r.CPUsPerGPU > 0
 	c.askForGPUs(&r)
-	if err := cmp.Or(c.askForNodes(&r), c.askForTasks(&r)); err != nil {
+	if err := cmp.Or(c.checkGPUType(), c.askForNodes(&r), c.askForTasks(&r)); err != nil {
 		return r, err
 	}
 	// A step takes over the job's --cpus-per-task, unless that leaves no room for its tasks, as Slurm 22.05 would allow.
@@ -56,6 +57,22 @@ func (c *call) askForGPUs(r *layout.Request) {
 	if typed && r.GPUs+r.GPUsPerNode+r.GPUsPerTask+r.Shards+o.MPSPercent.Count == 0 {
 		r.NoGPUs = true
 	}
+}
+
+// checkGPUType compares a step's type with the job's, which all GPUs of the job have.
+func (c *call) checkGPUType() error {
+	o := c.options
+	switch wanted := cmp.Or(o.GPUs.Type, o.GPUsPerNode.Type, o.GPUsPerTask.Type, o.GPUsPerSocket.Type, o.Shards.Type); {
+	case wanted == "" || strings.EqualFold(wanted, c.job.GPUType):
+	case c.job.GPUType != "":
+		return fmt.Errorf("the job's GPUs are of the type %s, and not %s\n%w", c.job.GPUType, wanted, c.unable(layout.ErrGPUs))
+	default:
+		c.Warn("the GPU type %s is ignored: the job has asked for GPUs of any type", wanted)
+	}
+	if o.Typed("gres") && o.MPSPercent.Count > 0 {
+		c.Warn("--gres=mps is ignored: a step gets all of its job's share, which only shards divide")
+	}
+	return nil
 }
 
 // ranks returns those of some hosts, and the first host that is none of the job's.

@@ -22,7 +22,7 @@ const idle = `touch ready-$SLURM_STEP_ID-$SLURM_PROCID; while :; do sleep 0.1 & 
 
 func TestSrunPassesSignalsOn(t *testing.T) {
 	start(t, `
-srun -n2 bash -c 'trap "echo USR1; exit" USR1; `+idle+`' &
+srun -n2 bash -c 'trap "echo USR1; exit 0" USR1; `+idle+`' &
 await ready-0-{0,1}; kill -USR1 $!; wait $!; echo "status $?"
 srun -n2 bash -c '`+idle+`' 2>errors &
 await ready-1-{0,1}; kill -INT $!
@@ -57,7 +57,7 @@ func TestALostMemberFailsTheStep(t *testing.T) {
 }
 
 func TestAStopLeavesTasksTimeToSaveAfterTheScriptHasDied(t *testing.T) {
-	j := start(t, `srun -n2 bash -c 'trap "sleep 0.5; echo saved; exit" TERM; `+idle+`'; echo unreached`)
+	j := start(t, `srun -n2 bash -c 'trap "sleep 0.5; echo saved; exit 0" TERM; `+idle+`'; echo unreached`)
 	j.await("ready-0-0", "ready-0-1")
 	for _, member := range j.members {
 		require.NoError(t, member.Process.Signal(syscall.SIGTERM))

@@ -102,7 +102,7 @@ func (c *call) stepID() string { return fmt.Sprintf("%d.%d", c.job.Facts.JobID, 
 
 // warnOfJobOptions names the options that only a new job can follow. As in Slurm, a step runs without them.
 func (c *call) warnOfJobOptions() {
-	const names = "partition account qos reservation constraint comment dependency begin hold nice mail-type mail-user signal tmp mincpus"
+	const names = "partition account qos reservation constraint comment dependency begin hold nice mail-type mail-user signal tmp mincpus ntasks-per-socket"
 	for name := range strings.FieldsSeq(names) {
 		if c.options.Typed(name) && c.options.Origins[name].Text != cmp.Or(c.env.Get("SLURM_JOB_"+strings.ToUpper(name)), "\x00") {
 			c.Warn("--%s is ignored: this is a step of job %d, which has started", name, c.job.Facts.JobID)

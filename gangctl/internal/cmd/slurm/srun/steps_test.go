@@ -72,7 +72,7 @@ sorted srun -n2 -K sh -c '[ $SLURM_PROCID = 1 ] && exit 3; exec sleep 999'
 sorted srun -n5 true
 sorted srun -N3 true
 sorted srun --mpi=pmix true
-sorted srun -n1 -N1 -p other --cpu-bind=q true
+sorted srun -n1 -N1 -p other --cpu-bind=q --gpus=a100:1 true
 `).expect(`
 srun: error: n1: task 0: Exited with exit code 1
 srun: error: n2: task 1: Exited with exit code 4
@@ -96,6 +96,7 @@ status 1
 srun: error: --mpi=pmix: PMIx is not supported: start an Open MPI program with mpirun, which spans the job
 status 255
 srun: warning: --partition is ignored: this is a step of job 7, which has started
+srun: warning: the GPU type a100 is ignored: the job has asked for GPUs of any type
 status 0`)
 }
 

@@ -49,6 +49,8 @@ func TestAStepAloneIsPlacedAsInSlurm(t *testing.T) {
 		{even, on(1, 1, Request{GPUsPerNode: 3}), ErrGPUs},
 		{even, on(1, 1, Request{Shards: 1}), ErrGPUs},
 		{uneven, on(1, 1, Request{GPUsPerNode: 1}), ErrGPUs},
+		{even, on(3, 1_000_000, Request{}), ErrCPUs},
+		{even, on(1, 513, Request{Overcommit: true}), ErrTasks},
 		// Slurm waits for ever here.
 		{even, on(1, 1, Request{MemoryMiB: 4001}), ErrMemory},
 		{even, on(1, 1, Request{Include: []int{1}, Exclude: []int{1}}), ErrNodes},

@@ -69,11 +69,15 @@ func Check(nodes []slurmjob.Node, r Request) error {
 	if _, found := empty.place(&r); found {
 		return ErrGPUs
 	}
-	r.Overcommit = true
-	if _, found := empty.place(&r); found {
-		return ErrCPUs
+	overcommits := r.Overcommit
+	r.Overcommit, r.Tasks, r.TasksPerNode, r.Distribution = true, 0, 1, Distribution{}
+	switch _, found := empty.place(&r); {
+	case !found:
+		return ErrNodes
+	case overcommits:
+		return ErrTasks
 	}
-	return ErrNodes
+	return ErrCPUs
 }
 
 // Book places a step, if there is room for it now.

@@ -39,7 +39,7 @@ func (l *Ledger) place(r *Request) (Placement, bool) {
 // candidates returns the required ones first, and their number.
 func (l *Ledger) candidates(r *Request) (all []candidate, required int) {
 	for i, node := range l.nodes {
-		most := sort.Search(cmp.Or(r.Tasks, r.TasksPerNode), func(fewer int) bool {
+		most := sort.Search(min(cmp.Or(r.Tasks, r.TasksPerNode), max(node.CPUs, maxTasksPerNode)), func(fewer int) bool {
 			return !fits(r.need(node, fewer+1, r.leastGPUs(node, fewer+1)), l.rooms[i].Node)
 		})
 		switch c := (candidate{i, most, slices.Contains(r.Include, i)}); {

@@ -5,9 +5,13 @@ package layout
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"caravan/gangctl/internal/slurmjob"
 )
+
+// maxTasksPerNode limits a step that overcommits.
+const maxTasksPerNode = 512
 
 // Why a step can never run, in the words that users of Slurm know.
 //
@@ -16,6 +20,7 @@ var (
 	ErrCPUs   = errors.New("More processors requested than permitted")
 	ErrGPUs   = errors.New("Invalid generic resource (gres) specification")
 	ErrMemory = errors.New("Memory required by task is not available")
+	ErrTasks  = fmt.Errorf("Task count specification invalid: a node runs at most %d tasks, or one for each CPU", maxTasksPerNode)
 	ErrNodes  = errors.New("Requested node configuration is not available")
 )
 
