@@ -141,6 +141,8 @@ func (sim *simulation) disturbJob(j *job) {
 		if sim.userDice.oneIn(2) {
 			sim.submitNewRevision(j)
 		}
+	case sim.features[beginTimes] && sim.faults.about("changing the begin of "+j.id).oneIn(3):
+		sim.changeBegin(j)
 	case sim.sometimes(purges, 8):
 		sim.purge(j)
 	case sim.sometimes(stops, 14):

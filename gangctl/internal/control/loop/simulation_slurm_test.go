@@ -1,6 +1,8 @@
 package loop_test
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"time"
@@ -28,8 +30,11 @@ const (
 
 // slurmTraits are a job's options of this file.
 type slurmTraits struct {
-	begin                   time.Time
+	// earlierBegin is the earliest time to which a user may have brought begin forward, or zero.
+	begin, earlierBegin     time.Time
 	startsPaused, noRequeue bool
+	// postponed has the times for which updates of the begin time have kept the job waiting.
+	postponed []period
 	// afterDelay is that of gang_after_start. afterTask, if set, is the index of the one task that the job waits for.
 	afterDelay time.Duration
 	afterTask  string
@@ -78,6 +83,32 @@ func (sim *simulation) pickSlurmOptions(j *job) {
 	}
 }
 
+// changeBegin is "scontrol update" with StartTime. One that fails may have been stored all the same.
+func (sim *simulation) changeBegin(j *job) {
+	begin := time.Now().Add(sim.faults.about("the begin of " + j.id).upTo(30 * time.Second))
+	if begin.Before(j.begin) {
+		j.earlierBegin = slices.MinFunc([]time.Time{begin, cmp.Or(j.earlierBegin, begin)}, time.Time.Compare)
+	}
+	// It may replace the last change.
+	if last := len(j.postponed) - 1; last >= 0 && j.postponed[last].to.After(time.Now()) {
+		j.postponed[last].to = time.Now()
+	}
+	err := sim.withLeader(func(ctx context.Context, leader *term) error {
+		return leader.Update(ctx, j.key(), report.Update{Begin: &begin}, "")
+	})
+	if err == nil {
+		j.postponed = append(j.postponed, period{time.Now(), begin})
+	}
+}
+
+// wasPostponed reports whether a changed begin time held at a moment. A new jobspec or a new run ends it.
+func (j *job) wasPostponed(at time.Time) bool {
+	return slices.ContainsFunc(j.postponed, func(p period) bool {
+		return at.After(p.from) && at.Before(p.to) && !j.userDid(p.from.Add(-time.Minute), at, resubmitted, askedToRunAgain, changedInPlace, scaled, stopped, purged) &&
+			!j.userDid(p.from, at, submitted)
+	})
+}
+
 func (j *job) addSlurmOptions(meta map[string]string) {
 	if !j.begin.IsZero() {
 		meta[jobspec.BeginKey] = j.begin.Format(time.RFC3339)
@@ -103,7 +134,9 @@ func (j *job) addSlurmOptions(meta map[string]string) {
 func (a *audit) checkSlurmOptions(j *job) {
 	for _, att := range a.attemptsOf(j) {
 		switch at := att.placedAt(); {
-		case at.Before(j.begin):
+		case j.wasPostponed(at):
+			a.reportBrokenPromise(8, j, "was placed at %s, before the begin time of an update", at)
+		case at.Before(cmp.Or(j.earlierBegin, j.begin)):
 			a.reportBrokenPromise(8, j, "was placed at %s, before its begin at %s", at, j.begin)
 		case j.startsPaused && !j.userDid(time.Time{}, at, resumed):
 			a.reportBrokenPromise(8, j, "was placed at %s, and nobody had resumed it", at)
