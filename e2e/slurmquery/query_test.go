@@ -65,8 +65,6 @@ func (s shell) is(job, command, want string) {
 	assert.Equal(s.T(), strings.ReplaceAll(want, "@", job), s.run("%s", strings.ReplaceAll(command, "@", job)), command)
 }
 
-const untilGo = `--wrap 'until [ -e go ]; do sleep 0.2; done'`
-
 func TestQueries(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true})
 	c.Together(map[string]harness.Subtest{
@@ -74,6 +72,7 @@ func TestQueries(t *testing.T) {
 		"whose jobs":          testOwners,
 		"a job that runs":     testRunning,
 		"an array":            testArray,
+		"tasks run in turn":   testManyTasks,
 		"inside a job":        testInside,
 		"jobs of other kinds": testOtherJobs,
 	})
@@ -122,7 +121,7 @@ func testOwners(t *testing.T, c *harness.Cluster) {
 
 func testRunning(t *testing.T, c *harness.Cluster) {
 	s := newShell(c, "rita")
-	job := s.submit("-N2 --gres=gpu:1 " + untilGo)
+	job := s.submit(`-N2 --gres=gpu:1 --wrap 'echo started >>starts; exec sleep 600'`)
 	s.await(job, `squeue -h -j @ -o "%T %D"; scontrol show hostnames $(squeue -h -j @ -o %N) | sort`, "RUNNING 2\nnode-1\nnode-2")
 	result := s.try(`sinfo -h -O NodeList:' ',StateCompact:' ',Nodes:' ',GresUsed:`)
 	assert.Regexp(t, `^n/a mix 2 gpu:\w+:1\(IDX:0\),shard:`, result.Stdout)
@@ -130,8 +129,9 @@ func testRunning(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, "node-[1-2]\n", c.Gangctl("slurm", "sinfo", "-ho", "%N"))
 
 	assert.Equal(t, "Job is no longer pending execution for job "+job+"\n", s.try("scontrol hold %s", job).Stderr)
+	s.await(job, "wc -l <starts", "1")
 	s.run("scontrol requeue %s", job)
-	s.await(job, "squeue -h -j @ -O State:' ',RestartCnt:", "RUNNING 1")
+	s.await(job, "wc -l <starts; squeue -h -j @ -O State:' ',RestartCnt:", "2\nRUNNING 1")
 	s.run("scancel %s", job)
 	s.await(job, "sacct -DnP -j @ -o JobID,State,ExitCode", "@|REQUEUED|0:0\n@.batch|CANCELLED|0:15\n@|CANCELLED|0:0\n@.batch|CANCELLED|0:15")
 }
@@ -145,6 +145,14 @@ func testArray(_ *testing.T, c *harness.Cluster) {
 	s.await(job, `squeue -h -j @ -o "%i %t %r"`, "@_[6%2] PD JobHeldUser\n@_2 R None\n@_3 R None")
 	s.run("touch go; scontrol release %s", job)
 	s.await(job, "sacct -XnP -j @ -o JobID,State,ExitCode", "@_1|CANCELLED|0:0\n@_2|COMPLETED|0:0\n@_3|FAILED|7:0\n@_6|COMPLETED|0:0\n@_[4-5%2]|CANCELLED|0:0")
+}
+
+// Members run these in turn, so only the history knows where most of them ran.
+func testManyTasks(t *testing.T, c *harness.Cluster) {
+	s := newShell(c, "mani")
+	job := s.submit("--array=0-29%2 --wrap true")
+	s.await(job, `sacct -XnP -j @ -o State,NodeList | grep -c 'COMPLETED|node-'`, "30")
+	assert.Equal(t, s.run("seq $((%s+1)) $((%[1]s+30))", job), s.run("sacct -XnP -j %s -o JobIDRaw", job))
 }
 
 // The job has its workload identity, and no policy.
