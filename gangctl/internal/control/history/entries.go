@@ -82,6 +82,8 @@ type Run struct {
 
 	// Slurm is set for a job of Slurm's commands, but not for its derived jobs. Lists then need no jobspecs.
 	Slurm *slurmjob.Job `json:"slurm,omitempty"`
+	// Throttle is the most tasks of such a job's array that may run at once, or 0.
+	Throttle int `json:"throttle,omitempty"`
 
 	// Jobspec is the held job in Nomad's JSON. An entry without one leaves the stored one as it is.
 	Jobspec []byte `json:"jobspec,omitempty"`

@@ -21,8 +21,9 @@ type SlurmRun struct {
 	Request *slurmjob.Job
 	Tasks   []SlurmRun
 	Index   int
-	// CancelledIndexes is as in Run.
+	// These are as in Run.
 	CancelledIndexes string
+	Throttle         int
 }
 
 // maxSlurmRuns is the most jobs and tasks in one answer.
@@ -160,7 +161,7 @@ func (t *tx) withTasksAndAttempts(ctx context.Context, runs []Run) ([]SlurmRun, 
 }
 
 func slurmRunOf(run *Run, attempts []Attempt) SlurmRun {
-	out := SlurmRun{Job: reportRun(run).Job, Request: run.Slurm, CancelledIndexes: run.CancelledIndexes}
+	out := SlurmRun{Job: reportRun(run).Job, Request: run.Slurm, CancelledIndexes: run.CancelledIndexes, Throttle: run.Throttle}
 	if run.ArrayIndex != nil {
 		out.Index = *run.ArrayIndex
 	}

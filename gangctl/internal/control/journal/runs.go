@@ -117,6 +117,7 @@ func describeRun(run *history.Run, d *state.Description) {
 	run.Size, run.GPUMilli, run.Command = spec.Size(), 0, commandOf(spec)
 	if spec.Slurm != nil && !spec.Derived() {
 		run.Slurm, run.Name = d.Overrides.Slurm.Apply(spec.Slurm, run.Name)
+		run.Throttle = *cmp.Or(d.Overrides.MaxParallel, &spec.Options.MaxParallel)
 	}
 	run.NotifyUser, run.NotifyOn = spec.Options.NotifyUser, spec.Options.NotifyOn
 	for _, group := range d.Gang.Groups {

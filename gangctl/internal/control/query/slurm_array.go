@@ -157,7 +157,7 @@ func (a *slurmArray) collectEnded(index int, outcome *report.Job) {
 }
 
 func (a *slurmArray) collectStored(run *history.SlurmRun) {
-	a.indexes = parseIndexList(run.Request.Array.Indexes)
+	a.indexes, a.base.Throttle = parseIndexList(run.Request.Array.Indexes), run.Throttle
 	a.setCancelled(&run.Job)
 	a.waiting.entry = slurmEntry(a.base, &report.Job{State: report.Queued})
 	cancelled := parseIndexList(run.CancelledIndexes)

@@ -119,9 +119,6 @@ func (q *request) readJobs() error {
 	if q.ids, bad = view.ParseIDs(strings.Join(q.Words, ",")); bad != "" {
 		return fmt.Errorf("Invalid job id %s", bad) //nolint:staticcheck // This is Slurm's message.
 	}
-	if i := slices.IndexFunc(q.ids, func(id view.ID) bool { return id.Step == "batch" || id.Step == "extern" }); i >= 0 {
-		return fmt.Errorf("Invalid job id %s", q.ids[i].Text) //nolint:staticcheck // This is Slurm's message.
-	}
 	if q.query.Numbers = view.Numbers(q.ids); len(q.ids) > 0 {
 		return nil
 	}

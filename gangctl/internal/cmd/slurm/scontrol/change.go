@@ -82,8 +82,9 @@ func changeJobs(ctx context.Context, s *view.Session, ids []view.ID, do change) 
 	if err != nil {
 		return sayError(s, err)
 	}
+	index := view.NewIndex(jobs)
 	for _, id := range ids {
-		named := view.Select(jobs, []view.ID{id})
+		named := index.Select(id)
 		err := error(errFinished)
 		if len(named) == 0 {
 			err = errUnknown

@@ -86,6 +86,23 @@ func Select(jobs []Job, ids []ID) (selected []Job) {
 	return selected
 }
 
+// Index finds the entries that one ID names, without a look at all others.
+type Index map[int64][]Job
+
+// NewIndex returns the index of some entries.
+func NewIndex(jobs []Job) Index {
+	index := Index{}
+	for _, job := range jobs {
+		if index[job.Number] = append(index[job.Number], job); job.ArrayNumber() != job.Number {
+			index[job.ArrayNumber()] = append(index[job.ArrayNumber()], job)
+		}
+	}
+	return index
+}
+
+// Select is the function Select for one ID.
+func (x Index) Select(id ID) []Job { return Select(x[id.Number], []ID{id}) }
+
 // Unfold gives each task of an array an entry of its own.
 func Unfold(jobs []Job) []Job {
 	unfolded := make([]Job, 0, len(jobs))
