@@ -130,6 +130,7 @@ func (r *Run) Vet(given []Given, place string) (kept []Given, err error) {
 		switch {
 		case g.Refused != "":
 			refusals = append(refusals, fmt.Errorf("%s--%s is not supported: %s", place, g.Name, g.Refused))
+		case g.Anyway != "" && g.Text == g.Anyway:
 		case g.Ignored != "":
 			r.Warn("%s--%s is ignored: %s", place, g.Name, g.Ignored)
 		default:

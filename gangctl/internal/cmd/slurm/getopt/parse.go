@@ -26,6 +26,8 @@ type Option struct {
 	// Ignored says why the option changes nothing here, and Refused why it can't be honoured. Either ends a sentence
 	// that names the option.
 	Ignored, Refused string
+	// Anyway is a value of an ignored option that asks for what happens anyway, and so gives no warning.
+	Anyway string
 }
 
 // Given is one use of an option.

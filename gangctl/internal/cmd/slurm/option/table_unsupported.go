@@ -10,6 +10,10 @@ func unsupportedOptions() (options []declaration) {
 			options = append(options, d)
 		}
 	}
+	ignoreUnless := func(anyway, why string, commands Commands, spelling string) {
+		ignore(why, commands, spelling)
+		options[len(options)-1].Anyway = anyway
+	}
 	refuse := func(why string, commands Commands, spellings ...string) {
 		for _, spelling := range spellings {
 			d := declare(commands, spelling, "", nil)
@@ -30,8 +34,8 @@ func unsupportedOptions() (options []declaration) {
 	ignore("jobs are billed by owner and queue", all, "--wckey=KEY", "--mcs-label=LABEL", "--extra=TEXT")
 	ignore("the job has the limits of its node's Nomad client", Sbatch|Srun, "--propagate[=LIMITS]")
 	ignore("the job gets the environment that --export describes", Sbatch|Salloc, "--get-user-env[=HOW]")
-	ignore("a job always starts on all its nodes together", Sbatch|Salloc, "--wait-all-nodes=0|1")
-	ignore("a job whose dependency can never be met is always cancelled", Sbatch, "--kill-on-invalid-dep=yes|no")
+	ignoreUnless("1", "a job always starts on all its nodes together", Sbatch|Salloc, "--wait-all-nodes=0|1")
+	ignoreUnless("yes", "a job whose dependency can never be met is always cancelled", Sbatch, "--kill-on-invalid-dep=yes|no")
 	ignore("a job that loses a node is always stopped whole", all, "-k, --no-kill[=off]")
 	ignore("the command always ends with its job", Salloc, "-K, --kill-command[=SIGNAL]")
 	ignore("salloc rings no bell", Salloc, "--bell", "--no-bell")

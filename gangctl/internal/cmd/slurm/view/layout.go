@@ -23,6 +23,8 @@ type Field[Row any] struct {
 	Text          func(Row) string
 	// Order is set for a field that isn't sorted by its text.
 	Order func(a, b Row) int
+	// Duration marks a length of time, which overflows a column that is aligned to the right, as in Slurm.
+	Duration bool
 }
 
 // Fields are all those of a command, in the order of %all.
@@ -46,6 +48,12 @@ func NumberField[Row any](letter, names, header string, number func(Row) int) Fi
 // SortedBy returns the field with an Order.
 func (f Field[Row]) SortedBy(order func(a, b Row) int) Field[Row] {
 	f.Order = order
+	return f
+}
+
+// AsDuration returns the field with Duration set.
+func (f Field[Row]) AsDuration() Field[Row] {
+	f.Duration = true
 	return f
 }
 
@@ -151,22 +159,29 @@ func (f Fields[Row]) ParseLong(format string) (layout Layout[Row], err error) {
 // Print writes the rows, and above them the headers if those are wanted.
 func (l Layout[Row]) Print(out io.Writer, rows []Row, headers bool) error {
 	w := bufio.NewWriterSize(out, 64<<10)
-	line := func(text func(*Field[Row]) string) {
+	line := func(text func(Column[Row]) string) {
 		for _, column := range l {
 			if column.Field != nil {
-				_, _ = w.WriteString(Pad(Cut(cli.Printable(text(column.Field)), column.Width), column.Width, column.Right))
+				_, _ = w.WriteString(Pad(text(column), column.Width, column.Right))
 			}
 			_, _ = w.WriteString(column.Suffix)
 		}
 		_ = w.WriteByte('\n') // Flush returns the first error.
 	}
 	if headers {
-		line(func(f *Field[Row]) string { return f.Header })
+		line(func(c Column[Row]) string { return Cut(c.Header, c.Width) })
 	}
 	for _, row := range rows {
-		line(func(f *Field[Row]) string { return f.Text(row) })
+		line(func(c Column[Row]) string { return c.cell(row) })
 	}
 	return w.Flush()
+}
+
+func (c Column[Row]) cell(row Row) string {
+	if c.Duration && c.Right {
+		return c.Text(row)
+	}
+	return Cut(cli.Printable(c.Text(row)), c.Width)
 }
 
 // Cut returns at most so many characters of a text, or all of it for a width of 0.
