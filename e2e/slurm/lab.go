@@ -52,7 +52,7 @@ slurm {
 `
 
 const labPolicy = `
-namespace "*" { capabilities = ["list-jobs", "read-job", "submit-job", "read-logs", "alloc-exec", "alloc-lifecycle"] }
+namespace "*" { capabilities = ["list-jobs", "read-job", "submit-job", "read-logs", "alloc-exec", "alloc-node-exec", "alloc-lifecycle"] }
 node { policy = "read" }
 `
 
