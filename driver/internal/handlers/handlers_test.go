@@ -65,6 +65,7 @@ func TestFind(t *testing.T) {
 		"an inherited handler":  {"sh", "./trainer; true", usr1, "trainer loader worker", "trainer worker"},
 		"a fork's own handler":  {"sh", "./spawner; true", usr1, "spawner forked", "forked"},
 		"torchrun":              {"bash", named("/env/bin/python3.12", "torchrun") + " ./worker", syscall.SIGTERM, "launcher worker", "worker"},
+		"srun":                  {"bash", named("/local/.slurm/bin/srun", "tee") + " ./deaf", usr1, "launcher deaf", ""},
 		"gangctl":               {"bash", named("/usr/bin/gangctl", "tee") + " ./deaf", usr1, "launcher deaf", ""},
 	} {
 		for _, form := range []string{"-c", "file"} {

@@ -2,7 +2,9 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
@@ -75,5 +77,9 @@ func (c *Controller) Cancel(ctx context.Context, key jobspec.Key) error {
 // SignalSlurmJob hands a request for a signal to the member that runs a Slurm job's script. It changes nothing that the
 // controller keeps, so it doesn't go through the loop.
 func (c *Controller) SignalSlurmJob(ctx context.Context, namespace, alloc string, request slurmjob.SignalRequest) error {
-	return c.client.Signal(ctx, namespace, alloc, slurmjob.Task, gate.MessageSignal+request.Encode())
+	err := c.client.Signal(ctx, namespace, alloc, slurmjob.Task, gate.MessageSignal+request.Encode())
+	if err != nil && strings.Contains(err.Error(), "is not a signal") {
+		return errors.New("the driver on the job's first node is too old to pass signals to a script or its steps: upgrade it")
+	}
+	return err
 }

@@ -20,7 +20,7 @@ func (s *supervisor) lead(ctx context.Context) (result step.Result, err error) {
 	result, err = s.runScript(ctx)
 	switch {
 	case ctx.Err() != nil && err != nil:
-		return step.Result{Signal: int(syscall.SIGTERM)}, nil
+		return step.Result{Signal: int(syscall.SIGTERM)}, nil //nolint:nilerr // The stop has cut the start short.
 	case ctx.Err() == nil && s.gang != nil:
 		// The others exit with 0 even after a failure, so that the job's exit code is the script's.
 		if err := s.gang.Release(ctx, true, releaseWait, nil); err != nil {

@@ -58,7 +58,7 @@ func NewMember(env step.Env, job int64, node slurmjob.Node, commands []string) (
 	for _, entry := range env {
 		key, _, _ := strings.Cut(entry, "=")
 		_, sizesPool := pools[key]
-		switch sizesPool = sizesPool || slices.Contains(booking.PyTorchVariables[:], key); {
+		switch sizesPool = sizesPool || slices.Contains(booking.PyTorchVariables, key); {
 		case strings.HasPrefix(key, slurmjob.EnvSealedPrefix):
 		case describesMember(key):
 			m.own = append(m.own, entry)

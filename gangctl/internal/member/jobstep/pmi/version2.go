@@ -36,9 +36,10 @@ func (s *Server) serve2(task int) (whole bool, err error) {
 
 // answer2 keeps values as they travel, with their semicolons doubled.
 func (s *Server) answer2(task int, fields map[string]string) error {
+	const threadKey = "thrid" //nolint:misspell // The protocol calls it so.
 	response := func(pairs string) Answer {
-		if thread := fields["thrid"]; thread != "" {
-			pairs = "thrid=" + thread + ";" + pairs
+		if thread := fields[threadKey]; thread != "" {
+			pairs = threadKey + "=" + thread + ";" + pairs
 		}
 		text := "cmd=" + fields["cmd"] + "-response;" + pairs + "rc=0;"
 		return Answer{task, fmt.Appendf(nil, "%-*d%s", lengthSize, len(text), text)}
