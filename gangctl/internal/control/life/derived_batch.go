@@ -58,11 +58,18 @@ func (g *Gang) nextForBatch(groups []jobspec.DerivedGroup, derived []DerivedJob)
 	if !inDoubt {
 		orders.Start, wake = g.nextStarts(groups, derived, exists)
 	}
-	if wentOn {
-		// Busy members have news at every save, so the starts can't wait for a pause in that.
-		return &Action{Save: r}, orders, wake
+	if !wentOn {
+		return nil, orders, wake
 	}
-	return nil, orders, wake
+	// Busy members have news in every cycle. Many successes share one save, and the starts don't wait for a pause in them.
+	const betweenCopies = 250 * time.Millisecond
+	if copied := r.DerivedJobs.SuccessesCopied; !g.Now.Before(copied) && g.Now.Before(copied.Add(betweenCopies)) {
+		again := alarm{now: g.Now, first: wake}
+		again.at(copied.Add(betweenCopies))
+		return nil, orders, again.first
+	}
+	r.DerivedJobs.SuccessesCopied = g.Now
+	return &Action{Save: r}, orders, wake
 }
 
 // neverRan reports whether a derived job is in line, and has never been admitted.

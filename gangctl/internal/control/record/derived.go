@@ -15,6 +15,8 @@ type DerivedJobs struct {
 	SettledArrays []string `json:"settled_arrays,omitempty"`
 	// FirstStart is when the first derived job began to run, as far as was known at the last save.
 	FirstStart time.Time `json:"first_start,omitzero"`
+	// SuccessesCopied is when it last took in the tasks that reused members have gone on from.
+	SuccessesCopied time.Time `json:"successes_copied,omitzero"`
 	// RequeueIndex is a Raft index. A derived job that was placed until then goes back in line.
 	RequeueIndex uint64 `json:"requeue_index,omitempty"`
 	// HealthyVersion is the last version of a service with which all its replicas were healthy, and
