@@ -18,6 +18,8 @@ const RouteNextTask = "/v1/member/next-task"
 type TaskDone struct {
 	Index int           `json:"index"`
 	Took  time.Duration `json:"took_ns"`
+	// Crowded says that processes wait for a CPU on the member's machine.
+	Crowded bool `json:"crowded,omitempty"`
 }
 
 // NextTask is a task for a member to run, unless Stop tells it to exit with 0.

@@ -77,7 +77,7 @@ func (g *Gang) StopAfterTask() *Action {
 }
 
 // GoOn stores that a derived job's task has succeeded after some time, and that its member now runs the one with a rank.
-func (d DerivedJob) GoOn(parent *Gang, rank int, took time.Duration) *Action {
+func (d DerivedJob) GoOn(parent *Gang, rank int, took time.Duration, crowded bool) *Action {
 	groups, r := parent.DerivedGroups(), d.EditRecord()
 	finishedRank, _ := d.TaskRank(groups)
 	finishedIndex, _ := d.TaskIndex()
@@ -86,7 +86,7 @@ func (d DerivedJob) GoOn(parent *Gang, rank int, took time.Duration) *Action {
 		Rank: rank, Index: task.Index, AllocIndex: task.AllocIndex, Alloc: alloc, Since: d.Now,
 		Succeeded: append(parent.unrecordedSuccesses(d), finishedRank), FirstStart: d.CommandsFirstStarted(),
 		Before: record.FinishedTask{
-			Run: r.RunID(), Index: finishedIndex, Attempt: r.Attempt, Restarts: r.Restarts, Started: r.Current.Started, Took: took,
+			Run: r.RunID(), Index: finishedIndex, Attempt: r.Attempt, Restarts: r.Restarts, Started: r.Current.Started, Took: took, Crowded: crowded,
 			Later: r.Later != nil && r.Later.Alloc == alloc,
 		},
 	}

@@ -25,9 +25,9 @@ func (g *Gang) furtherMembers(group jobspec.DerivedGroup, derived []DerivedJob, 
 	if !g.Job.Spec.Options.ReuseMembers {
 		return group.Count
 	}
-	var untried, tried int
+	var untried, tried, wentOn, crowded int
 	var quick pace
-	inLine, wentOn := false, false
+	inLine := false
 	for _, d := range derived {
 		switch later := d.laterTask(); {
 		case d.Group != group.Group || !d.Active() || d.Paused():
@@ -35,7 +35,11 @@ func (g *Gang) furtherMembers(group jobspec.DerivedGroup, derived []DerivedJob, 
 			untried, inLine = untried+1, inLine || d.MayBeReplaced()
 		case d.Record.Current.LastTask:
 		case later != nil:
-			tried, wentOn = tried+1, true
+			tried, wentOn = tried+1, wentOn+1
+			if until := later.Since.Add(shortTask); later.Before.Crowded && later.Before.Took < shortTask && g.Now.Before(until) {
+				crowded++
+				wake.at(until)
+			}
 			if until := later.Since.Add(quickTask); g.Now.Before(until) && quick.add(later) {
 				wake.at(until)
 			}
@@ -48,7 +52,11 @@ func (g *Gang) furtherMembers(group jobspec.DerivedGroup, derived []DerivedJob, 
 	}
 	left := g.Job.Spec.Size() - g.Record.DerivedJobs.Succeeded.Count() - g.Record.DerivedJobs.Failed.Count()
 	// One job in line claims any room that comes free. More would only be registered to lose their tasks.
-	if wentOn && inLine || quick.isEnough(left, tried+untried) {
+	if wentOn > 0 && inLine || quick.isEnough(left, tried+untried) {
+		return 0
+	}
+	// Where short tasks wait for a CPU, each further member makes them look longer, and so would call for yet another.
+	if 2*crowded > wentOn && tried+untried >= maxWaitingPerGroup {
 		return 0
 	}
 	// The members may double each time that they have been tried.

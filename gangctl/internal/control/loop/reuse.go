@@ -117,7 +117,7 @@ func (u *reuse) decide(requests []*taskRequest) {
 				u.startAction(r.key, j.StopAfterTask())
 				continue
 			}
-			action := j.AsDerived().GoOn(&group.parent.Gang, group.ranks[0], r.done.Took)
+			action := j.AsDerived().GoOn(&group.parent.Gang, group.ranks[0], r.done.Took, r.done.Crowded)
 			action.Save.Current.Queue, group.ranks = j.Description.Gang.Queue, group.ranks[1:]
 			u.startAction(r.key, action)
 		}

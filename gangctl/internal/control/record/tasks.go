@@ -73,6 +73,8 @@ type FinishedTask struct {
 	// Started is when its attempt started, and Took is how long its command ran.
 	Started time.Time     `json:"started"`
 	Took    time.Duration `json:"took_ns"`
+	// Crowded says that processes waited for a CPU on its machine.
+	Crowded bool `json:"crowded,omitempty"`
 	// Later says that the member had run another task before it.
 	Later bool `json:"later,omitempty"`
 }

@@ -44,7 +44,7 @@ func Run(controller Controller, argv []string) (step.Result, error) {
 		_, _ = os.Stderr.WriteString(report.TaskMark(index))
 		began := time.Now()
 		result, signalled := runTask(argv, env, m.signals)
-		done := report.TaskDone{Index: index, Took: time.Since(began)}
+		done := report.TaskDone{Index: index, Took: time.Since(began), Crowded: machineIsCrowded()}
 		// A signal may be that of a stop, after which an exit with 0 is no success. Nomad's events tell.
 		if result.Failed() || signalled || !killLeftovers() {
 			return result, nil

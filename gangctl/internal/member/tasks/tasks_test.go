@@ -70,3 +70,10 @@ func TestAMemberExitsWithZeroOnlyIfItCannotHaveAnotherTask(t *testing.T) {
 		})
 	}
 }
+
+func TestAMachineIsCrowdedFromTwiceItsCPUsOn(t *testing.T) {
+	const twoCPUs = "cpu  9 9\ncpu0 5 5\ncpu1 4 4\nintr 7 0\n"
+	assert.False(t, isCrowded(twoCPUs+"procs_running 4\nprocs_blocked 9\n"))
+	assert.True(t, isCrowded(twoCPUs+"procs_running 5\n"))
+	assert.False(t, isCrowded(""))
+}
