@@ -163,7 +163,7 @@ func parseWarning(text string) (*slurmjob.Warning, error) {
 		return nil, errors.New("write a signal and the seconds before the time limit, as in USR1@90 or B:USR1@90")
 	}
 	if strings.ContainsAny(match[1], "Rr") {
-		return nil, errors.New("R: is not supported, since a job is given no warning of a reservation")
+		return nil, errors.New("the prefix R: is not supported, since a job is given no warning of a reservation")
 	}
 	signal, err := slurmjob.ParseSignal(match[2])
 	warning := &slurmjob.Warning{Signal: unix.SignalName(signal), SecondsBefore: usualSeconds, BatchOnly: match[1] != ""}
