@@ -67,8 +67,7 @@ def checkpoint() -> None:
     job = executor(timeout_min=2, slurm_signal_delay_s=80).submit(Training())
 
     def has_result() -> bool:
-        # Slurm lets a requeued job wait for two minutes.
-        subprocess.run(["scontrol", "update", f"JobId={job.job_id}", "StartTime=now"], capture_output=True, check=False)
+        subprocess.run(["hurry", job.job_id], check=False)
         return bool(job.paths.result_pickle.exists())
 
     wait_until(has_result)
