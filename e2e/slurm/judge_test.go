@@ -3,6 +3,7 @@ package slurm_test
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -84,10 +85,14 @@ func TestNormaliser(t *testing.T) {
 func TestTheManualListsEveryDifference(t *testing.T) {
 	manual, err := os.ReadFile(harness.Path("docs", "slurm-differences.md"))
 	require.NoError(t, err)
+	rows := map[string]bool{}
+	for _, row := range regexp.MustCompile(`(?m)^\| (.+?) \|`).FindAllStringSubmatch(string(manual), -1) {
+		rows[row[1]] = true
+	}
 	for _, c := range readCases(t) {
 		for _, command := range c.commands {
 			for _, name := range command.differences {
-				assert.True(t, strings.Contains(string(manual), "\n| "+name+" |"), "%s: docs/slurm-differences.md has no row %q", c.name, name)
+				assert.True(t, rows[name], "%s: docs/slurm-differences.md has no row %q", c.name, name)
 			}
 			declared := len(command.onlySlurm) + len(command.onlyOurs)
 			assert.Equal(t, len(command.differences) > 0, declared > 0, "%s: a difference has no lines: %s", c.name, command.text)
