@@ -2,6 +2,7 @@ package arrays_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -118,6 +119,9 @@ func TestFailover(t *testing.T) {
 	c := harness.Start(t, harness.Options{ACL: true, Nodes: harness.Nodes(1, 0)})
 	leader := c.Controller()
 	c.AddController(harness.ControllerSpec{})
+	c.Eventually("jobs to be told of both controllers", func() bool {
+		return regexp.MustCompile(`CARAVAN_ADDR *= "[^"]*,`).MatchString(c.Gangctl("submit", "-print", "-n", "2", "-reuse-members", "true"))
+	})
 	a := submit(c, "true", "-n", "600", "-max-parallel", "6", "-reuse-members", "-retries", "0")
 	c.Eventually("a third of the tasks", func() bool { return len(a.starts()) >= 200 })
 	leader.Kill()

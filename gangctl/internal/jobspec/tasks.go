@@ -64,3 +64,17 @@ func (s *Spec) checkReuse(found *problems) {
 		}
 	}
 }
+
+// A reused member that isn't sure of the controller's answer exits with a code that says which task it finished last:
+// the one that the controller has on record, or the one before. Its tasks' own exits must not have these codes.
+const (
+	firstUnansweredCode = 252
+	// CodeInPlaceOfUnanswered stands for a task's own exit with one of them.
+	CodeInPlaceOfUnanswered = 251
+)
+
+// UnansweredCode returns that code for a member that has gone on to so many later tasks.
+func UnansweredCode(laterTasks int) int { return firstUnansweredCode + laterTasks%2 }
+
+// IsUnansweredCode reports whether UnansweredCode can return a code.
+func IsUnansweredCode(code int) bool { return code == UnansweredCode(0) || code == UnansweredCode(1) }

@@ -10,8 +10,8 @@ import (
 // RouteNextTask is POSTed a TaskDone by a member of an array with gang_reuse_members, with its workload identity, and
 // answers with a NextTask. The answer is stored before it is given, and a repeated request gets the same one.
 //
-// The member's exit code counts for the last task that it was given. So a member whose request may have arrived must not
-// exit with 0 before it has had an answer.
+// The member's exit code counts for the last task that it was given. So a member whose request may have arrived and
+// that has had no answer, must exit with jobspec.UnansweredCode.
 const RouteNextTask = "/v1/member/next-task"
 
 // TaskDone says that a task has succeeded. One that fails ends its member, whose exit code then tells.

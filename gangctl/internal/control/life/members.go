@@ -46,15 +46,11 @@ func (g *Gang) Members() []Member {
 			members = append(members, m)
 		}
 	}
-	if len(members) == 1 && !members[0].Succeeded && g.Spec().Solo() && !g.wentOnIn(members[0]) {
+	// A replacement could run only the task that the job was admitted for.
+	if len(members) == 1 && !members[0].Succeeded && g.Spec().Solo() && g.laterTasksOf(members[0].ShortID) == 0 {
 		members[0] = g.orReplacement(members[0])
 	}
 	return members
-}
-
-// wentOnIn reports whether a member has gone on from the task that it was admitted for, which is all that a replacement could run.
-func (g *Gang) wentOnIn(m Member) bool {
-	return g.Record.Later != nil && g.Record.Later.Alloc == m.ShortID
 }
 
 // orReplacement returns the member whose allocation did the work of a job without a gate. If the first
@@ -92,8 +88,12 @@ func (g *Gang) GroupOf(alloc *nomad.Alloc) int {
 // memberSucceeded goes by exit codes, since Nomad also calls a killed allocation complete.
 func (g *Gang) memberSucceeded(m Member) bool {
 	group := g.SpecGroup(m.SpecIndex)
-	if m.Alloc == nil || group == nil || g.Spec().Service() || m.Alloc.Status == api.AllocClientStatusFailed {
+	if m.Alloc == nil || group == nil || g.Spec().Service() {
 		return false
+	}
+	if m.Alloc.Status == api.AllocClientStatusFailed {
+		_, finished := g.exitedUnanswered(m.Alloc)
+		return finished
 	}
 	// The member isn't done until its poststop tasks have run, unless it is being stopped anyway.
 	if m.Alloc.Live() && !m.Alloc.Leaving {

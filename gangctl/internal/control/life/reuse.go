@@ -8,6 +8,7 @@ import (
 
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/nomad"
 	"caravan/internal/gate"
 )
 
@@ -69,6 +70,31 @@ func (g *Gang) ReplyTo(allocID string, finished int) Reply {
 	return Undecided
 }
 
+// laterTasksOf counts the tasks that the member with a gate.ShortID has been given after its first.
+func (g *Gang) laterTasksOf(shortID string) int {
+	if later := g.laterTask(); later != nil && later.Alloc == shortID {
+		return later.Number
+	}
+	return 0
+}
+
+// exitedUnanswered reports whether a reused member has exited without an answer to its request for a task. If so, finished
+// says that it had finished the task on record. Otherwise it never began that one.
+func (g *Gang) exitedUnanswered(alloc *nomad.Alloc) (exited, finished bool) {
+	if !g.Spec().Options.ReuseMembers || alloc.Live() {
+		return false, false
+	}
+	group := g.SpecGroup(g.GroupOf(alloc))
+	if group == nil || len(group.MainTasks()) != 1 {
+		return false, false
+	}
+	task := alloc.Tasks[group.MainTasks()[0]]
+	if !task.Exited || !jobspec.IsUnansweredCode(task.ExitCode) {
+		return false, false
+	}
+	return true, task.ExitCode == jobspec.UnansweredCode(g.laterTasksOf(gate.ShortID(alloc.ID)))
+}
+
 // StopAfterTask stores that the attempt's member gets no further task, so that no late request can still give it one.
 func (g *Gang) StopAfterTask() *Action {
 	r := g.EditRecord()
@@ -83,11 +109,11 @@ func (d DerivedJob) GoOn(parent *Gang, rank int, took time.Duration, crowded boo
 	finishedIndex, _ := d.TaskIndex()
 	task, alloc := parent.Job.Spec.TaskAt(groups[parent.Job.Spec.GroupIndex(d.Group)], rank), d.Members()[0].ShortID
 	later := &record.LaterTask{
-		Rank: rank, Index: task.Index, AllocIndex: task.AllocIndex, Alloc: alloc, Since: d.Now,
+		Rank: rank, Index: task.Index, AllocIndex: task.AllocIndex, Alloc: alloc, Since: d.Now, Number: d.laterTasksOf(alloc) + 1,
 		Succeeded: append(parent.unrecordedSuccesses(d), finishedRank), FirstStart: d.CommandsFirstStarted(),
 		Before: record.FinishedTask{
 			Run: r.RunID(), Index: finishedIndex, Attempt: r.Attempt, Restarts: r.Restarts, Started: r.Current.Started, Took: took, Crowded: crowded,
-			Later: r.Later != nil && r.Later.Alloc == alloc,
+			Later: d.laterTasksOf(alloc) > 0,
 		},
 	}
 	r.Later, r.Run = later, fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%s %d", r.RunID(), task.Index)))

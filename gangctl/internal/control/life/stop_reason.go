@@ -55,6 +55,9 @@ func (g *Gang) stopReasonOf(alloc *nomad.Alloc) *stopReason {
 		}
 		return &stopReason{cause: record.Displaced, text: g.memberName(alloc) + " " + reason}
 	}
+	if exited, _ := g.exitedUnanswered(alloc); exited {
+		return &stopReason{cause: record.Displaced, text: g.memberName(alloc) + " never got the controller's answer that gave it this task"}
+	}
 	return g.ownFailure(alloc)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/journal"
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad/nomadtest"
 	"caravan/gangctl/internal/report"
 )
@@ -47,7 +48,9 @@ func (a *audit) memberOf(run taskRun) nomadtest.Member {
 // certainlySucceeded reports whether a controller must have learned of a task's success: by its member's request, or its exit.
 func (a *audit) certainlySucceeded(run taskRun) bool {
 	m := a.memberOf(run)
-	return run.wentOn || run.succeeded && finished(m, true) && !a.endIsUnknowable(m) && m.Dismissed.IsZero()
+	c := lastCommand(m)
+	unanswered := c.Ending == nomadtest.Exited && c.Signalled.IsZero() && jobspec.IsUnansweredCode(c.ExitCode)
+	return run.wentOn || run.succeeded && (finished(m, true) || unanswered) && !a.endIsUnknowable(m) && m.Dismissed.IsZero()
 }
 
 // checkTaskRunsOnce: a finished task never runs again, and none runs twice at once on nodes that are in touch.

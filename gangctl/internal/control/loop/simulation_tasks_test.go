@@ -132,7 +132,7 @@ func (sim *simulation) runTasks(m nomadtest.Member) {
 	sim.mutex.Unlock()
 	revision, _ := strconv.Atoi(m.Env[envRevision]) // The simulation has set it.
 	index, _ := strconv.Atoi(m.Env[gate.EnvIndex])  // The controller has.
-	for {
+	for later := 0; ; later++ {
 		run := taskRun{job: j, revision: revision, index: index, alloc: m.Alloc, started: time.Now()}
 		d := sim.faults.about("task " + m.Alloc)
 		time.Sleep(1 + d.upTo(j.maxRunTime))
@@ -144,7 +144,7 @@ func (sim *simulation) runTasks(m nomadtest.Member) {
 			code = 0
 		}
 		if run.succeeded && j.reusesMembers && command.Signalled.IsZero() {
-			next, code = sim.askForTask(m, report.TaskDone{Index: index, Took: time.Since(run.started)})
+			next, code = sim.askForTask(m, jobspec.UnansweredCode(later), report.TaskDone{Index: index, Took: time.Since(run.started)})
 		}
 		run.wentOn = !next.Stop
 		sim.mutex.Lock()
@@ -158,9 +158,9 @@ func (sim *simulation) runTasks(m nomadtest.Member) {
 	}
 }
 
-// askForTask returns the next task, or else a stop with the code to exit with. Some answers are lost, and some requests
-// arrive again long after they were answered.
-func (sim *simulation) askForTask(m nomadtest.Member, done report.TaskDone) (next report.NextTask, code int) {
+// askForTask returns the next task, or else a stop with the code to exit with. Some answers are lost, some requests
+// arrive again long after they were answered, and some members give up early.
+func (sim *simulation) askForTask(m nomadtest.Member, unanswered int, done report.TaskDone) (next report.NextTask, code int) {
 	stop, key := report.NextTask{Stop: true}, jobspec.Key{Namespace: api.DefaultNamespace, ID: m.Job}
 	ask := func(leader *term) (report.NextTask, error) {
 		ctx, cancel := context.WithTimeout(leader.alive, report.RequestTimeout)
@@ -170,7 +170,8 @@ func (sim *simulation) askForTask(m nomadtest.Member, done report.TaskDone) (nex
 		}
 		return leader.NextTask(ctx, key, m.Alloc, done)
 	}
-	for inDoubt := false; sim.Context().Err() == nil; time.Sleep(time.Second / 2) {
+	giveUp := time.Now().Add(oneOf(sim.faults.about("patience "+m.Alloc), 1, 30*time.Second))
+	for inDoubt := false; time.Now().Before(giveUp); time.Sleep(time.Second / 2) {
 		d, leader := sim.faults.about("ask "+m.Alloc), sim.leader.Load()
 		d.takeOwnMoment()
 		command, connected := sim.nomad.CommandOf(m)
@@ -192,11 +193,11 @@ func (sim *simulation) askForTask(m nomadtest.Member, done report.TaskDone) (nex
 		case err == nil && !d.oneIn(10):
 			return next, 0
 		case refused && inDoubt:
-			return stop, 1
+			return stop, unanswered
 		case refused:
 			return stop, 0
 		}
 		inDoubt = true
 	}
-	return stop, 1
+	return stop, unanswered
 }

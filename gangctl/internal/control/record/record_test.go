@@ -68,7 +68,7 @@ func TestStoredWordsStayTheSame(t *testing.T) {
 func overwrite(t *testing.T, v reflect.Value, path string) {
 	require.False(t, v.IsZero(), "the fixture has no %s", path)
 	switch v.Interface().(type) {
-	case time.Time, *PreviousRoom, Overrides:
+	case time.Time, *PreviousRoom, *LaterTask, Overrides:
 		v.SetZero()
 		return
 	}
@@ -98,6 +98,8 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	r.Changes = []Change{{Time: r.Submitted, User: "bob", Action: "update", Detail: "priority 60"}}
 	r.Run, r.Code, r.RanEarlier, r.Paused, r.Announced = "run", "code", 1, r.Changes[0], r.Changes[0]
 	r.ParentRun = "parent"
+	r.Tasks, r.Later = Tasks{Cancelled: BitSet{1}, Paused: BitSet{2}, Pause: r.Changes[0]}, &LaterTask{}
+	r.Current.LastTask, r.DerivedJobs.SuccessesCopied = true, r.Submitted
 	r.IdleRequeues, r.Current.IdleWarning = IdleRequeues{Count: 1, Last: r.Submitted}, IdleWarning{At: r.Submitted, Text: "idle", Action: "stop"}
 	r.Current.QueueWalltime, r.Overrides.Grant = 1, WalltimeGrant{Queue: "queue", Walltime: 1}
 	to := []Place{{Group: 1, Variant: 1, Node: "node", GPUs: []PlacedGPU{{UUID: "GPU-1", Milli: 1}}}}

@@ -56,6 +56,8 @@ type LaterTask struct {
 	// Alloc is the gate.ShortID of the member that was given the task, and Since is when.
 	Alloc string    `json:"alloc"`
 	Since time.Time `json:"since"`
+	// Number counts the later tasks of that member, from 1.
+	Number int `json:"number"`
 	// Succeeded has the ranks of the job's earlier tasks that its parent's record lacked then.
 	Succeeded []int `json:"succeeded"`
 	// FirstStart is when the job's first task started.

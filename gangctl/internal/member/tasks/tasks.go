@@ -38,20 +38,26 @@ func Run(controller Controller, argv []string) (step.Result, error) {
 	m := &member{controller: controller, signals: make(chan os.Signal, 16)}
 	signal.Notify(m.signals, step.RelayedSignals()...)
 	adoptOrphans()
-	for env := os.Environ(); ; {
+	for env, later := os.Environ(), 0; ; later++ {
 		// A task whose output can't be written finds that out for itself.
 		_, _ = os.Stdout.WriteString(report.TaskMark(index))
 		_, _ = os.Stderr.WriteString(report.TaskMark(index))
 		began := time.Now()
 		result, signalled := runTask(argv, env, m.signals)
+		if jobspec.IsUnansweredCode(result.Exit) {
+			result.Exit = jobspec.CodeInPlaceOfUnanswered
+		}
 		done := report.TaskDone{Index: index, Took: time.Since(began), Crowded: machineIsCrowded()}
 		// A signal may be that of a stop, after which an exit with 0 is no success. Nomad's events tell.
 		if result.Failed() || signalled || !killLeftovers() {
 			return result, nil
 		}
-		next, status := m.ask(done)
+		next, sure := m.ask(done)
+		if !sure {
+			return step.Result{Exit: jobspec.UnansweredCode(later)}, nil
+		}
 		if next.Stop {
-			return step.Result{Exit: status}, nil
+			return step.Result{}, nil
 		}
 		index, env = next.Index, withTask(env, next)
 	}
@@ -62,54 +68,46 @@ type member struct {
 	signals    chan os.Signal
 }
 
-// ask returns the next task, or else a stop with the status to exit with.
-func (m *member) ask(done report.TaskDone) (next report.NextTask, status int) {
-	const lastChance = 2 * time.Second
-	ctx, cancel := context.WithCancel(context.Background())
+// ask returns the next task, or a stop. sure is false if the controller may have stored another task than the member knows of.
+func (m *member) ask(done report.TaskDone) (next report.NextTask, sure bool) {
+	// patience is about the time of a failover. The member holds its room meanwhile.
+	const patience = 30 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		next, status = m.askUntilSure(ctx, done)
+		next, sure = m.askUntilSure(ctx, done)
 	}()
-	var ending syscall.Signal
-	for {
+	for ending := false; ; {
 		select {
 		case s := <-m.signals:
 			// Any other signal was meant for a task, and none runs.
 			if slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}, s) {
-				ending = s.(syscall.Signal)
-				time.AfterFunc(lastChance, cancel)
+				ending = true
+				cancel()
 			}
 		case <-answered:
-			if ending != 0 && (!next.Stop || status != 0) {
-				return report.NextTask{Stop: true}, step.Result{Signal: int(ending)}.Status()
+			if ending && !next.Stop {
+				return report.NextTask{Stop: true}, false
 			}
-			return next, status
+			return next, sure
 		}
 	}
 }
 
-// askUntilSure gives up at once on a controller that no request has reached, since an exit with 0 then tells the truth.
-// Otherwise the controller may have stored a next task, for which that exit would count.
-func (m *member) askUntilSure(ctx context.Context, done report.TaskDone) (next report.NextTask, status int) {
-	stop, inDoubt := report.NextTask{Stop: true}, false
+// askUntilSure gives up at once on a controller that no request has reached.
+func (m *member) askUntilSure(ctx context.Context, done report.TaskDone) (next report.NextTask, sure bool) {
 	for wait := time.Duration(0); ; {
 		next, mayPass, err := m.controller.NextTask(ctx, done)
-		switch {
-		case err == nil:
-			return next, 0
-		case !m.controller.MayHaveReached():
-			fmt.Fprintf(os.Stderr, "gangctl: this member runs no further task: %v\n", err)
-			return stop, 0
-		case !mayPass || ctx.Err() != nil:
-			fmt.Fprintf(os.Stderr, "gangctl: the task %d has succeeded, and it is unknown whether the controller has stored that: %v\n", done.Index, err)
-			return stop, 1
-		case !inDoubt:
-			fmt.Fprintf(os.Stderr, "gangctl: this member waits for a controller to name its next task: %v\n", err)
+		if err == nil {
+			return next, true
 		}
-		inDoubt, wait = true, backoff.Longer(wait, time.Second/10, 2*time.Second)
-		backoff.Sleep(ctx, wait)
+		wait, sure = backoff.Longer(wait, time.Second/10, 2*time.Second), !m.controller.MayHaveReached()
+		if sure || !mayPass || !backoff.Sleep(ctx, wait) {
+			fmt.Fprintf(os.Stderr, "gangctl: the task %d has succeeded, and this member runs no further task: %v\n", done.Index, err)
+			return report.NextTask{Stop: true}, sure
+		}
 	}
 }
 

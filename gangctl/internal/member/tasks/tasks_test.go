@@ -42,21 +42,22 @@ func (c *scriptedController) NextTask(context.Context, report.TaskDone) (report.
 
 func (c *scriptedController) MayHaveReached() bool { return c.reached }
 
-func TestAMemberExitsWithZeroOnlyIfItCannotHaveAnotherTask(t *testing.T) {
+func TestAMemberIsSureOnlyIfItCannotHaveAnotherTask(t *testing.T) {
 	stop := report.NextTask{Stop: true}
 	for _, c := range []struct {
 		tries  []try
 		signal os.Signal
 		next   report.NextTask
-		status int
+		unsure bool
 	}{
 		{tries: []try{answered}, next: report.NextTask{Index: 7}},
 		{tries: []try{unreachable}, next: stop},
 		{tries: []try{refused}, next: stop},
 		{tries: []try{lost, unreachable, unreachable, answered}, next: report.NextTask{Index: 7}},
-		{tries: []try{lost, refused}, next: stop, status: 1},
-		{tries: []try{lost, unreachable}, signal: syscall.SIGTERM, next: stop, status: 143},
-		{tries: []try{lost, answered}, signal: syscall.SIGINT, next: stop, status: 130},
+		{tries: []try{lost, refused}, next: stop, unsure: true},
+		{tries: []try{lost, unreachable}, next: stop, unsure: true},
+		{tries: []try{lost, unreachable}, signal: syscall.SIGTERM, next: stop, unsure: true},
+		{tries: []try{lost, answered}, signal: syscall.SIGINT, next: stop, unsure: true},
 		{tries: []try{lost, answered}, signal: syscall.SIGUSR1, next: report.NextTask{Index: 7}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -64,9 +65,9 @@ func TestAMemberExitsWithZeroOnlyIfItCannotHaveAnotherTask(t *testing.T) {
 			if c.signal != nil {
 				m.signals <- c.signal
 			}
-			next, status := m.ask(report.TaskDone{})
+			next, sure := m.ask(report.TaskDone{})
 			assert.Equal(t, c.next, next, c)
-			assert.Equal(t, c.status, status, c)
+			assert.Equal(t, !c.unsure, sure, c)
 		})
 	}
 }
