@@ -121,7 +121,7 @@ func testOwners(t *testing.T, c *harness.Cluster) {
 
 func testRunning(t *testing.T, c *harness.Cluster) {
 	s := newShell(c, "rita")
-	job := s.submit(`-N2 --gres=gpu:1 --wrap 'echo started >>starts; exec sleep 600'`)
+	job := s.submit(`-N2 --gres=gpu:1 --wrap 'srun -N1 -r1 printenv GANG_SECRET_FILE >secret-file; echo started >>starts; exec sleep 600'`)
 	s.await(job, `squeue -h -j @ -o "%T %D"; scontrol show hostnames $(squeue -h -j @ -o %N) | sort`, "RUNNING 2\nnode-1\nnode-2")
 	result := s.try(`sinfo -h -O NodeList:' ',StateCompact:' ',Nodes:' ',GresUsed:`)
 	assert.Regexp(t, `^n/a mix 2 gpu:\w+:1\(IDX:0\),shard:`, result.Stdout)
@@ -130,6 +130,8 @@ func testRunning(t *testing.T, c *harness.Cluster) {
 
 	assert.Equal(t, "Job is no longer pending execution for job "+job+"\n", s.try("scontrol hold %s", job).Stderr)
 	s.await(job, "wc -l <starts", "1")
+	// The secret with which steps start isn't the one that read-fs shows.
+	assert.Regexp(t, `/secrets/slurm/gang-secret$`, s.run("cat secret-file"))
 	s.run("scontrol requeue %s", job)
 	s.await(job, "wc -l <starts; squeue -h -j @ -O State:' ',RestartCnt:", "2\nRUNNING 1")
 	s.run("scancel %s", job)
@@ -188,6 +190,9 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	const list = "sacct -anP -S now-1hour -s CD,F,CA -E now+1hour -o JobID,JobIDRaw,JobName,User,State,ExitCode,NodeList,Start,ReqMem,Timelimit,Comment"
 	failed := s.submit("--wrap 'exit 3'")
 	s.await(failed, "sacct -XnP -j @ -o State", "FAILED")
+	mixed := s.submit(`--array=1-3 --wrap '[ $SLURM_ARRAY_TASK_ID != 2 ]'`)
+	follower := s.submit("--hold --array=1-3 -d aftercorr:" + mixed + " --wrap true")
+	s.await(mixed, "sacct -XnP -j @ -o State", "COMPLETED\nFAILED\nCOMPLETED")
 	before := s.run(list)
 	require.Contains(t, before, "|renamed|wanda|CANCELLED|")
 	s.Eventually("Nomad to collect the jobs", func() bool {
@@ -197,6 +202,12 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	s.await("", list, before)
 	task := strings.Split(s.run("sacct -XnP -u aria -o JobID,JobIDRaw | grep _3"), "|")
 	s.is(task[1], "sacct -XnP -j @ -o JobID,ExitCode", task[0]+"|7:0")
+
+	// Dependencies still go by the single tasks of an array.
+	s.run("scontrol release %s", follower)
+	s.await(follower, "sacct -XnP -j @ -o State,Reason", "COMPLETED|None\nCANCELLED|DependencyNeverSatisfied\nCOMPLETED|None")
+	s.await(s.submit(fmt.Sprintf("-d afterok:%s_1,afternotok:%[1]s_2,afterok:$((%[1]s+3)) --wrap true", mixed)), "sacct -XnP -j @ -o State", "COMPLETED")
+	s.await(s.submit("-d afterok:"+mixed+"_2 --wrap true"), "sacct -XnP -j @ -o State", "CANCELLED")
 
 	harness.Stop(c.Controller())
 	s.Cluster = s.WithEnv("CARAVAN_ADDR=" + c.AddController(harness.ControllerSpec{Config: "history { enabled = false }"}).Address)

@@ -145,7 +145,7 @@ func (s *Shell) runScript(ctx context.Context, command []string, in io.Reader, o
 		return fmt.Errorf("its script exited with %d: %s", code, strings.TrimSpace(complaint.String()))
 	case err == nil:
 	case strings.Contains(err.Error(), api.PermissionDeniedErrorContent):
-		return fmt.Errorf("%w: a shell needs alloc-exec, on a node without isolation alloc-node-exec too, and a node that allows exec", lease.ErrDenied)
+		return fmt.Errorf("%w: running a command in a job needs alloc-exec, on a node without isolation alloc-node-exec too, and a node that allows exec", lease.ErrDenied)
 	case strings.Contains(err.Error(), "not started yet"):
 		// Nomad's client can overlook a task's start until the task's next event. This signal is one, if the token may send it.
 		_ = s.Client.Nomad.API().Allocations().Signal(s.alloc, s.query(ctx), s.task, "SIGCONT")

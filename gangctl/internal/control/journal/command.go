@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,10 @@ import (
 
 // commandOf returns the command of the first main task with its arguments, or only those if an image has the command.
 func commandOf(spec *jobspec.Spec) (words []string) {
+	if spec.Slurm != nil {
+		// The arguments are sealed, and so is the text of --wrap.
+		return []string{cmp.Or(spec.Slurm.Command, "(a script of sbatch)")}
+	}
 	for _, group := range spec.Groups {
 		for _, task := range group.Source.Tasks {
 			if !task.Lifecycle.Empty() {
@@ -23,6 +28,9 @@ func commandOf(spec *jobspec.Spec) (words []string) {
 			args, _ := task.Config["args"].([]any)
 			for _, arg := range args {
 				words = append(words, fmt.Sprint(arg))
+			}
+			if prefix := []string{"gangctl", "member", "tasks", "--"}; slices.Equal(words[:min(len(words), len(prefix))], prefix) {
+				words = words[len(prefix):]
 			}
 			return withoutScriptShell(withoutSubmitShell(words))
 		}

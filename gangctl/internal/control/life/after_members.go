@@ -22,6 +22,26 @@ type EarlierArray struct {
 	// Spec and Members are nil unless it is an array of which it is known how the members have ended.
 	Spec    *jobspec.Spec
 	Members *record.DerivedJobs
+	// Succeeded has, in ascending order, the indexes that are remembered to have succeeded in an array that has left Nomad.
+	Succeeded []int
+}
+
+// succeededIndexes returns DerivedJobs.SucceededIndexes for the record of a parent that is about to end.
+func (g *Gang) succeededIndexes(r *record.Record) string {
+	// mostBytes keeps the endings of arrays from pushing others out.
+	const mostBytes = 500
+	spec := g.Job.Spec
+	if !spec.IsArray() || spec.Problem != nil || spec.Fingerprint != r.Fingerprint {
+		return ""
+	}
+	indexes := slices.Clone(spec.Options.SucceededBefore)
+	for rank := range r.DerivedJobs.Succeeded.All() {
+		indexes = append(indexes, spec.ArrayIndex(rank))
+	}
+	if list := jobspec.FormatIndexes(slices.Compact(slices.Sorted(slices.Values(indexes)))); len(list) <= mostBytes {
+		return list
+	}
+	return ""
 }
 
 // verdict says whether the member with an index may start, or else why it never will. One that has no counterpart
@@ -31,8 +51,9 @@ func (e *EarlierArray) verdict(index int) (ready bool, never string) {
 	if e.Spec != nil {
 		rank, found = e.Spec.RankOfIndex(index)
 	}
+	_, remembered := slices.BinarySearch(e.Succeeded, index)
 	switch {
-	case found && e.Members.Succeeded.Has(rank), e.Outcome == record.Succeeded:
+	case remembered, found && e.Members.Succeeded.Has(rank), e.Outcome == record.Succeeded:
 		return true, ""
 	case !found && e.Spec != nil && e.Spec.SucceededBefore(index):
 		return true, ""

@@ -14,6 +14,9 @@ func (g *Gang) End(outcome record.Outcome, reason string) *Action {
 	} else if r.Phase != record.Split {
 		g.notePastAttempt(r)
 	}
+	if r.Phase == record.Split && outcome != record.Succeeded {
+		r.DerivedJobs.SucceededIndexes = g.succeededIndexes(r)
+	}
 	r.Phase, r.Outcome = record.Done, outcome
 	r.Ended, r.EndIndex = g.Now, g.LastSubmitted()
 	r.PreviousRoom, r.Move, r.Recreating = nil, nil, false

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/record"
@@ -150,6 +151,9 @@ func (a *slurmArray) collectEnded(index int, outcome *report.Job) {
 		return
 	case outcome.State == report.Cancelled:
 		a.cancelled.indexes = append(a.cancelled.indexes, index)
+	case outcome.State == report.Failed && outcome.ExitCode == 0 && strings.Contains(a.base.Request.Dependency, "aftercorr"):
+		// It has neither a run nor an exit code, so the task that it waited for has failed.
+		a.single[index] = slurmEntry(a.base, &report.Job{State: report.Cancelled, EndCause: report.EndedByDependency, Ended: outcome.Ended})
 	default:
 		a.single[index] = slurmEntry(a.base, outcome)
 	}

@@ -11,6 +11,9 @@ type DerivedJobs struct {
 	Failed    BitSet `json:"failed,omitempty"`
 	// ExitCodes has those of the failed ones.
 	ExitCodes ExitCodes `json:"exit_codes,omitzero"`
+	// SucceededIndexes is set when an array ends without success, if the list is short. Dependencies on its tasks go by
+	// that once Nomad has collected the jobspec, without which the ranks say nothing.
+	SucceededIndexes string `json:"succeeded_indexes,omitempty"`
 	// SettledArrays has the jobs of gang_after_member that have ended, and that no member which is left need wait for.
 	SettledArrays []string `json:"settled_arrays,omitempty"`
 	// FirstStart is when the first derived job began to run, as far as was known at the last save.

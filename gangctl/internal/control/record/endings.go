@@ -49,6 +49,8 @@ type Ending struct {
 	Started time.Time `json:"started,omitzero"`
 	Signal  int       `json:"signal,omitempty"`
 	Cause   EndCause  `json:"cause,omitempty"`
+	// SucceededIndexes is that of an array's DerivedJobs.
+	SucceededIndexes string `json:"succeeded_indexes,omitempty"`
 }
 
 type page struct {
@@ -128,8 +130,12 @@ func (r *Record) Ending() Ending {
 	if len(r.PastAttempts) > 0 {
 		started = r.PastAttempts[0].Started.UTC().Truncate(time.Second)
 	}
+	var succeeded string
+	if r.DerivedJobs != nil {
+		succeeded = r.DerivedJobs.SucceededIndexes
+	}
 	return Ending{
-		Started: started, Signal: r.Current.Signal, Cause: r.Current.EndCause,
+		SucceededIndexes: succeeded, Started: started, Signal: r.Current.Signal, Cause: r.Current.EndCause,
 		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
 		EndIndex: r.EndIndex, ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}

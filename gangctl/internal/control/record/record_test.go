@@ -110,7 +110,7 @@ func TestNoChangeToACloneReachesTheRecord(t *testing.T) {
 	}}
 	r.AddSubmission(Submission{Fingerprint: "spec", Code: "code", Size: 1, Owner: r.Owner})
 	r.DerivedJobs.FirstStart, r.DerivedJobs.RequeueIndex = r.Submitted, 1
-	r.DerivedJobs.SettledArrays = []string{"prepare"}
+	r.DerivedJobs.SettledArrays, r.DerivedJobs.SucceededIndexes = []string{"prepare"}, "0-2"
 	r.DerivedJobs.ExitCodes.Add(0, 1, 2)
 	r.DerivedJobs.ExitCodes.Add(1, 2, 2)
 	before := encode(t, r)

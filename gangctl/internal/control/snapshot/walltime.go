@@ -28,7 +28,7 @@ func CheckWalltime(config *sched.Config, queue string, requested time.Duration, 
 // queue changes that, or it could end running work at once. Where no queue has walltimes it needn't be known.
 func keptWalltime(s *state.State, j *state.Job) state.KeptWalltime {
 	r := j.Record
-	if r == nil || j.Phase() == record.Queued || j.Phase() == record.Split || r.Current.QueueWalltime == 0 && !s.HasWalltimes {
+	if r == nil || j.Phase() == record.Queued || r.DerivedJobs != nil || r.Current.QueueWalltime == 0 && !s.HasWalltimes {
 		return state.KeptWalltime{}
 	}
 	return state.KeptWalltime{Admitted: true, Length: r.Current.QueueWalltime}

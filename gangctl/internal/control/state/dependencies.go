@@ -18,6 +18,8 @@ func (s *State) EarlierArrays(j *Job) (arrays []life.EarlierArray) {
 		earlier := life.EarlierArray{ID: after.Job, Unknown: !known, Outcome: outcome}
 		if spec, r := s.arrayProgress(key, outcome); spec != nil {
 			earlier.Spec, earlier.Members = spec, r.DerivedJobs
+		} else {
+			earlier.Succeeded = s.rememberedSuccesses(key, outcome)
 		}
 		arrays = append(arrays, earlier)
 	}

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
@@ -24,11 +26,14 @@ func (s *State) ArrayOf(key jobspec.Key) jobspec.Key {
 }
 
 // taskOutcome is Outcome for one task of an array. It goes by the whole job where that has no such task, has ended
-// before the task did, or has left Nomad.
+// before the task did, or has left Nomad and the task isn't remembered to have succeeded.
 func (s *State) taskOutcome(array jobspec.Key, index int) (outcome record.Outcome, known bool) {
 	outcome, known = s.Outcome(array)
 	spec, r := s.arrayProgress(array, outcome)
 	if spec == nil {
+		if _, succeeded := slices.BinarySearch(s.rememberedSuccesses(array, outcome), index); succeeded {
+			return record.Succeeded, true
+		}
 		return outcome, known
 	}
 	switch rank, found := spec.RankOfIndex(index); {
@@ -40,6 +45,26 @@ func (s *State) taskOutcome(array jobspec.Key, index int) (outcome record.Outcom
 		return record.Cancelled, true
 	}
 	return record.Failed, true
+}
+
+// rememberedSuccesses returns the indexes that are known to have succeeded in an array with an Outcome, which has left Nomad.
+func (s *State) rememberedSuccesses(key jobspec.Key, outcome record.Outcome) []int {
+	var ending *record.Ending
+	switch j := s.Jobs[key]; {
+	case outcome == "", outcome == record.Succeeded, j != nil && j.Job != nil:
+	case j != nil && j.Record != nil && j.Record.Phase == record.Done:
+		ending = new(j.Record.Ending())
+	default:
+		ending = s.Endings.Find(key)
+		if plain := s.Endings.FindPlain(key); ending != nil && plain != nil && plain.Ended.After(ending.Ended) {
+			ending = nil
+		}
+	}
+	if ending == nil || ending.SucceededIndexes == "" {
+		return nil
+	}
+	indexes, _ := jobspec.ParseIndexes(ending.SucceededIndexes) // A list that can't be read has none.
+	return indexes
 }
 
 // arrayProgress returns the jobspec and the record of an array with an Outcome, if it is known how its tasks have ended.

@@ -31,8 +31,9 @@ type Controller interface {
 type Status struct {
 	// Deadline is the end of the time limit, and zero if there is none.
 	Deadline time.Time
-	// Requeued says that the job is being stopped to run again.
-	Requeued bool
+	// Displaced says that the controller is stopping the job for another cause than its end, and Preempted that it does so
+	// for another job.
+	Displaced, Preempted bool
 }
 
 // Options say where a member runs.
@@ -59,6 +60,7 @@ type supervisor struct {
 	steps  *jobstep.Server
 	// gang is nil for a job of one node.
 	gang    *peers.Gang
+	key     []byte
 	signals chan os.Signal
 }
 
@@ -68,13 +70,13 @@ func Run(ctx context.Context, o Options) (step.Result, error) {
 	s := &supervisor{Options: o, began: time.Now(), folder: jobstep.FolderOf(o.Env), signals: make(chan os.Signal, 16)}
 	signal.Notify(s.signals, slices.DeleteFunc(step.RelayedSignals(), func(s os.Signal) bool { return s == syscall.SIGTERM || s == syscall.SIGINT })...)
 	rank := jobstep.RankOf(o.Env)
-	if err := s.prepare(rank); err != nil {
+	if err := s.prepare(ctx, rank); err != nil {
 		return step.Result{}, err
 	}
 	if len(s.job.Nodes) == 1 {
 		return s.lead(ctx)
 	}
-	gang, err := peers.Load(o.Env)
+	gang, err := peers.Load(s.Env)
 	if err != nil {
 		return step.Result{}, err
 	}
@@ -102,7 +104,7 @@ func Run(ctx context.Context, o Options) (step.Result, error) {
 	return result, err
 }
 
-func (s *supervisor) prepare(rank int) (err error) {
+func (s *supervisor) prepare(ctx context.Context, rank int) (err error) {
 	if s.job, err = jobOf(s.Env); err != nil {
 		return err
 	}
@@ -123,6 +125,11 @@ func (s *supervisor) prepare(rank int) (err error) {
 	}
 	if err := s.folder.Prepare(); err != nil {
 		return fmt.Errorf("make a folder for the script: %w", err)
+	}
+	if len(s.job.Nodes) > 1 {
+		if err := s.hideGangSecret(ctx); err != nil {
+			return err
+		}
 	}
 	if s.member, err = jobstep.NewMember(s.Env, s.facts.JobID, s.job.Nodes[rank], s.Commands); err != nil {
 		return err

@@ -60,7 +60,7 @@ func (s *supervisor) showEnd(errors *os.File) {
 	defer file.Close()
 	text, _ := io.ReadAll(io.NewSectionReader(file, max(info.Size()-mostBytes, 0), mostBytes)) // It is only a help.
 	lines := slices.Collect(bytes.Lines(text))
-	say(s.Stderr, "the script has failed, and %s ends with:\n%s", errors.Name(), bytes.TrimRight(bytes.Join(lines[max(len(lines)-mostLines, 0):], nil), "\n"))
+	say(s.Stderr, "the script has failed or was stopped, and %s ends with:\n%s", errors.Name(), bytes.TrimRight(bytes.Join(lines[max(len(lines)-mostLines, 0):], nil), "\n"))
 }
 
 // saveScript returns the command line that runs the script, without its arguments. That names the interpreter, since

@@ -10,7 +10,6 @@ import (
 
 	"caravan/gangctl/internal/member/jobstep"
 	"caravan/gangctl/internal/member/step"
-	"caravan/gangctl/internal/slurmjob"
 )
 
 // lead is the work of the first member.
@@ -66,24 +65,6 @@ func (s *supervisor) runScript(ctx context.Context) (step.Result, error) {
 		s.showEnd(files.errors)
 	}
 	return result, nil
-}
-
-// openPrivate keeps the key, so that the later tasks of an array need no controller for it.
-func (s *supervisor) openPrivate(ctx context.Context) (slurmjob.Private, error) {
-	path := s.folder.Path("key")
-	if key, err := os.ReadFile(path); err == nil {
-		if private, err := slurmjob.Open(s.Env.Get, key); err == nil {
-			return private, nil
-		}
-	}
-	key, err := s.Controller.Key(ctx)
-	if err != nil {
-		return slurmjob.Private{}, fmt.Errorf("get the key to the job's script: %w", err)
-	}
-	if s.job.Array != nil {
-		_ = os.WriteFile(path, key, 0o600) // The next task can ask again.
-	}
-	return slurmjob.Open(s.Env.Get, key)
 }
 
 // attend passes signals on until the script has ended, and then ends what it has left in its process group.

@@ -104,7 +104,9 @@ func (s *supervisor) whyStopped(ctx context.Context) string {
 		status.Deadline = submitted.Add(-skew)
 	}
 	switch status = s.status(context.WithoutCancel(ctx), answerLimit, status); {
-	case status.Requeued:
+	case status.Preempted:
+		return "PREEMPTION"
+	case status.Displaced && !s.job.NoRequeue:
 		return "JOB REQUEUE"
 	case !status.Deadline.IsZero() && time.Until(status.Deadline) < answerLimit:
 		return "TIME LIMIT"

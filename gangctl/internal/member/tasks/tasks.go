@@ -42,14 +42,15 @@ func Run(controller Controller, argv []string) (step.Result, error) {
 		// A task whose output can't be written finds that out for itself.
 		_, _ = os.Stdout.WriteString(report.TaskMark(index))
 		_, _ = os.Stderr.WriteString(report.TaskMark(index))
-		began := time.Now()
+		began, kills := time.Now(), memoryKills()
 		result, signalled := runTask(argv, env, m.signals)
 		if jobspec.IsUnansweredCode(result.Exit) {
 			result.Exit = jobspec.CodeInPlaceOfUnanswered
 		}
 		done := report.TaskDone{Index: index, Took: time.Since(began), Crowded: machineIsCrowded()}
 		// A signal may be that of a stop, after which an exit with 0 is no success. Nomad's events tell.
-		if result.Failed() || signalled || !killLeftovers() {
+		// The driver blames a failure on memory if the kernel has ever killed a process of the member, so no task may follow such a kill.
+		if result.Failed() || signalled || memoryKills() != kills || !killLeftovers() {
 			return result, nil
 		}
 		next, sure := m.ask(done)

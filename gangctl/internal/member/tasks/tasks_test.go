@@ -78,3 +78,8 @@ func TestAMachineIsCrowdedFromTwiceItsCPUsOn(t *testing.T) {
 	assert.True(t, isCrowded(twoCPUs+"procs_running 5\n"))
 	assert.False(t, isCrowded(""))
 }
+
+func TestMemoryKillsAreReadFromTheKernelsCounters(t *testing.T) {
+	assert.Equal(t, "3", memoryKillsIn("drop_slab 0\noom_kill 3\nnuma_pte_updates 7\n"))
+	assert.Regexp(t, `^\d+$`, memoryKills())
+}

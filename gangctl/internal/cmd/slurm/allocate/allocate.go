@@ -44,7 +44,7 @@ func salloc(ctx context.Context, r *getopt.Run) error {
 	if err != nil {
 		return err
 	}
-	s := session{run: r, options: o, name: "interactive", command: r.Words, terminal: true, announces: true}
+	s := session{run: r, options: o, name: "interactive", command: r.Words, terminal: true, isSalloc: true}
 	switch {
 	case o.NoShell && len(r.Words) > 0:
 		return o.Errorf("no-shell", "it doesn't go with a command")
@@ -66,8 +66,8 @@ type session struct {
 	options *option.Options
 	name    string
 	command []string
-	// terminal gives the command one if the user has one. announces prints salloc's lines about the allocation.
-	terminal, announces bool
+	// terminal gives the command one if the user has one.
+	terminal, isSalloc bool
 }
 
 func (s *session) start(ctx context.Context) error {
@@ -96,8 +96,9 @@ func (s *session) start(ctx context.Context) error {
 		Client: job.Client, Job: key, Std: s.run.Streams, Warnings: job.Warnings(), Command: command, Timeout: disconnectTimeout,
 		Program: s.run.Name(), NoTerminal: !s.terminal,
 	}
+	var started *report.Job
 	if err == nil {
-		err = s.awaitStart(ctx, job, key)
+		started, err = s.awaitStart(ctx, job, key)
 	} else if ctx.Err() == nil || key.ID == "" {
 		return err
 	}
@@ -108,8 +109,14 @@ func (s *session) start(ctx context.Context) error {
 	if s.announce("Granted job allocation %s", key.ID); s.options.NoShell {
 		return nil
 	}
-	defer s.announce("Relinquishing job allocation %s", key.ID)
-	return shell.Run(ctx)
+	if s.isSalloc {
+		defer s.announce("Relinquishing job allocation %s", key.ID)
+		return shell.Run(ctx)
+	}
+	return runRelayed(ctx, job.Client, started, command, shell.Std, func(ctx context.Context, command []string, std cli.Streams) error {
+		shell.Command, shell.Std = command, std
+		return shell.Run(ctx)
+	})
 }
 
 // inJob returns the command line that runs a command with a job's variables.
@@ -120,8 +127,9 @@ func inJob(command []string) ([]string, error) {
 	return append([]string{"gangctl", "member", "enter", "--"}, command...), nil
 }
 
+// announce prints one of salloc's lines about the allocation.
 func (s *session) announce(format string, args ...any) {
-	if s.announces {
+	if s.isSalloc {
 		s.tell(format, args...)
 	}
 }
@@ -133,7 +141,7 @@ func (s *session) tell(format string, args ...any) {
 }
 
 // awaitStart returns once the job runs.
-func (s *session) awaitStart(ctx context.Context, job *request.Request, key jobspec.Key) error {
+func (s *session) awaitStart(ctx context.Context, job *request.Request, key jobspec.Key) (*report.Job, error) {
 	submitted, queued, busy := time.Now(), false, false
 	last, err := job.Client.Follow(ctx, key, func(j *report.Job) bool {
 		waited := time.Since(submitted)
@@ -147,15 +155,15 @@ func (s *session) awaitStart(ctx context.Context, job *request.Request, key jobs
 	})
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("Job allocation %s has been revoked", key.ID) //nolint:staticcheck // These are Slurm's words.
+		return nil, fmt.Errorf("Job allocation %s has been revoked", key.ID) //nolint:staticcheck // These are Slurm's words.
 	case err != nil:
-		return err
+		return nil, err
 	case busy:
-		return fmt.Errorf("%s\nUnable to allocate resources: Requested nodes are busy", last.Reason)
+		return nil, fmt.Errorf("%s\nUnable to allocate resources: Requested nodes are busy", last.Reason)
 	case last.State != report.Running:
-		return fmt.Errorf("%s\nJob allocation %s has been revoked", last.Reason, key.ID)
+		return nil, fmt.Errorf("%s\nJob allocation %s has been revoked", last.Reason, key.ID)
 	case queued:
 		s.tell("job %s has been allocated resources", key.ID)
 	}
-	return nil
+	return last, nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/cmd/slurm/getopt"
 	"caravan/gangctl/internal/cmd/slurm/option"
@@ -75,5 +76,7 @@ func srunInRunningJob(ctx context.Context, r *getopt.Run, o *option.Options) err
 	case job.State != report.Running:
 		return o.Errorf("jobid", "the job is %s, and not running", job.State)
 	}
-	return jobs.ExecInFirst(ctx, client, job, command, o.PTY, r.Streams)
+	return runRelayed(ctx, client, job, command, r.Streams, func(ctx context.Context, command []string, std cli.Streams) error {
+		return jobs.ExecInFirst(ctx, client, job, command, o.PTY, std)
+	})
 }

@@ -21,7 +21,7 @@ func Find(ctx context.Context, client *remote.Client, number int64) (job *report
 	if refused := new(remote.StatusError); !errors.As(err, &refused) || refused.Status != http.StatusNotFound && refused.Status != http.StatusForbidden {
 		return job, -1, err
 	}
-	answer, err := client.SlurmJobs(ctx, report.SlurmQuery{Scope: report.SlurmRecent, Numbers: []int64{number}})
+	answer, err := client.SlurmJobs(ctx, report.SlurmQuery{Scope: report.SlurmAccounted, Numbers: []int64{number}})
 	if err != nil {
 		return nil, -1, err
 	}

@@ -77,6 +77,12 @@ func (r *Request) findReservation(ctx context.Context) error {
 	if r.reservedNodes = found.Nodes; found.GPUs > 0 {
 		r.reservedNodes = slices.Sorted(maps.Keys(found.Picked))
 	}
+	if needed := len(r.layout.nodes); r.reservedNodes != nil && needed > len(r.reservedNodes) {
+		return unavailable("the job needs %d nodes, and the reservation %q has %d", needed, found.Name, len(r.reservedNodes))
+	}
+	if !found.Weekly && !r.begin.Before(found.NextEnd) {
+		return refusal{invalid, o.Errorf("reservation", "it ends before the time of --begin")}
+	}
 	if !found.Active && r.begin.Before(found.NextStart) {
 		r.begin = found.NextStart.Truncate(time.Second)
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -188,8 +189,26 @@ func (r *Request) describe(work Work) error {
 	if !work.Interactive {
 		r.public.Output, r.public.Error, r.public.Input = fileOf(cmp.Or(o.Output, usualOutput)), fileOf(o.Error), fileOf(o.Input)
 		r.public.Append = o.OpenMode == "append"
+		r.warnOfMissingFolder("output", o.Output)
+		r.warnOfMissingFolder("error", o.Error)
 	}
 	return nil
+}
+
+// warnOfMissingFolder is for a job that would fail without a word, since its messages have no file to go to. It is no
+// error, as the nodes may have other folders than this machine, or the folder may be made in time.
+func (r *Request) warnOfMissingFolder(name, pattern string) {
+	fixed, _, _ := strings.Cut(pattern, "%")
+	folder, _ := filepath.Split(fixed)
+	if folder == "" || strings.Contains(folder, `\`) {
+		return
+	}
+	if !filepath.IsAbs(folder) {
+		folder = filepath.Join(r.public.WorkDir, folder)
+	}
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+		r.run.Warn("%v", r.options.Errorf(name, "there is no folder %s here, and the job fails if its node has none", folder))
+	}
 }
 
 func fileOf(pattern string) string {

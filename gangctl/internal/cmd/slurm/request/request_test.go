@@ -122,6 +122,7 @@ func TestRefusalsAndWarnings(t *testing.T) {
 		"-G a:1 --gpus-per-node=b:1":  "two types",
 		"-N2 -G1":                     "each of the 2 nodes needs at least one",
 		"-N2 -a 1-2":                  "--array=1-2: it is not supported for a job of 2 nodes",
+		"-o /no/such/%j/out":          "warning: --output=/no/such/%j/out: there is no folder /no/such/ here",
 		"-N3 -n2":                     "warning: can't run 2 processes on 3 nodes, setting nnodes to 2",
 		"-p main,mixed":               "warning: --partition=main,mixed: a job waits in one partition",
 		"-n2 --ntasks-per-socket=1":   "warning: --ntasks-per-socket=1: it is ignored",

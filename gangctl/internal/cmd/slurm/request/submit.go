@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
+	"os"
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/jobs"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -25,6 +28,9 @@ func (r *Request) Submit(ctx context.Context) (jobspec.Key, error) {
 	const tries = 10
 	for try := 1; ; try++ {
 		key, err := r.register(ctx)
+		if err == nil {
+			r.warnOfDefaultTime(ctx, key)
+		}
 		if !errors.Is(err, nomad.ErrConflict) || try == tries {
 			return key, err
 		}
@@ -38,7 +44,7 @@ func (r *Request) register(ctx context.Context) (jobspec.Key, error) {
 	}
 	ticket, err := r.Client.SlurmTicket(ctx, count)
 	if err != nil {
-		return jobspec.Key{}, fmt.Errorf("get a number for the job: %w", err)
+		return jobspec.Key{}, explainTicketError(err)
 	}
 	r.public.ID = ticket.ID
 	env, err := r.private.Seal(ticket.Key)
@@ -57,9 +63,27 @@ func (r *Request) register(ctx context.Context) (jobspec.Key, error) {
 	return job.Key, jobs.Register(ctx, r.Client, nomad.Submission{Job: job, OnlyNew: true}, r.Warnings())
 }
 
+// warnOfDefaultTime tells a job that has asked for no time limit if its queue has given it one.
+func (r *Request) warnOfDefaultTime(ctx context.Context, key jobspec.Key) {
+	if !r.options.Has("time") || r.options.Time > 0 {
+		return
+	}
+	if job, err := r.Client.JobFromController(ctx, key); err == nil && job.WalltimeSeconds > 0 {
+		r.run.Warn("%v", r.options.Errorf("time", "the queue %q gives every job a limit, so this one has %s: ask for the time that it needs, with scontrol update or in a new job",
+			job.Queue, time.Duration(job.WalltimeSeconds)*time.Second))
+	}
+}
+
 // Warnings returns a printer of the job's warnings.
 func (r *Request) Warnings() *jobs.Warnings {
 	return jobs.NewWarningsAfter(r.run.Err, r.run.Name()+": warning: ")
+}
+
+func explainTicketError(err error) error {
+	if refused := new(remote.StatusError); errors.As(err, &refused) && refused.Status == http.StatusForbidden && os.Getenv("NOMAD_ALLOC_ID") != "" {
+		return fmt.Errorf("%w; a job has only its workload identity, to which the operator must attach such a policy", err)
+	}
+	return fmt.Errorf("get a number for the job: %w", err)
 }
 
 // plan asks what would become of the job, or of one task of an array, if nothing but room kept it waiting.
@@ -112,7 +136,7 @@ func (r *Request) Test(ctx context.Context) error {
 	}
 	ticket, err := r.Client.SlurmTicket(ctx, 1)
 	if err != nil {
-		return fmt.Errorf("get a number for the job: %w", err)
+		return explainTicketError(err)
 	}
 	var hosts []string
 	for _, member := range plan.Members {

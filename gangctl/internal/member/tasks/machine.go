@@ -25,3 +25,16 @@ func isCrowded(stat string) bool {
 	}
 	return runnable > 2*cpus
 }
+
+// memoryKills returns a text that changes whenever the kernel kills a process of this machine for memory. An isolated
+// member can't read the count of its own cgroup.
+func memoryKills() string {
+	stat, _ := os.ReadFile("/proc/vmstat") // Without it none is noticed.
+	return memoryKillsIn(string(stat))
+}
+
+func memoryKillsIn(stat string) string {
+	_, rest, _ := strings.Cut(stat, "\noom_kill ")
+	count, _, _ := strings.Cut(rest, "\n")
+	return count
+}
