@@ -136,7 +136,7 @@ func (g *Gang) succeededAsWhole(members []Member) (complete bool, index uint64) 
 	saved := slices.ContainsFunc(members, func(m Member) bool {
 		return m.Alloc != nil && g.gotGraceSignal(m.Alloc) && (m.Succeeded || !g.needsRelease(m) || showsRelease(m))
 	})
-	if len(members) == 0 || g.shrinkLostWork() || saved && g.Record.Phase != record.Running {
+	if len(members) == 0 || g.shrinkLostWork() || g.mustRunAgain() || saved && g.Record.Phase != record.Running {
 		return false, 0
 	}
 	for _, m := range members {

@@ -2,6 +2,7 @@ package life
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,6 +99,19 @@ func (g *Gang) Requeue(change record.Change, index uint64) *record.Record {
 	}
 	r.AddChange(change)
 	return r
+}
+
+// mustRunAgain reports whether a user has requeued the stopping attempt of a Slurm job. However that ends, it isn't the
+// job's end: a script that has saved its work requeues itself, and then exits with 0 before any signal can reach it.
+func (g *Gang) mustRunAgain() bool {
+	r := g.Record
+	if r == nil || r.Phase != record.Stopping || r.Current.Cause != record.Requeued || g.Spec().Slurm == nil {
+		return false
+	}
+	// A reservation can requeue a job too.
+	return slices.ContainsFunc(r.Changes, func(c record.Change) bool {
+		return c.Action == record.ActionRequeue && !c.Time.Before(r.Current.Started)
+	})
 }
 
 // stopIfAsked stops the attempt of a job that is paused, or whose parent was requeued.

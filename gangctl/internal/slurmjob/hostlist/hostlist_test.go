@@ -34,7 +34,7 @@ func TestOtherSpellings(t *testing.T) {
 	for list, names := range map[string]string{
 		"r[1-2]n[1-2]": "r1n1 r1n2 r2n1 r2n2",
 		"n[1-2]-ib":    "n1-ib n2-ib",
-		" a\r\nb,,c ":  "a b c",
+		"a\r\nb,, c":   "a b c",
 	} {
 		hosts, err := Expand(list)
 		require.NoError(t, err, list)

@@ -2,10 +2,14 @@ package scancel
 
 import (
 	"context"
+	"os"
 	"slices"
 	"syscall"
+	"time"
 
+	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/cmd/slurm/view"
+	"caravan/gangctl/internal/member/jobstep"
 	"caravan/gangctl/internal/slurmjob"
 )
 
@@ -52,6 +56,16 @@ func (q *request) carryOut(ctx context.Context, active []view.Job, found []int64
 		return
 	}
 	q.cancelAll(ctx, view.Targets(chosen), active)
+	if own := os.Getenv(jobstep.EnvJob); !q.failed && slices.ContainsFunc(chosen, func(j view.Job) bool { return j.RawID() == own }) {
+		awaitOwnStop(ctx)
+	}
+}
+
+// awaitOwnStop keeps a script that has cancelled its own job from going on, and perhaps ending as a success, in the
+// moment before the job's SIGTERM arrives and ends ctx.
+func awaitOwnStop(ctx context.Context) {
+	const patience = 30 * time.Second
+	backoff.Sleep(ctx, patience)
 }
 
 // sayMissing is silent about a cancel, as Slurm is, unless that is --verbose.

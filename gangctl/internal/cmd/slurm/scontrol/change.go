@@ -122,15 +122,16 @@ func release(ctx context.Context, s *view.Session, id view.ID, target view.Targe
 	return s.Change(ctx, target, report.RouteResume, report.RouteResumeTasks)
 }
 
+// requeueAndHold requeues first, since a job that is only paused may still end as a success.
+func requeueAndHold(ctx context.Context, s *view.Session, id view.ID, target view.Target) error {
+	if err := requeue(ctx, s, id, target); err != nil {
+		return err
+	}
+	// The stop may signal this very process, and the hold must still arrive.
+	return s.Change(context.WithoutCancel(ctx), inState(target, report.SlurmRunning), report.RoutePause, report.RoutePauseTasks)
+}
+
 func requeue(ctx context.Context, s *view.Session, _ view.ID, target view.Target) error {
-	return stopRunning(ctx, s, target, report.RouteRequeue, report.RouteRequeueTasks)
-}
-
-func requeueAndHold(ctx context.Context, s *view.Session, _ view.ID, target view.Target) error {
-	return stopRunning(ctx, s, target, report.RoutePause, report.RoutePauseTasks)
-}
-
-func stopRunning(ctx context.Context, s *view.Session, target view.Target, jobRoute, tasksRoute string) error {
 	running := inState(target, report.SlurmRunning)
 	switch {
 	case target[0].Request.NoRequeue:
@@ -140,5 +141,5 @@ func stopRunning(ctx context.Context, s *view.Session, target view.Target, jobRo
 	case len(running) == 0:
 		return errPending
 	}
-	return s.Change(ctx, running, jobRoute, tasksRoute)
+	return s.Change(ctx, running, report.RouteRequeue, report.RouteRequeueTasks)
 }
