@@ -65,10 +65,16 @@ func (s shell) is(job, command, want string) {
 	assert.Equal(s.T(), strings.ReplaceAll(want, "@", job), s.run("%s", strings.ReplaceAll(command, "@", job)), command)
 }
 
+const queues = `
+queue "default" {}
+queue "short" { default_walltime = "10m" }
+`
+
 func TestQueries(t *testing.T) {
-	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true})
+	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true, Controller: harness.ControllerSpec{Config: queues}})
 	c.Together(map[string]harness.Subtest{
 		"jobs that wait":      testWaiting,
+		"a queue's walltime":  testDefaultWalltime,
 		"whose jobs":          testOwners,
 		"a job that runs":     testRunning,
 		"an array":            testArray,
@@ -99,6 +105,15 @@ func testWaiting(t *testing.T, c *harness.Cluster) {
 	s.await(after, `squeue -h -t all -j @ -o "%T %r"`, "CANCELLED DependencyNeverSatisfied")
 	s.is(held, "squeue -h --me", "")
 	assert.Equal(t, "Job has already finished for job "+held+"\n", s.try("scontrol release %s", held).Stderr)
+}
+
+func testDefaultWalltime(t *testing.T, c *harness.Cluster) {
+	s := newShell(c, "dora")
+	result := s.try("sbatch --parsable -A short -t UNLIMITED --hold --array=1-2 --wrap true")
+	assert.Contains(t, result.Stderr, `--time=UNLIMITED: the queue "short" gives every job a limit, so this one has 10m0s`)
+	job := strings.TrimSpace(result.Stdout)
+	s.is(job, "squeue -h -j @ -o %l; scontrol release @", "10:00")
+	s.await(job, "sacct -XnP -j @ -o State,Timelimit", "COMPLETED|00:10:00\nCOMPLETED|00:10:00")
 }
 
 func testOwners(t *testing.T, c *harness.Cluster) {
@@ -210,7 +225,7 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	s.await(s.submit("-d afterok:"+mixed+"_2 --wrap true"), "sacct -XnP -j @ -o State", "CANCELLED")
 
 	harness.Stop(c.Controller())
-	s.Cluster = s.WithEnv("CARAVAN_ADDR=" + c.AddController(harness.ControllerSpec{Config: "history { enabled = false }"}).Address)
+	s.Cluster = s.WithEnv("CARAVAN_ADDR=" + c.AddController(harness.ControllerSpec{Config: queues + "history { enabled = false }"}).Address)
 	s.await(failed, "sacct -XnP -j @ -o State,ExitCode", "FAILED|3:0")
 	result := s.try("sacct -XnP -u otto -o State")
 	assert.Equal(t, "PENDING\n", result.Stdout)

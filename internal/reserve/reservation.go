@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -62,7 +63,7 @@ type Reservation struct {
 	CreatedBy string `json:"created_by,omitempty"`
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`) })
 
 // Validate reports all that is wrong with a reservation by itself.
 func (r *Reservation) Validate() error {
@@ -72,7 +73,7 @@ func (r *Reservation) Validate() error {
 			problems = append(problems, fmt.Sprintf(format, args...))
 		}
 	}
-	refuse(!namePattern.MatchString(r.Name), `the name %.80q must be 1 to 64 letters, digits, ".", "_" and "-", and begin with a letter or a digit`, r.Name)
+	refuse(!namePattern().MatchString(r.Name), `the name %.80q must be 1 to 64 letters, digits, ".", "_" and "-", and begin with a letter or a digit`, r.Name)
 	if _, err := LoadZone(r.Zone); err != nil {
 		problems = append(problems, err.Error())
 	}

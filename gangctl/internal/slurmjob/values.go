@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -15,17 +16,19 @@ import (
 // This file reads the values that several of Slurm's commands share.
 
 var (
-	minutesForm = regexp.MustCompile(`^(?:(\d{1,6}):)??(\d{1,8})(?::(\d{1,8}))?$`)
-	daysForm    = regexp.MustCompile(`^(\d{1,4})-(\d{1,6})(?::(\d{1,6})(?::(\d{1,6}))?)?$`)
+	minutesForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:(\d{1,6}):)??(\d{1,8})(?::(\d{1,8}))?$`) })
+	daysForm    = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(\d{1,4})-(\d{1,6})(?::(\d{1,6})(?::(\d{1,6}))?)?$`)
+	})
 )
 
 // ParseTimeLimit reads a time limit. A bare number is minutes. As in Slurm, the result is rounded up to whole
 // minutes, and 0 is no limit.
 func ParseTimeLimit(text string) (time.Duration, error) {
 	var parts []string
-	if days := daysForm.FindStringSubmatch(text); days != nil {
+	if days := daysForm().FindStringSubmatch(text); days != nil {
 		parts = days[1:]
-	} else if minutes := minutesForm.FindStringSubmatch(text); minutes != nil {
+	} else if minutes := minutesForm().FindStringSubmatch(text); minutes != nil {
 		parts = append([]string{""}, minutes[1:]...)
 	} else if upper := strings.ToUpper(text); upper != "UNLIMITED" && upper != "INFINITE" && upper != "-1" {
 		return 0, errors.New("write MINUTES, MM:SS, HH:MM:SS, D-HH, D-HH:MM or D-HH:MM:SS")

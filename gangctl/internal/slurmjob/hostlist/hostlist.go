@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // MaxHosts is the most names that a list may stand for.
@@ -17,7 +18,7 @@ const maxDigits = 18
 var (
 	// item is one entry of a list: text with any number of ranges in brackets.
 	item      = regexp.MustCompile(`^(?:[^\[\],\s]|\[[^\[\]]*\])+`)
-	hostRange = regexp.MustCompile(`^(\d{1,18})(?:-(\d{1,18}))?$`)
+	hostRange = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\d{1,18})(?:-(\d{1,18}))?$`) })
 )
 
 // Expand returns the names of a list, in its order. Commas or spaces stand between its entries.
@@ -74,7 +75,7 @@ func expandEntry(entry string, most int) ([]string, error) {
 
 func expandRanges(ranges string, most int) (numbers []string, err error) {
 	for text := range strings.SplitSeq(ranges, ",") {
-		match := hostRange.FindStringSubmatch(text)
+		match := hostRange().FindStringSubmatch(text)
 		if match == nil {
 			return nil, fmt.Errorf("%.40q is neither a number nor a range such as 1-4", text)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Dependency is the value of --dependency.
@@ -28,7 +29,7 @@ type Condition struct {
 	Minutes int
 }
 
-var conditionJob = regexp.MustCompile(`^(\d{1,18})(?:_(\d{1,9}|\*))?(?:\+(\d{1,6}))?$`)
+var conditionJob = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\d{1,18})(?:_(\d{1,9}|\*))?(?:\+(\d{1,6}))?$`) })
 
 // ParseDependency reads a list such as "afterok:12:13,afterany:14_2".
 func ParseDependency(text string) (d Dependency, err error) {
@@ -45,7 +46,7 @@ func ParseDependency(text string) (d Dependency, err error) {
 		case item == "singleton":
 			d.Singleton = true
 			continue
-		case conditionJob.MatchString(jobs[0]):
+		case conditionJob().MatchString(jobs[0]):
 			// A bare job, as in "afterok:12,13", goes with the kind before it.
 		case len(jobs) == 1 || !slices.Contains([]string{"after", "afterany", "afterok", "afternotok", "aftercorr"}, jobs[0]):
 			return d, fmt.Errorf("%.40q is neither singleton, nor one of after, afterany, afterok, afternotok and aftercorr with its jobs", item)
@@ -64,7 +65,7 @@ func ParseDependency(text string) (d Dependency, err error) {
 }
 
 func parseCondition(kind, job string) (Condition, error) {
-	match := conditionJob.FindStringSubmatch(job)
+	match := conditionJob().FindStringSubmatch(job)
 	if match == nil || match[3] != "" && kind != "after" {
 		return Condition{}, fmt.Errorf("%.40q is no job: write its number, or NUMBER_INDEX for a task of an array", job)
 	}

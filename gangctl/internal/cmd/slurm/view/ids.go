@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
@@ -23,12 +24,14 @@ type ID struct {
 	Step string
 }
 
-var idForm = regexp.MustCompile(`^(\d{1,18})(?:_(?:\*|(\d+)|\[([^\]%]+)(?:%\d+)?\]))?(?:\.(\d{1,9}|batch|extern))?$`)
+var idForm = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{1,18})(?:_(?:\*|(\d+)|\[([^\]%]+)(?:%\d+)?\]))?(?:\.(\d{1,9}|batch|extern))?$`)
+})
 
 // ParseIDs reads a list of IDs. If one isn't an ID, it returns that as bad.
 func ParseIDs(list string) (ids []ID, bad string) {
 	for _, text := range splitOutsideBrackets(list) {
-		match := idForm.FindStringSubmatch(text)
+		match := idForm().FindStringSubmatch(text)
 		if match == nil {
 			return nil, text
 		}
