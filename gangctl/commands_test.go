@@ -79,7 +79,7 @@ func completions(t *testing.T, line string) []string {
 func TestCompletion(t *testing.T) {
 	for line, want := range map[string][]string{
 		"gangctl su":                   {"submit"},
-		"gangctl submit -after-":       {"-after-success", "-after-failure", "-after-any", "-after-member"},
+		"gangctl submit -after-":       {"-after-success", "-after-failure", "-after-any", "-after-member", "-after-unsuccessful", "-after-start", "-after-mode"},
 		"gangctl submit -after-any tr": {"train", "train-1"},
 		"gangctl submit -script main":  {"main.go"},
 		"gangctl submit -gpus ":        {},

@@ -52,6 +52,10 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 	case sched.Vacate:
 		return j.Stop(record.Requeued, stop.Reason), nil
 	case sched.Expel:
+		if j.Phase() == record.Starting {
+			// Nomad may still be placing it, and a run that has ended would not know those members for its own.
+			return j.Stop(record.Requeued, stop.Reason), nil
+		}
 		return j.EndBy(record.EndedByReservation, record.Cancelled, stop.Reason), nil
 	case sched.Move, sched.Turn:
 		return s.move(j, stop), nil
