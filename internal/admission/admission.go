@@ -18,6 +18,9 @@ const EnvKey = "CARAVAN_ADMISSION"
 // Missing is why the driver refuses a task that was placed for a gang, and has no EnvKey.
 const Missing = "refused to start: the job was submitted again as Nomad placed it, so this allocation has no admission"
 
+// SecondStart is why the driver refuses a task that has been started before in its allocation.
+const SecondStart = "refused a second start of this task in its allocation"
+
 const (
 	formatVersion = 1
 	// variableVersion is the format of a Task with a RosterVariable. A driver that doesn't know the

@@ -144,7 +144,7 @@ func (t *task) claimStart() error {
 		return fmt.Errorf("record the task's start: %w", err)
 	}
 	if !allowed {
-		return errors.New("refused a second start of this task in its allocation: a gang restarts whole, through the controller")
+		return errors.New(admission.SecondStart + ": a gang restarts whole, through the controller")
 	}
 	if !t.admission.Solo {
 		return nil

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hashicorp/nomad/api"
+
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/jobspec"
 )
@@ -12,11 +14,17 @@ import (
 // returns nil for any other. Restarts after a failure are up to gang_max_restarts, and a new submission is asked for.
 func (g *Gang) endInPlaceOfRequeue(cause record.Cause, reason string, members []Member) *Action {
 	asked := cause == record.JobspecChanged || cause == record.Resubmitted || g.jobspecChanged()
-	if !g.Spec().Options.NoRequeue || cause == record.MemberFailed || asked || !g.RanCommands() {
+	if !g.Spec().Options.NoRequeue || cause == record.MemberFailed || asked {
 		return nil
 	}
 	lost := func(m Member) bool { return m.Alloc != nil && m.Alloc.Lost() }
-	mayHaveRun := func(m Member) bool { return m.Alloc == nil || lost(m) || g.mainTaskStarted(m) }
+	mayHaveRun := func(m Member) bool {
+		if m.Alloc == nil || lost(m) {
+			// Its start may have gone unreported.
+			return g.RanCommands() || g.needsNoRelease(m)
+		}
+		return g.RanCommands() && g.mainTaskStarted(m)
+	}
 	if !slices.ContainsFunc(members, mayHaveRun) {
 		return nil
 	}
@@ -33,4 +41,13 @@ func (g *Gang) endInPlaceOfRequeue(cause record.Cause, reason string, members []
 	action := g.EndBy(endCause, record.Failed, text)
 	action.Save.Current.Cause = cause
 	return action
+}
+
+// needsNoRelease reports whether a member that is past the gate starts some command by itself.
+func (g *Gang) needsNoRelease(m Member) bool {
+	group := g.SpecGroup(m.SpecIndex)
+	return group != nil && slices.ContainsFunc(group.Source.Tasks, func(task *api.Task) bool {
+		keptBack := g.Spec().AwaitsRelease(group, task) && (m.Alloc == nil || g.driverSupportsSignals(m.Alloc))
+		return task.Lifecycle.Empty() && !keptBack
+	})
 }

@@ -239,3 +239,12 @@ func TestARecordThatWasLeftBehindChangesNoOutcome(t *testing.T) {
 	s.Job, s.Record.CreateIndex, s.StoredEnding = nil, 7, &record.Ending{CreateIndex: 7, Outcome: record.Succeeded}
 	require.Equal(t, &Action{DeleteRecord: true}, s.Next())
 }
+
+func TestAJobWithoutAGateThatIsCollectedUnseenDoesNotRunAgain(t *testing.T) {
+	s := admittedOf(t, 1, nil)
+	require.Equal(t, record.Starting, s.Phase())
+	s.collect()
+	s.do(s.Next())
+	require.Equal(t, record.Failed, s.Record.Outcome)
+	require.Contains(t, s.Record.Reason, "before their results were read")
+}

@@ -159,10 +159,7 @@ func (g *Gang) RanCommands() bool {
 	if g.Record == nil || len(g.Record.Current.Groups) == 0 {
 		return false
 	}
-	if slices.ContainsFunc(g.Record.Current.Groups, func(group record.Group) bool { return group.Stage != record.Preparing }) {
-		return true
-	}
-	return slices.ContainsFunc(g.Members(), g.runsWithoutRelease)
+	return g.commandsStarted() || slices.ContainsFunc(g.Members(), g.runsWithoutRelease)
 }
 
 // runsWithoutRelease reports whether a member has started a main task that our driver doesn't keep back.

@@ -25,6 +25,13 @@ func templated(t *testing.T, change func(*api.TaskGroup)) (*scenario, []*nomad.A
 	return s, allocs
 }
 
+func TestATaskThatDiesWithItsClientBeforeTheReleaseUsesNoRestart(t *testing.T) {
+	s, allocs := templated(t, func(*api.TaskGroup) {})
+	s.end(allocs[0], api.AllocClientStatusFailed, nomad.Task{Started: s.Now, Failed: true, Message: "rpc error: " + admission.SecondStart})
+	s.settle()
+	require.Equal(t, record.PreparationFailed, s.Record.Current.Cause)
+}
+
 func TestNoCommandIsReleasedUntilAllCouldStart(t *testing.T) {
 	s, allocs := templated(t, func(*api.TaskGroup) {})
 	require.Empty(t, s.signals)

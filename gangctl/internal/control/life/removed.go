@@ -77,6 +77,10 @@ func (g *Gang) continueRemovedJob() *Action {
 		return g.endWithoutResult("Nomad no longer has the job: it was purged, or collected before its result was read")
 	}
 	last := g.asLastSeen()
+	if g.Removal.Collected && last.Phase() == record.Starting && !g.Record.Current.Gated && last.IsCurrentAdmission(last.Job) && len(last.AttemptAllocs()) == 0 {
+		// Nomad collects a job only once its members have ended, and nothing held this one back.
+		return &Action{Save: last.End(record.Failed, "Nomad collected 1 of 1 members before their results were read").Save}
+	}
 	action := last.Next()
 	if action != nil && action.Register != nil && last.Phase() == record.Stopping && last.Finished() && !last.HoldsResources() {
 		// Nothing is left to stop, so the job needn't be held first.

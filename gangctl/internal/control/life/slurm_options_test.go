@@ -82,6 +82,33 @@ func TestAJobThatNeverRequeuesEndsOnceItsCommandsHaveRun(t *testing.T) {
 	}
 }
 
+// A job of one member has no gate and no release, so its command starts as soon as its templates are there.
+func TestAStartOnALostNodeCountsThoughNomadForgetsIt(t *testing.T) {
+	lose := func(requeue string, reported bool) *scenario {
+		s := admittedAs(t, 1, func(job *api.Job) {
+			job.SetMeta(jobspec.RequeueKey, requeue)
+			job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{EmbeddedTmpl: new(`{{ key "data" }}`), DestPath: new("local/data")}}
+		})
+		member, task := s.addAlloc("g", 0), nomad.Task{}
+		s.settle()
+		require.False(t, s.RanCommands())
+		if reported {
+			task.Started = s.Now
+		}
+		s.end(member, api.AllocClientStatusLost, task)
+		s.do(s.Next())
+		require.Equal(t, record.Stopping, s.Phase())
+		s.Allocs = nil
+		s.settle()
+		return s
+	}
+	for _, reported := range []bool{true, false} {
+		require.Equal(t, record.Failed, lose("false", reported).Record.Outcome, reported)
+	}
+	require.Equal(t, 1, lose("true", true).Record.Attempt, "the next one is the second")
+	require.Zero(t, lose("true", false).Record.Attempt)
+}
+
 func TestOnlyTheLastFailureGivesTheEndItsCauseAndSignal(t *testing.T) {
 	outOfMemory := nomad.Task{Failed: true, Exited: true, ExitCode: 137, ExitSignal: 9, OutOfMemory: true}
 	for _, last := range []nomad.Task{outOfMemory, {Failed: true, Exited: true, ExitCode: 3}} {

@@ -159,6 +159,10 @@ func (g *Gang) ownFailure(alloc *nomad.Alloc) *stopReason {
 		t.cause, t.failed = record.PreparationFailed, nomad.Task{}
 		t.text += ", before its command had started: give check_restart a grace that outlasts the other members' downloads"
 	}
+	// A task that only waited for the release has died with its client, which is no failure of its command.
+	if strings.Contains(t.failed.Message, admission.SecondStart) && !g.RanCommands() {
+		t.cause, t.failed = record.PreparationFailed, nomad.Task{}
+	}
 	return t
 }
 

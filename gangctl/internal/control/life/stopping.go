@@ -15,6 +15,10 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 	r.Phase, r.Reason = record.Stopping, reason
 	r.Current.Cause, r.Current.Growing = cause, nil
 	r.Current.StopAt, r.Current.HandOverUntil = time.Time{}, time.Time{}
+	if g.RanCommands() && !g.commandsStarted() {
+		// Only the allocations show that so far, and Nomad may collect them before the attempt is concluded.
+		r.Current.CommandsStarted = true
+	}
 	g.expectOwnHold(r)
 	if !r.Current.Shrinking {
 		r.Current.GraceSignal = ""

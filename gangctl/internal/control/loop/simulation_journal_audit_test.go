@@ -73,10 +73,12 @@ func (a *audit) checkJournal() {
 	assert.Subset(a, []string{"caravan/journal/cursor"}, paths, "pages are left behind")
 }
 
-// checkParentsStart: a parent has started by the time that a derived job has, unless it was removed before that was known.
+// checkParentsStart: a parent has started by the time that a derived job has, unless it was removed before that was known,
+// or was stopped while an admission was under way.
 func (a *audit) checkParentsStart(parent, derived history.Run) {
 	removedFirst := parent.Started.IsZero() && strings.Contains(parent.Reason, "purged") && parent.Ended.Before(derived.Started.Add(maxLag))
-	if parent.ID != "" && !derived.Started.IsZero() && !removedFirst {
+	stoppedFirst := parent.Started.IsZero() && parent.State == "cancelled" && derived.Started.After(parent.Ended) && derived.Started.Before(parent.Ended.Add(maxLag))
+	if parent.ID != "" && !derived.Started.IsZero() && !removedFirst && !stoppedFirst {
 		assert.WithinRange(a, parent.Started, parent.Submitted, derived.Started, "the start of %s", parent.Job)
 	}
 }

@@ -23,6 +23,9 @@ func (a *audit) attemptsByRank(j *job, revision int) map[string][]*attempt {
 
 // workDone reports whether all of a revision's work had been done by a time.
 func (a *audit) workDone(j *job, revision int, at time.Time) bool {
+	if j.hasTasks {
+		return a.tasksSucceeded(j, j.indexes, at)
+	}
 	left := 1
 	if j.independent {
 		left = j.groups[0].count
@@ -121,6 +124,9 @@ func (a *audit) mayBeCancelled(j *job) bool {
 	if j.after.userDid(time.Time{}, time.Now(), stopped, purged) || a.mayBeCancelled(j.after) {
 		return true
 	}
+	if j.after.hasTasks {
+		return a.dependencyOnTasksMayFail(j)
+	}
 	return j.after.anyRevision(func(r int) bool {
 		if j.afterKey == "gang_after_failure" || j.afterKey == afterNoSuccessKey {
 			return j.afterTask != "" || a.workDone(j.after, r, time.Now())
@@ -174,7 +180,7 @@ func (a *audit) checkDependency(j *job) {
 	failed := j.after.anyRevision(func(r int) bool { return a.mayHaveFailed(j.after, r) })
 	cancelled := j.after.userDid(time.Time{}, at, stopped, purged) || a.mayBeCancelled(j.after)
 	met := map[string]bool{"gang_after_success": succeeded, "gang_after_failure": failed, "gang_after_any": succeeded || failed || cancelled}
-	if !met[j.afterKey] && !a.slurmDependencyIsMet(j, at, failed, cancelled) {
+	if (j.after.hasTasks || !met[j.afterKey]) && !a.slurmDependencyIsMet(j, at, failed, cancelled) {
 		a.reportBrokenPromise(6, j, "was placed at %s, before its dependency was met:\n%s", at, a.timeline(j.after))
 	}
 }

@@ -138,10 +138,12 @@ func (a *audit) checkSlurmOptions(j *job) {
 			a.reportBrokenPromise(8, j, "was placed at %s, before the begin time of an update", at)
 		case at.Before(cmp.Or(j.earlierBegin, j.begin)):
 			a.reportBrokenPromise(8, j, "was placed at %s, before its begin at %s", at, j.begin)
-		case j.startsPaused && !j.userDid(time.Time{}, at, resumed):
+		case j.startsPaused && !j.userDid(time.Time{}, at, resumed) && !a.askedAboutTasks(j, resumed, at):
 			a.reportBrokenPromise(8, j, "was placed at %s, and nobody had resumed it", at)
 		}
-		a.checkNoRequeue(att)
+		if !j.hasTasks {
+			a.checkNoRequeue(att)
+		}
 	}
 	a.checkStaysResumed(j)
 }
@@ -188,6 +190,9 @@ func (att *attempt) mayHaveEndedInPlaceOfRequeue() bool {
 func (a *audit) slurmDependencyIsMet(j *job, at time.Time, failed, cancelled bool) bool {
 	if other := j.orAfter; other != nil && other.anyRevision(func(r int) bool { return a.workDone(other, r, at) }) {
 		return true
+	}
+	if j.after.hasTasks {
+		return a.dependencyOnTasksIsMet(j, at)
 	}
 	awaited := slices.DeleteFunc(a.attemptsOf(j.after), func(att *attempt) bool { return j.afterTask != "" && att.independentRank != j.afterTask })
 	switch j.afterKey {

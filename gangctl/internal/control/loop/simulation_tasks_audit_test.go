@@ -18,6 +18,8 @@ func (a *audit) checkTasks(j *job) {
 	a.checkNotLost(j)
 	a.checkReasons(j)
 	a.checkNoStaleBookings(j)
+	a.checkDependency(j)
+	a.checkSlurmOptions(j)
 	runs := a.runsOf(j)
 	allocs := map[string]bool{}
 	for _, run := range runs {
@@ -28,6 +30,7 @@ func (a *audit) checkTasks(j *job) {
 		a.checkTaskRunsOnce(run, runs[i+1:])
 		a.checkTaskWasWanted(run)
 		a.checkMaxParallel(run, runs[:i])
+		a.checkTaskIsNotRequeued(run, runs[i+1:])
 	}
 	a.checkTasksOutcome(j, runs)
 }
@@ -50,7 +53,8 @@ func (a *audit) certainlySucceeded(run taskRun) bool {
 	m := a.memberOf(run)
 	c := lastCommand(m)
 	unanswered := c.Ending == nomadtest.Exited && c.Signalled.IsZero() && jobspec.IsUnansweredCode(c.ExitCode)
-	return run.wentOn || run.succeeded && (finished(m, true) || unanswered) && !a.endIsUnknowable(m) && m.Dismissed.IsZero()
+	// The exit of an earlier command may have been overtaken by its restart.
+	return run.wentOn || run.succeeded && !run.started.Before(c.Started) && (finished(m, true) || unanswered) && !a.endIsUnknowable(m) && m.Dismissed.IsZero()
 }
 
 // checkTaskRunsOnce: a finished task never runs again, and none runs twice at once on nodes that are in touch.
@@ -146,7 +150,11 @@ func (a *audit) checkTasksInHistory(all history.Batch) {
 	for _, j := range slices.DeleteFunc(slices.Clone(a.jobs), func(j *job) bool { return !j.hasTasks }) {
 		truth := a.runsOf(j)
 		for _, run := range truth {
-			if run.wentOn && entered[run.alloc][run.index].State != "succeeded" {
+			// Of an allocation that was collected unseen, only the task's run can be entered.
+			enteredAlone := a.endIsUnknowable(a.memberOf(run)) && slices.ContainsFunc(all.Runs, func(r history.Run) bool {
+				return r.Job == a.memberOf(run).Job && r.ArrayIndex != nil && *r.ArrayIndex == run.index && r.State == "succeeded"
+			})
+			if run.wentOn && entered[run.alloc][run.index].State != "succeeded" && !enteredAlone {
 				a.reportBrokenPromise(6, j, "has no success in the history for task %d in %.8s", run.index, run.alloc)
 			}
 			for index, said := range entered[run.alloc] {

@@ -17,7 +17,7 @@ import (
 )
 
 // This file has larger arrays, whose single tasks users act on, and most of which reuse their members. Only the seeds
-// named "tasks" have them. The audit takes an allocation to run one task, so simulation_tasks_audit_test.go
+// named "tasks" and "sweeps" have them. The audit takes an allocation to run one task, so simulation_tasks_audit_test.go
 // judges these arrays in its place.
 
 const firstSeedWithTasks = 1 << 22
@@ -54,7 +54,7 @@ type taskRequest struct {
 }
 
 func (sim *simulation) pickTaskFeatures(seed uint64, without []string) {
-	if seed < firstSeedWithTasks || seed >= firstSeedWithSlurm {
+	if seed < firstSeedWithTasks || seed >= firstSeedWithSlurm && seed < firstSeedWithSweeps {
 		return
 	}
 	for _, f := range []feature{reusedMembers, taskRequests} {
@@ -84,6 +84,7 @@ func (sim *simulation) makeArrayOfTasks(j *job, number int) {
 	for i := range j.groups[0].count {
 		j.indexes = append(j.indexes, 3*i+1)
 	}
+	sim.pickSlurmOptions(j)
 }
 
 func (j *job) addTaskOptions(spec *api.Job) {
@@ -97,7 +98,12 @@ func (j *job) addTaskOptions(spec *api.Job) {
 
 // hasCancelledTasks reports whether a job may end as cancelled for that, after which even gang_rerun lets it run again.
 func (sim *simulation) hasCancelledTasks(j *job) bool {
-	return slices.ContainsFunc(sim.taskRequests, func(r *taskRequest) bool { return r.job == j && r.kind == stopped })
+	return sim.askedAboutTasks(j, stopped, time.Now())
+}
+
+// askedAboutTasks reports whether a user had made a request of some kind about any tasks of a job by a time.
+func (sim *simulation) askedAboutTasks(j *job, kind actionKind, by time.Time) bool {
+	return slices.ContainsFunc(sim.taskRequests, func(r *taskRequest) bool { return r.job == j && r.kind == kind && !r.at.After(by) })
 }
 
 // askAboutTasks makes a request about a few tasks of one of the latest such arrays, now and then.

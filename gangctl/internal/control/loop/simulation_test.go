@@ -47,35 +47,24 @@ const (
 // their writes are lost or delayed. Afterwards each promise is checked against what the model's commands
 // really did. A seed nearly always gives the same run: see faults.about and takeOwnMoment.
 func TestSimulation(t *testing.T) {
-	for seed := range uint64(*seeds) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
-		})
-	}
-	for seed := range uint64(*seeds / 4) {
-		t.Run(fmt.Sprint("users=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithUsers+seed) })
-		})
-	}
-	for seed := range uint64(*seeds / 3) {
-		t.Run(fmt.Sprint("policy=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithPolicy+seed) })
-		})
-	}
-	for seed := range uint64(*seeds / 6) {
-		t.Run(fmt.Sprint("tasks=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithTasks+seed) })
-		})
-	}
-	for seed := range uint64(*seeds / 6) {
-		t.Run(fmt.Sprint("slurm=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, firstSeedWithSlurm+seed) })
-		})
+	for _, family := range []struct {
+		name  string
+		first uint64
+		count int
+	}{
+		{"seed", 0, *seeds},
+		{"users", firstSeedWithUsers, *seeds / 4},
+		{"policy", firstSeedWithPolicy, *seeds / 3},
+		{"tasks", firstSeedWithTasks, *seeds / 6},
+		{"slurm", firstSeedWithSlurm, *seeds / 6},
+		{"sweeps", firstSeedWithSweeps, *seeds / 6},
+	} {
+		for seed := range uint64(family.count) {
+			t.Run(fmt.Sprint(family.name, "=", seed), func(t *testing.T) {
+				t.Parallel()
+				synctest.Test(t, func(t *testing.T) { simulate(t, family.first+seed) })
+			})
+		}
 	}
 }
 

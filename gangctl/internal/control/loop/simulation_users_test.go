@@ -194,7 +194,8 @@ func (sim *simulation) resumeAll() {
 // for a job that was purged. Such a job would have no record otherwise.
 func (sim *simulation) isRecordOfWaiter(path string) bool {
 	return slices.ContainsFunc(sim.jobs, func(j *job) bool {
-		needsRecord := j.userDid(time.Time{}, time.Now(), paused, stopped) || j.startsPaused || j.orAfter != nil
+		needsRecord := j.userDid(time.Time{}, time.Now(), paused, stopped) || j.startsPaused || j.orAfter != nil ||
+			slices.ContainsFunc(sim.taskRequests, func(r *taskRequest) bool { return r.job == j })
 		return record.Path(j.key()) == path && j.after != nil && needsRecord && !j.withdrawn() && sim.storedJob(j) != nil
 	})
 }

@@ -37,7 +37,8 @@ type Attempt struct {
 	// for a download or a prestart task, which have a longer timeout.
 	PreparingSince time.Time `json:"preparing_since,omitzero"`
 	Downloading    bool      `json:"downloading,omitempty"`
-	// CommandsStarted says that Started is no longer when the gate opened, but when the first command ran.
+	// CommandsStarted says that a command has run, and that Started is final: when that was first seen, or when the gate
+	// opened if the attempt was stopped in the same moment.
 	CommandsStarted bool `json:"begun,omitempty"`
 	// Shrinking says that members were dropped, and may not have left their work to the others yet.
 	Shrinking bool `json:"shrinking,omitempty"`

@@ -18,7 +18,7 @@ import (
 // Why the gate or the driver refuses to start a command.
 const (
 	RefusedStranger    = "this allocation is no member of the gang"
-	RefusedSecondStart = "refused a second start of this task in its allocation"
+	RefusedSecondStart = admission.SecondStart
 	RefusedUsedToken   = "refused to start: this admission was already used"
 	RefusedBooking     = "refused to start: the booking isn't what the controller chose"
 )
