@@ -83,6 +83,7 @@ func TestQueries(t *testing.T) {
 		"jobs of other kinds": testOtherJobs,
 	})
 	if !t.Failed() {
+		c.Run("a reservation", testReservation)
 		c.Run("after Nomad has collected the jobs", testCollected)
 	}
 }
@@ -97,6 +98,7 @@ func testWaiting(t *testing.T, c *harness.Cluster) {
 	s.run("scontrol update JobId=%s TimeLimit+=5 Nice=200 Name=renamed", held)
 	s.run("scontrol update JobId=%s Comment=note", held)
 	s.is(held, `squeue -h -n renamed -o "%i %l %y %k"`, "@ 15:00 200 note")
+	assert.Regexp(t, `Name += renamed`, s.Gangctl("status", held))
 
 	s.run("scontrol hold %s; scontrol update JobId=%[1]s StartTime=now", later)
 	s.is(later, "squeue -h -j @ -o %r", "JobHeldUser")
@@ -153,10 +155,11 @@ func testRunning(t *testing.T, c *harness.Cluster) {
 	s.await(job, "sacct -DnP -j @ -o JobID,State,ExitCode", "@|REQUEUED|0:0\n@.batch|CANCELLED|0:15\n@|CANCELLED|0:0\n@.batch|CANCELLED|0:15")
 }
 
-func testArray(_ *testing.T, c *harness.Cluster) {
+func testArray(t *testing.T, c *harness.Cluster) {
 	s := newShell(c, "aria")
 	job := s.submit(`--array=1-6%2 --wrap 'until [ -e go ]; do sleep 0.2; done; [ $SLURM_ARRAY_TASK_ID != 3 ] || exit 7'`)
 	s.await(job, `squeue -h -j @ -o "%i %t %r"`, "@_[3-6%2] PD JobArrayTaskLimit\n@_1 R None\n@_2 R None")
+	assert.Contains(t, s.TryGangctl("logs", job+"_2").Stderr, "give the array's number, "+job+", with -rank 2")
 	s.is(job, `squeue -h -j $((@+2)),$((@+4)) -o %i`, "@_4\n@_2")
 	s.run("scontrol hold %s_6; scancel %[1]s_[4-5] $((%[1]s+1))", job)
 	s.await(job, `squeue -h -j @ -o "%i %t %r"`, "@_[6%2] PD JobHeldUser\n@_2 R None\n@_3 R None")
@@ -198,6 +201,21 @@ func testOtherJobs(_ *testing.T, c *harness.Cluster) {
 	job := strings.TrimSpace(s.Gangctl("submit", "-name", "native", "-paused", "true"))
 	s.is(job, "squeue -h --me", "")
 	s.is(job, `squeue -h --me --all -o "%i %j %T"`, "@ native PENDING")
+}
+
+// It runs alone, since the other jobs have no time limit, and so couldn't start on a node that is about to be reserved.
+func testReservation(t *testing.T, c *harness.Cluster) {
+	s := newShell(c, "rene")
+	c.Gangctl("reserve", "create", "later", "-nodes", "node-1", "-users", "rene", "-start", "+1h", "-duration", "2h")
+	c.Gangctl("reserve", "create", "now", "-nodes", "node-2", "-users", "rene", "-duration", "2h")
+	defer c.Gangctl("reserve", "delete", "now")
+	defer c.Gangctl("reserve", "delete", "later")
+	s.await(s.submit("--reservation=now --wrap true"), "sacct -XnP -j @ -o State,NodeList", "COMPLETED|node-2")
+	early, late := s.submit("--reservation=later --wrap true"), s.submit("--reservation=later --begin=now+2hours --wrap true")
+	s.await("", `squeue -h --me -S i -o "%r %v"`, "Reservation later\nBeginTime later")
+	assert.Contains(t, newShell(c, "ralf").try("sbatch --reservation=now --wrap true").Stderr, "Access denied to requested reservation")
+	s.run("scancel %s %s", early, late)
+	s.await("", "squeue -h --me", "")
 }
 
 func testCollected(t *testing.T, c *harness.Cluster) {

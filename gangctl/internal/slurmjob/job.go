@@ -44,6 +44,8 @@ type Job struct {
 	Nice        int    `json:"nice,omitempty"`
 	Exclusive   bool   `json:"exclusive,omitempty"`
 	NoRequeue   bool   `json:"no_requeue,omitempty"`
+	// ReservationStart is the start of the reservation in Unix seconds, if the job has that as its begin time.
+	ReservationStart int64 `json:"reservation_start,omitempty"`
 
 	// Nodes has what the job holds on each of its nodes, by rank.
 	Nodes       []Node `json:"nodes"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 
 // IDPrefix before a word makes it stand only for a job's ID.
 const IDPrefix = "id:"
+
+// slurmTaskID is how squeue shows a task: its array's number, and its index.
+var slurmTaskID = regexp.MustCompile(`^(\d+)_(\d+)$`)
 
 // Find reports on the job that a word stands for in the home namespace. That is the first of:
 //
@@ -107,6 +111,9 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	}
 	if newest == nil {
 		text := fmt.Sprintf("there is no held job with the ID or the name %q in the namespace %q", given, namespace)
+		if task := slurmTaskID.FindStringSubmatch(given); task != nil {
+			text += fmt.Sprintf("; for a task of a Slurm array give the array's number, %s, with -rank %s for logs, or -index %[2]s to change it", task[1], task[2])
+		}
 		return nil, false, &StatusError{Status: http.StatusNotFound, Text: c.explainMissing(text)}
 	}
 	c.warnOfNameWithoutHistory(given, newest)

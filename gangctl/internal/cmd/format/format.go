@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/report"
 	"caravan/internal/names"
 )
 
@@ -69,6 +70,14 @@ func UnlessZero(n int) string {
 		return ""
 	}
 	return strconv.Itoa(n)
+}
+
+// Name returns a job's name, or "" if its ID already shows that. The ID of a Slurm job is only a number.
+func Name(job *report.Job) string {
+	if job.ID == job.Name || strings.HasPrefix(job.ID, job.Name+"-") || strings.HasPrefix(job.ID, job.Name+"/") {
+		return ""
+	}
+	return job.Name
 }
 
 // Owner formats the owner of a job.

@@ -172,10 +172,10 @@ func (l *runList) writeTable(w io.Writer) error {
 			t.Row("No jobs in the history match.")
 			return
 		}
-		t.Row("ID", "NAMESPACE", "USER", "QUEUE", "STATE", "EXIT CODE", "MEMBERS", "GPUS", "SUBMITTED", "TIME", "GPU-HOURS", "REASON")
+		t.Row("ID", "NAMESPACE", "USER", "QUEUE", "STATE", "EXIT CODE", "MEMBERS", "GPUS", "SUBMITTED", "TIME", "GPU-HOURS", "NAME", "REASON")
 	}, func(r *report.Run) error {
 		t.Row(r.ID, r.Namespace, format.Owner(r.User, r.UserUnverified), r.Queue, r.State, format.UnlessZero(r.ExitCode), r.Size, format.GPUs(r.GPUMilli),
-			withZone(r.Submitted), format.Seconds(r.RunSeconds), format.Number(r.Booked), r.Reason)
+			withZone(r.Submitted), format.Seconds(r.RunSeconds), format.Number(r.Booked), format.Name(&r.Job), r.Reason)
 		return nil
 	})
 	if err != nil {

@@ -60,10 +60,10 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 		return err
 	}
 	t := format.NewTable(w)
-	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "USER", "TIME", "POSITION", "EXPECTED START", "REASON")
+	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "USER", "TIME", "POSITION", "EXPECTED START", "NAME", "REASON")
 	for _, job := range jobs {
 		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), format.Owner(job.User, job.UserUnverified), format.Seconds(job.RunSeconds),
-			format.UnlessZero(job.Position), format.Time(job.ExpectedStart), cmp.Or(job.Reason, address(&job)))
+			format.UnlessZero(job.Position), format.Time(job.ExpectedStart), format.Name(&job), cmp.Or(job.Reason, address(&job)))
 	}
 	err := t.Flush()
 	showWarnings(w, jobs)

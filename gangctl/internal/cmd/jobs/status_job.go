@@ -29,7 +29,8 @@ func showJob(w io.Writer, job *report.Job) error {
 	}
 	t := format.NewTable(w)
 	for _, field := range [][2]string{
-		{"ID", job.ID}, {"Namespace", job.Namespace}, {"User", format.Owner(job.User, job.UserUnverified)}, {"State", string(shownState(job))}, {"Reason", job.Reason},
+		{"ID", job.ID}, {"Name", format.Name(job)}, {"Namespace", job.Namespace}, {"User", format.Owner(job.User, job.UserUnverified)},
+		{"State", string(shownState(job))}, {"Reason", job.Reason},
 		{"Exit code", format.UnlessZero(job.ExitCode)}, {"Address", address(job)},
 		{"Queue", job.Queue}, {"Priority", format.UnlessZero(job.Priority)}, {"Position", format.UnlessZero(job.Position)},
 		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},

@@ -85,6 +85,14 @@ func TestStatusFilters(t *testing.T) {
 	assert.Contains(t, complaint, `no queue "vison"; the nearest is "vision"`)
 }
 
+func TestTheListHasTheNamesThatIDsDoNotShow(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, showJobs(&out, []report.Job{{ID: "108", Name: "sweep"}, {ID: "train-k3x9q2ab", Name: "train"}, {ID: "web", Name: "web"}}))
+	for _, name := range []string{"sweep", "train", "web"} {
+		assert.Equal(t, 1, strings.Count(out.String(), name), name)
+	}
+}
+
 func TestCancelByFilter(t *testing.T) {
 	for flags, want := range map[string][]string{"-mine": {"c", "a"}, "-mine -state queued": {"c"}, "-user bob": {"b"}, "-user bob -queue speech": nil} {
 		cancelled := serve(t, lab)

@@ -50,6 +50,9 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 		return reportRemoved(s, j, out)
 	}
 	out.Name, out.Type, out.Priority, out.Submitted = job.Name, job.Type, job.Priority, job.Submitted
+	if j.HasSpec() && j.Description != nil && job.Spec.Slurm != nil {
+		_, out.Name = j.Description.Overrides.Slurm.Apply(job.Spec.Slurm, job.Name)
+	}
 	switch {
 	case j.HasSpec() && j.Record != nil && j.Record.CreateIndex != j.Job.CreateIndex:
 		out.State, out.Reason = report.Queued, "1 earlier job with this ID has yet to be cleared away"

@@ -120,6 +120,9 @@ func slurmEntry(entry report.SlurmJob, job *report.Job) report.SlurmJob {
 	case report.Queued:
 		entry.State, entry.Reason, entry.Restarts = report.SlurmPending, slurmReasons[job.WaitCause], job.Attempt
 		entry.Position, entry.Expected = job.Position, unixOrZero(job.ExpectedStart)
+		if job.WaitCause == report.WaitsForBegin && entry.Begin == entry.Request.ReservationStart {
+			entry.Reason = slurmReasons[report.WaitsForReservation]
+		}
 		return entry
 	case report.Starting:
 		entry.State, entry.Restarts = report.SlurmPending, max(0, job.Attempt-1)

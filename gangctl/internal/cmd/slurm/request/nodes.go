@@ -84,7 +84,7 @@ func (r *Request) findReservation(ctx context.Context) error {
 		return refusal{invalid, o.Errorf("reservation", "it ends before the time of --begin")}
 	}
 	if !found.Active && r.begin.Before(found.NextStart) {
-		r.begin = found.NextStart.Truncate(time.Second)
+		r.begin, r.reservationStart = found.NextStart.Truncate(time.Second), found.NextStart.Unix()
 	}
 	return nil
 }

@@ -54,6 +54,8 @@ type Request struct {
 	// reservedNodes has the names of the nodes of the job's reservation, or nil for any.
 	reservedNodes []string
 	begin         time.Time
+	// reservationStart is that of slurmjob.Job.
+	reservationStart int64
 	// dependencies has the gang_* keys that the options' dependencies come to.
 	dependencies map[string]string
 }
@@ -169,8 +171,8 @@ func (r *Request) describe(work Work) error {
 	syscall.Umask(umask)
 	r.public = slurmjob.Job{
 		Cluster: r.site.Name, Partition: r.partition.Name, Account: o.Account, QOS: cmp.Or(o.QOS, site.UsualQOS), Comment: o.Comment,
-		Constraint: o.Constraint, Dependency: o.Origins["dependency"].Text, Reservation: o.Reservation, Nice: o.Nice,
-		Exclusive: o.Exclusive, NoRequeue: o.NoRequeue || work.Interactive,
+		Constraint: o.Constraint, Dependency: o.Origins["dependency"].Text, Reservation: o.Reservation, ReservationStart: r.reservationStart,
+		Nice: o.Nice, Exclusive: o.Exclusive, NoRequeue: o.NoRequeue || work.Interactive,
 		Nodes: r.layout.nodes, CPUsPerTask: max(o.CPUsPerTask, 1), MemoryPerCPUMiB: r.layout.memoryPerCPUMiB, GPUType: r.demand.gpuType,
 		Interactive: work.Interactive, Command: work.Command, SubmitHost: host, SubmitDir: here, WorkDir: filepath.Join(here, o.Chdir), Umask: umask,
 		WalltimeSeconds: int(o.Time / time.Second), Warning: o.Warning,
