@@ -118,7 +118,7 @@ func (e *execution) run(ctx context.Context, std cli.Streams) error {
 		return fmt.Errorf("no main task is running yet, so name another with -task: %s", statusLine(e.job))
 	case e.all:
 		return e.runOnAll(ctx, members, std)
-	case e.terminal && isTerminal(std.In) && isTerminal(std.Out):
+	case e.terminal && cli.IsTerminal(std.In) && cli.IsTerminal(std.Out):
 		return withRawTerminal(ctx, std, func(sizes <-chan api.TerminalSize) error { return e.runOn(ctx, members[0], std, sizes) })
 	}
 	return e.runOn(ctx, members[0], std, nil)

@@ -102,7 +102,7 @@ func (s *Shell) attach(ctx context.Context, job *report.Job) (code int, err erro
 			code, err = s.exec(ctx, s.Command, s.Std, sizes)
 			return err
 		}
-		if s.NoTerminal || !isTerminal(s.Std.In) || !isTerminal(s.Std.Out) {
+		if s.NoTerminal || !cli.IsTerminal(s.Std.In) || !cli.IsTerminal(s.Std.Out) {
 			return run(nil)
 		}
 		s.say(strings.TrimSuffix(fmt.Sprintf("You are on %s. Leaving ends the job. %s", member.Node, address(job)), " "))

@@ -21,8 +21,6 @@ func descriptor(stream any) int {
 	return -1
 }
 
-func isTerminal(stream any) bool { return term.IsTerminal(descriptor(stream)) }
-
 // withRawTerminal calls run with the terminal in raw mode, so that every key reaches the command. The
 // channel gets the window's size at once, and again when it changes.
 func withRawTerminal(ctx context.Context, std cli.Streams, run func(<-chan api.TerminalSize) error) error {

@@ -165,7 +165,7 @@ func TestExitStatus(t *testing.T) {
 		"--halt now,success=1 exit ::: 2 0 4":      0,
 		"--halt now,done=1 exit ::: 2 0":           2,
 		"--halt now,fail=50% exit ::: 2 0 4 5 0 0": 50,
-		"--halt 2 kill -HUP $$; ::: :":             129,
+		"--halt 2 kill -TERM $$; ::: :":            143,
 	} {
 		assert.Equal(t, want, run(strings.Fields("-j1 "+line)...).status, line)
 	}

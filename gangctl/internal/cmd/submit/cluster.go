@@ -58,10 +58,6 @@ func findDependency(ctx context.Context, client *remote.Client, given string) (s
 	case err == nil:
 		return job.ID, nil
 	}
-	if array, index, isTask := jobspec.ParseTaskID(given); isTask {
-		id, err := findDependency(ctx, client, array)
-		return jobspec.TaskID(id, index), err
-	}
 	return "", err
 }
 

@@ -4,11 +4,10 @@ package progress
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/mattn/go-isatty"
+	"caravan/gangctl/internal/cmd/cli"
 )
 
 const (
@@ -27,7 +26,7 @@ type Bar struct {
 
 // New returns a bar, or nil unless out is a terminal.
 func New(out io.Writer) *Bar {
-	if file, ok := out.(*os.File); !ok || !isatty.IsTerminal(file.Fd()) {
+	if !cli.IsTerminal(out) {
 		return nil
 	}
 	return &Bar{out: out, next: time.Now().Add(showAfter)}

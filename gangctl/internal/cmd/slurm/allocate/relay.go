@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
@@ -62,7 +61,7 @@ func runRelayed(ctx context.Context, client *remote.Client, job *report.Job, com
 			}
 		}
 	}()
-	if file, isFile := std.Out.(*os.File); !isFile || !term.IsTerminal(int(file.Fd())) {
+	if !cli.IsTerminal(std.Out) {
 		std.Out = watchedWriter{std.Out, func() { end(errOutputClosed) }}
 	}
 	err := run(running, append([]string{"/bin/sh", "-c", `echo $$ >"$NOMAD_TASK_DIR/$0"; exec "$@"`, r.pidFile}, command...), std)

@@ -6,14 +6,13 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
+	"caravan/gangctl/internal/cmd/slurm/view"
 	"caravan/gangctl/internal/member/jobstep"
 	"caravan/gangctl/internal/member/jobstep/pmi"
 	"caravan/gangctl/internal/member/step"
-	"caravan/gangctl/internal/slurmjob/hostlist"
 )
 
 // killWait is how long tasks may take to end after SIGTERM.
@@ -149,14 +148,7 @@ func (w *watch) servePMI(request jobstep.PMIData) {
 
 // describeTasks returns words such as "task 1" or "tasks 0,2-3".
 func describeTasks(tasks []int) string {
-	if len(tasks) == 1 {
-		return "task " + joinNumbers(tasks)
-	}
-	names := strings.Split(joinNumbers(slices.Sorted(slices.Values(tasks))), ",")
-	for i := range names {
-		names[i] = "t" + names[i]
-	}
-	return "tasks " + strings.Trim(hostlist.Compress(names), "t[]")
+	return view.Either(len(tasks) == 1, "task ", "tasks ") + view.Ranges(slices.Sorted(slices.Values(tasks)))
 }
 
 func describeSignal(signal syscall.Signal) string { return jobstep.Cause(errors.New(signal.String())) }
