@@ -43,6 +43,10 @@ type connection struct {
 // Connect asks the job's first member about the job.
 func Connect(ctx context.Context, env step.Env) (c *Client, err error) {
 	c = &Client{folder: FolderOf(env), rank: RankOf(env), gang: sync.OnceValues(func() (*peers.Gang, error) { return peers.Load(env) })}
+	if env.Get(gate.EnvPeersFile) != "" && env.Get("SLURM_JOB_NUM_NODES") != "1" {
+		// Deriving the gang's key takes a millisecond, which can pass while the step is booked.
+		go c.gang() //nolint:errcheck // dial gets the same result.
+	}
 	if c.leader, err = c.dial(ctx, 0); err == nil {
 		err = c.leader.ask(kindDescribe, &c.Allocation)
 	}
