@@ -149,7 +149,9 @@ func testRunning(t *testing.T, c *harness.Cluster) {
 	s.await(job, "wc -l <starts", "1")
 	// The secret with which steps start isn't the one that read-fs shows.
 	assert.Regexp(t, `/secrets/slurm/gang-secret$`, s.run("cat secret-file"))
-	s.run("scontrol requeue %s", job)
+	s.run("scontrol requeuehold %s", job)
+	s.await(job, "sacct -DXnP -j @ -o State", "REQUEUED\nPENDING")
+	s.run("scontrol release %s", job)
 	s.await(job, "wc -l <starts; squeue -h -j @ -O State:' ',RestartCnt:", "2\nRUNNING 1")
 	s.run("scancel %s", job)
 	s.await(job, "sacct -DnP -j @ -o JobID,State,ExitCode", "@|REQUEUED|0:0\n@.batch|CANCELLED|0:15\n@|CANCELLED|0:0\n@.batch|CANCELLED|0:15")
@@ -159,7 +161,7 @@ func testArray(t *testing.T, c *harness.Cluster) {
 	s := newShell(c, "aria")
 	job := s.submit(`--array=1-6%2 --wrap 'until [ -e go ]; do sleep 0.2; done; [ $SLURM_ARRAY_TASK_ID != 3 ] || exit 7'`)
 	s.await(job, `squeue -h -j @ -o "%i %t %r"`, "@_[3-6%2] PD JobArrayTaskLimit\n@_1 R None\n@_2 R None")
-	assert.Contains(t, s.TryGangctl("logs", job+"_2").Stderr, "give the array's number, "+job+", with -rank 2")
+	assert.Contains(t, s.TryGangctl("logs", job+"_2").Stderr, "write "+job+", with -rank 2")
 	s.is(job, `squeue -h -j $((@+2)),$((@+4)) -o %i`, "@_4\n@_2")
 	s.run("scontrol hold %s_6; scancel %[1]s_[4-5] $((%[1]s+1))", job)
 	s.await(job, `squeue -h -j @ -o "%i %t %r"`, "@_[6%2] PD JobHeldUser\n@_2 R None\n@_3 R None")
@@ -242,8 +244,17 @@ func testCollected(t *testing.T, c *harness.Cluster) {
 	s.await(s.submit(fmt.Sprintf("-d afterok:%s_1,afternotok:%[1]s_2,afterok:$((%[1]s+3)) --wrap true", mixed)), "sacct -XnP -j @ -o State", "COMPLETED")
 	s.await(s.submit("-d afterok:"+mixed+"_2 --wrap true"), "sacct -XnP -j @ -o State", "CANCELLED")
 
+	// This salloc outlasts the controller, and then waits in vain for one to confirm the job's end.
+	ida := newShell(c, "ida", "list-jobs", "read-job", "submit-job", "alloc-exec", "alloc-node-exec")
+	interactive := ida.Command("bash", "-c", `salloc --mem=100 -J alone sh -c 'echo $SLURM_JOB_ID >number; until [ -e leave ]; do sleep 0.1; done; exit 4'`)
+	interactive.Dir = s.dir
+	require.NoError(t, interactive.Start())
+	s.await("", "wc -l <number", "1")
 	harness.Stop(c.Controller())
+	s.run("touch leave")
+	require.ErrorContains(t, interactive.Wait(), "exit status 4")
 	s.Cluster = s.WithEnv("CARAVAN_ADDR=" + c.AddController(harness.ControllerSpec{Config: queues + "history { enabled = false }"}).Address)
+	s.await(s.run("cat number"), "sacct -XnP -j @ -o State,ExitCode", "FAILED|4:0")
 	s.await(failed, "sacct -XnP -j @ -o State,ExitCode", "FAILED|3:0")
 	result := s.try("sacct -XnP -u otto -o State")
 	assert.Equal(t, "PENDING\n", result.Stdout)

@@ -112,7 +112,7 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	if newest == nil {
 		text := fmt.Sprintf("there is no held job with the ID or the name %q in the namespace %q", given, namespace)
 		if task := slurmTaskID.FindStringSubmatch(given); task != nil {
-			text += fmt.Sprintf("; for a task of a Slurm array give the array's number, %s, with -rank %s for logs, or -index %[2]s to change it", task[1], task[2])
+			text += fmt.Sprintf("; for a task of a Slurm array write %s, with -rank %s for logs and -index %[2]s for a change, or %[1]s[%[2]s] in a dependency", task[1], task[2])
 		}
 		return nil, false, &StatusError{Status: http.StatusNotFound, Text: c.explainMissing(text)}
 	}

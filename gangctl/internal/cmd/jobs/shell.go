@@ -157,7 +157,8 @@ func (s *Shell) runScript(ctx context.Context, command []string, in io.Reader, o
 func (s *Shell) leave(ctx context.Context, code int) {
 	waiting, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	stopped := lease.Release(waiting, s.runScript, code) != nil
+	released := lease.Release(waiting, s.runScript, code) == nil
+	stopped := !released
 	job, err := s.Client.Follow(waiting, s.Job, func(job *report.Job) bool {
 		if stopped && job.State != report.Running {
 			s.say(statusLine(job))
@@ -165,7 +166,8 @@ func (s *Shell) leave(ctx context.Context, code int) {
 		}
 		return hasLeftItsAttempt(job)
 	})
-	if err != nil || !job.State.Ended() {
+	// A job that was released ends by itself, also while no controller says so. A cancel would hide its exit code.
+	if err != nil && !released || err == nil && !job.State.Ended() {
 		s.Cancel(ctx, "")
 	}
 }

@@ -173,9 +173,12 @@ func slurmRunOf(run *Run, attempts []Attempt) SlurmRun {
 			}
 		}
 		out.Attempt, out.Started, out.Members = a.Number, a.Started, members
-		// A job that was cancelled while it waited to run again has no last attempt.
+		// A job that waits to run again has no last attempt, and nor has one that was cancelled meanwhile.
 		cause := record.Cause(a.Cause)
-		if i < len(attempts)-1 || out.State == report.Cancelled && out.EndCause == "" && (cause.Voluntary() || cause == record.Displaced) && a.Ended.Before(run.Ended) {
+		if i == len(attempts)-1 && cause != "" && !a.Ended.IsZero() && !out.State.Ended() {
+			out.State = report.Queued
+		}
+		if i < len(attempts)-1 || out.State == report.Queued || out.State == report.Cancelled && out.EndCause == "" && (cause.Voluntary() || cause == record.Displaced) && a.Ended.Before(run.Ended) {
 			out.Attempts = append(out.Attempts, report.Attempt{Attempt: a.Number, Started: a.Started, Ended: a.Ended, Cause: a.Cause, Members: members})
 			out.Started, out.Members = time.Time{}, nil
 		}

@@ -50,7 +50,7 @@ func runOf(j, parent *state.Job, r *record.Record, last history.Run) history.Run
 	run.State, run.Reason, run.Restarts, run.ExitCode, run.Ended = stateRunning, r.Reason, r.Restarts, 0, time.Time{}
 	run.Signal, run.EndCause = 0, ""
 	if r.Phase == record.Done {
-		run.State, run.ExitCode, run.Ended = string(r.Outcome), r.Current.ExitCode, r.Ended.UTC()
+		run.State, run.ExitCode, run.Ended = string(r.Outcome), r.Current.ExitCode, r.WorkEnded().UTC()
 		run.Signal, run.EndCause = r.Current.Signal, string(r.Current.EndCause)
 	}
 	if run.Submitted.IsZero() || r.Submitted.Before(run.Submitted) {

@@ -127,6 +127,31 @@ func (g *Gang) backOffIfRepeated(r *record.Record) {
 	r.Reason += `; if each start of the gang changes a template, give that change_mode = "noop" or "signal"`
 }
 
+// attemptEnd returns when an attempt has ended. That is now, unless its members exited long ago, as while no controller led.
+func (g *Gang) attemptEnd(started time.Time) time.Time {
+	end, members := started, g.Members()
+	for _, m := range members {
+		if m.Alloc == nil || m.Alloc.Live() || m.Alloc.Lost() {
+			return g.Now
+		}
+		for _, name := range OwnTasks(m.Alloc) {
+			task := m.Alloc.Tasks[name]
+			finished := task.Finished
+			if g.laterTask() == nil && !task.Started.IsZero() && task.Started.Before(started) {
+				// The node's clock may be behind.
+				finished = started.Add(finished.Sub(task.Started))
+			}
+			if finished.After(end) {
+				end = finished
+			}
+		}
+	}
+	if end.Equal(started) || g.Now.Sub(end) < EventLag {
+		return g.Now
+	}
+	return end
+}
+
 // notePastAttempt adds the current attempt to the record's PastAttempts, if it got past the gate.
 func (g *Gang) notePastAttempt(r *record.Record) {
 	const remembered = 10
@@ -137,7 +162,7 @@ func (g *Gang) notePastAttempt(r *record.Record) {
 	if g.Now.Sub(started) > 2*g.Timing.MaxRestartDelay {
 		r.BackoffCount = 0
 	}
-	past := record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.Now, Reason: fmt.Sprintf("%.500s", r.Reason)}
+	past := record.PastAttempt{Attempt: r.Attempt, Started: started, Ended: g.attemptEnd(started), Reason: fmt.Sprintf("%.500s", r.Reason)}
 	r.PastAttempts = append(r.PastAttempts, past)
 	for ; len(r.PastAttempts) > remembered; r.PastAttempts = r.PastAttempts[1:] {
 		r.RanEarlier += r.PastAttempts[0].Ended.Sub(r.PastAttempts[0].Started)

@@ -248,3 +248,18 @@ func TestAJobWithoutAGateThatIsCollectedUnseenDoesNotRunAgain(t *testing.T) {
 	require.Equal(t, record.Failed, s.Record.Outcome)
 	require.Contains(t, s.Record.Reason, "before their results were read")
 }
+
+func TestAnOutageIsNoRunTime(t *testing.T) {
+	for _, nodeClockBehind := range []time.Duration{0, time.Minute} {
+		s := admitted(t, nil)
+		members := s.place(2)
+		started, byNode := s.Now, s.Now.Add(-nodeClockBehind)
+		for i, m := range members {
+			s.end(m, api.AllocClientStatusComplete, nomad.Task{Exited: true, Started: byNode, Finished: byNode.Add(time.Duration(11+i) * time.Second)})
+		}
+		s.wait(time.Hour)
+		require.Equal(t, record.Succeeded, s.Record.Outcome)
+		require.Equal(t, 12*time.Second, s.RunTime())
+		require.Equal(t, started.Add(12*time.Second), s.Record.WorkEnded())
+	}
+}

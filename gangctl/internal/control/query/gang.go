@@ -54,7 +54,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
 		out.Signal, out.EndCause = r.Current.Signal, report.EndCause(r.Current.EndCause)
-		out.Started, out.Ended, out.Members = r.Current.Started, r.Ended, reportMembers(s, j)
+		out.Started, out.Ended, out.Members = r.Current.Started, r.WorkEnded(), reportMembers(s, j)
 		if problem := j.Problem(); problem != nil && j.Job.Spec.Fingerprint != r.Fingerprint {
 			out.Warnings = append(out.Warnings, "the jobspec submitted last is invalid and never ran; the outcome is that of the one before: "+problem.Error())
 		}

@@ -108,7 +108,7 @@ func (a *slurmArray) collectDerived(task report.ArrayTask, derived *state.Job) {
 	if task.State.Ended() && task.State != report.Invalid && a.Scope == report.SlurmActive && !derived.HoldsResources() {
 		return
 	}
-	entry := a.liveEntry(a.base, derived)
+	entry := a.orStored(a.liveEntry(a.base, derived), a.base, a.stored[task.Index])
 	switch {
 	case entry.Started == 0 && task.State == report.Cancelled:
 		a.cancelled.indexes = append(a.cancelled.indexes, task.Index)

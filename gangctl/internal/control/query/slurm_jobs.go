@@ -32,7 +32,7 @@ type slurmList struct {
 	now    time.Time
 	answer report.SlurmJobs
 	found  map[int64]bool
-	// lacksDetails says that some task is known only by its outcome.
+	// lacksDetails says that some job or task is known only by its outcome.
 	lacksDetails bool
 }
 
@@ -114,7 +114,7 @@ func (l *slurmList) add(source slurmSource) {
 	}
 	l.addRequeued(base, source.stored)
 	if source.live != nil {
-		l.keep(l.liveEntry(base, source.live))
+		l.keep(l.orStored(l.liveEntry(base, source.live), base, source.stored))
 	} else {
 		l.keep(slurmEntry(base, &source.stored.Job))
 	}
@@ -174,6 +174,20 @@ func (l *slurmList) keep(entry report.SlurmJob) {
 	}
 }
 
+var slurmInterruptions = map[record.Cause]report.SlurmState{record.Preempted: report.SlurmPreempted, record.Displaced: report.SlurmNodeFail}
+
+// orStored returns the history's account in place of the entry of an ended job whose members Nomad has collected. run may be nil.
+func (l *slurmList) orStored(entry, base report.SlurmJob, run *history.SlurmRun) report.SlurmJob {
+	if !entry.State.Ended() || entry.Started == 0 || len(entry.Nodes) >= len(base.Request.Nodes) {
+		return entry
+	}
+	if run == nil || !run.State.Ended() {
+		l.lacksDetails = true
+		return entry
+	}
+	return slurmEntry(base, &run.Job)
+}
+
 // addRequeued adds the earlier attempts of a run, which may be nil, if those are wanted.
 func (l *slurmList) addRequeued(base report.SlurmJob, run *history.SlurmRun) {
 	if !l.Requeued || run == nil {
@@ -181,9 +195,7 @@ func (l *slurmList) addRequeued(base report.SlurmJob, run *history.SlurmRun) {
 	}
 	for _, attempt := range run.Attempts {
 		entry := slurmEntry(base, &report.Job{State: report.Cancelled, Attempt: attempt.Attempt, Started: attempt.Started, Ended: attempt.Ended, Members: attempt.Members})
-		if entry.State = report.SlurmRequeued; record.Cause(attempt.Cause) == record.Preempted {
-			entry.State = report.SlurmPreempted
-		}
+		entry.State = cmp.Or(slurmInterruptions[record.Cause(attempt.Cause)], report.SlurmRequeued)
 		l.keep(entry)
 	}
 }

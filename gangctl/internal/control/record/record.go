@@ -218,3 +218,11 @@ func (r *Record) Clone() *Record {
 	}
 	return &c
 }
+
+// WorkEnded returns when a run that is Done has stopped running. That is before Ended if no controller led at the time.
+func (r *Record) WorkEnded() time.Time {
+	if last := len(r.PastAttempts) - 1; last >= 0 && r.Outcome != Cancelled && r.PastAttempts[last].Started.Equal(r.Current.Started) {
+		return r.PastAttempts[last].Ended
+	}
+	return r.Ended
+}
