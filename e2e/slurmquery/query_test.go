@@ -72,6 +72,10 @@ queue "short" { default_walltime = "10m" }
 
 func TestQueries(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: harness.Nodes(2, 1), ACL: true, Controller: harness.ControllerSpec{Config: queues}})
+	// This leaves numbers from 201 on, of which none begins with another. Nomad 1.9.6 to 1.11.2 never collects a job 1 that ends while 10 waits.
+	first := newShell(c, "first")
+	first.run("scancel %s", first.submit("--hold --array=1-199 --wrap true"))
+	first.await("", "squeue -h", "")
 	c.Together(map[string]harness.Subtest{
 		"jobs that wait":      testWaiting,
 		"a queue's walltime":  testDefaultWalltime,
