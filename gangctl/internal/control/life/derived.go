@@ -187,8 +187,10 @@ func (g *Gang) MayStartDerived(d DerivedJob) bool {
 		return false
 	}
 	// A replica of an earlier version may start until it is replaced, but not one that scaling has removed.
-	rank, _ := RankOf(g.DerivedGroups(), id)
-	return rank >= 0 || g.Problem() != nil
+	rank, current := RankOf(g.DerivedGroups(), id)
+	// Nor one that was first seen after its jobspec had gone. Its owner can't be told, so no user's limit would hold for it.
+	ownerless := !current && d.Record == nil && d.Owner().User == "" && g.Owner().User != ""
+	return rank >= 0 && !ownerless || g.Problem() != nil
 }
 
 // LacksSuccessesOf reports whether the parent has yet to record some tasks that a derived job's member has gone on from.

@@ -68,6 +68,13 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// In these seeds a service is submitted anew before any controller has seen the replicas of its last version.
+func TestSimulationOfReplicasWithoutAnOwner(t *testing.T) {
+	for _, seed := range []uint64{firstSeedWithPolicy + 21, firstSeedWithSweeps + 34} {
+		synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
+	}
+}
+
 // simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
 type simulation struct {
 	*testing.T
