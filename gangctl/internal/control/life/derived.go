@@ -189,7 +189,7 @@ func (g *Gang) MayStartDerived(d DerivedJob) bool {
 	// A replica of an earlier version may start until it is replaced, but not one that scaling has removed.
 	rank, current := RankOf(g.DerivedGroups(), id)
 	// Nor one that was first seen after its jobspec had gone. Its owner can't be told, so no user's limit would hold for it.
-	ownerless := !current && d.Record == nil && d.Owner().User == "" && g.Owner().User != ""
+	ownerless := !current && d.Gang != nil && d.Record == nil && d.Owner().User == "" && g.Owner().User != ""
 	return rank >= 0 && !ownerless || g.Problem() != nil
 }
 
