@@ -261,5 +261,6 @@ func TestAnOutageIsNoRunTime(t *testing.T) {
 		require.Equal(t, record.Succeeded, s.Record.Outcome)
 		require.Equal(t, 12*time.Second, s.RunTime())
 		require.Equal(t, started.Add(12*time.Second), s.Record.WorkEnded())
+		require.WithinDuration(t, s.Record.WorkEnded(), s.Record.Ending().Ended, time.Second, "gangctl finds a run in the history by its end")
 	}
 }

@@ -136,7 +136,7 @@ func (r *Record) Ending() Ending {
 	}
 	return Ending{
 		SucceededIndexes: succeeded, Started: started, Signal: r.Current.Signal, Cause: r.Current.EndCause,
-		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.Ended.UTC().Truncate(time.Second),
+		Job: keyHash(r.Key()), Spec: r.Fingerprint, Run: r.RunID(), CreateIndex: r.CreateIndex, Outcome: r.Outcome, Ended: r.WorkEnded().UTC().Truncate(time.Second),
 		EndIndex: r.EndIndex, ExitCode: r.Current.ExitCode, Reason: fmt.Sprintf("%.500s", r.Reason), Attempt: r.Attempt, Restarts: r.Restarts,
 	}
 }
