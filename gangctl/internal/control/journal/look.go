@@ -124,7 +124,7 @@ func (l *look) leaveRun(next *record.Record) bool {
 // noteRecord enters a record's run, and notes its attempt.
 func (l *look) noteRecord(r *record.Record, revision uint64) {
 	if l.run == nil || l.run.entry.ID != r.RunID() {
-		l.run = &trackedRun{inherited: l.first}
+		l.run, l.earlierRun = &trackedRun{inherited: l.first}, l.run
 	}
 	run := l.run
 	if revision < run.entry.Revision {
@@ -142,40 +142,45 @@ func (l *look) noteRecord(r *record.Record, revision uint64) {
 		run.spec = cmp.Or(specOf(l.facts, r), run.spec)
 	}
 	if (changed || run.hasNewSpec()) && (run.entered || hasBegun(r) || !entry.Started.IsZero()) {
-		l.enterRun(l.trackedJob, l.knows(r))
+		l.enterRun(l.trackedJob, run, l.knows(r))
 	}
 	l.enterParentsStart(entry)
 	l.noteAttempt(r, revision)
 }
 
-// trackedParent returns nil unless the job is derived, and its parent is still in the run that it belongs to.
-func (l *look) trackedParent(derived history.Run) *trackedJob {
+// trackedParent returns the parent of a derived job, and that run of it which the job belongs to. Both are nil if
+// that run is no longer tracked.
+func (l *look) trackedParent(derived history.Run) (*trackedJob, *trackedRun) {
 	if l.facts.DerivedID == nil {
-		return nil
+		return nil, nil
 	}
-	if parent := l.journal.tracker.jobs[l.facts.DerivedID.Parent]; parent != nil && parent.run != nil && parent.run.entry.ID == derived.ParentRun {
-		return parent
+	if parent := l.journal.tracker.jobs[l.facts.DerivedID.Parent]; parent != nil {
+		for _, run := range []*trackedRun{parent.run, parent.earlierRun} {
+			if run != nil && run.entry.ID == derived.ParentRun {
+				return parent, run
+			}
+		}
 	}
-	return nil
+	return nil, nil
 }
 
 // enterParentsStart gives a parent's run the start of the first of its derived jobs.
 func (l *look) enterParentsStart(derived history.Run) {
-	parent := l.trackedParent(derived)
+	parent, run := l.trackedParent(derived)
 	if parent == nil || derived.Started.IsZero() {
 		return
 	}
-	if run := parent.run; run.entry.Started.IsZero() || derived.Started.Before(run.entry.Started) {
+	if run.entry.Started.IsZero() || derived.Started.Before(run.entry.Started) {
 		run.entry.Started = derived.Started
 		// An earlier leader has entered this only if it has come past both records.
-		l.enterRun(parent, l.facts.Record != nil && l.knows(l.facts.Record) && parent.record != nil && l.knows(parent.record))
+		l.enterRun(parent, run, l.facts.Record != nil && l.knows(l.facts.Record) && parent.record != nil && l.knows(parent.record))
 		l.receipt.history = max(l.receipt.history, parent.receipt.history)
 	}
 }
 
 // enterRun enters a job's run, with its jobspec if that is new. known says that an earlier leader has done so.
-func (l *look) enterRun(t *trackedJob, known bool) {
-	run, text := t.run, ""
+func (l *look) enterRun(t *trackedJob, run *trackedRun, known bool) {
+	text := ""
 	if run.hasNewSpec() {
 		text, run.enteredSpec = l.journal.jobspecOf(run), run.spec.Fingerprint
 	}

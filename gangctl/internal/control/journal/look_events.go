@@ -90,9 +90,10 @@ func (l *look) ranCommands() bool {
 
 // announceParentsStart does that when the first of its derived jobs starts. Each leader that sees one start repeats it.
 func (l *look) announceParentsStart(at time.Time) {
-	parent := *l
-	parent.trackedJob, parent.known = l.trackedParent(l.run.entry), cursor{}
-	if parent.trackedJob != nil && parent.run.entry.State == stateRunning && !l.announcedEarlier() {
+	job, run := l.trackedParent(l.run.entry)
+	if job != nil && run == job.run && run.entry.State == stateRunning && !l.announcedEarlier() {
+		parent := *l
+		parent.trackedJob, parent.known = job, cursor{}
 		parent.announce(report.JobStarted, at, history.Attempt{})
 	}
 }

@@ -26,7 +26,8 @@ type trackedJob struct {
 	// waiting is the job while it waits without a record. Only the loop's goroutine reads it.
 	waiting *state.Job
 
-	run *trackedRun
+	// run is the latest one. earlierRun is the one before, whose derived jobs may still be starting.
+	run, earlierRun *trackedRun
 	// attempt is the latest one, and earlier the one before. Either may be nil, or of an earlier run.
 	attempt, earlier *trackedAttempt
 	members          map[string]*trackedMember
