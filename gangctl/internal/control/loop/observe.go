@@ -116,11 +116,9 @@ func (t *jobTable) refresh(j *state.Job, now time.Time) {
 	job := entry.Job
 	mayTakeUp := j.Managed || t.UnreadableRecord(j.Key) == ""
 	managed := j.Record != nil || j.Work != nil || j.Failure != nil || job != nil && job.Form != jobspec.Plain && mayTakeUp
-	if job == nil && j.Job != nil && j.Job.Form == jobspec.Held && !j.Job.Stop {
-		j.LeftWhileHeld = state.Departure{CreateIndex: j.Job.CreateIndex, At: now}
-	}
+	j.NoteDeparture(job, now)
 	if j.Managed && !managed {
-		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex, LeftWhileHeld: j.LeftWhileHeld}
+		*j = state.Job{Key: j.Key, DerivedID: j.DerivedID, NotedOutcomeIndex: j.NotedOutcomeIndex, Departure: j.Departure}
 	}
 	if !slices.Equal(j.Allocs, entry.Allocs) {
 		j.ActionsInARow, j.SearchedForAdmitted = 0, false

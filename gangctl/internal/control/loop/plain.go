@@ -2,7 +2,9 @@ package loop
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -47,10 +49,23 @@ func (t *jobTable) notePlainOutcome(j *state.Job) {
 
 // retention is the mirror's nomad.Retention. A run that goes on needs the ends of its members, whenever
 // Nomad collects those, and so does a job without the hold until its outcome is noted.
+// A job that a listing is the first to miss stays known, without its members, until its event is overdue.
 func (t *jobTable) retention(key jobspec.Key) (since uint64, keep bool) {
-	switch j := cmp.Or(t.Jobs[key], &state.Job{}); {
+	j := *cmp.Or(t.Jobs[key], &state.Job{Key: key})
+	if since, keep = t.retentionOfMembers(&j); keep {
+		return since, true
+	}
+	entry := t.mirror.Entry(key)
+	j.Now = time.Now()
+	j.NoteDeparture(entry.Job, j.Now)
+	j.Job, j.Removal = entry.Job, entry.Removal
+	return math.MaxUint64, j.AwaitsRemovalEvent()
+}
+
+func (t *jobTable) retentionOfMembers(j *state.Job) (since uint64, keep bool) {
+	switch {
 	case !j.Managed:
-		entry := t.mirror.Entry(key)
+		entry := t.mirror.Entry(j.Key)
 		job := lastPlainJob(entry.Job, entry.Removal)
 		return 0, job != nil && job.Type != api.JobTypeService && job.Type != api.JobTypeSystem && j.NotedOutcomeIndex != job.Index
 	case j.Record == nil || j.Record.Phase == record.Done:

@@ -75,6 +75,14 @@ func TestSimulationOfReplicasWithoutAnOwner(t *testing.T) {
 	}
 }
 
+// In the first of these seeds a job that has ended is submitted again and purged before any event of that has come. In the
+// second an array is stopped as its first member starts, and is submitted anew at once.
+func TestSimulationOfRunsThatEndAtOnce(t *testing.T) {
+	for _, seed := range []uint64{116, firstSeedWithUsers + 23} {
+		synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
+	}
+}
+
 // simulation is the run of one seed: the model of Nomad, its users and operators, and the controllers.
 type simulation struct {
 	*testing.T

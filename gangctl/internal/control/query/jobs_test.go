@@ -11,10 +11,10 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-func TestAHeldJobThatAReadFindsGoneAwaitsItsEvent(t *testing.T) {
+func TestAJobThatAReadFindsGoneAwaitsItsEvent(t *testing.T) {
 	key := jobspec.Key{Namespace: "default", ID: "purged"}
 	for since, seen := range map[time.Duration]bool{0: false, time.Minute: true} {
-		s := &state.State{Jobs: map[jobspec.Key]*state.Job{key: {Key: key, LeftWhileHeld: state.Departure{At: time.Now().Add(-since)}}}}
+		s := &state.State{Jobs: map[jobspec.Key]*state.Job{key: {Key: key, Departure: state.Departure{At: time.Now().Add(-since)}}}}
 		require.Equal(t, seen, Progress(s, key, 0).Seen)
 	}
 }

@@ -47,8 +47,8 @@ type Job struct {
 	Lineup      Lineup
 	// LastHeld is the last held version that the job has had, unless it has got a record since.
 	LastHeld *jobspec.Job
-	// LeftWhileHeld is the last time that Nomad was found to have lost the job while it was held and not stopped.
-	LeftWhileHeld Departure
+	// Departure is the last time that Nomad was found to have lost the job while it had a jobspec of ours.
+	Departure Departure
 	// NotedOutcomeIndex is the index of the version of a plain job whose outcome has been taken for the endings.
 	NotedOutcomeIndex uint64
 
@@ -119,11 +119,18 @@ func (j *Job) ShownOwner() record.Owner {
 	return g.Owner()
 }
 
-// AwaitsRemovalEvent reports whether a read has just found a held job gone, and no event has yet said whether it
-// was purged or collected.
+// NoteDeparture sets Departure if next, which is about to replace Job, shows that Nomad has lost it.
+func (j *Job) NoteDeparture(next *jobspec.Job, now time.Time) {
+	if next == nil && j.HasSpec() && !j.IsDerived() {
+		j.Departure = Departure{CreateIndex: j.Job.CreateIndex, At: now}
+	}
+}
+
+// AwaitsRemovalEvent reports whether a read has just found a job gone, and no event has yet said whether it
+// was purged or collected, and in which version. Even a job that had ended may have been submitted again first.
 func (j *Job) AwaitsRemovalEvent() bool {
-	told := j.Removal != nil && j.Removal.Job.CreateIndex == j.LeftWhileHeld.CreateIndex
-	return j.Job == nil && !told && j.Now.Before(j.LeftWhileHeld.At.Add(life.EventLag))
+	told := j.Removal != nil && j.Removal.Job.CreateIndex == j.Departure.CreateIndex
+	return j.Job == nil && !told && j.Now.Before(j.Departure.At.Add(life.EventLag))
 }
 
 // HasEarlierJobsRecord reports whether the record is that of an earlier job with the same ID.
