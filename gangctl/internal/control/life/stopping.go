@@ -29,6 +29,13 @@ func (g *Gang) Stop(cause record.Cause, reason string) *Action {
 	return &Action{Save: r}
 }
 
+// RequeueWithoutGrace ends the attempt with no checkpoint signal and no time to save, and puts the gang back in line.
+func (g *Gang) RequeueWithoutGrace(reason string) *Action {
+	action := g.Stop(record.Requeued, reason)
+	action.Save.Current.GraceSignal, action.Save.Current.StopAt = "", time.Time{}
+	return action
+}
+
 func (g *Gang) stopFor(reason *stopReason) *Action {
 	action := g.Stop(reason.cause, reason.text)
 	action.Save.Current.ExitCode, action.Save.Current.Signal = reason.failed.ExitCode, reason.failed.ExitSignal

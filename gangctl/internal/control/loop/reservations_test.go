@@ -46,6 +46,26 @@ func TestAWeeklyReservationComesAndGoesByItself(t *testing.T) {
 	})
 }
 
+func TestAReplicaThatAReservationStopsKeepsItsStickyDisk(t *testing.T) {
+	inScene(t, func(s *scene) {
+		service := &job{traits: traits{id: "service", service: true, independent: true, sticky: true}, priority: 50, groups: []group{{name: "a", count: 1, milli: 1000}}}
+		spec := service.spec()
+		spec.Meta["gang_checkpoint"] = "SIGUSR1@5m"
+		s.register(spec)
+		time.Sleep(runsWithin)
+		r := maintenance(time.Now().Add(time.Minute))
+		r.AtStart = reserve.Stop
+		_, err := s.controller.Reserve(s.Context(), r)
+		require.NoError(s, err)
+		time.Sleep(90 * time.Second)
+		require.Empty(s, s.nodesOf("service"), "it gets no time to save")
+		time.Sleep(time.Minute)
+		members := s.nomad.History()
+		require.Len(s, members, 2)
+		assert.Equal(s, gate.ShortID(members[0].Alloc), members[1].Inherits)
+	})
+}
+
 func TestAReservationHoldsThoughTheAnswerToItsWriteWasLost(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.intercept.Store(new(interceptor(func(r *http.Request, _ string) (*http.Response, error) {

@@ -56,6 +56,10 @@ func (s stops) actionFor(j *state.Job, stop sched.Stop) (*life.Action, error) {
 			// Nomad may still be placing it, and a run that has ended would not know those members for its own.
 			return j.Stop(record.Requeued, stop.Reason), nil
 		}
+		if j.IsDerived() && j.Spec().Service() {
+			// Its service would make it anew, as a run that knows nothing of its sticky disk.
+			return j.RequeueWithoutGrace(stop.Reason), nil
+		}
 		return j.EndBy(record.EndedByReservation, record.Cancelled, stop.Reason), nil
 	case sched.Move, sched.Turn:
 		return s.move(j, stop), nil
