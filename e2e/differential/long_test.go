@@ -117,7 +117,7 @@ func TestSequences(t *testing.T) {
 				[]string{"v1 starts in the same allocation with b, and finds the files of v1", "exits with 3"}),
 		},
 		"new tag and then an update": {
-			job: roamingService, prepare: func(r *run) { r.setTag("old") },
+			job: service, prepare: func(r *run) { r.setTag("old") },
 			act: func(r *run) {
 				for _, tag := range []string{"new", "old"} {
 					r.setTag(tag)
