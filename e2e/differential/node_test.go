@@ -3,6 +3,7 @@ package differential_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/require"
@@ -88,6 +89,7 @@ func testDisconnection(t *testing.T, driver string) {
 		harness.Pause(c.Node(1))
 		defer harness.Resume(c.Node(1))
 		for _, way := range []string{plain, gang, independent} {
+			runs["past lost_after/"+way].waitPastLostAfter()
 			for _, name := range []string{"past lost_after", "no disconnect block", "keep the original"} {
 				r := runs[name+"/"+way]
 				r.WaitReported(r.WaitStarts(2)[1])
@@ -96,6 +98,20 @@ func testDisconnection(t *testing.T, driver string) {
 		node, _, err := c.API.Nodes().Info(c.Node(1).ID, nil)
 		require.NoError(t, err)
 		require.Equal(t, api.NodeStatusDisconnected, node.Status)
+	})
+}
+
+// waitPastLostAfter waits until Nomad has given up the first allocation. Nomad sets its one evaluation for that a moment
+// before the time that it checks, so on a busy server it can come too early. Another is then asked for, as an operator would.
+func (r *run) waitPastLostAfter() {
+	const overdue = 10 * time.Second
+	r.c.Eventually("Nomad to give up "+r.ID, func() bool {
+		alloc := r.c.Alloc(r.first[0].Alloc)
+		if alloc.ClientStatus == api.AllocClientStatusUnknown && time.Since(time.Unix(0, alloc.ModifyTime)) > overdue {
+			_, _, err := r.c.API.Jobs().ForceEvaluate(alloc.JobID, nil)
+			require.NoError(r.t, err)
+		}
+		return len(r.Starts()) > 1
 	})
 }
 

@@ -16,9 +16,10 @@ import (
 )
 
 // script writes what happens to it into the diary $1/$2. It saves on SIGUSR1, for as long as the file $1/slow exists.
+// It takes no notice of a second signal, such as a new leader sends.
 // While $1/broken exists it crashes at its start, and with $1/done it ends.
 const script = `note() { echo "$1 $NODE" >> "$diary"; }; dir=$1; diary=$1/$2
-trap 'note saving; while [ -e "$dir/slow" ]; do sleep 0.1; done; note saved; exit 0' USR1
+trap 'trap : USR1; note saving; while [ -e "$dir/slow" ]; do sleep 0.1; done; note saved; exit 0' USR1
 if [ -e "$dir/broken" ]; then note crashed; exit 1; fi
 note started; while [ ! -e "$dir/done" ]; do sleep 0.2; done`
 
