@@ -55,7 +55,7 @@ func testArguments(t *testing.T, c *harness.Cluster) {
 func testPrint(t *testing.T, c *harness.Cluster) {
 	dir := t.TempDir()
 	jobspec := c.Gangctl(append([]string{"submit", "-print", "-name", "printed"}, echoing(dir)...)...)
-	assert.Contains(t, c.TryGangctl("status", "printed").Stderr, "no held job")
+	assert.Contains(t, c.TryGangctl("status", "printed").Stderr, "no Caravan job")
 	c.Submit(jobspec)
 	c.Gangctl("wait", "printed")
 	checkEchoed(t, dir)

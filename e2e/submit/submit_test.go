@@ -77,7 +77,7 @@ func testBadInput(t *testing.T, c *harness.Cluster) {
 		"-n 0":                      "1 or more",
 		"-gpus 1.5":                 "one GPU",
 		"-P gpu-a10":                `no node pool "gpu-a10"; the nearest is "gpu-a100"`,
-		"-after-success missing":    `-after-success: there is no held job with the ID or the name "missing"`,
+		"-after-success missing":    `-after-success: there is no Caravan job with the ID or the name "missing"`,
 		"-queue missing":            "missing",
 		"-topology shelf":           "shelf",
 		"-walltime 1m -warn SIG@1s": "gang_warn",

@@ -96,7 +96,8 @@ type Wait struct {
 	// Reason is a sentence with numbers, such as "4 of 5 members fit: ...".
 	Reason string
 	Kind   WaitKind
-	// Position is the gang's place in the order of admission, from 1, or 0 if it has none.
+	// Position is the gang's place in the order of admission, from 1, or 0 if it has none. Gangs with one
+	// Parent share the place of the first of them.
 	Position int
 	// ExpectedStart is 0 where it can't be known.
 	ExpectedStart Seconds

@@ -55,7 +55,7 @@ func (e *explainer) explain() map[string]Wait {
 	forecastStarts(e.cycle, order)
 	e.plannedWhole = map[*demand]bool{}
 	e.forgetFindings()
-	position, withOwnRoom, overtaken := 0, 0, overtakers{}
+	inLine, positions, withOwnRoom, overtaken := 0, map[string]int{}, 0, overtakers{}
 	for _, w := range order {
 		if w.outOfLine != nil {
 			waits[w.ID] = Wait{Reason: outOfLineReason(w.outOfLine), Kind: ForLimit, Passing: true}
@@ -86,11 +86,12 @@ func (e *explainer) explain() map[string]Wait {
 		}
 		wait.Reason += ownRoomClause(kept)
 		if !tooLarge {
-			position++
-			wait.Position = position
+			inLine++
+			wait.Position = cmp.Or(positions[w.waitingJob()], len(positions)+1)
+			positions[w.waitingJob()] = wait.Position
 			wait.Reason += overtaken.clause(w)
 		}
-		wait.Kind = cmp.Or(wait.Kind, inLineKind(w, position))
+		wait.Kind = cmp.Or(wait.Kind, inLineKind(w, inLine))
 		waits[w.ID] = wait
 	}
 	return waits

@@ -47,6 +47,7 @@ type Config struct {
 	History    History
 	JobWebhook JobWebhook
 	Slurm      Slurm
+	Dashboard  Dashboard
 	// Throughputs is the relative speed by job type and then by GPU model.
 	Throughputs map[string]map[string]float64
 

@@ -44,6 +44,7 @@ func (c *Config) read(s *section) {
 	s.singleBlock("owners", c.readOwners)
 	s.singleBlock("unix_users", c.readUnixUsers)
 	s.singleBlock("job_webhook", c.readJobWebhook)
+	s.singleBlock("dashboard", c.readDashboard)
 	c.readHistory(s)
 	s.namedBlocks("job_type", c.readJobType)
 	c.readQueues(s)

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -57,7 +59,7 @@ func (c *Client) OnClient(ctx context.Context, alloc *Alloc) bool {
 
 // LogTail returns the last bytes, up to size, of a task's stream "stdout" or "stderr".
 func (c *Client) LogTail(ctx context.Context, namespace, alloc, task, stream string, size int) ([]byte, error) {
-	options := &api.QueryOptions{Namespace: namespace, Headers: NoGzipHeaders(), Params: map[string]string{
+	options := &api.QueryOptions{Namespace: namespace, AuthToken: c.token, Headers: NoGzipHeaders(), Params: map[string]string{
 		"task": task, "type": stream, "origin": api.OriginEnd, "offset": strconv.Itoa(size), "plain": "true",
 	}}
 	var tail []byte
@@ -71,4 +73,19 @@ func (c *Client) LogTail(ctx context.Context, namespace, alloc, task, stream str
 		return nil, fmt.Errorf("read the %s of task %q of allocation %s: %w", stream, task, alloc, err)
 	}
 	return tail[max(0, len(tail)-size):], nil
+}
+
+// IsLogDenied reports whether an error is Nomad's refusal to read a log. The route of logs can give that the status 500.
+func IsLogDenied(err error) bool {
+	return err != nil && (HTTPStatus(err) == http.StatusForbidden || strings.Contains(err.Error(), api.PermissionDeniedErrorContent))
+}
+
+// IsLogGone reports whether an error says that Nomad has removed an allocation or its files.
+func IsLogGone(err error) bool {
+	return err != nil && (HTTPStatus(err) == http.StatusNotFound || IsFileRemoved(err) || strings.Contains(err.Error(), "Unknown allocation"))
+}
+
+// IsFileRemoved reports whether an error says that an allocation lacks a file.
+func IsFileRemoved(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "no such file or directory")
 }

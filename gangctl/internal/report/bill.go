@@ -40,6 +40,19 @@ type BillSubject struct {
 	Model     string `json:"model,omitempty"`
 }
 
+// Cells returns those of its fields that a bill with a grouping has columns for.
+func (s BillSubject) Cells(by string) []any {
+	switch by {
+	case ByJob:
+		return []any{s.Job, s.Namespace, s.User}
+	case ByQueue:
+		return []any{s.Queue}
+	case ByModel:
+		return []any{s.Model}
+	}
+	return []any{s.User}
+}
+
 // BillLine is a line of a bill.
 type BillLine struct {
 	BillSubject

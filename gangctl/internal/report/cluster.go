@@ -20,8 +20,10 @@ type GPU struct {
 	SliceMilli int      `json:"slice_milli"`
 	Simulated  bool     `json:"simulated"`
 	// Healthy is false for a GPU that gets no new work, and Cause then says why.
-	Healthy     bool   `json:"healthy"`
-	Cause       string `json:"cause,omitempty"`
+	Healthy bool   `json:"healthy"`
+	Cause   string `json:"cause,omitempty"`
+	// Unavailable is set if that is only for its node's sake, and says how the node is: "ineligible", "draining" or "down", for example.
+	Unavailable string `json:"unavailable,omitempty"`
 	BookedMilli int    `json:"booked_milli"`
 	FreeMilli   int    `json:"free_milli"`
 	// FragmentedMilli is this GPU's part of the free milli on its node that the expected
@@ -43,8 +45,10 @@ type Holder struct {
 	Milli     int    `json:"milli"`
 	Namespace string `json:"namespace,omitempty"`
 	Job       string `json:"job,omitempty"`
-	Task      string `json:"task,omitempty"`
-	AllocID   string `json:"alloc_id,omitempty"`
+	// Parent is the job that Job was derived from, such as its array.
+	Parent  string `json:"parent,omitempty"`
+	Task    string `json:"task,omitempty"`
+	AllocID string `json:"alloc_id,omitempty"`
 	// Enforcement is what keeps the task to its share: "hard", "mps", "guard", "warn" or "unenforced",
 	// or "whole" if it has all of the GPU.
 	Enforcement string `json:"enforcement,omitempty"`
@@ -66,10 +70,12 @@ type Queue struct {
 	Borrowed float64 `json:"borrowed"`
 	// Unheld is the part of Used that jobs without the hold have.
 	Unheld float64 `json:"unheld"`
-	// Demand is what its waiting gangs ask for.
-	Demand  float64 `json:"demand"`
-	Running int     `json:"running"`
-	Waiting int     `json:"waiting"`
+	// Running and Waiting count gangs and independent members, and WaitingMembers is how many of Waiting are the
+	// latter. Demand is what all that wait ask for.
+	Demand         float64 `json:"demand"`
+	Running        int     `json:"running"`
+	Waiting        int     `json:"waiting"`
+	WaitingMembers int     `json:"waiting_members,omitempty"`
 	// RecentGPUHours is the decayed GPU time that fair share is based on.
 	RecentGPUHours float64 `json:"recent_gpu_hours"`
 	// Share is the queue's fraction, from 0 to 1, of the recent GPU time of it and its siblings.
@@ -108,6 +114,8 @@ type Health struct {
 	Leader  bool   `json:"leader"`
 	Version string `json:"version"`
 	Problem string `json:"problem,omitempty"`
+	// Time is that of the controller's clock.
+	Time time.Time `json:"time,omitzero"`
 	// Proxy is set if this controller runs one.
 	Proxy   *ProxyHealth   `json:"proxy,omitempty"`
 	History *HistoryHealth `json:"history,omitempty"`

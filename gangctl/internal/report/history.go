@@ -11,14 +11,17 @@ const (
 	// RouteHistory takes a namespace and a HistoryQuery, and gives a RunPage of runs without their attempts.
 	RouteHistory = "/v1/history"
 	// RouteHistoryJob gives one Run with its attempts. It takes a namespace, and either run, or id for the newest
-	// run of that job, or name for that of the newest job with the name, which user can limit to one owner's.
+	// run of that job, or name for that of the newest job with the name, which user can limit to one owner's. With the
+	// run of an array, index chooses the run of one member.
 	RouteHistoryJob = "/v1/history/job"
-	// RouteHistoryOutput gives []Output for a namespace and a run, with that of the run's derived jobs.
+	// RouteHistoryOutput gives []Output for a namespace and a run, with that of the run's derived jobs, or only that of one alloc.
 	RouteHistoryOutput = "/v1/history/output"
-	// RouteHistoryJobspec takes what RouteHistoryJob takes, and gives that run's held job in Nomad's JSON.
+	// RouteHistoryJobspec takes what RouteHistoryJob takes, and gives that run's jobspec, with the hold, in Nomad's JSON.
 	RouteHistoryJobspec = "/v1/history/jobspec"
 	// RouteHistoryBill takes a namespace and a HistoryQuery, and gives a Bill.
 	RouteHistoryBill = "/v1/history/bill"
+	// RouteHistoryBillCSV gives the same bill whole, as "gangctl usage -csv" prints it.
+	RouteHistoryBillCSV = "/v1/history/bill.csv"
 	// RouteHistoryWorkload is RouteHistory with each run's Bookings and Jobspec.
 	RouteHistoryWorkload = "/v1/history/workload"
 )
@@ -54,6 +57,8 @@ type Run struct {
 	FailedIndexes string `json:"failed_indexes,omitempty"`
 	// CancelledIndexes has those that were cancelled by their indexes. One that was no job yet has no run of its own.
 	CancelledIndexes string `json:"cancelled_indexes,omitempty"`
+	// MemberIndexes has, by their states, the indexes of an array's members that have runs of their own. Lists leave it out.
+	MemberIndexes map[State]string `json:"member_indexes,omitempty"`
 	// Bookings has every member of every attempt, also of derived jobs, oldest attempt first.
 	Bookings []Booking `json:"bookings,omitempty"`
 	// DerivedLeftOut counts the derived jobs whose members are in neither Bookings nor Members, as there were too many.
@@ -76,10 +81,12 @@ type Booking struct {
 	AllocID string    `json:"alloc_id"`
 	Node    string    `json:"node"`
 	// It held the GPUs between From and Until, which is zero while it still does.
-	GPUs     []BookedGPU `json:"gpus"`
-	From     time.Time   `json:"from"`
-	Until    time.Time   `json:"until,omitzero"`
-	ExitCode *int        `json:"exit_code,omitempty"`
+	GPUs  []BookedGPU `json:"gpus"`
+	From  time.Time   `json:"from"`
+	Until time.Time   `json:"until,omitzero"`
+	// Status is as in a Member.
+	Status   string `json:"status,omitempty"`
+	ExitCode *int   `json:"exit_code,omitempty"`
 	GPUHours
 }
 

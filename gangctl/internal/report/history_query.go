@@ -13,11 +13,20 @@ import (
 
 // RunQuery names a run in a namespace: by its own ID, or as the newest of the job with an ID, or as the newest with
 // a name. User, if set, leaves other owners' runs out.
-type RunQuery struct{ Namespace, Run, ID, Name, User string }
+type RunQuery struct {
+	Namespace, Run, ID, Name, User string
+	// Index makes it the run of one member of the array Run, and Alloc limits output to that of one allocation.
+	Index *int
+	Alloc string
+}
 
 // Values returns the query as a URL's parameters.
 func (q RunQuery) Values() url.Values {
-	return setValues(map[string]string{"namespace": q.Namespace, "run": q.Run, "id": q.ID, "name": q.Name, "user": q.User})
+	values := setValues(map[string]string{"namespace": q.Namespace, "run": q.Run, "id": q.ID, "name": q.Name, "user": q.User, "alloc": q.Alloc})
+	if q.Index != nil {
+		values.Set("index", strconv.Itoa(*q.Index))
+	}
+	return values
 }
 
 func setValues(all map[string]string) url.Values {
@@ -35,6 +44,8 @@ const (
 	MaxHistoryPage = 200_000
 	// ListPage is the most runs in a page of RouteHistory, whatever the Limit.
 	ListPage = 2000
+	// LongestSearch is in bytes.
+	LongestSearch = 400
 )
 
 // HistoryQuery chooses runs, or the GPU time of a bill. Empty fields rule nothing out.
@@ -44,8 +55,10 @@ type HistoryQuery struct {
 	User, Queue  string
 	// QueuesBelow count as Queue does. The controller sets them from its config.
 	QueuesBelow []string
-	// States is only for lists, and By only for bills.
+	// States and Search are only for lists, and By only for bills. Each word of Search must be a part of the job's ID,
+	// name, owner or queue, in any case of ASCII's letters.
 	States []string
+	Search string
 	By     string
 	// Limit is the size of a page, and After the Next of the page before.
 	Limit int
@@ -54,7 +67,7 @@ type HistoryQuery struct {
 
 // Values returns the query as a URL's parameters.
 func (q HistoryQuery) Values() url.Values {
-	values := setValues(map[string]string{"user": q.User, "queue": q.Queue, "state": strings.Join(q.States, ","), "by": q.By, "after": q.After})
+	values := setValues(map[string]string{"user": q.User, "queue": q.Queue, "state": strings.Join(q.States, ","), "search": q.Search, "by": q.By, "after": q.After})
 	for name, at := range map[string]time.Time{"since": q.Since, "until": q.Until} {
 		if !at.IsZero() {
 			values.Set(name, at.UTC().Format(time.RFC3339Nano))
@@ -79,6 +92,8 @@ func ParseHistoryQuery(values url.Values) (q HistoryQuery, err error) {
 			q.Queue = text
 		case "state":
 			q.States = strings.Split(strings.Join(values[name], ","), ",")
+		case "search":
+			q.Search = text
 		case "by":
 			q.By = text
 		case "after":
@@ -112,6 +127,9 @@ func (q HistoryQuery) Check() error {
 	}
 	if q.By != "" && !slices.Contains(BillGroupings(), q.By) {
 		problems = append(problems, fmt.Errorf("by: %q is not one of %s", q.By, strings.Join(BillGroupings(), ", ")))
+	}
+	if len(q.Search) > LongestSearch {
+		problems = append(problems, fmt.Errorf("search: it has %d bytes, and may have %d", len(q.Search), LongestSearch))
 	}
 	if !q.Until.IsZero() && !q.Since.Before(q.Until) {
 		problems = append(problems, errors.New("since must be before until"))

@@ -27,18 +27,30 @@ const (
 // Ended reports whether the job will do nothing more unless it is submitted again.
 func (s State) Ended() bool { return s != Queued && s != Starting && s != Running }
 
-// Job is a held job.
+// Job is a Caravan job.
 type Job struct {
 	ID        string `json:"id"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Type      string `json:"type"`
+	// RunID names the run in the history. It is "" for a job that has only ever waited.
+	RunID string `json:"run,omitempty"`
 	// User is the owner, or "" if that is unknown. UserUnverified says that it is only what the submitter claimed.
 	User           string `json:"user"`
 	UserUnverified bool   `json:"user_unverified,omitempty"`
 	State          State  `json:"state"`
 	// Paused says that the job is Queued, and stays so until it is resumed.
 	Paused bool `json:"paused,omitempty"`
+	// Stopping says that the members of its attempt have yet to exit. It is Queued meanwhile, or Running if no attempt will follow.
+	Stopping bool `json:"stopping,omitempty"`
+	// Launcher is Periodic or Parameterized for a job that only makes launches. Such a job is Running until it is
+	// stopped, as in Nomad, but holds nothing: Size and GPUMilli are those of each launch.
+	Launcher string `json:"launcher,omitempty"`
+	// Launches has the newest MostLaunches that Nomad has, newest first. Lists of jobs leave them out.
+	Launches []Launch `json:"launches,omitempty"`
+	// Plain marks a job without the hold, on which RouteJob reports only if it is asked with plain=true. Its Size and
+	// GPUMilli are what it has now.
+	Plain bool `json:"plain,omitempty"`
 	// Reason says why the job waits, is invalid or ended as it did.
 	Reason   string   `json:"reason"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -54,7 +66,10 @@ type Job struct {
 	// Size and GPUMilli are what the whole job asks for.
 	Size     int `json:"size"`
 	GPUMilli int `json:"gpu_milli"`
-	// Position is the place in line, from 1.
+	// WaitingMembers counts the independent members that wait for their turn, and WaitingGPUMilli is what those ask for.
+	WaitingMembers  int `json:"waiting_members,omitempty"`
+	WaitingGPUMilli int `json:"waiting_gpu_milli,omitempty"`
+	// Position is the place in line, from 1. The independent members of a job have one place together.
 	Position        int          `json:"position,omitempty"`
 	ExpectedStart   time.Time    `json:"expected_start,omitzero"`
 	Lacks           []sched.Lack `json:"lacks,omitempty"`
@@ -92,6 +107,8 @@ type Job struct {
 	Changes []Change `json:"changes,omitempty"`
 	// FailedMembers has the members of an array that have failed, by their indexes.
 	FailedMembers []FailedMember `json:"failed_members,omitempty"`
+	// Array says that RouteTasks reports on the job.
+	Array bool `json:"array,omitempty"`
 	// Parts is set for a job that runs as derived jobs: independent members, or a launch.
 	Parts *Parts `json:"parts,omitempty"`
 	// ReusesMembers says that each of the array's Members may have run other tasks before that of its Rank.
@@ -99,6 +116,26 @@ type Job struct {
 	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
 	Parent string `json:"parent,omitempty"`
 }
+
+// The kinds of jobs that make launches.
+const (
+	Periodic      = "periodic"
+	Parameterized = "parameterized"
+)
+
+// MostLaunches limits a job's Launches.
+const MostLaunches = 100
+
+// Launch is a job that Nomad has made from a periodic or parameterized one.
+type Launch struct {
+	ID        string    `json:"id"`
+	State     State     `json:"state"`
+	Submitted time.Time `json:"submitted"`
+	Reason    string    `json:"reason,omitempty"`
+}
+
+// PlainJobText follows the ID in the answer of RouteJob about a job without the hold.
+const PlainJobText = "is a plain job: it lacks the hold, so Nomad schedules it alone, and nomad job status shows it"
 
 // A member that was told to stop is MemberStopped, or MemberKilled if it didn't exit in time.
 const (
@@ -159,7 +196,7 @@ type Parts struct {
 	Running   int `json:"running"`
 	Succeeded int `json:"succeeded"`
 	Failed    int `json:"failed"`
-	// Cancelled counts the members of an array that were cancelled by their indexes.
+	// Cancelled counts the members that were cancelled by their indexes, or left unfinished when the job was.
 	Cancelled int `json:"cancelled,omitempty"`
 }
 

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -49,6 +50,17 @@ func CutTaskMark(output []byte) (before []byte, index int, after []byte, found b
 	}
 	index, _ = strconv.Atoi(string(output[at[2]:at[3]])) // The pattern allows only digits.
 	return output[:at[0]], index, output[at[1]:], true
+}
+
+// OutputOfTask returns what lies between the last TaskMark of an index and the next mark.
+func OutputOfTask(output []byte, index int) (own []byte, found bool) {
+	mark := []byte(TaskMark(index))
+	at := bytes.LastIndex(output, mark)
+	if at < 0 {
+		return nil, false
+	}
+	own, _, _, _ = CutTaskMark(output[at+len(mark):])
+	return own, true
 }
 
 // LastTaskOutput returns what follows the last TaskMark of some output, or all of it if it has none.

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"strings"
 
-	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
 )
 
@@ -15,11 +12,6 @@ import (
 
 // KeptOutput returns the ends of the output of a job's failed members.
 type KeptOutput func(context.Context) ([]report.Output, error)
-
-// isGone reports whether an error says that Nomad has removed an allocation or its files.
-func isGone(err error) bool {
-	return err != nil && (nomad.HTTPStatus(err) == http.StatusNotFound || isFileRemoved(err) || strings.Contains(err.Error(), "Unknown allocation"))
-}
 
 // ReadKept prints the kept output of the members whose logs Read didn't find. Call it just before Close.
 func (m *Merger) ReadKept(ctx context.Context, job *report.Job, kept KeptOutput) {

@@ -190,7 +190,7 @@ func (m *Merger) readSource(ctx context.Context, s *source, last bool) bool {
 	if err == nil || ctx.Err() != nil || s.member.Status == api.AllocClientStatusPending {
 		return last
 	}
-	if isGone(s.listErr) || isGone(err) && !m.readAllocs[s.id] {
+	if nomad.IsLogGone(s.listErr) || nomad.IsLogGone(err) && !m.readAllocs[s.id] {
 		if last {
 			m.goneAllocs[s.id] = true
 		}

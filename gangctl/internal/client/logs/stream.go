@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/nomad"
+
 	"github.com/hashicorp/nomad/api"
 )
 
@@ -38,15 +40,11 @@ func (a allocation) list(ctx context.Context) (files []api.AllocFileInfo, err er
 	defer cancel()
 	for range tries {
 		_, err = a.api.Raw().Query("/v1/client/fs/ls/"+a.id+"?path="+logDir, &files, a.query(ctx))
-		if !isFileRemoved(err) {
+		if !nomad.IsFileRemoved(err) {
 			break
 		}
 	}
 	return files, err
-}
-
-func isFileRemoved(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "no such file or directory")
 }
 
 func (a allocation) get(ctx context.Context, endpoint string, values url.Values) (io.ReadCloser, error) {
@@ -137,7 +135,7 @@ func (s *stream) readFiles(ctx context.Context, from allocation, files []api.All
 			}
 			n, err := from.copy(ctx, to, file, s.offset)
 			s.offset += n
-			if isFileRemoved(err) && file != logFiles[len(logFiles)-1] {
+			if nomad.IsFileRemoved(err) && file != logFiles[len(logFiles)-1] {
 				unfinished = file.number
 			} else if err != nil {
 				return err

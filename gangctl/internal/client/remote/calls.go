@@ -67,7 +67,7 @@ func (c *Client) JobsFromController(ctx context.Context) ([]report.Job, error) {
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
 	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(s *state.State) *report.Job { return query.Job(s, key) })
 	if job == nil && err == nil {
-		err = &StatusError{Status: http.StatusNotFound, Text: fmt.Sprintf("there is no held job %s", key)}
+		err = &StatusError{Status: http.StatusNotFound, Text: fmt.Sprintf("there is no Caravan job %s", key)}
 	}
 	if isNotFound(err) || err == nil && isOutcomeOnly(job) {
 		if job = c.fromHistory(ctx, key, job); job != nil {

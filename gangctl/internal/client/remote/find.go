@@ -82,6 +82,7 @@ func (c *Client) find(ctx context.Context, given string) (job *report.Job, forei
 
 func (c *Client) findIn(ctx context.Context, namespace, given string) (job *report.Job, foreign bool, err error) {
 	withID, err := c.Job(ctx, jobspec.Key{Namespace: namespace, ID: given})
+	errID := err
 	if id, onlyID := strings.CutPrefix(given, IDPrefix); onlyID && isNotFound(err) {
 		job, err = c.Job(ctx, jobspec.Key{Namespace: namespace, ID: id})
 		return job, false, err
@@ -109,8 +110,11 @@ func (c *Client) findIn(ctx context.Context, namespace, given string) (job *repo
 	case newest == nil:
 		newest = newestOf(named, c.newestInHistory(ctx, namespace, given, ""))
 	}
+	if newest == nil && errID != nil && strings.HasSuffix(errID.Error(), report.PlainJobText) {
+		return nil, false, errID
+	}
 	if newest == nil {
-		text := fmt.Sprintf("there is no held job with the ID or the name %q in the namespace %q", given, namespace)
+		text := fmt.Sprintf("there is no Caravan job with the ID or the name %q in the namespace %q", given, namespace)
 		if task := slurmTaskID.FindStringSubmatch(given); task != nil {
 			text += fmt.Sprintf("; for a task of a Slurm array write %s, with -rank %s for logs and -index %[2]s for a change, or %[1]s[%[2]s] in a dependency", task[1], task[2])
 		}

@@ -36,7 +36,7 @@ func connect(t *testing.T, nomad, controller http.HandlerFunc) *Client {
 func TestFollowWaitsForTheRunThatWasSubmittedLast(t *testing.T) {
 	for name, stale := range map[string]http.HandlerFunc{
 		"an earlier run": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"state": "succeeded"}`) },
-		"an unseen job":  func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no held job", http.StatusNotFound) },
+		"an unseen job":  func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no Caravan job", http.StatusNotFound) },
 	} {
 		// The job is run again, and fails, just before Nomad is asked for the second time.
 		var reads atomic.Int32
@@ -57,9 +57,9 @@ func TestFollowWaitsForTheRunThatWasSubmittedLast(t *testing.T) {
 
 func TestFollowEndsWhenTheJobIsGone(t *testing.T) {
 	_, err := connect(t, http.NotFound, func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is no held job", http.StatusNotFound)
+		http.Error(w, "there is no Caravan job", http.StatusNotFound)
 	}).Follow(t.Context(), train, func(*report.Job) bool { return true })
-	require.EqualError(t, err, "there is no held job")
+	require.EqualError(t, err, "there is no Caravan job")
 }
 
 func TestAnAddressThatIsNoControllersIsNamed(t *testing.T) {

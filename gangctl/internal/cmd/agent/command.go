@@ -28,7 +28,7 @@ SIGHUP reloads the config file. If the new one is bad, the old one stays.`,
 			flags.StringVar(&o.Listen.Key, "http-key", "", "key `file` of -http-cert")
 			flags.StringVar(&o.Listen.ClientCA, "http-client-ca", "", "CA `file`; callers must then show a certificate that it signed")
 			return func(ctx context.Context, std cli.Streams, _ []string) error {
-				o.Nomad, o.Log = connection, std.Err
+				o.Nomad, o.Log, o.Rerun = connection, std.Err, rerun
 				return agent.Run(ctx, o)
 			}
 		},

@@ -45,6 +45,9 @@ func (p plan) summary(ctx context.Context, cluster *localcluster.Cluster) (strin
 	for _, controller := range cluster.Controllers {
 		fmt.Fprintf(&text, "  Controller  %s\n", controller.Address)
 	}
+	if len(cluster.Controllers) > 0 {
+		fmt.Fprintf(&text, "  Dashboard   %s/ui/\n", cluster.Controllers[0].Address)
+	}
 	fmt.Fprintf(&text, "  Logs        %s\n\n", cluster.LogDir())
 	return text.String(), nil
 }

@@ -23,19 +23,6 @@ func withTotal(bill report.Bill) totalledBill {
 	return out
 }
 
-// subjectColumns returns the cells that say what a line is about.
-func subjectColumns(by string, about report.BillSubject) []any {
-	switch by {
-	case report.ByJob:
-		return []any{about.Job, about.Namespace, about.User}
-	case report.ByQueue:
-		return []any{about.Queue}
-	case report.ByModel:
-		return []any{about.Model}
-	}
-	return []any{about.User}
-}
-
 func showBill(w io.Writer, bill totalledBill) error {
 	t := format.NewTable(w)
 	since := "the start of the history"
@@ -46,7 +33,7 @@ func showBill(w io.Writer, bill totalledBill) error {
 	t.Row()
 	hasCosts := bill.Total.Cost != nil
 	row := func(about report.BillSubject, booked, used, cost string) {
-		cells := append(subjectColumns(bill.By, about), booked, used)
+		cells := append(about.Cells(bill.By), booked, used)
 		if hasCosts {
 			cells = append(cells, cost)
 		}
@@ -76,16 +63,4 @@ func showBill(w io.Writer, bill totalledBill) error {
 		t.Row(fmt.Sprintf("The costs leave out the models that have no price: %q.", total.UnpricedModels))
 	}
 	return t.Flush()
-}
-
-// writeBillCSV writes no total, so that a column can be summed.
-func writeBillCSV(w io.Writer, bill report.Bill) error {
-	table := format.NewCSV(w)
-	heading := subjectColumns(bill.By, report.BillSubject{User: "user", Namespace: "namespace", Job: "job", Queue: "queue", Model: "model"})
-	table.Row(append(heading, "booked_gpu_hours", "sampled_gpu_hours", "used_gpu_hours", "cost", "unpriced_models", "since", "until")...)
-	for _, line := range bill.Lines {
-		table.Row(append(subjectColumns(bill.By, line.BillSubject),
-			line.Booked, line.Sampled, line.Used, line.Cost, strings.Join(line.UnpricedModels, "|"), bill.Since, bill.Until)...)
-	}
-	return table.Flush()
 }

@@ -15,6 +15,7 @@ import (
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/format"
 	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/report/sheet"
 )
 
 // showOne prints the run of -run, or else the newest of the job in args.
@@ -95,7 +96,7 @@ func section[T any](t format.Table, items []T, heading []any, row func(T) []any)
 }
 
 func writeBookings(w io.Writer, run *report.Run) error {
-	table := format.NewCSV(w)
+	table := sheet.New(w)
 	table.Row("id", "attempt", "cause", "queue", "group", "rank", "node", "alloc_id", "from", "until", "exit_code",
 		"booked_gpu_hours", "sampled_gpu_hours", "used_gpu_hours", "gpus")
 	for _, b := range run.Bookings {

@@ -14,6 +14,7 @@ import (
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/cmd/format"
 	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/report/sheet"
 )
 
 // tableLimit is how many runs a table has if neither -since nor -limit is given.
@@ -150,7 +151,7 @@ func (l *runList) writeJSON(w io.Writer) error {
 }
 
 func (l *runList) writeCSV(w io.Writer) error {
-	table := format.NewCSV(w)
+	table := sheet.New(w)
 	err := l.each(func(bool) {
 		table.Row("id", "namespace", "name", "run", "user", "user_unverified", "queue", "state", "exit_code", "attempts", "members", "gpus",
 			"submitted", "started", "ended", "run_seconds", "booked_gpu_hours", "sampled_gpu_hours", "used_gpu_hours", "failed_indexes", "reason", "command")

@@ -35,9 +35,9 @@ A dependency that can no longer be met goes over to your newer job of the same n
 JOB is an ID, or a name for your own newest job of that name. Nomad may have collected it.`,
 		Setup: func(flags *flag.FlagSet) cli.Action {
 			c := &rerunCommand{connection: connect.ControllerFlags(flags)}
-			flags.BoolVar(&c.onlyFailed, "failed", false, "run only the members of an array that failed, with the indexes that they had")
-			flags.BoolVar(&c.noDependencies, "no-dependencies", false, "don't wait for the jobs that it depended on")
-			flags.Func("run", "in place of JOB, the `ID` of a run, as gangctl history -json and -csv give it", cli.SetOnce(&c.run))
+			flags.BoolVar(&c.OnlyFailed, "failed", false, "run only the members of an array that failed, with the indexes that they had")
+			flags.BoolVar(&c.NoDependencies, "no-dependencies", false, "don't wait for the jobs that it depended on")
+			flags.Func("run", "in place of JOB, the `ID` of a run, as gangctl history -json and -csv give it", cli.SetOnce(&c.Run))
 			flags.BoolVar(&c.wait, "wait", false, "wait for the job, and exit as gangctl wait does")
 			return c.execute
 		},
@@ -45,52 +45,70 @@ JOB is an ID, or a name for your own newest job of that name. Nomad may have col
 }
 
 type rerunCommand struct {
-	connection                       *connect.Controller
-	onlyFailed, noDependencies, wait bool
-	run                              string
+	RerunChoice
+	connection *connect.Controller
+	wait       bool
+}
+
+// RerunChoice says what to run again: the Run if that is set, and otherwise the newest run of Job, which is a name or an ID.
+type RerunChoice struct {
+	Job, Run                   string
+	OnlyFailed, NoDependencies bool
 }
 
 func (c *rerunCommand) execute(ctx context.Context, std cli.Streams, args []string) error {
-	if len(args) > 1 || (len(args) == 1) == (c.run != "") {
+	if len(args) > 1 || (len(args) == 1) == (c.Run != "") {
 		return errors.New("name one job, or one run with -run")
 	}
 	client, err := c.connection.Connect(std.Err)
 	if err != nil {
 		return err
 	}
-	past, err := c.find(ctx, client, args)
+	if len(args) == 1 {
+		c.Job = args[0]
+	}
+	warnings := jobs.NewWarnings(std.Err)
+	key, err := c.Submit(ctx, client, warnings)
 	if err != nil {
 		return err
 	}
-	warnings := jobs.NewWarnings(std.Err)
+	if _, err := fmt.Fprintln(std.Out, cli.Printable(key.ID)); err != nil || !c.wait {
+		return err
+	}
+	return jobs.Await(ctx, client, key, std.Err, warnings)
+}
+
+// Submit submits the rerun in the name of the client's user.
+func (c *RerunChoice) Submit(ctx context.Context, client *remote.Client, warnings *jobs.Warnings) (none jobspec.Key, err error) {
+	past, err := c.find(ctx, client)
+	if err != nil {
+		return none, err
+	}
 	submission, err := c.prepare(ctx, client, past, warnings)
 	if err != nil {
-		return fmt.Errorf("%s: %w", past.Report.ID, err)
+		return none, fmt.Errorf("%s: %w", past.Report.ID, err)
 	}
 	notes := droppedUpdates(past.Report)
-	if c.onlyFailed && submission.Job.ID == past.Report.ID {
+	if c.OnlyFailed && submission.Job.ID == past.Report.ID {
 		notes = append(notes, c.wayBack(ctx, client, past.Report))
 	}
 	if err := jobs.Register(ctx, client, submission, warnings); err != nil {
-		return err
+		return none, err
 	}
 	warnings.Print(notes...)
-	if _, err := fmt.Fprintln(std.Out, cli.Printable(submission.Job.ID)); err != nil || !c.wait {
-		return err
-	}
-	return jobs.Await(ctx, client, submission.Job.Key, std.Err, warnings)
+	return submission.Job.Key, nil
 }
 
-// find returns the run of -run, or else the newest of the job in args. It refuses one that hasn't ended.
-func (c *rerunCommand) find(ctx context.Context, client *remote.Client, args []string) (past *remote.EndedJob, err error) {
+// find returns the chosen run. It refuses one that hasn't ended.
+func (c *RerunChoice) find(ctx context.Context, client *remote.Client) (past *remote.EndedJob, err error) {
 	var job *report.Job
 	var run *report.Run
-	if c.run != "" {
-		if run, err = client.HistoryRunByID(ctx, c.run); err != nil {
+	if c.Run != "" {
+		if run, err = client.HistoryRunByID(ctx, c.Run); err != nil {
 			return nil, err
 		}
 		job = &run.Job
-	} else if job, err = client.FindOwn(ctx, args[0]); err != nil {
+	} else if job, err = client.FindOwn(ctx, c.Job); err != nil {
 		return nil, err
 	}
 	switch {
@@ -130,8 +148,8 @@ func droppedUpdates(job *report.Job) (warnings []string) {
 }
 
 // wayBack says how to run all of an array again, once its ID stands for its failed members. Call it before that.
-func (c *rerunCommand) wayBack(ctx context.Context, client *remote.Client, job *report.Job) string {
-	run := c.run
+func (c *RerunChoice) wayBack(ctx context.Context, client *remote.Client, job *report.Job) string {
+	run := c.Run
 	if run == "" {
 		// The history may lag, and then has an earlier run.
 		if newest, err := client.HistoryRun(ctx, remote.KeyOf(job)); err == nil && !newest.Submitted.Before(job.Submitted.Add(-time.Second)) {
@@ -156,7 +174,7 @@ func isShell(spec *jobspec.Spec) bool {
 	return false
 }
 
-func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past *remote.EndedJob, warnings *jobs.Warnings) (none nomad.Submission, err error) {
+func (c *RerunChoice) prepare(ctx context.Context, client *remote.Client, past *remote.EndedJob, warnings *jobs.Warnings) (none nomad.Submission, err error) {
 	job, spec := past.Report, past.Job.Spec
 	switch {
 	case spec.Problem != nil:
@@ -168,8 +186,8 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 	case isShell(spec):
 		return none, errors.New("it was a shell, and its rerun would have no terminal: use gangctl shell")
 	}
-	again := jobspec.Rerun{ID: job.ID, IDInArgs: hasGeneratedID(job), WithoutDependencies: c.noDependencies}
-	if c.onlyFailed {
+	again := jobspec.Rerun{ID: job.ID, IDInArgs: hasGeneratedID(job), WithoutDependencies: c.NoDependencies}
+	if c.OnlyFailed {
 		if again.Indexes, err = failedIndexes(past, warnings); err != nil {
 			return none, err
 		}
@@ -180,7 +198,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 		return none, err
 	}
 	keep, replaces := keepsID(job, spec, caller), past.InNomad
-	if keep && c.run != "" && !client.Collected(ctx, remote.KeyOf(job)) {
+	if keep && c.Run != "" && !client.Collected(ctx, remote.KeyOf(job)) {
 		// The ID may have had other runs since.
 		latest, err := client.JobIfAny(ctx, remote.KeyOf(job))
 		if err != nil {
@@ -193,7 +211,7 @@ func (c *rerunCommand) prepare(ctx context.Context, client *remote.Client, past 
 	if !keep {
 		again.ID = newID(job)
 	}
-	if !c.noDependencies {
+	if !c.NoDependencies {
 		if again.Successors, err = findSuccessors(ctx, client, caller, past.Job, again.Indexes, warnings); err != nil {
 			return none, err
 		}

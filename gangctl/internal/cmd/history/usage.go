@@ -11,6 +11,7 @@ import (
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/cmd/format"
 	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/report/sheet"
 )
 
 // Usage returns "gangctl usage".
@@ -51,7 +52,7 @@ the period counts with its part inside.
 					return err
 				}
 				if chosen.asCSV {
-					return writeBillCSV(std.Out, answer)
+					return sheet.WriteBill(std.Out, answer)
 				}
 				return format.Print(std.Out, chosen.asJSON, withTotal(answer), showBill)
 			}

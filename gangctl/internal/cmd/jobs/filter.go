@@ -14,17 +14,28 @@ import (
 	"caravan/internal/suggest"
 )
 
-// statePaused is shown in place of "queued" for a paused job. A filter finds such a job by either.
-const statePaused report.State = "paused"
+// These are shown in place of a job's state. A filter finds a paused or a stopping job by its own state too, but
+// one that makes launches doesn't count as running.
+const (
+	statePaused        report.State = "paused"
+	stateStopping      report.State = "stopping"
+	statePeriodic      report.State = report.Periodic
+	stateParameterized report.State = report.Parameterized
+)
 
 var (
-	cancellableStates = []report.State{report.Queued, statePaused, report.Starting, report.Running, report.Invalid}
+	cancellableStates = []report.State{report.Queued, statePaused, report.Starting, report.Running, stateStopping, statePeriodic, stateParameterized, report.Invalid}
 	allStates         = append(slices.Clone(cancellableStates), report.Succeeded, report.Failed, report.Cancelled)
 )
 
 func shownState(job *report.Job) report.State {
-	if job.Paused && job.State == report.Queued {
+	switch {
+	case job.Paused && job.State == report.Queued:
 		return statePaused
+	case job.Stopping:
+		return stateStopping
+	case job.Launcher != "":
+		return report.State(job.Launcher)
 	}
 	return job.State
 }
@@ -82,7 +93,7 @@ func (f *filter) list(ctx context.Context, client *remote.Client) ([]report.Job,
 	return slices.DeleteFunc(jobs, func(job report.Job) bool {
 		ownerFits := !f.mine && f.user == "" || owner.Owns(&job)
 		queueFits := f.queue == "" || slices.Contains(queues, job.Queue)
-		stateFits := f.states == nil || slices.Contains(f.states, job.State) || slices.Contains(f.states, shownState(&job))
+		stateFits := f.states == nil || slices.Contains(f.states, job.State) && job.Launcher == "" || slices.Contains(f.states, shownState(&job))
 		return !ownerFits || !queueFits || !stateFits
 	}), nil
 }

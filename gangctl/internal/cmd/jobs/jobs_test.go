@@ -42,7 +42,7 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 		{Cancel(), "", "", "name a job"},
 		{Cancel(), "-mine train", "", "but not both"},
 		{Cancel(), "-state queued", "", "say whose jobs"},
-		{Cancel(), "-mine -state failed", "", "queued, paused, starting, running, invalid;"},
+		{Cancel(), "-mine -state failed", "", "queued, paused, starting, running, stopping, periodic, parameterized, invalid;"},
 		{Cancel(), "-user= -state queued", "", "it is empty"},
 		{Status(), "-state busy", "", "write one or more of queued"},
 		{Status(), "-mine -user bob", "", "not both"},

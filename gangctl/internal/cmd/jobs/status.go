@@ -45,7 +45,7 @@ func Status() cli.Command {
 					return err
 				}
 				if len(jobs) == 0 && chosen.isSet() && !*asJSON {
-					_, err := fmt.Fprintln(std.Out, "No held jobs match.")
+					_, err := fmt.Fprintln(std.Out, "No Caravan jobs match.")
 					return err
 				}
 				return format.Print(std.Out, *asJSON, jobs, showJobs)
@@ -56,12 +56,15 @@ func Status() cli.Command {
 
 func showJobs(w io.Writer, jobs []report.Job) error {
 	if len(jobs) == 0 {
-		_, err := fmt.Fprintln(w, "No held jobs.")
+		_, err := fmt.Fprintln(w, "No Caravan jobs.")
 		return err
 	}
 	t := format.NewTable(w)
 	t.Row("ID", "NAMESPACE", "QUEUE", "PRIORITY", "STATE", "MEMBERS", "GPUS", "USER", "TIME", "POSITION", "EXPECTED START", "NAME", "REASON")
 	for _, job := range jobs {
+		if job.Launcher != "" {
+			job.Size, job.GPUMilli = 0, 0 // Those of each launch would pass for its own.
+		}
 		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), format.Owner(job.User, job.UserUnverified), format.Seconds(job.RunSeconds),
 			format.UnlessZero(job.Position), format.Time(job.ExpectedStart), format.Name(&job), cmp.Or(job.Reason, address(&job)))
 	}

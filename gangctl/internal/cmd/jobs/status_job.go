@@ -30,7 +30,7 @@ func showJob(w io.Writer, job *report.Job) error {
 	t := format.NewTable(w)
 	for _, field := range [][2]string{
 		{"ID", job.ID}, {"Name", format.Name(job)}, {"Namespace", job.Namespace}, {"User", format.Owner(job.User, job.UserUnverified)},
-		{"State", string(shownState(job))}, {"Reason", job.Reason},
+		{"State", string(shownState(job))}, {"Reason", job.Reason}, {"Members", endedParts(job)},
 		{"Exit code", format.UnlessZero(job.ExitCode)}, {"Address", address(job)},
 		{"Queue", job.Queue}, {"Priority", format.UnlessZero(job.Priority)}, {"Position", format.UnlessZero(job.Position)},
 		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},
@@ -43,6 +43,7 @@ func showJob(w io.Writer, job *report.Job) error {
 		}
 	}
 	showMembers(t, job)
+	showLaunches(t, job.Launches)
 	showFailedIndexes(t, job.FailedMembers)
 	showAttempts(t, job)
 	showChanges(t, job.Changes)
@@ -76,6 +77,26 @@ func showMembers(t format.Table, job *report.Job) {
 		for _, m := range serving {
 			t.Row(m.Rank, formatPorts(m.Ports))
 		}
+	}
+}
+
+// endedParts counts the independent members of a job that has ended. Until then its reason does.
+func endedParts(job *report.Job) string {
+	p := job.Parts
+	if p == nil || p.Total < 2 || !job.State.Ended() {
+		return ""
+	}
+	return fmt.Sprintf("%d: %d succeeded, %d failed, %d cancelled", p.Total, p.Succeeded, p.Failed, p.Cancelled)
+}
+
+func showLaunches(t format.Table, launches []report.Launch) {
+	if len(launches) == 0 {
+		return
+	}
+	t.Row()
+	t.Row("LAUNCH", "STATE", "SUBMITTED", "REASON")
+	for _, launch := range launches {
+		t.Row(launch.ID, launch.State, format.Time(launch.Submitted), launch.Reason)
 	}
 }
 

@@ -83,7 +83,7 @@ func (j *ownJob) Status(ctx context.Context) (status batch.Status, err error) {
 		if err != nil {
 			return err
 		}
-		status.Displaced = job.State == report.Queued
+		status.Displaced = job.Stopping || job.State == report.Queued
 		status.Preempted = status.Displaced && strings.Contains(job.Reason, "preempted")
 		if job.WalltimeSeconds > 0 && !job.Started.IsZero() {
 			status.Deadline = job.Started.Add(time.Duration((job.WalltimeSeconds - job.WalltimeUsedSeconds) * float64(time.Second)))

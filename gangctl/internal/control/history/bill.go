@@ -15,6 +15,14 @@ import (
 // gpuTime is in milli times milliseconds, as in daily_totals.
 type gpuTime struct{ booked, sampled, used float64 }
 
+// gpuTimeOf returns some booked time with its use, if that is known.
+func gpuTimeOf(booked float64, utilisation *float64) gpuTime {
+	if utilisation == nil {
+		return gpuTime{booked: booked}
+	}
+	return gpuTime{booked, booked, booked * *utilisation}
+}
+
 func (g gpuTime) plus(o gpuTime) gpuTime {
 	return gpuTime{g.booked + o.booked, g.sampled + o.sampled, g.used + o.used}
 }

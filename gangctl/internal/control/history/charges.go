@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -16,6 +17,15 @@ const dayMicros = int64(24 * time.Hour / time.Microsecond)
 
 // stillHeld is the day of a charge whose member has not released its GPUs.
 const stillHeld = -1
+
+// chargeDays returns, for a statement, the days of the charges that can lie in a period.
+func chargeDays(since, until int64) []string {
+	days := []string{strconv.Itoa(stillHeld)}
+	for day := since / dayMicros; day <= until/dayMicros; day++ {
+		days = append(days, strconv.FormatInt(day, 10))
+	}
+	return days
+}
 
 // payer has the keys of whom an attempt is charged to. A derived job is charged as its parent.
 type payer struct{ namespace, job, owner, queue string }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -120,6 +121,11 @@ func (q *statement) listFilter(namespaces []string, query report.HistoryQuery, a
 	if len(query.States) > 0 {
 		where += " AND " + q.in("state", keys(query.States))
 	}
+	for word := range strings.FieldsSeq(query.Search) {
+		// Both databases lower only ASCII's letters, so they do that to the word too.
+		where += fmt.Sprintf(` AND %s(lower(job || ' ' || name || ' ' || owner || ' ' || queue), lower(CAST(%s AS TEXT)%s)) > 0`,
+			q.dialect.position, q.arg(key(word)), q.dialect.types.Replace("{bytewise}"))
+	}
 	if !query.Since.IsZero() {
 		// As an expression the end is only a filter too.
 		where += " AND ended + 0 >= " + q.arg(micros(query.Since))
@@ -188,7 +194,7 @@ func (t *tx) addRunTimes(ctx context.Context, runs map[string]*report.Run, now t
 
 func reportRun(r *Run) report.Run {
 	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, CancelledIndexes: r.CancelledIndexes, Job: report.Job{
-		ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
+		RunID: r.ID, ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
 		State: report.State(r.State), Reason: r.Reason, ExitCode: r.ExitCode, Restarts: r.Restarts,
 		Signal: r.Signal, EndCause: report.EndCause(r.EndCause),
 		Queue: r.Queue, Priority: r.Priority, Size: r.Size, GPUMilli: r.GPUMilli, WalltimeSeconds: r.WalltimeSeconds,

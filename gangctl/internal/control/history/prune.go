@@ -43,6 +43,7 @@ func (t *tx) deleteRuns(ctx context.Context, runs []string, before int64) error 
 		`members WHERE ` + ofAttempts,
 		`attempts WHERE run` + ofRuns,
 		`jobspecs WHERE run` + ofRuns,
+		`run_use WHERE run` + ofRuns,
 		`runs WHERE id` + ofRuns,
 	} {
 		if err := t.exec(ctx, `DELETE FROM `+from, q.args...); err != nil {

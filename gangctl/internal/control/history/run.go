@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/report"
 )
 
@@ -25,6 +26,8 @@ func (t *tx) find(ctx context.Context, query report.RunQuery) (*Run, error) {
 	q := t.statement()
 	where := "namespace = " + q.arg(key(query.Namespace))
 	switch {
+	case query.Run != "" && query.Index != nil:
+		where += " AND parent_run <> '' AND parent_run = " + q.arg(key(query.Run)) + " AND array_index = " + q.arg(*query.Index)
 	case query.Run != "":
 		where += " AND id = " + q.arg(key(query.Run))
 	case query.ID != "":
@@ -72,10 +75,14 @@ func (t *tx) addDerived(ctx context.Context, out *report.Run) (ids []string, err
 	var index *int
 	var exitCode int
 	var parts report.Parts
+	byState := map[report.State][]int{}
 	q := t.statement()
 	err = t.each(ctx, q, `SELECT id, state, array_index, exit_code FROM runs WHERE parent_run <> '' AND parent_run = `+q.arg(key(out.Run))+
 		` ORDER BY state <> 'failed', coalesce(array_index, 0), id`, []any{&id, &state, &index, &exitCode}, func() error {
 		ids = append(ids, id)
+		if index != nil {
+			byState[report.State(state)] = append(byState[report.State(state)], *index)
+		}
 		switch report.State(state) {
 		case report.Succeeded:
 			parts.Succeeded++
@@ -94,6 +101,18 @@ func (t *tx) addDerived(ctx context.Context, out *report.Run) (ids []string, err
 		}
 		return nil
 	})
+	if len(byState) > 0 {
+		out.MemberIndexes = map[report.State]string{}
+		for state, indexes := range byState {
+			out.MemberIndexes[state] = jobspec.FormatIndexes(slices.Compact(indexes))
+		}
+	}
+	if out.State.Ended() && len(byState) > 0 {
+		// A member that was never a job has no run. Those that a dependency has failed are in the array's own entry.
+		failed, _ := jobspec.ParseIndexes(out.FailedIndexes) // It may be empty.
+		parts.Failed = max(parts.Failed, len(failed))
+		parts.Running, parts.Cancelled = 0, max(0, parts.Total-parts.Succeeded-parts.Failed)
+	}
 	if len(ids) > 0 {
 		out.Parts, out.DerivedLeftOut = &parts, max(len(ids)-maxDerived, 0)
 	}
@@ -177,19 +196,16 @@ func reportMember(a *Attempt, m Member) report.Member {
 func reportBooking(a *Attempt, m Member, now time.Time) report.Booking {
 	out := report.Booking{
 		Job: a.Job, Attempt: a.Number, Cause: cmp.Or(m.Cause, a.Cause), Started: a.Started, Queue: a.Queue, Group: m.Group, Rank: m.Rank, AllocID: m.Allocation(), Node: m.Node,
-		From: m.Booked, Until: m.Released, ExitCode: m.ExitCode, GPUs: []report.BookedGPU{},
+		From: m.Booked, Until: m.Released, Status: m.Status, ExitCode: m.ExitCode, GPUs: []report.BookedGPU{},
 	}
 	for _, share := range m.GPUs {
 		out.GPUs = append(out.GPUs, report.BookedGPU{UUID: share.UUID, Model: share.Model, Milli: share.Milli})
 	}
-	var sum gpuTime
+	booked := 0.0
 	for _, c := range chargesOf(a, m) {
-		sum.booked += float64(c.milli) * float64(max(min(c.ended, micros(now))-c.started, 0)) / 1000
+		booked += float64(c.milli) * float64(max(min(c.ended, micros(now))-c.started, 0)) / 1000
 	}
-	if m.Utilisation != nil {
-		sum.sampled, sum.used = sum.booked, sum.booked**m.Utilisation
-	}
-	out.GPUHours = sum.hours()
+	out.GPUHours = gpuTimeOf(booked, m.Utilisation).hours()
 	return out
 }
 

@@ -12,9 +12,12 @@ import (
 //go:embed migrations/001.sql
 var firstSchema string
 
+//go:embed migrations/002.sql
+var addRunUse string
+
 // migrations has, at each index, the SQL that takes the schema from that version to the next. One that was
 // released never changes.
-var migrations = []string{firstSchema}
+var migrations = []string{firstSchema, addRunUse}
 
 // ErrNewerSchema says that a later release has changed the database.
 var ErrNewerSchema = errors.New("a newer release of Caravan has changed the database")

@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"caravan/gangctl/internal/backoff"
@@ -115,8 +113,7 @@ func (r *outputReader) keep(ctx context.Context, request *outputRequest) bool {
 				r.history.add(historyEntry{Attempt: attempt})
 			}
 			return true
-		// The route of logs gives a refusal the status 500.
-		case status == http.StatusForbidden || strings.Contains(err.Error(), api.PermissionDeniedErrorContent):
+		case nomad.IsLogDenied(err):
 			if _, known := r.refused.LoadOrStore(attempt.Namespace, true); !known {
 				r.log.Warn(lacksReadLogs, "namespace", attempt.Namespace)
 			}

@@ -66,6 +66,15 @@ func (g *Gang) concludeAttempt() *Action {
 	return &Action{CloseGates: g.gatedGroups(), Save: r}
 }
 
+// IsLastAttempt reports whether the run of a gang that is stopping will end with this attempt, as things stand. A lost
+// node or a faulty GPU may yet come to light, and earn it another.
+func (g *Gang) IsLastAttempt() bool {
+	members := g.Members()
+	cause, reason := g.finalCause(members)
+	failsForGood := cause == record.MemberFailed && g.outOfRestarts() && !g.jobspecChanged()
+	return g.Job.Stop || failsForGood || g.endInPlaceOfRequeue(cause, reason, members) != nil
+}
+
 func (g *Gang) outOfRestarts() bool {
 	most := g.Spec().Options.MaxRestarts
 	return most != jobspec.Unlimited && g.Record.Restarts >= most

@@ -153,7 +153,7 @@ func (u *updates) save(r *updateRequest, updated *record.Record) {
 func (u *updates) checkChangeable(j *state.Job, verb string) error {
 	switch {
 	case !j.HasSpec():
-		return Refusal(fmt.Sprintf("there is no held job %s", j.Key))
+		return Refusal(fmt.Sprintf("there is no Caravan job %s", j.Key))
 	case u.jobs.Parent(j) != nil:
 		return Refusal(fmt.Sprintf("job %s is a part of %s: %s that", j.Key, j.DerivedID.Parent, verb))
 	case j.Job.Spec.Kind == jobspec.Launcher:

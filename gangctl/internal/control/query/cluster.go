@@ -52,7 +52,7 @@ func GPUs(s *state.State, mayRead func(string) bool) []report.GPU {
 				Reservation: activeReservation(s.Snapshot, n, position),
 			}
 			if out.Cause == "" && node.Unavailable() != "" {
-				out.Cause = "the node is " + node.Unavailable()
+				out.Cause, out.Unavailable = "the node is "+node.Unavailable(), node.Unavailable()
 			}
 			slices.SortFunc(holders[gpu.UUID], func(a, b holder) int {
 				return cmp.Or(cmp.Compare(a.alloc.CreateIndex, b.alloc.CreateIndex), cmp.Compare(a.alloc.ID, b.alloc.ID), cmp.Compare(a.Task, b.Task))
@@ -63,6 +63,9 @@ func GPUs(s *state.State, mayRead func(string) bool) []report.GPU {
 				if job := h.alloc.Job; mayRead(job.Namespace) {
 					shown.Namespace, shown.Job, shown.Task, shown.AllocID = job.Namespace, job.ID, h.Task, h.alloc.ID
 					shown.Enforcement, shown.UsePercent = enforcement(s, node, h), usePercent(s, h.alloc, h.TaskShare)
+					if j := s.Jobs[job]; j != nil && j.IsDerived() {
+						shown.Parent = j.DerivedID.Parent.ID
+					}
 				}
 				out.Holders = append(out.Holders, shown)
 			}
@@ -101,6 +104,7 @@ func Queues(s *state.State) []report.Queue {
 			RecentGPUHours: q.Usage / secondsPerHour, Share: q.Share, FairShare: q.FairShare, PolicyReport: q.PolicyReport,
 		})
 	}
+	addWaitingMembers(s, queues)
 	return queues
 }
 

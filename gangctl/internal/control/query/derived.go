@@ -62,8 +62,8 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		case derived.State == report.Failed && spec.Service():
 			counts.Failed++
 		}
-		// The parent shows the reason of the first derived job that waits, unless a later one is invalid.
-		first := waiting == nil && !derived.State.Ended() && derived.Reason != ""
+		// The parent shows the reason of the first derived job that is in line, or else waits, unless a later one is invalid.
+		first := !derived.State.Ended() && derived.Reason != "" && (waiting == nil || waiting.Position == 0 && waiting.State != report.Invalid && derived.Position > 0)
 		if first || derived.State == report.Invalid && (waiting == nil || waiting.State != report.Invalid) {
 			waiting = derived
 		}
@@ -79,6 +79,10 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	}
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
 	out.Parts, out.FormerReplicas = counts, formerReplicas(s, j, groups)
+	if j.Phase() == record.Done {
+		// Members that still exit have no chance to succeed.
+		counts.Running, counts.Cancelled = 0, max(0, counts.Total-counts.Succeeded-counts.Failed)
+	}
 	if j.Phase() == record.Split {
 		counts.Queued = max(0, counts.Total-counts.Running-counts.Succeeded-counts.Failed-counts.Cancelled)
 		summariseDerived(out, waiting, outdated)
@@ -125,7 +129,7 @@ func showLaunchAsDerivedJob(out, derived *report.Job) {
 	launch := *out
 	*out = *derived
 	out.ID, out.Name, out.Submitted, out.Parent = launch.ID, launch.Name, launch.Submitted, ""
-	out.User, out.UserUnverified, out.Changes = launch.User, launch.UserUnverified, launch.Changes
+	out.RunID, out.User, out.UserUnverified, out.Changes = launch.RunID, launch.User, launch.UserUnverified, launch.Changes
 	out.Warnings = appendNewWarnings(launch.Warnings, derived.Warnings)
 	switch {
 	case launch.State != "":

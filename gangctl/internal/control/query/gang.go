@@ -28,14 +28,11 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
 	out.RunSeconds, out.Begin = j.RunTime().Seconds(), j.Begin()
-	out.ReusesMembers = d.Spec.Options.ReuseMembers
-	out.Size, out.Warnings = d.Spec.Size(), slices.Clone(d.Warnings)
-	for _, group := range d.Gang.Groups {
-		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
-			for _, share := range variant.Shares {
-				out.GPUMilli += share.Milli * group.Count
-			}
-		}
+	out.Array, out.ReusesMembers = j.Job.Spec.IsArray(), d.Spec.Options.ReuseMembers
+	out.Size, out.GPUMilli, out.Warnings = d.Spec.Size(), gangMilli(&d.Gang), slices.Clone(d.Warnings)
+	if isIndependent(j) {
+		waiting := waitingMembers(s, j)
+		out.WaitingMembers, out.WaitingGPUMilli = waiting.count, waiting.milli
 	}
 	switch j.Phase() {
 	case record.Queued:
@@ -46,11 +43,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	case record.Running:
 		reportRunning(s, j, out)
 	case record.Stopping:
-		out.State, out.Reason = report.Queued, r.Reason+"; "+stoppingReason(j)
-		out.WaitCause = report.WaitsForExit
-		if d.Problem != nil {
-			out.Warnings = append(out.Warnings, "it can't start again: "+d.Problem.Error())
-		}
+		reportStopping(s, j, out)
 	case record.Done:
 		out.State, out.Reason, out.ExitCode = report.State(r.Outcome), r.Reason, r.Current.ExitCode
 		out.Signal, out.EndCause = r.Current.Signal, report.EndCause(r.Current.EndCause)
@@ -105,6 +98,20 @@ func reportRunning(s *state.State, j *state.Job, out *report.Job) {
 	}
 }
 
+func reportStopping(s *state.State, j *state.Job, out *report.Job) {
+	out.State, out.WaitCause, out.Reason = report.Queued, report.WaitsForExit, j.Record.Reason+"; "+stoppingReason(j)
+	if j.RanCommands() {
+		out.Stopping, out.Started, out.Members = true, j.Record.Current.Started, reportMembers(s, j)
+		if j.IsLastAttempt() {
+			out.State, out.WaitCause = report.Running, ""
+			return
+		}
+	}
+	if problem := j.Description.Problem; problem != nil {
+		out.Warnings = append(out.Warnings, "it can't start again: "+problem.Error())
+	}
+}
+
 func reportMembers(s *state.State, j *state.Job) []report.Member {
 	members := []report.Member{}
 	for _, m := range j.Members() {
@@ -117,10 +124,8 @@ func reportMembers(s *state.State, j *state.Job) []report.Member {
 }
 
 func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
-	out := report.Member{
-		Group: m.Group, Rank: m.Rank, Node: m.Alloc.NodeID, AllocID: m.Alloc.ID, Status: m.Alloc.Status, Job: j.Key.ID,
-		GPUs: []report.Share{},
-	}
+	out := memberOn(s, m.Alloc)
+	out.Group, out.Rank = m.Group, m.Rank
 	switch j.Interruption(m) {
 	case life.Stopped:
 		out.Status = report.MemberStopped
@@ -132,11 +137,17 @@ func reportMember(s *state.State, j *state.Job, m life.Member) report.Member {
 		out.Group, out.Tasks = group.Name, group.MainTasks()
 		out.ExitCode, out.Ports = life.ExitCode(m.Alloc, group), portsOf(m.Alloc, group)
 	}
-	if node := s.Nodes[m.Alloc.NodeID]; node != nil {
+	return out
+}
+
+// memberOn returns what an allocation alone says of a member.
+func memberOn(s *state.State, alloc *nomad.Alloc) report.Member {
+	out := report.Member{Group: alloc.Group, Node: alloc.NodeID, AllocID: alloc.ID, Status: alloc.Status, Job: alloc.Job.ID, GPUs: []report.Share{}}
+	if node := s.Nodes[alloc.NodeID]; node != nil {
 		out.Node = node.Name
 	}
-	for _, b := range m.Alloc.Holdings.GPUs {
-		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli, UsePercent: usePercent(s, m.Alloc, b)})
+	for _, b := range alloc.Holdings.GPUs {
+		out.GPUs = append(out.GPUs, report.Share{UUID: b.UUID, Milli: b.Milli, UsePercent: usePercent(s, alloc, b)})
 	}
 	return out
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -72,11 +73,12 @@ func Job(s *state.State, key jobspec.Key) *report.Job {
 	return out
 }
 
-// reportUsers adds whom a job belongs to, and what users have done to it.
+// reportUsers adds whom a job belongs to, its run, and what users have done to that.
 func reportUsers(j *state.Job, out *report.Job) {
 	owner := j.ShownOwner()
 	out.User, out.UserUnverified = owner.User, owner.Unverified
 	if j.Record != nil && !j.HasEarlierJobsRecord() {
+		out.RunID = j.Record.RunID()
 		for _, change := range j.Record.Changes {
 			out.Changes = append(out.Changes, report.Change(change))
 		}
@@ -107,6 +109,10 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 	if j.Record != nil && !j.Record.Unheld && !j.HasStoredEnding() {
 		if j.Record.Phase != record.Done {
 			out.State, out.Attempt, out.Reason = report.Running, j.Record.Attempt, beingRead
+			out.Restarts, out.Submitted, out.Started = j.Record.Restarts, j.Record.Submitted, j.Record.Current.Started
+			if d := j.Description; d != nil {
+				out.Queue, out.Priority, out.Size, out.GPUMilli = d.Gang.Queue, d.Gang.Priority, d.Spec.Size(), gangMilli(&d.Gang)
+			}
 			return out
 		}
 		ending = new(j.Record.Ending())
@@ -119,7 +125,20 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 		return nil
 	}
 	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = report.State(ending.Outcome), ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
-	out.Signal, out.EndCause = ending.Signal, report.EndCause(ending.Cause)
+	out.RunID, out.Signal, out.EndCause = ending.Run, ending.Signal, report.EndCause(ending.Cause)
 	out.Reason = cmp.Or(ending.Reason, "Nomad no longer has the job")
 	return out
+}
+
+// StartedTasks names the tasks of an allocation that have started, apart from the gate. known is false if Nomad has
+// no such allocation in the namespace. It takes a look at every job.
+func StartedTasks(s *state.State, namespace, allocID string) (tasks []string, known bool) {
+	for key, j := range s.Jobs {
+		for _, alloc := range j.Allocs {
+			if alloc.ID == allocID && key.Namespace == namespace {
+				return slices.DeleteFunc(life.OwnTasks(alloc), func(task string) bool { return alloc.Tasks[task].Started.IsZero() }), true
+			}
+		}
+	}
+	return nil, false
 }

@@ -79,7 +79,7 @@ var noRecord record.Record
 // liveEntry returns the entry of a job that Nomad has, or of the task that a derived job has now.
 func (l *slurmList) liveEntry(base report.SlurmJob, j *state.Job) report.SlurmJob {
 	job := briefly(l.state, j)
-	stopping := j.Phase() == record.Stopping && !j.Record.Current.Started.IsZero() && job.State == report.Queued
+	stopping := j.Phase() == record.Stopping && !j.Record.Current.Started.IsZero() && (job.Stopping || job.State == report.Queued)
 	if stopping {
 		job.State, job.Started, job.Members = report.Running, j.Record.Current.Started, reportMembers(l.state, j)
 	}

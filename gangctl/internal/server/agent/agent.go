@@ -47,6 +47,8 @@ type Options struct {
 	// ProxyBind, if set, replaces the bind of the config's proxy block.
 	ProxyBind string
 	Nomad     Connection
+	// Rerun does the work of "gangctl rerun" for the dashboard.
+	Rerun Rerun
 	// Log receives the log.
 	Log io.Writer
 }
@@ -61,7 +63,7 @@ type Connection interface {
 
 // Run runs an agent until the context ends.
 func Run(ctx context.Context, o Options) error {
-	a := &agent{configFile: o.ConfigFile, listen: o.Listen, proxyBind: o.ProxyBind}
+	a := &agent{configFile: o.ConfigFile, listen: o.Listen, proxyBind: o.ProxyBind, rerun: o.Rerun}
 	cfg, err := a.readConfig()
 	if err != nil {
 		return err
@@ -78,6 +80,7 @@ type agent struct {
 	configFile string
 	listen     ListenOptions
 	proxyBind  string
+	rerun      Rerun
 	// proxy is nil unless it is on.
 	proxy      *proxy.Proxy
 	log        hclog.Logger
@@ -101,6 +104,8 @@ type agent struct {
 	// hasLed is set in the first term, and cameToLead then gets its one value.
 	hasLed     atomic.Bool
 	cameToLead chan struct{}
+	// storingUse is set while samples are being written to the history.
+	storingUse atomic.Bool
 }
 
 // observers are told what the controller does.

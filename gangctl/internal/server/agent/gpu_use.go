@@ -6,6 +6,7 @@ import (
 
 	"caravan/gangctl/internal/backoff"
 	"caravan/gangctl/internal/control/gpuuse"
+	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/journal"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/control/query"
@@ -28,9 +29,24 @@ func (a *agent) sampleGPUUse(ctx context.Context, c *loop.Controller) {
 		if len(samples)+len(current.GPUUse) > 0 {
 			_ = c.SetGPUUse(ctx, samples, began.Sub(last)) // It fails only when the term is over.
 		}
+		a.storeUse(ctx, query.UseByRun(current, samples), began, began.Sub(last))
 		last = began
 		backoff.Sleep(ctx, time.Until(began.Add(sampleInterval(current.Config.Sched, len(nodeIDs)))))
 	}
+}
+
+// storeUse gives up soon. A database that fails only leaves a gap in the curves, and watchHistory reports it.
+func (a *agent) storeUse(ctx context.Context, byRun map[string]history.UseSample, at time.Time, length time.Duration) {
+	if a.history.store == nil || len(byRun) == 0 || !a.storingUse.CompareAndSwap(false, true) {
+		return
+	}
+	// The next samples don't wait for the database, since idle jobs are found by them.
+	go func() {
+		defer a.storingUse.Store(false)
+		ctx, cancel := context.WithTimeout(ctx, journal.SampleInterval)
+		defer cancel()
+		_ = a.history.store.AddUse(ctx, byRun, at, length)
+	}()
 }
 
 // sampleInterval is longer for more nodes, since a node's stats are large, and short enough for every idle block.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/report"
@@ -35,6 +36,8 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener, addr
 		Loopback:      listener.Addr().(*net.TCPAddr).IP.IsLoopback() && a.listen.Advertise == "",
 		Controllers:   (&controllerList{agent: a, own: address}).addresses,
 		Metrics:       a.observers.Handler(), GPUUse: a.stats, Dashboard: dashboard.New(settings.Address),
+		DashboardConfig: func() config.Dashboard { return a.config.Load().Dashboard },
+		Rerun:           a.rerunner(connection, peers, address),
 	}
 	a.addHistory(routes)
 	return &http.Server{
@@ -46,7 +49,7 @@ func (a *agent) newHTTPServer(connection Connection, listener net.Listener, addr
 func (a *agent) health(ctx context.Context) report.Health {
 	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
-	health := report.Health{OK: true, Version: version.Number, History: a.historyHealth(), Journal: a.journalHealth(), UnixUsers: a.unixUsersHealth()}
+	health := report.Health{OK: true, Version: version.Number, Time: time.Now(), History: a.historyHealth(), Journal: a.journalHealth(), UnixUsers: a.unixUsersHealth()}
 	if a.proxy != nil {
 		health.Proxy = a.proxy.Health()
 	}

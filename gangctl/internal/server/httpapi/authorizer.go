@@ -28,8 +28,9 @@ type authorizer struct {
 	// anonymous has no token, so a caller without one never gets the controller's rights.
 	anonymous *api.Client
 	// connections keeps a crowd of callers from using up those that Nomad allows the controller's address.
-	connections *semaphore.Weighted
-	requests    singleflight.Group
+	// Reads of logs have their own, so that a node that hangs keeps nobody's rights from being checked.
+	connections, logConnections *semaphore.Weighted
+	requests                    singleflight.Group
 
 	mutex   sync.Mutex
 	granted map[grant]time.Time
@@ -42,9 +43,10 @@ type grant struct {
 
 const (
 	// grantLifetime is how long a revoked token goes on working.
-	grantLifetime  = 5 * time.Second
-	maxGrants      = 10000
-	maxConnections = 8
+	grantLifetime     = 5 * time.Second
+	maxGrants         = 10000
+	maxConnections    = 8
+	maxLogConnections = 4
 )
 
 // The rights, as a refusal names them.

@@ -1,12 +1,14 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -14,6 +16,7 @@ import (
 	"caravan/gangctl/internal/control/history"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/report"
+	"caravan/gangctl/internal/report/sheet"
 )
 
 // History is what the routes of the history need.
@@ -41,6 +44,10 @@ func (s *Server) addHistoryRoutes(mux *http.ServeMux) {
 		report.RouteHistory:         s.historyList((*history.Store).List, report.ListPage),
 		report.RouteHistoryWorkload: s.historyList((*history.Store).Workload, workloadPage),
 		report.RouteHistoryBill:     s.historyBill,
+		report.RouteHistoryBillCSV:  s.historyBillCSV,
+		report.RouteHistoryRunUse:   s.historyRunUse,
+		report.RouteHistorySeries:   s.historySeries,
+		report.RouteHistoryTimeline: s.historyTimeline,
 		report.RouteHistoryJobspec:  s.historyJobspec,
 		report.RouteHistoryOutput:   s.historyOutput,
 	} {
@@ -94,8 +101,8 @@ func (s *Server) historyScope(r *http.Request) (namespaces, error) {
 // historyQuery reads a request for a list or a bill. The page's size is at most most, which is also its default.
 func (s *Server) historyQuery(r *http.Request, isBill bool, most int) (report.HistoryQuery, namespaces, error) {
 	query, err := report.ParseHistoryQuery(r.URL.Query())
-	if err == nil && (isBill && len(query.States) > 0 || !isBill && query.By != "") {
-		err = errors.New("state is only for lists, and by only for bills")
+	if err == nil && (isBill && (len(query.States) > 0 || query.Search != "") || !isBill && query.By != "") {
+		err = errors.New("state and search are only for lists, and by only for bills")
 	}
 	if err != nil {
 		return query, nil, errorf(http.StatusBadRequest, "%v", err)
@@ -127,10 +134,26 @@ func (s *Server) historyList(list runLister, pageSize int) func(*http.Request) (
 	}
 }
 
-func (s *Server) historyBill(r *http.Request) (any, error) {
-	query, readable, err := s.historyQuery(r, true, report.MaxHistoryPage)
+func (s *Server) historyBill(r *http.Request) (any, error) { return s.bill(r) }
+
+// historyBillCSV refuses a bill of several pages, since a file that lacks lines would look whole.
+func (s *Server) historyBillCSV(r *http.Request) (any, error) {
+	bill, err := s.bill(r)
 	if err != nil {
 		return nil, err
+	}
+	if bill.Next != "" {
+		return nil, errorf(http.StatusBadRequest, "the bill has over %d lines: choose a shorter period, or use gangctl usage -csv", len(bill.Lines))
+	}
+	var file bytes.Buffer
+	err = sheet.WriteBill(&file, bill)
+	return csvFile(file.Bytes()), err
+}
+
+func (s *Server) bill(r *http.Request) (report.Bill, error) {
+	query, readable, err := s.historyQuery(r, true, report.MaxHistoryPage)
+	if err != nil {
+		return report.Bill{}, err
 	}
 	query.By = cmp.Or(query.By, report.ByUser)
 	bill, err := askHistory(s, r, "", func(ctx context.Context, store *history.Store) (report.Bill, error) {
@@ -145,7 +168,13 @@ func (s *Server) historyBill(r *http.Request) (any, error) {
 // runQuery reads a request about one run, and checks that the caller may read jobs in its namespace. Name is for messages.
 func (s *Server) runQuery(r *http.Request) (query report.RunQuery, name string, err error) {
 	values := r.URL.Query()
-	query = report.RunQuery{Namespace: keyOf(r).Namespace, Run: values.Get("run"), ID: values.Get("id"), Name: values.Get("name"), User: values.Get("user")}
+	query = report.RunQuery{Namespace: keyOf(r).Namespace, Run: values.Get("run"), ID: values.Get("id"), Name: values.Get("name"), User: values.Get("user"), Alloc: values.Get("alloc")}
+	if values.Has("index") {
+		index, err := strconv.Atoi(values.Get("index"))
+		if query.Index = &index; err != nil || query.Run == "" {
+			return query, "", errorf(http.StatusBadRequest, "index must be a number, and needs a run")
+		}
+	}
 	name = cmp.Or(query.Run, query.ID, query.Name)
 	if name == "" || query.Namespace == api.AllNamespacesNamespace {
 		return query, "", errorf(http.StatusBadRequest, "give one namespace, and a run, an id or a name")

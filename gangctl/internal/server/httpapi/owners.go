@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
@@ -17,6 +19,7 @@ const stopsJobs = "submit-job or deregister-job in the job's namespace"
 func (s *Server) addOwnerRoutes(mux *http.ServeMux) {
 	for path, route := range map[string]route{
 		report.RouteIdentity:       s.identity,
+		report.RouteRerun:          s.rerun,
 		report.RouteCancel:         s.cancel,
 		report.RouteAnnounceCancel: s.announceCancel,
 		report.RouteAnnounceScale:  s.announceScale,
@@ -54,7 +57,7 @@ func (s *Server) caller(c *loop.Controller, r *http.Request) (report.Identity, e
 		return err
 	})
 	if errors.Is(err, nomad.ErrUnknownToken) {
-		return report.Identity{}, errorf(http.StatusForbidden, "permission denied: %v", nomad.ErrUnknownToken)
+		return report.Identity{}, errUnknownToken
 	}
 	if err != nil {
 		return report.Identity{}, err
@@ -65,10 +68,15 @@ func (s *Server) caller(c *loop.Controller, r *http.Request) (report.Identity, e
 
 // inCallersName makes calls to Nomad with the caller's token.
 func (s *Server) inCallersName(r *http.Request, calls func(context.Context, *nomad.Client) error) error {
-	if err := s.authorizer.connections.Acquire(r.Context(), 1); err != nil {
+	return s.withConnection(r, s.authorizer.connections, calls)
+}
+
+// withConnection is inCallersName with one of some connections.
+func (s *Server) withConnection(r *http.Request, connections *semaphore.Weighted, calls func(context.Context, *nomad.Client) error) error {
+	if err := connections.Acquire(r.Context(), 1); err != nil {
 		return err
 	}
-	defer s.authorizer.connections.Release(1)
+	defer connections.Release(1)
 	return calls(r.Context(), nomad.NewWithToken(s.Anonymous, token(r)))
 }
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,16 @@ func encode(body any) encoded {
 	}
 	text, _ := json.Marshal(body) // The API's types always encode.
 	return append(text, '\n')
+}
+
+// csvFile is a body that is sent as a file, and not as JSON.
+type csvFile []byte
+
+func sendCSV(w http.ResponseWriter, file csvFile) {
+	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+	w.Header().Set("Content-Disposition", "attachment")
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = w.Write(file) // A caller who has left can't be told.
 }
 
 func sendJSON(w http.ResponseWriter, status int, body any) {
@@ -58,6 +69,23 @@ func isDenied(err error) bool {
 	status := nomad.HTTPStatus(err)
 	return status == http.StatusForbidden || status == http.StatusUnauthorized || errors.As(err, &own) && own.status == http.StatusForbidden
 }
+
+// blameUnknownToken replaces a refusal for a lack of rights if the caller's token is no token at all.
+func (s *Server) blameUnknownToken(r *http.Request, err error) error {
+	if !isDenied(err) || token(r) == "" {
+		return err
+	}
+	errToken := s.inCallersName(r, func(ctx context.Context, client *nomad.Client) error {
+		_, err := client.Identity(ctx)
+		return err
+	})
+	if errors.Is(errToken, nomad.ErrUnknownToken) {
+		return errUnknownToken
+	}
+	return err
+}
+
+var errUnknownToken = errorf(http.StatusForbidden, "permission denied: %v", nomad.ErrUnknownToken)
 
 func sendError(w http.ResponseWriter, err error) {
 	answer := statusError{http.StatusServiceUnavailable, err.Error()}

@@ -80,8 +80,17 @@ func (s *Server) reportJob(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, err
 	}
 	job := query.Job(current, key)
-	if job == nil {
-		return nil, errorf(http.StatusNotFound, "there is no held job %s", key)
+	if job != nil {
+		if job.Launcher != "" {
+			job.Launches = query.Launches(current, key)
+		}
+		return job, nil
+	}
+	switch job = query.PlainJob(current, key); {
+	case job == nil:
+		return nil, errorf(http.StatusNotFound, "there is no Caravan job %s", key)
+	case r.Method != http.MethodGet || r.URL.Query().Get("plain") != "true":
+		return nil, errorf(http.StatusNotFound, "%s %s", key, report.PlainJobText)
 	}
 	return job, nil
 }
@@ -172,7 +181,7 @@ func (s *Server) plan(c *loop.Controller, r *http.Request) (any, error) {
 	}
 	job, err := jobspec.Read(body)
 	if err != nil || job.Form != jobspec.Held {
-		return nil, errorf(http.StatusBadRequest, "the request must be a held job, in Nomad's JSON")
+		return nil, errorf(http.StatusBadRequest, "the request must be a job with the hold, in Nomad's JSON")
 	}
 	nomadWarnings, err := s.authorizer.mayPlan(r, job)
 	if err != nil {

@@ -5,16 +5,15 @@ package httpapi
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/semaphore"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/control/query"
 	"caravan/gangctl/internal/report"
@@ -36,18 +35,24 @@ type Server struct {
 	Health        func(context.Context) report.Health
 	// Controllers returns the addresses of all controllers.
 	Controllers func(context.Context) []string
-	// Loopback says that the API listens only on loopback. Requests for any other host name are then
-	// refused, since a web page could have sent them.
+	// Loopback says that the API listens only on loopback. Requests for any other host name than those of
+	// the dashboard's origins are then refused, since a web page could have sent them.
 	Loopback                   bool
 	Metrics, GPUUse, Dashboard http.Handler
 	History                    History
+	// DashboardConfig returns the present settings.
+	DashboardConfig func() config.Dashboard
+	Rerun           Rerunner
 
 	authorizer *authorizer
 }
 
 // Handler returns the routes.
 func (s *Server) Handler() http.Handler {
-	s.authorizer = &authorizer{anonymous: s.Anonymous, connections: semaphore.NewWeighted(maxConnections), granted: map[grant]time.Time{}}
+	s.authorizer = &authorizer{
+		anonymous: s.Anonymous, granted: map[grant]time.Time{},
+		connections: semaphore.NewWeighted(maxConnections), logConnections: semaphore.NewWeighted(maxLogConnections),
+	}
 	mux := http.NewServeMux()
 	for pattern, route := range map[string]route{
 		"GET " + report.RouteJobs:     s.jobs,
@@ -59,6 +64,8 @@ func (s *Server) Handler() http.Handler {
 		"GET " + report.RouteQueues:   s.queues,
 		"GET " + report.RouteWalltime: s.checkWalltime,
 		"GET " + report.RouteUsage:    s.usage,
+		"GET " + report.RouteViewer:   s.viewer,
+		"GET " + report.RouteOutput:   s.output,
 	} {
 		mux.Handle(pattern, s.onLeader(route))
 	}
@@ -72,27 +79,22 @@ func (s *Server) Handler() http.Handler {
 	mux.Handle("GET /metrics", s.Metrics)
 	mux.HandleFunc("GET "+report.RouteGPUUse, func(w http.ResponseWriter, r *http.Request) {
 		if err := s.authorizer.mayReadNodes(r); err != nil {
-			sendError(w, err)
+			sendError(w, s.blameUnknownToken(r, err))
 			return
 		}
 		s.GPUUse.ServeHTTP(w, r)
 	})
 	mux.Handle("/", s.Dashboard)
-	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.Loopback && !isLoopback(r.Host) {
-			http.Error(w, "this controller answers only to a loopback address", http.StatusMisdirectedRequest)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if err := s.refuseOtherSites(r); err != nil {
+			sendError(w, err)
 			return
 		}
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		ctx, cancel := context.WithTimeout(r.Context(), report.RequestTimeout)
 		defer cancel()
 		mux.ServeHTTP(w, r.WithContext(ctx))
-	}))
-}
-
-func isLoopback(host string) bool {
-	name := (&url.URL{Host: host}).Hostname()
-	return name == "localhost" || strings.HasSuffix(name, ".localhost") || net.ParseIP(name).IsLoopback()
+	})
 }
 
 // route answers a request on the leader. It returns the value to send as JSON.
@@ -105,12 +107,19 @@ func (s *Server) onLeader(serve route) http.Handler {
 			s.forward(w, r)
 			return
 		}
-		body, err := serve(leading, r)
-		if err != nil {
+		if err := s.checkActions(leading, r); err != nil {
 			sendError(w, err)
 			return
 		}
-		sendJSON(w, http.StatusOK, body)
+		body, err := serve(leading, r)
+		switch file, isFile := body.(csvFile); {
+		case err != nil:
+			sendError(w, s.blameUnknownToken(r, err))
+		case isFile:
+			sendCSV(w, file)
+		default:
+			sendJSON(w, http.StatusOK, body)
+		}
 	})
 }
 
@@ -131,6 +140,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{Transport: s.Transport, ErrorHandler: unreachable, Rewrite: func(p *httputil.ProxyRequest) {
 		p.SetURL(target)
 		p.Out.Header.Set(forwardedHeader, "1")
+		vouchForOrigin(p.Out)
 	}}
 	proxy.ServeHTTP(w, r)
 }

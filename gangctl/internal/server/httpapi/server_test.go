@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"caravan/gangctl/internal/config"
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/jobspec"
 )
@@ -32,7 +33,8 @@ func newServer(t *testing.T) *Server {
 	})})
 	require.NoError(t, err)
 	none := http.NotFoundHandler()
-	return &Server{Anonymous: client, Leading: func() *loop.Controller { return new(loop.Controller) }, Metrics: none, Dashboard: none}
+	return &Server{Anonymous: client, Leading: func() *loop.Controller { return new(loop.Controller) }, Metrics: none, Dashboard: none,
+		DashboardConfig: func() config.Dashboard { return config.Dashboard{} }}
 }
 
 // ask returns the status and the text of the answer to "METHOD PATH BODY".

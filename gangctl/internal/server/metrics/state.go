@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -83,7 +84,7 @@ func (all *Gauges) addJobs(s *State) {
 		jobs.add(0, string(state))
 	}
 	for _, job := range s.Jobs {
-		jobs.add(1, string(job.State))
+		jobs.add(1, cmp.Or(job.Launcher, string(job.State)))
 		if job.Position > 0 {
 			key := [3]string{job.Queue}
 			longest.values[key] = max(longest.values[key], time.Since(job.Submitted).Seconds())

@@ -1,4 +1,4 @@
-package format
+package sheet
 
 import (
 	"encoding/csv"
@@ -18,7 +18,7 @@ func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
 		time.Date(2026, 11, 1, 0, 0, 0, 0, time.FixedZone("", 3600)): "2026-10-31T23:00:00Z",
 	} {
 		var out strings.Builder
-		table := NewCSV(&out)
+		table := New(&out)
 		table.Row("first", cell)
 		require.NoError(t, table.Flush())
 		rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()

@@ -1,4 +1,5 @@
-package format
+// Package sheet writes CSV that is safe to open in a spreadsheet.
+package sheet
 
 import (
 	"encoding/csv"
@@ -6,22 +7,23 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
-
-	"caravan/gangctl/internal/cmd/cli"
 )
 
 // CSV writes rows for a spreadsheet or a script. Errors show in Flush.
 type CSV struct{ writer *csv.Writer }
 
-// NewCSV returns one that writes to w.
-func NewCSV(w io.Writer) CSV { return CSV{csv.NewWriter(w)} }
+// New returns one that writes to w.
+func New(w io.Writer) CSV { return CSV{csv.NewWriter(w)} }
 
 // formulaStart matches where a spreadsheet could begin to read a formula. In many countries a semicolon begins a cell too.
 var formulaStart = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@－＝＋＠])`)
 
-// Row adds a line. Times are in UTC, and a zero time or a nil pointer is an empty cell. Text is made Printable, and
-// gets an apostrophe before what a spreadsheet would take for a formula.
+var controlCharacter = regexp.MustCompile(`\p{Cc}`)
+
+// Row adds a line. Times are in UTC, and a zero time or a nil pointer is an empty cell. In text, control characters become
+// spaces, and an apostrophe goes before what a spreadsheet would take for a formula.
 func (c CSV) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
@@ -46,7 +48,7 @@ func csvCell(cell any) string {
 		}
 		return value.UTC().Format(time.RFC3339)
 	}
-	return formulaStart.ReplaceAllString(cli.Printable(fmt.Sprint(cell)), "$1'$2")
+	return formulaStart.ReplaceAllString(controlCharacter.ReplaceAllString(strings.ToValidUTF8(fmt.Sprint(cell), "\uFFFD"), " "), "$1'$2")
 }
 
 func csvUnlessNil[T any](value *T) string {

@@ -1,0 +1,40 @@
+package query
+
+import (
+	"cmp"
+	"maps"
+
+	"caravan/gangctl/internal/control/gpuuse"
+	"caravan/gangctl/internal/control/history"
+	"caravan/gangctl/internal/control/state"
+	"caravan/gangctl/internal/nomad"
+)
+
+// UseByRun sums samples by the IDs of runs. A derived job counts as its parent, and a run without a sample is left out.
+func UseByRun(s *state.State, samples gpuuse.Samples) map[string]history.UseSample {
+	sums := map[string]history.UseSample{}
+	for _, j := range s.Jobs {
+		if j.Record == nil || !j.HoldsResources() {
+			continue
+		}
+		whole := cmp.Or(s.Parent(j), j).Record
+		run := whole.RunID()
+		sum := sums[run]
+		// An array's members are young, however long it has run.
+		began := whole.Current.Started
+		if began.IsZero() {
+			began = whole.Submitted
+		}
+		sum.Age = s.Now.Sub(began)
+		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
+			sum.Booked += float64(share.Milli)
+			if sample, known := samples[useKey(alloc, share)]; known {
+				sum.Sampled += float64(share.Milli)
+				sum.Used += sample.OfShare() * float64(share.Milli)
+			}
+		})
+		sums[run] = sum
+	}
+	maps.DeleteFunc(sums, func(_ string, sum history.UseSample) bool { return sum.Sampled == 0 })
+	return sums
+}
