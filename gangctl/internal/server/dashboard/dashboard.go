@@ -1,4 +1,4 @@
-// Package dashboard serves the read-only web pages of the controller. The files hold no data:
+// Package dashboard serves the web pages of the controller. The files hold no data:
 // the browser asks the controller's API for it, with the user's own Nomad token.
 package dashboard
 

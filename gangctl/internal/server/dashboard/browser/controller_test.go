@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"caravan/gangctl/internal/server/dashboard"
 )
 
-// controller stands in for the API, to show what no small cluster has.
+// controller stands in for the API, to show what no small cluster has. It keeps no history.
 type controller struct {
 	sync.Mutex
 	gpus   []report.GPU
@@ -25,6 +26,13 @@ type controller struct {
 	queues []report.Queue
 	token  string
 	down   bool
+	// thawed is not nil while the controller is frozen, and is closed to end that.
+	thawed chan struct{}
+	// ahead is how far its clock is ahead of the browser's.
+	ahead time.Duration
+	usage []report.Usage
+	// output is what every member has written.
+	output string
 	// asked has the nodes whose use was asked for.
 	asked map[string]bool
 }
@@ -39,7 +47,15 @@ func (c *controller) serve(t *testing.T) string {
 	t.Helper()
 	mux := http.NewServeMux()
 	mux.Handle("/", dashboard.New("http://nomad.example:4646"))
-	mux.HandleFunc("GET /v1/{what}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET /v1/{what...}", func(w http.ResponseWriter, r *http.Request) {
+		var thawed chan struct{}
+		c.change(func() { thawed = c.thawed })
+		if thawed != nil {
+			select {
+			case <-thawed:
+			case <-r.Context().Done():
+			}
+		}
 		c.Lock()
 		defer c.Unlock()
 		switch answer := c.answer(r); {
@@ -47,9 +63,12 @@ func (c *controller) serve(t *testing.T) string {
 			panic(http.ErrAbortHandler)
 		case r.PathValue("what") != "health" && r.Header.Get("X-Nomad-Token") != c.token:
 			http.Error(w, "Permission denied", http.StatusForbidden)
+		case answer == nil && strings.HasPrefix(r.PathValue("what"), "history"):
+			http.Error(w, report.HistoryIsOff, report.StatusNoHistory)
 		case answer == nil:
 			http.Error(w, "no such job", http.StatusNotFound)
 		default:
+			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(answer)
 		}
 	})
@@ -62,7 +81,13 @@ func (c *controller) answer(r *http.Request) any {
 	query := r.URL.Query()
 	switch r.PathValue("what") {
 	case "health":
-		return report.Health{OK: true, Leader: true, Version: "0.1.0"}
+		return report.Health{OK: true, Leader: true, Version: "0.2.0", Time: time.Now().Add(c.ahead)}
+	case "viewer":
+		return report.Viewer{Identity: report.Identity{User: "lab"}, ACLs: true}
+	case "reservations":
+		return []report.Reservation{}
+	case "job/output":
+		return []report.TaskOutput{{Task: "train", Stdout: []byte(c.output)}}
 	case "gpus":
 		return c.gpus
 	case "jobs":
@@ -70,7 +95,7 @@ func (c *controller) answer(r *http.Request) any {
 	case "queues":
 		return c.queues
 	case "usage":
-		return []report.Usage{{Queue: "vision", Namespace: "default", Since: time.Now().Add(-50 * time.Hour), BookedGPUHours: 800, SampledGPUHours: 800, UsedGPUHours: 600}}
+		return c.usage
 	case "gpu-use":
 		var use []report.GPUUse
 		for _, gpu := range c.gpus {
@@ -82,7 +107,7 @@ func (c *controller) answer(r *http.Request) any {
 		return use
 	}
 	for _, job := range c.jobs {
-		if job.ID == query.Get("id") && job.Namespace == query.Get("namespace") {
+		if r.PathValue("what") == "job" && job.ID == query.Get("id") && job.Namespace == query.Get("namespace") {
 			return job
 		}
 	}
@@ -95,6 +120,7 @@ func newController(nodes, perRack int) *controller {
 		{Name: "vision", Parent: "research", Quota: 16, Used: 24, Borrowed: 8, Weight: 1, Running: 3},
 		{Name: "research", Quota: 64, Limit: new(96.0), Used: 24, Weight: 2, Running: 3, Waiting: 1, Demand: 64},
 	}}
+	c.usage = []report.Usage{{Queue: "vision", Namespace: "default", Since: time.Now().Add(-50 * time.Hour), BookedGPUHours: 800, SampledGPUHours: 800, UsedGPUHours: 600}}
 	rng := rand.New(rand.NewPCG(1, 1))
 	for n := range nodes {
 		job := c.addJob(fmt.Sprintf("train-%d", n+1), report.Running)
@@ -117,14 +143,14 @@ func newController(nodes, perRack int) *controller {
 	c.gpus[1].Healthy, c.gpus[1].Cause = false, "XID 79"
 	waiting := c.addJob("pretrain", report.Queued)
 	waiting.Position, waiting.Reason, waiting.ExpectedStart = 1, "4 of 5 members fit", time.Now().Add(150*time.Minute)
-	waiting.Members = nil
+	waiting.Members = []report.Member{}
 	return c
 }
 
 func (c *controller) addJob(id string, state report.State) *report.Job {
-	began := time.Now().Add(-time.Hour)
+	began := time.Now().Add(c.ahead - time.Hour)
 	c.jobs = append(c.jobs, report.Job{
-		ID: id, Name: id, Namespace: "default", Type: "batch", State: state, Queue: "vision", Priority: 50, Size: 1, GPUMilli: 500,
+		ID: id, Name: id, Namespace: "default", Type: "batch", User: "lab", State: state, Queue: "vision", Priority: 50, Size: 1, GPUMilli: 500,
 		Attempt: 2, Restarts: 1, Submitted: began, Started: began.Add(20 * time.Minute),
 		Attempts: []report.Attempt{{Attempt: 1, Started: began, Ended: began.Add(19 * time.Minute), Reason: "rank 0 exited with 137"}},
 		Members:  []report.Member{{Group: "worker", Node: "node-1", AllocID: "0a1b2c3d-4e5f", Status: "running", GPUs: []report.Share{{UUID: "GPU-0-0", Milli: 500}}}},

@@ -1,10 +1,19 @@
+import { now } from "./clock.js";
+
 export const number = (value, digits = 2) => value.toLocaleString("en", { maximumFractionDigits: digits });
 
 export const gpus = (milli) => number(milli / 1000, 3);
 
 export const percent = (part, whole) => `${number(whole ? (100 * part) / whole : 0, 0)}%`;
 
-export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const count = (n, noun, digits) => `${number(n, digits)} ${noun}${n === 1 ? "" : "s"}`;
+
+// waitingText names what waits. Independent members, such as an array's, wait one by one.
+export const waitingText = (members, gangs) => [members && count(members, "member"), gangs && count(gangs, "gang")].filter(Boolean).join(" and ");
+
+const dateAndTime = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+
+export const clockTime = (milliseconds) => dateAndTime.format(milliseconds);
 
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
@@ -19,7 +28,7 @@ export function duration(seconds) {
 }
 
 // between is the time from one moment to another, which is now if it is missing.
-export const between = (from, to) => duration(((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
+export const between = (from, to) => duration(((to ? Date.parse(to) : now()) - Date.parse(from)) / 1000);
 
 // matches tells whether every word of a search is found in one of the texts.
 export function matches(search, texts) {

@@ -1,51 +1,72 @@
-// Pieces that several pages use.
+// Small pieces that several pages use.
+import { parameters } from "./api.js";
+import { now } from "./clock.js";
 import { h } from "./dom.js";
-import { duration, number } from "./format.js";
+import { duration, number, percent } from "./format.js";
 
-export const jobLink = (namespace, id) =>
-  h("a", { href: `#/job?${new URLSearchParams({ namespace, id })}` }, id);
+export const jobAddress = (query) => `#/job?${parameters(query)}`;
 
-export const nodeLink = (name) => h("a", { href: `#/gpus?${new URLSearchParams({ node: name })}` }, name);
+export const jobLink = (namespace, id, run) => h("a", { href: jobAddress({ namespace, run, id }) }, id);
+
+export const nodeLink = (name) => h("a", { href: `#/gpus?${parameters({ node: name })}` }, name);
 
 // nomadLink is plain text if the address of Nomad's UI is not known.
 export const nomadLink = (app, kind, id, text) =>
   app.nomad ? h("a", { href: `${app.nomad}/ui/${kind}/${encodeURIComponent(id)}`, rel: "noreferrer" }, text) : text;
 
+// stateOf is a job's state in the words of gangctl status.
+export const stateOf = (job) => (job.paused && "paused") || (job.stopping && "stopping") || job.launcher || job.state;
+
 export const badge = (state) => h("span", { class: `badge ${state}` }, state);
 
+// colour is the same for a job everywhere, and grey for one that the user may not read. Derived jobs have their parent's.
+export function colour({ namespace, parent, job }) {
+  if (!job) return "var(--quiet)";
+  let hash = 0;
+  for (const letter of `${namespace}/${parent ?? job}`) hash = (hash * 31 + letter.codePointAt(0)) % 1000003;
+  return `oklch(var(--share-light) 0.13 ${Math.round(60 + ((hash * 0.618034) % 1) * 280)})`;
+}
+
 export const tile = (label, value, note, alarm) =>
-  h("div", { class: alarm ? "tile alarm" : "tile" }, h("dt", null, label), h("dd", null, h("b", null, value), h("span", null, note)));
+  h("div", { key: label, class: alarm ? "tile alarm" : "tile" }, h("dt", null, label), h("dd", null, h("b", null, value), h("span", null, note)));
 
-export function moment(time) {
-  if (!time || Date.parse(time) < 0) return "–";
-  const seconds = (Date.parse(time) - Date.now()) / 1000;
-  const text = seconds > 0 ? `in ${duration(seconds)}` : `${duration(-seconds)} ago`;
-  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
+export const card = (title, ...children) => h("section", { key: title, class: "card", "aria-label": title }, h("h2", null, title), children);
+
+export const note = (...texts) => h("p", { class: "quiet" }, texts);
+
+// legend takes pairs of a text and a swatch, which is a class or a colour.
+export const legend = (entries) =>
+  h("ul", { class: "legend", "aria-label": "Legend" }, entries.map(([text, swatch]) =>
+    h("li", null, h("i", swatch.includes("(") ? { class: "swatch", style: `background: ${swatch}` } : { class: `swatch ${swatch}` }), text)));
+
+export const isTime = (time) => Date.parse(time) > 0;
+
+const timeElement = (time, text) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
+
+// ago is for what has happened. Clocks differ a little, so that may seem to be ahead.
+export const ago = (time) => (isTime(time) ? timeElement(time, `${duration((now() - Date.parse(time)) / 1000)} ago`) : "–");
+
+export function expectedStart({ expected_start: time }) {
+  if (!time) return "unknown";
+  return Date.parse(time) > now() ? timeElement(time, `in ${duration((Date.parse(time) - now()) / 1000)}`) : "due";
 }
 
-export function expectedStart(job) {
-  if (!job.expected_start) return "unknown";
-  return Date.parse(job.expected_start) > Date.now() ? moment(job.expected_start) : "due";
+// usedPart says how much was used of the GPU-hours whose use is known. An older release didn't count those.
+export function usedPart({ booked_gpu_hours: booked, sampled_gpu_hours: sampled, used_gpu_hours: used }) {
+  if (!sampled) return used ? percent(used, booked) : "unknown";
+  return [percent(used, sampled), sampled < 0.95 * booked && h("div", { class: "quiet" }, `of ${number(sampled)} h sampled`)];
 }
 
-export const search = (app, label) =>
+export const search = (app, label, changes) =>
   h("input", {
-    type: "search", id: "search", placeholder: `${label}  ( / )`, "aria-label": label, value: app.view.search ?? "",
-    oninput: (event) => app.set({ search: event.target.value }),
+    type: "search", id: "search", placeholder: `${label}  ( / )`, "aria-label": label, value: app.view.search ?? "", maxlength: 100,
+    oninput: (event) => app.set({ search: event.target.value, ...changes }),
   });
 
-const pageSize = 100;
+// chosen returns the key of the option that the view has under a name, or else the first.
+export const chosen = (app, name, options) => (Object.hasOwn(options, app.view[name]) ? app.view[name] : Object.keys(options)[0]);
 
-// table shows a page of rows at a time. A column is [heading, cell of a row, class].
-export function table(app, { title, rows, columns, key, empty }) {
-  const shown = app.view[title] ?? pageSize;
-  const row = (item) => h("tr", { key: key?.(item) }, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(item))));
-  return h("section", { key: title, class: "card" },
-    h("h2", null, title, " ", h("span", { class: "quiet" }, number(rows.length))),
-    rows.length === 0 ? h("p", { class: "quiet" }, empty) : h("div", { class: "scroll" },
-      h("table", { "aria-label": title },
-        h("thead", null, h("tr", null, columns.map(([heading, , kind]) => h("th", { scope: "col", class: kind }, heading)))),
-        h("tbody", null, rows.slice(0, shown).map(row)))),
-    rows.length > shown &&
-      h("button", { onclick: () => app.set({ [title]: shown + 5 * pageSize }) }, `Show more of ${number(rows.length - shown)} others`));
-}
+// choice is a menu for that. An option is its text, or has one.
+export const choice = (app, name, label, options, changes) =>
+  h("select", { key: name, "aria-label": label, value: chosen(app, name, options), onchange: (event) => app.set({ [name]: event.target.value, ...changes }) },
+    Object.entries(options).map(([value, option]) => h("option", { value }, option.text ?? option)));

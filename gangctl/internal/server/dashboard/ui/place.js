@@ -1,0 +1,36 @@
+// Keeps the viewer's place: the scroll position through Back and a reload, and the focus through a redraw.
+history.scrollRestoration = "manual";
+
+let wantedScroll;
+let timer;
+
+function saveScroll() {
+  if (wantedScroll === undefined && history.state?.scroll !== scrollY) history.replaceState({ scroll: scrollY }, "");
+}
+
+addEventListener("scroll", () => {
+  clearTimeout(timer);
+  timer = setTimeout(saveScroll, 100);
+});
+addEventListener("click", saveScroll, { capture: true });
+// A viewer who scrolls while the page loads has chosen another place.
+for (const event of ["wheel", "touchmove"]) addEventListener(event, () => (wantedScroll = undefined), { passive: true });
+
+// arrive is called when the address has changed.
+export function arrive() {
+  clearTimeout(timer);
+  wantedScroll = history.state?.scroll ?? 0;
+}
+
+// keepingPlace calls draw. The page grows as answers come, so it is scrolled each time until it is complete.
+export function keepingPlace(draw, complete) {
+  const focused = document.activeElement;
+  draw();
+  if (focused !== document.activeElement) {
+    // A link whose row has gone to another table is a new element.
+    const twin = focused.href && [...document.querySelectorAll("main a")].find((link) => link.href === focused.href);
+    (focused.isConnected ? focused : twin || document.querySelector("main")).focus({ preventScroll: true });
+  }
+  if (wantedScroll !== undefined) scrollTo(0, wantedScroll);
+  if (complete) wantedScroll = undefined;
+}
