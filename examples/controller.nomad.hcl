@@ -27,7 +27,7 @@ variable "config" {
   default     = "log_level = \"info\""
 }
 
-# It has no hold: nothing would admit it.
+# This must be a plain job. With the hold, it would wait for a controller to place it.
 job "caravan" {
   type     = "service"
   priority = 100
@@ -77,7 +77,7 @@ job "caravan" {
         data          = var.config
       }
 
-      # The leader saves its books and frees the lock before it exits.
+      # The leader saves its usage figures and frees the lock before it exits.
       kill_timeout = "10s"
 
       resources {

@@ -1,4 +1,4 @@
-# One task with a part of a GPU. Run it under several names, and they share one:
+# One task with a part of a GPU. Run it under several names, and they share one GPU:
 #
 #   for name in a b c; do nomad job run -detach -var name=$name examples/fraction.nomad.hcl; done
 #   gangctl gpus
@@ -21,7 +21,8 @@ job "fraction" {
   name = var.name
   type = "batch"
 
-  # The hold. Without it the task still gets up to 1000 milli of one GPU, wherever Nomad puts it.
+  # The hold, which hands the job to Caravan. A plain job can also get up to 1000 milli of one GPU,
+  # but Nomad then chooses the GPU.
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"

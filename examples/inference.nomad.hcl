@@ -22,7 +22,7 @@ variable "tags" {
 job "inference" {
   type = "service"
 
-  # The hold: Caravan decides when and where.
+  # The hold. No node meets this constraint, so the job waits until Caravan places it.
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"

@@ -1,4 +1,4 @@
-# A gang of unlike groups: a leader without a GPU, and workers with a quarter of one each.
+# A gang of two different groups: a leader without a GPU, and workers with a quarter of a GPU each.
 # Ranks follow the order of the groups, so the leader is rank 0 and MASTER_ADDR is its address.
 
 variable "driver" {

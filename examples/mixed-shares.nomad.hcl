@@ -1,7 +1,7 @@
 # Two members of 400 milli and two of 600. On two GPUs there is one way to place them, a 400 and
 # a 600 on each, and Caravan takes it.
 #
-# This suits members that work apart. NCCL refuses two ranks on one GPU: see train.nomad.hcl.
+# This suits members that don't talk to each other. NCCL refuses two ranks on one GPU: see train.nomad.hcl.
 
 variable "name" {
   default = "mixed-shares"

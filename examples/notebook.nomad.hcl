@@ -18,7 +18,7 @@ locals {
 job "notebook" {
   type = "service"
 
-  # The hold: Caravan decides when and where.
+  # The hold. No node meets this constraint, so the job waits until Caravan places it.
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"

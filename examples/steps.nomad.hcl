@@ -1,5 +1,5 @@
 # Many small steps in one gang. Every member runs the same line: rank 0 hands out the steps, and
-# each member runs two at a time on its half of a GPU. Steps work apart, so members may share a GPU.
+# each member runs two at a time on its half of a GPU. Steps don't use NCCL, so members may share a GPU.
 
 variable "members" {
   default = 2

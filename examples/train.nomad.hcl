@@ -20,7 +20,7 @@ variable "steps" {
 job "train" {
   type = "batch"
 
-  # The hold: Caravan decides when and where.
+  # The hold. No node meets this constraint, so the job waits until Caravan places it.
   constraint {
     attribute = "${meta.gang_admitted}"
     operator  = "is_set"

@@ -4,7 +4,7 @@
 #   nomad acl token create -name caravan-controller -policy caravan-controller
 
 namespace "*" {
-  # The controller reads held jobs, registers them again with their placement, and signals and stops
+  # The controller reads Caravan jobs, registers them again with their placement, and signals and stops
   # their members. Nomad demands csi-mount-volume of whoever registers a job with a CSI volume.
   # With read-logs it keeps the end of a failed member's output in the history.
   capabilities = ["list-jobs", "read-job", "submit-job", "alloc-lifecycle", "read-logs", "csi-mount-volume"]

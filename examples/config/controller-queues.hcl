@@ -30,13 +30,13 @@ queue "default" {
   max_priority = 50
 }
 
-# Stop jobs that take GPUs without the hold, since no limit can hold those back.
+# Stop plain jobs that take GPUs. They bypass the queues, so no limit applies to them.
 stop_unheld = true
 
 preemption {
   min_run_time = "15m"
 
-  # Victims have two minutes to write a checkpoint.
+  # Preempted jobs have two minutes to write a checkpoint.
   signal = "SIGUSR1"
   grace  = "2m"
 }

@@ -7,7 +7,7 @@ log_level = "info"
 # A gang that is not placed whole within this time is rolled back and queued again.
 start_timeout = "2m"
 
-# The wait before a gang restarts grows from the first of these to the second.
+# The wait before a gang restarts begins at restart_delay, and doubles up to max_restart_delay.
 restart_delay     = "1s"
 max_restart_delay = "5m"
 

@@ -1,4 +1,4 @@
-# Open MPI without ssh. The launcher runs mpirun, and is no part of the MPI world.
+# Open MPI without ssh. The launcher runs mpirun, and is not part of the MPI world.
 
 variable "prefix" {
   description = "The Python environment, at the same path on every node."

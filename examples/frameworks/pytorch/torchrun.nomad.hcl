@@ -1,5 +1,6 @@
-# The same script under torchrun, which needs no flags. Without the variable below, it starts
-# a process for each of the member's GPUs. Remove it if you add GPUs: NCCL refuses two ranks on one.
+# ddp.py under torchrun, which needs no flags. By default torchrun starts a process for each of the
+# member's GPUs, and the variable below overrides that. Remove the variable if you add GPUs, since
+# NCCL refuses two ranks on one GPU.
 
 variable "prefix" {
   description = "The Python environment, at the same path on every node."
