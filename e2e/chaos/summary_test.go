@@ -39,7 +39,7 @@ func summarise(t *testing.T, e audit.Evidence) {
 			shrinks++
 		}
 	}
-	t.Logf("%d faults; %d held jobs in %d attempts; %d ordinary jobs; %d allocations", *faultCount, len(e.Gangs), len(attempts), len(ordinary), len(e.Allocs))
+	t.Logf("%d faults; %d Caravan jobs in %d attempts; %d ordinary jobs; %d allocations", *faultCount, len(e.Gangs), len(attempts), len(ordinary), len(e.Allocs))
 	t.Logf("%d jobs succeeded, %d failed and %d were cancelled; %d had a dependency",
 		outcomes[audit.Succeeded], outcomes[audit.Failed], outcomes[audit.Cancelled], dependents)
 	t.Logf("%d preemptions, of which %d were shrinks; %d members added; %d members prepared", len(e.Preemptions), shrinks, added, len(e.Prepared))

@@ -156,7 +156,7 @@ func testForgedDerivedJob(t *testing.T, l lab) {
 }
 
 func testDoctor(t *testing.T, l lab) {
-	assert.Regexp(t, `ok +unix_users +Held jobs run as their owners`, l.TryGangctl("doctor").Stdout)
+	assert.Regexp(t, `ok +unix_users +Caravan jobs run as their owners`, l.TryGangctl("doctor").Stdout)
 	open := l.AddNode(harness.NodeSpec{Pool: "other"})
 	report := l.TryGangctl("doctor")
 	assert.Equal(t, 1, report.Code)

@@ -19,7 +19,7 @@ func (t *task) lacksProof() bool { return t.needsProof() && !t.State.Proven(t.id
 // checkUser refuses a task at once for which no proof can come.
 func (t *task) checkUser() error {
 	if t.needsProof() && !t.AsOwner {
-		return fmt.Errorf("refused to run as %q: this node runs a task as anybody but %q only for the owner of a held job; "+
+		return fmt.Errorf("refused to run as %q: this node runs a task as anybody but %q only for the owner of a Caravan job; "+
 			"leave user out, and submit the job with gangctl to a controller that has unix_users", t.UserName(), t.Plugin.DefaultUser)
 	}
 	return nil

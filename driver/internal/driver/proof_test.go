@@ -69,7 +69,7 @@ func TestATaskWithoutAProofFails(t *testing.T) {
 	notAsOwner, plain := ownersTask(t, nil, "echo >>runs"), shellTask(t, "echo >>runs")
 	plain.User = task.GetUser()
 	for _, refused := range []*driverpb.TaskConfig{notAsOwner, plain} {
-		require.ErrorContains(t, startError(t, guarded(key, time.Hour), refused), "only for the owner of a held job")
+		require.ErrorContains(t, startError(t, guarded(key, time.Hour), refused), "only for the owner of a Caravan job")
 		assert.Zero(t, runs(refused))
 	}
 }

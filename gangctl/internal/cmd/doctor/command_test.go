@@ -133,7 +133,7 @@ func TestRules(t *testing.T) {
 		return withAnswer("/v1/namespaces", []api.Namespace{{Name: "default"}, {Name: "team", Capabilities: &limits}})
 	}
 	rejecting := withAnswer(configPath, api.SchedulerConfigurationResponse{SchedulerConfig: &api.SchedulerConfiguration{RejectJobRegistration: true}})
-	const forbids = "warning: No held job can start in namespace team, .*enabled_task_drivers"
+	const forbids = "warning: No Caravan job can start in namespace team, .*enabled_task_drivers"
 	testCheck(t, "rules",
 		given("ours is enabled", team(api.NamespaceCapabilities{EnabledTaskDrivers: []string{"docker", names.Driver}})).says("ok"),
 		given("another is disabled", team(api.NamespaceCapabilities{DisabledTaskDrivers: []string{"raw_exec"}})).says("ok"),

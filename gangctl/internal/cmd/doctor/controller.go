@@ -13,7 +13,7 @@ func (e *checker) checkController(ctx context.Context) report.Health {
 	health, err := e.remote.LeaderHealth(ctx)
 	switch {
 	case err != nil:
-		e.add(levelError, check, fmt.Sprintf("No controller leads, or it can't be reached from here (%v). Without one no held job starts.", err),
+		e.add(levelError, check, fmt.Sprintf("No controller leads, or it can't be reached from here (%v). Without one no Caravan job starts.", err),
 			`Start "gangctl agent". If one runs on another machine, give it a -bind address that this one reaches, or set CARAVAN_ADDR.`)
 	case !health.OK:
 		e.add(levelError, check, "The controller is not healthy: "+health.Problem+".", `See the log of "gangctl agent", and run this with its token.`)

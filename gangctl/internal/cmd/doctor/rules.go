@@ -21,8 +21,8 @@ func (e *checker) checkRules(ctx context.Context) {
 		}
 	}
 	if len(forbidding) > 0 {
-		e.add(levelWarning, check, fmt.Sprintf("No held job can start in namespace %s, which forbids the driver %q. The gate needs it, whichever driver the tasks have.", joinFirstFew(forbidding), names.Driver),
-			fmt.Sprintf(`If held jobs are to run there, add %q to enabled_task_drivers and take it out of disabled_task_drivers, with "nomad namespace apply".`, names.Driver))
+		e.add(levelWarning, check, fmt.Sprintf("No Caravan job can start in namespace %s, which forbids the driver %q. The gate needs it, whichever driver the tasks have.", joinFirstFew(forbidding), names.Driver),
+			fmt.Sprintf(`If Caravan jobs are to run there, add %q to enabled_task_drivers and take it out of disabled_task_drivers, with "nomad namespace apply".`, names.Driver))
 	}
 	var answer api.SchedulerConfigurationResponse
 	if get(ctx, e.nomad, "", "/v1/operator/scheduler/configuration", &answer) != nil || answer.SchedulerConfig == nil {

@@ -39,7 +39,7 @@ func (e *checker) checkUnixUsers(ctx context.Context, nodes []node, controller r
 		e.add(levelWarning, unixUsersCheck, "allow_dispatch is on, so whoever may dispatch a job chooses the input of tasks that run as its owner.",
 			"Give dispatch-job only to those whom the owners trust, or take allow_dispatch out of unix_users.")
 	}
-	e.passUnlessFound(unixUsersCheck, "Held jobs run as their owners, and no job can choose another user on the %s and in the %s that this token sees.",
+	e.passUnlessFound(unixUsersCheck, "Caravan jobs run as their owners, and no job can choose another user on the %s and in the %s that this token sees.",
 		report.Count(len(nodes), "node", "nodes"), report.Count(len(namespaces), "namespace", "namespaces"))
 }
 
@@ -67,7 +67,7 @@ func (e *checker) checkProofKeys(n node, key string) {
 	addKey := fmt.Sprintf("set user_proof_keys = [%q] in the plugin's config, and restart the Nomad client.", key)
 	switch keys := n.proofKeys(); {
 	case n.attributes[names.NodeAttrUserProofKeys] == "":
-		e.add(levelError, unixUsersCheck, "The driver is too old for unix_users: held jobs fail here, and a job that skips the controller can run as anybody.",
+		e.add(levelError, unixUsersCheck, "The driver is too old for unix_users: Caravan jobs fail here, and a job that skips the controller can run as anybody.",
 			"Upgrade it, "+addKey, n.name)
 		return
 	case len(keys) == 0:

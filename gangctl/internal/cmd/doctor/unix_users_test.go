@@ -23,7 +23,7 @@ func TestUnixUsers(t *testing.T) {
 		ours := &api.NamespaceCapabilities{EnabledTaskDrivers: []string{names.Driver}}
 		return withAnswer("/v1/namespaces", []api.Namespace{{Name: "default", Capabilities: ours}, {Name: "team", Capabilities: &team}})
 	}
-	const exec, holds = "note: Whoever has alloc-exec", "ok: Held jobs run as their owners"
+	const exec, holds = "note: Whoever has alloc-exec", "ok: Caravan jobs run as their owners"
 	testCheck(t, "unix_users",
 		given("off", keys(names.NoUserProofKeys)).says(),
 		given("off, and a node wants proof", keys("KEY")).says(`error: .*the controller gives none.*\[n1\]`),

@@ -75,7 +75,7 @@ func (ofLeader gaugeCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (all *Gauges) addJobs(s *State) {
-	jobs := all.new("caravan_jobs", "Held jobs.", "state")
+	jobs := all.new("caravan_jobs", "Caravan jobs.", "state")
 	longest := all.new("caravan_longest_wait_seconds", "Age of the oldest job in line.", "queue")
 	nodes := all.new("caravan_lacking_nodes", "Nodes to add so that the waiting gangs could start.", "pool", "model")
 	gpus := all.new("caravan_lacking_gpus", "GPUs that the waiting gangs lack.", "pool", "model")

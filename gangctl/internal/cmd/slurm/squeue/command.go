@@ -24,7 +24,7 @@ const (
 
 var options = slices.Concat([]getopt.Option{
 	{Name: "account", Aliases: []string{"accounts"}, Short: "A", Value: "ACCOUNTS", Help: "only the jobs of these accounts"},
-	{Name: "all", Short: "a", Help: "also the held jobs that weren't submitted with Slurm's commands"},
+	{Name: "all", Short: "a", Help: "also the Caravan jobs that weren't submitted with Slurm's commands"},
 	{Name: "array", Short: "r", Help: "a line for each task of an array"},
 	{Name: "format", Short: "o", Value: "FORMAT", Help: `columns by their letters, as in "%.18i %j"`},
 	{Name: "Format", Short: "O", Value: "FIELDS", Help: "columns by their names, as in JobID:.18,Name"},
