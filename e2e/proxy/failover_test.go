@@ -21,7 +21,7 @@ func TestAStandbyAnswersAndNoLeaderIsNeeded(t *testing.T) {
 
 	harness.Pause(leader)
 	expect(c.Through(standby), 0, spec{id: "unanswered"}, "run -detach", "no controller has answered yet")
-	expect(c.Through(standby), 0, spec{id: "unanswered"}, "plan", "held by Caravan: no controller answered")
+	expect(c.Through(standby), 0, spec{id: "unanswered"}, "plan", "Caravan job: no controller answered")
 	assert.Regexp(t, `(?m)^g +0 +\d +[12] `, c.Through(standby).Nomad("job", "status", "array"))
 	harness.Resume(leader)
 

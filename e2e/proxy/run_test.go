@@ -43,7 +43,7 @@ func waitsInLine(t *testing.T, c *harness.Cluster) {
 	expect(c, 1, next, "plan", "next would wait at position 2 in line", "Failed to place all allocations")
 	waiting := startRun(c, next)
 	waiting.waitsWith(`-> "queued at position 2 in line: `)
-	assert.Contains(t, c.Nomad("job", "status", "next"), "held by Caravan: queued at position 2 in line")
+	assert.Contains(t, c.Nomad("job", "status", "next"), "Caravan job: queued at position 2 in line")
 	expect(c, 0, next, "plan", "next is queued at position 2")
 	purged := startRun(c, spec{id: "purged", milli: 1000})
 	purged.waitsWith("position 3")

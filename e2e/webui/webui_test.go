@@ -190,14 +190,14 @@ func showsDerivedJob(t *testing.T, c *harness.Cluster, u ui) {
 
 func showsWaitingJob(t *testing.T, c *harness.Cluster, u ui) {
 	u.plan(waiting.hcl())
-	u.reads("held by Caravan", "Caravan: large would wait")
+	u.reads("Caravan job:", "Caravan: large would wait")
 	u.Shoot("large-plan")
 	u.click("button", "Run")
 	u.isAt("/jobs/large")
 	c.WaitState(waiting.id, "queued")
 	// An open page keeps the reason that it got first, which may be from before the controller saw the job.
 	u.load("/jobs/large")
-	u.reads("Placement Failures", "held by Caravan: queued at position 1 in line")
+	u.reads("Placement Failures", "Caravan job: queued at position 1 in line")
 	visitPages(t, u, waiting, nil)
 }
 

@@ -25,7 +25,7 @@ func heldBack(spec *jobspec.Spec, cause string, nodes int) map[string]*api.Alloc
 	}
 	return map[string]*api.AllocationMetric{group.Name: {
 		NodesEvaluated: nodes, NodesFiltered: nodes, CoalescedFailures: group.Count - 1,
-		ConstraintFiltered: map[string]int{"held by Caravan: " + forQuoting(cause): nodes},
+		ConstraintFiltered: map[string]int{"Caravan job: " + forQuoting(cause): nodes},
 	}}
 }
 
