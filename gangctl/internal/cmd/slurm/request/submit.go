@@ -95,11 +95,15 @@ func (r *Request) plan(ctx context.Context) (report.Plan, error) {
 	if err != nil {
 		return report.Plan{}, err
 	}
+	plan, err := r.Client.Plan(ctx, job)
+	if err == nil && plan.Verdict != "invalid" {
+		return plan, nil
+	}
+	// Slurm has a phrase of its own for a walltime, and a plan doesn't say which rule a job breaks.
 	if err := jobs.CheckWalltime(ctx, r.Client, job); err != nil {
 		return report.Plan{}, refusal{"Requested time limit is invalid (missing or exceeds some limit)", r.options.Errorf("time", "%w", err)}
 	}
-	plan, err := r.Client.Plan(ctx, job)
-	if err == nil && plan.Verdict == "invalid" {
+	if err == nil {
 		err = refusal{"Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)", errors.New(plan.Reason)}
 	}
 	return plan, err
