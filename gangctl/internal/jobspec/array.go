@@ -80,14 +80,17 @@ func parseIndex(text string) (int, error) {
 }
 
 // FormatIndexes is the inverse of ParseIndexes. The indexes must be in ascending order.
-func FormatIndexes(indexes []int) string {
+func FormatIndexes(indexes []int) string { return FormatRanges(indexes, 3) }
+
+// FormatRanges writes ascending indexes as 1,3-5. A range has at least shortest of them, which must be 2 or more.
+func FormatRanges(indexes []int, shortest int) string {
 	var items []string
 	for len(indexes) > 0 {
 		run := 1
 		for run < len(indexes) && indexes[run] == indexes[0]+run {
 			run++
 		}
-		if run < 3 {
+		if run < shortest {
 			items, indexes = append(items, strconv.Itoa(indexes[0])), indexes[1:]
 			continue
 		}

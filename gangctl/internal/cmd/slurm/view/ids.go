@@ -206,18 +206,7 @@ func FoldIndexes(indexes []int) string {
 }
 
 // Ranges writes ascending numbers as 1,3-4.
-func Ranges(numbers []int) string {
-	var items []string
-	for first := 0; first < len(numbers); {
-		last := first
-		for last+1 < len(numbers) && numbers[last+1] == numbers[last]+1 {
-			last++
-		}
-		items = append(items, Number(numbers[first])+Either(last > first, "-"+Number(numbers[last]), ""))
-		first = last + 1
-	}
-	return strings.Join(items, ",")
-}
+func Ranges(numbers []int) string { return jobspec.FormatRanges(numbers, 2) }
 
 // Key returns that of the job in Nomad, or of the whole array.
 func (j Job) Key() jobspec.Key { return jobspec.Key{Namespace: j.Namespace, ID: j.ID} }
