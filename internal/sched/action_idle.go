@@ -51,24 +51,20 @@ func takeIdleRoom(tx *transaction, w *waiter) bool {
 func chooseIdleVictims(c *cycle, w *waiter) (victims []*victim, stops []Stop) {
 	candidates := slices.DeleteFunc(slices.Clone(c.idle.occupants), func(o idleOccupant) bool { return o.occupant.stop != nil || len(o.members) == 0 })
 	slices.SortFunc(candidates, func(a, b idleOccupant) int {
-		return cmp.Or(cmp.Compare(b.since, a.since), cmp.Compare(b.gang.ID, a.gang.ID))
+		return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(a.gang.ID, b.gang.ID))
 	})
-	all := make([]victim, len(candidates))
+	removed, stopOf := make([]*victim, len(candidates)), make(map[*victim]Stop, len(candidates))
 	for i, o := range candidates {
-		all[i] = newVictim(o.occupant, w).wholeGang(c.now)
-		all[i].remove(c.soon)
+		removed[i] = new(newVictim(o.occupant, w).wholeGang(c.now))
+		removed[i].remove(c.soon)
+		stopOf[removed[i]] = o.stop
 	}
 	enough := c.fitsSoon(w)
-	for i := range all {
-		v := &all[i]
-		v.putBack(c.soon)
-		if enough && !c.fitsSoon(w) {
-			v.remove(c.soon)
-			victims, stops = append(victims, v), append(stops, candidates[i].stop)
-		}
-	}
+	victims = spareUnneeded(c.soon, removed, func(*victim) bool { return !enough || c.fitsSoon(w) })
+	slices.Reverse(victims)
 	for _, v := range victims {
 		v.putBack(c.soon)
+		stops = append(stops, stopOf[v])
 	}
 	return victims, stops
 }
