@@ -3,12 +3,18 @@
 package gpuuse
 
 import (
+	"caravan/gangctl/internal/nomad"
 	"caravan/internal/names"
 	"caravan/internal/sched"
 )
 
 // Key names all that one task has of one GPU.
 type Key struct{ Alloc, Task, GPU string }
+
+// KeyOf returns the key under which a share of an allocation counts.
+func KeyOf(alloc *nomad.Alloc, share nomad.TaskShare) Key {
+	return Key{Alloc: alloc.ID, Task: share.Task, GPU: share.UUID}
+}
 
 // Sample is the latest that is known of a task's use of a GPU.
 type Sample struct {
@@ -25,14 +31,6 @@ func (s Sample) OfShare() float64 { return min(1, s.Percent/100*names.WholeGPU/f
 
 // Samples lacks the tasks whose use is unknown. It never changes once it is made.
 type Samples map[Key]Sample
-
-// Percent returns nil if a task's use is unknown.
-func (s Samples) Percent(key Key) *float64 {
-	if sample, known := s[key]; known {
-		return &sample.Percent
-	}
-	return nil
-}
 
 // ByAlloc returns the part of its known shares that each allocation uses, from 0 to 1, by its ID.
 func (s Samples) ByAlloc() map[string]float64 {

@@ -44,7 +44,8 @@ func span(s Sample) [2]float64 { return [2]float64{s.History.From, s.History.Unt
 
 func TestEachTaskHasItsOwnUse(t *testing.T) {
 	samples := newRig(t).pass(10, 20, 0).read()
-	require.Equal(t, []*float64{new(20.0), new(0.0)}, []*float64{samples.Percent(busy), samples.Percent(quiet)})
+	require.Contains(t, samples, quiet, "no use is not unknown use")
+	require.Equal(t, []float64{20, 0}, []float64{samples[busy].Percent, samples[quiet].Percent})
 	require.InDelta(t, 0.4, samples[busy].OfShare(), 1e-9)
 	require.InDelta(t, 200.0/600, samples.ByAlloc()["alloc"], 1e-9)
 }

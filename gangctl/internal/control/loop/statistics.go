@@ -86,7 +86,7 @@ func (s *statistics) noteHoldings() {
 
 func holdingOf(s *state.State, j *state.Job) (account accounting.Account, shares []accounting.Share) {
 	j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
-		shares = append(shares, accounting.Share{Key: gpuuse.Key{Alloc: alloc.ID, Task: share.Task, GPU: share.UUID}, Milli: share.Milli})
+		shares = append(shares, accounting.Share{Key: gpuuse.KeyOf(alloc, share), Milli: share.Milli})
 	})
 	account.Namespace = j.Key.Namespace
 	if j.Description != nil {

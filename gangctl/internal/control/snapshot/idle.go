@@ -45,7 +45,7 @@ func (t *translation) useOfShares() (use []sched.UseHistory) {
 			return nil
 		}
 		for _, share := range m.Alloc.Holdings.GPUs {
-			sample, known := t.state.GPUUse[gpuuse.Key{Alloc: m.Alloc.ID, Task: share.Task, GPU: share.UUID}]
+			sample, known := t.state.GPUUse[gpuuse.KeyOf(m.Alloc, share)]
 			if !known {
 				return nil
 			}
