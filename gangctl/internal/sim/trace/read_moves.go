@@ -17,16 +17,13 @@ const (
 var mobilityText = [...]string{sched.MovableByQueue: "", sched.Movable: "true", sched.Unmovable: "false"}
 
 func (r *row) mobility() sched.Mobility {
-	switch strings.ToLower(r.text(colMovable)) {
-	case "":
-	case "true", "yes", "1", "1.0":
+	switch {
+	case r.text(colMovable) == "":
+		return sched.MovableByQueue
+	case r.boolean(colMovable):
 		return sched.Movable
-	case "false", "no", "0", "0.0":
-		return sched.Unmovable
-	default:
-		r.fail(colMovable, "%.40q is neither true nor false", r.raw(colMovable))
 	}
-	return sched.MovableByQueue
+	return sched.Unmovable
 }
 
 // throughput reads a cell such as "H100=3|A100=1", and returns nil for an empty one.

@@ -70,13 +70,7 @@ func (r *row) reservation() reserve.Reservation {
 	if r.text(colDrain) != "" {
 		reservation.Drain = new(time.Duration(r.number(colDrain, 0, mostSeconds) * float64(time.Second)))
 	}
-	switch strings.ToLower(r.text(colWeekly)) {
-	case "true", "yes", "1":
-		reservation.Weekly = true
-	case "", "false", "no", "0":
-	default:
-		r.fail(colWeekly, "%.40q is neither true nor false", r.raw(colWeekly))
-	}
+	reservation.Weekly = r.boolean(colWeekly)
 	if err := reservation.Validate(); err != nil {
 		r.fail(colName, "%v", err)
 	}

@@ -54,6 +54,18 @@ func (r *row) text(column string) string {
 	return cell
 }
 
+// boolean returns false for an empty cell.
+func (r *row) boolean(column string) bool {
+	switch strings.ToLower(r.text(column)) {
+	case "true", "yes", "1", "1.0":
+		return true
+	case "", "false", "no", "0", "0.0":
+	default:
+		r.fail(column, "%.40q is neither true nor false", r.raw(column))
+	}
+	return false
+}
+
 // name returns a cell that must not be empty.
 func (r *row) name(column string) string {
 	cell := r.raw(column)
