@@ -10,9 +10,6 @@ import (
 // DurationFlag is flag.Duration for the lengths of time of package timespan. The default is 0.
 func DurationFlag(flags *flag.FlagSet, name, usage string) *time.Duration {
 	value := new(time.Duration)
-	flags.Func(name, usage, func(text string) (err error) {
-		*value, err = timespan.Parse(text)
-		return err
-	})
+	flags.Func(name, usage, Into(value, timespan.Parse))
 	return value
 }

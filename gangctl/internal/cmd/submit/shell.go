@@ -49,7 +49,7 @@ as that does. Leaving, Ctrl-C while it waits, and a lost connection all end the 
 			o.name = "shell"
 			flags.Lookup("name").Usage = "the job's `name` (default shell)"
 			timeout := defaultDisconnectTimeout
-			flags.Func("disconnect-timeout", "`time` without a connection after which the job ends by itself (default 30s)", parseInto(&timeout, parseDisconnectTimeout))
+			flags.Func("disconnect-timeout", "`time` without a connection after which the job ends by itself (default 30s)", cli.Into(&timeout, parseDisconnectTimeout))
 			return func(ctx context.Context, std cli.Streams, args []string) error {
 				// Closing the terminal's window is a way of leaving too.
 				ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)

@@ -21,13 +21,6 @@ import (
 
 // The errors here follow the flag's name and its value, so they give only the fix.
 
-func parseInto[T any](target *T, read func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*target, err = read(text)
-		return err
-	}
-}
-
 func parseAndAppend[T any](target *[]T, read func(string) (T, error)) func(string) error {
 	return func(text string) error {
 		value, err := read(text)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/slurmjob"
 	"caravan/gangctl/internal/slurmjob/hostlist"
@@ -20,19 +21,12 @@ import (
 // maxCount keeps products of counts within an int.
 const maxCount = 1_000_000
 
-func into[T any](target *T, parse func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*target, err = parse(text)
-		return err
-	}
-}
-
 func text(target *string) func(string) error {
-	return into(target, func(text string) (string, error) { return text, nil })
+	return cli.Into(target, func(text string) (string, error) { return text, nil })
 }
 
 func on(target *bool) func(string) error {
-	return into(target, func(string) (bool, error) { return true, nil })
+	return cli.Into(target, func(string) (bool, error) { return true, nil })
 }
 
 func between(text string, least, most int) (int, error) {
