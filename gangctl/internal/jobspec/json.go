@@ -12,7 +12,8 @@ import (
 // the fields that this version of Caravan doesn't know.
 type object = map[string]any
 
-func decodeJSON(raw []byte, target any) error {
+// DecodeJSON reads as Nomad does, which ignores what follows the first value. It keeps large numbers exact.
+func DecodeJSON(raw []byte, target any) error {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
 	return decoder.Decode(target)
@@ -20,7 +21,7 @@ func decodeJSON(raw []byte, target any) error {
 
 func decodeJob(raw []byte) (object, error) {
 	var job object
-	if err := decodeJSON(raw, &job); err != nil {
+	if err := DecodeJSON(raw, &job); err != nil {
 		return nil, fmt.Errorf("read a job: %w", err)
 	}
 	if job == nil {

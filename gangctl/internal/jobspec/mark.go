@@ -105,7 +105,7 @@ func decodeMark(body string) (*Mark, error) {
 	data, err := io.ReadAll(io.LimitReader(decompressor, maxMarkSize))
 	mark := &Mark{}
 	if err == nil {
-		err = decodeJSON(data, mark)
+		err = DecodeJSON(data, mark)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the job's admission mark is damaged: %w", err)

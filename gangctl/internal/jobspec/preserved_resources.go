@@ -45,7 +45,7 @@ func restoreDevices(resources object) error {
 			var asked []object
 			text, err := base64.RawURLEncoding.DecodeString(body)
 			if err == nil {
-				err = decodeJSON(text, &asked)
+				err = DecodeJSON(text, &asked)
 			}
 			resources["Devices"] = asked
 			return err

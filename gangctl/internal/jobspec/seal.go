@@ -93,7 +93,7 @@ func sealedContent(job, group object, groupName string) []byte {
 	// Decoding makes a copy that dropEmpty may change, in which our edits have the types of plain JSON.
 	encoded, _ := json.Marshal([]any{groupName, ofJob, ofGroup, networks, tasks})
 	var content any
-	_ = decodeJSON(encoded, &content)
+	_ = DecodeJSON(encoded, &content)
 	dropEmpty(content)
 	encoded, _ = json.Marshal(content)
 	return fmt.Appendf(nil, "caravan seal 1 %x", sha256.Sum256(encoded))

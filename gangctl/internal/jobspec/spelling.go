@@ -18,7 +18,7 @@ func throughAPI(raw []byte, change func(*api.Job)) (*api.Job, object, error) {
 	var job api.Job
 	given, err := decodeJob(raw)
 	if err == nil {
-		err = decodeJSON(raw, &job)
+		err = DecodeJSON(raw, &job)
 	}
 	if err == nil && hasNulls(&job) {
 		err = errors.New("one of its lists or maps of blocks has a null")

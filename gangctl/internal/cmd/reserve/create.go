@@ -146,7 +146,7 @@ func (f *createFlags) request(args []string, now time.Time, ownZone string) (rep
 func notesOn(r report.Reservation) (notes []string) {
 	if r.InTheWay > 0 {
 		fate := map[string]string{reserve.Leave: "left to run", reserve.Requeue: "requeued", reserve.Stop: "stopped"}[r.AtStart]
-		note := fmt.Sprintf("%s in the way, to be %s at its start", count(r.InTheWay, "running job is", "running jobs are"), fate)
+		note := fmt.Sprintf("%s in the way, to be %s at its start", report.Count(r.InTheWay, "running job is", "running jobs are"), fate)
 		if len(r.JobsInTheWay) > 0 {
 			note += ": " + firstFew(r.JobsInTheWay)
 		}

@@ -70,18 +70,11 @@ func forWhom(r report.Reservation) string {
 func booked(r report.Reservation) string {
 	switch {
 	case r.GPUs > 0:
-		return count(r.GPUs, "GPU", "GPUs") + " on " + firstFew(slices.Sorted(maps.Keys(r.Picked)))
+		return report.Count(r.GPUs, "GPU", "GPUs") + " on " + firstFew(slices.Sorted(maps.Keys(r.Picked)))
 	case r.AllNodes:
 		return "all nodes"
 	}
 	return firstFew(r.Nodes)
-}
-
-func count(n int, one, several string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", several)
 }
 
 // firstFew joins as many names as a line has room for. -json has all.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+
+	"caravan/gangctl/internal/jobspec"
 )
 
 // answer is a whole HTTP response. As an error it ends the handling of a request, and is what the caller gets.
@@ -26,17 +28,10 @@ func (a *answer) Error() string { return fmt.Sprintf("status %d: %s", a.status, 
 func (a *answer) ok() bool { return a.status == http.StatusOK }
 
 func (a *answer) decode(target any) error {
-	if err := decodeJSON(a.body, target); err != nil {
+	if err := jobspec.DecodeJSON(a.body, target); err != nil {
 		return fmt.Errorf("read an answer: %w", err)
 	}
 	return nil
-}
-
-// decodeJSON reads as Nomad does, which ignores what follows the first value. It keeps large numbers exact.
-func decodeJSON(raw []byte, target any) error {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	return decoder.Decode(target)
 }
 
 // with returns the answer with another value for its body.

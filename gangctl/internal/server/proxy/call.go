@@ -161,7 +161,7 @@ func says(err error, text string) bool {
 // withFields returns a request's JSON body with some fields replaced. A nil value removes its field.
 func withFields(body []byte, fields object) ([]byte, error) {
 	var request map[string]json.RawMessage
-	if err := decodeJSON(body, &request); err != nil {
+	if err := jobspec.DecodeJSON(body, &request); err != nil {
 		return nil, unreadable(err)
 	}
 	changed := object{}

@@ -123,7 +123,7 @@ func (c *call) baseOf(versions []*storedJob, at int) *storedJob {
 	for i, version := range versions {
 		var tagged struct{ VersionTag struct{ Name string } }
 		switch {
-		case tag != "" && decodeJSON(version.raw, &tagged) == nil && tagged.VersionTag.Name == tag,
+		case tag != "" && jobspec.DecodeJSON(version.raw, &tagged) == nil && tagged.VersionTag.Name == tag,
 			tag == "" && number == strconv.FormatUint(version.Version, 10),
 			tag == "" && number == "" && i == at+1:
 			return version

@@ -55,7 +55,7 @@ func (c *call) plan(string) (*answer, error) {
 		"FailedTGAllocs": plan.FailedTGAllocs, "CreatedEvals": plan.CreatedEvals,
 	}
 	var asked struct{ Diff bool }
-	if decodeJSON(c.body, &asked) != nil || !asked.Diff {
+	if jobspec.DecodeJSON(c.body, &asked) != nil || !asked.Diff {
 		fields["Diff"] = nil
 	}
 	if a, err = a.setFields(fields); err != nil {

@@ -16,7 +16,7 @@ import (
 // one from before the proxy without the hold.
 func (c *call) revert(id string) (*answer, error) {
 	var request api.JobRevertRequest
-	if err := decodeJSON(c.body, &request); err != nil {
+	if err := jobspec.DecodeJSON(c.body, &request); err != nil {
 		return nil, unreadable(err)
 	}
 	if ours, err := c.inOurRegion(cmp.Or(c.query.Get("region"), request.Region)); !ours {

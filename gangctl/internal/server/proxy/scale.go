@@ -21,7 +21,7 @@ func (c *call) scale(id string) (*answer, error) {
 		JobModifyIndex uint64
 		PolicyOverride bool
 	}
-	if decodeJSON(c.body, &request) != nil || request.Count == nil || *request.Count < 0 {
+	if jobspec.DecodeJSON(c.body, &request) != nil || request.Count == nil || *request.Count < 0 {
 		return nil, nil //nolint:nilerr // It changes no count, or Nomad refuses it.
 	}
 	group, count := request.Target["Group"], *request.Count

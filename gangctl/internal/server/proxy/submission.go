@@ -38,7 +38,7 @@ type submission struct {
 func (c *call) readSubmission() (*submission, error) {
 	var request api.JobRegisterRequest
 	var raw struct{ Job json.RawMessage }
-	if err := cmp.Or(decodeJSON(c.body, &request), decodeJSON(c.body, &raw)); err != nil {
+	if err := cmp.Or(jobspec.DecodeJSON(c.body, &request), jobspec.DecodeJSON(c.body, &raw)); err != nil {
 		return nil, unreadable(err)
 	}
 	if request.Job == nil || request.Job.ID == nil {

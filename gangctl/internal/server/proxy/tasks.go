@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"caravan/gangctl/internal/jobspec"
+
 	"github.com/hashicorp/nomad/api"
 )
 
@@ -18,7 +20,7 @@ const restartCoversFor = time.Hour
 // ended, and report that as a failure.
 func (c *call) signal(id string) (*answer, error) {
 	var request api.AllocSignalRequest
-	if decodeJSON(c.body, &request) != nil || request.Task != "" {
+	if jobspec.DecodeJSON(c.body, &request) != nil || request.Task != "" {
 		return nil, nil //nolint:nilerr // Nomad says what is wrong with it.
 	}
 	alloc, err := c.readAlloc(id)
