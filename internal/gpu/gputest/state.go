@@ -12,12 +12,10 @@ const (
 	ErrorInvalidArgument  = 2
 	ErrorNotSupported     = 3
 	ErrorNoPermission     = 4
-	ErrorNotFound         = 6
 	ErrorDriverNotLoaded  = 9
 	ErrorTimeout          = 10
 	ErrorFunctionNotFound = 13
 	ErrorLost             = 15
-	ErrorResetRequired    = 16
 	ErrorVersionMismatch  = 25
 	ErrorUnknown          = 999
 )

@@ -16,7 +16,6 @@ import (
 
 // Cluster is the nodes, in the order of their names, and their partitions.
 type Cluster struct {
-	Name       string
 	Nodes      []Node
 	Partitions []Partition
 	// Anonymous says that the nodes have no names, since the caller may not read them.
@@ -48,7 +47,7 @@ func (s *Session) ReadCluster(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Name: described.Name, Anonymous: answer.Anonymous}
+	c := &Cluster{Anonymous: answer.Anonymous}
 	types := gpuTypes{site: site.Site{SlurmCluster: described}, ofModel: map[string]string{}}
 	for i := range answer.Nodes {
 		c.Nodes = append(c.Nodes, types.describe(&answer.Nodes[i]))
