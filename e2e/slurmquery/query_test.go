@@ -68,6 +68,7 @@ func (s shell) is(job, command, want string) {
 const queues = `
 queue "default" {}
 queue "short" { default_walltime = "10m" }
+queue "capped" { max_walltime = "1h" }
 `
 
 func TestQueries(t *testing.T) {
@@ -120,6 +121,12 @@ func testDefaultWalltime(t *testing.T, c *harness.Cluster) {
 	job := strings.TrimSpace(result.Stdout)
 	s.is(job, "squeue -h -j @ -o %l; scontrol release @", "10:00")
 	s.await(job, "sacct -XnP -j @ -o State,Timelimit", "COMPLETED|00:10:00\nCOMPLETED|00:10:00")
+
+	for _, options := range []string{"", "--test-only", "--array=1-2"} {
+		refused := s.try("sbatch -A capped -t 2:00:00 %s --wrap true", options)
+		assert.NotZero(t, refused.Code, options)
+		assert.Contains(t, refused.Stderr, "Requested time limit is invalid", options)
+	}
 }
 
 func testOwners(t *testing.T, c *harness.Cluster) {
