@@ -78,6 +78,7 @@ func TestClone(t *testing.T) {
 func (i installation) works(t *testing.T) {
 	assert.Contains(t, run(t, i.bin, "./gangctl", "version"), version.Number)
 	assert.FileExists(t, filepath.Join(i.shared, "LICENSE"))
+	assert.FileExists(t, filepath.Join(i.shared, "CHANGELOG.md"))
 	t.Run("on a plain client", i.runsOnAPlainClient)
 	t.Run("as gangctl dev", i.runsAsDev)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func TestLinksResolve(t *testing.T) {
-	for _, p := range manual(t) {
+	for _, p := range append(manual(t), readPage(t, "CHANGELOG.md")) {
 		for _, link := range p.links {
 			if err := resolve(t, p, link); err != nil {
 				t.Errorf("%s: the link %s: %v", p.path, link, err)
