@@ -3,7 +3,9 @@ package localcluster
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +20,9 @@ func (c *Cluster) WriteEnvFile(uid, gid int) (string, error) {
 		key, value, _ := strings.Cut(entry, "=")
 		fmt.Fprintf(&text, "export %s=%s\n", key, ShellWord(value))
 	}
+	if folders := c.foldersOffPath(); len(folders) > 0 {
+		fmt.Fprintf(&text, "export PATH=%s:\"$PATH\"\n", ShellWord(strings.Join(folders, ":")))
+	}
 	draft := c.statePath("env")
 	if err := os.WriteFile(draft, []byte(text.String()), 0o600); err != nil {
 		return "", err
@@ -26,6 +31,17 @@ func (c *Cluster) WriteEnvFile(uid, gid int) (string, error) {
 		return "", err
 	}
 	return c.envFile(), os.Rename(draft, c.envFile())
+}
+
+// foldersOffPath returns those of the cluster's gangctl and nomad that PATH doesn't lead to, as in a checkout.
+func (c *Cluster) foldersOffPath() (folders []string) {
+	for _, program := range []string{c.config.Programs.Gangctl, c.config.Programs.Nomad} {
+		found, _ := exec.LookPath(filepath.Base(program)) // It is "" if there is none.
+		if absolute, err := filepath.Abs(program); err == nil && found != absolute {
+			folders = append(folders, filepath.Dir(absolute))
+		}
+	}
+	return slices.Compact(folders)
 }
 
 // ShellWord quotes text for a POSIX shell, where that is needed.
