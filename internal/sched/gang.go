@@ -164,3 +164,19 @@ type Share struct {
 	// GPUs says which GPUs will do. Nil means any.
 	GPUs *GPUFilter
 }
+
+// MemberMilli is the GPU milli that one member asks for, in its first variant.
+func (g *Group) MemberMilli() int {
+	if len(g.Variants) == 0 {
+		return 0
+	}
+	return taskOf(Resources{}, g.Variants[0].Shares).Milli()
+}
+
+// GPUMilli is what all members ask for together.
+func (g *Gang) GPUMilli() (milli int) {
+	for i := range g.Groups {
+		milli += g.Groups[i].Count * g.Groups[i].MemberMilli()
+	}
+	return milli
+}

@@ -148,9 +148,7 @@ func (r *QueueReport) count(g *Gang) {
 		r.Waiting++
 		wanted := toMilli(r.Wanted)
 		for i := range g.Groups {
-			if group := &g.Groups[i]; len(group.Variants) > 0 {
-				wanted += int64(group.minMembers() * taskOf(Resources{}, group.Variants[0].Shares).Milli())
-			}
+			wanted += int64(g.Groups[i].minMembers() * g.Groups[i].MemberMilli())
 		}
 		r.Wanted = toGPUs(wanted)
 	case Stopping:

@@ -48,6 +48,9 @@ func benchmarkStore(b *testing.B, options Options) {
 		{name: "last week of a usual user", query: report.HistoryQuery{User: usualUser, Since: lastWeek}, ours: wholeList},
 		{name: "last week of the busiest user", query: report.HistoryQuery{User: busiestUser, Since: lastWeek}, ours: wholeList},
 		{name: "last hour of all users", query: report.HistoryQuery{Since: yearEnd.Add(-time.Hour)}, ours: wholeList},
+		{name: "a search of the last week", query: report.HistoryQuery{Search: usualUser, Since: lastWeek}, ours: wholeList},
+		{name: "a week's chart by user", query: report.HistoryQuery{By: report.ByUser, Since: lastWeek, Until: yearEnd}, ours: wholeSeries, baseline: plainSum},
+		{name: "a timeline of four hours", query: report.HistoryQuery{Since: yearEnd.Add(-4 * time.Hour)}, ours: wholeTimeline},
 		{name: "a month's bill by user", query: month(report.ByUser), ours: wholeBill, baseline: plainSum},
 		{name: "a month's bill by model", query: month(report.ByModel), ours: wholeBill, baseline: plainSum},
 		{name: "a month's bill by job", query: month(report.ByJob), ours: wholeBill, baseline: plainSum},
@@ -113,6 +116,27 @@ func wholeBill(b *testing.B, s *Store, query report.HistoryQuery) (lines int, ho
 			return lines, hours
 		}
 	}
+}
+
+func wholeSeries(b *testing.B, s *Store, query report.HistoryQuery) (lines int, hours float64) {
+	series, err := s.Series(b.Context(), lab, query, yearEnd)
+	require.NoError(b, err)
+	for _, line := range series.Lines {
+		for _, step := range line.Steps {
+			hours += step.Booked
+		}
+	}
+	return len(series.Lines), hours
+}
+
+// wholeTimeline gives the sum of the ages of the spans as its hours.
+func wholeTimeline(b *testing.B, s *Store, query report.HistoryQuery) (lines int, hours float64) {
+	timeline, err := s.Timeline(b.Context(), lab, nil, query, yearEnd)
+	require.NoError(b, err)
+	for _, span := range timeline.Spans {
+		hours += yearEnd.Sub(span.From).Hours()
+	}
+	return len(timeline.Spans), hours
 }
 
 func plainSum(b *testing.B, s *Store, query report.HistoryQuery) (lines int, hours float64) {

@@ -114,19 +114,12 @@ func describeRun(run *history.Run, d *state.Description) {
 	spec := d.Spec
 	run.Name, run.Type = *cmp.Or(spec.Source.Name, new("")), *cmp.Or(spec.Source.Type, new(""))
 	run.Queue, run.Priority, run.WalltimeSeconds = cmp.Or(d.Gang.Queue, run.Queue), d.Gang.Priority, d.Gang.Walltime
-	run.Size, run.GPUMilli, run.Command = spec.Size(), 0, commandOf(spec)
+	run.Size, run.GPUMilli, run.Command = spec.Size(), d.Gang.GPUMilli(), commandOf(spec)
 	if spec.Slurm != nil && !spec.Derived() {
 		run.Slurm, run.Name = d.Overrides.Slurm.Apply(spec.Slurm, run.Name)
 		run.Throttle = *cmp.Or(d.Overrides.MaxParallel, &spec.Options.MaxParallel)
 	}
 	run.NotifyUser, run.NotifyOn = spec.Options.NotifyUser, spec.Options.NotifyOn
-	for _, group := range d.Gang.Groups {
-		for _, variant := range group.Variants[:min(1, len(group.Variants))] {
-			for _, share := range variant.Shares {
-				run.GPUMilli += share.Milli * group.Count
-			}
-		}
-	}
 }
 
 func relateToParent(run *history.Run, id jobspec.DerivedID, parent *state.Job, r *record.Record) {

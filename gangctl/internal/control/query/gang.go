@@ -29,7 +29,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	}
 	out.RunSeconds, out.Begin = j.RunTime().Seconds(), j.Begin()
 	out.Array, out.ReusesMembers = j.Job.Spec.IsArray(), d.Spec.Options.ReuseMembers
-	out.Size, out.GPUMilli, out.Warnings = d.Spec.Size(), gangMilli(&d.Gang), slices.Clone(d.Warnings)
+	out.Size, out.GPUMilli, out.Warnings = d.Spec.Size(), d.Gang.GPUMilli(), slices.Clone(d.Warnings)
 	if isIndependent(j) {
 		waiting := waitingMembers(s, j)
 		out.WaitingMembers, out.WaitingGPUMilli = waiting.count, waiting.milli

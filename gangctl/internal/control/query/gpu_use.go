@@ -19,7 +19,7 @@ func BookedShares(s *state.State) (held map[gpuuse.Key]int, nodeIDs []string) {
 	held = map[gpuuse.Key]int{}
 	for _, j := range s.Jobs {
 		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
-			held[useKey(alloc, share)] += share.Milli
+			held[gpuuse.KeyOf(alloc, share)] += share.Milli
 			nodeIDs = append(nodeIDs, alloc.NodeID)
 		})
 	}
@@ -27,14 +27,10 @@ func BookedShares(s *state.State) (held map[gpuuse.Key]int, nodeIDs []string) {
 	return held, slices.Compact(nodeIDs)
 }
 
-func useKey(alloc *nomad.Alloc, share nomad.TaskShare) gpuuse.Key {
-	return gpuuse.Key{Alloc: alloc.ID, Task: share.Task, GPU: share.UUID}
-}
-
 // usePercent returns nil if the use of a share is unknown. Several shares that one task has of one GPU each get
 // their part.
 func usePercent(s *state.State, alloc *nomad.Alloc, share nomad.TaskShare) *float64 {
-	sample, known := s.GPUUse[useKey(alloc, share)]
+	sample, known := s.GPUUse[gpuuse.KeyOf(alloc, share)]
 	if !known || !alloc.Live() || alloc.Lost() {
 		return nil
 	}

@@ -111,7 +111,7 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 			out.State, out.Attempt, out.Reason = report.Running, j.Record.Attempt, beingRead
 			out.Restarts, out.Submitted, out.Started = j.Record.Restarts, j.Record.Submitted, j.Record.Current.Started
 			if d := j.Description; d != nil {
-				out.Queue, out.Priority, out.Size, out.GPUMilli = d.Gang.Queue, d.Gang.Priority, d.Spec.Size(), gangMilli(&d.Gang)
+				out.Queue, out.Priority, out.Size, out.GPUMilli = d.Gang.Queue, d.Gang.Priority, d.Spec.Size(), d.Gang.GPUMilli()
 			}
 			return out
 		}

@@ -28,7 +28,7 @@ func UseByRun(s *state.State, samples gpuuse.Samples) map[string]history.UseSamp
 		sum.Age = s.Now.Sub(began)
 		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
 			sum.Booked += float64(share.Milli)
-			if sample, known := samples[useKey(alloc, share)]; known {
+			if sample, known := samples[gpuuse.KeyOf(alloc, share)]; known {
 				sum.Sampled += float64(share.Milli)
 				sum.Used += sample.OfShare() * float64(share.Milli)
 			}

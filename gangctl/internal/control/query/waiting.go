@@ -17,23 +17,6 @@ import (
 // demand is a number of members or gangs, and the GPUs that they ask for together.
 type demand struct{ count, milli int }
 
-// memberMilli is what one member of a group asks for.
-func memberMilli(group *sched.Group) (milli int) {
-	for _, variant := range group.Variants[:min(1, len(group.Variants))] {
-		for _, share := range variant.Shares {
-			milli += share.Milli
-		}
-	}
-	return milli
-}
-
-func gangMilli(gang *sched.Gang) (milli int) {
-	for i := range gang.Groups {
-		milli += gang.Groups[i].Count * memberMilli(&gang.Groups[i])
-	}
-	return milli
-}
-
 func isIndependent(j *state.Job) bool {
 	return j.HasSpec() && j.Description != nil && j.Job.Spec.Kind == jobspec.Independent
 }
@@ -57,7 +40,7 @@ func waitingMembers(s *state.State, j *state.Job) (waiting demand) {
 	rank := 0
 	for i := range j.Description.Gang.Groups {
 		group := &j.Description.Gang.Groups[i]
-		for milli, end := memberMilli(group), rank+group.Count; rank < end; rank++ {
+		for milli, end := group.MemberMilli(), rank+group.Count; rank < end; rank++ {
 			if !started[rank] && !j.TaskEnded(rank) && !r.Tasks.Paused.Has(rank) && !r.Tasks.Cancelled.Has(rank) {
 				waiting = demand{waiting.count + 1, waiting.milli + milli}
 			}
@@ -71,7 +54,7 @@ func addWaitingMembers(s *state.State, queues []report.Queue) {
 	shown := map[string]demand{}
 	for _, g := range s.Snapshot.Gangs {
 		if id := cmp.Or(g.Parent, g.ID); g.Phase == sched.Waiting {
-			shown[id] = demand{shown[id].count + 1, shown[id].milli + gangMilli(g)}
+			shown[id] = demand{shown[id].count + 1, shown[id].milli + g.GPUMilli()}
 		}
 	}
 	byName := map[string]*report.Queue{}

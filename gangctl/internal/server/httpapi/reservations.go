@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
 	"time"
 
@@ -64,18 +62,11 @@ func (s *Server) reserve(c *loop.Controller, r *http.Request) (any, error) {
 	return report.Reservation{Reservation: wanted, NextStart: wanted.Start, NextEnd: wanted.End}, nil
 }
 
-// readReservation refuses an unknown field, since the caller would otherwise think that it had an effect.
 func readReservation(r *http.Request, now time.Time) (reserve.Reservation, error) {
 	// clockSkew is how far a start may be in the past, by the caller's clock being behind or its request slow.
 	const clockSkew = 5 * time.Minute
-	body, err := readBody(r)
-	if err != nil {
-		return reserve.Reservation{}, err
-	}
 	request := report.NewReservation{Reservation: reserve.Reservation{AtStart: reserve.Leave}}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&request); err != nil {
+	if err := readJSON(r, &request); err != nil {
 		return reserve.Reservation{}, errorf(http.StatusBadRequest, "read the reservation: %v", err)
 	}
 	wanted := request.Reservation

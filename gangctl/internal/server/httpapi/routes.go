@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -148,16 +147,15 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-// readUpdate reads the request's body. It refuses an unknown field, since the caller would otherwise
-// think that it had changed something.
-func readUpdate(r *http.Request) (update report.Update, err error) {
-	body, err := readBody(r)
-	if err != nil {
-		return update, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
+// readJSON refuses an unknown field in the request's body, since the caller would otherwise think that it had an effect.
+func readJSON(r *http.Request, value any) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBody))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&update); err == nil && update == (report.Update{}) {
+	return decoder.Decode(value)
+}
+
+func readUpdate(r *http.Request) (update report.Update, err error) {
+	if err = readJSON(r, &update); err == nil && update == (report.Update{}) {
 		err = errors.New("it changes nothing")
 	}
 	if err != nil {

@@ -88,7 +88,7 @@ func (v viewers) each(steps func(tab)) {
 	}
 }
 
-// visit opens a page, such as "job?id=train", and waits until the last one has gone.
+// visit opens a page, such as "job?id=train". The last page has gone when it returns.
 func (b tab) visit(page string) {
 	b.t.Helper()
 	b.Eval(fmt.Sprintf(`(history.pushState(null, "", %q), dispatchEvent(new HashChangeEvent("hashchange")))`, "#/"+page))

@@ -29,6 +29,7 @@ func TestWhatWaitsAndRunsIsCountedTruly(t *testing.T) {
 		b.visit("queue")
 		b.tile("Waiting", "35", "34 members and 1 gang, for 19 GPUs")
 		b.rows("Waiting", "Place | Job | Members | GPUs", "1 | "+array+" | 34 of 50 | 17", "2 | "+gang+" | 2 | 2")
+		b.Shows(`[aria-label="Waiting"] tr:last-child [data-label="Expected start"]`, "or later")
 		b.rows("Periodic and parameterized", "Job | State", "nightly | periodic")
 		b.tile("Running", "1 job", "with 8 GPUs")
 		b.Shoot("queue")

@@ -97,7 +97,7 @@ func TestFiguresAreTrue(t *testing.T) {
 		b.rows("GPU-hours", "Queue | Used | Used of booked", "vision | 600 | 75%", "never-sampled | unknown | unknown", "lately-sampled | 1.8 | 90% of 2 h sampled")
 
 		b.visit("queue")
-		b.search("train")
+		b.search("train-1")
 		b.Shows("main", "Waiting 0 of 1", "None matches the search")
 		b.lacks("main", "No job waits")
 		b.tile("Waiting", "1", "1 gang, for 0.5 GPUs")

@@ -28,7 +28,7 @@ function offered({ job, live, run }) {
 export function actions(app, shown) {
   const [viewer, list] = [app.session.value("viewer"), offered(shown).filter(Boolean)];
   if (!viewer || list.length === 0) return false;
-  if (viewer.why_no_actions) return h("span", { class: "quiet", id: "actions" }, `No buttons here: ${viewer.why_no_actions}.`);
+  if (viewer.why_no_actions) return h("details", { class: "quiet", id: "actions" }, h("summary", null, "Actions are off"), `The cause: ${viewer.why_no_actions}.`);
   return h("div", { class: "controls", id: "actions" },
     list.map((action) => h("button", { key: action.verb, disabled: app.scratch.acting, onclick: () => act(app, shown.job, action) }, action.verb)));
 }

@@ -26,7 +26,7 @@ export const minePage = {
     const viewer = app.session.value("viewer");
     if (!viewer) return note(app.session.answer("viewer")?.error ?? "Loading…");
     if (!viewer.user) return viewer.acls ? note("This token has no name, so no job is its own.") : nameForm(app);
-    const jobs = sections(app.data.value("jobs").filter((job) => isOwn(app, job)));
+    const jobs = sections(app.data.value("jobs"), (job) => isOwn(app, job));
     const listed = new Set(jobs.ended.map((job) => job.run));
     const [past, words] = [app.data.answer("past"), app.view.search];
     return [

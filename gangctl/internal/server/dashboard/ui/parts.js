@@ -46,9 +46,9 @@ const timeElement = (time, text) => h("time", { datetime: time, title: new Date(
 // ago is for what has happened. Clocks differ a little, so that may seem to be ahead.
 export const ago = (time) => (isTime(time) ? timeElement(time, `${duration((now() - Date.parse(time)) / 1000)} ago`) : "–");
 
-export function expectedStart({ expected_start: time }) {
+export function expectedStart({ expected_start: time }, orLater) {
   if (!time) return "unknown";
-  return Date.parse(time) > now() ? timeElement(time, `in ${duration((Date.parse(time) - now()) / 1000)}`) : "due";
+  return [Date.parse(time) > now() ? timeElement(time, `in ${duration((Date.parse(time) - now()) / 1000)}`) : "due", orLater && " or later"];
 }
 
 // usedPart says how much was used of the GPU-hours whose use is known. An older release didn't count those.

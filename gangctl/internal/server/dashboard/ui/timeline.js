@@ -65,7 +65,7 @@ export const timelinePage = {
 };
 
 function expectedStarts(app, period, present) {
-  const { waiting, deferred } = sections(app.data.value("jobs"));
+  const { waiting, deferred, behindArray } = sections(app.data.value("jobs"));
   const start = (job) => Math.max(now(), Date.parse(job.expected_start));
   const known = [...waiting, ...deferred].filter((job) => job.expected_start).sort((a, b) => start(a) - start(b));
   const unknown = waiting.filter((job) => !job.expected_start).length;
@@ -73,7 +73,7 @@ function expectedStarts(app, period, present) {
     const [from, to] = [start(job), job.walltime_seconds ? start(job) + 1000 * job.walltime_seconds : Infinity];
     const text = `${count(wantedMilli(job) / 1000, "GPU", 3)}, ${clockTime(from)}`;
     const style = `${across(period, from, to)}; --colour: ${colour({ ...job, job: job.id })}`;
-    return lane(`${job.namespace}/${job.id}`, [jobLink(job.namespace, job.id), " ", h("span", { class: "quiet" }, expectedStart(job))], [
+    return lane(`${job.namespace}/${job.id}`, [jobLink(job.namespace, job.id), " ", h("span", { class: "quiet" }, expectedStart(job, behindArray(job)))], [
       overlaps(period, from, to) && h("a", { class: "span expected", style, title: text, tabindex: -1, href: jobAddress({ namespace: job.namespace, id: job.id }) }, text), present]);
   };
   return card("Expected starts",
@@ -122,7 +122,7 @@ function nodeLanes(app, period, present) {
       search(app, "Find a node, rack, model or job", { first: "" }),
       found > nodesPerPage && [turn("Previous", first - nodesPerPage), turn("Next", first + nodesPerPage),
         h("span", { class: "quiet" }, `${number(first + 1)} to ${number(first + nodes.length)} of ${count(found, "node")}`)],
-      legend([["Booked, by job", "booked"], ["Failed", "unhealthy"], ["Until its walltime", "expected"], ["Reserved", "reserved"]])),
+      legend([["Booked, by job", "booked"], ["Attempt failed", "unhealthy"], ["Until its walltime", "expected"], ["Reserved", "reserved"]])),
     answer?.error && note(`Only what runs now is shown: ${answer.error}`),
     answer?.value?.cut && h("p", { class: "warning" }, "There are too many bookings, so the earliest are left out. Choose a shorter time or fewer nodes."),
     lane("axis", "", axis(period)),
