@@ -51,7 +51,7 @@ func kinds() []kind {
 		{"an ACL policy", "namespace* node node_pool* host_volume* agent operator plugin", "%s", checkPolicy},
 		{
 			"the controller's config",
-			"owners history unix_users queue* job_type* topology placement backfill preemption fair_share webhook job_webhook proxy bind state_namespace " +
+			"owners history unix_users queue* job_type* topology placement backfill preemption fair_share webhook job_webhook dashboard proxy bind state_namespace " +
 				"start_timeout download_timeout keep_room restart_delay max_restart_delay max_waiting stop_unheld log_level log_json",
 			"%s", checkControllerConfig,
 		},

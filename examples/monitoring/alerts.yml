@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No controller leads, so no held job starts.
+          summary: No controller leads, so no Caravan job starts.
           description: Running jobs go on. Run "gangctl doctor".
 
       - alert: CaravanControllerDown
@@ -87,7 +87,7 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} held jobs are invalid, and will never start."
+          summary: "{{ $value }} Caravan jobs are invalid, and will never start."
           description: Run "gangctl status" for the causes and fixes.
 
       - alert: CaravanJournalFailing
