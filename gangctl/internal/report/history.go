@@ -47,7 +47,6 @@ type RunPage struct {
 
 // Run is a job from its submission to its end, as the history has it.
 type Run struct {
-	Run string `json:"run"`
 	Job
 	// Command is that of the first main task, with its arguments.
 	Command []string `json:"command,omitempty"`

@@ -33,8 +33,8 @@ type Job struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Type      string `json:"type"`
-	// RunID names the run in the history. It is "" for a job that has only ever waited.
-	RunID string `json:"run,omitempty"`
+	// Run names the run in the history. It is "" for a job that has only ever waited.
+	Run string `json:"run,omitempty"`
 	// User is the owner, or "" if that is unknown. UserUnverified says that it is only what the submitter claimed.
 	User           string `json:"user"`
 	UserUnverified bool   `json:"user_unverified,omitempty"`
@@ -66,7 +66,8 @@ type Job struct {
 	// Size and GPUMilli are what the whole job asks for.
 	Size     int `json:"size"`
 	GPUMilli int `json:"gpu_milli"`
-	// WaitingMembers counts the independent members that wait for their turn, and WaitingGPUMilli is what those ask for.
+	// WaitingMembers counts the independent members that wait for their turn, and WaitingGPUMilli is what those ask for
+	// that the job's max_parallel would let start.
 	WaitingMembers  int `json:"waiting_members,omitempty"`
 	WaitingGPUMilli int `json:"waiting_gpu_milli,omitempty"`
 	// Position is the place in line, from 1. The independent members of a job have one place together.
@@ -116,6 +117,9 @@ type Job struct {
 	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
 	Parent string `json:"parent,omitempty"`
 }
+
+// RunsOn reports whether the job is Running, and its attempt is not being stopped.
+func (j *Job) RunsOn() bool { return j.State == Running && !j.Stopping }
 
 // The kinds of jobs that make launches.
 const (

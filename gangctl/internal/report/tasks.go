@@ -38,6 +38,7 @@ type ArrayTask struct {
 	Rank          int       `json:"rank"`
 	State         State     `json:"state"`
 	Paused        bool      `json:"paused,omitempty"`
+	Stopping      bool      `json:"stopping,omitempty"`
 	Reason        string    `json:"reason,omitempty"`
 	ExitCode      int       `json:"exit_code,omitempty"`
 	WaitCause     WaitCause `json:"wait_cause,omitempty"`

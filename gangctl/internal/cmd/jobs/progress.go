@@ -42,7 +42,7 @@ func statusLine(job *report.Job) string {
 	switch {
 	case job.State == report.Succeeded || job.State == report.Failed:
 		line = fmt.Sprintf("%s has %s", job.ID, job.State)
-	case job.State == report.Running && job.Attempt > 0:
+	case job.RunsOn() && job.Attempt > 0:
 		line += fmt.Sprintf(", attempt %d", job.Attempt)
 	}
 	if job.Reason != "" {

@@ -48,7 +48,7 @@ succeeded or runs, and with 1 otherwise. Interrupting it leaves the job alone.`,
 				last, err := client.Follow(ctx, job.Key, func(j *report.Job) bool {
 					warnings.Print(j.Warnings...)
 					printer.update(*j, time.Now())
-					return j.State.Ended() || endless && j.State == report.Running
+					return j.State.Ended() || endless && j.RunsOn()
 				})
 				if err == nil && last.State != report.Succeeded && last.State != report.Running {
 					err = cli.Exit(1)

@@ -78,7 +78,7 @@ func (s *Shell) awaitTurn(ctx context.Context) (*report.Job, error) {
 	return s.Client.Follow(ctx, s.Job, func(job *report.Job) bool {
 		s.Warnings.Print(job.Warnings...)
 		printer.update(*job, time.Now())
-		return job.State.Ended() || job.State == report.Running && len(job.Members) > 0 && job.Members[0].Status == api.AllocClientStatusRunning
+		return job.State.Ended() || job.RunsOn() && len(job.Members) > 0 && job.Members[0].Status == api.AllocClientStatusRunning
 	})
 }
 
@@ -160,7 +160,7 @@ func (s *Shell) leave(ctx context.Context, code int) {
 	released := lease.Release(waiting, s.runScript, code) == nil
 	stopped := !released
 	job, err := s.Client.Follow(waiting, s.Job, func(job *report.Job) bool {
-		if stopped && job.State != report.Running {
+		if stopped && !job.RunsOn() {
 			s.say(statusLine(job))
 			stopped = false
 		}

@@ -178,7 +178,7 @@ func exitCode(m report.Member) string {
 // servingMembers returns the running members that have ports. Those of one that has ended may be another job's by now.
 func servingMembers(job *report.Job) (serving []report.Member) {
 	for _, m := range job.Members {
-		if len(m.Ports) > 0 && job.State == report.Running && (m.Status == "running" || m.Status == "pending") {
+		if len(m.Ports) > 0 && job.RunsOn() && (m.Status == "running" || m.Status == "pending") {
 			serving = append(serving, m)
 		}
 	}

@@ -125,7 +125,8 @@ func TestStatusOfOneJob(t *testing.T) {
 func TestLogsOfACollectedJob(t *testing.T) {
 	answers := func(output any) map[string]any {
 		job := report.Job{ID: "a", Namespace: "default", Type: "batch", State: report.Failed, Attempt: 2, Size: 2}
-		return map[string]any{report.RouteHistoryJob: report.Run{Run: "r", Job: job}, report.RouteHistoryOutput: output}
+		job.Run = "r"
+		return map[string]any{report.RouteHistoryJob: report.Run{Job: job}, report.RouteHistoryOutput: output}
 	}
 	serve(t, answers([]report.Output{
 		{Job: "a", Attempt: 1, Rank: 1, AllocID: "x", Stdout: []byte("one\ntwo\n")},

@@ -193,8 +193,8 @@ func (t *tx) addRunTimes(ctx context.Context, runs map[string]*report.Run, now t
 }
 
 func reportRun(r *Run) report.Run {
-	out := report.Run{Run: r.ID, Command: r.Command, FailedIndexes: r.FailedIndexes, CancelledIndexes: r.CancelledIndexes, Job: report.Job{
-		RunID: r.ID, ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
+	out := report.Run{Command: r.Command, FailedIndexes: r.FailedIndexes, CancelledIndexes: r.CancelledIndexes, Job: report.Job{
+		Run: r.ID, ID: r.Job, Namespace: r.Namespace, Name: r.Name, Type: r.Type, Parent: r.ParentJob, User: r.User, UserUnverified: r.Unverified,
 		State: report.State(r.State), Reason: r.Reason, ExitCode: r.ExitCode, Restarts: r.Restarts,
 		Signal: r.Signal, EndCause: report.EndCause(r.EndCause),
 		Queue: r.Queue, Priority: r.Priority, Size: r.Size, GPUMilli: r.GPUMilli, WalltimeSeconds: r.WalltimeSeconds,

@@ -73,8 +73,9 @@ func testTimeline(t *testing.T, options Options) {
 func testRunUse(t *testing.T, options Options) {
 	s, query := open(t, options), report.RunQuery{Namespace: "lab", ID: "a"}
 	write(t, s, jobBatch("a", "alice", 0, 2))
+	began := at(0).Add(3 * time.Minute)
 	add := func(age, length time.Duration, used float64) {
-		require.NoError(t, s.AddUse(t.Context(), map[string]UseSample{"run-a": {Age: age, Booked: 2000, Sampled: 1000, Used: used}}, at(0).Add(age), length))
+		require.NoError(t, s.AddUse(t.Context(), map[string]UseSample{"run-a": {Began: began, Booked: 2000, Sampled: 1000, Used: used}}, began.Add(age), length))
 	}
 	add(12*time.Second, 10*time.Second, 500)
 	add(61*time.Minute, 30*time.Second, 1000)
@@ -82,8 +83,8 @@ func testRunUse(t *testing.T, options Options) {
 	points, err := s.RunUse(t.Context(), query)
 	require.NoError(t, err)
 	assert.Equal(t, []report.UsePoint{
-		{Time: at(0).Add(10 * time.Second), Seconds: 10, Booked: 2, Sampled: 1, Used: 0.5},
-		{Time: at(1), Seconds: 40, Booked: 2, Sampled: 1, Used: 0.75},
+		{Time: began.Add(10 * time.Second), Seconds: 10, Booked: 2, Sampled: 1, Used: 0.5},
+		{Time: began.Add(time.Hour), Seconds: 40, Booked: 2, Sampled: 1, Used: 0.75},
 	}, points)
 	_, err = s.RunUse(t.Context(), report.RunQuery{Namespace: "other", Run: "run-a"})
 	require.ErrorIs(t, err, ErrNotFound)

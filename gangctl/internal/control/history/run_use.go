@@ -11,12 +11,13 @@ import (
 // UseSample is how much of its GPUs a run has used, with its derived jobs. The amounts are in milli: Sampled is the part
 // of Booked whose use is known, and Used the part of that which was used.
 type UseSample struct {
-	// Age is the time since the run's latest start.
-	Age                   time.Duration
+	// Began is the start of the attempt, or of the first derived job.
+	Began                 time.Time
 	Booked, Sampled, Used float64
 }
 
 // usePeriod is the time whose samples share a row. So a short run has a fine curve, and a long one still has few rows.
+// Each length begins at a multiple of itself, so that periods never overlap.
 func usePeriod(age time.Duration) time.Duration {
 	switch {
 	case age < 5*time.Minute:
@@ -32,7 +33,8 @@ func usePeriod(age time.Duration) time.Duration {
 func (s *Store) AddUse(ctx context.Context, samples map[string]UseSample, at time.Time, length time.Duration) error {
 	rows, seconds := rowsByKey{}, length.Seconds()
 	for run, sample := range samples {
-		rows.set(key(run), micros(at.Truncate(usePeriod(sample.Age))), seconds, sample.Booked*seconds, sample.Sampled*seconds, sample.Used*seconds)
+		age := at.Sub(sample.Began)
+		rows.set(key(run), micros(sample.Began.Add(age.Truncate(usePeriod(age)))), seconds, sample.Booked*seconds, sample.Sampled*seconds, sample.Used*seconds)
 	}
 	return s.transact(ctx, writing, func(t *tx) error {
 		return t.insert(ctx, "run_use (run, started, seconds, booked, sampled, used)", rows.sorted(),

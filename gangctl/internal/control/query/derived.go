@@ -129,11 +129,11 @@ func showLaunchAsDerivedJob(out, derived *report.Job) {
 	launch := *out
 	*out = *derived
 	out.ID, out.Name, out.Submitted, out.Parent = launch.ID, launch.Name, launch.Submitted, ""
-	out.RunID, out.User, out.UserUnverified, out.Changes = launch.RunID, launch.User, launch.UserUnverified, launch.Changes
+	out.Run, out.User, out.UserUnverified, out.Changes = launch.Run, launch.User, launch.UserUnverified, launch.Changes
 	out.Warnings = appendNewWarnings(launch.Warnings, derived.Warnings)
 	switch {
 	case launch.State != "":
-		out.State, out.Reason, out.Ended = launch.State, launch.Reason, launch.Ended
+		out.State, out.Reason, out.Ended, out.Stopping = launch.State, launch.Reason, launch.Ended, false
 	case derived.State.Ended() && derived.State != report.Invalid:
 		// The launch itself is about to end.
 		out.State = report.Running

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/control/life"
 	"caravan/gangctl/internal/control/record"
 	"caravan/gangctl/internal/control/state"
 	"caravan/gangctl/internal/jobspec"
@@ -78,7 +77,7 @@ func reportUsers(j *state.Job, out *report.Job) {
 	owner := j.ShownOwner()
 	out.User, out.UserUnverified = owner.User, owner.Unverified
 	if j.Record != nil && !j.HasEarlierJobsRecord() {
-		out.RunID = j.Record.RunID()
+		out.Run = j.Record.RunID()
 		for _, change := range j.Record.Changes {
 			out.Changes = append(out.Changes, report.Change(change))
 		}
@@ -125,20 +124,7 @@ func reportRemoved(s *state.State, j *state.Job, out *report.Job) *report.Job {
 		return nil
 	}
 	out.State, out.Ended, out.ExitCode, out.Attempt, out.Restarts = report.State(ending.Outcome), ending.Ended, ending.ExitCode, ending.Attempt, ending.Restarts
-	out.RunID, out.Signal, out.EndCause = ending.Run, ending.Signal, report.EndCause(ending.Cause)
+	out.Run, out.Signal, out.EndCause = ending.Run, ending.Signal, report.EndCause(ending.Cause)
 	out.Reason = cmp.Or(ending.Reason, "Nomad no longer has the job")
 	return out
-}
-
-// StartedTasks names the tasks of an allocation that have started, apart from the gate. known is false if Nomad has
-// no such allocation in the namespace. It takes a look at every job.
-func StartedTasks(s *state.State, namespace, allocID string) (tasks []string, known bool) {
-	for key, j := range s.Jobs {
-		for _, alloc := range j.Allocs {
-			if alloc.ID == allocID && key.Namespace == namespace {
-				return slices.DeleteFunc(life.OwnTasks(alloc), func(task string) bool { return alloc.Tasks[task].Started.IsZero() }), true
-			}
-		}
-	}
-	return nil, false
 }

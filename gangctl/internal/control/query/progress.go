@@ -39,6 +39,10 @@ func Progress(s *state.State, key jobspec.Key, index uint64) report.Progress {
 	}
 	out.State, out.Reason, out.Position, out.Warnings = job.State, job.Reason, job.Position, job.Warnings
 	out.Priority, out.Ended, out.Members, out.User = job.Priority, job.Ended, job.Members, job.User
+	if job.Stopping {
+		// Its members are no start to wait for, nor to report.
+		out.State, out.Members = report.Queued, []report.Member{}
+	}
 	if (out.State == report.Succeeded || out.State == report.Failed) && outcomeIsOfEarlierRun(s, j) {
 		out.State, out.Reason = report.Cancelled, "what was submitted last never ran, and only an earlier run has "+string(out.State)
 		if j.HasSpec() && j.Problem() != nil {

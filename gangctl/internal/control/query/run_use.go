@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	"caravan/gangctl/internal/control/gpuuse"
 	"caravan/gangctl/internal/control/history"
@@ -17,15 +18,12 @@ func UseByRun(s *state.State, samples gpuuse.Samples) map[string]history.UseSamp
 		if j.Record == nil || !j.HoldsResources() {
 			continue
 		}
-		whole := cmp.Or(s.Parent(j), j).Record
-		run := whole.RunID()
-		sum := sums[run]
-		// An array's members are young, however long it has run.
-		began := whole.Current.Started
-		if began.IsZero() {
-			began = whole.Submitted
+		whole := cmp.Or(s.Parent(j), j)
+		run := whole.Record.RunID()
+		sum, seen := sums[run]
+		if !seen {
+			sum.Began = cmp.Or(startOf(s, whole), s.Now)
 		}
-		sum.Age = s.Now.Sub(began)
 		j.EachBookedShare(func(alloc *nomad.Alloc, share nomad.TaskShare) {
 			sum.Booked += float64(share.Milli)
 			if sample, known := samples[gpuuse.KeyOf(alloc, share)]; known {
@@ -37,4 +35,12 @@ func UseByRun(s *state.State, samples gpuuse.Samples) map[string]history.UseSamp
 	}
 	maps.DeleteFunc(sums, func(_ string, sum history.UseSample) bool { return sum.Sampled == 0 })
 	return sums
+}
+
+// startOf returns that of a gang's attempt, or of a parent's first derived job.
+func startOf(s *state.State, j *state.Job) time.Time {
+	if j.Record.DerivedJobs != nil {
+		return j.FirstStart(state.AsDerivedJobs(s.DerivedJobs(j.Key)))
+	}
+	return j.Record.Current.Started
 }

@@ -90,7 +90,7 @@ func addDerivedTasks(s *state.State, j *state.Job, out *report.ArrayTasks) (succ
 			continue
 		}
 		task := report.ArrayTask{
-			Index: j.Job.Spec.ArrayIndex(rank), Rank: rank, State: job.State, Paused: job.Paused, Reason: job.Reason, ExitCode: job.ExitCode,
+			Index: j.Job.Spec.ArrayIndex(rank), Rank: rank, State: job.State, Paused: job.Paused, Stopping: job.Stopping, Reason: job.Reason, ExitCode: job.ExitCode,
 			WaitCause: job.WaitCause, Signal: job.Signal, EndCause: job.EndCause,
 			Attempt: job.Attempt, Restarts: job.Restarts, Position: job.Position, ExpectedStart: job.ExpectedStart,
 			Submitted: j.Record.Submitted, Started: job.Started, Ended: job.Ended, Job: job.ID,
@@ -99,7 +99,7 @@ func addDerivedTasks(s *state.State, j *state.Job, out *report.ArrayTasks) (succ
 			task.Node, task.AllocID = job.Members[0].Node, job.Members[0].AllocID
 		}
 		if task.State == report.Queued && (j.Record.Tasks.Cancelled.Has(rank) || j.Record.Phase == record.Done) {
-			task.State, task.Position = report.Cancelled, 0
+			task.State, task.Position, task.Stopping = report.Cancelled, 0, false
 		}
 		out.Tasks = append(out.Tasks, task)
 	}

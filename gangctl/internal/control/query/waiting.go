@@ -22,18 +22,25 @@ func isIndependent(j *state.Job) bool {
 }
 
 // waitingMembers counts the members of an independent job that wait for their turn, whether or not they are derived
-// jobs yet. It leaves out those that are paused, and a job that may not enter the line yet.
+// jobs yet. It leaves out those that are paused, and a job that may not enter the line yet. Members that max_parallel
+// keeps back ask for no GPUs, since more of those wouldn't start them.
 func waitingMembers(s *state.State, j *state.Job) (waiting demand) {
 	inLine := j.Phase() == record.Split || j.Phase() == record.Queued && !j.AwaitsBegin() && !j.PastMaxWaiting
 	if !inLine || j.Job.Stop || j.Paused() || j.Description.Problem != nil {
 		return waiting
 	}
 	r, started := cmp.Or(j.Record, &noRecord), map[int]bool{}
+	mayStart := cmp.Or(j.MaxParallel(), math.MaxInt)
 	if r.DerivedJobs != nil {
 		groups := j.DerivedGroups()
 		for _, child := range s.DerivedJobs(j.Key) {
-			if rank, current := child.AsDerived().TaskRank(groups); current && (child.Phase() != record.Queued || child.Admitting()) {
+			rank, current := child.AsDerived().TaskRank(groups)
+			// A replica of an earlier version runs on until it is replaced.
+			if current && (child.Phase() != record.Queued || child.Admitting()) || rank >= 0 && j.Job.Spec.Service() && child.HoldsResources() {
 				started[rank] = true
+				if child.Phase() != record.Done {
+					mayStart--
+				}
 			}
 		}
 	}
@@ -42,7 +49,10 @@ func waitingMembers(s *state.State, j *state.Job) (waiting demand) {
 		group := &j.Description.Gang.Groups[i]
 		for milli, end := group.MemberMilli(), rank+group.Count; rank < end; rank++ {
 			if !started[rank] && !j.TaskEnded(rank) && !r.Tasks.Paused.Has(rank) && !r.Tasks.Cancelled.Has(rank) {
-				waiting = demand{waiting.count + 1, waiting.milli + milli}
+				waiting.count++
+				if waiting.count <= mayStart {
+					waiting.milli += milli
+				}
 			}
 		}
 	}

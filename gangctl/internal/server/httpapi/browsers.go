@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,6 +18,12 @@ const (
 	originHeader = "Origin"
 	siteHeader   = "Sec-Fetch-Site"
 )
+
+// unlistedHeader has the origin of a page that is known only by a host name which the config doesn't list. Another site can
+// point its own name at our address, and then passes for our own origin. Only a token that Nomad checks tells them apart.
+const unlistedHeader = "X-Caravan-Unlisted-Origin"
+
+const howToList = "list it under origins in the dashboard block of the controller's config"
 
 // isPagesChange reports whether a request comes from a web page, and could change something.
 func isPagesChange(r *http.Request) bool {
@@ -35,20 +42,18 @@ func hostOf(origin string) string {
 	return host
 }
 
-// refuseOtherSites fails for a request that a page of another site may have sent. Such a site can point its own name at
-// our address, and then passes for our own origin. It can't have the viewer's token, though.
+// refuseOtherSites fails for a request that a page of another site has sent. One in doubt gets the unlistedHeader.
 func (s *Server) refuseOtherSites(r *http.Request) error {
-	const advice = "list it under origins in the dashboard block of the controller's config"
 	origins, origin := s.DashboardConfig().Origins, r.Header.Get(originHeader)
 	isListed := func(listed string) bool { return strings.EqualFold(hostname(hostOf(listed)), hostname(r.Host)) }
 	switch host := hostOf(origin); {
 	case s.Loopback && !isLoopback(r.Host) && !slices.ContainsFunc(origins, isListed):
-		return errorf(http.StatusMisdirectedRequest, "this controller answers only to a loopback address; for a reverse proxy's address, %s", advice)
+		return errorf(http.StatusMisdirectedRequest, "this controller answers only to a loopback address; for a reverse proxy's address, %s", howToList)
 	case !isPagesChange(r), slices.Contains(origins, origin):
 	case new(http.CrossOriginProtection).Check(r) != nil:
-		return errorf(http.StatusForbidden, "a page of another site may change nothing here; if %s is the dashboard's own address, %s", origin, advice)
-	case token(r) == "" && origin != "" && !isLoopback(host) && net.ParseIP(hostname(host)) == nil:
-		return errorf(http.StatusForbidden, "without a token, a page at %s may change nothing here; if that is the dashboard's own address, %s", origin, advice)
+		return errorf(http.StatusForbidden, "a page of another site may change nothing here; if %s is the dashboard's own address, %s", origin, howToList)
+	case origin != "" && !isLoopback(host) && net.ParseIP(hostname(host)) == nil:
+		r.Header.Set(unlistedHeader, origin)
 	}
 	return nil
 }
@@ -68,6 +73,8 @@ func (s *Server) whyNoActions(acls bool, r *http.Request) string {
 		return "the operator has turned the dashboard's actions off"
 	case on == nil && !acls:
 		return "Nomad has no ACLs, so the dashboard's actions are off unless the controller's config has dashboard { actions = true }"
+	case !acls && r.Header.Get(unlistedHeader) != "":
+		return fmt.Sprintf("Nomad has no ACLs, so a page at %s may change nothing; if that is the dashboard's own address, %s", r.Header.Get(unlistedHeader), howToList)
 	case acls && token(r) == "":
 		return "the dashboard's actions need your own Nomad token"
 	}

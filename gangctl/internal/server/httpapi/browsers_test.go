@@ -14,12 +14,18 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// The requests go to a standby, whose leader must not refuse those that the standby has let pass.
+// The requests go to a standby, whose leader must not refuse those that the standby has let pass. The token "t" stands for a
+// cluster with ACLs.
 func TestOnlyTheDashboardsOwnPagesMayChangeJobs(t *testing.T) {
 	leader := newServer(t)
+	leader.DashboardConfig = func() config.Dashboard { return config.Dashboard{Actions: new(true)} }
 	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if err := leader.refuseOtherSites(r); err != nil {
 			sendError(w, err)
+			return
+		}
+		if why := leader.whyNoActions(token(r) == "t", r); isPagesChange(r) && why != "" {
+			http.Error(w, why, http.StatusForbidden)
 			return
 		}
 		fmt.Fprint(w, "from a page: ", isPagesChange(r))
@@ -28,17 +34,18 @@ func TestOnlyTheDashboardsOwnPagesMayChangeJobs(t *testing.T) {
 		loopback                        bool
 		host, origin, site, token, want string
 	}{
-		"gangctl":                       {host: "lab:4656", want: "200 from a page: false"},
-		"its own page":                  {host: "192.0.2.1:4656", origin: "http://192.0.2.1:4656", want: "200 from a page: true"},
-		"its own page, with a token":    {host: "lab:4656", origin: "http://lab:4656", token: "t", want: "200 from a page: true"},
-		"behind a proxy with TLS":       {loopback: true, host: "127.0.0.1:4656", origin: "https://lab", site: "same-origin", token: "t", want: "200"},
-		"behind a proxy that is listed": {loopback: true, host: "gpus.example", origin: "http://gpus.example", want: "200"},
-		"behind one that isn't":         {loopback: true, host: "lab", origin: "http://lab", want: "421"},
-		"another site":                  {host: "lab:4656", origin: "https://other.example", site: "cross-site", token: "t", want: "403"},
-		"another port":                  {host: "127.0.0.1:4656", origin: "http://127.0.0.1:8888", site: "same-site", want: "403"},
-		"another site, without TLS":     {host: "lab:4656", origin: "http://other.example", want: "403"},
-		"a sandboxed page":              {host: "lab:4656", origin: "null", want: "403"},
-		"a site whose name leads to us": {host: "other.example:4656", origin: "http://other.example:4656", want: "403 without a token"},
+		"gangctl":                        {host: "lab:4656", want: "200 from a page: false"},
+		"its own page":                   {host: "192.0.2.1:4656", origin: "http://192.0.2.1:4656", want: "200 from a page: true"},
+		"its own page, with a token":     {host: "lab:4656", origin: "http://lab:4656", token: "t", want: "200 from a page: true"},
+		"behind a proxy with TLS":        {loopback: true, host: "127.0.0.1:4656", origin: "https://lab", site: "same-origin", token: "t", want: "200"},
+		"behind a proxy that is listed":  {loopback: true, host: "gpus.example", origin: "http://gpus.example", want: "200"},
+		"behind one that isn't":          {loopback: true, host: "lab", origin: "http://lab", want: "421"},
+		"another site":                   {host: "lab:4656", origin: "https://other.example", site: "cross-site", token: "t", want: "403"},
+		"another port":                   {host: "127.0.0.1:4656", origin: "http://127.0.0.1:8888", site: "same-site", want: "403"},
+		"another site, without TLS":      {host: "lab:4656", origin: "http://other.example", want: "403"},
+		"a sandboxed page":               {host: "lab:4656", origin: "null", want: "403"},
+		"a site whose name leads to us":  {host: "other.example:4656", origin: "http://other.example:4656", want: "403 Nomad has no ACLs"},
+		"the same, with a made-up token": {host: "other.example:4656", origin: "http://other.example:4656", token: "x", want: "403 Nomad has no ACLs"},
 	} {
 		s := newServer(t)
 		s.Loopback, s.Leading = test.loopback, func() *loop.Controller { return nil }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
@@ -35,36 +36,18 @@ func (s *Server) output(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, err
 	}
 	gone := errorf(http.StatusNotFound, "Nomad no longer has the logs of the allocation %.36q", allocID)
-	tasks, known := query.StartedTasks(current, namespace, allocID)
-	if !known {
+	logs := query.LogsOf(current, namespace, allocID)
+	if logs == nil {
 		return nil, gone
 	}
-	outputs := make([]report.TaskOutput, len(tasks))
-	err = s.withConnection(r, s.authorizer.logConnections, func(ctx context.Context, client *nomad.Client) error {
-		ctx, cancel := context.WithTimeout(ctx, outputTimeout)
-		defer cancel()
-		for i, task := range tasks {
-			out := &outputs[i]
-			out.Task = task
-			for stream, text := range map[string]*[]byte{"stdout": &out.Stdout, "stderr": &out.Stderr} {
-				size := outputBytes
-				if index != "" {
-					size = searchedBytes
-				}
-				tail, err := client.LogTail(ctx, namespace, allocID, task, stream, size)
-				if err != nil {
-					return err
-				}
-				cut := len(tail) == size
-				if index != "" {
-					var found bool
-					tail, found = report.OutputOfTask(tail, arrayIndex)
-					cut = cut && !found
-				}
-				*text, out.Cut = tail[max(0, len(tail)-outputBytes):], out.Cut || cut || len(tail) > outputBytes
-			}
-		}
-		return nil
+	source := logSource{namespace: namespace, allocID: allocID}
+	if logs.Reused && index != "" {
+		source.arrayIndex = &arrayIndex
+	}
+	var outputs []report.TaskOutput
+	err = s.withConnection(r, s.authorizer.logConnections, func(ctx context.Context, client *nomad.Client) (err error) {
+		outputs, err = source.read(ctx, client, logs.Tasks)
+		return err
 	})
 	switch {
 	case err == nil:
@@ -75,4 +58,44 @@ func (s *Server) output(c *loop.Controller, r *http.Request) (any, error) {
 		return nil, gone
 	}
 	return nil, errorf(http.StatusBadGateway, "the member's node gives no logs: %v", err)
+}
+
+// logSource is an allocation, or the part of it that ran one task of an array.
+type logSource struct {
+	namespace, allocID string
+	arrayIndex         *int
+}
+
+// read leaves out a task that has no logs, unless none has any.
+func (l logSource) read(ctx context.Context, client *nomad.Client, tasks []string) (outputs []report.TaskOutput, errGone error) {
+	ctx, cancel := context.WithTimeout(ctx, outputTimeout)
+	defer cancel()
+	outputs = []report.TaskOutput{}
+	for _, task := range tasks {
+		stdout, cutOut, errOut := l.tail(ctx, client, task, "stdout")
+		stderr, cutErr, errErr := l.tail(ctx, client, task, "stderr")
+		switch err := cmp.Or(errOut, errErr); {
+		case err == nil:
+			outputs = append(outputs, report.TaskOutput{Task: task, Stdout: stdout, Stderr: stderr, Cut: cutOut || cutErr})
+		case nomad.IsLogGone(err):
+			errGone = err
+		default:
+			return nil, err
+		}
+	}
+	if len(outputs) > 0 {
+		return outputs, nil
+	}
+	return outputs, errGone
+}
+
+// tail returns the end of one stream, and whether there may be more before it.
+func (l logSource) tail(ctx context.Context, client *nomad.Client, task, stream string) (text []byte, cut bool, err error) {
+	if l.arrayIndex == nil {
+		text, err = client.LogTail(ctx, l.namespace, l.allocID, task, stream, outputBytes)
+		return text, len(text) == outputBytes, err
+	}
+	all, err := client.LogTail(ctx, l.namespace, l.allocID, task, stream, searchedBytes)
+	text, found := report.OutputOfTask(all, *l.arrayIndex)
+	return text[max(0, len(text)-outputBytes):], len(text) > outputBytes || !found && len(all) == searchedBytes, err
 }

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"net/url"
 
 	"caravan/gangctl/internal/control/loop"
 	"caravan/gangctl/internal/jobspec"
@@ -32,8 +34,12 @@ func (s *Server) rerun(_ *loop.Controller, r *http.Request) (any, error) {
 		return nil, err
 	}
 	answer, err := s.Rerun(r.Context(), request)
-	if err != nil {
-		return nil, errorf(http.StatusConflict, "%v", err)
+	switch {
+	case err == nil:
+		return answer, nil
+	case r.Context().Err() != nil, errors.As(err, new(*url.Error)):
+		// Nomad may have got the job.
+		return nil, errorf(http.StatusBadGateway, "%v", err)
 	}
-	return answer, nil
+	return nil, errorf(http.StatusConflict, "%v", err)
 }

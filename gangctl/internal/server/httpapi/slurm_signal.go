@@ -80,11 +80,11 @@ func firstMembers(current *state.State, key jobspec.Key, indexes []int) map[stri
 	allocs := map[string]*int{}
 	if array := query.ArrayTasks(current, key); array != nil {
 		for _, task := range array.Tasks {
-			if _, named := slices.BinarySearch(indexes, task.Index); task.State == report.Running && (named || indexes == nil) {
+			if _, named := slices.BinarySearch(indexes, task.Index); task.State == report.Running && !task.Stopping && (named || indexes == nil) {
 				allocs[task.AllocID] = &task.Index
 			}
 		}
-	} else if job := query.Job(current, key); job != nil && job.State == report.Running && len(job.Members) > 0 {
+	} else if job := query.Job(current, key); job != nil && job.RunsOn() && len(job.Members) > 0 {
 		allocs[slices.MinFunc(job.Members, func(a, b report.Member) int { return a.Rank - b.Rank }).AllocID] = nil
 	}
 	return allocs

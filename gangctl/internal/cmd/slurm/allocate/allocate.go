@@ -151,7 +151,7 @@ func (s *session) awaitStart(ctx context.Context, job *request.Request, key jobs
 			s.announce("Pending job allocation %s", key.ID)
 			s.tell("job %s queued and waiting for resources", key.ID)
 		}
-		return busy || j.State == report.Running || j.State.Ended()
+		return busy || j.RunsOn() || j.State.Ended()
 	})
 	switch {
 	case ctx.Err() != nil:

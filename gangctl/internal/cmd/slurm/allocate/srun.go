@@ -73,6 +73,8 @@ func srunInRunningJob(ctx context.Context, r *getopt.Run, o *option.Options) err
 		job.Members = slices.DeleteFunc(job.Members, func(m report.Member) bool { return m.Rank != index })
 	case job.Parts != nil:
 		return o.Errorf("jobid", "that is an array: give the number of one of its tasks, which squeue -r -o %%A prints")
+	case job.Stopping:
+		return o.Errorf("jobid", "the job is stopping")
 	case job.State != report.Running:
 		return o.Errorf("jobid", "the job is %s, and not running", job.State)
 	}

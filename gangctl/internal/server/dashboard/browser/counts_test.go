@@ -72,6 +72,14 @@ func TestWhatWaitsAndRunsIsCountedTruly(t *testing.T) {
 	assert.Contains(t, c.Gangctl("status", array), "50: 0 succeeded, 0 failed, 50 cancelled")
 	assert.Regexp(t, `nightly/periodic-\d+ +running`, c.Gangctl("status", "nightly"))
 
+	t.Log("Members that their own array keeps back wait, but lack no GPUs.")
+	throttled := submit(own, "throttled", "-n 20 -gpus 0.25 -max-parallel 2", "exec sleep 600")
+	c.WaitReason(throttled, "running", "2 of 20 members run")
+	v.each(func(b tab) {
+		b.visit("quotas")
+		b.rows("Queues", "Waiting | GPUs wanted", "18 18 members | 0")
+	})
+
 	t.Log("A plain job has a page, and an ineligible node's GPUs are not unhealthy.")
 	c.Submit(fmt.Sprintf(jobspec, "plain", "", 1, 250))
 	c.WaitAllocs("plain", 1, "running")

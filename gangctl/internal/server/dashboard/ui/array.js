@@ -2,6 +2,7 @@
 import { arrows } from "./arrows.js";
 import { h } from "./dom.js";
 import { count, number } from "./format.js";
+import { paceOf } from "./job-sources.js";
 import { hasEnded } from "./job-tables.js";
 import { card, note, stateOf } from "./parts.js";
 
@@ -48,7 +49,7 @@ export function taskSources(app, shown) {
     tasks: shown.live && { path: "job/tasks", query: { namespace, id }, optional: true },
     // A reused member's job goes on to other tasks, so its report is only good for the one that it had.
     taskLive: task?.job && { path: "job", query: { namespace, id: task.job }, key: `${task.job}/${task.index}`, optional: true },
-    taskRun: task && shown.run && { path: "history/job", query: { namespace, run: shown.run.run, index: task.index }, optional: true },
+    taskRun: task && shown.run && { path: "history/job", query: { namespace, run: shown.run.run, index: task.index }, every: paceOf(app.data.value("taskRun")), optional: true },
   };
 }
 

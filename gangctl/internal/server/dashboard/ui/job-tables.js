@@ -10,11 +10,16 @@ export const isLive = (member) => ["pending", "running", "unknown"].includes(mem
 const isDeferred = (job) => job.state === "queued" && !job.stopping && (job.paused || job.wait_cause === "begin");
 // An array can both wait and run.
 const waits = (job) => job.waiting_members > 0 || (job.state === "queued" && !job.stopping && !isDeferred(job) && !job.parts);
-const runs = (job) => !job.launcher && (job.stopping || job.state === "starting" || job.state === "running") && (!job.parts || job.members.some(isLive));
+// One whose independent members are all still starting is queued, with none that waits.
+const hasStartingParts = (job) => job.parts?.queued > 0 && !job.waiting_members && !job.wait_cause && !job.paused;
+function runs(job) {
+  if (job.launcher || hasEnded(job)) return false;
+  return job.parts ? job.members.some(isLive) || hasStartingParts(job) : job.stopping || job.state !== "queued";
+}
 
 export const wantedMilli = (job) => (job.waiting_members ? (job.waiting_gpu_milli ?? 0) : job.gpu_milli);
 export const heldMilli = (job) =>
-  job.members.length ? sum(job.members.filter(isLive), (member) => sum(member.gpus, (share) => share.milli)) : job.gpu_milli;
+  job.members.length || job.parts ? sum(job.members.filter(isLive), (member) => sum(member.gpus, (share) => share.milli)) : job.gpu_milli;
 
 // sections sorts those of all jobs that keep allows by what they are doing.
 export function sections(all, keep = () => true) {
@@ -55,7 +60,7 @@ export function jobTables(app, { waiting, running, deferred, launchers, ended, b
       ["Members", (j) => someOf(j.waiting_members, j), "figure"], ["GPUs", (j) => gpus(wantedMilli(j)), "figure"],
       ["Submitted", (j) => ago(j.submitted)], ["Expected start", (j) => expectedStart(j, behindArray(j))], reason]),
     show("Running", running, "No job runs.", [
-      name, state, ...owner, ["Members", (j) => someOf(j.members.length ? sum(j.members, isLive) : undefined, j), "figure"], ["GPUs", (j) => gpus(heldMilli(j)), "figure"],
+      name, state, ...owner, ["Members", (j) => someOf(j.members.length || j.parts ? sum(j.members, isLive) : undefined, j), "figure"], ["GPUs", (j) => gpus(heldMilli(j)), "figure"],
       ["Attempt", (j) => j.attempt, "figure"], ["Started", (j) => ago(j.started)], ["Notes", ...reason.slice(1)]]),
     show("Not in line", deferred, "", [name, state, ...owner, ...size, ["Submitted", (j) => ago(j.submitted)], reason]),
     show("Periodic and parameterized", launchers, "", [name, state, ...owner, ["GPUs of a launch", (j) => gpus(j.gpu_milli), "figure"], ["Submitted", (j) => ago(j.submitted)]]),

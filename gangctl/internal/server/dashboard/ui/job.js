@@ -5,7 +5,7 @@ import { arrayGrid, chosenTask, isArray, taskSources } from "./array.js";
 import { attemptCards, attemptsOf } from "./attempts.js";
 import { h } from "./dom.js";
 import { count, duration, gpus, number } from "./format.js";
-import { jobSources, namesake, shownJob } from "./job-sources.js";
+import { jobSources, namesake, notThere, shownJob } from "./job-sources.js";
 import { useCard } from "./job-use.js";
 import { chosenMember, outputCard, outputSources } from "./output.js";
 import { ago, badge, expectedStart, jobAddress, jobLink, nomadLink, note, stateOf, tile, usedPart } from "./parts.js";
@@ -24,7 +24,7 @@ export const jobPage = {
   sources(app) {
     const [shown, sources] = [shownJob(app), jobSources(app)];
     // Errors of the first request are the whole page's, unless they only say that the history may know more.
-    if (sources.live && !missing(app.data.answer("live"))) sources.live.optional = false;
+    if (sources.live && !notThere(app, app.data.answer("live"))) sources.live.optional = false;
     if (!shown.job) return sources;
     const subject = subjectOf(app, shown);
     return {
@@ -68,7 +68,7 @@ function notFound(app) {
   if (found) location.replace(jobAddress({ namespace: found.namespace, id: found.id }));
   if (found || !app.data.settled()) return note("Loading…");
   const [word, history] = [app.view.id ?? app.view.name ?? app.view.run ?? "", app.data.answer("run")];
-  const problem = history?.error && !missing(history) && (denied(history) ? history.error : `It may have been collected: ${history.error}`);
+  const problem = history?.error && !missing(history) && !denied(history) && `It may have been collected: ${history.error}`;
   return h("p", { class: "notice alarm" }, `There is no job with the ID or the name "${word}". `, problem, " ", h("a", { href: `#/history?${new URLSearchParams({ search: word, period: "all" })}` }, "Search the history"));
 }
 

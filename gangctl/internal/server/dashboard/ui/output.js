@@ -18,7 +18,7 @@ export function outputSources(app, { job, run, index }, member) {
   const query = { namespace: job.namespace, alloc: member.alloc_id };
   const fromNode = app.data.answer("output");
   return {
-    output: { path: "job/output", query: { ...query, index: job.reuses_members && index }, every: isLive(member) ? 2000 : 5000, optional: true },
+    output: { path: "job/output", query: { ...query, index }, every: isLive(member) ? 2000 : 10000, optional: true },
     kept: run && fromNode?.error && !denied(fromNode) && { path: "history/output", query: { ...query, run: run.run }, every: 10000, optional: true },
   };
 }
