@@ -71,8 +71,10 @@ type Job struct {
 	WaitingMembers  int `json:"waiting_members,omitempty"`
 	WaitingGPUMilli int `json:"waiting_gpu_milli,omitempty"`
 	// Position is the place in line, from 1. The independent members of a job have one place together.
-	Position        int          `json:"position,omitempty"`
-	ExpectedStart   time.Time    `json:"expected_start,omitzero"`
+	Position      int       `json:"position,omitempty"`
+	ExpectedStart time.Time `json:"expected_start,omitzero"`
+	// MayStartLater says that ExpectedStart is only a lower bound: it leaves out most members of an array that is ahead.
+	MayStartLater   bool         `json:"may_start_later,omitempty"`
 	Lacks           []sched.Lack `json:"lacks,omitempty"`
 	WalltimeSeconds float64      `json:"walltime_seconds,omitempty"`
 	Submitted       time.Time    `json:"submitted"`
@@ -117,6 +119,9 @@ type Job struct {
 	// Parent is the job that this one was derived from. Lists of jobs leave derived jobs out.
 	Parent string `json:"parent,omitempty"`
 }
+
+// MakesLaunches reports whether the job is a launcher that hasn't been stopped.
+func (j *Job) MakesLaunches() bool { return j.Launcher != "" && j.State == Running }
 
 // RunsOn reports whether the job is Running, and its attempt is not being stopped.
 func (j *Job) RunsOn() bool { return j.State == Running && !j.Stopping }

@@ -65,7 +65,7 @@ func (c *Client) JobsFromController(ctx context.Context) ([]report.Job, error) {
 // Job reports on one job, from the history if Nomad has collected it. If there is none, the error is a
 // StatusError with 404.
 func (c *Client) Job(ctx context.Context, key jobspec.Key) (*report.Job, error) {
-	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(s *state.State) *report.Job { return query.Job(s, key) })
+	job, err := get(ctx, c, report.RouteJob+jobQuery(key), func(s *state.State) *report.Job { return query.JobInFull(s, key) })
 	if job == nil && err == nil {
 		err = &StatusError{Status: http.StatusNotFound, Text: fmt.Sprintf("there is no Caravan job %s", key)}
 	}

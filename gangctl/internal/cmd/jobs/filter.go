@@ -34,7 +34,7 @@ func shownState(job *report.Job) report.State {
 		return statePaused
 	case job.Stopping:
 		return stateStopping
-	case job.Launcher != "":
+	case job.MakesLaunches():
 		return report.State(job.Launcher)
 	}
 	return job.State
@@ -93,7 +93,7 @@ func (f *filter) list(ctx context.Context, client *remote.Client) ([]report.Job,
 	return slices.DeleteFunc(jobs, func(job report.Job) bool {
 		ownerFits := !f.mine && f.user == "" || owner.Owns(&job)
 		queueFits := f.queue == "" || slices.Contains(queues, job.Queue)
-		stateFits := f.states == nil || slices.Contains(f.states, job.State) && job.Launcher == "" || slices.Contains(f.states, shownState(&job))
+		stateFits := f.states == nil || slices.Contains(f.states, job.State) && !job.MakesLaunches() || slices.Contains(f.states, shownState(&job))
 		return !ownerFits || !queueFits || !stateFits
 	}), nil
 }

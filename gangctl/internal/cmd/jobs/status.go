@@ -66,11 +66,18 @@ func showJobs(w io.Writer, jobs []report.Job) error {
 			job.Size, job.GPUMilli = 0, 0 // Those of each launch would pass for its own.
 		}
 		t.Row(job.ID, job.Namespace, job.Queue, job.Priority, shownState(&job), job.Size, format.GPUs(job.GPUMilli), format.Owner(job.User, job.UserUnverified), format.Seconds(job.RunSeconds),
-			format.UnlessZero(job.Position), format.Time(job.ExpectedStart), format.Name(&job), cmp.Or(job.Reason, address(&job)))
+			format.UnlessZero(job.Position), expectedStart(&job), format.Name(&job), cmp.Or(job.Reason, address(&job)))
 	}
 	err := t.Flush()
 	showWarnings(w, jobs)
 	return err
+}
+
+func expectedStart(job *report.Job) string {
+	if job.MayStartLater {
+		return format.Time(job.ExpectedStart) + " or later"
+	}
+	return format.Time(job.ExpectedStart)
 }
 
 // showWarnings prints each warning once, with the IDs of the jobs that have it.

@@ -33,7 +33,7 @@ func showJob(w io.Writer, job *report.Job) error {
 		{"State", string(shownState(job))}, {"Reason", job.Reason}, {"Members", endedParts(job)},
 		{"Exit code", format.UnlessZero(job.ExitCode)}, {"Address", address(job)},
 		{"Queue", job.Queue}, {"Priority", format.UnlessZero(job.Priority)}, {"Position", format.UnlessZero(job.Position)},
-		{"Expected start", format.Time(job.ExpectedStart)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},
+		{"Expected start", expectedStart(job)}, {"Attempt", format.UnlessZero(job.Attempt)}, {"Restarts", format.UnlessZero(job.Restarts)},
 		{"Movable", movable}, {"Moves", format.UnlessZero(job.Moves)}, {"Moving to", strings.Join(job.MovingTo, ", ")},
 		{"Walltime", walltime}, {"Time run", format.Seconds(job.RunSeconds)},
 		{"Submitted", format.Time(job.Submitted)}, {"Started", format.Time(job.Started)}, {"Ended", format.Time(job.Ended)},

@@ -153,7 +153,8 @@ func notesOn(r report.Reservation) (notes []string) {
 		notes = append(notes, note)
 	}
 	if r.Drain == nil && (r.Weekly || !r.Active) {
-		notes = append(notes, "From now on no job of others starts in this room without a walltime. -drain would let them until shortly before the start.")
+		notes = append(notes, "From now on, other jobs start here only if their walltime ends before the reservation begins. "+
+			"With -drain 1h, jobs without a walltime could start until an hour before it.")
 	}
 	return notes
 }

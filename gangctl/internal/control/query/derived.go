@@ -32,9 +32,17 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		counts.Total += group.Count
 	}
 	var waiting *report.Job
-	outdated := 0
+	outdated, justSucceeded := 0, map[int]bool{}
 	for _, child := range s.DerivedJobs(j.Key) {
 		rank, current := child.AsDerived().TaskRank(groups)
+		if current && child.Record != nil && child.Record.Later != nil {
+			// The parent's record copies these a moment later, and no more once it has ended.
+			for _, earlier := range child.Record.Later.Succeeded {
+				if !outcomes.Ended(earlier) {
+					justSucceeded[earlier] = true
+				}
+			}
+		}
 		derived := Job(s, child.Key)
 		if derived == nil || child.Job == nil || rank < 0 || !current && (derived.State != report.Running || !spec.Service()) {
 			continue
@@ -78,6 +86,7 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 		return
 	}
 	slices.SortStableFunc(out.Members, func(a, b report.Member) int { return a.Rank - b.Rank })
+	counts.Succeeded += len(justSucceeded)
 	out.Parts, out.FormerReplicas = counts, formerReplicas(s, j, groups)
 	if j.Phase() == record.Done {
 		// Members that still exit have no chance to succeed.

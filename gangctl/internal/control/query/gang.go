@@ -28,6 +28,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}
 	out.RunSeconds, out.Begin = j.RunTime().Seconds(), j.Begin()
+	out.Launcher = launcherKind(d.Spec)
 	out.Array, out.ReusesMembers = j.Job.Spec.IsArray(), d.Spec.Options.ReuseMembers
 	out.Size, out.GPUMilli, out.Warnings = d.Spec.Size(), d.Gang.GPUMilli(), slices.Clone(d.Warnings)
 	if isIndependent(j) {

@@ -18,7 +18,7 @@ import (
 // Jobs reports on the jobs of the namespaces that mayRead allows. Running jobs come first, then starting
 // ones, then those in line in its order, and then the rest.
 func Jobs(s *state.State, mayRead func(string) bool) []report.Job {
-	jobs := []report.Job{}
+	jobs, behind := []report.Job{}, firstHiddenWait(s)
 	for key, j := range s.Jobs {
 		if j.Job == nil || !mayRead(key.Namespace) {
 			continue
@@ -28,6 +28,7 @@ func Jobs(s *state.State, mayRead func(string) bool) []report.Job {
 			continue
 		}
 		if job := Job(s, key); job != nil {
+			job.MayStartLater = !job.ExpectedStart.IsZero() && job.Position > behind
 			jobs = append(jobs, *job)
 		}
 	}
@@ -38,6 +39,19 @@ func Jobs(s *state.State, mayRead func(string) bool) []report.Job {
 			a.Submitted.Compare(b.Submitted), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID))
 	})
 	return jobs
+}
+
+// JobInFull is Job with what takes a look at other jobs.
+func JobInFull(s *state.State, key jobspec.Key) *report.Job {
+	job := Job(s, key)
+	if job == nil {
+		return nil
+	}
+	if job.Launcher != "" {
+		job.Launches = launchesOf(s, key)
+	}
+	job.MayStartLater = !job.ExpectedStart.IsZero() && job.Position > firstHiddenWait(s)
+	return job
 }
 
 // Job reports on one job. It returns nil for a job that Caravan has nothing to say about.

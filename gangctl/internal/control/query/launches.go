@@ -9,16 +9,19 @@ import (
 	"caravan/gangctl/internal/report"
 )
 
-// reportLauncher reports on a periodic or parameterized job. It has the state that Nomad gives it, though only its launches run.
-func reportLauncher(spec *jobspec.Spec, out *report.Job) {
-	out.State, out.Reason, out.Launcher = report.Running, "each of its launches is queued as a job of its own", report.Parameterized
-	if spec.Source.Periodic != nil {
-		out.Launcher = report.Periodic
+// launcherKind returns "" for a job that makes no launches.
+func launcherKind(spec *jobspec.Spec) string {
+	switch {
+	case spec.Kind != jobspec.Launcher:
+		return ""
+	case spec.Source.Periodic != nil:
+		return report.Periodic
 	}
+	return report.Parameterized
 }
 
-// Launches returns the newest launches that Nomad has of a job, newest first. It takes a look at every job.
-func Launches(s *state.State, launcher jobspec.Key) (launches []report.Launch) {
+// launchesOf returns the newest launches that Nomad has of a job, newest first. It takes a look at every job.
+func launchesOf(s *state.State, launcher jobspec.Key) (launches []report.Launch) {
 	var jobs []*jobspec.Job
 	for key, j := range s.Jobs {
 		if key.Namespace == launcher.Namespace && j.Job != nil && j.Job.ParentID == launcher.ID && !j.IsDerived() {

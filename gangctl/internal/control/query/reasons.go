@@ -69,7 +69,7 @@ func reportQueued(s *state.State, j *state.Job, r *record.Record, out *report.Jo
 		out.State, out.Reason = report.Invalid, d.Problem.Error()
 		return
 	case d.Spec.Kind == jobspec.Launcher:
-		reportLauncher(d.Spec, out)
+		out.State, out.Reason = report.Running, "each of its launches is queued as a job of its own"
 	case j.Paused():
 		out.Reason = pausedReason(j, out.Size)
 		return

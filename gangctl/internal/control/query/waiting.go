@@ -59,6 +59,27 @@ func waitingMembers(s *state.State, j *state.Job) (waiting demand) {
 	return waiting
 }
 
+// firstHiddenWait returns the first place in line whose job has waiting members that the scheduler wasn't shown, or
+// math.MaxInt. The forecasts for those behind it are too early.
+func firstHiddenWait(s *state.State) int {
+	first := math.MaxInt
+	for key, children := range s.Derived {
+		if j := s.Jobs[key]; j == nil || !isIndependent(j) || j.Phase() != record.Split {
+			continue
+		}
+		shown, position := 0, math.MaxInt
+		for _, child := range children {
+			if wait := s.Decision.Waits()[child.String()]; wait.Position > 0 {
+				shown, position = shown+1, wait.Position
+			}
+		}
+		if position < first && waitingMembers(s, asOfNow(s, key)).count > shown {
+			first = position
+		}
+	}
+	return first
+}
+
 // addWaitingMembers makes the queues count all waiting members, in place of those that the scheduler was shown.
 func addWaitingMembers(s *state.State, queues []report.Queue) {
 	shown := map[string]demand{}

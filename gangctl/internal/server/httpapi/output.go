@@ -54,6 +54,8 @@ func (s *Server) output(c *loop.Controller, r *http.Request) (any, error) {
 		return outputs, nil
 	case nomad.IsLogDenied(err):
 		return nil, denialError(readsLogs)
+	case logs.NodeProblem != "":
+		return nil, errorf(http.StatusBadGateway, "the node %s, so its logs can't be read now", logs.NodeProblem)
 	case nomad.IsLogGone(err):
 		return nil, gone
 	}

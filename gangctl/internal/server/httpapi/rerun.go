@@ -23,7 +23,7 @@ type RerunRequest struct {
 // Rerunner does what "gangctl rerun" does. It is a client of Nomad and of this API, with only the caller's rights.
 type Rerunner func(context.Context, RerunRequest) (report.Rerun, error)
 
-func (s *Server) rerun(_ *loop.Controller, r *http.Request) (any, error) {
+func (s *Server) rerun(c *loop.Controller, r *http.Request) (any, error) {
 	request := RerunRequest{
 		Token: token(r), Login: r.Header.Get(report.LoginHeader), Job: keyOf(r), Run: r.URL.Query().Get("run"), OnlyFailed: r.URL.Query().Get("failed") == "true",
 	}
@@ -32,6 +32,11 @@ func (s *Server) rerun(_ *loop.Controller, r *http.Request) (any, error) {
 	}
 	if err := s.authorizer.mayChangeJobs(r, request.Job.Namespace); err != nil {
 		return nil, err
+	}
+	if r.URL.Query().Has("submitted") {
+		if _, err := s.job(c, r); err != nil {
+			return nil, err
+		}
 	}
 	answer, err := s.Rerun(r.Context(), request)
 	switch {

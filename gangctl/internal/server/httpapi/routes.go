@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -68,7 +69,14 @@ func (s *Server) job(c *loop.Controller, r *http.Request) (any, error) {
 	if err := s.mayReadJob(c, r, keyOf(r)); err != nil {
 		return nil, err
 	}
-	return s.reportJob(c, r)
+	answer, err := s.reportJob(c, r)
+	// A caller who has shown the job to a person can make sure that its ID doesn't stand for another by now.
+	if job, found := answer.(*report.Job); found && r.URL.Query().Has("submitted") {
+		if meant, _ := time.Parse(time.RFC3339, r.URL.Query().Get("submitted")); !meant.Equal(job.Submitted) {
+			return nil, errorf(http.StatusConflict, "%s has been submitted again since, so look at it anew", keyOf(r))
+		}
+	}
+	return answer, err
 }
 
 // reportJob is job for a caller whose right has been checked. A member may have lost it since, by stopping its job.
@@ -78,11 +86,8 @@ func (s *Server) reportJob(c *loop.Controller, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := query.Job(current, key)
+	job := query.JobInFull(current, key)
 	if job != nil {
-		if job.Launcher != "" {
-			job.Launches = query.Launches(current, key)
-		}
 		return job, nil
 	}
 	switch job = query.PlainJob(current, key); {

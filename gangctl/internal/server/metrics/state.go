@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"cmp"
 	"strconv"
 	"time"
 
@@ -84,7 +83,11 @@ func (all *Gauges) addJobs(s *State) {
 		jobs.add(0, string(state))
 	}
 	for _, job := range s.Jobs {
-		jobs.add(1, cmp.Or(job.Launcher, string(job.State)))
+		if job.MakesLaunches() {
+			jobs.add(1, job.Launcher)
+			continue
+		}
+		jobs.add(1, string(job.State))
 		if job.Position > 0 {
 			key := [3]string{job.Queue}
 			longest.values[key] = max(longest.values[key], time.Since(job.Submitted).Seconds())

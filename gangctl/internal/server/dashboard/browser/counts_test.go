@@ -42,7 +42,7 @@ func TestWhatWaitsAndRunsIsCountedTruly(t *testing.T) {
 		b.Shows("#actions", "Nomad has no ACLs")
 	})
 	assert.Regexp(t, `default +0 +- +1 +8 +8 +0 +19 +16 +35 `, c.Gangctl("queues"))
-	assert.Regexp(t, `Position += 2\n`, c.Gangctl("status", gang))
+	assert.Regexp(t, `Position += 2\nExpected start += .* or later\n`, c.Gangctl("status", gang))
 	assert.Regexp(t, `nightly +default +default +50 +periodic +0 +0 `, c.Gangctl("status"))
 	assert.NotContains(t, c.Gangctl("status", "-state", "running"), "nightly")
 
@@ -71,6 +71,13 @@ func TestWhatWaitsAndRunsIsCountedTruly(t *testing.T) {
 	})
 	assert.Contains(t, c.Gangctl("status", array), "50: 0 succeeded, 0 failed, 50 cancelled")
 	assert.Regexp(t, `nightly/periodic-\d+ +running`, c.Gangctl("status", "nightly"))
+
+	c.Gangctl("cancel", "nightly")
+	v.each(func(b tab) {
+		b.visit("job?id=nightly")
+		b.Shows("h1", "cancelled")
+		b.Has(`[aria-label="Launches"] tbody tr`, 1)
+	})
 
 	t.Log("Members that their own array keeps back wait, but lack no GPUs.")
 	throttled := submit(own, "throttled", "-n 20 -gpus 0.25 -max-parallel 2", "exec sleep 600")

@@ -20,6 +20,7 @@ func TestEveryPageByKeyboard(t *testing.T) {
 	bothWays(t, func() *controller { return newController(12, 4) }, func(b tab, _ *controller) {
 		b.Has(".map .gpu.sampled", 96)
 		b.Shows("aside", "node-1", "zone 1 · rack 1", "80% booked · 40% in use", "200 milli stranded", "500 milli · mps", "may not read", "XID 79")
+		b.holds(`new Set([...document.querySelectorAll(".map .gpu")].flatMap((gpu) => gpu.style.cssText.match(/oklch\(.*?\)/g) ?? [])).size === 12`)
 		b.Shoot("gpus")
 
 		b.search("\t\t" + kb.ArrowRight + kb.ArrowDown)

@@ -3,6 +3,7 @@
 package browser_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -64,5 +65,24 @@ func TestOnAPhone(t *testing.T) {
 			b.Shows("main", text)
 			b.fitsAPhone(page[:3])
 		}
+	})
+}
+
+func TestOutputStandsStillWhileItIsRead(t *testing.T) {
+	bothWays(t, func() *controller {
+		c := small()
+		c.output = strings.Repeat("early\n", 100)
+		return c
+	}, func(b tab, c *controller) {
+		b.visit("job?id=train-1")
+		b.Shows(".log", "early")
+		b.Eval(`document.querySelector(".log").scrollTop = -300`)
+		b.Shows("#output", "kept back while you read")
+		const asked = `performance.getEntriesByType("resource").filter((r) => r.name.includes("job/output")).length`
+		c.change(func() { c.output = "late\n" })
+		b.holds(asked + " > 1 + " + b.Eval(asked))
+		b.lacks(".log", "late")
+		b.Eval(`document.querySelector(".log").scrollTop = 0`)
+		b.Shows(".log", "late")
 	})
 }

@@ -144,7 +144,21 @@ func TestAnotherSiteCannotUseTheActionsThatAnOperatorHasTurnedOn(t *testing.T) {
 		other.holds(fmt.Sprintf("window.sent === %q", id))
 		assert.Equal(t, "running", c.Status(id).State)
 
+		// A confirmation is for the job that was shown, and not for a later one with its ID.
 		b := open(t, address)
+		c.Submit(fmt.Sprintf(jobspec, "same", hold, 1, 100))
+		b.visit("job?id=same")
+		b.Shows("h1", "running")
+		b.press("#actions", "Cancel job")
+		c.Gangctl("cancel", "same")
+		c.WaitState("same", "cancelled")
+		c.Submit(fmt.Sprintf(jobspec, "same", hold, 1, 150))
+		c.WaitState("same", "running")
+		b.press("dialog", "Cancel job")
+		b.Shows("main", "has been submitted again since")
+		assert.Equal(t, "running", c.Status("same").State)
+		c.Gangctl("cancel", "same")
+
 		b.visit("job?id=" + id)
 		b.press("#actions", "Cancel job")
 		b.press("dialog", "Cancel job")

@@ -7,12 +7,13 @@ import { jobAddress } from "./parts.js";
 
 function offered({ job, live, run }) {
   if (job.plain || job.parent) return [];
-  const byID = { id: job.id };
+  // With the time, the controller refuses if the ID has come to stand for another job while the viewer thought it over.
+  const byID = { id: job.id, submitted: live?.submitted };
   if (hasEnded(job) && job.state !== "invalid") {
     const query = live || !run ? byID : { run: run.run };
     const hasFailedMembers = job.failed_members?.length > 0 || run?.failed_indexes;
     return [
-      { verb: "Rerun", route: "rerun", query, effect: "Its jobspec is submitted again, as your job." },
+      { verb: "Rerun", route: "rerun", query, effect: `Its jobspec is submitted again, as your job${job.launcher ? ", and makes launches again" : ""}.` },
       hasFailedMembers && { verb: "Rerun failed members", route: "rerun", query: { ...query, failed: true }, effect: "The members that failed are submitted again, as your job." },
     ];
   }

@@ -6,7 +6,7 @@ import { paceOf } from "./job-sources.js";
 import { hasEnded } from "./job-tables.js";
 import { card, note, stateOf } from "./parts.js";
 
-const states = ["failed", "running", "starting", "queued", "paused", "succeeded", "cancelled", "invalid"];
+const states = ["failed", "running", "stopping", "starting", "queued", "paused", "succeeded", "cancelled", "invalid"];
 const cellsAtOnce = 1000;
 
 export const isArray = ({ live, run }) => Boolean(live ? live.array : run?.member_indexes);
@@ -37,10 +37,13 @@ function tasksOf(app, { live, run }) {
   return listed.get(report);
 }
 
-// chosenTask is the one in the address, or else the first that failed, or else the first.
+// chosenTask is the one in the address, or else the first that failed, or else the first that ran when the page was opened.
 export function chosenTask(app, shown) {
   const tasks = tasksOf(app, shown);
-  return tasks.find((task) => `${task.index}` === app.view.member) ?? tasks.find((task) => task.state === "failed") ?? tasks[0];
+  const first = (state) => tasks.find((task) => task.state === state);
+  app.scratch.firstRunning ??= first("running")?.index;
+  const withIndex = (index) => tasks.find((task) => `${task.index}` === `${index}`);
+  return withIndex(app.view.member) ?? first("failed") ?? withIndex(app.scratch.firstRunning) ?? tasks[0];
 }
 
 export function taskSources(app, shown) {

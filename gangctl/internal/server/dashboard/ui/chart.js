@@ -18,7 +18,7 @@ export function axis(period) {
   const step = tickSteps.find((step) => length / step <= (innerWidth < 700 ? 4 : 9)) ?? length;
   const ticks = [];
   const offset = (time) => -new Date(time).getTimezoneOffset() * minute;
-  for (let local = Math.ceil((period.since + offset(period.since)) / step) * step; local - offset(local) < period.until - length / 20; local += step) {
+  for (let local = Math.ceil((period.since + offset(period.since)) / step) * step; local - offset(local) < period.until - length / (innerWidth < 700 ? 6 : 12); local += step) {
     const time = local - offset(local);
     const form = local % day === 0 ? { month: "short", day: "numeric" } : { timeStyle: step < minute ? "medium" : "short", hourCycle: "h23" };
     ticks.push(h("span", { style: across(period, time, time) }, new Date(time).toLocaleString("en", form)));

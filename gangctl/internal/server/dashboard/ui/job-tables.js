@@ -21,19 +21,16 @@ export const wantedMilli = (job) => (job.waiting_members ? (job.waiting_gpu_mill
 export const heldMilli = (job) =>
   job.members.length || job.parts ? sum(job.members.filter(isLive), (member) => sum(member.gpus, (share) => share.milli)) : job.gpu_milli;
 
-// sections sorts those of all jobs that keep allows by what they are doing.
-export function sections(all, keep = () => true) {
+// sections sorts jobs by what they are doing.
+export function sections(all) {
   const latest = (job) => Date.parse(job.ended ?? job.started ?? job.submitted);
   const place = (job) => job.position ?? Number.MAX_SAFE_INTEGER;
-  const jobs = all.filter(keep).sort((a, b) => latest(b) - latest(a));
-  const firstArray = all.reduce((first, job) => (job.waiting_members > 1 ? Math.min(first, place(job)) : first), Infinity);
+  const jobs = all.toSorted((a, b) => latest(b) - latest(a));
   return {
-    // Expected starts allow only for an array's next few members.
-    behindArray: (job) => job.position > firstArray,
     waiting: jobs.filter(waits).sort((a, b) => place(a) - place(b)),
     running: jobs.filter(runs),
     deferred: jobs.filter((job) => !hasEnded(job) && !job.launcher && !waits(job) && !runs(job)),
-    launchers: jobs.filter((job) => job.launcher),
+    launchers: jobs.filter((job) => job.launcher && !hasEnded(job)),
     ended: jobs.filter(hasEnded),
   };
 }
@@ -49,7 +46,7 @@ const someOf = (n, job) => (n === undefined || n === job.size ? number(job.size)
 const ownerColumns = (jobs) => [["Owner", (j) => j.user], jobs.some((j) => j.namespace !== "default") && ["Namespace", (j) => j.namespace], queue];
 
 // jobTables shows the sections, as far as they match the search.
-export function jobTables(app, { waiting, running, deferred, launchers, ended, behindArray }) {
+export function jobTables(app, { waiting, running, deferred, launchers, ended }) {
   const words = app.view.search;
   const filter = words && ((j) => matches(words, [j.id, j.name, j.user, j.namespace, j.queue, stateOf(j)]));
   const owner = ownerColumns([waiting, running, deferred, launchers, ended].flat());
@@ -58,7 +55,7 @@ export function jobTables(app, { waiting, running, deferred, launchers, ended, b
     show("Waiting", waiting, "No job waits.", [
       ["Place", (j) => j.position ?? "–", "figure"], name, ...owner, ["Priority", (j) => j.priority, "figure"],
       ["Members", (j) => someOf(j.waiting_members, j), "figure"], ["GPUs", (j) => gpus(wantedMilli(j)), "figure"],
-      ["Submitted", (j) => ago(j.submitted)], ["Expected start", (j) => expectedStart(j, behindArray(j))], reason]),
+      ["Submitted", (j) => ago(j.submitted)], ["Expected start", expectedStart], reason]),
     show("Running", running, "No job runs.", [
       name, state, ...owner, ["Members", (j) => someOf(j.members.length || j.parts ? sum(j.members, isLive) : undefined, j), "figure"], ["GPUs", (j) => gpus(heldMilli(j)), "figure"],
       ["Attempt", (j) => j.attempt, "figure"], ["Started", (j) => ago(j.started)], ["Notes", ...reason.slice(1)]]),

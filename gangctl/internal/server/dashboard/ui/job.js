@@ -41,6 +41,7 @@ export const jobPage = {
     const attempts = attemptsOf(subject);
     const member = chosenMember(app, attempts);
     const historyError = !missing(app.data.answer("run")) && app.data.answer("run")?.error;
+    const unknownMember = subject.index !== undefined && !subject.live && !subject.run && !["queued", "paused", "cancelled"].includes(chosenTask(app, shown).state);
     return [
       h("div", { class: "title" }, h("h1", null, job.id, " ", badge(stateOf(job))), actions(app, shown)),
       about(app, shown),
@@ -53,9 +54,10 @@ export const jobPage = {
       isArray(shown) && arrayGrid(app, shown),
       member && outputCard(app, subject, member),
       job.launcher ? launches(app, job) : attemptCards(app, subject, attempts, member),
+      unknownMember && app.data.settled() && note("Nothing more is known of this member. ", h("code", null, `gangctl logs -rank ${subject.index}`), " prints any output that Nomad still has."),
       historyError && note(`Earlier attempts' members and the use of GPUs are unknown: ${historyError}`),
       run && !job.parent && job.gpu_milli > 0 && job.started && useCard(app),
-      job.changes && changes(app, job),
+      changes(app, job, subject),
       !live && !run && !historyError && app.data.settled() && note("The history has nothing more on this job."),
     ];
   },
@@ -65,11 +67,11 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 
 function notFound(app) {
   const found = namesake(app);
-  if (found) location.replace(jobAddress({ namespace: found.namespace, id: found.id }));
+  if (found) location.replace(jobAddress({ ...app.view, name: "", namespace: found.namespace, id: found.id }));
   if (found || !app.data.settled()) return note("Loading…");
   const [word, history] = [app.view.id ?? app.view.name ?? app.view.run ?? "", app.data.answer("run")];
   const problem = history?.error && !missing(history) && !denied(history) && `It may have been collected: ${history.error}`;
-  return h("p", { class: "notice alarm" }, `There is no job with the ID or the name "${word}". `, problem, " ", h("a", { href: `#/history?${new URLSearchParams({ search: word, period: "all" })}` }, "Search the history"));
+  return h("p", { class: "notice alarm" }, app.view.run ? `The history has no such run of "${word}". ` : `There is no job with the ID or the name "${word}". `, problem, " ", h("a", { href: `#/history?${new URLSearchParams({ search: word, period: "all" })}` }, "Search the history"));
 }
 
 function about(app, { job, live }) {
@@ -84,16 +86,16 @@ function about(app, { job, live }) {
 }
 
 function facts(job, run) {
-  const walltime = job.walltime_seconds > 0 && `of at most ${duration(job.walltime_seconds)}`;
+  const walltime = job.walltime_seconds > 0 && `walltime ${duration(job.walltime_seconds)}${job.parts ? " a member" : ""}`;
   const { parts } = job;
   return h("dl", { class: "tiles" },
-    job.size > 0 && tile(job.launcher ? "GPUs of a launch" : "GPUs", gpus(job.gpu_milli), `for ${count(job.size, "member")}`),
+    job.size > 0 && tile(job.launcher ? "GPUs of a launch" : "GPUs", gpus(job.gpu_milli), `for ${parts ? "all " : ""}${count(job.size, "member")}`),
     job.queue && tile("Queue", job.queue, `priority ${job.priority}${job.position ? `, place ${job.position}` : ""}`),
-    job.attempt > 0 && tile("Attempt", job.attempt, count(job.restarts, "restart") + (job.moves ? `, ${count(job.moves, "move")}` : "")),
+    job.attempt > 0 && !parts && tile("Attempt", job.attempt, count(job.restarts, "restart") + (job.moves ? `, ${count(job.moves, "move")}` : "")),
     job.type && tile("Submitted", ago(job.submitted), job.started && ["started ", ago(job.started)]),
     job.ended && tile("Ended", ago(job.ended)),
-    job.state === "queued" && !job.paused && !job.plain && tile("Expected start", expectedStart(job), job.expected_start && job.position > 1 && "if those ahead keep to their estimates"),
-    job.run_seconds > 0 && tile("Time run", duration(job.run_seconds), job.attempt === 1 && !parts && walltime),
+    job.state === "queued" && !job.paused && !job.plain && tile("Expected start", expectedStart(job), job.may_start_later && "an array ahead has many members left"),
+    job.run_seconds > 0 && tile("Time run", duration(job.run_seconds), walltime),
     run?.booked_gpu_hours > 0 && tile("GPU-hours", number(run.booked_gpu_hours, 3), run.used_gpu_hours === null ? "use unknown" : ["used: ", usedPart(run)]),
     job.exit_code > 0 && tile("Exit code", job.exit_code, job.signal && `signal ${job.signal}`, true),
     parts && job.type === "service" && tile("Replicas", number(parts.total), `${parts.running} run, ${parts.queued} wait, ${parts.failed} failed`));
@@ -108,8 +110,12 @@ const launches = (app, job) =>
     below: h("a", { href: `#/history?${new URLSearchParams({ search: `${job.id}/`, period: "all" })}` }, "Earlier launches in the history"),
   });
 
-const changes = (app, job) =>
-  table(app, {
-    title: "Changes", rows: job.changes.toReversed(),
+// The requeue of an array's member is recorded with that member.
+function changes(app, job, { live, run, index }) {
+  const ofMember = index === undefined ? [] : ((live ?? run)?.changes ?? []).filter((change) => change.action === "requeue");
+  const rows = [...(job.changes ?? []), ...ofMember.map((change) => ({ ...change, detail: `member ${index}` }))];
+  return rows.length > 0 && table(app, {
+    title: "Changes", rows: rows.sort((a, b) => Date.parse(b.time) - Date.parse(a.time)),
     columns: [["When", (c) => ago(c.time)], ["By", (c) => c.user || "unknown"], ["Action", (c) => [c.action, c.detail && `: ${c.detail}`], "text wide"]],
   });
+}

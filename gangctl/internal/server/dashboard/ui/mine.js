@@ -26,7 +26,7 @@ export const minePage = {
     const viewer = app.session.value("viewer");
     if (!viewer) return note(app.session.answer("viewer")?.error ?? "Loading…");
     if (!viewer.user) return viewer.acls ? note("This token has no name, so no job is its own.") : nameForm(app);
-    const jobs = sections(app.data.value("jobs"), (job) => isOwn(app, job));
+    const jobs = sections(app.data.value("jobs").filter((job) => isOwn(app, job)));
     const listed = new Set(jobs.ended.map((job) => job.run));
     const [past, words] = [app.data.answer("past"), app.view.search];
     return [
@@ -58,7 +58,7 @@ function nameForm(app) {
   const owners = new Set(app.data.value("jobs").map((job) => job.user).filter(Boolean));
   return h("form", { class: "card", onsubmit: submit },
     h("h2", null, "Who are you?"),
-    note("Nomad has no ACLs here, so jobs belong to the login names under which they were submitted. This browser remembers yours."),
+    note("Nomad has no ACLs here, so jobs belong to the login names under which they were submitted. One from plain nomad job run has none. This browser remembers yours."),
     login() && h("p", { class: "alarm" }, `"${login()}" can't be a login name.`),
     h("div", { class: "controls" },
       h("input", { name: "login", list: "owners", required: true, maxlength: 100, "aria-label": "Login name", placeholder: "Login name" }),

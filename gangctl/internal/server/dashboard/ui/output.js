@@ -43,17 +43,32 @@ export function outputCard(app, { index }, member) {
   const whose = index === undefined ? `rank ${member.rank}` : `member ${index}`;
   return h("section", { key: "output", id: "output", class: "card" },
     h("h2", null, `Output of ${whose}`, member.attempt > 0 && ` in attempt ${member.attempt}`),
-    h("div", { key: member.alloc_id }, content(app, member)));
+    h("div", { key: member.alloc_id }, content(app, member, index)));
 }
 
-function content(app, member) {
-  const [fromNode, kept] = [app.data.answer("output"), app.data.answer("kept")];
+// isBeingRead tells whether the viewer has scrolled up in a log, or selected some of it.
+function isBeingRead() {
+  const selection = getSelection();
+  return [...document.querySelectorAll(".log")].some((log) => log.scrollTop < -5 || (!selection.isCollapsed && selection.containsNode(log, true)));
+}
+
+// steadyAnswer is the node's latest, unless the text would move under a reader.
+function steadyAnswer(app, member, index) {
+  const [latest, last, key] = [app.data.answer("output"), app.scratch.output, `${member.alloc_id}/${index}`];
+  if (last?.key === key && last.answer?.value && isBeingRead()) return { ...last.answer, paused: isLive(member) };
+  app.scratch.output = { key, answer: latest };
+  return latest;
+}
+
+function content(app, member, index) {
+  const [fromNode, kept] = [steadyAnswer(app, member, index), app.data.answer("kept")];
   if (fromNode?.value) {
     const shown = fromNode.value.flatMap(streams);
     const cut = fromNode.value.some((output) => output.cut);
     return [
       shown,
       fromNode.error && h("p", { class: "warning" }, `This may be out of date: ${fromNode.error}`),
+      fromNode.paused && note("New lines are kept back while you read. Scroll to the end, with nothing selected, to follow again."),
       cut && note("This is only the end of the log. ", h("code", null, "gangctl logs"), " prints all of it."),
       !cut && shown.length === 0 && note(isLive(member) ? "It has written nothing yet." : "It wrote nothing."),
     ];

@@ -15,16 +15,25 @@ export const nomadLink = (app, kind, id, text) =>
   app.nomad ? h("a", { href: `${app.nomad}/ui/${kind}/${encodeURIComponent(id)}`, rel: "noreferrer" }, text) : text;
 
 // stateOf is a job's state in the words of gangctl status.
-export const stateOf = (job) => (job.paused && "paused") || (job.stopping && "stopping") || job.launcher || job.state;
+export const stateOf = (job) => (job.paused && "paused") || (job.stopping && "stopping") || (job.state === "running" && job.launcher) || job.state;
 
 export const badge = (state) => h("span", { class: `badge ${state}` }, state);
 
-// colour is the same for a job everywhere, and grey for one that the user may not read. Derived jobs have their parent's.
+const palette = [0.68, 0.82].flatMap((light) => [65, 105, 150, 195, 240, 285, 330].map((hue) => ({ colour: `oklch(${light} 0.13 ${hue})`, jobs: 0 })));
+const colours = new Map();
+
+// colour is the same for a job on all pages, and grey for one that the user may not read. Derived jobs have their parent's.
+// A job gets the one that its name leads to, unless that is in more use than another.
 export function colour({ namespace, parent, job }) {
   if (!job) return "var(--quiet)";
-  let hash = 0;
-  for (const letter of `${namespace}/${parent ?? job}`) hash = (hash * 31 + letter.codePointAt(0)) % 1000003;
-  return `oklch(var(--share-light) 0.13 ${Math.round(60 + ((hash * 0.618034) % 1) * 280)})`;
+  const key = `${namespace}/${parent ?? job}`;
+  if (!colours.has(key)) {
+    const first = [...key].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 1000003, 0);
+    const chosen = palette.map((_, i) => palette[(first + 3 * i) % palette.length]).reduce((best, next) => (next.jobs < best.jobs ? next : best));
+    chosen.jobs++;
+    colours.set(key, chosen.colour);
+  }
+  return colours.get(key);
 }
 
 export const tile = (label, value, note, alarm) =>
@@ -46,7 +55,7 @@ const timeElement = (time, text) => h("time", { datetime: time, title: new Date(
 // ago is for what has happened. Clocks differ a little, so that may seem to be ahead.
 export const ago = (time) => (isTime(time) ? timeElement(time, `${duration((now() - Date.parse(time)) / 1000)} ago`) : "–");
 
-export function expectedStart({ expected_start: time }, orLater) {
+export function expectedStart({ expected_start: time, may_start_later: orLater }) {
   if (!time) return "unknown";
   return [Date.parse(time) > now() ? timeElement(time, `in ${duration((Date.parse(time) - now()) / 1000)}`) : "due", orLater && " or later"];
 }

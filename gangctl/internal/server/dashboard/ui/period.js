@@ -14,6 +14,12 @@ function dayStart(date, daysLater = 0) {
   return start.setDate(start.getDate() + daysLater);
 }
 
+// betweenDays takes them in either order.
+function betweenDays(from, to) {
+  if (from > to && to) return betweenDays(to, from);
+  return [dayStart(from) || Math.min(monthStart(0), dayStart(to) || Infinity), dayStart(to, 1)];
+}
+
 // Each gives the start and the end, either of which may be missing.
 export const periods = {
   week: { text: "Last 7 days", times: () => [now() - 7 * day] },
@@ -21,7 +27,7 @@ export const periods = {
   day: { text: "Last 24 hours", times: () => [now() - day] },
   month: { text: "This month", times: () => [monthStart(0)] },
   "last-month": { text: "Last month", times: () => [monthStart(1), monthStart(0)] },
-  dates: { text: "Between dates", times: (view) => [dayStart(view.from) || monthStart(0), dayStart(view.to, 1)] },
+  dates: { text: "Between dates", times: (view) => betweenDays(view.from, view.to) },
 };
 
 export function periodQuery(app, options) {

@@ -3,7 +3,7 @@ import { across, axis, seriesChart } from "./chart.js";
 import { day, hour, now, stamp } from "./clock.js";
 import { h } from "./dom.js";
 import { clockTime, count, matches, number } from "./format.js";
-import { isLive, sections, wantedMilli } from "./job-tables.js";
+import { isLive, sections } from "./job-tables.js";
 import { lane, nodeLane, overlaps } from "./lanes.js";
 import { nodesOf } from "./nodes.js";
 import { card, choice, chosen, colour, expectedStart, jobAddress, jobLink, legend, note, search } from "./parts.js";
@@ -65,15 +65,16 @@ export const timelinePage = {
 };
 
 function expectedStarts(app, period, present) {
-  const { waiting, deferred, behindArray } = sections(app.data.value("jobs"));
+  const { waiting, deferred } = sections(app.data.value("jobs"));
   const start = (job) => Math.max(now(), Date.parse(job.expected_start));
   const known = [...waiting, ...deferred].filter((job) => job.expected_start).sort((a, b) => start(a) - start(b));
   const unknown = waiting.filter((job) => !job.expected_start).length;
   const draw = (job) => {
     const [from, to] = [start(job), job.walltime_seconds ? start(job) + 1000 * job.walltime_seconds : Infinity];
-    const text = `${count(wantedMilli(job) / 1000, "GPU", 3)}, ${clockTime(from)}`;
+    const what = job.waiting_members ? `The next of ${count(job.waiting_members, "member")}` : count(job.gpu_milli / 1000, "GPU", 3);
+    const text = `${what}, ${clockTime(from)}`;
     const style = `${across(period, from, to)}; --colour: ${colour({ ...job, job: job.id })}`;
-    return lane(`${job.namespace}/${job.id}`, [jobLink(job.namespace, job.id), " ", h("span", { class: "quiet" }, expectedStart(job, behindArray(job)))], [
+    return lane(`${job.namespace}/${job.id}`, [jobLink(job.namespace, job.id), " ", h("span", { class: "quiet" }, expectedStart(job))], [
       overlaps(period, from, to) && h("a", { class: "span expected", style, title: text, tabindex: -1, href: jobAddress({ namespace: job.namespace, id: job.id }) }, text), present]);
   };
   return card("Expected starts",
@@ -107,14 +108,20 @@ function reservations(app, period, present) {
 const liveSpans = (jobs) =>
   jobs.filter((job) => job.started).flatMap((job) => job.members.filter(isLive).map((member) => ({ ...member, namespace: job.namespace, job: job.id, user: job.user, from: job.started })));
 
+// deadlinesOf returns when each allocation reaches its walltime. An independent member has one of its own, from its own start.
+function deadlinesOf(jobs, spans) {
+  const starts = new Map(spans.filter((span) => !span.until).map((span) => [span.alloc_id, span.from]));
+  return new Map(jobs.filter((job) => job.walltime_seconds).flatMap((job) => job.members.map(({ alloc_id: id }) =>
+    [id, Date.parse(job.parts ? starts.get(id) : job.started) + 1000 * (job.walltime_seconds - (job.walltime_used_seconds ?? 0))])));
+}
+
 function nodeLanes(app, period, present) {
   const { nodes, first, found, whole } = nodePage(app);
   const [answer, jobs] = [app.data.answer("spans"), app.data.value("jobs")];
   const spans = Map.groupBy(answer?.value?.spans ?? (answer?.error ? liveSpans(jobs) : []), (span) => span.node);
   const known = new Set(nodes.map((node) => node.name));
   const former = whole ? [...spans.keys()].filter((name) => !known.has(name) && matches(app.view.search ?? "", [name])).sort().slice(0, 5 * nodesPerPage) : [];
-  const deadlines = new Map(jobs.filter((job) => job.walltime_seconds && job.started && !job.parts).flatMap((job) =>
-    job.members.map((member) => [member.alloc_id, Date.parse(job.started) + 1000 * (job.walltime_seconds - (job.walltime_used_seconds ?? 0))])));
+  const deadlines = deadlinesOf(jobs, answer?.value?.spans ?? []);
   const reserved = app.data.value("reservations").map((reservation) => ({ ...reservation, times: timesOf(reservation, period) }));
   const turn = (text, to) => h("button", { key: text, disabled: to <= -nodesPerPage || to >= found, onclick: () => app.set({ first: Math.max(0, to) || "" }) }, text);
   return card("Nodes",

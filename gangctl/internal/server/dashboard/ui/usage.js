@@ -86,13 +86,14 @@ function idleBookings(app) {
 
 function bill(app) {
   const [by, answer] = [chosen(app, "by", groupings), app.data.value("bill")];
+  if (!answer && app.data.answer("bill")) return false;
   const lines = answer?.lines.toSorted((a, b) => b.booked_gpu_hours - a.booked_gpu_hours) ?? [];
   const hasCosts = lines.some((line) => line.cost !== undefined);
   const money = (cost) => cost.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
   const unpriced = new Set(lines.flatMap((line) => line.unpriced_models ?? []));
   const total = `In all ${count(sum(lines, (l) => l.booked_gpu_hours), "GPU-hour")}${hasCosts ? `, for ${money(sum(lines, (l) => l.cost ?? 0))}` : ""}.`;
   return table(app, {
-    title: "Bill", rows: lines, empty: answer ? "No GPU was booked in this period." : app.data.answer("bill") ? "There is none." : "Loading…",
+    title: "Bill", rows: lines, empty: answer ? "No GPU was booked in this period." : "Loading…",
     above: [
       h("div", { class: "controls" }, choice(app, "by", "Lines", groupings), h("button", { id: "download", disabled: !answer, onclick: () => download(app, by) }, "Download CSV")),
       app.scratch.downloadError && h("p", { class: "notice alarm" }, app.scratch.downloadError),
