@@ -23,7 +23,7 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 		r = j.EditRecord()
 	}
 	out.Queue, out.Priority, out.WalltimeSeconds = cmp.Or(d.Gang.Queue, r.Current.Queue), d.Gang.Priority, d.Gang.Walltime
-	out.Attempt, out.Restarts, out.Submitted = r.Attempt, r.Restarts, r.Submitted
+	out.Attempt, out.Restarts, out.Submitted = r.Attempt, r.Restarts, j.ShownSubmitted()
 	for _, past := range r.PastAttempts {
 		out.Attempts = append(out.Attempts, report.Attempt{Attempt: past.Attempt, Started: past.Started, Ended: past.Ended, Reason: past.Reason})
 	}

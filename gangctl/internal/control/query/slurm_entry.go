@@ -34,11 +34,8 @@ func (l *slurmList) describe(source slurmSource) report.SlurmJob {
 	}
 	j := *source.live
 	j.Directory = l.state.Directory
-	d, submitted := j.Description, j.Job.Submitted
-	if j.Record != nil && !j.HasEarlierJobsRecord() {
-		submitted = j.Record.Submitted
-	}
-	base.User, base.Submitted, base.Begin = j.ShownOwner().User, unixOrZero(submitted), unixOrZero(j.Begin())
+	d := j.Description
+	base.User, base.Submitted, base.Begin = j.ShownOwner().User, unixOrZero(j.ShownSubmitted()), unixOrZero(j.Begin())
 	base.Priority, base.LimitSeconds = d.Gang.Priority, int64(d.Gang.Walltime)
 	if base.Request, base.Name = j.Job.Spec.Slurm, j.Job.Name; source.number == 0 {
 		base.Request = otherRequest(l.state, &j)

@@ -113,10 +113,26 @@ func (j *Job) ShownOwner() record.Owner {
 	if j.HasEarlierJobsRecord() {
 		g.Record = nil
 	}
-	if held := j.LastHeld; g.Record == nil && held != nil && !j.Idle() && j.HasSpec() && j.Job.Spec.Code == held.Spec.Code {
-		g.Job = held
+	if g.Record == nil {
+		g.Job = j.submittedVersion()
 	}
 	return g.Owner()
+}
+
+// ShownSubmitted is when the run was submitted, in the same way. The job must be in Nomad.
+func (j *Job) ShownSubmitted() time.Time {
+	if j.Record != nil && !j.HasEarlierJobsRecord() {
+		return j.Record.Submitted
+	}
+	return j.submittedVersion().Submitted
+}
+
+// submittedVersion is for a job without a record. While it is being admitted, Job may be the controller's version already.
+func (j *Job) submittedVersion() *jobspec.Job {
+	if held := j.LastHeld; held != nil && !j.Idle() && j.HasSpec() && j.Job.Spec.Code == held.Spec.Code {
+		return held
+	}
+	return j.Job
 }
 
 // NoteDeparture sets Departure if next, which is about to replace Job, shows that Nomad has lost it.
