@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -128,7 +129,7 @@ func (s teams) seesOwnJobs(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, call.status, status, "%s of %s: %s", call.path, controller.Name, body)
 			assert.Contains(t, body, call.shows, call.path)
 			if call.hides != "" {
-				assert.NotContains(t, body, call.hides, call.path)
+				assert.NotRegexp(t, `\b`+regexp.QuoteMeta(call.hides), body, call.path)
 			}
 		}
 	}

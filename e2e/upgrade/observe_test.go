@@ -43,6 +43,7 @@ type queueReport struct {
 	Name             string
 	Used, Demand     float64
 	Running, Waiting int
+	WaitingMembers   int `json:"waiting_members"`
 }
 
 // observation is the workload as its commands, Nomad and gangctl each see it. The maps are by job ID.
@@ -68,6 +69,11 @@ func observe(c *harness.Cluster, w *workload) observation {
 		if job != w.collected {
 			o.Jobs[job.ID] = ask[jobReport](c, "status", "-json", job.ID)
 		}
+	}
+	for i := range o.Queues {
+		// The release left out the members of an array that weren't jobs yet, which here are all that wait.
+		o.Queues[i].Waiting -= o.Queues[i].WaitingMembers
+		o.Queues[i].WaitingMembers = 0
 	}
 	for _, gpu := range o.GPUs {
 		slices.SortFunc(gpu.Holders, func(a, b holderReport) int { return strings.Compare(a.AllocID, b.AllocID) })
