@@ -10,7 +10,7 @@ type Progress struct {
 	// Seen says that the controller has seen that submission. If not, the rest is about an earlier one.
 	Seen bool `json:"seen"`
 	// State, Reason, Position, Priority, Warnings, Ended and Members are as in Job. State is "" for a job of which
-	// the controller knows nothing.
+	// the controller knows nothing. A job that is stopping is Queued here, and has no members.
 	State    State     `json:"state"`
 	Reason   string    `json:"reason"`
 	Position int       `json:"position,omitempty"`

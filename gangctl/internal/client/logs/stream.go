@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/nomad"
-
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/nomad"
 )
 
 const (

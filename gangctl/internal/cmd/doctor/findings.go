@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/report"
 )
 
 // The levels. Only an error fails the command.
@@ -63,7 +64,7 @@ func (f *findings) write(w io.Writer, asJSON bool) error {
 	}
 	var text strings.Builder
 	line := func(level, check, rest string) {
-		fmt.Fprintf(&text, "%-8s %-11s %s\n", level, check, cli.Printable(rest))
+		fmt.Fprintf(&text, "%-8s %-11s %s\n", level, check, report.Printable(rest))
 	}
 	for _, o := range f.list {
 		line(o.Level, o.Check, o.Message)

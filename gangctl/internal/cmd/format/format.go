@@ -32,7 +32,7 @@ func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, 
 func (t Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = cli.Printable(fmt.Sprint(cell))
+		texts[i] = report.Printable(fmt.Sprint(cell))
 		if texts[i] == "" && i < len(cells)-1 {
 			texts[i] = "-"
 		}

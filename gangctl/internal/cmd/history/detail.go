@@ -162,7 +162,7 @@ func commandLine(words []string) string {
 		switch {
 		case plainWord.MatchString(word):
 			quoted[i] = word
-		case cli.Printable(word) != word:
+		case report.Printable(word) != word:
 			quoted[i] = quoteWithEscapes(word)
 		default:
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -68,7 +68,7 @@ func TestBadFlagsAreRefusedBeforeAnyRequest(t *testing.T) {
 func TestAShownCommandMeansTheSameWhenPasted(t *testing.T) {
 	words := []string{"plain", "", "it's $HOME", "# one\n\techo 'two' \\n\n", "\x1b1\r\u0085é"}
 	line := commandLine(words)
-	assert.Equal(t, cli.Printable(line), line)
+	assert.Equal(t, report.Printable(line), line)
 	out, err := exec.CommandContext(t.Context(), "bash", "-c", `printf '%s\0' `+line).Output()
 	require.NoError(t, err)
 	assert.Equal(t, strings.Join(words, "\x00")+"\x00", string(out))

@@ -72,7 +72,7 @@ func (c *rerunCommand) execute(ctx context.Context, std cli.Streams, args []stri
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintln(std.Out, cli.Printable(key.ID)); err != nil || !c.wait {
+	if _, err := fmt.Fprintln(std.Out, report.Printable(key.ID)); err != nil || !c.wait {
 		return err
 	}
 	return jobs.Await(ctx, client, key, std.Err, warnings)

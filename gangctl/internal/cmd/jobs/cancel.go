@@ -71,12 +71,12 @@ func cancelChosen(ctx context.Context, connection *connect.Controller, std cli.S
 
 func cancel(ctx context.Context, client *remote.Client, std cli.Streams, job *report.Job) error {
 	if !slices.Contains(cancellableStates, job.State) {
-		fmt.Fprintln(std.Out, cli.Printable(fmt.Sprintf("%s had already ended: %s", job.ID, job.State)))
+		fmt.Fprintln(std.Out, report.Printable(fmt.Sprintf("%s had already ended: %s", job.ID, job.State)))
 		return nil
 	}
 	if err := client.Cancel(ctx, remote.KeyOf(job), ""); err != nil {
 		return fmt.Errorf("%s: %w", job.ID, err)
 	}
-	fmt.Fprintln(std.Out, cli.Printable(job.ID+" is cancelled"))
+	fmt.Fprintln(std.Out, report.Printable(job.ID+" is cancelled"))
 	return nil
 }

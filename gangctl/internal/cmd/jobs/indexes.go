@@ -10,6 +10,7 @@ import (
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
 	"caravan/gangctl/internal/jobspec"
+	"caravan/gangctl/internal/report"
 )
 
 // indexFlag adds -index. Its value stays nil unless it is given.
@@ -44,6 +45,6 @@ func changeTasks(ctx context.Context, connection *connect.Controller, std cli.St
 	case err != nil:
 		return fmt.Errorf("%s: %w", job.ID, err)
 	}
-	fmt.Fprintln(std.Out, cli.Printable(fmt.Sprintf("%s[%s] %s", job.ID, jobspec.FormatIndexes(indexes), done)))
+	fmt.Fprintln(std.Out, report.Printable(fmt.Sprintf("%s[%s] %s", job.ID, jobspec.FormatIndexes(indexes), done)))
 	return nil
 }

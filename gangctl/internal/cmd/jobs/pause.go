@@ -48,7 +48,7 @@ func changeCommand(name, route, tasksRoute, done, summary, help string) cli.Comm
 					}
 					switch {
 					case errChange == nil:
-						fmt.Fprintln(std.Out, cli.Printable(job.ID+" "+done))
+						fmt.Fprintln(std.Out, report.Printable(job.ID+" "+done))
 					case errors.Is(errChange, remote.ErrOldController):
 						return remote.ErrOldController
 					default:

@@ -48,7 +48,7 @@ func statusLine(job *report.Job) string {
 	if job.Reason != "" {
 		line += ": " + job.Reason
 	}
-	return cli.Printable(line)
+	return report.Printable(line)
 }
 
 // exitFor returns nil for a job that has succeeded, and else a cli.Exit with its failed command's

@@ -102,6 +102,6 @@ func showWarnings(w io.Writer, jobs []report.Job) {
 		if count > mostNamed {
 			named += fmt.Sprintf(" and %d more", count-mostNamed)
 		}
-		fmt.Fprintln(w, cli.Printable("Warning: "+named+": "+warning))
+		fmt.Fprintln(w, report.Printable("Warning: "+named+": "+warning))
 	}
 }

@@ -43,7 +43,7 @@ code of its failed command, or else 1.
 					err = awaitAll(ctx, client, jobs, std.Err)
 				}
 				if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-					fmt.Fprintf(std.Err, "Timed out after %s: %s\n", *timeout, cli.Printable(err.Error()))
+					fmt.Fprintf(std.Err, "Timed out after %s: %s\n", *timeout, report.Printable(err.Error()))
 					return cli.Exit(statusTimedOut)
 				}
 				return err

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"caravan/gangctl/internal/client/remote"
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/jobspec"
 	"caravan/gangctl/internal/nomad"
 	"caravan/gangctl/internal/report"
@@ -42,7 +41,7 @@ func (w *Warnings) Print(warnings ...string) {
 		w.sharesNode = w.sharesNode || strings.HasPrefix(warning, report.MembersShareNode)
 		superseded := w.sharesNode && strings.HasPrefix(warning, report.MembersMayShareNode)
 		if !w.shown[warning] && !superseded {
-			fmt.Fprintln(w.to, cli.Printable(w.prefix+warning))
+			fmt.Fprintln(w.to, report.Printable(w.prefix+warning))
 		}
 		w.shown[warning] = true
 	}

@@ -106,7 +106,7 @@ func enterCommand() cli.Command {
 				}
 				err := batch.Enter(ctx, os.Environ(), args, std.Err)
 				if errors.As(err, new(*os.PathError)) {
-					fmt.Fprintln(std.Err, "gangctl member enter:", cli.Printable(err.Error()))
+					fmt.Fprintln(std.Err, "gangctl member enter:", report.Printable(err.Error()))
 					return cli.Exit(step.StatusOfFailedStart(err))
 				}
 				return err

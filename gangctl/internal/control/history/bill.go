@@ -12,6 +12,9 @@ import (
 	"caravan/internal/names"
 )
 
+// subjectColumns names the column of charges and daily_totals for each way to divide GPU time.
+var subjectColumns = map[string]string{report.ByUser: "owner", report.ByQueue: "queue", report.ByModel: "model"}
+
 // gpuTime is in milli times milliseconds, as in daily_totals.
 type gpuTime struct{ booked, sampled, used float64 }
 
@@ -113,7 +116,7 @@ func (b *biller) add(about report.BillSubject, model string, amount gpuTime) {
 
 // byTotals takes the whole days from daily_totals, and the rest from the charges.
 func (b *biller) byTotals(ctx context.Context, t *tx) error {
-	subject := map[string]string{report.ByUser: "owner", report.ByQueue: "queue", report.ByModel: "model"}[b.query.By]
+	subject := subjectColumns[b.query.By]
 	if subject == "" {
 		return fmt.Errorf("there is no bill by %q", b.query.By)
 	}

@@ -30,13 +30,15 @@ type dialect struct {
 	least, greatest string
 	// position names the function that finds a text in another, and jsonText has %s for a column of JSON and for one of its fields.
 	position, jsonText string
+	// bytewise follows a text that is no column, so that it is treated as the columns of {text} are.
+	bytewise string
 	// in follows a column, and has %s for a parameter whose value comes from list.
 	in   string
 	list func([]string) any
 }
 
 var sqliteDialect = &dialect{
-	types: strings.NewReplacer("{text}", "TEXT", "{bytewise}", "", "{bytes}", "BLOB", "{clustered}", "WITHOUT ROWID"),
+	types: strings.NewReplacer("{text}", "TEXT", "{bytes}", "BLOB", "{clustered}", "WITHOUT ROWID"),
 	least: "min", greatest: "max",
 	position: "instr", jsonText: "(%s ->> '%s')",
 	in: "IN (SELECT value FROM json_each(%s))",
@@ -47,7 +49,7 @@ var sqliteDialect = &dialect{
 }
 
 var postgresDialect = &dialect{
-	types: strings.NewReplacer("{text}", `TEXT COLLATE "C"`, "{bytewise}", ` COLLATE "C"`, "{bytes}", "BYTEA", "{clustered}", ""),
+	types: strings.NewReplacer("{text}", `TEXT COLLATE "C"`, "{bytes}", "BYTEA", "{clustered}", ""),
 	// Writers take turns, as in SQLite. The timeout frees the lock of a controller that has frozen. The number is arbitrary.
 	beginWrite: `SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(4656465646564656)`,
 	// The best plan depends on the length of the period, and compiling one takes longer than it saves. A month's
@@ -55,8 +57,9 @@ var postgresDialect = &dialect{
 	beginRead: `SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'`,
 	least:     "least", greatest: "greatest",
 	position: "strpos", jsonText: "(%s::json ->> '%s')",
-	in:   "= ANY(%s)",
-	list: func(values []string) any { return values },
+	bytewise: ` COLLATE "C"`,
+	in:       "= ANY(%s)",
+	list:     func(values []string) any { return values },
 }
 
 // openSQLite makes the file if there is none. Only its owner may read it, since jobspecs can hold secrets.

@@ -124,7 +124,7 @@ func (q *statement) listFilter(namespaces []string, query report.HistoryQuery, a
 	for word := range strings.FieldsSeq(query.Search) {
 		// Both databases lower only ASCII's letters, so they do that to the word too.
 		where += fmt.Sprintf(` AND %s(lower(job || ' ' || name || ' ' || owner || ' ' || queue), lower(CAST(%s AS TEXT)%s)) > 0`,
-			q.dialect.position, q.arg(key(word)), q.dialect.types.Replace("{bytewise}"))
+			q.dialect.position, q.arg(key(word)), q.dialect.bytewise)
 	}
 	if !query.Since.IsZero() {
 		// As an expression the end is only a filter too.

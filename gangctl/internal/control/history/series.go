@@ -26,8 +26,8 @@ func seriesStep(period int64) int64 {
 // at whole minutes, hours or days of UTC.
 func (s *Store) Series(ctx context.Context, namespaces []string, query report.HistoryQuery, now time.Time) (report.UseSeries, error) {
 	out := report.UseSeries{By: query.By, Lines: []report.SeriesLine{}}
-	subject := map[string]string{report.ByUser: "owner", report.ByQueue: "queue"}[query.By]
-	if subject == "" {
+	subject := subjectColumns[query.By]
+	if subject == "" || query.By == report.ByModel {
 		return out, fmt.Errorf("there is no series by %q", query.By)
 	}
 	since, until := micros(query.Since), min(microsOrNotYet(query.Until), micros(now))

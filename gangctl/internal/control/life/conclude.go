@@ -27,7 +27,7 @@ func (g *Gang) concludeAttempt() *Action {
 	case cause != record.MemberFailed:
 	case g.AwaitsGPUFault():
 		return nil
-	case g.outOfRestarts() && !g.jobspecChanged():
+	case g.failureIsFinal():
 		return g.End(record.Failed, fmt.Sprintf("%s; %d of %d restarts were used", reason, r.Restarts, g.Spec().Options.MaxRestarts))
 	}
 	if action := g.endInPlaceOfRequeue(cause, reason, members); action != nil {
@@ -71,9 +71,12 @@ func (g *Gang) concludeAttempt() *Action {
 func (g *Gang) IsLastAttempt() bool {
 	members := g.Members()
 	cause, reason := g.finalCause(members)
-	failsForGood := cause == record.MemberFailed && g.outOfRestarts() && !g.jobspecChanged()
+	failsForGood := cause == record.MemberFailed && g.failureIsFinal()
 	return g.Job.Stop || failsForGood || g.endInPlaceOfRequeue(cause, reason, members) != nil
 }
+
+// failureIsFinal reports whether a member's failure ends the run: no restart is left, and no changed jobspec is waiting to run.
+func (g *Gang) failureIsFinal() bool { return g.outOfRestarts() && !g.jobspecChanged() }
 
 func (g *Gang) outOfRestarts() bool {
 	most := g.Spec().Options.MaxRestarts

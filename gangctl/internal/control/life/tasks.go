@@ -20,6 +20,14 @@ func (d DerivedJob) TaskRank(groups []jobspec.DerivedGroup) (rank int, current b
 	return rank, current
 }
 
+// EarlierSuccesses returns the ranks of the tasks that the job has finished before its present one.
+func (d DerivedJob) EarlierSuccesses() []int {
+	if later := d.laterTask(); later != nil {
+		return later.Succeeded
+	}
+	return nil
+}
+
 func (g *Gang) laterTask() *record.LaterTask {
 	if g == nil || g.Record == nil {
 		return nil

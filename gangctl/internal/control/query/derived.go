@@ -34,10 +34,11 @@ func reportDerived(s *state.State, j *state.Job, out *report.Job) {
 	var waiting *report.Job
 	outdated, justSucceeded := 0, map[int]bool{}
 	for _, child := range s.DerivedJobs(j.Key) {
-		rank, current := child.AsDerived().TaskRank(groups)
-		if current && child.Record != nil && child.Record.Later != nil {
+		asDerived := child.AsDerived()
+		rank, current := asDerived.TaskRank(groups)
+		if current {
 			// The parent's record copies these a moment later, and no more once it has ended.
-			for _, earlier := range child.Record.Later.Succeeded {
+			for _, earlier := range asDerived.EarlierSuccesses() {
 				if !outcomes.Ended(earlier) {
 					justSucceeded[earlier] = true
 				}

@@ -76,8 +76,8 @@ func addDerivedTasks(s *state.State, j *state.Job, out *report.ArrayTasks) (succ
 	superseded, succeeded := life.Superseded(groups, derived), map[int]bool{}
 	for _, d := range derived {
 		rank, current := d.TaskRank(groups)
-		if current && d.Record != nil && d.Record.Later != nil {
-			for _, earlier := range d.Record.Later.Succeeded {
+		if current {
+			for _, earlier := range d.EarlierSuccesses() {
 				succeeded[earlier] = true
 			}
 		}

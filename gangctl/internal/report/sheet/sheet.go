@@ -7,8 +7,9 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
+
+	"caravan/gangctl/internal/report"
 )
 
 // CSV writes rows for a spreadsheet or a script. Errors show in Flush.
@@ -19,8 +20,6 @@ func New(w io.Writer) CSV { return CSV{csv.NewWriter(w)} }
 
 // formulaStart matches where a spreadsheet could begin to read a formula. In many countries a semicolon begins a cell too.
 var formulaStart = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@－＝＋＠])`)
-
-var controlCharacter = regexp.MustCompile(`\p{Cc}`)
 
 // Row adds a line. Times are in UTC, and a zero time or a nil pointer is an empty cell. In text, control characters become
 // spaces, and an apostrophe goes before what a spreadsheet would take for a formula.
@@ -48,7 +47,7 @@ func csvCell(cell any) string {
 		}
 		return value.UTC().Format(time.RFC3339)
 	}
-	return formulaStart.ReplaceAllString(controlCharacter.ReplaceAllString(strings.ToValidUTF8(fmt.Sprint(cell), "\uFFFD"), " "), "$1'$2")
+	return formulaStart.ReplaceAllString(report.Printable(fmt.Sprint(cell)), "$1'$2")
 }
 
 func csvUnlessNil[T any](value *T) string {

@@ -29,7 +29,9 @@ func (a *agent) sampleGPUUse(ctx context.Context, c *loop.Controller) {
 		if len(samples)+len(current.GPUUse) > 0 {
 			_ = c.SetGPUUse(ctx, samples, began.Sub(last)) // It fails only when the term is over.
 		}
-		a.storeUse(ctx, query.UseByRun(current, samples), began, began.Sub(last))
+		if a.history.store != nil {
+			a.storeUse(ctx, query.UseByRun(current, samples), began, began.Sub(last))
+		}
 		last = began
 		backoff.Sleep(ctx, time.Until(began.Add(sampleInterval(current.Config.Sched, len(nodeIDs)))))
 	}
@@ -37,7 +39,7 @@ func (a *agent) sampleGPUUse(ctx context.Context, c *loop.Controller) {
 
 // storeUse gives up soon. A database that fails only leaves a gap in the curves, and watchHistory reports it.
 func (a *agent) storeUse(ctx context.Context, byRun map[string]history.UseSample, at time.Time, length time.Duration) {
-	if a.history.store == nil || len(byRun) == 0 || !a.storingUse.CompareAndSwap(false, true) {
+	if len(byRun) == 0 || !a.storingUse.CompareAndSwap(false, true) {
 		return
 	}
 	// The next samples don't wait for the database, since idle jobs are found by them.

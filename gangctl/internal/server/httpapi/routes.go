@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -154,7 +155,11 @@ func readBody(r *http.Request) ([]byte, error) {
 
 // readJSON refuses an unknown field in the request's body, since the caller would otherwise think that it had an effect.
 func readJSON(r *http.Request, value any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBody))
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(value)
 }

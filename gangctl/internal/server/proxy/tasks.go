@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/jobspec"
-
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/gangctl/internal/jobspec"
 )
 
 // restartCoversFor is how long after one member's restart a request to restart another of that attempt counts as done.

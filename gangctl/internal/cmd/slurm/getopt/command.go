@@ -14,6 +14,7 @@ import (
 	"caravan/gangctl/internal/client/remote"
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/connect"
+	"caravan/gangctl/internal/report"
 	"caravan/internal/version"
 )
 
@@ -169,7 +170,7 @@ func (r *Run) Has(name string) bool {
 
 // Say prints one line on standard error, after the command's name.
 func (r *Run) Say(format string, args ...any) {
-	fmt.Fprintf(r.Err, "%s: %s\n", r.program.Name, cli.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(r.Err, "%s: %s\n", r.program.Name, report.Printable(fmt.Sprintf(format, args...)))
 }
 
 // Warn is Say for a warning.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/slurm/getopt"
 	"caravan/gangctl/internal/cmd/slurm/view"
+	"caravan/gangctl/internal/report"
 )
 
 // This file has the tables that sacct and sacctmgr share.
@@ -80,7 +80,7 @@ func printTable[Row any](r *getopt.Run, columns []field[Row], rows []Row) error 
 	line := func(cell func(field[Row]) (string, overflow)) {
 		for i, column := range columns {
 			text, overflow := cell(column)
-			if text = cli.Printable(text); !parsable {
+			if text = report.Printable(text); !parsable {
 				text = fit(text, column.width, overflow)
 			}
 			_, _ = w.WriteString(text) // Flush returns the first error.

@@ -10,6 +10,7 @@ import (
 	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/slurm/getopt"
 	"caravan/gangctl/internal/cmd/slurm/view"
+	"caravan/gangctl/internal/report"
 )
 
 var options = slices.Concat([]getopt.Option{
@@ -93,6 +94,6 @@ func version(_ context.Context, s *view.Session, _ []string) error {
 
 func ping(ctx context.Context, s *view.Session, _ []string) error {
 	cluster, err := s.Client.SlurmCluster(ctx)
-	fmt.Fprintf(s.Out, "Slurmctld(primary) at %s is %s\n", cli.Printable(view.OrNull(cluster.Name)), view.Either(err == nil, "UP", "DOWN"))
+	fmt.Fprintf(s.Out, "Slurmctld(primary) at %s is %s\n", report.Printable(view.OrNull(cluster.Name)), view.Either(err == nil, "UP", "DOWN"))
 	return err
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/gangctl/internal/cmd/cli"
 	"caravan/gangctl/internal/cmd/slurm/getopt"
 	"caravan/gangctl/internal/cmd/slurm/view"
 	"caravan/gangctl/internal/jobspec"
@@ -51,7 +50,7 @@ func show(ctx context.Context, s *view.Session, words []string) error {
 // printRecord prints the lines of one job, node or partition.
 func printRecord(s *view.Session, lines []string) {
 	for i := range lines {
-		lines[i] = cli.Printable(lines[i])
+		lines[i] = report.Printable(lines[i])
 	}
 	if s.Has("oneliner") {
 		fmt.Fprintln(s.Out, strings.Join(lines, " "))
@@ -120,7 +119,7 @@ func showConfig(ctx context.Context, s *view.Session, words []string) error {
 	} {
 		if len(words) == 0 || strings.EqualFold(words[0], setting[0]) {
 			shown = true
-			fmt.Fprintf(s.Out, "%-23s = %s\n", setting[0], cli.Printable(setting[1]))
+			fmt.Fprintf(s.Out, "%-23s = %s\n", setting[0], report.Printable(setting[1]))
 		}
 	}
 	if !shown {

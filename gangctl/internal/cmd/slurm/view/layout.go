@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"caravan/gangctl/internal/cmd/cli"
+	"caravan/gangctl/internal/report"
 )
 
 // Field is something that squeue or sinfo can show of a row.
@@ -181,7 +181,7 @@ func (c Column[Row]) cell(row Row) string {
 	if c.Duration && c.Right {
 		return c.Text(row)
 	}
-	return Cut(cli.Printable(c.Text(row)), c.Width)
+	return Cut(report.Printable(c.Text(row)), c.Width)
 }
 
 // Cut returns at most so many characters of a text, or all of it for a width of 0.

@@ -93,7 +93,7 @@ func (s *Session) Jobs(ctx context.Context, query report.SlurmQuery) (jobs []Job
 
 // Refuse prints one of those messages of Slurm's that lack the command's name, and gives the exit status 1.
 func Refuse(r *getopt.Run, format string, args ...any) error {
-	fmt.Fprintln(r.Err, cli.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(r.Err, report.Printable(fmt.Sprintf(format, args...)))
 	return cli.Exit(1)
 }
 
@@ -109,7 +109,7 @@ func (s *Session) Repeat(ctx context.Context, dated bool, show func() error) err
 			fmt.Fprintln(s.Out, time.Now().Format("Mon Jan 02 15:04:05 2006"))
 		}
 		if s.Cluster != "" && !s.Has("noheader") {
-			fmt.Fprintln(s.Out, "CLUSTER:", cli.Printable(s.Cluster))
+			fmt.Fprintln(s.Out, "CLUSTER:", report.Printable(s.Cluster))
 		}
 		if err := show(); err != nil || !repeats {
 			return err

@@ -36,7 +36,8 @@ export const gpusPage = {
       return h("p", { class: "notice" }, "No node offers GPUs to Caravan. ", h("code", null, "gangctl doctor"), " says why.");
     }
     const [all, words] = [nodesOf(list), app.view.search];
-    const nodes = all.filter((node) => node.gpus.some(filters[chosen(app, "filter", filters)].test) && (!words || matches(words, node.words)));
+    const filter = filters[chosen(app, "filter", filters)];
+    const nodes = all.filter((node) => node.gpus.some(filter.test) && (!words || matches(words, node.words)));
     const picked = nodes.find((node) => node.id === app.view.node) ?? nodes.find((node) => node.name === app.view.node);
     const use = new Map();
     for (let i = 0; app.data.answer(`use-${i}`); i++) for (const sample of app.data.value(`use-${i}`) ?? []) use.set(sample.uuid, sample);

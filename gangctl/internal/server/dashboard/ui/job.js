@@ -8,7 +8,7 @@ import { count, duration, gpus, number } from "./format.js";
 import { jobSources, namesake, notThere, shownJob } from "./job-sources.js";
 import { useCard } from "./job-use.js";
 import { chosenMember, outputCard, outputSources } from "./output.js";
-import { ago, badge, expectedStart, jobAddress, jobLink, nomadLink, note, stateOf, tile, usedPart } from "./parts.js";
+import { ago, badge, expectedStart, historyLink, jobAddress, jobLink, nomadLink, note, stateOf, tile, usedPart } from "./parts.js";
 import { table } from "./table.js";
 
 // subjectOf returns the reports whose attempts and output are shown. For an array they are those on its chosen member.
@@ -71,7 +71,7 @@ function notFound(app) {
   if (found || !app.data.settled()) return note("Loading…");
   const [word, history] = [app.view.id ?? app.view.name ?? app.view.run ?? "", app.data.answer("run")];
   const problem = history?.error && !missing(history) && !denied(history) && `It may have been collected: ${history.error}`;
-  return h("p", { class: "notice alarm" }, app.view.run ? `The history has no such run of "${word}". ` : `There is no job with the ID or the name "${word}". `, problem, " ", h("a", { href: `#/history?${new URLSearchParams({ search: word, period: "all" })}` }, "Search the history"));
+  return h("p", { class: "notice alarm" }, app.view.run ? `The history has no such run of "${word}". ` : `There is no job with the ID or the name "${word}". `, problem, " ", historyLink({ search: word }, "Search the history"));
 }
 
 function about(app, { job, live }) {
@@ -107,7 +107,7 @@ const launches = (app, job) =>
     columns: [
       ["Launch", (l) => jobLink(job.namespace, l.id), "text lead"], ["State", (l) => badge(l.state)], ["Submitted", (l) => ago(l.submitted)], ["Reason", (l) => l.reason, "text wide"],
     ],
-    below: h("a", { href: `#/history?${new URLSearchParams({ search: `${job.id}/`, period: "all" })}` }, "Earlier launches in the history"),
+    below: historyLink({ search: `${job.id}/` }, "Earlier launches in the history"),
   });
 
 // The requeue of an array's member is recorded with that member.

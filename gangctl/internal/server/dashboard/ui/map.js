@@ -51,9 +51,8 @@ function nodeButton(node, chosen, use) {
   const looks = [chosen, ...node.gpus.map((gpu) => use.get(gpu.uuid)?.percent)].join();
   if (drawn.get(node)?.looks !== looks) {
     const unhealthy = sum(node.gpus, isFaulty);
-    const closed = node.gpus.find((gpu) => gpu.unavailable)?.unavailable;
     const label = `${node.name}: ${gpus(sum(node.gpus, (gpu) => gpu.booked_milli))} of ${count(node.gpus.length, "GPU")} booked` +
-      (unhealthy ? `, ${unhealthy} unhealthy` : "") + (closed ? `, ${closed}` : "");
+      (unhealthy ? `, ${unhealthy} unhealthy` : "") + (node.closed ? `, ${node.closed}` : "");
     const props = { key: node.id, class: "node", "data-node": node.id, title: label, "aria-label": label, "aria-pressed": `${chosen}`, tabindex: chosen ? 0 : -1 };
     const button = h("button", props, h("span", { class: "name" }, node.name), h("span", { class: "bars" }, node.gpus.map((gpu) => bar(gpu, use.get(gpu.uuid)))));
     drawn.set(node, { looks, button });

@@ -1,9 +1,9 @@
 // The page of the viewer's own jobs.
-import { hasToken, login, parameters, setLogin } from "./api.js";
+import { hasToken, login, setLogin } from "./api.js";
 import { h } from "./dom.js";
 import { matches } from "./format.js";
 import { jobTables, runsTable, sections } from "./job-tables.js";
-import { note, search } from "./parts.js";
+import { historyLink, note, search } from "./parts.js";
 import { allJobs, totals } from "./queue.js";
 
 const mostRuns = 20;
@@ -39,7 +39,7 @@ export const minePage = {
       past?.value && runsTable(app, {
         title: "Earlier jobs", rows: past.value.runs.filter((run) => !listed.has(run.run)), empty: "None.",
         filter: words && ((run) => matches(words, [run.id, run.name, run.queue, run.state])),
-        below: h("a", { href: `#/history?${parameters({ user: viewer.user, search: words, period: "all" })}` }, "All of your history"),
+        below: historyLink({ user: viewer.user, search: words }, "All of your history"),
       }),
     ];
   },

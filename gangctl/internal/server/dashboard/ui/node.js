@@ -7,11 +7,10 @@ import { colour, jobLink, nomadLink } from "./parts.js";
 
 export function nodePanel(app, node, use) {
   const models = new Set(node.gpus.map((gpu) => `${gpu.model}${gpu.simulated ? " (simulated)" : ""}`));
-  const closed = node.gpus.find((gpu) => gpu.unavailable)?.unavailable;
   return h("aside", { class: "card", "data-node": node.id, "aria-label": "Chosen node" },
     h("h2", null, nomadLink(app, "clients", node.id, node.name)),
     h("p", { class: "quiet" }, [...node.place, ...models].join(" · ")),
-    closed && h("p", { class: "warning" }, `The node is ${closed}, so it gets no new work.`),
+    node.closed && h("p", { class: "warning" }, `The node is ${node.closed}, so it gets no new work.`),
     node.gpus.map((gpu) => details(gpu, use.get(gpu.uuid), models.size > 1)));
 }
 

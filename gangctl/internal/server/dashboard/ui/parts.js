@@ -8,6 +8,9 @@ export const jobAddress = (query) => `#/job?${parameters(query)}`;
 
 export const jobLink = (namespace, id, run) => h("a", { href: jobAddress({ namespace, run, id }) }, id);
 
+// historyLink leads to a search of all time.
+export const historyLink = (query, text) => h("a", { href: `#/history?${parameters({ ...query, period: "all" })}` }, text);
+
 export const nodeLink = (name) => h("a", { href: `#/gpus?${parameters({ node: name })}` }, name);
 
 // nomadLink is plain text if the address of Nomad's UI is not known.
