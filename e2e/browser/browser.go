@@ -129,13 +129,6 @@ func (b Tab) Focus(selector string) {
 	b.Eval(fmt.Sprintf("document.querySelector(%q).focus()", selector))
 }
 
-// Follow opens a link by the keyboard.
-func (b Tab) Follow(selector string) {
-	b.t.Helper()
-	b.Focus(selector)
-	b.Press("\r")
-}
-
 // Shoot saves a screenshot if SCREENSHOTS names a folder.
 func (b Tab) Shoot(name string) {
 	b.t.Helper()

@@ -104,10 +104,27 @@ func (b tab) search(words string) {
 // press uses the button or the link with some text, by the keyboard.
 func (b tab) press(within, text string) {
 	b.t.Helper()
-	find := fmt.Sprintf(`[...document.querySelectorAll(%q)].find((e) => e.textContent === %q && !e.disabled)`, within+" :is(a, button)", text)
-	b.holds(find + " !== undefined")
-	b.Eval(find + ".focus()")
+	b.enter(fmt.Sprintf(`[...document.querySelectorAll(%q)].find((e) => e.textContent === %q && !e.disabled)`, within+" :is(a, button)", text))
+}
+
+// follow uses the first button or link that a selector finds, by the keyboard.
+func (b tab) follow(selector string) {
+	b.t.Helper()
+	b.enter(fmt.Sprintf("document.querySelector(%q)", selector))
+}
+
+// enter presses Enter on the element that an expression gives, once there is one. After a link, the last page has gone when it returns.
+// The browser tells the page of its new address only later, and the page then takes the focus from whatever the next step gave it to.
+func (b tab) enter(element string) {
+	b.t.Helper()
+	b.holds(fmt.Sprintf(`((element) => {
+		element?.focus();
+		window.leaving = Boolean(element?.href) && element.href !== location.href;
+		addEventListener("hashchange", () => (window.leaving = false), { once: true });
+		return document.activeElement === element;
+	})(%s)`, element))
 	b.Press("\r")
+	b.holds("!window.leaving")
 }
 
 // choose picks an option of a menu.

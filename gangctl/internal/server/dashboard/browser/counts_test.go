@@ -66,7 +66,7 @@ func TestWhatWaitsAndRunsIsCountedTruly(t *testing.T) {
 		b.Shows(`[aria-label="Members"]`, "50 cancelled")
 		b.visit("job?id=nightly")
 		b.rows("Launches", "State", "running")
-		b.Follow(`[aria-label="Launches"] a`)
+		b.follow(`[aria-label="Launches"] a`)
 		b.rows("Attempt 1", "Rank | Status | GPUs", "0 | running | 4")
 	})
 	assert.Contains(t, c.Gangctl("status", array), "50: 0 succeeded, 0 failed, 50 cancelled")

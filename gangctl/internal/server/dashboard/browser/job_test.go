@@ -58,7 +58,7 @@ func TestAJobsPageSaysWhyItFailed(t *testing.T) {
 		b.Shows("#output", "CUDA out of memory")
 		b.Has(".chart", 1)
 		b.Shoot("job")
-		b.Follow(`[aria-label="Attempt 1"] [aria-label="Output of rank 1"]`)
+		b.follow(`[aria-label="Attempt 1"] [aria-label="Output of rank 1"]`)
 		b.Shows("#output", "rank 1 in attempt 1", "loss is NaN")
 	}
 	showsTheArray := func(b tab) {
@@ -68,7 +68,7 @@ func TestAJobsPageSaysWhyItFailed(t *testing.T) {
 		b.Shows("#member", "exit code 9")
 		b.Shows("#output", "member 13", "seed 13")
 		b.Shoot("array")
-		b.Follow(`.cell[data-index="11"]`)
+		b.follow(`.cell[data-index="11"]`)
 		b.rows("Attempt 1", "Rank | Exit code", "11 | 0")
 	}
 	c.WaitState(array, "failed")

@@ -42,6 +42,7 @@ func TestEveryPageByKeyboard(t *testing.T) {
 
 		for _, page := range []string{"History", "Usage"} {
 			b.press("nav", page)
+			b.Shows("h1", page)
 			b.Shows("main .alarm", "keeps no history")
 		}
 		b.press("nav", "Timeline")
@@ -123,7 +124,7 @@ func TestMarkupStaysText(t *testing.T) {
 			b.Has("main img, main u, dialog img, dialog u", 0)
 		}
 		staysText("aside li")
-		b.Follow("aside li a")
+		b.follow("aside li a")
 		staysText("h1")
 		staysText(".log")
 		require.Equal(b.t, "90%\n"+markup+"\uFFFD", b.Eval(`document.querySelector(".log").textContent`))
@@ -159,7 +160,7 @@ func TestAThousandNodesUpdateLive(t *testing.T) {
 
 		b.visit("queue")
 		b.Has(`[aria-label="Running"] tbody tr`, 100)
-		b.Follow("section button")
+		b.follow("section button")
 		b.Has(`[aria-label="Running"] tbody tr`, 600)
 
 		b.visit("timeline")

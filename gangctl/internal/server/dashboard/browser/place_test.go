@@ -18,7 +18,7 @@ func TestBackAndReloadKeepTheSearchTheNodeAndTheScrollPosition(t *testing.T) {
 			b.holds(`document.getElementById("search").value === "node-1" && scrollY === 1500`)
 		}
 		b.search("node-1")
-		b.Follow(`.node[aria-label^="node-150:"]`)
+		b.follow(`.node[aria-label^="node-150:"]`)
 		b.Eval("scrollTo(0, 1500)")
 		isAsLeft()
 		b.Eval(`document.querySelector("aside li a").click()`)
@@ -55,7 +55,7 @@ func TestOnAPhone(t *testing.T) {
 		b.Do(chromedp.EmulateViewport(390, 800))
 		b.Has(".node", 12)
 		b.Has("aside", 0)
-		b.Follow(`.node[aria-label^="node-2:"]`)
+		b.follow(`.node[aria-label^="node-2:"]`)
 		b.Shows("aside h2", "node-2")
 		b.holds(`((panel) => [...document.querySelectorAll(".node")].map((node) => node.getBoundingClientRect())
 			.every((node) => node.bottom <= panel.top || node.top >= panel.bottom))(document.querySelector("aside").getBoundingClientRect())`)
