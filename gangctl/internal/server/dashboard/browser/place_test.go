@@ -24,6 +24,9 @@ func TestBackAndReloadKeepTheSearchTheNodeAndTheScrollPosition(t *testing.T) {
 		b.Eval(`document.querySelector("aside li a").click()`)
 		b.Shows("h1", "train-150")
 		b.holds("scrollY === 0")
+		b.holds(`!document.querySelector("main").textContent.includes("Loading")`)
+		// A click saves the position. This one comes after the address has changed, and before the page has turned.
+		b.Eval(`addEventListener("popstate", () => document.body.click(), { once: true })`)
 		b.Eval("history.back()")
 		isAsLeft()
 		b.Do(chromedp.Reload())

@@ -7,7 +7,7 @@ import { gpusPage } from "./gpus.js";
 import { historyPage } from "./history.js";
 import { jobPage } from "./job.js";
 import { minePage } from "./mine.js";
-import { arrive, keepingPlace } from "./place.js";
+import { arrive, changeAddress, keepingPlace } from "./place.js";
 import { queuePage } from "./queue.js";
 import { quotasPage } from "./quotas.js";
 import { Sources } from "./sources.js";
@@ -36,7 +36,7 @@ const app = {
     const query = parameters({ ...app.view, ...changes });
     app.view = Object.fromEntries(query);
     draw();
-    history.replaceState(history.state, "", `#/${app.name}${query.size ? `?${query}` : ""}`);
+    changeAddress(`#/${app.name}${query.size ? `?${query}` : ""}`);
   },
   // go opens another page at once, as a link would.
   go(address) {

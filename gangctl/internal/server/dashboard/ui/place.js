@@ -3,8 +3,11 @@ history.scrollRestoration = "manual";
 
 let wantedScroll;
 let timer;
+// Back or a link changes the address a moment before the page turns. The new address must not get the old page's position.
+let shownAddress;
 
 function saveScroll() {
+  if (location.href !== shownAddress) return;
   if (wantedScroll === undefined && history.state?.scroll !== scrollY) history.replaceState({ scroll: scrollY }, "");
 }
 
@@ -19,7 +22,14 @@ for (const event of ["wheel", "touchmove"]) addEventListener(event, () => (wante
 // arrive is called when the address has changed.
 export function arrive() {
   clearTimeout(timer);
+  shownAddress = location.href;
   wantedScroll = history.state?.scroll ?? 0;
+}
+
+// changeAddress gives the page that is shown another address, and keeps its place.
+export function changeAddress(address) {
+  history.replaceState(history.state, "", address);
+  shownAddress = location.href;
 }
 
 // keepingPlace calls draw. The page grows as answers come, so it is scrolled each time until it is complete.
