@@ -11,10 +11,10 @@ const cellsAtOnce = 1000;
 
 export const isArray = ({ live, run }) => Boolean(live ? live.array : run?.member_indexes);
 
-// indexes reads a list such as "4,17-19" or "0-100:10".
+// indexes reads a list such as "4,17-19".
 function* indexes(list = "") {
-  for (const [, first, last = first, step = 1] of list.matchAll(/(\d+)(?:-(\d+)(?::(\d+))?)?/g)) {
-    for (let index = Number(first); index <= Number(last); index += Number(step)) yield index;
+  for (const [, first, last = first] of list.matchAll(/(\d+)(?:-(\d+))?/g)) {
+    for (let index = Number(first); index <= Number(last); index++) yield index;
   }
 }
 

@@ -20,10 +20,11 @@ export const usagePage = {
 
   sources(app) {
     const ofPeriod = (path, query) => periodSource(app, periods, { path: `history/${path}`, query, every: 10000, optional: true });
+    const by = chosen(app, "by", groupings);
     return {
       jobs: { ...allJobs, every: 5000 },
       queue: ofPeriod("series", { by: "queue" }), user: ofPeriod("series", { by: "user" }), owners: ofPeriod("bill", { by: "user" }),
-      bill: ofPeriod("bill", { by: chosen(app, "by", groupings), limit: 2000 }),
+      bill: by !== "user" && ofPeriod("bill", { by, limit: 2000 }),
     };
   },
 
@@ -85,8 +86,10 @@ function idleBookings(app) {
 }
 
 function bill(app) {
-  const [by, answer] = [chosen(app, "by", groupings), app.data.value("bill")];
-  if (!answer && app.data.answer("bill")) return false;
+  const by = chosen(app, "by", groupings);
+  const source = by === "user" ? "owners" : "bill";
+  const answer = app.data.value(source);
+  if (!answer && app.data.answer(source)) return false;
   const lines = answer?.lines.toSorted((a, b) => b.booked_gpu_hours - a.booked_gpu_hours) ?? [];
   const hasCosts = lines.some((line) => line.cost !== undefined);
   const money = (cost) => cost.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
