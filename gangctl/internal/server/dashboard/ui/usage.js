@@ -94,7 +94,7 @@ function bill(app) {
   const hasCosts = lines.some((line) => line.cost !== undefined);
   const money = (cost) => cost.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
   const unpriced = new Set(lines.flatMap((line) => line.unpriced_models ?? []));
-  const total = `In all ${count(sum(lines, (l) => l.booked_gpu_hours), "GPU-hour")}${hasCosts ? `, for ${money(sum(lines, (l) => l.cost ?? 0))}` : ""}.`;
+  const total = `In all ${count(sum(lines, (l) => l.booked_gpu_hours), "GPU-hour", 3)}${hasCosts ? `, for ${money(sum(lines, (l) => l.cost ?? 0))}` : ""}.`;
   return table(app, {
     title: "Bill", rows: lines, empty: answer ? "No GPU was booked in this period." : "Loading…",
     above: [
