@@ -24,7 +24,6 @@ func TestOwnersAndTheirRequests(t *testing.T) {
 		"a takeover":              testTakeover,
 		"launches":                testLaunches,
 		"changes by another user": testChanges,
-		"imitations":              testImitations,
 		"rights":                  testRights,
 		"a paused gang":           testPausedGang,
 		"a place in line":         testPlaceInLine,
@@ -32,6 +31,9 @@ func TestOwnersAndTheirRequests(t *testing.T) {
 		"a service":               testService,
 		"refusals":                testRefusals,
 	})
+	// Nomad itself replaces these members, and may give a new one the port of the one that still stops. It places
+	// nothing on the node until that has ended, which would cost the other subtests' jobs an attempt.
+	c.Run("imitations", testImitations)
 	c.Run("a failover", testFailover)
 }
 
