@@ -5,6 +5,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 func TestUpdatePastTheSizeLimitIsRefusedThoughItBeginsWell(t *testing.T) {
@@ -13,10 +15,6 @@ func TestUpdatePastTheSizeLimitIsRefusedThoughItBeginsWell(t *testing.T) {
 		_, err := readUpdate(httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(body)))
 		return err
 	}
-	if err := read(1); err != nil {
-		t.Fatal(err)
-	}
-	if err := read(maxBody); err == nil || !strings.Contains(err.Error(), "at most 8388608 bytes") {
-		t.Errorf("got %v, want an error that names the limit", err)
-	}
+	require.NoError(t, read(1))
+	require.ErrorContains(t, read(maxBody), "at most 8388608 bytes")
 }
