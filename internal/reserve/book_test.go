@@ -88,6 +88,9 @@ func TestGPUsArePickedWhereTheyWillBeFreeAndOnFewNodes(t *testing.T) {
 	onA := &sched.Gang{Phase: sched.Active, Started: Seconds(monday), Walltime: 3600, Members: []sched.Member{{GPUs: []sched.BookedShare{{GPU: 0, Milli: 100}}}}}
 	c.Snapshot.Gangs = []*sched.Gang{onA}
 	assert.Equal(t, gpuSet{"a": {0, 1, 2, 3}}, pick(4))
+	onA.Preparing, c.Snapshot.Now = true, Seconds(monday)+1
+	assert.Equal(t, gpuSet{"b": {0, 1, 2, 3}}, pick(4), "its walltime has yet to begin")
+	onA.Preparing = false
 	onA.Walltime++
 	assert.Equal(t, gpuSet{"b": {0, 1, 2, 3}}, pick(4))
 	assert.Len(t, pick(10)["a"], 4, "a busy GPU is taken last")

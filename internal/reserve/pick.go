@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -162,12 +161,8 @@ func (c Cluster) busyAfter(moment sched.Seconds) map[[2]int]bool {
 		note(&c.Snapshot.Others[i].Member)
 	}
 	for _, g := range c.Snapshot.Gangs {
-		end := math.Inf(1)
-		if g.Walltime > 0 {
-			end = g.Started + g.Walltime
-		}
 		for i := range g.Members {
-			if g.Phase == sched.Active && end > moment {
+			if g.Phase == sched.Active && g.WalltimeEnd(c.Snapshot.Now) > moment {
 				note(&g.Members[i])
 			}
 		}

@@ -143,10 +143,7 @@ func (c Config) InTheWayOf(snapshot *Snapshot) func(*Gang) []*AdvanceReservation
 		return r.isForOwnerOf(g) || slices.ContainsFunc(c.withAncestors(cmp.Or(g.Queue, DefaultQueue)), func(q Queue) bool { return q.Name == r.Queue })
 	}
 	return func(g *Gang) (found []*AdvanceReservation) {
-		end := g.endIfStarted(g.Started)
-		if g.Preparing {
-			end = g.endIfStarted(snapshot.Now)
-		}
+		end := g.WalltimeEnd(snapshot.Now)
 		for i := range snapshot.Advance {
 			if r := &snapshot.Advance[i]; snapshot.Now < r.End && end > r.Start && r.hasAny(g, g.Members) && !isFor(r, g) {
 				found = append(found, r)

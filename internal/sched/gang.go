@@ -43,6 +43,9 @@ type Gang struct {
 	// Preparing says that an Active gang has yet to run a command. It has no work to lose, and its
 	// walltime hasn't begun.
 	Preparing bool
+	// Starting says that Nomad is still placing an Active gang. Its walltime hasn't begun either, but unless
+	// it is also Preparing its commands may run at any moment.
+	Starting bool
 	// Former is what a Stopping or Waiting gang held in its last attempt. Until KeepUntil that room
 	// is kept for it, from all but gangs that could have preempted it. While it has Former members,
 	// the gang starts on their nodes if it fits there.
@@ -109,6 +112,16 @@ func (g *Gang) endIfStarted(start Seconds) Seconds {
 		return start + g.Walltime
 	}
 	return forever
+}
+
+func (g *Gang) walltimeHasBegun() bool { return !g.Preparing && !g.Starting }
+
+// WalltimeEnd returns when an Active gang reaches its walltime, or forever. One that has yet to begin is taken to begin now.
+func (g *Gang) WalltimeEnd(now Seconds) Seconds {
+	if g.walltimeHasBegun() {
+		return g.endIfStarted(g.Started)
+	}
+	return g.endIfStarted(now)
 }
 
 // downloads counts the members that can't be stopped yet.

@@ -122,12 +122,9 @@ func bookOccupants(c *cycle, gangs []*Gang) {
 		if g.Phase == Waiting {
 			continue
 		}
-		storage = append(storage, occupant{gang: g, queue: c.queues.named(g.Queue), members: g.Members, end: g.endIfStarted(g.Started)})
+		storage = append(storage, occupant{gang: g, queue: c.queues.named(g.Queue), members: g.Members, end: g.WalltimeEnd(c.now)})
 		o := &storage[len(storage)-1]
 		o.isMovable = g.mayMove(o.queue.movable) && !g.Preparing && o.queue.takesGangs()
-		if g.Preparing {
-			o.end = g.endIfStarted(c.now)
-		}
 		stays := g.Phase == Active && enforceWalltime(c, o) && enforceAdvanceReservations(c, g) && enforceIdlePolicy(c, o)
 		bookMembers(c, o, stays)
 		if stays {
@@ -161,7 +158,7 @@ func bookMembers(c *cycle, o *occupant, stays bool) {
 // whether the gang goes on.
 func enforceWalltime(c *cycle, o *occupant) bool {
 	g := o.gang
-	if o.end == forever || g.Preparing {
+	if o.end == forever || !g.walltimeHasBegun() {
 		return true
 	}
 	if o.end <= c.now {

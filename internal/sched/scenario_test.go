@@ -112,6 +112,8 @@ func (s *script) doTo(verb, name string) {
 	case "doubt":
 		g := s.gang(name)
 		g.NotBefore, g.InDoubtUntil = s.Now+10, s.Now+120
+	case "place":
+		s.gang(name).Starting = true
 	case "prepare":
 		s.gang(name).Preparing = true
 		for i := range s.count("downloading", 0) {

@@ -130,7 +130,7 @@ func (w *world) restart(g *Gang, delay Seconds) {
 
 // release lets a gang's commands run.
 func (w *world) release(g *Gang) {
-	g.Preparing, g.Started = false, w.Now
+	g.Preparing, g.Starting, g.Started = false, false, w.Now
 	for i := range g.Members {
 		g.Members[i].Downloading = false
 	}

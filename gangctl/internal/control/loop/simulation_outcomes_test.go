@@ -99,6 +99,8 @@ func (a *audit) checkOutcome(j *job) {
 		a.reportBrokenPromise(6, j, "succeeded, though its work wasn't done")
 	case job.State == report.Failed && !holdsFor(func(r int) bool { return a.mayHaveFailed(j, r) }):
 		a.reportBrokenPromise(6, j, "failed, though it had restarts and time left, or had finished: %s", job.Reason)
+	case job.EndCause == report.EndedByWalltime && !j.independent && job.Attempt == 0:
+		a.reportBrokenPromise(6, j, "reached its walltime without having started")
 	case job.State == report.Cancelled && !j.withdrawn() && !a.mayBeCancelled(j):
 		a.reportBrokenPromise(6, j, "was cancelled, though nobody stopped it: %s", job.Reason)
 	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m nomadtest.Member) bool { return lastCommand(m).ExitCode == job.ExitCode }):

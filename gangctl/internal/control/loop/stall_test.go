@@ -388,3 +388,25 @@ func TestCollectedJobsGetTheirEndingsStoredInBatches(t *testing.T) {
 		assert.Less(s, writes.Load(), int64(pages+jobs/8))
 	})
 }
+
+func TestASlowStartUsesUpNoWalltime(t *testing.T) {
+	const walltime = 5 * time.Second
+	for name, members := range map[string]int{"without a gate": 1, "with a gate": 2} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s *scene) {
+				s.intercept.Store(new(interceptor(func(r *http.Request, body string) (*http.Response, error) {
+					if r.Method == http.MethodPut && r.URL.Path == "/v1/jobs" {
+						time.Sleep(walltime + time.Second)
+					}
+					return nil, nil
+				})))
+				s.submit("brief", members, 50, "gang_walltime", walltime.String())
+				time.Sleep(time.Minute)
+				status := s.status("brief")
+				assert.Equal(s, "reached its walltime of 5s", status.Reason)
+				assert.Equal(s, 1, status.Attempt)
+				assert.InDelta(s, walltime.Seconds(), status.RunSeconds, 1)
+			})
+		})
+	}
+}

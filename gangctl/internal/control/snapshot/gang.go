@@ -103,7 +103,7 @@ func (t *translation) describeGang() bool {
 	switch {
 	case j.Admitting() && phase != record.Running:
 		t.gang.Phase, t.gang.Members = sched.Active, t.plannedMembers()
-		t.gang.Started, t.gang.Preparing = Seconds(j.Work.Since), t.description.Spec.NeedsPreparation()
+		t.gang.Started, t.gang.Starting, t.gang.Preparing = Seconds(j.Work.Since), true, t.description.Spec.NeedsPreparation()
 	case phase == record.Starting || phase == record.Running:
 		t.describeActive()
 	case j.HoldsResources(), phase == record.Stopping:
@@ -127,7 +127,7 @@ func (t *translation) describeActive() {
 	t.addActiveMembers()
 	t.gang.Started, t.gang.Warned = Seconds(cmp.Or(current.Started, current.Admitted)), current.Warned
 	t.gang.Grow = spec.Options.Grow && !j.Admitting() && j.CanGrow()
-	t.gang.Preparing = !j.RanCommands() && spec.NeedsPreparation()
+	t.gang.Starting, t.gang.Preparing = j.Phase() == record.Starting, !j.RanCommands() && spec.NeedsPreparation()
 	if slices.ContainsFunc(t.gang.Groups, func(group sched.Group) bool { return group.Min > 0 }) && !j.CanShrink() {
 		t.gang.Groups = slices.Clone(t.gang.Groups)
 		for i := range t.gang.Groups {
