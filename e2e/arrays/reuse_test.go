@@ -81,9 +81,11 @@ func testLaterTask(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, []string{"0.1", "1.1", "2.1", "2.2", "2.3", "3.1", "4.1"}, a.starts())
 }
 
+// Together the tasks 1 to 4 outlast the walltime. The task 0 does nothing, since the member's start counts against it,
+// and that takes seconds on a busy machine.
 func testWalltime(t *testing.T, c *harness.Cluster) {
-	a := submit(c, `trap 'echo "$GANG_INDEX" >>warned' USR1; if [ "$GANG_INDEX" = 5 ]; then await never; else sleep 2; fi`,
-		"-n", "6", "-max-parallel", "1", "-reuse-members", "-walltime", "8s", "-warn", "SIGUSR1@2s")
+	a := submit(c, `trap 'echo "$GANG_INDEX" >>warned' USR1; case "$GANG_INDEX" in 0) ;; 5) await never;; *) sleep 5;; esac`,
+		"-n", "6", "-max-parallel", "1", "-reuse-members", "-walltime", "19s", "-warn", "SIGUSR1@4s")
 	status := a.endsAs("failed")
 	assert.Equal(t, firstAttempts(0, 5), a.starts())
 	assert.Equal(t, []failedMember{{Index: 5}}, status.FailedMembers)

@@ -69,7 +69,7 @@ func (r *receiver) testArray(t *testing.T, c *harness.Cluster) {
 
 func (r *receiver) testWalltime(t *testing.T, c *harness.Cluster) {
 	alice := c.User("alice")
-	id := submit(alice, "-walltime", "10s", "sh", "-c", "echo still waiting >&2; exec sleep 600")
+	id := submit(alice, "-walltime", "15s", "sh", "-c", "echo still waiting >&2; exec sleep 600")
 	got := ended(alice, id, 1)
 	assert.Contains(t, got.Reason, "walltime")
 	keptOutput(alice, got, 1, "still waiting\n")

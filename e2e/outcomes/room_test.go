@@ -96,9 +96,11 @@ func checkpointIgnored(t *testing.T, c *harness.Cluster) {
 }
 
 func warningBehindWrapper(t *testing.T, c *harness.Cluster) {
-	warned := probe.Submit(c, probe.Job{ID: "warned", Node: "node-2", Meta: meta{"gang_walltime": "1h", "gang_warn": "SIGUSR2@59m57s"},
+	warned := probe.Submit(c, probe.Job{ID: "warned", Node: "node-2", Meta: meta{"gang_walltime": "2h", "gang_warn": "SIGUSR2@59m57s"},
 		Groups: one(probe.Group{Wrapped: true})})
 	member := warned.WaitStarts(1)[0]
+	// Only now is the command sure to catch the signal.
+	c.Gangctl("update", "-walltime", "1h", warned.ID)
 	c.Eventually("the warning", func() bool { return slices.Contains(warned.Signals(member), "SIGUSR2") })
 	warned.Exit(0, member)
 	assert.Equal(t, 1, c.EndsAs(warned.ID, "succeeded").Attempt)
