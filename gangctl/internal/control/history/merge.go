@@ -79,10 +79,10 @@ func mergeMember(stored, given Member) Member {
 }
 
 // MergeBooked takes the Booked of another entry about the member if that is the better one. One that isn't
-// provisional is, and otherwise the earlier.
+// provisional is, and otherwise the earlier. A provisional one without length is no start: the member had none by then.
 func (m *Member) MergeBooked(other Member) {
 	switch {
-	case other.Booked.IsZero():
+	case other.Booked.IsZero(), other.Provisional && other.Booked.Equal(other.Released):
 	case m.Booked.IsZero() || m.Provisional && !other.Provisional:
 		m.Booked, m.Provisional = other.Booked, other.Provisional
 	case m.Provisional == other.Provisional:

@@ -279,6 +279,14 @@ func testMerging(t *testing.T, options Options) {
 	running.Members[0].Revision = 4
 	write(t, s, Batch{Attempts: []Attempt{running}})
 	assert.Equal(t, map[string]float64{"alice": 10}, booked(t, s, byUser), "a member's node came back")
+
+	// Nomad gives up a member that never started, and changes it again when its node is back.
+	for revision, hour := range []float64{100, 150} {
+		run, attempt := job("never", "bob", hour, hour)
+		attempt.Members[0].Revision, attempt.Members[0].Provisional = uint64(revision+1), true
+		write(t, s, batchOf(run, attempt))
+	}
+	assert.Zero(t, booked(t, s, byUser)["bob"])
 }
 
 func listed(t *testing.T, s *Store, query report.HistoryQuery) (ids []string) {
