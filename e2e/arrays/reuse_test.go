@@ -81,7 +81,7 @@ func testLaterTask(t *testing.T, c *harness.Cluster) {
 	assert.Equal(t, []string{"0.1", "1.1", "2.1", "2.2", "2.3", "3.1", "4.1"}, a.starts())
 }
 
-// Together the tasks 1 to 4 outlast the walltime. The task 0 does nothing, since the member's start counts against it,
+// Together the tasks 1 to 4 outlast the walltime. The task 0 does nothing, since the member's own start counts against it,
 // and that takes seconds on a busy machine.
 func testWalltime(t *testing.T, c *harness.Cluster) {
 	a := submit(c, `trap 'echo "$GANG_INDEX" >>warned' USR1; case "$GANG_INDEX" in 0) ;; 5) await never;; *) sleep 5;; esac`,

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,6 +61,7 @@ func TestLimits(t *testing.T) {
 		"models":                               testModels,
 	})
 	c.Run("a reload and a failover", func(t *testing.T, c *harness.Cluster) { testReloadAndFailover(t, c, file) })
+	c.Run("a slow node uses up no walltime", testSlowNode)
 }
 
 func testRefusals(t *testing.T, c *harness.Cluster) {
@@ -86,6 +88,27 @@ func testDefaultWalltime(t *testing.T, c *harness.Cluster) {
 	single, array := sleeper(c, "short", 600), sleeper(c, "short", 600, "-n", "2")
 	assert.Contains(t, c.EndsAs(single, "failed").Reason, "walltime of 2s")
 	c.EndsAs(array, "failed")
+}
+
+func testSlowNode(t *testing.T, c *harness.Cluster) {
+	const walltime = 2 * time.Second
+	signalNodes := func(signal syscall.Signal) {
+		for _, node := range c.Nodes {
+			node.Signal(signal)
+		}
+	}
+	signalNodes(syscall.SIGSTOP)
+	defer signalNodes(syscall.SIGCONT)
+	id := sleeper(c, "short", 600)
+	c.Consistently("the job doesn't fail", walltime+time.Second, func() bool { return c.Status(id).State != "failed" })
+	signalNodes(syscall.SIGCONT)
+
+	status := c.EndsAs(id, "failed")
+	assert.Contains(t, status.Reason, "walltime of 2s")
+	c.Eventually("its member to stop", func() bool { return len(c.LiveAllocs(id)) == 0 })
+	task := c.Alloc(status.Members[0].AllocID).TaskStates["main"]
+	require.NotZero(t, task.StartedAt)
+	assert.GreaterOrEqual(t, task.FinishedAt.Sub(task.StartedAt), walltime)
 }
 
 func testUpdate(t *testing.T, c *harness.Cluster) {

@@ -13,7 +13,7 @@ import (
 var (
 	// notInDemand has the fields that say who a gang is, when it may run, and what has happened to it.
 	notInDemand = []string{
-		"ID", "Namespace", "Queue", "Priority", "Submitted", "Phase", "Members", "Started", "NotBefore", "Preparing", "Starting",
+		"ID", "Namespace", "Queue", "Priority", "Submitted", "Phase", "Members", "Started", "NotBefore", "Preparing", "Starting", "StartDelay",
 		"Former", "KeepUntil", "FormerPlaced", "NoPreempt", "DefersPreemption", "Walltime", "WarnBefore", "Warned",
 		"After", "Endless", "Protected", "Grow", "Sticky", "Idleness",
 		"Owner", "Parent", "InDoubtUntil", "Mobility", "Moves", "MovingTo",

@@ -43,9 +43,11 @@ type Gang struct {
 	// Preparing says that an Active gang has yet to run a command. It has no work to lose, and its
 	// walltime hasn't begun.
 	Preparing bool
-	// Starting says that Nomad is still placing an Active gang. Its walltime hasn't begun either, but unless
-	// it is also Preparing its commands may run at any moment.
+	// Starting says that Nomad is still placing or starting an Active gang. Its walltime hasn't begun either, but
+	// unless it is also Preparing its commands may run at any moment.
 	Starting bool
+	// StartDelay is how long after Started its walltime began.
+	StartDelay Seconds
 	// Former is what a Stopping or Waiting gang held in its last attempt. Until KeepUntil that room
 	// is kept for it, from all but gangs that could have preempted it. While it has Former members,
 	// the gang starts on their nodes if it fits there.
@@ -119,7 +121,7 @@ func (g *Gang) walltimeHasBegun() bool { return !g.Preparing && !g.Starting }
 // WalltimeEnd returns when an Active gang reaches its walltime, or forever. One that has yet to begin is taken to begin now.
 func (g *Gang) WalltimeEnd(now Seconds) Seconds {
 	if g.walltimeHasBegun() {
-		return g.endIfStarted(g.Started)
+		return g.endIfStarted(g.Started + g.StartDelay)
 	}
 	return g.endIfStarted(now)
 }

@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,7 +39,8 @@ func (g *Gang) Move(cause record.Cause, to []record.Place, reason string) *Actio
 		// Those that have the place now may take this long to leave it.
 		r.Move = &record.Move{To: to, KeepUntil: g.Now.Add(g.Timing.MaxGrace + nomad.MaxKillTimeout + g.Timing.StartTimeout)}
 	}
-	r.WalltimeUsed += time.Duration(g.Timing.Moves.WalltimeUsed(kind, g.Now.Sub(r.Current.Started).Seconds()) * float64(time.Second))
+	ran := max(0, g.Now.Sub(cmp.Or(g.WalltimeStart(), g.Now)))
+	r.WalltimeUsed += time.Duration(g.Timing.Moves.WalltimeUsed(kind, ran.Seconds()) * float64(time.Second))
 	return action
 }
 

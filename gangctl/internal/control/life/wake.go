@@ -59,6 +59,9 @@ func (g *Gang) addJobDeadlines(wake *alarm) {
 	if g.Phase() == record.Running && len(g.preparingGroups()) > 0 {
 		wake.at(g.preparationDeadline())
 	}
+	if g.awaitsFirstTask() {
+		wake.at(g.commandsDeadline())
+	}
 	if g.Phase() == record.Stopping && len(g.Record.Current.Groups) > 0 {
 		// The room is kept from the end of the attempt on, which is yet to come. So keepUntil moves on with
 		// Now, and must be read again well before it is reached. It is zero until it has passed NotBefore.

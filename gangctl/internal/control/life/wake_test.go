@@ -45,6 +45,7 @@ func answers(g *Gang) (all map[string]any, keptUntil time.Time) {
 	}
 	if g.Phase() == record.Running {
 		all["WarnOfWalltime"], all["DiskWarnings"] = g.WarnOfWalltime(), g.DiskWarnings()
+		all["StalledStatus"] = g.StalledStatus()
 	}
 	return all, keptUntil
 }
@@ -228,7 +229,9 @@ func TestAnsweringChangesNoFactAndReadsNoOtherNode(t *testing.T) {
 
 func TestAGangThatOnlyWaitsOrRunsIsNeverDue(t *testing.T) {
 	s := admitted(t, nil)
-	s.place(2)
+	for _, alloc := range s.place(2) {
+		s.set(alloc, "t", nomad.Task{Started: s.Now})
+	}
 	require.Zero(t, s.Wake())
 	require.Zero(t, (&Gang{Now: s.Now, Timing: s.Timing, Job: jobtest.Read(t, s.Job.Spec.Source)}).Wake())
 }

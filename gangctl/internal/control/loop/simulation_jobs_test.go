@@ -333,3 +333,12 @@ func (sim *simulation) preparation(m nomadtest.Member) time.Duration {
 	}
 	return d.upTo(5 * time.Second)
 }
+
+// startDelay has some members with a walltime start late, by more than the shortest walltime.
+func (sim *simulation) startDelay(m nomadtest.Member) time.Duration {
+	// An allocation that only interrupts a download is of no job.
+	if m.Env[envJob] != "" && sim.traitsOf(m).walltime > 0 && sim.faults.about("slow node "+m.Alloc).oneIn(2) {
+		return startTimeout / 2
+	}
+	return 0
+}

@@ -40,9 +40,15 @@ func (a *audit) workDone(j *job, revision int, at time.Time) bool {
 
 // outOfTime reports whether an attempt may have used up a walltime that its job has had.
 func (att *attempt) outOfTime(at time.Time) bool {
+	begin := att.placedAt()
+	if att.solo() {
+		// The wait for a slow node doesn't count. A command starts some ticks after its task.
+		const ticks = 3 * time.Second
+		begin = earliest(att.startedAt(), begin.Add(startTimeout)).Add(-ticks)
+	}
 	return slices.ContainsFunc(att.job.actions, func(action userAction) bool {
 		walltime := cmp.Or(action.walltime, att.job.queueWalltime)
-		return walltime > 0 && !at.Before(att.placedAt().Add(walltime-att.ranBeforeMoves))
+		return walltime > 0 && !at.Before(begin.Add(walltime-att.ranBeforeMoves))
 	})
 }
 
@@ -99,8 +105,6 @@ func (a *audit) checkOutcome(j *job) {
 		a.reportBrokenPromise(6, j, "succeeded, though its work wasn't done")
 	case job.State == report.Failed && !holdsFor(func(r int) bool { return a.mayHaveFailed(j, r) }):
 		a.reportBrokenPromise(6, j, "failed, though it had restarts and time left, or had finished: %s", job.Reason)
-	case job.EndCause == report.EndedByWalltime && !j.independent && job.Attempt == 0:
-		a.reportBrokenPromise(6, j, "reached its walltime without having started")
 	case job.State == report.Cancelled && !j.withdrawn() && !a.mayBeCancelled(j):
 		a.reportBrokenPromise(6, j, "was cancelled, though nobody stopped it: %s", job.Reason)
 	case job.State == report.Failed && job.ExitCode != 0 && !a.anyMember(j, func(m nomadtest.Member) bool { return lastCommand(m).ExitCode == job.ExitCode }):

@@ -171,6 +171,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	}
 	sim.setUpModels()
 	sim.nomad.Program, sim.nomad.Preparation, sim.nomad.Refuse = sim.program, sim.preparation, refuseForbidden
+	sim.nomad.StartDelay = sim.startDelay
 	sim.journal = newSimulatedJournal(sim.faults)
 	sim.user = nomad.New(nomadtest.Client(sim.nomad))
 	log := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: sim.logAfterFindings(), TimeFormat: timeFormat})

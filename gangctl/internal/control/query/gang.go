@@ -41,6 +41,9 @@ func reportGang(s *state.State, j *state.Job, out *report.Job) {
 	case record.Starting:
 		out.State, out.Attempt = report.Starting, r.Attempt+1
 		out.Reason = fmt.Sprintf("%d members are placed, and wait at the gate", len(j.AttemptAllocs()))
+		if !r.Current.Gated {
+			out.Reason = "Nomad is placing its 1 member"
+		}
 	case record.Running:
 		reportRunning(s, j, out)
 	case record.Stopping:
@@ -87,7 +90,7 @@ func reportRunning(s *state.State, j *state.Job, out *report.Job) {
 		// The release is being sent, which is no wait to speak of.
 		preparation = ""
 	}
-	out.Reason = cmp.Or(j.DisconnectionStatus(), preparation, shrinkReason(j))
+	out.Reason = cmp.Or(j.DisconnectionStatus(), preparation, j.StalledStatus(), shrinkReason(j))
 	if j.AwaitsDrainTurn {
 		out.Reason = "1 member is on a draining node, and moves when the migrate block allows"
 	}

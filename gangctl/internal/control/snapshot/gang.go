@@ -128,6 +128,13 @@ func (t *translation) describeActive() {
 	t.gang.Started, t.gang.Warned = Seconds(cmp.Or(current.Started, current.Admitted)), current.Warned
 	t.gang.Grow = spec.Options.Grow && !j.Admitting() && j.CanGrow()
 	t.gang.Starting, t.gang.Preparing = j.Phase() == record.Starting, !j.RanCommands() && spec.NeedsPreparation()
+	if !t.gang.Starting && !t.gang.Preparing && t.gang.Walltime > 0 {
+		if start := j.WalltimeStart(); start.IsZero() {
+			t.gang.Starting = true
+		} else {
+			t.gang.StartDelay = start.Sub(current.Started).Seconds()
+		}
+	}
 	if slices.ContainsFunc(t.gang.Groups, func(group sched.Group) bool { return group.Min > 0 }) && !j.CanShrink() {
 		t.gang.Groups = slices.Clone(t.gang.Groups)
 		for i := range t.gang.Groups {

@@ -101,10 +101,12 @@ func (n *Nomad) prepare(a *alloc) bool {
 		}
 		if a.main.needsPreparation() {
 			a.readyAt = now.Add(n.Preparation(a.history))
+		} else if a.gate == nil && n.StartDelay != nil {
+			a.readyAt = now.Add(n.StartDelay(a.history))
 		}
 		if len(a.main.spec.Artifacts) > 0 {
 			a.main.emit(api.TaskDownloadingArtifacts, "Client is downloading artifacts")
-		} else {
+		} else if a.main.needsPreparation() {
 			a.reportMissingTemplateAt = now.Add(missingAfter)
 		}
 	case !now.Before(a.readyAt):

@@ -29,6 +29,8 @@ type Nomad struct {
 	// Preparation says how long a member's artifacts and templates take to arrive. It is called
 	// only for a task that has some.
 	Preparation func(Member) time.Duration
+	// StartDelay, if set, says how long the client takes to start a task that has neither a gate nor anything to prepare.
+	StartDelay func(Member) time.Duration
 	// Refuse, if set, stands for the checks that Nomad makes of a job that is registered or planned,
 	// such as a namespace's list of allowed drivers.
 	Refuse func(*api.Job) error
