@@ -59,7 +59,7 @@ func (g *Gang) scoreFailedStart(r *record.Record, cause record.Cause, members []
 		group := g.SpecGroup(m.SpecIndex)
 		// An added member may fail to start in a gang that runs well.
 		return m.Alloc != nil && (m.Alloc.Status == api.AllocClientStatusFailed || g.stageOf(m.Group) != "") && group != nil && group.Name == m.Group &&
-			!slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
+			g.firstMainTaskStart(m).IsZero()
 	})
 	switch {
 	case cause == record.PlacementFailed:

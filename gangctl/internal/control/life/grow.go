@@ -71,7 +71,7 @@ func (g *Gang) addedAndYetToRun(m Member) bool {
 	if g.needsRelease(m) {
 		return !showsRelease(m)
 	}
-	return !slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
+	return g.firstMainTaskStart(m).IsZero()
 }
 
 // areAdded reports whether all of some groups were added by growth, and so are not in the jobspec.

@@ -2,6 +2,7 @@ package life
 
 import (
 	"slices"
+	"time"
 
 	"caravan/gangctl/internal/control/record"
 )
@@ -37,7 +38,21 @@ func (g *Gang) ranCommand(m Member) bool {
 }
 
 func (g *Gang) mainTaskStarted(m Member) bool {
-	group := g.SpecGroup(m.SpecIndex)
-	return m.Succeeded || m.Alloc != nil && group != nil &&
-		slices.ContainsFunc(group.MainTasks(), func(task string) bool { return !m.Alloc.Tasks[task].Started.IsZero() })
+	return m.Succeeded || !g.firstMainTaskStart(m).IsZero()
+}
+
+// firstMainTaskStart returns the earliest start of a main task of some members, by its node's clock, or zero.
+func (g *Gang) firstMainTaskStart(members ...Member) (first time.Time) {
+	for _, m := range members {
+		group := g.SpecGroup(m.SpecIndex)
+		if m.Alloc == nil || group == nil {
+			continue
+		}
+		for _, task := range group.MainTasks() {
+			if start := m.Alloc.Tasks[task].Started; !start.IsZero() && (first.IsZero() || start.Before(first)) {
+				first = start
+			}
+		}
+	}
+	return first
 }

@@ -59,7 +59,7 @@ func (g *Gang) addJobDeadlines(wake *alarm) {
 	if g.Phase() == record.Running && len(g.preparingGroups()) > 0 {
 		wake.at(g.preparationDeadline())
 	}
-	if g.awaitsFirstTask() {
+	if g.Phase() == record.Running && g.Now.Before(g.commandsDeadline()) && g.awaitsFirstTask() {
 		wake.at(g.commandsDeadline())
 	}
 	if g.Phase() == record.Stopping && len(g.Record.Current.Groups) > 0 {
