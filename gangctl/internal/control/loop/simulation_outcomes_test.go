@@ -44,7 +44,9 @@ func (att *attempt) outOfTime(at time.Time) bool {
 	if att.solo() {
 		// The wait for a slow node doesn't count. A command starts some ticks after its task.
 		const ticks = 3 * time.Second
-		begin = earliest(att.startedAt(), begin.Add(startTimeout)).Add(-ticks)
+		if start := earliest(att.startedAt(), begin.Add(startTimeout)).Add(-ticks); start.After(begin) {
+			begin = start
+		}
 	}
 	return slices.ContainsFunc(att.job.actions, func(action userAction) bool {
 		walltime := cmp.Or(action.walltime, att.job.queueWalltime)
