@@ -202,6 +202,8 @@ func TestAPromptReceiverCostsNomadNoWrite(t *testing.T) {
 		defer stop()
 		for number := range 10 {
 			require.True(t, o.await(t.Context(), o.add(numbered{Number: number})))
+			// Without a pause the last entry is due to be sent at the very moment when the first one's awaitedDelay ends.
+			time.Sleep(2 * awaitedDelay)
 		}
 		time.Sleep(2 * listInterval)
 		assert.Equal(t, upTo(10), in.received())
